@@ -1,0 +1,104 @@
+"""The program under test: its server, its agent and its commands."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from tests.harness.process import Argument, Completed, Daemon, run
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+def binary() -> Path:
+    path = Path(os.environ.get("POSTERN_BINARY") or REPOSITORY / "build/release/postern").resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing: run `make build`, or set POSTERN_BINARY")
+    return path
+
+
+def postern(
+    *arguments: Argument,
+    prefix: Sequence[Argument] = (),
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    check: bool = True,
+) -> Completed:
+    """Runs one `postern` command to its end."""
+    return run(*prefix, binary(), *arguments, stdin=stdin, env=env, check=check)
+
+
+def _log_beside(data_dir: Path) -> Path:
+    # Not inside it: Postern is to create the directory, and be its only writer.
+    return data_dir.with_name(f"{data_dir.name}.log")
+
+
+class Server(Daemon):
+    """`postern server`. `start` returns once it listens; a restart keeps the port."""
+
+    def __init__(
+        self,
+        data_dir: Path,
+        *options: Argument,
+        listen: str = "127.0.0.1:0",
+        prefix: Sequence[Argument] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        command = [binary(), "server", "--data-dir", data_dir, "--listen", listen, *options]
+        super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
+        self.data_dir = data_dir
+        self.token_file = data_dir / "server/agent-token"
+        self.admin_kubeconfig = data_dir / "server/cred/admin.kubeconfig"
+        self.egress_socket = data_dir / "server/run/egress.sock"
+        self.tls_dir = data_dir / "server/tls"
+        self.url = ""
+        self.port = 0
+
+    def start(self) -> Self:
+        super().start()
+        invitation = self.wait_for_log(r"postern agent --server (https://\S+:(\d+))")
+        self.url, self.port = invitation[1], int(invitation[2])
+        listen = self.command.index("--listen") + 1
+        host, _, _ = self.command[listen].rpartition(":")
+        self.command[listen] = f"{host}:{self.port}"
+        return self
+
+    @property
+    def token(self) -> str:
+        return self.token_file.read_text().strip()
+
+    def admin(self, *arguments: Argument, stdin: str = "", check: bool = True) -> Completed:
+        """Runs an administrative command, such as `node list`, against this server."""
+        return postern(
+            *arguments, "--data-dir", self.data_dir, prefix=self._prefix, stdin=stdin, check=check
+        )
+
+    def admin_json(self, *arguments: Argument) -> Any:
+        return json.loads(self.admin(*arguments, "-o", "json").stdout)
+
+    def nodes(self) -> dict[str, Any]:
+        """`postern node list`, by name."""
+        return {node["name"]: node for node in self.admin_json("node", "list")["items"]}
+
+
+class Agent(Daemon):
+    """`postern agent`. `start` does not wait, as a test may expect it to be refused."""
+
+    def __init__(
+        self,
+        data_dir: Path,
+        server_url: str,
+        *options: Argument,
+        prefix: Sequence[Argument] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        command = [binary(), "agent", "--server", server_url, "--data-dir", data_dir, *options]
+        super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
+        self.data_dir = data_dir
+        self.credentials_dir = data_dir / "agent"
+
+    def wait_until_connected(self, count: int = 1) -> Self:
+        """Waits for the `count`th tunnel of this run."""
+        self.wait_for_log("tunnel connected", count=count)
+        return self
