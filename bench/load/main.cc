@@ -1,0 +1,169 @@
+// postern-load: both ends of the benchmark's traffic. It shares no code with Postern, so a change
+// to Postern cannot move the yardstick.
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <exception>
+#include <future>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "client.h"
+#include "delay_line.h"
+#include "flags.h"
+#include "target.h"
+
+namespace postern::load {
+namespace {
+
+constexpr const char* kUsage = R"(usage: postern-load COMMAND [--FLAG VALUE]...
+
+  target      --listen IPV4:PORT           serve echo, source and sink on one port
+  delay-line  --delay S                    join two new tun devices, near and far, S each way
+
+  download | upload                        one bulk stream, from the target or to it
+  echo                                     round trips of 64 bytes, one at a time
+  echo-beside --bulk download|upload [--interval S]
+                                           round trips on a schedule, beside a bulk stream
+  dial                                     dial, echo and close, one at a time
+  half-close                               fail unless an answer follows end of input
+  stall       [--streams N] [--hold S]     fill streams that nobody reads, then keep them open
+
+The clients print their figures as JSON, and take:
+  --address IPV4:PORT|/PATH                where to connect
+  --connect HOST:PORT                      what to ask for, if that address is a CONNECT proxy
+  --warmup S  --seconds S                  how long to run before counting, and while counting
+  --patience S                             fail when a stream stands still for this long
+)";
+
+// The flags that every client takes.
+struct Load {
+  Route route;
+  Window window;
+};
+
+// Call this after taking the command's own flags.
+Load finishLoadFlags(Flags& flags) {
+  Load load{
+      .route = {.address = flags.text("--address"),
+                .authority = flags.text("--connect", ""),
+                .patience =
+                    std::chrono::ceil<std::chrono::seconds>(flags.seconds("--patience", 10))},
+      .window = {.warmup = flags.seconds("--warmup", 0.1), .length = flags.seconds("--seconds", 1)},
+  };
+  flags.finish();
+  return load;
+}
+
+// By nearest rank, in seconds.
+double percentile(RoundTrips trips, double percent) {
+  const auto rank = std::lround(std::ceil(percent * static_cast<double>(trips.size()) / 100));
+  const auto nth = trips.begin() + rank - 1;
+  std::ranges::nth_element(trips, nth);
+  return std::chrono::duration<double>(*nth).count();
+}
+
+void runTarget(Flags& flags) {
+  const Listener listener(flags.text("--listen"));
+  flags.finish();
+  std::printf("listening on port %d\n", listener.port());
+  serveTarget(listener);
+}
+
+void runDelayLine(Flags& flags) {
+  const auto delay = flags.seconds("--delay", 0.025);
+  flags.finish();
+  const Descriptor near = openTun("near");
+  const Descriptor far = openTun("far");
+  std::puts("devices made");
+  std::thread([&] { delayPackets(near, far, delay); }).detach();
+  delayPackets(far, near, delay);
+}
+
+void runBulk(Flags& flags, Transfer (&bulk)(const Route&, Window)) {
+  const auto [route, window] = finishLoadFlags(flags);
+  const Transfer transfer = bulk(route, window);
+  std::printf("{\"bytes\": %.0f, \"bytes_per_second\": %.0f}\n",
+              static_cast<double>(transfer.bytes), transfer.bytes_per_second);
+}
+
+void runEcho(Flags& flags) {
+  const auto [route, window] = finishLoadFlags(flags);
+  const RoundTrips trips = echoInTurn(route, window);
+  std::printf("{\"samples\": %zu, \"p50\": %.9f, \"p99\": %.9f}\n", trips.size(),
+              percentile(trips, 50), percentile(trips, 99));
+}
+
+void runEchoBeside(Flags& flags) {
+  const std::string direction = flags.text("--bulk");
+  if (direction != "download" && direction != "upload") {
+    throw std::invalid_argument("--bulk takes download or upload, not " + direction);
+  }
+  const auto interval = flags.seconds("--interval", 0.001);
+  if (interval == Clock::duration::zero()) throw std::invalid_argument("--interval cannot be 0");
+  const auto [route, window] = finishLoadFlags(flags);
+
+  auto bulk =
+      std::async(std::launch::async, direction == "upload" ? upload : download, route, window);
+  const RoundTrips trips = echoOnSchedule(route, window, interval);
+  std::printf("{\"samples\": %zu, \"p50\": %.9f, \"p99\": %.9f, \"bytes_per_second\": %.0f}\n",
+              trips.size(), percentile(trips, 50), percentile(trips, 99),
+              bulk.get().bytes_per_second);
+}
+
+void runDial(Flags& flags) {
+  const auto [route, window] = finishLoadFlags(flags);
+  std::printf("{\"dials_per_second\": %.1f}\n", dialRate(route, window));
+}
+
+void runHalfClose(Flags& flags) {
+  checkHalfClose(finishLoadFlags(flags).route);
+  std::puts("{}");
+}
+
+void runStall(Flags& flags) {
+  const auto count = static_cast<size_t>(flags.number("--streams", 20));
+  const auto hold = flags.seconds("--hold", 30);
+  const auto [route, window] = finishLoadFlags(flags);
+  const auto streams = stallStreams(route, count, window.length);
+  std::printf("{\"stalled\": %zu}\n", streams.size());
+  std::this_thread::sleep_for(hold);
+}
+
+void runCommand(std::string_view command, Flags flags) {
+  if (command == "target") return runTarget(flags);
+  if (command == "delay-line") return runDelayLine(flags);
+  if (command == "download") return runBulk(flags, download);
+  if (command == "upload") return runBulk(flags, upload);
+  if (command == "echo") return runEcho(flags);
+  if (command == "echo-beside") return runEchoBeside(flags);
+  if (command == "dial") return runDial(flags);
+  if (command == "half-close") return runHalfClose(flags);
+  if (command == "stall") return runStall(flags);
+  throw std::invalid_argument("unknown command " + std::string(command));
+}
+
+}  // namespace
+}  // namespace postern::load
+
+int main(int argc, char** argv) {
+  const std::span words(argv, static_cast<size_t>(argc));
+  if (words.size() < 2 || std::string_view(words[1]) == "--help") {
+    std::fputs(postern::load::kUsage, stderr);
+    return 2;
+  }
+  // Whoever started this program waits for its lines while it is still running.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  try {
+    postern::load::runCommand(words[1], postern::load::Flags(words.subspan(2)));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "postern-load: %s\n", error.what());
+    return 1;
+  }
+}

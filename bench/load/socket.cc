@@ -1,0 +1,165 @@
+#include "socket.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <stdexcept>
+#include <system_error>
+
+namespace postern::load {
+namespace {
+
+sockaddr_in parseInternetAddress(const std::string& text) {
+  sockaddr_in address{};
+  uint16_t port = 0;
+  const size_t colon = text.rfind(':');
+  const char* end = text.data() + text.size();
+  if (colon == std::string::npos ||
+      inet_pton(AF_INET, text.substr(0, colon).c_str(), &address.sin_addr) != 1 ||
+      std::from_chars(text.data() + colon + 1, end, port) != std::from_chars_result{end, {}}) {
+    throw std::invalid_argument("expected IPV4:PORT, not " + text);
+  }
+  address.sin_family = AF_INET;
+  address.sin_port = htons(port);
+  return address;
+}
+
+sockaddr_un parseUnixAddress(const std::string& path) {
+  sockaddr_un address{};
+  if (path.size() >= sizeof(address.sun_path)) {
+    throw std::invalid_argument("too long for a Unix socket: " + path);
+  }
+  address.sun_family = AF_UNIX;
+  std::ranges::copy(path, address.sun_path);
+  return address;
+}
+
+template <typename T>
+void setOption(const Descriptor& fd, int level, int name, const T& value) {
+  if (setsockopt(fd.get(), level, name, &value, sizeof(value)) != 0) throwErrno("setsockopt");
+}
+
+Descriptor openSocket(int family) {
+  Descriptor fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (fd.get() < 0) throwErrno("socket");
+  // Accepted sockets inherit this from their listener.
+  if (family == AF_INET) setOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  return fd;
+}
+
+template <typename Address>
+bool connectTo(const Descriptor& fd, const Address& address) {
+  return connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+}
+
+bool awaitEvents(int fd, int16_t events, Clock::time_point deadline) {
+  const std::chrono::nanoseconds wait = std::max(deadline - Clock::now(), Clock::duration::zero());
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(wait);
+  const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (wait - seconds).count()};
+  pollfd watch{.fd = fd, .events = events, .revents = 0};
+  const int ready = ppoll(&watch, 1, &timeout, nullptr);
+  if (ready < 0) throwErrno("poll");
+  return ready > 0;
+}
+
+}  // namespace
+
+void throwErrno(std::string_view action) {
+  // These are how a blocking socket says that its patience ran out.
+  const int code = errno == EAGAIN || errno == EINPROGRESS ? ETIMEDOUT : errno;
+  throw std::system_error(code, std::generic_category(), std::string(action));
+}
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+Socket Socket::connect(const std::string& address, std::chrono::seconds patience) {
+  const bool is_path = address.starts_with('/');
+  Socket socket(openSocket(is_path ? AF_UNIX : AF_INET));
+  socket.setPatience(patience);
+  const bool connected = is_path ? connectTo(socket.fd_, parseUnixAddress(address))
+                                 : connectTo(socket.fd_, parseInternetAddress(address));
+  if (!connected) throwErrno("connect to " + address);
+  return socket;
+}
+
+void Socket::setPatience(std::chrono::seconds patience) const {
+  const timeval timeout{.tv_sec = patience.count(), .tv_usec = 0};
+  setOption(fd_, SOL_SOCKET, SO_RCVTIMEO, timeout);
+  setOption(fd_, SOL_SOCKET, SO_SNDTIMEO, timeout);
+}
+
+size_t Socket::read(std::span<std::byte> buffer) const {
+  const ssize_t count = recv(fd_.get(), buffer.data(), buffer.size(), 0);
+  if (count < 0) throwErrno("read");
+  return static_cast<size_t>(count);
+}
+
+void Socket::readExactly(std::span<std::byte> buffer) const {
+  while (!buffer.empty()) {
+    const size_t count = read(buffer);
+    if (count == 0) throw std::runtime_error("the stream ended early");
+    buffer = buffer.subspan(count);
+  }
+}
+
+void Socket::write(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count < 0) throwErrno("write");
+    bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+}
+
+bool Socket::offer(std::span<const std::byte> bytes) const {
+  const ssize_t count = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (count < 0 && errno != EAGAIN) throwErrno("write");
+  return count > 0;
+}
+
+bool Socket::awaitInput(Clock::time_point deadline) const {
+  return awaitReadable(fd_.get(), deadline);
+}
+
+bool Socket::awaitRoom(Clock::time_point deadline) const {
+  return awaitEvents(fd_.get(), POLLOUT, deadline);
+}
+
+void Socket::closeWrite() const { shutdown(fd_.get(), SHUT_WR); }
+
+Listener::Listener(const std::string& address) : fd_(openSocket(AF_INET)) {
+  setOption(fd_, SOL_SOCKET, SO_REUSEADDR, 1);
+  const sockaddr_in local = parseInternetAddress(address);
+  if (bind(fd_.get(), reinterpret_cast<const sockaddr*>(&local), sizeof(local)) != 0 ||
+      listen(fd_.get(), SOMAXCONN) != 0) {
+    throwErrno("listen on " + address);
+  }
+}
+
+uint16_t Listener::port() const {
+  sockaddr_in local{};
+  socklen_t size = sizeof(local);
+  if (getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&local), &size) != 0) {
+    throwErrno("getsockname");
+  }
+  return ntohs(local.sin_port);
+}
+
+Socket Listener::accept() const {
+  Descriptor fd(accept4(fd_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (fd.get() < 0) throwErrno("accept");
+  return Socket(std::move(fd));
+}
+
+bool awaitReadable(int fd, Clock::time_point deadline) { return awaitEvents(fd, POLLIN, deadline); }
+
+}  // namespace postern::load
