@@ -1,0 +1,79 @@
+"""The networks between a server and a node. All but loopback are namespaces, and need root."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.harness.netns import Namespace
+from tests.harness.process import Daemon
+
+NARROW_MBITS = 20
+DISTANT_ROUND_TRIP_MS = 50
+
+_SERVER_ADDRESS = "10.0.1.2"
+_NODE_ADDRESS = "10.0.2.2"
+
+
+@dataclass(frozen=True)
+class Host:
+    address: str = "127.0.0.1"
+    prefix: tuple[str, ...] = ()  # Runs the command after it on this host.
+
+
+@dataclass(frozen=True)
+class Link:
+    server: Host
+    node: Host
+
+
+# Takes postern-load's path and a folder for logs.
+LinkMaker = Callable[[Path, Path], AbstractContextManager[Link]]
+
+
+@contextmanager
+def loopback(_load_binary: Path, _folder: Path) -> Iterator[Link]:
+    yield Link(Host(), Host())
+
+
+@contextmanager
+def narrow(_load_binary: Path, _folder: Path) -> Iterator[Link]:
+    """A slow line each way, behind a queue of 50 ms.
+
+    The queue is in a router, as a real one is. On the sender's own interface the kernel would
+    push back on the socket, and hide how much a tunnel leaves in flight.
+    """
+    with Namespace() as server, Namespace() as router, Namespace() as node:
+        router.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
+        for port, end, address in ("near", server, _SERVER_ADDRESS), ("far", node, _NODE_ADDRESS):
+            gateway = address.removesuffix(".2") + ".1"
+            router.veth(port, end, "uplink")
+            router.ip(f"address add {gateway}/24 dev {port}")
+            shaper = f"tbf rate {NARROW_MBITS}mbit burst 8kb latency 50ms"
+            router.run("tc", "qdisc", "add", "dev", port, "root", *shaper.split())
+            end.ip(f"address add {address}/24 dev uplink", f"route add default via {gateway}")
+        yield _between(server, node)
+
+
+@contextmanager
+def distant(load_binary: Path, folder: Path) -> Iterator[Link]:
+    """A long line with no loss and no limit on rate, so only windows bound a stream."""
+    with Namespace() as server, Namespace() as router, Namespace() as node:
+        ends = ("near", server, _SERVER_ADDRESS), ("far", node, _NODE_ADDRESS)
+        command = [str(load_binary), "delay-line", "--delay", str(DISTANT_ROUND_TRIP_MS / 2000)]
+        with Daemon(command, folder / "delay-line.log", prefix=router.prefix) as line:
+            line.wait_for_log("devices made")
+            for tun, end, address in ends:
+                with end.entered():  # ip(8) names a namespace by a thread that is in it.
+                    router.ip(f"link set dev {tun} netns {threading.get_native_id()}")
+                # The long queue holds a whole window while the line waits for a core.
+                end.ip(
+                    f"address add {address}/16 dev {tun}",
+                    f"link set dev {tun} txqueuelen 20000 up",
+                )
+            yield _between(server, node)
+
+
+def _between(server: Namespace, node: Namespace) -> Link:
+    return Link(Host(_SERVER_ADDRESS, server.prefix), Host(_NODE_ADDRESS, node.prefix))

@@ -1,0 +1,76 @@
+"""The ways to reach the target that are compared."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+
+from bench import haproxy, openssh
+from bench.tunnel import Peer, Site, Tunnel
+from tests.harness.postern import Agent, Server
+
+DIRECT = "direct"
+POSTERN = "postern"
+OPENSSH = "openssh"
+HAPROXY = "haproxy"
+DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY)
+
+_NODE_NAME = "bench"
+
+
+def running_proxy(description: str) -> Peer:
+    """A CONNECT proxy that someone else runs: NAME=ADDRESS[,host=H][,server=PID][,agent=PID]."""
+    (name, address), *options = (item.split("=", 1) for item in description.split(","))
+    if name in BUILT_IN or any(key not in ("host", "server", "agent") for key, _ in options):
+        raise ValueError(description)
+    host = dict(options).get("host", "127.0.0.1")
+    server_pids = tuple(int(value) for key, value in options if key == "server")
+    agent_pids = tuple(int(value) for key, value in options if key == "agent")
+
+    def start(site: Site) -> AbstractContextManager[Tunnel]:
+        return nullcontext(Tunnel(address, f"{host}:{site.target_port}", server_pids, agent_pids))
+
+    return Peer(name, start, loopback_only=True)
+
+
+@contextmanager
+def _start_direct(site: Site) -> Iterator[Tunnel]:
+    yield Tunnel(f"{site.link.node.address}:{site.target_port}")
+
+
+@contextmanager
+def _start_postern(site: Site) -> Iterator[Tunnel]:
+    near, far = site.link.server, site.link.node
+    listen = f"{near.address}:0"
+    server = Server(site.folder / "server", *site.server_flags, listen=listen, prefix=near.prefix)
+    with server:
+        agent = Agent(
+            site.folder / "agent",
+            server.url,
+            *("--token-file", server.token_file),
+            *("--node-name", _NODE_NAME),
+            *("--allow", f"127.0.0.1:{site.target_port}"),
+            prefix=far.prefix,
+        )
+        with agent:
+            agent.wait_until_connected()
+            yield Tunnel(
+                server.egress_socket,
+                f"{_NODE_NAME}:{site.target_port}",
+                server_pids=(server.pid,),
+                agent_pids=(agent.pid,),
+                postern=server,
+            )
+
+
+BUILT_IN = {
+    peer.name: peer
+    for peer in (
+        Peer(DIRECT, _start_direct),
+        Peer(POSTERN, _start_postern),
+        Peer(OPENSSH, openssh.start),
+        Peer(HAPROXY, haproxy.start),
+        # Each of these wins some rows and loses others, so they are measured on request.
+        Peer("openssh-tty", partial(openssh.start, terminal=True)),
+        Peer("haproxy-64k", partial(haproxy.start, buffer_size=65536)),
+    )
+}

@@ -1,0 +1,84 @@
+"""A run's results as Markdown and as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+from bench.figures import Figure
+from bench.results import Results
+from bench.targets import TARGETS
+
+Row = Sequence[str]
+
+
+def as_markdown(results: Results, peers: Sequence[str], machine: Mapping[str, str]) -> str:
+    figures = [
+        (figure.value, *(_cell(figure, results.median(figure, peer)) for peer in peers))
+        for figure in Figure
+        if figure in results.samples
+    ]
+    targets = [
+        (
+            target.figure.value,
+            str(target),
+            *map(_number, (verdict.value, verdict.bound)),
+            f"{verdict.ratio:.2f}",
+            "met" if verdict.met else "**missed**",
+        )
+        for target in TARGETS
+        if (verdict := target.judge(results))
+    ]
+    sections = (
+        _table(("Median", *peers), figures),
+        _table(("Measure", "Target", "Postern", "Bound", "Ratio", "Verdict"), targets),
+        "\n".join(f"- {name}: {value}" for name, value in machine.items()),
+        "\n\n".join(f"**SKIPPED** {reason}" for reason in results.skipped),
+        "\n\n".join(f"**FAILED** {reason}" for reason in results.failures),
+    )
+    return "\n\n".join(filter(None, sections))
+
+
+def as_json(results: Results, machine: Mapping[str, str]) -> str:
+    document = {
+        "machine": machine,
+        "figures": {
+            figure.name.lower(): {
+                "label": figure.value,
+                "medians": {peer: results.median(figure, peer) for peer in samples},
+                "samples": samples,
+            }
+            for figure, samples in results.samples.items()
+        },
+        "targets": {
+            target.figure.name.lower(): {"target": str(target), **asdict(verdict)}
+            for target in TARGETS
+            if (verdict := target.judge(results))
+        },
+        "skipped": results.skipped,
+        "failures": results.failures,
+    }
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _cell(figure: Figure, value: float | None) -> str:
+    if value is None:
+        return ""
+    if figure is Figure.HALF_CLOSE:
+        return "yes" if value == 1 else "no"
+    return _number(value)
+
+
+def _number(value: float) -> str:
+    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def _table(heading: Row, rows: Sequence[Row]) -> str:
+    """Padded, so that it reads as well in a terminal. Empty if there are no rows."""
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(heading, *rows)]
+    rule = ["-" * width for width in widths]
+    return "\n".join(
+        "| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in (heading, rule, *rows)
+    )

@@ -1,0 +1,88 @@
+"""One sample's set-up: a new target, a new tunnel to it, and postern-load as the client."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.links import Link
+from bench.tunnel import Peer, Site, Tunnel
+from tests.harness.process import Argument, Daemon, run, words
+from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
+
+Reading = dict[str, float]
+
+_READY_TIMEOUT = 5.0
+
+
+class LoadFailed(Exception):
+    """A stream broke or stood still."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    build: Path
+    seconds: float
+    target_port: int
+    agents: int
+    server_flags: tuple[str, ...]
+
+    @property
+    def load_binary(self) -> Path:
+        return self.build / "postern-load"
+
+    @property
+    def swarm_binary(self) -> Path:
+        return self.build / "postern-swarm"
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    site: Site
+    tunnel: Tunnel
+
+    def load(self, *command: Argument, warmup: float = 0.1, length: float = 1.0) -> Reading:
+        """Runs a postern-load client. `warmup` is in seconds, `length` in units of --seconds."""
+        seconds = length * self.settings.seconds
+        result = run(
+            *self.site.link.server.prefix,
+            *self._client(*command, "--warmup", str(warmup), "--seconds", str(seconds)),
+            check=False,
+            timeout=warmup + seconds + DEFAULT_TIMEOUT,
+        )
+        if result.returncode != 0:
+            raise LoadFailed(result.stderr.strip())
+        return dict(json.loads(result.stdout))
+
+    def dial_once(self) -> Reading:
+        return self.load("dial", warmup=0, length=0)
+
+    @contextmanager
+    def stalled(self, streams: int) -> Iterator[None]:
+        """Keeps streams open that are full in both directions, and that neither end reads."""
+        command = self._client("stall", "--streams", streams, "--seconds", 1, "--hold", 600)
+        log = self.site.folder / "stall.log"
+        with Daemon(command, log, prefix=self.site.link.server.prefix) as client:
+            client.wait_for_log("stalled")
+            yield
+
+    def _client(self, *command: Argument) -> list[str]:
+        route = "--address", self.tunnel.address, "--connect", self.tunnel.authority
+        return words(self.settings.load_binary, *command, *route)
+
+
+@contextmanager
+def set_up(settings: Settings, link: Link, peer: Peer, folder: Path) -> Iterator[Trial]:
+    """Everything is new, so no sample inherits another's buffers, windows or closed ports."""
+    # In a namespace, tunnels come in by loopback and the direct client by the link.
+    listen = f"{'0.0.0.0' if link.node.prefix else '127.0.0.1'}:{settings.target_port}"
+    command = words(settings.load_binary, "target", "--listen", listen)
+    with Daemon(command, folder / "target.log", prefix=link.node.prefix) as target:
+        port = int(target.wait_for_log(r"listening on port (\d+)")[1])
+        site = Site(link, port, folder, settings.server_flags)
+        with peer.start(site) as tunnel:
+            trial = Trial(settings, site, tunnel)
+            wait_until(f"a first stream through {peer.name}", trial.dial_once, _READY_TIMEOUT)
+            yield trial

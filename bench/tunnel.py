@@ -1,0 +1,56 @@
+"""What every peer is given, and what it must provide."""
+
+import socket
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.links import Link
+from tests.harness.postern import Server
+from tests.harness.process import Daemon
+from tests.harness.wait import wait_until
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a tunnel is to be built: from the server's host to a port on the node's loopback."""
+
+    link: Link
+    target_port: int
+    folder: Path  # For its keys, sockets and logs; removed afterwards.
+    server_flags: tuple[str, ...]  # For `postern server`.
+
+
+@dataclass(frozen=True)
+class Tunnel:
+    """A way to the target, ready for use."""
+
+    address: str | Path  # What the client connects to, from the server's host.
+    authority: str = ""  # What it asks for, if that is a CONNECT proxy.
+    server_pids: tuple[int, ...] = ()
+    agent_pids: tuple[int, ...] = ()
+    postern: Server | None = None  # For the measure that only Postern has: joining.
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    start: Callable[[Site], AbstractContextManager[Tunnel]]
+    loopback_only: bool = False
+
+
+def free_port() -> int:
+    """For programs that cannot listen on port 0. It is free in a new namespace too."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def wait_for_socket(path: Path, maker: Daemon) -> None:
+    """For programs that do not say when they listen. Fails at once if `maker` exits."""
+
+    def exists() -> bool:
+        maker.assert_running()
+        return path.exists()
+
+    wait_until(f"{path.name} to appear", exists)

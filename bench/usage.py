@@ -1,0 +1,36 @@
+"""The CPU time and memory of processes, counted with their descendants."""
+
+import ctypes
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_LIBC = ctypes.CDLL(None)
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """User and system time to the nanosecond, that of threads which have ended included."""
+    return sum(time.clock_gettime(_cpu_clock(pid)) for pid in with_descendants(pids))
+
+
+def resident_bytes(pids: Iterable[int]) -> int:
+    tables = (Path(f"/proc/{pid}/statm").read_text() for pid in with_descendants(pids))
+    return sum(int(table.split()[1]) for table in tables) * os.sysconf("SC_PAGE_SIZE")
+
+
+def with_descendants(pids: Iterable[int]) -> Iterator[int]:
+    # sshd does its work in a child of the process that was started.
+    for pid in pids:
+        yield pid
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):  # A thread may end meanwhile.
+                yield from with_descendants(map(int, (thread / "children").read_text().split()))
+
+
+def _cpu_clock(pid: int) -> int:
+    clock = ctypes.c_int()
+    if code := _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(code, f"CPU clock of process {pid}: {os.strerror(code)}")
+    return clock.value
