@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from tests.harness.process import Argument, Completed, Daemon, run
+from tests.harness.process import Argument, Completed, Daemon, run, words
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -45,7 +45,7 @@ class Server(Daemon):
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
-        command = [binary(), "server", "--data-dir", data_dir, "--listen", listen, *options]
+        command = words(binary(), "server", "--data-dir", data_dir, "--listen", listen, *options)
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir
         self.token_file = data_dir / "server/agent-token"
@@ -93,7 +93,7 @@ class Agent(Daemon):
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
-        command = [binary(), "agent", "--server", server_url, "--data-dir", data_dir, *options]
+        command = words(binary(), "agent", "--server", server_url, "--data-dir", data_dir, *options)
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir
         self.credentials_dir = data_dir / "agent"

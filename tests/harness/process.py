@@ -79,12 +79,14 @@ class Daemon:
         *,
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
+        interactive: bool = False,
     ) -> None:
         self.command = words(*command)
         self.log_path = log_path
         self.name = log_path.stem
         self._prefix = words(*prefix)
         self._env = env
+        self._stdin = subprocess.PIPE if interactive else subprocess.DEVNULL
         self._process: subprocess.Popen[bytes] | None = None
         self._run_offset = 0
 
@@ -113,7 +115,8 @@ class Daemon:
             self._run_offset = log.tell()
             self._process = subprocess.Popen(
                 [*self._prefix, *DIE_WITH_PARENT, *self.command],
-                stdin=subprocess.DEVNULL,
+                stdin=self._stdin,
+                bufsize=0,
                 stdout=log,
                 stderr=log,
                 env=clean_environment(self._env),
@@ -128,28 +131,38 @@ class Daemon:
             return None
         self._process.terminate()
         try:
-            status = self._process.wait(timeout)
+            self.wait_for_exit(timeout)
         except subprocess.TimeoutExpired:
             self.kill()
             raise AssertionError(f"{self.name} ignored SIGTERM:\n{self.log_tail()}") from None
         assert_no_sanitizer_report(self.name, self._read_log(0))
-        return status
+        return self._process.returncode
 
     def kill(self) -> None:
         """kill -9."""
         if self._process is not None:
             self._process.kill()
-            self._process.wait()
+            self.wait_for_exit()
 
     def restart(self) -> Self:
         self.stop()
         return self.start()
 
+    def write(self, text: str) -> None:
+        """Writes to the standard input of an `interactive` daemon."""
+        stdin = self._started().stdin
+        assert stdin is not None, f"{self.name} is not interactive"
+        stdin.write(text.encode())
+
     def send_signal(self, number: signal.Signals) -> None:
         self._started().send_signal(number)
 
     def wait_for_exit(self, timeout: float = DEFAULT_TIMEOUT) -> int:
-        return self._started().wait(timeout)
+        process = self._started()
+        status = process.wait(timeout)
+        if process.stdin:
+            process.stdin.close()
+        return status
 
     def log(self) -> str:
         """What it has written since its latest start. The file keeps the earlier runs too."""
