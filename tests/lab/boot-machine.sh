@@ -1,0 +1,56 @@
+#!/bin/bash
+# The init process of a lab machine: boot-machine.sh HOSTNAME. machine.py starts it in new
+# namespaces, so that everything it mounts is the machine's own.
+set -euo pipefail
+
+if [[ $$ != 1 ]]; then
+  echo "$0 must be the first process of a new namespace" >&2
+  exit 2
+fi
+
+# cover PATH TEXT: from now on, PATH reads as TEXT.
+cover() {
+  local file
+  file=$(mktemp -p /run)
+  echo "$2" >"$file"
+  mount --bind "$file" "$1"
+}
+
+echo "$1" >/proc/sys/kernel/hostname
+mount --make-rshared /
+for path in /run /var/lib /var/log; do
+  mount -t tmpfs tmpfs "$path"
+done
+
+# No other machine's name resolves, and a look-up fails at once. Where resolv.conf was a link
+# into /run it is gone by now, which means the same.
+cover /etc/hosts "127.0.0.1 localhost"
+if [[ -e /etc/resolv.conf ]]; then
+  cover /etc/resolv.conf "nameserver 127.0.0.1"
+fi
+
+# The kubelet insists on these settings, and would otherwise change them for the real machine.
+for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+  cover "/proc/sys/${setting%=*}" "${setting#*=}"
+done
+
+# /sys shows the network and the cgroups of whoever mounted it. The old one must go, not
+# just be covered: runc believes every cgroup mount that it finds listed.
+umount --lazy /sys
+mount -t sysfs sysfs /sys
+if grep -q :memory: /proc/self/cgroup; then
+  mount -t tmpfs tmpfs /sys/fs/cgroup
+  while IFS=: read -r _ controllers _; do
+    if [[ -n $controllers && $controllers != name=* ]]; then
+      mkdir "/sys/fs/cgroup/$controllers"
+      mount -t cgroup -o "$controllers" cgroup "/sys/fs/cgroup/$controllers"
+    fi
+  done </proc/self/cgroup
+else
+  mount -t cgroup2 cgroup2 /sys/fs/cgroup
+fi
+
+echo booted
+# Ignoring SIGCHLD has the kernel reap the orphans that an init inherits.
+exec env --ignore-signal=CHLD sleep infinity

@@ -1,0 +1,70 @@
+"""A stock control plane: etcd, kube-apiserver, kube-controller-manager and kube-scheduler."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tests.harness.wait import wait_until
+from tests.lab import tools
+from tests.lab.kubectl import Kubectl
+from tests.lab.machine import Machine
+from tests.lab.network import APISERVER_PORT, CONTROL_ADDRESS, POD_CIDR, SERVICE_CIDR
+
+_ETCD_URL = "http://127.0.0.1:2379"
+_SINGLE_AND_SILENT = ("--leader-elect=false", "--secure-port=0")
+
+
+class ControlPlane:
+    """`kubectl` is an administrator's, and talks straight to the API server."""
+
+    def __init__(self, machine: Machine, kubectl: Kubectl, service_account_key: Path) -> None:
+        self._machine = machine
+        self._kubectl = kubectl
+        self._service_account_key = service_account_key
+        # /var/lib is in memory, where etcd never waits for a disk.
+        machine.start(
+            "etcd",
+            "--data-dir=/var/lib/etcd",
+            f"--listen-client-urls={_ETCD_URL}",
+            f"--advertise-client-urls={_ETCD_URL}",
+        )
+
+    def start_apiserver(self, flags: Sequence[str]) -> None:
+        """Starts the API server, or restarts it with other flags, and waits until it is ready."""
+        self._machine.start(
+            tools.kubernetes("kube-apiserver"),
+            f"--etcd-servers={_ETCD_URL}",
+            f"--advertise-address={CONTROL_ADDRESS}",
+            f"--secure-port={APISERVER_PORT}",
+            f"--service-cluster-ip-range={SERVICE_CIDR}",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
+            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+            f"--service-account-key-file={self._service_account_key}",
+            f"--service-account-signing-key-file={self._service_account_key}",
+            *flags,
+        )
+        self._wait_for("the API server", "/readyz")
+
+    def start_controllers(self, controller: Path, scheduler: Path, root_ca: Path) -> None:
+        """Takes their kubeconfigs, and the CA that pods are to trust. Waits until pods can run."""
+        self._machine.start(
+            tools.kubernetes("kube-controller-manager"),
+            f"--kubeconfig={controller}",
+            "--use-service-account-credentials",
+            f"--service-account-private-key-file={self._service_account_key}",
+            f"--root-ca-file={root_ca}",
+            "--allocate-node-cidrs",
+            f"--cluster-cidr={POD_CIDR}",
+            *_SINGLE_AND_SILENT,
+        )
+        self._machine.start(
+            tools.kubernetes("kube-scheduler"), f"--kubeconfig={scheduler}", *_SINGLE_AND_SILENT
+        )
+        self._wait_for("the controllers", "/api/v1/namespaces/default/serviceaccounts/default")
+
+    def _wait_for(self, what: str, path: str) -> None:
+        def answer() -> str:
+            self._machine.assert_healthy()
+            return self._kubectl.raw(path)
+
+        wait_until(what, answer, timeout=120)

@@ -1,0 +1,56 @@
+"""A cluster built on Postern: it makes the CAs, and nodes behind NAT join with a token."""
+
+from tests.harness.postern import Agent
+from tests.lab.certificates import Authority
+from tests.lab.cluster import Cluster
+from tests.lab.control_plane import ControlPlane
+from tests.lab.network import CONTROL_ADDRESS, Host
+from tests.lab.node import NodeCredentials
+
+SHOPS = ("shop-a", "shop-b")
+
+
+class JoinedCluster(Cluster):
+    """Call `start_postern`, `start_control_plane` and `join_shops`, in that order."""
+
+    def start_postern(self) -> None:
+        advertise = ("--advertise-address", CONTROL_ADDRESS)
+        self.apiserver_flags = self._apiserver_flags(*advertise)
+        self._kubeconfigs = self._data_dir / "server/cred"
+        self._supervisor_kubeconfig = self._kubeconfigs / "supervisor.kubeconfig"
+        self._start_server(*advertise, "--kubeconfig", self._supervisor_kubeconfig)
+        self.client_ca = Authority.at(self.server.tls_dir, "client-ca")
+        self.server_ca = Authority.at(self.server.tls_dir, "server-ca")
+        self.kubectl = self.kubectl_with(self.server.admin_kubeconfig)
+
+    def start_control_plane(self) -> None:
+        direct = self.kubectl_with(self._supervisor_kubeconfig)
+        control_plane = ControlPlane(self._machine, direct, self.server.tls_dir / "service.key")
+        control_plane.start_apiserver(["--bind-address=127.0.0.1", *self.apiserver_flags])
+        control_plane.start_controllers(
+            self._kubeconfigs / "controller.kubeconfig",
+            self._kubeconfigs / "scheduler.kubeconfig",
+            root_ca=self.server_ca.certificate,
+        )
+        self.wait_for_postern()
+
+    def join_shops(self) -> None:
+        """Adds two nodes at one private address, each behind a router of its own."""
+        for name in SHOPS:
+            node = self._add_node(name, self.network.add_host_behind_nat())
+            written = self.join(name, node.host).wait_until_connected().credentials_dir
+            node.start(
+                NodeCredentials(
+                    kubelet_kubeconfig=written / "kubelet.kubeconfig",
+                    proxy_kubeconfig=written / "kubeproxy.kubeconfig",
+                    client_ca=written / "client-ca.crt",
+                    serving_pair=(written / "serving-kubelet.crt", written / "serving-kubelet.key"),
+                )
+            )
+        for node in self.nodes.values():
+            node.wait_until_ready(self.kubectl)
+
+    def join(self, name: str, host: Host) -> Agent:
+        """Starts an agent that has the join token and nothing else."""
+        identity = ("--node-name", name, "--node-ip", host.address)
+        return self.start_agent(name, host, "--token-file", self.server.token_file, *identity)

@@ -1,0 +1,61 @@
+"""A machine for Kubernetes' programs: its own host name, processes, /run, /var and resolver."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.harness.netns import Namespace
+from tests.harness.process import Argument, Completed, Daemon, run
+
+_BOOT_SCRIPT = Path(__file__).with_name("boot-machine.sh")
+_NAMESPACES = ("--uts", "--mount", "--cgroup")
+
+
+class Machine:
+    """When its init ends, the kernel ends every process on it, containers included."""
+
+    def __init__(self, name: str, network: Namespace, directory: Path, cleanup: ExitStack) -> None:
+        self.name = name
+        self.directory = directory
+        self._daemons: dict[str, Daemon] = {}
+
+        unshare = ["unshare", *_NAMESPACES, "--pid", "--fork", "--kill-child", "--mount-proc"]
+        init = Daemon(
+            [*unshare, "bash", _BOOT_SCRIPT, name], directory / "init.log", prefix=network.prefix
+        )
+        cleanup.callback(self._power_off, init)
+        init.start().wait_for_log("^booted$")
+        self._prefix = (
+            "nsenter",
+            f"--target={init.pid}",
+            f"--pid=/proc/{init.pid}/ns/pid_for_children",
+            "--net",
+            *_NAMESPACES,
+        )
+
+    def run(self, *command: Argument, stdin: str = "") -> Completed:
+        return run(*self._prefix, *command, stdin=stdin)
+
+    def start(self, program: str | Path, *arguments: Argument) -> None:
+        """Starts a daemon, in place of any earlier one of the same program."""
+        name = Path(program).name
+        if name in self._daemons:
+            self._daemons[name].kill()
+        daemon = Daemon([program, *arguments], self.directory / f"{name}.log", prefix=self._prefix)
+        self._daemons[name] = daemon.start()
+
+    def assert_healthy(self) -> None:
+        """Ends a wait at once, with the log, if one of its daemons has exited."""
+        for daemon in self._daemons.values():
+            daemon.assert_running()
+
+    def write(self, name: str, content: object) -> Path:
+        """Writes a configuration file: text as it is, and anything else as JSON."""
+        path = self.directory / name
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+        return path
+
+    def _power_off(self, init: Daemon) -> None:
+        init.kill()
+        for daemon in self._daemons.values():
+            daemon.wait_for_exit()

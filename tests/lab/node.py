@@ -1,0 +1,143 @@
+"""A stock node: containerd, the kubelet and kube-proxy."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.harness.wait import wait_until
+from tests.lab import tools
+from tests.lab.image import IMAGE, write_image
+from tests.lab.kubectl import Kubectl, Manifest
+from tests.lab.machine import Machine
+from tests.lab.network import POD_CIDR, Host
+
+_CONTAINERD_CONFIG = """
+version = 2
+root = "{directory}/containerd"
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "{image}"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+  bin_dir = "{plugins}"
+  conf_dir = "/run/cni"
+  conf_template = "{template}"
+"""
+
+# containerd fills in the subnet once the Node has been given one.
+_CNI_TEMPLATE = {
+    "cniVersion": "1.0.0",
+    "name": "lab",
+    "plugins": [
+        {
+            "type": "bridge",
+            "bridge": "cni0",
+            "isDefaultGateway": True,
+            "ipam": {"type": "host-local", "subnet": "{{.PodCIDR}}"},
+        }
+    ],
+}
+
+_MASQUERADE_PODS = f"""
+table ip pods {{
+  chain postrouting {{
+    type nat hook postrouting priority srcnat
+    ip saddr {POD_CIDR} oifname "eth0" masquerade
+  }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class NodeCredentials:
+    kubelet_kubeconfig: Path
+    proxy_kubeconfig: Path
+    client_ca: Path
+    serving_pair: tuple[Path, Path] | None = None  # Without one, the kubelet signs its own.
+
+
+class Node:
+    def __init__(self, name: str, host: Host, directory: Path, cleanup: ExitStack) -> None:
+        self.name = name
+        self.host = host
+        self.directory = directory
+        cleanup.callback(self._remove_cgroups)
+        self._machine = Machine(name, host.namespace, directory, cleanup)
+
+    def start(self, credentials: NodeCredentials) -> None:
+        self.host.namespace.run("nft", "-f", "-", stdin=_MASQUERADE_PODS)
+        self._start_containerd()
+        self._machine.start(
+            tools.kubernetes("kubelet"),
+            f"--config={self._machine.write('kubelet.json', _kubelet_config(credentials))}",
+            f"--kubeconfig={credentials.kubelet_kubeconfig}",
+            f"--root-dir={self.directory}/kubelet",
+            f"--node-ip={self.host.address}",
+        )
+        self._machine.start(
+            tools.kubernetes("kube-proxy"),
+            f"--kubeconfig={credentials.proxy_kubeconfig}",
+            f"--cluster-cidr={POD_CIDR}",
+            "--proxy-mode=nftables",
+            # Zero leaves the real machine's settings alone.
+            "--conntrack-max-per-core=0",
+            "--conntrack-tcp-timeout-established=0",
+            "--conntrack-tcp-timeout-close-wait=0",
+            "--oom-score-adj=0",
+        )
+
+    def wait_until_ready(self, kubectl: Kubectl) -> None:
+        def ready() -> bool:
+            self._machine.assert_healthy()
+            return kubectl.is_ready(f"node/{self.name}")
+
+        wait_until(f"node {self.name} to be Ready", ready, timeout=120)
+
+    def _start_containerd(self) -> None:
+        config = _CONTAINERD_CONFIG.format(
+            directory=self.directory,
+            image=IMAGE,
+            plugins=tools.CNI_PLUGINS,
+            template=self._machine.write("cni.template", _CNI_TEMPLATE),
+        )
+        config_file = self._machine.write("containerd.toml", config)
+        self._machine.start("containerd", f"--config={config_file}")
+        image = self.directory / "image.tar"
+        write_image(image)
+        # ctr itself waits for containerd's socket.
+        self._machine.run("ctr", "--timeout=1m", "--namespace=k8s.io", "images", "import", image)
+
+    def _remove_cgroups(self) -> None:
+        """Containers' cgroups outlive the machine. Their parent stays: other labs share it."""
+        records = self.directory / "containerd/io.containerd.grpc.v1.cri"
+        ours = {record.name for record in records.glob("*/*")}
+
+        def removed() -> bool:
+            for cgroup in list(Path("/sys/fs/cgroup").glob("**/k8s.io/*")):
+                if cgroup.name in ours:
+                    cgroup.rmdir()  # Fails until its last process has ended.
+            return True
+
+        wait_until(f"the containers of {self.name} to end", removed)
+
+
+def _kubelet_config(credentials: NodeCredentials) -> Manifest:
+    config: Manifest = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {"x509": {"clientCAFile": str(credentials.client_ca)}},
+        "nodeStatusUpdateFrequency": "2s",
+        "resolvConf": "",
+        # The rest lets it run as a guest, on a machine whose resources are not its to manage.
+        "cgroupsPerQOS": False,
+        "enforceNodeAllocatable": [],
+        "evictionHard": {"nodefs.available": "1Mi", "imagefs.available": "1Mi"},
+        "failSwapOn": False,
+        "featureGates": {"KubeletInUserNamespace": True},
+        "imageGCHighThresholdPercent": 100,
+        "oomScoreAdj": 0,
+    }
+    if credentials.serving_pair:
+        config["tlsCertFile"], config["tlsPrivateKeyFile"] = map(str, credentials.serving_pair)
+    return config
