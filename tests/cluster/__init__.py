@@ -1,0 +1,1 @@
+"""Postern before a real Kubernetes cluster. These tests need root."""

@@ -1,0 +1,391 @@
+"""Two nodes behind NAT, at one private address, that have only a token and Postern's port."""
+
+import base64
+import hashlib
+import json
+import random
+import socket
+from pathlib import Path
+
+from tests.cluster import reach, webhook
+from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
+from tests.harness.process import Daemon
+from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
+from tests.lab import tools
+from tests.lab.https import fetch_through
+from tests.lab.joined_cluster import SHOPS, JoinedCluster
+from tests.lab.network import CONTROL_ADDRESS, POSTERN_PORT, PRIVATE_ADDRESS
+from tests.lab.workloads import WEB_PORT, greeting, pod, python_pod, service, web_pod
+
+SHOP_A, SHOP_B = SHOPS
+KUBELET_PORT = 10250
+
+
+def setUpModule():
+    global cluster, before_apiserver
+    cluster = cluster_for_module(JoinedCluster)
+    cluster.start_postern()
+    before_apiserver = {
+        path: cluster.https(cluster.certificate_for("early", "system:masters")).request("GET", path)
+        for path in ("/version", "/postern/readyz")
+    }
+    cluster.start_control_plane()
+    cluster.join_shops()
+    run_web_pods(cluster, SHOPS)
+
+
+def route(target):
+    return cluster.server.admin_json("route", target)
+
+
+def wait_for_tunnel_route(target, node):
+    def tunnelled():
+        found = route(target)
+        assert (found["action"], found["node"]) == ("tunnel", node), found
+        return True
+
+    wait_until(f"a route to {target} through {node}", tunnelled)
+
+
+def wait_for_no_tunnel_route(target):
+    wait_until(f"the route to {target} to go", lambda: route(target)["action"] != "tunnel")
+
+
+def create_node(name):
+    cluster.kubectl.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})
+
+
+class StartUp(ClusterTest):
+    def test_api_requests_get_503_until_the_api_server_is_up(self):
+        self.assertEqual(before_apiserver["/version"].status, 503)
+        self.assertIn("apiserver not ready", before_apiserver["/version"].text)
+
+    def test_postern_is_not_ready_until_the_api_server_is_up(self):
+        self.assertEqual(before_apiserver["/postern/readyz"].status, 503)
+
+    def test_both_nodes_are_ready_at_the_same_address(self):
+        for name in SHOPS:
+            self.assertTrue(self.kubectl.is_ready(f"node/{name}"))
+            addresses = self.kubectl.json("get", "node", name)["status"]["addresses"]
+            self.assertIn({"type": "InternalIP", "address": PRIVATE_ADDRESS}, addresses)
+
+    def test_node_list_shows_both_nodes_connected(self):
+        nodes = cluster.server.nodes()
+        for name in SHOPS:
+            self.assertEqual((nodes[name]["state"], nodes[name]["connected"]), ("admitted", True))
+            self.assertIn(PRIVATE_ADDRESS, nodes[name]["addresses"])
+
+    def test_agent_labels_its_node_for_egress(self):
+        def label():
+            node = self.kubectl.json("get", "node", SHOP_A)
+            return node["metadata"]["labels"]["egress.k3s.io/cluster"]
+
+        self.assertEqual(wait_until("the egress label", label), "true")
+
+
+class ReachesShopA(reach.ReachesNode):
+    node = SHOP_A
+
+
+class ReachesShopB(reach.ReachesNode):
+    node = SHOP_B
+
+
+class Workloads(ClusterTest):
+    def test_pod_reaches_the_api_by_the_kubernetes_service(self):
+        endpoints = self.kubectl.json("get", "endpointslice", "kubernetes")
+        self.assertEqual(endpoints["endpoints"][0]["addresses"], [CONTROL_ADDRESS])
+        self.assertEqual(endpoints["ports"][0]["port"], POSTERN_PORT)
+
+        # With no kubeconfig, kubectl uses the Service's address and the pod's token and CA.
+        kubectl = tools.kubernetes("kubectl")
+        cluster.run_pods(pod("client", SHOP_A, "sleep", "inf", borrow=[kubectl]))
+        whoami = self.kubectl.output("exec", "client", "--", kubectl, "auth", "whoami")
+        self.assertIn("system:serviceaccount:default:default", whoami)
+
+    def test_cp_carries_200_mb_each_way_intact(self):
+        sent, returned = cluster.directory / "sent", cluster.directory / "returned"
+        content = random.randbytes(200_000_000)
+        checksum = hashlib.sha256(content).hexdigest()
+        sent.write_bytes(content)
+
+        self.kubectl.run("cp", sent, f"{web(SHOP_A)}:/tmp/big", timeout=600)
+        in_pod = self.kubectl.output("exec", web(SHOP_A), "--", "sha256sum", "/tmp/big")
+        self.assertEqual(in_pod.split()[0], checksum)
+        self.kubectl.run("cp", f"{web(SHOP_A)}:/tmp/big", returned, timeout=600)
+        self.assertEqual(hashlib.sha256(returned.read_bytes()).hexdigest(), checksum)
+
+
+class Webhook(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        certificate = cluster.server_ca.issue(
+            cluster.directory / "webhook.pem", "/CN=webhook", dns_name="webhook.default.svc"
+        )
+        cluster.run_pods(
+            python_pod("webhook", SHOP_B, Path(webhook.__file__), certificate),
+            service("webhook", webhook.PORT),
+            cls.configuration(),
+        )
+        cls.addClassCleanup(cluster.kubectl.run, "delete", "validatingwebhookconfiguration", "lab")
+        wait_until("the webhook to answer", lambda: cls.assert_denies("forbidden-first"))
+
+    @staticmethod
+    def configuration():
+        ca = base64.b64encode(cluster.server_ca.certificate.read_bytes()).decode()
+        address = {"namespace": "default", "name": "webhook", "port": webhook.PORT}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+        return {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": "lab"},
+            "webhooks": [
+                {
+                    "name": "names.lab.test",
+                    "clientConfig": {"service": address, "caBundle": ca},
+                    "rules": [{**rule, "operations": ["CREATE"]}],
+                    "failurePolicy": "Fail",
+                    "sideEffects": "None",
+                    "admissionReviewVersions": ["v1"],
+                }
+            ],
+        }
+
+    @staticmethod
+    def assert_denies(name):
+        result = cluster.kubectl.run("create", "configmap", name, "--dry-run=server", check=False)
+        assert "denied the request: reviewed by webhook" in result.stderr, result
+        return True
+
+    def test_pod_behind_nat_denies_an_object(self):
+        self.assert_denies("forbidden-fruit")
+
+    def test_pod_behind_nat_admits_an_object(self):
+        self.kubectl.run("create", "configmap", "welcome")
+
+    def test_webhook_answers_again_after_the_server_is_killed(self):
+        cluster.server.kill()
+        cluster.server.start()
+        wait_until("the webhook to answer", lambda: self.assert_denies("forbidden-again"))
+        cluster.wait_for_tunnels()
+
+
+class Identity(ClusterTest):
+    FORGED = {
+        "X-Remote-User": "root",
+        "X-Remote-Group": "system:masters",
+        "X-Remote-Uid": "0",
+        "X-Remote-Extra-Scopes": "everything",
+    }
+
+    @classmethod
+    def setUpClass(cls):
+        cls.alice = cluster.certificate_for("alice", group="bakers")
+        cls.token = cluster.kubectl.output("create", "token", "default").strip()
+
+    def whoami(self, credential):
+        kubectl = cluster.kubectl_with(cluster.kubeconfig_for(credential))
+        return kubectl.json("auth", "whoami")["status"]["userInfo"]
+
+    def review_self(self, client, headers):
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        answer = client.request("POST", path, headers, review)
+        self.assertEqual(answer.status, 201, answer.text)
+        return answer.json()["status"]["userInfo"]
+
+    def test_client_certificate_keeps_its_user_and_group(self):
+        user = self.whoami(self.alice)
+        self.assertEqual(user["username"], "alice")
+        self.assertCountEqual(user["groups"], ["bakers", "system:authenticated"])
+
+    def test_bearer_token_keeps_its_user(self):
+        user = self.whoami(self.token)
+        self.assertEqual(user["username"], "system:serviceaccount:default:default")
+
+    def test_unknown_bearer_token_is_unauthorized(self):
+        answer = cluster.https().request("GET", "/version", {"Authorization": "Bearer unknown"})
+        self.assertEqual(answer.status, 401)
+
+    def test_administrator_may_impersonate(self):
+        review = self.kubectl.json("auth", "whoami", "--as=bob", "--as-group=butchers")
+        self.assertEqual(review["status"]["userInfo"]["username"], "bob")
+        self.assertIn("butchers", review["status"]["userInfo"]["groups"])
+
+    def test_ordinary_user_may_not_impersonate(self):
+        alice = cluster.kubectl_with(cluster.kubeconfig_for(self.alice))
+        result = alice.run("get", "--raw", "/version", "--as=bob", check=False)
+        self.assert_refused(result, 'User "alice" cannot impersonate')
+
+    def test_forged_headers_add_nothing_to_a_certificate(self):
+        alice = cluster.https(self.alice)
+        self.assertEqual(self.review_self(alice, self.FORGED), self.review_self(alice, {}))
+
+    def test_forged_headers_add_nothing_to_a_bearer_token(self):
+        bearer = {"Authorization": f"Bearer {self.token}"}
+        forged = self.review_self(cluster.https(), {**bearer, **self.FORGED})
+        self.assertEqual(forged, self.review_self(cluster.https(), bearer))
+
+    def test_caller_with_no_credentials_stays_anonymous(self):
+        self.assertEqual(cluster.https().request("GET", "/version").status, 200)
+        for headers in {}, self.FORGED:
+            answer = cluster.https().request("GET", "/api/v1/secrets", headers)
+            self.assertEqual(answer.status, 403)
+            self.assertIn('User "system:anonymous"', answer.json()["message"])
+
+
+class PassThrough(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.admin = cluster.https(cluster.certificate_for("ada", group="system:masters"))
+
+    def test_empty_watch_answers_at_once_and_one_event_arrives_alone(self):
+        # With no resourceVersion the API server would ask etcd for progress, which 3.4 lacks.
+        query = "watch=1&resourceVersion=0&fieldSelector=metadata.name=awaited"
+        with self.admin.stream("GET", f"/api/v1/namespaces/default/configmaps?{query}") as watch:
+            self.assertEqual(watch.status, 200)
+            self.kubectl.run("create", "configmap", "awaited")
+            event = json.loads(watch.readline())
+        self.assertEqual((event["type"], event["object"]["metadata"]["name"]), ("ADDED", "awaited"))
+
+    def test_refused_upgrade_is_relayed_with_its_reason(self):
+        websocket = {
+            "Upgrade": "websocket",
+            "Sec-WebSocket-Version": "13",
+            "Sec-WebSocket-Key": base64.b64encode(bytes(16)).decode(),
+            "Sec-WebSocket-Protocol": "v5.channel.k8s.io",
+        }
+        spdy = {"Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": "v4.channel.k8s.io"}
+        stranger = cluster.https(cluster.certificate_for("stranger"))
+        for method, upgrade in ("GET", websocket), ("POST", spdy):
+            for client, name, refusal in (
+                (stranger, web(SHOP_A), (403, "Forbidden")),
+                (self.admin, "absent", (404, "NotFound")),
+            ):
+                with self.subTest(upgrade["Upgrade"], refusal=refusal):
+                    path = f"{PODS}/{name}/exec?command=true&stdout=true"
+                    answer = client.request(method, path, {"Connection": "Upgrade", **upgrade})
+                    self.assertEqual((answer.status, answer.json()["reason"]), refusal)
+
+
+class Routes(ClusterTest):
+    def test_node_name_goes_through_its_own_tunnel(self):
+        for name in SHOPS:
+            found = route(f"{name}:{KUBELET_PORT}")
+            self.assertEqual((found["action"], found["node"]), ("tunnel", name))
+
+    def test_shared_address_is_refused_with_both_names(self):
+        target = f"{PRIVATE_ADDRESS}:{KUBELET_PORT}"
+        found = route(target)
+        self.assertEqual(found["action"], "refuse")
+
+        with socket.socket(socket.AF_UNIX) as egress, egress.makefile("r") as answer:
+            egress.settimeout(DEFAULT_TIMEOUT)
+            egress.connect(str(cluster.server.egress_socket))
+            egress.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+            status_line = answer.readline()
+        self.assertRegex(status_line, r"^HTTP/1\.1 [45]")
+        for name in SHOPS:
+            self.assertIn(name, found["reason"])
+            self.assertIn(name, status_line)
+
+    def test_deleted_pod_leaves_no_route(self):
+        cluster.run_pods(web_pod("brief", SHOP_B))
+        target = f"{self.kubectl.json('get', 'pod', 'brief')['status']['podIP']}:{WEB_PORT}"
+        wait_for_tunnel_route(target, SHOP_B)
+        self.kubectl.run("delete", "pod", "brief")
+        wait_for_no_tunnel_route(target)
+
+    def test_deleted_node_leaves_no_route(self):
+        host = cluster.network.add_host_behind_nat("192.168.2.10")
+        self.addCleanup(cluster.join("kiosk", host).wait_until_connected().stop)
+        create_node("kiosk")
+        status = {"status": {"addresses": [{"type": "InternalIP", "address": host.address}]}}
+        self.kubectl.run("patch", "node", "kiosk", "--subresource=status", "-p", json.dumps(status))
+        target = f"{host.address}:{KUBELET_PORT}"
+        wait_for_tunnel_route(target, "kiosk")
+        self.kubectl.run("delete", "node", "kiosk")
+        wait_for_no_tunnel_route(target)
+
+
+class Trust(ClusterTest):
+    def test_node_password_is_kept_in_the_format_of_k3s(self):
+        secret = self.kubectl.json("get", "secret", "-nkube-system", f"{SHOP_A}.node-password.k3s")
+        self.assertEqual(secret["type"], "k3s.cattle.io/node-password")
+        stored = base64.b64decode(secret["data"]["hash"]).decode()
+        self.assertRegex(stored, r"^\$1:[0-9a-f]+:\d+:\d+:\d+:[A-Za-z0-9+/]{86}$")
+
+        _, salt, log2_n, r, p, digest = stored.split(":")
+        password = (cluster.agents[SHOP_A].credentials_dir / "node-password").read_bytes().strip()
+        cost = {"n": 2 ** int(log2_n), "r": int(r), "p": int(p), "maxmem": 2**30}
+        expected = hashlib.scrypt(password, salt=bytes.fromhex(salt), dklen=64, **cost)
+        self.assertEqual(base64.b64decode(f"{digest}=="), expected)
+
+    def test_token_cannot_claim_an_existing_node_until_it_is_replaced(self):
+        create_node("veteran")
+        agent = cluster.join("veteran", cluster.network.add_host_behind_nat("192.168.3.10"))
+        self.addCleanup(agent.stop)
+        agent.wait_for_log("postern node replace")
+        self.assertFalse((agent.credentials_dir / "client-kubelet.crt").exists())
+
+        cluster.server.admin("node", "replace", "veteran")
+        agent.restart().wait_until_connected()
+
+    def test_revoking_a_node_ends_its_tunnel_and_its_api_access(self):
+        host = cluster.network.add_host_behind_nat("192.168.4.10")
+        agent = cluster.join("stolen", host).wait_until_connected()
+        self.addCleanup(agent.stop)
+        kubectls = [
+            cluster.kubectl_with(agent.credentials_dir / f"{user}.kubeconfig", on=host.namespace)
+            for user in ("kubelet", "kubeproxy")
+        ]
+
+        def list_services(kubectl):
+            return kubectl.run("get", "--raw", "/api/v1/services", check=False)
+
+        for kubectl in kubectls:
+            self.assertEqual(list_services(kubectl).returncode, 0)
+
+        cluster.server.admin("node", "revoke", "stolen")
+
+        wait_until("the tunnel to end", lambda: not cluster.is_connected("stolen"))
+        self.assertEqual(cluster.server.nodes()["stolen"]["state"], "revoked")
+        for kubectl in kubectls:
+            wait_until("the key to be refused", lambda: list_services(kubectl).returncode != 0)
+            self.assert_refused(list_services(kubectl), "(?i)revoked|unauthorized|logged in")
+        # Every node's kube-proxy has the same user name, and only this one's key is gone.
+        honest = cluster.agents[SHOP_A].credentials_dir / "kubeproxy.kubeconfig"
+        self.assertEqual(list_services(cluster.kubectl_with(honest)).returncode, 0)
+
+
+class Recovery(ClusterTest):
+    def test_everything_works_again_after_the_server_is_killed(self):
+        cluster.server.kill()
+        cluster.server.start()
+        self.assert_recovers("after-server")
+
+    def test_everything_works_again_after_an_agent_is_killed(self):
+        cluster.agents[SHOP_A].kill()
+        try:
+            wait_until("the tunnel to end", lambda: not cluster.is_connected(SHOP_A))
+            self.assert_refused(self.kubectl.run("logs", web(SHOP_A), check=False), SHOP_A)
+            self.assertIn(greeting(SHOP_B), self.kubectl.output("logs", web(SHOP_B)))
+        finally:
+            cluster.agents[SHOP_A].start()
+        self.assert_recovers("after-agent")
+
+    def assert_recovers(self, new_pod):
+        cluster.wait_for_tunnels()
+        # A new pod shows that the kubelet's own watches, and Postern's, are back too.
+        cluster.run_pods(web_pod(new_pod, SHOP_A))
+        for name, node in (new_pod, SHOP_A), (web(SHOP_B), SHOP_B):
+            page = wait_until(
+                "the pod proxy", lambda: self.kubectl.raw(f"{PODS}/{name}:{WEB_PORT}/proxy/")
+            )
+            self.assertEqual(page, greeting(node))
+            self.assertIn(page, self.kubectl.output("logs", name))
+            self.assertEqual(self.kubectl.output("exec", name, "--", "hostname"), f"{name}\n")
+            self.assertEqual(self.kubectl.raw(f"/api/v1/nodes/{node}/proxy/healthz"), "ok")
+            command = self.kubectl.command("port-forward", name, f":{WEB_PORT}")
+            with Daemon(command, self.log_path) as forward:
+                self.assertEqual(fetch_through(forward, cluster.control), page)

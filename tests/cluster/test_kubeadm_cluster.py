@@ -1,0 +1,130 @@
+"""Postern added to a running kubeadm cluster: one node gets an agent, and one never does."""
+
+import json
+from datetime import datetime, timedelta, timezone
+
+from tests.cluster import reach
+from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
+from tests.harness.postern import postern
+from tests.harness.process import Daemon
+from tests.harness.wait import wait_until
+from tests.lab.cluster import POSTERN_URL
+from tests.lab.kubeadm_cluster import ALLOWED_PORT, RACK, SHOP, KubeadmCluster
+from tests.lab.workloads import WEB_PORT, greeting, web_pod
+
+
+def setUpModule():
+    global cluster, logs_before, pods_before
+    cluster = cluster_for_module(KubeadmCluster)
+    cluster.start_without_postern()
+    run_web_pods(cluster, (SHOP, RACK))
+    logs_before = {
+        node: cluster.kubectl.run("logs", web(node), check=False) for node in (SHOP, RACK)
+    }
+    pods_before = containers()
+    cluster.add_postern()
+
+
+def containers():
+    pods = cluster.kubectl.json("get", "pods", web(SHOP), web(RACK))["items"]
+    return [pod["status"]["containerStatuses"][0]["containerID"] for pod in pods]
+
+
+def postern_as(kubeconfig, *arguments, **options):
+    where = ("--kubeconfig", kubeconfig, "--server", POSTERN_URL)
+    return postern(*arguments, *where, prefix=cluster.control.prefix, **options)
+
+
+class Adoption(ClusterTest):
+    def test_without_postern_only_the_neighbour_was_reachable(self):
+        self.assertEqual(logs_before[RACK].stdout, greeting(RACK))
+        self.assert_refused(logs_before[SHOP], "unreachable")
+
+    def test_nodes_stay_ready_and_pods_keep_running(self):
+        for node in SHOP, RACK:
+            self.assertTrue(self.kubectl.is_ready(f"node/{node}"))
+        self.assertEqual(containers(), pods_before)
+
+    def test_clients_of_the_api_servers_own_port_reach_both_nodes(self):
+        direct = cluster.kubectl_with(cluster.admin_conf)
+        for node in SHOP, RACK:
+            self.assertIn(greeting(node), direct.output("logs", web(node)))
+
+    def test_only_the_node_with_an_agent_is_tunnelled(self):
+        for node, action in (SHOP, "tunnel"), (RACK, "direct"):
+            self.assertEqual(cluster.server.admin_json("route", f"{node}:10250")["action"], action)
+
+
+class ReachesNodeWithAgent(reach.ReachesNode):
+    node = SHOP
+
+    def test_host_network_pod_is_reached_on_the_nodes_address(self):
+        manifest = web_pod("on-host", SHOP)
+        manifest["spec"]["hostNetwork"] = True
+        manifest["spec"]["containers"][0]["ports"] = [{"containerPort": WEB_PORT}]
+        cluster.run_pods(manifest)
+        page = wait_until("the page", lambda: self.kubectl.raw(f"{PODS}/on-host:{WEB_PORT}/proxy/"))
+        self.assertEqual(page, greeting(SHOP))
+
+
+class ReachesNodeWithoutAgent(reach.ReachesNode):
+    node = RACK
+
+
+class Administrators(ClusterTest):
+    CONNECT = ("connect", f"{SHOP}:{ALLOWED_PORT}")
+
+    @classmethod
+    def setUpClass(cls):
+        cls.unprivileged = cluster.kubeconfig_for(cluster.certificate_for("intern"))
+        shop = cluster.nodes[SHOP]
+        site = shop.directory / "site"
+        site.mkdir()
+        (site / "index.html").write_text("on the loopback")
+        httpd = ["busybox", "httpd", "-f", "-p", f"127.0.0.1:{ALLOWED_PORT}", "-h", site]
+        log = shop.directory / "httpd.log"
+        cls.enterClassContext(Daemon(httpd, log, prefix=shop.host.namespace.prefix))
+        listeners = ("ss", "--no-header", "--listening", "--tcp", f"sport = {ALLOWED_PORT}")
+        wait_until("httpd to listen", lambda: shop.host.namespace.run(*listeners).stdout)
+
+    def test_admin_conf_may_list_nodes(self):
+        listing = json.loads(postern_as(cluster.admin_conf, "node", "list", "-o", "json").stdout)
+        self.assertEqual([node["name"] for node in listing["items"] if node["connected"]], [SHOP])
+
+    def test_admin_conf_may_connect_to_a_node(self):
+        result = postern_as(cluster.admin_conf, *self.CONNECT, stdin="GET / HTTP/1.0\r\n\r\n")
+        self.assertIn("on the loopback", result.stdout)
+
+    def test_unprivileged_user_may_not_list_nodes(self):
+        self.assert_refused(postern_as(self.unprivileged, "node", "list", check=False), "intern")
+
+    def test_unprivileged_user_may_not_connect_to_a_node(self):
+        self.assert_refused(postern_as(self.unprivileged, *self.CONNECT, check=False), "intern")
+
+    def test_unprivileged_user_may_not_use_the_node_proxy(self):
+        intern = cluster.https(cluster.certificate_for("intern"))
+        for node in SHOP, RACK:
+            answer = intern.request("GET", f"/api/v1/nodes/{node}/proxy/pods")
+            self.assertEqual(answer.status, 403, answer.text)
+
+
+class Renewal(ClusterTest):
+    def test_agent_follows_the_kubelets_renewed_certificate(self):
+        # Only once the old certificate has expired does a new tunnel prove that it was replaced.
+        expiry = datetime.now(timezone.utc) + timedelta(seconds=15)
+        cluster.renew_kubelet_certificate(SHOP, expiry)
+        try:
+            agent = cluster.agents[SHOP].restart().wait_until_connected()
+        finally:
+            cluster.renew_kubelet_certificate(SHOP)
+        wait_until("the old certificate to expire", lambda: datetime.now(timezone.utc) > expiry)
+
+        tunnels = agent.log().count("tunnel connected")
+        cluster.server.kill()
+        cluster.server.start()
+        agent.wait_until_connected(tunnels + 1)
+        cluster.wait_for_tunnels()
+
+        self.assertIn(greeting(SHOP), self.kubectl.output("logs", web(SHOP)))
+        kubelet = cluster.kubectl_with(cluster.kubelet_kubeconfig(SHOP), server=POSTERN_URL)
+        self.assertIn(f"system:node:{SHOP}", kubelet.output("auth", "whoami"))

@@ -1,0 +1,54 @@
+"""Downloading Kubernetes' official release, against a server on loopback."""
+
+import functools
+import hashlib
+import os
+import tempfile
+import threading
+import unittest
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+from unittest import mock
+from urllib.error import HTTPError
+
+from tests.lab.tools import ChecksumMismatch, download_verified
+
+PROGRAM = b"#!/bin/sh\n"
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+class Download(unittest.TestCase):
+    def setUp(self):
+        self.release = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.installed = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        (self.release / "kubectl").write_bytes(PROGRAM)
+        (self.release / "kubectl.sha256").write_text(hashlib.sha256(PROGRAM).hexdigest() + "\n")
+
+        self.enterContext(mock.patch.dict(os.environ, no_proxy="127.0.0.1"))
+        handler = functools.partial(QuietHandler, directory=self.release)
+        server = self.enterContext(HTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        self.addCleanup(server.shutdown)
+        self.url = f"http://127.0.0.1:{server.server_port}/kubectl"
+
+    def test_program_that_matches_its_checksum_is_installed(self):
+        download_verified(self.url, self.installed / "kubectl")
+        self.assertEqual(os.listdir(self.installed), ["kubectl"])
+        self.assertEqual((self.installed / "kubectl").read_bytes(), PROGRAM)
+        self.assertTrue(os.access(self.installed / "kubectl", os.X_OK))
+
+    def test_altered_program_is_refused_and_leaves_nothing(self):
+        (self.release / "kubectl").write_bytes(PROGRAM + b"exit 1\n")
+        with self.assertRaises(ChecksumMismatch):
+            download_verified(self.url, self.installed / "kubectl")
+        self.assertEqual(os.listdir(self.installed), [])
+
+    def test_program_with_no_checksum_is_refused(self):
+        (self.release / "kubectl.sha256").unlink()
+        with self.assertRaises(HTTPError):
+            download_verified(self.url, self.installed / "kubectl")
+        self.assertEqual(os.listdir(self.installed), [])
