@@ -1,0 +1,140 @@
+// Many agents in one process, with real joins and real tunnels and nothing on disk.
+//
+//   postern-swarm --server URL --token-file FILE --count N
+//
+// Prints "joined N", waits for a line, prints "connected N", and holds on until its input ends.
+#include <sys/resource.h>
+
+#include <iostream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "join/applicant.h"
+#include "join/rules.h"
+#include "tunnel/native/agent_end.h"
+
+namespace postern {
+namespace {
+
+constexpr size_t kAtOnce = 16;
+
+class Swarm {
+ public:
+  Swarm(Url server, auth::Token token, size_t count)
+      : server_(std::move(server)), token_(std::move(token)), kubelets_(count) {}
+
+  Task<Result<>> run() {
+    CO_TRY_ASSIGN(const auto authorities,
+                  co_await join::fetchPinnedAuthorities(network_, server_, {}, token_.pin));
+    trust_.emplace(authorities);
+    CO_TRY(co_await forEachNode(&Swarm::joinNode));
+    std::cout << "joined " << kubelets_.size() << '\n' << std::flush;
+    CO_TRY(co_await readLine());
+    CO_TRY(co_await forEachNode(&Swarm::connectNode));
+    std::cout << "connected " << kubelets_.size() << '\n' << std::flush;
+    for (bool more = true; more;) more = (co_await readLine()).has_value();
+    co_return outcome_;
+  }
+
+ private:
+  using Step = Task<Result<>> (Swarm::*)(size_t);
+
+  Task<Result<>> forEachNode(Step step) {
+    next_ = 0;
+    TaskSet lanes;
+    for (size_t i = 0; i < kAtOnce; ++i) lanes.spawn(runLane(step));
+    co_await lanes.untilEmpty();
+    co_return outcome_;
+  }
+
+  Task<> runLane(Step step) {
+    while (outcome_ && next_ < kubelets_.size()) {
+      if (auto done = co_await (this->*step)(next_++); !done) outcome_ = std::move(done);
+    }
+  }
+
+  // The same connections and requests as an agent's first join.
+  Task<Result<>> joinNode(size_t index) {
+    CO_TRY(co_await join::fetchPinnedAuthorities(network_, server_, {}, token_.pin));
+    CO_TRY_ASSIGN(auto context, tls::Context::forClient(trust_));
+    join::Applicant applicant(network_, {server_, std::move(context)}, "k3s", token_);
+    CO_TRY(co_await applicant.fetchClientAuthorities());
+    const join::Applicant::Claim claim{fmt::format("swarm-{}", index), randomSecret()};
+    for (const auto purpose :
+         {join::kKubeletServing, join::kKubeProxyClient, join::kKubeletClient}) {
+      CO_TRY_ASSIGN(kubelets_[index],
+                    co_await applicant.requestCertificate(purpose, claim, pki::Key::generate()));
+    }
+    co_return {};
+  }
+
+  Task<Result<>> connectNode(size_t index) {
+    CO_TRY_ASSIGN(auto context, tls::Context::forClient(trust_, kubelets_[index]));
+    const http::Endpoint endpoint{server_, std::move(context)};
+    CO_TRY_ASSIGN(http::Link link, co_await http::connectTo(
+                                       network_, endpoint, std::string(tunnel::native::kProtocol)));
+    const auto settled = std::make_shared<Signal>();
+    tunnels_.spawn(hold(std::move(link.stream), settled));
+    co_await settled->wait();
+    co_return outcome_;
+  }
+
+  Task<> hold(std::unique_ptr<Stream> stream, std::shared_ptr<Signal> settled) {
+    tunnel::native::AgentDuties duties{[&](const auto& /*hello*/) { settled->notify(); }, refuse};
+    outcome_ = fail(co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(duties)));
+    settled->notify();
+  }
+
+  static Task<tunnel::DialResult> refuse(HostPort /*target*/) {
+    co_return fail(Fault::Forbidden, "the swarm dials nothing");
+  }
+
+  Task<Result<>> readLine() {
+    return input_.run([]() -> Result<> {
+      if (std::string line; std::getline(std::cin, line)) return {};
+      return fail(Fault::Broken, "the input ended");
+    });
+  }
+
+  Url server_;
+  auth::Token token_;
+  std::vector<std::optional<pki::Credential>> kubelets_;
+  std::optional<pki::Trust> trust_;
+  Network network_;
+  HelperPool input_{"reads", 1, 1};
+  size_t next_ = 0;
+  Result<> outcome_;
+  TaskSet tunnels_;
+};
+
+Result<> runSwarm(std::map<std::string, std::string> options) {
+  TRY_ASSIGN(Url server, Url::parse(options["--server"]));
+  TRY_ASSIGN(auth::Token token, auth::Token::load(options["--token-file"]));
+  const auto count = parseNumber<uint16_t>(options["--count"]);
+  if (!count) return fail(Fault::Invalid, "--count must be a number up to 65535");
+  Loop loop;
+  Swarm swarm(std::move(server), std::move(token), *count);
+  return loop.run(swarm.run());
+}
+
+}  // namespace
+}  // namespace postern
+
+int main(int argc, char** argv) try {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+
+  std::map<std::string, std::string> options;
+  for (int i = 1; i + 1 < argc; i += 2) options[argv[i]] = argv[i + 1];
+  const auto outcome = postern::runSwarm(std::move(options));
+  if (!outcome) std::cerr << "postern-swarm: " << outcome.error().message << '\n';
+  return outcome ? 0 : 1;
+} catch (const std::exception& problem) {
+  std::cerr << "postern-swarm: " << problem.what() << '\n';
+  return 1;
+}

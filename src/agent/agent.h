@@ -1,0 +1,12 @@
+#pragma once
+
+#include "agent/config.h"
+#include "io/task.h"
+
+namespace postern::agent {
+
+// Joins, and then holds a tunnel for ever. Ends only if the node's files are unusable, or if its
+// first join is refused for a reason that waiting will not mend.
+Task<Result<>> run(Config config);
+
+}  // namespace postern::agent

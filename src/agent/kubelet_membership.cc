@@ -1,0 +1,81 @@
+// A node that is in the cluster already, and whose kubelet keeps its own credentials.
+#include "agent/membership.h"
+#include "auth/identity.h"
+#include "join/applicant.h"
+#include "kube/kubeconfig.h"
+
+namespace postern::agent {
+namespace {
+
+struct KubeletIdentity {
+  http::Endpoint endpoint;
+  std::string node;
+};
+
+Result<KubeletIdentity> readIdentity(const Config& config) {
+  TRY_ASSIGN(kube::Kubeconfig kubeconfig, kube::Kubeconfig::load(config.kubeconfig));
+  const std::string user =
+      kubeconfig.credential ? kubeconfig.credential->chain.front().subject().commonName : "";
+  if (!user.starts_with(auth::kNodeUserPrefix)) {
+    return fail(Fault::Invalid, "{} is not a kubelet's: it has no certificate for system:node:NAME",
+                config.kubeconfig);
+  }
+  const std::string node = user.substr(auth::kNodeUserPrefix.size());
+  if (!config.nodeName.empty() && config.nodeName != node) {
+    return fail(Fault::Invalid, "{} belongs to node {}, not to --node-name", config.kubeconfig,
+                node);
+  }
+  kubeconfig.server = config.server;
+  kubeconfig.serverName.clear();
+  if (config.proxy) kubeconfig.proxy = config.proxy;
+  TRY_ASSIGN(http::Endpoint endpoint, kubeconfig.endpoint());
+  return KubeletIdentity{std::move(endpoint), node};
+}
+
+class KubeletMembership final : public Membership {
+ public:
+  KubeletMembership(Network& network, const Config& config, KubeletIdentity identity)
+      : network_(network),
+        config_(config),
+        identity_(std::move(identity)),
+        recorded_(config.addresses) {}
+
+  // Read anew each time, since the kubelet renews its certificate.
+  Task<Result<>> establish(bool /*refused*/) override {
+    CO_TRY_ASSIGN(identity_, co_await disk_.run([this] { return readIdentity(config_); }));
+    const auto registered = co_await update(recorded_);
+    // An address that was granted once may have become a server's or a Service's.
+    if (!registered && registered.error().fault == Fault::Forbidden) recorded_ = config_.addresses;
+    co_return registered;
+  }
+
+  Task<Result<>> update(std::vector<Ip> addresses) override {
+    join::Applicant applicant(network_, endpoint(), config_.program, std::nullopt);
+    CO_TRY(co_await applicant.registerKubelet(addresses));
+    recorded_ = std::move(addresses);
+    co_return {};
+  }
+
+  [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
+    return addresses != recorded_;
+  }
+  [[nodiscard]] http::Endpoint endpoint() const override { return identity_.endpoint; }
+  [[nodiscard]] const std::string& nodeName() const override { return identity_.node; }
+  [[nodiscard]] bool isMember() const override { return true; }
+
+ private:
+  Network& network_;
+  const Config& config_;
+  KubeletIdentity identity_;
+  std::vector<Ip> recorded_;
+  HelperPool disk_{"reads", 1, 8};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Membership>> membershipByKubelet(Network& network, const Config& config) {
+  TRY_ASSIGN(KubeletIdentity identity, readIdentity(config));
+  return std::make_unique<KubeletMembership>(network, config, std::move(identity));
+}
+
+}  // namespace postern::agent

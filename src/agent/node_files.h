@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/url.h"
+#include "pki/certificate.h"
+
+namespace postern::agent {
+
+// What a node holds once it has joined.
+struct NodeCredentials {
+  pki::Chain serverAuthorities;
+  pki::Chain clientAuthorities;
+  pki::Credential serving;
+  pki::Credential kubeProxy;
+  pki::Credential kubelet;
+};
+
+// The agent's folder in the data directory, laid out as k3s's. Every call blocks.
+class NodeFiles {
+ public:
+  explicit NodeFiles(const std::string& dataDir);
+
+  [[nodiscard]] bool hasJoined() const;
+  // Nothing if the node has not joined.
+  [[nodiscard]] Result<std::optional<NodeCredentials>> load() const;
+  [[nodiscard]] Result<> save(const NodeCredentials& credentials, const Url& server) const;
+
+  // Empty if there is none.
+  [[nodiscard]] Result<std::string> loadPassword() const;
+  [[nodiscard]] Result<> savePassword(const std::string& password) const;
+  // Takes back savePassword(), and the folders below `existing` that it made.
+  void discardPassword(const std::string& existing) const;
+
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+
+ private:
+  [[nodiscard]] std::string path(std::string_view name) const;
+
+  std::string folder_;
+};
+
+}  // namespace postern::agent

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/config.h"
+#include "agent/dial_rules.h"
+#include "agent/membership.h"
+#include "kube/watch.h"
+#include "tunnel/native/agent_end.h"
+
+namespace postern::agent {
+
+// An agent's work while one tunnel lasts: it dials for the server, and keeps its rules, its
+// Node's label and its record in step with the cluster.
+class Session {
+ public:
+  Session(Network& network, const Config& config, Membership& membership);
+
+  // Says why the tunnel ended.
+  Task<Error> run();
+  // Whether the server turned the tunnel down, as opposed to not being reached or hanging up later.
+  [[nodiscard]] bool wasRefused() const { return linked_ && !hello_; }
+
+ private:
+  void onHello(tunnel::native::Hello hello);
+  Task<tunnel::DialResult> dial(HostPort target);
+  Task<Result<std::vector<Ip>>> untilPermitted(const HostPort& target);
+
+  Task<> watch(std::string path, std::string selector, kube::Watch::Observer observer);
+  void onNode(const kube::Watch::Change& change);
+  void onPod(const kube::Watch::Change& change);
+  Task<> keepLabel();
+  Task<> keepRecord();
+  Task<> untilNews(Duration longest);
+  [[nodiscard]] std::vector<Ip> wantedAddresses() const;
+
+  Network& network_;
+  const Config& config_;
+  Membership& membership_;
+  kube::Api api_;
+
+  bool linked_ = false;
+  std::optional<Ip> linkAddress_;
+  std::optional<tunnel::native::Hello> hello_;
+  DialRules rules_;
+  bool nodeListed_ = false;
+  bool nodeExists_ = false;
+  Signal news_;
+  TaskSet background_;
+};
+
+}  // namespace postern::agent

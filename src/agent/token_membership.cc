@@ -1,0 +1,203 @@
+// A node that joins with a token, and whose credentials Postern issues.
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/membership.h"
+#include "agent/node_files.h"
+#include "base/crypto.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "join/applicant.h"
+#include "join/rules.h"
+
+namespace postern::agent {
+namespace {
+
+std::string hostName() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return lowerCase(name.data());
+}
+
+std::string nearestExisting(const std::string& path) {
+  return pathExists(path) ? path : nearestExisting(parentOf(path));
+}
+
+class TokenMembership final : public Membership {
+ public:
+  TokenMembership(Network& network, const Config& config)
+      : network_(network), config_(config), files_(config.dataDir) {}
+
+  Result<> load() {
+    TRY_ASSIGN(held_, files_.load());
+    TRY_ASSIGN(password_, files_.loadPassword());
+    TRY(checkWritable(files_.folder()));
+    existingFolder_ = nearestExisting(files_.folder());
+    if (existingFolder_ == files_.folder()) {
+      TRY_ASSIGN(lock_, lockFolder(files_.folder()));
+    }
+    if (!held_) {
+      name_ = config_.nodeName.empty() ? hostName() : config_.nodeName;
+      if (config_.token) return {};
+      return fail(Fault::Invalid, "this node has not joined yet: give --token or --token-file");
+    }
+    name_ = held_->serving.chain.front().subject().commonName;
+    if (!config_.nodeName.empty() && config_.nodeName != name_) {
+      return fail(Fault::Invalid,
+                  "{} belongs to node {}; give that --node-name, or another --data-dir",
+                  files_.folder(), name_);
+    }
+    TRY(adoptCredentials(*held_));
+    return files_.save(*held_, config_.server);  // The server's address may have changed.
+  }
+
+  Task<Result<>> establish(bool refused) override {
+    if (held_ && !refused) co_return {};
+    if (held_) {
+      if (!config_.token) co_return {};
+      join::Applicant probe(network_, endpoint(), config_.program, std::nullopt);
+      const auto taken = co_await probe.fetchClientAuthorities();
+      if (taken || taken.error().fault != Fault::Unauthenticated) co_return {};
+      log::warning("joining again with the token: {}", taken.error().message);
+    }
+    co_return co_await joinWithToken();
+  }
+
+  Task<Result<>> update(std::vector<Ip> addresses) override {
+    if (password_.empty()) {
+      co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
+    }
+    join::Applicant applicant(network_, endpoint(), config_.program, std::nullopt);
+    const join::Applicant::Claim claim{name_, password_, std::move(addresses)};
+    NodeCredentials renewed = held_.value();
+    CO_TRY_ASSIGN(renewed.serving, co_await applicant.requestCertificate(
+                                       join::kKubeletServing, claim, renewed.serving.key));
+    if (renewed.kubelet.chain.front().wantsRenewal()) {
+      CO_TRY_ASSIGN(renewed.kubeProxy, co_await applicant.requestCertificate(
+                                           join::kKubeProxyClient, claim, renewed.kubeProxy.key));
+      CO_TRY_ASSIGN(renewed.kubelet, co_await applicant.requestCertificate(
+                                         join::kKubeletClient, claim, renewed.kubelet.key));
+    }
+    co_return co_await keep(std::move(renewed));
+  }
+
+  [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
+    const pki::Certificate& serving = held_.value().serving.chain.front();
+    return serving.subject().addresses != addresses || serving.wantsRenewal() ||
+           held_.value().kubelet.chain.front().wantsRenewal();
+  }
+
+  [[nodiscard]] http::Endpoint endpoint() const override {
+    return {config_.server, tls_.value(), "", config_.proxy};
+  }
+  [[nodiscard]] const std::string& nodeName() const override { return name_; }
+  [[nodiscard]] bool isMember() const override { return held_.has_value(); }
+
+ private:
+  Task<Result<>> joinWithToken() {
+    CO_TRY_ASSIGN(const pki::Chain serverAuthorities,
+                  co_await join::fetchPinnedAuthorities(network_, config_.server, config_.proxy,
+                                                        config_.token.value().pin));
+    CO_TRY_ASSIGN(tls::Context verified, tls::Context::forClient(pki::Trust(serverAuthorities)));
+    join::Applicant applicant(network_, {config_.server, std::move(verified), "", config_.proxy},
+                              config_.program, config_.token);
+    const auto clientAuthorities = co_await applicant.fetchClientAuthorities();
+    if (!clientAuthorities) co_return fail(explained(clientAuthorities.error()));
+
+    CO_TRY_ASSIGN(auto serving, co_await claimName(applicant));
+    const join::Applicant::Claim claim{name_, password_};
+    CO_TRY_ASSIGN(auto kubeProxy,
+                  co_await applicant.requestCertificate(join::kKubeProxyClient, claim,
+                                                        keyFor(&NodeCredentials::kubeProxy)));
+    CO_TRY_ASSIGN(auto kubelet,
+                  co_await applicant.requestCertificate(join::kKubeletClient, claim,
+                                                        keyFor(&NodeCredentials::kubelet)));
+    NodeCredentials credentials{serverAuthorities, *clientAuthorities, std::move(serving),
+                                std::move(kubeProxy), std::move(kubelet)};
+    CO_TRY(co_await keep(std::move(credentials)));
+    log::info("joined as node {}; its credentials are in {}", name_, files_.folder());
+    co_return {};
+  }
+
+  // The password is on disk before the server hears it, or a crash would lose the name.
+  Task<Result<pki::Credential>> claimName(join::Applicant& applicant) {
+    const bool fresh = password_.empty();
+    if (fresh) {
+      const std::string password = randomSecret();
+      auto save = [this, password] { return savePassword(password); };
+      CO_TRY(co_await disk_.run(std::move(save)));
+      password_ = password;
+    }
+    const join::Applicant::Claim claim{name_, password_, config_.addresses};
+    auto serving = co_await applicant.requestCertificate(join::kKubeletServing, claim,
+                                                         keyFor(&NodeCredentials::serving));
+    const bool refused = !serving && (serving.error().fault == Fault::Forbidden ||
+                                      serving.error().fault == Fault::Invalid);
+    if (fresh && refused) {
+      password_.clear();
+      CO_TRY(co_await disk_.run([this]() -> Result<> {
+        files_.discardPassword(existingFolder_);
+        return {};
+      }));
+    }
+    co_return serving;
+  }
+
+  Result<> savePassword(const std::string& password) {
+    TRY(makeFolders(files_.folder()));
+    if (!lock_) {
+      TRY_ASSIGN(lock_, lockFolder(files_.folder()));
+    }
+    return files_.savePassword(password);
+  }
+
+  // Keys are kept when the node joins again, so that each pair on disk matches at every moment.
+  [[nodiscard]] pki::Key keyFor(pki::Credential NodeCredentials::* which) const {
+    return held_ ? ((*held_).*which).key : pki::Key::generate();
+  }
+
+  static Error explained(Error error) {
+    if (error.message.ends_with("it is not signed by this cluster's CA")) {
+      error.message +=
+          "; the CA is right, so something before the server, such as a load balancer, ends TLS";
+    }
+    return error;
+  }
+
+  Task<Result<>> keep(NodeCredentials credentials) {
+    auto save = [this, credentials] { return files_.save(credentials, config_.server); };
+    CO_TRY(co_await disk_.run(std::move(save)));
+    co_return adoptCredentials(credentials);
+  }
+
+  Result<> adoptCredentials(const NodeCredentials& credentials) {
+    TRY_ASSIGN(tls_, tls::Context::forClient(pki::Trust(credentials.serverAuthorities),
+                                             credentials.kubelet));
+    held_ = credentials;
+    return {};
+  }
+
+  Network& network_;
+  const Config& config_;
+  NodeFiles files_;
+  std::string existingFolder_;
+  Descriptor lock_;
+  std::string name_;
+  std::string password_;
+  std::optional<NodeCredentials> held_;
+  std::optional<tls::Context> tls_;
+  HelperPool disk_{"writes", 1, 8};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Membership>> membershipByToken(Network& network, const Config& config) {
+  auto membership = std::make_unique<TokenMembership>(network, config);
+  TRY(membership->load());
+  return membership;
+}
+
+}  // namespace postern::agent

@@ -1,0 +1,55 @@
+#include "auth/identity.h"
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "http/message.h"
+
+namespace postern::auth {
+
+Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
+                                                    const pki::Trust& trust) {
+  if (const auto valid = trust.verify(chain, pki::Usage::Client); !valid) {
+    return valid.error().as(Fault::Unauthenticated).within("the client certificate is refused");
+  }
+  const pki::Certificate& leaf = chain.front();
+  pki::Subject subject = leaf.subject();
+  const auto uids = leaf.attribute("1.3.6.1.4.1.57683.2");
+  ClientCertificate certificate{.user = std::move(subject.commonName),
+                                .groups = std::move(subject.organizations),
+                                .uid = uids.empty() ? "" : uids.front(),
+                                .fingerprint = sha256(leaf.der()),
+                                .keyFingerprint = leaf.keyFingerprint(),
+                                .notBefore = leaf.notBefore(),
+                                .notAfter = leaf.notAfter()};
+  for (const std::string& uri : subject.uris) {
+    if (uri.starts_with(kIssuedToPrefix)) certificate.issuedTo = uri.substr(kIssuedToPrefix.size());
+  }
+  // These travel on in headers, where a stray byte would name someone else.
+  if (certificate.user.empty() || !http::isSafeHeaderValue(certificate.user) ||
+      !http::isSafeHeaderValue(certificate.uid) ||
+      !std::ranges::all_of(certificate.groups, http::isSafeHeaderValue)) {
+    return fail(Fault::Unauthenticated,
+                "the client certificate is refused: its subject has no user, or has a control "
+                "character or an outer space");
+  }
+  return certificate;
+}
+
+bool ClientCertificate::inGroup(std::string_view group) const {
+  return std::ranges::find(groups, group) != groups.end();
+}
+
+std::string_view ClientCertificate::kubeletOf() const {
+  if (!user.starts_with(kNodeUserPrefix) || !inGroup(kNodesGroup)) return {};
+  return std::string_view(user).substr(kNodeUserPrefix.size());
+}
+
+std::string Caller::describe() const {
+  if (const auto* known = certificate()) return fmt::format("user \"{}\"", printable(known->user));
+  if (proof == Proof::JoinToken) return "a join token";
+  return proof == Proof::BearerToken ? "this bearer token" : "a caller with no credentials";
+}
+
+}  // namespace postern::auth

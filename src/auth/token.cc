@@ -1,0 +1,62 @@
+#include "auth/token.h"
+
+#include "base/crypto.h"
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "pki/trust.h"
+
+namespace postern::auth {
+
+Result<Token> Token::parse(std::string_view text) {
+  const auto malformed = [](std::string_view why) {
+    return fail(Fault::Invalid, "the token {}; copy all of the server's agent-token file", why);
+  };
+  text = trim(text);
+  if (text.empty()) return malformed("is empty");
+  if (text.contains(' ') || printable(text) != text) {
+    return malformed("has a space, a line break or a stray character in it");
+  }
+  if (!text.starts_with("K10")) {
+    return malformed("does not start with K10, so it cannot prove who the server is");
+  }
+  const auto halves = cut(text.substr(3), "::");
+  const auto login = halves ? cut(halves->second, ":") : std::nullopt;
+  if (!halves || !login || login->first.empty() || login->second.empty()) {
+    return malformed("is cut short: it must look like K10HASH::USER:PASSWORD");
+  }
+  if (halves->first.size() != 64 || !fromHex(halves->first)) {
+    return malformed("has a damaged CA hash: it must be 64 hex digits");
+  }
+  return Token{lowerCase(halves->first), std::string(login->first), std::string(login->second)};
+}
+
+Result<Token> Token::load(const std::string& path) {
+  TRY_ASSIGN(const std::string text, readFile(path));
+  auto token = parse(text);
+  if (!token) return token.error().within("{}", path);
+  return token;
+}
+
+std::string Token::text() const { return fmt::format("K10{}::{}:{}", pin, user, password); }
+
+Result<PinnedBundle> PinnedBundle::of(std::string_view pem) {
+  TRY_ASSIGN(const pki::Chain bundle, pki::parseChain(pem));
+  for (size_t i = 1; i < bundle.size(); ++i) {
+    if (!bundle[i].isSelfSigned()) continue;
+    const pki::Trust root({bundle[i]});
+    if (!root.verify(bundle, pki::Usage::Any)) continue;
+
+    // The hash covers the root alone, so whoever serves the bundle could add a CA of their own.
+    PinnedBundle pinned{.pin = sha256(bundle[i].der())};
+    for (const pki::Certificate& candidate : bundle) {
+      pki::Chain chain = bundle;
+      chain.insert(chain.begin(), candidate);
+      if (root.verify(chain, pki::Usage::Any)) pinned.authorities.push_back(candidate);
+    }
+    return pinned;
+  }
+  return PinnedBundle{sha256(pem), bundle};
+}
+
+}  // namespace postern::auth

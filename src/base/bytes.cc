@@ -1,0 +1,107 @@
+#include "base/bytes.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+namespace postern {
+namespace {
+
+// A batch, with room for the HTTP/2 and TLS framing around it.
+constexpr size_t kBlockSize = Bytes::kBatch + 2048;
+// Anything from one full TLS record up is part of a bulk copy, and gets a whole block.
+constexpr size_t kSmallestBulk = size_t{16} * 1024;
+
+// Keeps a few blocks a thread: malloc would give their pages back and fault them in again.
+class BlockCache {
+ public:
+  BlockCache() = default;
+  BlockCache(const BlockCache&) = delete;
+  BlockCache& operator=(const BlockCache&) = delete;
+  ~BlockCache() {
+    while (count_ > 0) delete[] blocks_[--count_];
+  }
+
+  char* take() { return count_ > 0 ? blocks_[--count_] : new char[kBlockSize]; }
+
+  void give(char* block) {
+    if (count_ < blocks_.size()) {
+      blocks_[count_++] = block;
+    } else {
+      delete[] block;
+    }
+  }
+
+ private:
+  std::array<char*, 16> blocks_{};
+  size_t count_ = 0;
+};
+
+thread_local BlockCache blockCache;
+
+}  // namespace
+
+Bytes Bytes::withCapacity(size_t capacity) {
+  Bytes bytes;
+  const bool block = capacity >= kSmallestBulk && capacity <= kBlockSize;
+  bytes.memory_ = block ? blockCache.take() : new char[capacity];
+  bytes.capacity_ = block ? kBlockSize : capacity;
+  return bytes;
+}
+
+Bytes& Bytes::operator=(Bytes&& other) noexcept {
+  Bytes taken(std::move(other));
+  swap(taken);
+  return *this;
+}
+
+Bytes::~Bytes() {
+  if (capacity_ == kBlockSize) {
+    blockCache.give(memory_);
+  } else {
+    delete[] memory_;
+  }
+}
+
+void Bytes::append(std::string_view text) {
+  if (text.empty()) return;
+  if (text.size() > room().size()) {
+    Bytes larger = withCapacity(size() + std::max(text.size(), size()));
+    std::ranges::copy(view(), larger.memory_);
+    larger.commit(size());
+    swap(larger);
+  }
+  std::memcpy(memory_ + end_, text.data(), text.size());
+  commit(text.size());
+}
+
+void Bytes::shrink() {
+  if (capacity_ >= kSmallestBulk && size() < kSmallestBulk) *this = Bytes(view());
+}
+
+void Bytes::swap(Bytes& other) noexcept {
+  std::swap(memory_, other.memory_);
+  std::swap(begin_, other.begin_);
+  std::swap(end_, other.end_);
+  std::swap(capacity_, other.capacity_);
+}
+
+void ByteQueue::append(std::string_view text) {
+  size_ += text.size();
+  while (!text.empty()) {
+    if (blocks_.empty() || blocks_.back().size() == Bytes::kBatch) blocks_.emplace_back();
+    const auto part = text.substr(0, Bytes::kBatch - blocks_.back().size());
+    blocks_.back().append(part);
+    text.remove_prefix(part.size());
+  }
+}
+
+Bytes ByteQueue::take() {
+  Bytes bytes = std::move(blocks_.front());
+  blocks_.pop_front();
+  size_ -= bytes.size();
+  return bytes;
+}
+
+}  // namespace postern

@@ -1,0 +1,45 @@
+#include "base/crypto.h"
+
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+#include <stdexcept>
+
+#include "base/bytes.h"
+#include "base/encoding.h"
+
+namespace postern {
+
+std::string sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  if (SHA256(asOctets(bytes.data()), bytes.size(), asOctets(digest.data())) == nullptr) {
+    throw std::runtime_error("SHA-256 failed: " + opensslReason());
+  }
+  return toHex(digest);
+}
+
+std::string randomBytes(size_t count) {
+  std::string bytes(count, '\0');
+  if (RAND_bytes(asOctets(bytes.data()), static_cast<int>(count)) != 1) {
+    throw std::runtime_error("no random numbers: " + opensslReason());
+  }
+  return bytes;
+}
+
+std::string randomSecret() { return toHex(randomBytes(16)); }
+
+bool secretsEqual(std::string_view a, std::string_view b) {
+  const std::string first = sha256(a);
+  const std::string second = sha256(b);
+  return CRYPTO_memcmp(first.data(), second.data(), first.size()) == 0;
+}
+
+std::string opensslReason() {
+  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "unknown OpenSSL error";
+}
+
+}  // namespace postern

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+// Lower-case hex.
+std::string sha256(std::string_view bytes);
+
+std::string randomBytes(size_t count);
+
+// 128 random bits in hex: a token's secret, or a node's password.
+std::string randomSecret();
+
+// Takes the same time wherever the two differ.
+bool secretsEqual(std::string_view a, std::string_view b);
+
+// The reason for OpenSSL's latest failure on this thread. Clears its error queue.
+std::string opensslReason();
+
+}  // namespace postern

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace postern {
+
+// What a caller can do about a failure. The message says what happened.
+enum class Fault : uint8_t {
+  Invalid,          // The input is malformed.
+  Unauthenticated,  // The credentials prove nothing.
+  Forbidden,        // Understood and refused.
+  NotFound,
+  Conflict,     // Someone else wrote first.
+  TooLarge,     // Past a stated limit.
+  Busy,         // A bounded queue is full; try again.
+  Unavailable,  // Not ready yet; try again.
+  Unreachable,  // A dial failed.
+  Timeout,
+  Broken,  // An open stream failed.
+  Internal,
+};
+
+struct Error {
+  Fault fault;
+  std::string message;
+
+  // The same failure, with the stage that it happened in put before its message.
+  template <typename... Args>
+  [[nodiscard]] std::unexpected<Error> within(fmt::format_string<Args...> stage,
+                                              Args&&... args) const {
+    return std::unexpected(
+        Error{fault, fmt::format(stage, std::forward<Args>(args)...) + ": " + message});
+  }
+
+  // The same message, where it means something else to the caller.
+  [[nodiscard]] Error as(Fault other) const { return {other, message}; }
+};
+
+template <typename T = void>
+using Result = std::expected<T, Error>;
+
+template <typename... Args>
+[[nodiscard]] std::unexpected<Error> fail(Fault fault, fmt::format_string<Args...> format,
+                                          Args&&... args) {
+  return std::unexpected(Error{fault, fmt::format(format, std::forward<Args>(args)...)});
+}
+
+[[nodiscard]] inline std::unexpected<Error> fail(Error error) {
+  return std::unexpected(std::move(error));
+}
+
+// The text of an errno value, in lower case so that it can end a sentence.
+std::string describeErrno(int code);
+
+}  // namespace postern
+
+// Early returns for Result, after Abseil's RETURN_IF_ERROR and ASSIGN_OR_RETURN:
+//
+//   TRY(writeFile(path, text));
+//   TRY_ASSIGN(auto text, readFile(path));
+//
+// The CO_ forms are for coroutines.
+#define TRY(...) POSTERN_TRY(return, POSTERN_UNIQUE(__LINE__), __VA_ARGS__)
+#define CO_TRY(...) POSTERN_TRY(co_return, POSTERN_UNIQUE(__LINE__), __VA_ARGS__)
+#define TRY_ASSIGN(target, ...) \
+  POSTERN_TRY_ASSIGN(return, POSTERN_UNIQUE(__LINE__), target, __VA_ARGS__)
+#define CO_TRY_ASSIGN(target, ...) \
+  POSTERN_TRY_ASSIGN(co_return, POSTERN_UNIQUE(__LINE__), target, __VA_ARGS__)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and declarations.
+#define POSTERN_PASTE(a, b) a##b
+#define POSTERN_UNIQUE(line) POSTERN_PASTE(tried, line)
+#define POSTERN_TRY(leave, result, ...)                                                         \
+  do {                                                                                          \
+    if (auto result = (__VA_ARGS__); !result) leave ::postern::fail(std::move(result).error()); \
+  } while (false)
+#define POSTERN_TRY_ASSIGN(leave, result, target, ...)           \
+  auto result = (__VA_ARGS__);                                   \
+  if (!result) leave ::postern::fail(std::move(result).error()); \
+  target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,55 @@
+#include "base/json.h"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+namespace postern::json {
+
+Result<Value> parse(std::string_view text) {
+  boost::json::parse_options options;
+  options.max_depth = 128;  // An object's managedFields nest deeper than the default allows.
+  boost::json::error_code problem;
+  Value value = boost::json::parse(text, problem, {}, options);
+  if (problem) return fail(Fault::Invalid, "malformed JSON: {}", problem.message());
+  return value;
+}
+
+std::string serialize(const Value& value) { return boost::json::serialize(value); }
+
+const Value& at(const Value& value, std::string_view pointer) {
+  static const Value kAbsent;
+  boost::json::error_code problem;
+  const Value* found = value.find_pointer(pointer, problem);
+  return found != nullptr ? *found : kAbsent;
+}
+
+std::string text(const Value& value, std::string_view pointer) {
+  const auto* found = at(value, pointer).if_string();
+  return found != nullptr ? std::string(*found) : "";
+}
+
+int64_t number(const Value& value, std::string_view pointer) {
+  const auto* found = at(value, pointer).if_int64();
+  return found != nullptr ? *found : 0;
+}
+
+bool flag(const Value& value, std::string_view pointer) {
+  const auto* found = at(value, pointer).if_bool();
+  return found != nullptr && *found;
+}
+
+const Array& items(const Value& value, std::string_view pointer) {
+  static const Array kNone;
+  const auto* found = at(value, pointer).if_array();
+  return found != nullptr ? *found : kNone;
+}
+
+std::vector<std::string> texts(const Value& value, std::string_view pointer) {
+  std::vector<std::string> result;
+  for (const Value& item : items(value, pointer)) result.push_back(text(item, ""));
+  return result;
+}
+
+Array arrayOf(const std::vector<std::string>& texts) { return Array(texts.begin(), texts.end()); }
+
+}  // namespace postern::json

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace postern {
+
+std::string lowerCase(std::string_view text);
+bool equalsIgnoringCase(std::string_view a, std::string_view b);
+
+// Drops white space at both ends, and the byte-order mark that some editors put first.
+std::string_view trim(std::string_view text);
+
+// The trimmed parts between separators, without the empty ones.
+std::vector<std::string_view> splitList(std::string_view text, char separator = ',');
+
+// What stands before and after the first separator, if there is one.
+std::optional<std::pair<std::string_view, std::string_view>> cut(std::string_view text,
+                                                                 std::string_view separator);
+
+std::string joinWith(const std::vector<std::string>& parts, std::string_view separator);
+
+// Someone else's text, made safe for one line of a log, a terminal or a header.
+std::string printable(std::string_view text, size_t limit = 1024);
+
+// A lower-case RFC 1123 name, as Kubernetes requires of a Node.
+bool isDnsName(std::string_view name);
+
+// The whole text as a decimal number that fits T.
+template <typename T>
+std::optional<T> parseNumber(std::string_view text) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, problem] = std::from_chars(text.begin(), end, value);
+  if (problem != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+}  // namespace postern

@@ -1,0 +1,61 @@
+#include "base/time.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <random>
+
+#include "base/text.h"
+
+namespace postern {
+
+WallTime wallNow() {
+  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
+std::string formatTime(WallTime time) {
+  const std::time_t seconds = time.time_since_epoch().count();
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::array<char, 40> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
+}
+
+std::string formatDuration(Duration duration) {
+  if (duration < 2s) return fmt::format("{}ms", duration / 1ms);
+  if (duration < 2min) return fmt::format("{}s", duration / 1s);
+  if (duration < 2h) return fmt::format("{}m", duration / 1min);
+  if (duration < 48h) return fmt::format("{}h", duration / 1h);
+  return fmt::format("{}d", duration / 24h);
+}
+
+Result<Duration> parseDuration(std::string_view text) {
+  static constexpr std::array<std::pair<std::string_view, Duration>, 4> kUnits{
+      {{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}}};
+  constexpr Duration kLongest = 100 * 8760h;
+
+  Duration total{};
+  std::string_view rest = text;
+  do {
+    const size_t digits = std::min(rest.find_first_not_of("0123456789"), rest.size());
+    const auto count = parseNumber<int64_t>(rest.substr(0, digits));
+    rest.remove_prefix(digits);
+    const auto* unit =
+        std::ranges::find_if(kUnits, [&](const auto& u) { return rest.starts_with(u.first); });
+    if (!count || unit == kUnits.end() || *count > (kLongest - total) / unit->second) {
+      return fail(Fault::Invalid, "\"{}\" is not a duration such as 90s, 1h30m or 8760h", text);
+    }
+    total += *count * unit->second;
+    rest.remove_prefix(unit->first.size());
+  } while (!rest.empty());
+  return total;
+}
+
+Duration Backoff::next() {
+  thread_local std::minstd_rand random(std::random_device{}());
+  std::uniform_int_distribution<Duration::rep> draw(ceiling_.count() / 2, ceiling_.count());
+  ceiling_ = std::min(2 * ceiling_, longest_);
+  return Duration(draw(random));
+}
+
+}  // namespace postern

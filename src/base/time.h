@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace postern {
+
+using namespace std::chrono_literals;
+
+using Clock = std::chrono::steady_clock;
+using Duration = Clock::duration;
+using WallTime = std::chrono::sys_seconds;
+
+WallTime wallNow();
+
+// RFC 3339, in UTC.
+std::string formatTime(WallTime time);
+
+// The largest unit that says it well: "250ms", "30s", "5m", "12d".
+std::string formatDuration(Duration duration);
+
+// As Go writes them: "90s", "1h30m", "8760h".
+Result<Duration> parseDuration(std::string_view text);
+
+// Waits that double up to a limit, each drawn at random so that a fleet does not retry in step.
+class Backoff {
+ public:
+  Backoff(Duration first, Duration longest) : first_(first), longest_(longest), ceiling_(first) {}
+
+  Duration next();
+  void reset() { ceiling_ = first_; }
+
+ private:
+  Duration first_;
+  Duration longest_;
+  Duration ceiling_;
+};
+
+}  // namespace postern

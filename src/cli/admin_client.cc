@@ -1,0 +1,57 @@
+#include "cli/admin_client.h"
+
+#include "http/proxy.h"
+#include "kube/kubeconfig.h"
+#include "kube/status.h"
+#include "server/layout.h"
+
+namespace postern::cli {
+
+std::vector<Option> AdminClient::options() {
+  return {dataDirOption(),
+          {"kubeconfig", "An administrator's kubeconfig, in place of the data directory's"},
+          {"server", "Postern's URL, if not the kubeconfig's"}};
+}
+
+Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings) {
+  // In a file that also configures the server, the kubeconfig leads to the API server.
+  const std::string own = server::Layout(settings.text("data-dir")).kubeconfig("admin");
+  const bool local =
+      !settings.given("kubeconfig") || (settings.given("data-dir") && pathExists(own));
+  if (local && !pathExists(own)) {
+    return fail(Fault::NotFound, "there is no {}; give the server's --data-dir, or a --kubeconfig",
+                own);
+  }
+  TRY_ASSIGN(auto kubeconfig, kube::Kubeconfig::load(local ? own : settings.text("kubeconfig")));
+  if (settings.given("server")) {
+    TRY_ASSIGN(kubeconfig.server, settings.parsed("server", parseServerUrl));
+  }
+  const HostPort& address = kubeconfig.server.authority;
+  const bool loopback = address.host == "localhost" || address.ip().value_or(Ip()).isLoopback();
+  if (!local && !loopback && !kubeconfig.proxy) {
+    TRY_ASSIGN(kubeconfig.proxy, http::proxyFromEnvironment(address));
+  }
+  TRY_ASSIGN(http::Endpoint endpoint, kubeconfig.endpoint());
+  return std::make_unique<AdminClient>(std::move(endpoint), kubeconfig.token);
+}
+
+Result<json::Value> AdminClient::callOnce(const Settings& settings, const std::string& method,
+                                          const std::string& path) {
+  Loop loop;
+  TRY_ASSIGN(const auto client, open(settings));
+  auto reply = loop.run(client->api_.call(method, path, {}));
+  if (reply || reply.error().fault != Fault::Unreachable) return reply;
+  return reply.error().within("cannot reach the server");
+}
+
+Task<Result<std::unique_ptr<Stream>>> AdminClient::connect(HostPort target) {
+  http::Request request{.method = "CONNECT", .target = target.text()};
+  CO_TRY_ASSIGN(
+      http::Response response,
+      co_await withTimeout(45s, "waiting for the server's answer", api_.send(std::move(request))));
+  if (response.switched) co_return std::move(response.switched);
+  const auto body = co_await http::readBody(response.body, http::kLargestHead);
+  co_return fail(kube::errorIn(response, body.value_or("")));
+}
+
+}  // namespace postern::cli

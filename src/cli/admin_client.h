@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "kube/api.h"
+
+namespace postern::cli {
+
+// An administrator's connection to the running server.
+class AdminClient {
+ public:
+  // The options by which it finds the server.
+  static std::vector<Option> options();
+  // On the loop that will use it.
+  static Result<std::unique_ptr<AdminClient>> open(const Settings& settings);
+  // Makes one call, on a loop of its own.
+  static Result<json::Value> callOnce(const Settings& settings, const std::string& method,
+                                      const std::string& path);
+
+  AdminClient(http::Endpoint server, std::string token)
+      : api_(network_, std::move(server), std::move(token)) {}
+
+  Task<Result<std::unique_ptr<Stream>>> connect(HostPort target);
+
+ private:
+  Network network_;
+  kube::Api api_;
+};
+
+}  // namespace postern::cli

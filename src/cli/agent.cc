@@ -1,0 +1,85 @@
+#include "agent/agent.h"
+
+#include <algorithm>
+
+#include "agent/dial_rules.h"
+#include "agent/node_files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "http/proxy.h"
+#include "io/concurrency.h"
+
+namespace postern::cli {
+namespace {
+
+Result<std::optional<auth::Token>> tokenFrom(const Settings& settings) {
+  const std::array<std::string, 3> proofs{"token", "token-file", "kubeconfig"};
+  if (std::ranges::count_if(proofs, [&](const auto& name) { return settings.given(name); }) > 1) {
+    return fail(Fault::Invalid, "give only one of --token, --token-file and --kubeconfig");
+  }
+  if (settings.given("token")) return auth::Token::parse(settings.text("token"));
+  if (!settings.given("token-file")) return std::nullopt;
+
+  const std::string path = settings.text("token-file");
+  if (auth::Token::parse(path))
+    return fail(Fault::Invalid, "--token-file takes a path; use --token");
+  const auto token = auth::Token::load(path);
+  // It is wise to delete the token once the node has joined.
+  const bool deleted = !token && token.error().fault == Fault::NotFound &&
+                       agent::NodeFiles(settings.text("data-dir")).hasJoined();
+  if (deleted) return std::nullopt;
+  return token;
+}
+
+Result<agent::Config> agentConfigFrom(const Settings& settings) {
+  if (!settings.given("server")) return fail(Fault::Invalid, "--server is required");
+  agent::Config config{.dataDir = settings.text("data-dir"),
+                       .kubeconfig = settings.text("kubeconfig"),
+                       .nodeName = lowerCase(settings.text("node-name"))};
+  if (!config.nodeName.empty() && !isDnsName(config.nodeName)) {
+    return fail(Fault::Invalid,
+                "--node-name: \"{}\" is not a node name: use letters, digits, hyphens and dots",
+                printable(config.nodeName, 80));
+  }
+  TRY_ASSIGN(config.server, settings.parsed("server", parseServerUrl));
+  TRY_ASSIGN(config.proxy, http::proxyFromEnvironment(config.server.authority));
+  TRY_ASSIGN(config.program, settings.oneOf("program", {"k3s", "k8e"}));
+  TRY_ASSIGN(config.token, tokenFrom(settings));
+  TRY_ASSIGN(config.addresses, settings.parsedList("node-ip", parseIps));
+  if (std::erase_if(config.addresses, std::mem_fn(&Ip::isLoopback)) > 0) {
+    log::warning("--node-ip: a loopback address is every machine's, so the node does not claim it");
+  }
+  for (const std::string& text : settings.list("allow")) {
+    const auto rule = agent::parseAllowed(text);
+    if (!rule) return rule.error().within("--allow");
+    config.allowed.push_back(*rule);
+  }
+  return config;
+}
+
+Result<> runAgent(const Settings& settings) {
+  TRY_ASSIGN(agent::Config config, agentConfigFrom(settings));
+  return Loop().run(race(then<Result<>>(untilInterrupted(), {}), agent::run(std::move(config))));
+}
+
+}  // namespace
+
+Command agentCommand() {
+  constexpr auto kList = Option::Kind::List;
+  return {"agent",
+          "Join a node, and hold its tunnel",
+          {},
+          {{"server", "The server's URL"},
+           {"token", "The join token, needed only once"},
+           {"token-file", "A file that holds it, which keeps it out of the process list"},
+           {"kubeconfig", "For a node that is in the cluster already: its kubelet's kubeconfig"},
+           dataDirOption(),
+           {"node-name", "The node's name, if not the host name"},
+           {"node-ip", "The node's addresses, if not those of its Node", "", kList},
+           {"allow", "HOST:PORT that the server may have dialled, besides the kubelet", "", kList},
+           {"program", "The name in the join routes and headers: k3s or k8e", "k3s"}},
+          runAgent};
+}
+
+}  // namespace postern::cli

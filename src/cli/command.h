@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/url.h"
+
+namespace postern::cli {
+
+// One setting. It is the flag --NAME, the variable POSTERN_NAME, and the key NAME in --config.
+struct Option {
+  enum class Kind : uint8_t { Text, List, Switch };
+
+  std::string name;
+  std::string help;
+  std::string fallback;
+  Kind kind = Kind::Text;
+  std::string shortName;
+};
+
+// A command's options and arguments, wherever each came from.
+class Settings {
+ public:
+  void set(const std::string& name, std::vector<std::string> values) {
+    values_[name] = std::move(values);
+  }
+
+  // Whether the user gave it, as opposed to its fallback applying.
+  [[nodiscard]] bool given(const std::string& name) const;
+  [[nodiscard]] std::string text(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> list(const std::string& name) const;
+  [[nodiscard]] bool on(const std::string& name) const { return text(name) == "true"; }
+
+  // `parse` applied to the text or the list, with the option's name put before any error.
+  template <typename Parse>
+  [[nodiscard]] auto parsed(const std::string& name, Parse parse) const {
+    return named(name, parse(text(name)));
+  }
+  template <typename Parse>
+  [[nodiscard]] auto parsedList(const std::string& name, Parse parse) const {
+    return named(name, parse(list(name)));
+  }
+  [[nodiscard]] Result<unsigned> number(const std::string& name, unsigned least,
+                                        unsigned most) const;
+  [[nodiscard]] Result<std::string> oneOf(const std::string& name,
+                                          const std::vector<std::string>& choices) const;
+
+  std::map<std::string, std::string> fallbacks;
+
+ private:
+  template <typename T>
+  static Result<T> named(const std::string& name, Result<T> result) {
+    if (!result) return result.error().within("--{}", name);
+    return result;
+  }
+
+  std::map<std::string, std::vector<std::string>> values_;
+};
+
+struct Command {
+  std::string name;  // "server", or "node list".
+  std::string summary;
+  std::vector<std::string> arguments;  // Required, in order.
+  std::vector<Option> options;
+  std::function<Result<>(const Settings&)> run;
+};
+
+// One file each.
+Command agentCommand();
+Command apiServerFlagsCommand();
+Command connectCommand();
+Command forwardCommand();
+std::vector<Command> nodeCommands();
+Command routeCommand();
+Command serverCommand();
+
+Option dataDirOption();
+Result<Url> parseServerUrl(const std::string& text);
+
+// Writes to standard output at once.
+Result<> print(std::string_view text);
+
+}  // namespace postern::cli

@@ -1,0 +1,135 @@
+#include <sys/resource.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <cstdio>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/settings_loader.h"
+
+namespace postern::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kMisused = 2;
+
+std::vector<Command> allCommands() {
+  std::vector<Command> commands{serverCommand(),  apiServerFlagsCommand(), agentCommand(),
+                                connectCommand(), forwardCommand(),        routeCommand()};
+  std::ranges::move(nodeCommands(), std::back_inserter(commands));
+  for (Command& command : commands) {
+    command.options.push_back({"config", "YAML file with any of these options as keys"});
+    command.options.push_back({"log-level", "debug, info, warning or error", "info"});
+  }
+  return commands;
+}
+
+CLI::App* declare(CLI::App& parent, const std::string& name, const Command& command) {
+  CLI::App* app = parent.add_subcommand(name, command.summary);
+  for (const std::string& argument : command.arguments) app->add_option(argument)->required();
+  for (const Option& option : command.options) {
+    const std::string names =
+        (option.shortName.empty() ? "" : option.shortName + ",") + "--" + option.name;
+    const std::string help =
+        option.help + (option.fallback.empty() ? "" : " (" + option.fallback + ")");
+    if (option.kind == Option::Kind::Switch) {
+      app->add_flag(names, help);
+    } else {
+      app->add_option(names, help)
+          ->type_name(option.kind == Option::Kind::List ? "LIST" : "TEXT")
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    }
+  }
+  return app;
+}
+
+Settings flagsOf(const CLI::App& app, const Command& command) {
+  Settings settings;
+  for (const std::string& argument : command.arguments) {
+    settings.set(argument, app.get_option(argument)->results());
+  }
+  for (const Option& option : command.options) {
+    const auto& values = app.get_option("--" + option.name)->results();
+    if (!values.empty()) settings.set(option.name, values);
+  }
+  return settings;
+}
+
+Result<> execute(const Command& command, Settings flags, const std::set<std::string>& knownKeys) {
+  TRY_ASSIGN(const Settings settings,
+             completeSettings(std::move(flags), command.options, knownKeys, std::getenv));
+  const std::vector<std::string> levels{"debug", "info", "warning", "error"};
+  TRY_ASSIGN(const std::string level, settings.oneOf("log-level", levels));
+  const log::Session logging(
+      static_cast<log::Level>(std::ranges::find(levels, level) - levels.begin()));
+  return command.run(settings);
+}
+
+int complain(std::string_view message, int status) {
+  std::fputs(("postern: " + printable(message, 4096) + "\n").c_str(), stderr);
+  return status;
+}
+
+// The parser quotes arguments that it cannot place, and one of them may be a token.
+std::string withoutTokens(std::string_view message) {
+  std::vector<std::string> words;
+  for (const auto word : splitList(message, ' ')) {
+    words.emplace_back(word.contains("K10") || word.contains("::") || word.size() >= 32 ? "[hidden]"
+                                                                                        : word);
+  }
+  return joinWith(words, " ");
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App root("The one door between a Kubernetes control plane and everything outside it.",
+                "postern");
+  root.set_version_flag("--version", "postern " POSTERN_VERSION);
+  root.require_subcommand(1);
+  root.get_formatter()->column_width(34);
+  CLI::App* node = root.add_subcommand("node", "List and manage the nodes that have joined");
+  node->require_subcommand(1);
+
+  const std::vector<Command> commands = allCommands();
+  std::vector<CLI::App*> apps;
+  std::set<std::string> knownKeys;
+  for (const Command& command : commands) {
+    const auto nested = cut(command.name, " ");
+    apps.push_back(nested ? declare(*node, std::string(nested->second), command)
+                          : declare(root, command.name, command));
+    for (const Option& option : command.options) knownKeys.insert(option.name);
+  }
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return root.exit(request);
+  } catch (const CLI::ParseError& problem) {
+    return complain(withoutTokens(problem.what()) + "; see --help", kMisused);
+  }
+  const auto chosen = std::ranges::find_if(apps, std::mem_fn(&CLI::App::parsed));
+  const Command& command = commands.at(static_cast<size_t>(chosen - apps.begin()));
+  const auto outcome = execute(command, flagsOf(**chosen, command), knownKeys);
+  return outcome ? 0 : complain(outcome.error().message, kFailed);
+}
+
+void raiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+}  // namespace postern::cli
+
+int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  postern::cli::raiseDescriptorLimit();
+  try {
+    return postern::cli::dispatch(argc, argv);
+  } catch (const std::exception& problem) {
+    return postern::cli::complain(problem.what(), postern::cli::kFailed);
+  }
+}

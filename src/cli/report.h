@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "cli/command.h"
+
+namespace postern::cli {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Aligned columns, with "-" in empty cells and control characters escaped.
+std::string renderTable(const Table& rows);
+
+// A command that makes one call to the server, and prints the reply as a table or, with -o json,
+// as it came. Its argument, if it has one, takes the place of {} in the path.
+Command reportCommand(std::string name, std::string summary, std::vector<std::string> arguments,
+                      const std::string& method, const std::string& path,
+                      const std::function<Table(const json::Value&)>& tabulate);
+
+}  // namespace postern::cli

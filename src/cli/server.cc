@@ -1,0 +1,28 @@
+#include "server/server.h"
+
+#include <unistd.h>
+
+#include "cli/server_options.h"
+#include "io/loop.h"
+
+namespace postern::cli {
+namespace {
+
+// Anything but a terminal may be a log, so only a terminal is shown the token.
+void announce(const std::string& joinCommand, const std::string& withToken) {
+  const bool terminal = ::isatty(STDOUT_FILENO) == 1;
+  std::ignore = print(fmt::format("To join a node, {}run there:\n\n  {}\n\n",
+                                  terminal ? "" : "copy the token file to it and ",
+                                  terminal ? withToken : joinCommand));
+}
+
+Result<> runServer(const Settings& settings) {
+  TRY_ASSIGN(server::Config config, serverConfigFrom(settings));
+  return Loop().run(server::run(std::move(config), announce, untilInterrupted()));
+}
+
+}  // namespace
+
+Command serverCommand() { return {"server", "Run the server", {}, serverOptions(), runServer}; }
+
+}  // namespace postern::cli

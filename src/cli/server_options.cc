@@ -1,0 +1,102 @@
+#include "cli/server_options.h"
+
+#include "base/text.h"
+
+namespace postern::cli {
+namespace {
+
+Result<HostPort> parseListen(const std::string& text) {
+  TRY_ASSIGN(
+      HostPort address,
+      HostPort::parse(text.starts_with(':') && !text.starts_with("::") ? "[::]" + text : text));
+  if (address.host == "localhost") address.host = "127.0.0.1";
+  return address;
+}
+
+// Names, "*.suffix" patterns and addresses, each in its one spelling.
+Result<std::vector<std::string>> parseHosts(const std::vector<std::string>& texts) {
+  std::vector<std::string> hosts;
+  for (const std::string& text : texts) {
+    const auto address = Ip::parse(text);
+    const std::string host = address ? address->text() : lowerCase(text);
+    if (!address && !isDnsName(host.starts_with("*.") ? host.substr(2) : host)) {
+      return fail(Fault::Invalid, "\"{}\" is neither a name nor an address", text);
+    }
+    hosts.push_back(host);
+  }
+  return hosts;
+}
+
+Result<tunnel::Policy> policyFrom(const Settings& settings) {
+  tunnel::Policy policy{.localNode = lowerCase(settings.text("node-name")),
+                        .clusterDomain = lowerCase(settings.text("cluster-domain")),
+                        .podsStayInRanges = settings.given("cluster-cidr")};
+  if (!isDnsName(policy.clusterDomain))
+    return fail(Fault::Invalid, "--cluster-domain is not a DNS name");
+  TRY_ASSIGN(policy.mode, settings.parsed("egress-selector-mode", tunnel::parseEgressMode));
+  TRY_ASSIGN(policy.serviceRanges, settings.parsedList("service-cidr", parseCidrs));
+  TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
+  TRY_ASSIGN(policy.directRanges, settings.parsedList("direct-cidr", parseCidrs));
+  policy.directNames = settings.list("direct-name");
+  if (policy.directNames != std::vector<std::string>{"*"}) {
+    TRY_ASSIGN(policy.directNames, settings.parsedList("direct-name", parseHosts));
+  }
+  return policy;
+}
+
+}  // namespace
+
+std::vector<Option> serverOptions() {
+  constexpr auto kList = Option::Kind::List;
+  return {
+      dataDirOption(),
+      {"listen", "Address and port to serve on", ":6443"},
+      {"tls-san", "More names and addresses that clients call this server", "", kList},
+      {"kubeconfig", "The API server, and Postern's credentials for it"},
+      {"apiserver-url", "Where the API server listens, if not where the kubeconfig says"},
+      {"pki-dir", "Use an existing cluster's CAs, in kubeadm's layout or k3s's"},
+      {"advertise-address", "Point the kubernetes Service at Postern, on this address"},
+      {"advertise-port", "The port that nodes use, if it is not the one listened on"},
+      {"egress-socket", "Unix socket for the API server's CONNECTs, if not in the data directory"},
+      {"egress-selector-mode", "What goes through tunnels: disabled, agent, pod or cluster", "pod"},
+      {"node-name", "The node on this machine, which is dialled directly"},
+      {"cluster-cidr", "The pod network; if given, no pod route leaves it", "10.42.0.0/16", kList},
+      {"service-cidr", "The Service range", "10.43.0.0/16", kList},
+      {"cluster-domain", "The cluster's DNS domain", "cluster.local"},
+      {"direct-cidr", "Loopback or link-local ranges that the server may dial", "", kList},
+      {"direct-name", "Names that the server may look up and dial: NAME, *.SUFFIX or *", "", kList},
+      {"admission", "Who is admitted: auto, for whoever has a valid token", "auto"},
+      {"program", "The name in the join routes and headers: k3s or k8e", "k3s"},
+      {"threads", "Event loops", "1"},
+      {"cert-lifetime", "How long issued certificates last", "8760h"},
+  };
+}
+
+Result<server::Config> serverConfigFrom(const Settings& settings) {
+  server::Config config{.dataDir = settings.text("data-dir"),
+                        .pkiDir = settings.text("pki-dir"),
+                        .kubeconfig = settings.text("kubeconfig"),
+                        .egressSocket = settings.text("egress-socket")};
+  TRY_ASSIGN(config.program, settings.oneOf("program", {"k3s", "k8e"}));
+  TRY(settings.oneOf("admission", {"auto"}));
+  TRY_ASSIGN(config.listen, settings.parsed("listen", parseListen));
+  TRY_ASSIGN(config.tlsNames, settings.parsedList("tls-san", parseHosts));
+  TRY_ASSIGN(config.policy, policyFrom(settings));
+  TRY_ASSIGN(config.threads, settings.number("threads", 1, 256));
+  TRY_ASSIGN(config.certificateLifetime, settings.parsed("cert-lifetime", parseDuration));
+  if (config.certificateLifetime < 1min)
+    return fail(Fault::Invalid, "--cert-lifetime must be 1m or more");
+
+  if (settings.given("apiserver-url")) {
+    TRY_ASSIGN(config.apiServer, settings.parsed("apiserver-url", parseServerUrl));
+  }
+  TRY_ASSIGN(const auto advertised, settings.parsedList("advertise-address", parseIps));
+  if (!advertised.empty()) config.advertiseAddress = advertised.back();
+  if (settings.given("advertise-port")) {
+    TRY_ASSIGN(const unsigned port, settings.number("advertise-port", 1, 65535));
+    config.advertisePort = static_cast<uint16_t>(port);
+  }
+  return config;
+}
+
+}  // namespace postern::cli

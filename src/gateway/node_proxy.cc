@@ -1,0 +1,97 @@
+#include "gateway/node_proxy.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "gateway/identity_headers.h"
+#include "http/http1_client.h"
+#include "io/cross_loop.h"
+#include "kube/status.h"
+
+namespace postern::gateway {
+namespace {
+
+// A body is held, since it may be sent twice. Kubelets take only small ones.
+constexpr size_t kLargestHeldBody = size_t{1} << 20;
+
+http::Request copyOf(const http::Request& request, const std::string& body) {
+  return {request.method, request.target, request.authority, request.headers,
+          request.body ? sourceOf(body) : nullptr};
+}
+
+bool failedOnTheName(const Error& error) {
+  return error.message.starts_with("lookup ") || error.message == "address not allowed";
+}
+
+std::string_view verbOf(const std::string& method) {
+  static const std::map<std::string, std::string_view> kVerbs{
+      {"GET", "get"},    {"HEAD", "get"},    {"POST", "create"},
+      {"PUT", "update"}, {"PATCH", "patch"}, {"DELETE", "delete"}};
+  const auto found = kVerbs.find(method);
+  return found != kVerbs.end() ? found->second : "*";
+}
+
+}  // namespace
+
+Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
+  // The segment is [https:]NAME[:PORT].
+  std::string_view segment = call.argument;
+  if (segment.starts_with("https:")) segment.remove_prefix(6);
+  const auto parts = cut(segment, ":").value_or(std::pair(segment, std::string_view()));
+  const std::string node(parts.first);
+  auto find = [&table = switchboard_.table(), node] { return table.tunnelledKubeletPort(node); };
+  const std::optional<uint16_t> port = co_await callOn(switchboard_.loop(), std::move(find));
+  if (!port || (!parts.second.empty() && parseNumber<uint16_t>(parts.second) != port)) {
+    co_return co_await upstream_.forward(std::move(call.request), call.caller);
+  }
+
+  CO_TRY_ASSIGN(const std::string body,
+                co_await http::readBody(call.request.body, kLargestHeldBody));
+  CO_TRY_ASSIGN(http::Response response,
+                co_await upstream_.forward(copyOf(call.request, body), call.caller));
+  if (response.status != 400) co_return response;
+  CO_TRY_ASSIGN(const std::string refusal,
+                co_await http::readBody(response.body, kLargestHeldBody));
+  response.body = sourceOf(refusal);
+  if (!failedOnTheName(kube::errorIn(response, refusal))) co_return response;
+
+  CO_TRY(co_await authorize(call, call.argument));
+  http::Request request = copyOf(call.request, body);
+  request.target.erase(0, fmt::format("/api/v1/nodes/{}/proxy", call.argument).size());
+  if (!request.target.starts_with('/')) request.target.insert(0, "/");
+  // The kubelet is to see Postern, and nothing that it could use as the caller.
+  forwardIdentity(request, {call.caller.peer});
+  request.headers.remove("authorization");
+  request.headers.removeWithPrefix("impersonate-");
+  co_return co_await askKubelet(node, *port, std::move(request));
+}
+
+Task<Result<>> NodeProxy::authorize(const auth::Call& call, const std::string& node) {
+  const std::string_view verb = verbOf(call.request.method);
+  json::Object attributes{
+      {"verb", verb}, {"resource", "nodes"}, {"subresource", "proxy"}, {"name", node}};
+  json::Object spec{{"resourceAttributes", std::move(attributes)}};
+  CO_TRY_ASSIGN(const bool allowed, co_await upstream_.review(call, std::move(spec)));
+  if (allowed) co_return {};
+  co_return fail(Fault::Forbidden, "{} may not {} nodes/proxy of {}", call.caller.describe(), verb,
+                 node);
+}
+
+Task<Result<http::Response>> NodeProxy::askKubelet(const std::string& node, uint16_t port,
+                                                   http::Request request) {
+  const HostPort kubelet{node, port};
+  CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet));
+  // The tunnel has proved which node this is, so the kubelet's certificate may be self-signed.
+  auto secured = co_await withTimeout(
+      10s, "the TLS handshake",
+      tls::Connection::connect(std::move(stream), kubeletClient_, node, "http/1.1"));
+  if (!secured) co_return secured.error().within("the kubelet of node {}", node);
+
+  request.authority = kubelet.text();
+  const bool upgrade = request.isUpgrade();
+  CO_TRY_ASSIGN(http::Response response,
+                co_await http::exchangeHttp1(*std::move(secured), std::move(request)));
+  co_return vetResponse(std::move(response), upgrade);
+}
+
+}  // namespace postern::gateway

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "gateway/upstream.h"
+#include "tunnel/switchboard.h"
+
+namespace postern::gateway {
+
+// Serves /api/v1/nodes/NAME/proxy. The API server refuses it for a node whose name it cannot look
+// up, though it would never have dialled the answer. So the request goes there first, to be
+// authorized, admitted and audited as ever. If it fails only on the name, and a review of our own
+// allows it too, Postern takes it to the kubelet.
+class NodeProxy {
+ public:
+  // `kubeletClient` holds Postern's own certificate for kubelets.
+  NodeProxy(Upstream& upstream, tunnel::Switchboard& switchboard, tls::Context kubeletClient)
+      : upstream_(upstream), switchboard_(switchboard), kubeletClient_(std::move(kubeletClient)) {}
+
+  Task<Result<http::Response>> serve(auth::Call& call);
+
+ private:
+  Task<Result<>> authorize(const auth::Call& call, const std::string& node);
+  Task<Result<http::Response>> askKubelet(const std::string& node, uint16_t port,
+                                          http::Request request);
+
+  Upstream& upstream_;
+  tunnel::Switchboard& switchboard_;
+  tls::Context kubeletClient_;
+};
+
+}  // namespace postern::gateway

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/url.h"
+#include "io/network.h"
+#include "tls/connection.h"
+
+namespace postern::http {
+
+// An HTTPS server, and how to reach it.
+struct Endpoint {
+  Url url;
+  tls::Context tls;
+  std::string serverName;  // What its certificate must name, if not the URL's host.
+  std::optional<Url> proxy;
+};
+
+struct Link {
+  std::unique_ptr<tls::Connection> stream;
+  HostPort local;   // This end of the TCP connection.
+  HostPort remote;  // The other end: the server, or the proxy.
+};
+
+// Dials, goes through the proxy and shakes hands, offering one ALPN protocol. One deadline covers
+// all of it, and an error names the stage.
+Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocol);
+
+}  // namespace postern::http

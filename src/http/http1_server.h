@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "http/message.h"
+
+namespace postern::http {
+
+// Serves one connection until it ends, and says why it did. The handler must outlive the task.
+Task<Error> serveHttp1(std::unique_ptr<Stream> stream, const Handler& handler);
+
+}  // namespace postern::http

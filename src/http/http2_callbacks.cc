@@ -1,0 +1,174 @@
+#include "http/http2_callbacks.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace postern::http {
+namespace {
+
+constexpr size_t kFrameHeaderSize = 9;
+constexpr size_t kCostPerHeader = 32;  // As RFC 9113 counts a header list.
+
+Http2Session& sessionOf(void* self) { return *static_cast<Http2Session*>(self); }
+
+bool endsStream(const nghttp2_frame* frame) {
+  return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+         (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+}
+
+std::string describe(const nghttp2_goaway& goaway) {
+  if (goaway.opaque_data_len == 0) return nghttp2_http2_strerror(goaway.error_code);
+  return printable(asText(goaway.opaque_data, goaway.opaque_data_len));
+}
+
+}  // namespace
+
+const nghttp2_session_callbacks* Http2Callbacks::table() {
+  static const nghttp2_session_callbacks* const kTable = [] {
+    nghttp2_session_callbacks* all = nullptr;
+    if (nghttp2_session_callbacks_new(&all) != 0) throw std::bad_alloc();
+    nghttp2_session_callbacks_set_on_begin_headers_callback(all, onBeginHeaders);
+    nghttp2_session_callbacks_set_on_header_callback(all, onHeader);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, onData);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(all, onFrameReceived);
+    nghttp2_session_callbacks_set_on_frame_send_callback(all, onFrameSent);
+    nghttp2_session_callbacks_set_on_frame_not_send_callback(all, onFrameNotSent);
+    nghttp2_session_callbacks_set_on_stream_close_callback(all, onStreamClosed);
+    nghttp2_session_callbacks_set_send_data_callback(all, sendData);
+    return all;
+  }();
+  return kTable;
+}
+
+const nghttp2_data_provider* Http2Callbacks::bodyProvider() {
+  static constexpr nghttp2_data_provider kProvider{.read_callback = measureData};
+  return &kProvider;
+}
+
+int Http2Callbacks::onBeginHeaders(nghttp2_session* raw, const nghttp2_frame* frame, void* self) {
+  Http2Session& session = sessionOf(self);
+  if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
+  // nghttp2 stops counting a stream once it is reset, though its handler may still be draining.
+  if (session.streams_.size() >= size_t{2} * session.limits_.streams) {
+    nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+  }
+  session.arriving_.push_back(std::make_unique<Http2Stream>(session, frame->hd.stream_id));
+  return 0;
+}
+
+int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, const uint8_t* name,
+                             size_t nameSize, const uint8_t* value, size_t valueSize,
+                             uint8_t /*flags*/, void* self) {
+  Http2Stream* stream = sessionOf(self).find(frame->hd.stream_id);
+  if (stream == nullptr || stream->headReceived_) return 0;  // Trailers are dropped.
+  stream->headSize_ += nameSize + valueSize + kCostPerHeader;
+  if (stream->headSize_ > kLargestHead) {
+    stream->close({Fault::TooLarge, fmt::format("the head is larger than {} bytes", kLargestHead)});
+    nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_ENHANCE_YOUR_CALM);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+  }
+  stream->head_.add(asText(name, nameSize), std::string(asText(value, valueSize)));
+  return 0;
+}
+
+int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, const uint8_t* data,
+                           size_t size, void* self) {
+  // The streams' windows bound the memory, so the connection's credit goes back at once.
+  nghttp2_session_consume_connection(raw, size);
+  if (Http2Stream* stream = sessionOf(self).find(id)) {
+    stream->received_.append(asText(data, size));
+    stream->readable_.notify();
+  }
+  return 0;
+}
+
+int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_frame* frame,
+                                    void* self) {
+  Http2Session& session = sessionOf(self);
+  if (frame->hd.type == NGHTTP2_GOAWAY) {
+    session.noteEnd({Fault::Broken, "the peer hung up: " + describe(frame->goaway)});
+  }
+  if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0) {
+    session.notePong();
+  }
+  Http2Stream* stream = session.find(frame->hd.stream_id);
+  if (stream == nullptr) return 0;
+  if (frame->hd.type == NGHTTP2_HEADERS && !stream->headReceived_) {
+    const bool interim = stream->head_.get(":status").starts_with('1');
+    if (interim) stream->head_ = {};
+    stream->headReceived_ = !interim;
+    stream->readable_.notify();
+  }
+  if (endsStream(frame)) {
+    stream->endReceived_ = true;
+    stream->readable_.notify();
+  }
+  return 0;
+}
+
+int Http2Callbacks::onFrameSent(nghttp2_session* /*raw*/, const nghttp2_frame* frame, void* self) {
+  Http2Session& session = sessionOf(self);
+  if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
+    session.noteEnd({Fault::Broken, "the peer broke HTTP/2's rules: " + describe(frame->goaway)});
+  }
+  if (Http2Stream* stream = endsStream(frame) ? session.find(frame->hd.stream_id) : nullptr) {
+    stream->endSent_ = true;
+    stream->sent_.notify();
+  }
+  return 0;
+}
+
+int Http2Callbacks::onFrameNotSent(nghttp2_session* raw, const nghttp2_frame* frame, int code,
+                                   void* self) {
+  Http2Session& session = sessionOf(self);
+  Http2Stream* stream = session.find(frame->hd.stream_id);
+  if (stream == nullptr || frame->hd.type != NGHTTP2_HEADERS) return 0;
+  stream->close({Fault::Broken, fmt::format("cannot send the head: {}", nghttp2_strerror(code))});
+  if (session.acceptor_) {
+    nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
+  }
+  return 0;
+}
+
+int Http2Callbacks::onStreamClosed(nghttp2_session* /*raw*/, int32_t id, uint32_t code,
+                                   void* self) {
+  Http2Session& session = sessionOf(self);
+  Http2Stream* stream = session.find(id);
+  if (stream == nullptr) return 0;
+  if (code == NGHTTP2_REFUSED_STREAM && session.ending_) {
+    stream->close(*session.ending_);
+  } else {
+    stream->close({Fault::Broken, fmt::format("stream reset ({})", nghttp2_http2_strerror(code))});
+  }
+  return 0;
+}
+
+ssize_t Http2Callbacks::measureData(nghttp2_session* /*raw*/, int32_t id, uint8_t* /*buffer*/,
+                                    size_t room, uint32_t* flags, nghttp2_data_source* /*source*/,
+                                    void* self) {
+  const Http2Stream* stream = sessionOf(self).find(id);
+  if (stream == nullptr) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+  if (stream->unsent_.empty() && !stream->endWanted_) return NGHTTP2_ERR_DEFERRED;
+  const size_t size = std::min(room, stream->unsent_.size());
+  *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+  if (stream->endWanted_ && size == stream->unsent_.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+  return static_cast<ssize_t>(size);
+}
+
+int Http2Callbacks::sendData(nghttp2_session* /*raw*/, nghttp2_frame* frame, const uint8_t* header,
+                             size_t size, nghttp2_data_source* /*source*/, void* self) {
+  Http2Session& session = sessionOf(self);
+  Http2Stream& stream = *session.find(frame->hd.stream_id);
+  session.batch_.append(asText(header, kFrameHeaderSize));
+  session.batch_.append(stream.unsent_.view().substr(0, size));
+  stream.unsent_.consume(size);
+  if (stream.unsent_.empty()) {
+    stream.unsent_ = {};
+    stream.sent_.notify();
+  }
+  return session.batch_.size() < session.batchLimit_ ? 0 : NGHTTP2_ERR_PAUSE;
+}
+
+}  // namespace postern::http

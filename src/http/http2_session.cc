@@ -1,0 +1,253 @@
+#include "http/http2_session.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "http/http2_callbacks.h"
+#include "io/concurrency.h"
+
+namespace postern::http {
+namespace {
+
+// Whatever is batched stands before the next keystroke, so on a slow link batches shrink to one
+// frame.
+constexpr size_t kSmallestBatch = size_t{16} * 1024;
+constexpr Duration kSlowWrite = 4ms;
+// Replies that a peer may cause without reading them, beyond those for its streams.
+constexpr size_t kMostQueuedFrames = 1000;
+constexpr Duration kTimeForLastWords = 2s;
+
+std::vector<nghttp2_nv> toFields(const Headers& head) {
+  std::vector<nghttp2_nv> fields;
+  for (const Header& header : head) {
+    // Connections are shared between callers, whose secrets must not meet in one HPACK table.
+    const bool secret = header.name == "authorization" || header.name.ends_with("-password");
+    fields.push_back({const_cast<uint8_t*>(asOctets(header.name.data())),
+                      const_cast<uint8_t*>(asOctets(header.value.data())), header.name.size(),
+                      header.value.size(),
+                      static_cast<uint8_t>(secret ? NGHTTP2_NV_FLAG_NO_INDEX : 0)});
+  }
+  return fields;
+}
+
+std::unexpected<Error> libraryError(ssize_t code) {
+  return fail(Fault::Broken, "HTTP/2: {}", nghttp2_strerror(static_cast<int>(code)));
+}
+
+}  // namespace
+
+Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits& limits,
+                           Acceptor acceptor)
+    : transport_(std::move(transport)),
+      limits_(limits),
+      acceptor_(std::move(acceptor)),
+      windowBudget_(limits.windowBudget) {
+  nghttp2_option* options = nullptr;
+  if (nghttp2_option_new(&options) != 0) throw std::bad_alloc();
+  nghttp2_option_set_no_auto_window_update(options, 1);
+  nghttp2_option_set_no_closed_streams(options, 1);
+  if (limits.trustResets) {
+    constexpr uint64_t kPlenty = std::numeric_limits<uint32_t>::max();
+    nghttp2_option_set_stream_reset_rate_limit(options, kPlenty, kPlenty);
+  }
+  const auto create = acceptor_ ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
+  const int created = create(&session_, Http2Callbacks::table(), this, options);
+  nghttp2_option_del(options);
+  if (created != 0) throw std::bad_alloc();
+
+  const std::array<nghttp2_settings_entry, 4> settings{{
+      {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, limits.streams},
+      {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, limits.firstWindow},
+      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kLargestHead},
+  }};
+  nghttp2_submit_settings(session_, 0, settings.data(), settings.size());
+  nghttp2_session_set_local_window_size(session_, 0, 0, 1 << 30);
+}
+
+Http2Session::~Http2Session() {
+  closeStreams(ending_.value_or(Error{Fault::Broken, "the connection was closed"}));
+  for (const auto& [id, stream] : streams_) stream->session_ = nullptr;
+  nghttp2_session_del(session_);
+}
+
+Task<Error> Http2Session::run() {
+  noteEnd(co_await race(readFrames(), writeFrames(), watchPeer()));
+  closeStreams(*ending_);
+  co_return *ending_;
+}
+
+Task<Error> Http2Session::readFrames() {
+  for (;;) {
+    const auto bytes = co_await transport_->read();
+    if (!bytes) co_return bytes.error();
+    if (bytes->empty()) co_return Error{Fault::Broken, "connection closed by peer"};
+    lastHeard_ = Clock::now();
+    const ssize_t used =
+        nghttp2_session_mem_recv(session_, asOctets(bytes->view().data()), bytes->size());
+    if (used < 0) co_return libraryError(used).error();
+    if (nghttp2_session_get_outbound_queue_size(session_) >
+        kMostQueuedFrames + size_t{4} * limits_.streams) {
+      co_return Error{Fault::Broken, "the peer sends frames and does not read the replies"};
+    }
+    for (auto& stream : std::exchange(arriving_, {})) {
+      if (stream->closed_) continue;
+      if (stream->headReceived_) {
+        acceptor_(std::move(stream));
+      } else {
+        arriving_.push_back(std::move(stream));
+      }
+    }
+    sendable_.notify();
+  }
+}
+
+Task<Error> Http2Session::writeFrames() {
+  while (nghttp2_session_want_read(session_) != 0 || nghttp2_session_want_write(session_) != 0) {
+    auto batch = collectFrames();
+    if (!batch) co_return batch.error();
+    if (batch->empty()) {
+      co_await sendable_.wait();
+      continue;
+    }
+    const bool full = batch->size() >= batchLimit_;
+    const auto start = Clock::now();
+    // A peer that is gone may have said why, so the reader gets to end the session.
+    if (!co_await transport_->write(*std::move(batch))) break;
+    const Duration took = Clock::now() - start;
+    if (took > kSlowWrite) {
+      batchLimit_ = std::max(batchLimit_ / 2, kSmallestBatch);
+    } else if (full && took < kSlowWrite / 4) {
+      batchLimit_ = std::min(batchLimit_ + kSmallestBatch / 4, Bytes::kBatch);
+    }
+  }
+  if (ending_) closeStreams(*ending_);
+  std::ignore = co_await transport_->closeWrite();
+  co_await sleepFor(kTimeForLastWords);
+  co_return Error{Fault::Broken, "the connection was closed"};
+}
+
+Result<Bytes> Http2Session::collectFrames() {
+  if (nghttp2_session_want_write(session_) == 0) return Bytes();
+  batch_ = Bytes::withCapacity(Bytes::kBatch);
+  while (batch_.size() < batchLimit_) {
+    const uint8_t* frame = nullptr;
+    const ssize_t size = nghttp2_session_mem_send(session_, &frame);
+    if (size < 0) return libraryError(size);
+    if (size == 0) break;
+    batch_.append(asText(frame, static_cast<size_t>(size)));
+  }
+  batch_.shrink();
+  return std::move(batch_);
+}
+
+Task<Error> Http2Session::watchPeer() {
+  for (;;) {
+    const auto now = Clock::now();
+    if (now - lastHeard_ >= limits_.silence) {
+      co_return Error{Fault::Timeout, "the peer was silent for " + formatDuration(limits_.silence)};
+    }
+    if (!streams_.empty() && arriving_.empty()) lastBusy_ = now;
+    if (limits_.idleness > 0s && streams_.size() == arriving_.size() &&
+        now - lastBusy_ >= limits_.idleness) {
+      shutDown("the connection was idle");
+    }
+    // Sent whatever else flows: the side that only receives must be heard too.
+    if (!pingSent_) pingSent_ = now;
+    nghttp2_submit_ping(session_, 0, nullptr);
+    sendable_.notify();
+    co_await sleepFor(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
+  }
+}
+
+void Http2Session::notePong() {
+  if (!pingSent_) return;
+  const Duration sample = Clock::now() - *std::exchange(pingSent_, std::nullopt);
+  if (roundTrip() == 0s) roundTrips_.fill(sample);
+  std::shift_left(roundTrips_.begin(), roundTrips_.end(), 1);
+  roundTrips_.back() = sample;
+}
+
+Duration Http2Session::roundTrip() const { return std::ranges::min(roundTrips_); }
+
+void Http2Session::noteEnd(Error why) {
+  if (!ending_) ending_ = std::move(why);
+}
+
+void Http2Session::closeStreams(const Error& why) {
+  for (const auto& [id, stream] : streams_) stream->close(why);
+}
+
+void Http2Session::shutDown(std::string reason) {
+  if (ending_) return;
+  nghttp2_submit_goaway(session_, 0, 0, NGHTTP2_NO_ERROR, asOctets(reason.data()), reason.size());
+  nghttp2_session_terminate_session(session_, NGHTTP2_NO_ERROR);
+  noteEnd({Fault::Broken, std::move(reason)});
+  closeStreams(*ending_);
+  sendable_.notify();
+}
+
+bool Http2Session::canOpen() const {
+  const uint32_t allowed =
+      nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+  return !ending_ && streams_.size() < std::min(allowed, limits_.streams);
+}
+
+Result<std::unique_ptr<Http2Stream>> Http2Session::open(const Headers& head, bool last) {
+  if (ending_) return fail(*ending_);
+  if (streams_.size() >= limits_.streams) {
+    return fail(Fault::Busy, "the connection is at its limit of {} streams", limits_.streams);
+  }
+  const auto fields = toFields(head);
+  const int32_t id =
+      nghttp2_submit_request(session_, nullptr, fields.data(), fields.size(),
+                             last ? nullptr : Http2Callbacks::bodyProvider(), nullptr);
+  if (id == NGHTTP2_ERR_STREAM_ID_NOT_AVAILABLE) shutDown("the connection ran out of stream ids");
+  if (id < 0) return libraryError(id);
+  sendable_.notify();
+  return std::make_unique<Http2Stream>(*this, id);
+}
+
+Result<> Http2Session::respond(Http2Stream& stream, const Headers& head, bool last) {
+  const auto fields = toFields(head);
+  const int code = nghttp2_submit_response(session_, stream.id_, fields.data(), fields.size(),
+                                           last ? nullptr : Http2Callbacks::bodyProvider());
+  if (code != 0) return libraryError(code);
+  sendable_.notify();
+  return {};
+}
+
+void Http2Session::resumeSending(Http2Stream& stream) {
+  nghttp2_session_resume_data(session_, stream.id_);
+  sendable_.notify();
+}
+
+void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
+  const uint32_t credit =
+      stream.window_.consume(static_cast<uint32_t>(consumed), stream.received_.size(), Clock::now(),
+                             roundTrip(), windowBudget_);
+  if (credit == 0) return;
+  nghttp2_submit_window_update(session_, 0, stream.id_, static_cast<int32_t>(credit));
+  sendable_.notify();
+}
+
+void Http2Session::forget(Http2Stream& stream) {
+  streams_.erase(stream.id_);
+  windowBudget_ += stream.window_.grown();
+  if (stream.headReceived_) lastBusy_ = Clock::now();
+  if (!stream.closed_) reset(stream);
+}
+
+void Http2Session::reset(Http2Stream& stream) {
+  // A server that has answered in full only asks the client to stop sending.
+  const bool answered = acceptor_ && stream.endSent_;
+  nghttp2_submit_rst_stream(session_, 0, stream.id_, answered ? NGHTTP2_NO_ERROR : NGHTTP2_CANCEL);
+  sendable_.notify();
+}
+
+Http2Stream* Http2Session::find(int32_t id) const {
+  const auto found = streams_.find(id);
+  return found != streams_.end() ? found->second : nullptr;
+}
+
+}  // namespace postern::http

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/time.h"
+#include "http/http2_stream.h"
+#include "http/message.h"
+#include "io/loop.h"
+
+struct nghttp2_session;
+
+namespace postern::http {
+
+struct Http2Limits {
+  uint32_t streams = 250;
+  uint32_t firstWindow = 64 * 1024;
+  uint32_t largestWindow = 2 * 1024 * 1024;
+  // What the windows of one connection may grow by, together.
+  uint32_t windowBudget = 4 * 1024 * 1024;
+  Duration pingInterval = 30s;
+  Duration silence = 75s;
+  // How long the connection may have no stream. Zero is for ever.
+  Duration idleness = 120s;
+  // Whether the peer may reset streams as fast as it likes.
+  bool trustResets = false;
+};
+
+// One HTTP/2 connection, on either side. Each stream has its own flow control, and the
+// connection's window is never the limit, so a stalled stream stalls no other.
+class Http2Session {
+ public:
+  using Acceptor = std::function<void(std::unique_ptr<Http2Stream>)>;
+
+  // With an acceptor it is the server, and hands over each stream once its head has come.
+  Http2Session(std::unique_ptr<Stream> transport, const Http2Limits& limits,
+               Acceptor acceptor = {});
+  Http2Session(const Http2Session&) = delete;
+  Http2Session& operator=(const Http2Session&) = delete;
+  ~Http2Session();
+
+  // Moves frames until the connection ends, and says why it did.
+  Task<Error> run();
+
+  // On a client. The head starts with its pseudo-headers; with `last`, no body follows.
+  Result<std::unique_ptr<Http2Stream>> open(const Headers& head, bool last);
+  [[nodiscard]] bool canOpen() const;
+
+  // Tells the peer why, in a GOAWAY, and makes run() end.
+  void shutDown(std::string reason);
+
+  [[nodiscard]] size_t streamCount() const { return streams_.size(); }
+  // The least of the last few pings; zero before the first is answered.
+  [[nodiscard]] Duration roundTrip() const;
+
+ private:
+  friend class Http2Stream;
+  friend struct Http2Callbacks;
+
+  Task<Error> readFrames();
+  Task<Error> writeFrames();
+  Task<Error> watchPeer();
+  Result<Bytes> collectFrames();
+  void notePong();
+  void noteEnd(Error why);
+  void closeStreams(const Error& why);
+
+  Result<> respond(Http2Stream& stream, const Headers& head, bool last);
+  void resumeSending(Http2Stream& stream);
+  void grantCredit(Http2Stream& stream, size_t consumed);
+  void reset(Http2Stream& stream);
+  void forget(Http2Stream& stream);
+  [[nodiscard]] Http2Stream* find(int32_t id) const;
+
+  std::unique_ptr<Stream> transport_;
+  Http2Limits limits_;
+  Acceptor acceptor_;
+  nghttp2_session* session_ = nullptr;
+  std::optional<Error> ending_;  // The first sign of why the connection will end.
+
+  std::unordered_map<int32_t, Http2Stream*> streams_;
+  std::vector<std::unique_ptr<Http2Stream>> arriving_;
+  uint32_t windowBudget_;
+
+  Signal sendable_;
+  Bytes batch_;
+  size_t batchLimit_ = Bytes::kBatch;
+
+  Clock::time_point lastHeard_ = Clock::now();
+  Clock::time_point lastBusy_ = lastHeard_;
+  std::optional<Clock::time_point> pingSent_;
+  std::array<Duration, 4> roundTrips_{};
+};
+
+}  // namespace postern::http

@@ -1,0 +1,79 @@
+#include "http/http2_stream.h"
+
+#include "http/http2_session.h"
+
+namespace postern::http {
+
+Http2Stream::Http2Stream(Http2Session& session, int32_t id)
+    : session_(&session),
+      id_(id),
+      window_(session.limits_.firstWindow, session.limits_.largestWindow) {
+  session.streams_.emplace(id, this);
+}
+
+Http2Stream::~Http2Stream() {
+  if (session_ != nullptr) session_->forget(*this);
+}
+
+Task<Result<Headers>> Http2Stream::readHead() {
+  while (!headReceived_) {
+    if (closed_) co_return fail(*closed_);
+    co_await readable_.wait();
+  }
+  co_return std::move(head_);
+}
+
+Result<> Http2Stream::respond(const Headers& head, bool last) {
+  if (closed_) return fail(*closed_);
+  return session_->respond(*this, head, last);
+}
+
+void Http2Stream::cancel(Error why) {
+  if (!closed_) session_->reset(*this);
+  close(std::move(why));
+}
+
+Task<Result<Bytes>> Http2Stream::read() {
+  while (received_.empty()) {
+    if (endReceived_) co_return Bytes();
+    if (closed_) co_return fail(*closed_);
+    co_await readable_.wait();
+  }
+  Bytes bytes = received_.take();
+  if (!closed_ && !endReceived_) session_->grantCredit(*this, bytes.size());
+  co_return bytes;
+}
+
+Task<Result<>> Http2Stream::write(Bytes bytes) {
+  unsent_ = std::move(bytes);
+  if (!closed_) session_->resumeSending(*this);
+  while (!unsent_.empty()) {
+    if (closed_) co_return fail(*closed_);
+    co_await sent_.wait();
+  }
+  co_return {};
+}
+
+Task<Result<>> Http2Stream::closeWrite() {
+  endWanted_ = true;
+  if (!closed_) session_->resumeSending(*this);
+  while (!endSent_) {
+    if (closed_) co_return fail(*closed_);
+    co_await sent_.wait();
+  }
+  co_return {};
+}
+
+Task<Error> Http2Stream::untilUnwritable() {
+  while (!closed_) co_await closing_.wait();
+  co_return *closed_;
+}
+
+void Http2Stream::close(Error why) {
+  if (!closed_) closed_ = std::move(why);
+  readable_.notify();
+  sent_.notify();
+  closing_.notify();
+}
+
+}  // namespace postern::http

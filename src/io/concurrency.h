@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "base/error.h"
+#include "io/loop.h"
+#include "io/task.h"
+
+namespace postern {
+
+// Tasks that run side by side with nobody waiting for them. Destroying the set cancels them.
+// A task that throws is logged, and the others go on.
+class TaskSet {
+ public:
+  TaskSet() = default;
+  TaskSet(const TaskSet&) = delete;
+  TaskSet& operator=(const TaskSet&) = delete;
+  ~TaskSet() { cancelAll(); }
+
+  // Runs the task up to its first wait before returning.
+  void spawn(Task<> task);
+  void cancelAll();
+
+  [[nodiscard]] size_t size() const { return running_.size(); }
+  Task<> untilEmpty();
+
+ private:
+  using Slot = std::list<Task<>>::iterator;
+  Task<> supervise(Task<> task, Slot slot);
+
+  std::list<Task<>> running_;
+  Signal emptied_;
+};
+
+namespace detail {
+
+// Resumes its awaiter when any of the started tasks ends.
+template <typename T, size_t Count>
+struct FirstToEnd {
+  bool await_ready() {
+    for (Task<T>& task : tasks) {
+      if (task.await_ready()) return true;
+    }
+    return false;
+  }
+  void await_suspend(std::coroutine_handle<> awaiter) {
+    for (Task<T>& task : tasks) task.await_suspend(awaiter);
+  }
+  T await_resume() {
+    size_t winner = 0;
+    while (!tasks[winner].done()) ++winner;
+    return tasks[winner].await_resume();
+  }
+
+  std::array<Task<T>, Count> tasks;
+};
+
+}  // namespace detail
+
+// The result of whichever task ends first. They start in order, and the losers are cancelled.
+template <typename T, typename... Rest>
+Task<T> race(Task<T> first, Rest... rest) {
+  detail::FirstToEnd<T, 1 + sizeof...(Rest)> all{{std::move(first), std::move(rest)...}};
+  co_return co_await all;
+}
+
+// Turns the end of a task into a value, so that it can race a task that has one.
+template <typename T>
+Task<T> then(Task<> task, std::type_identity_t<T> value) {
+  co_await task;
+  co_return std::move(value);
+}
+
+namespace detail {
+
+template <typename T>
+Task<Result<T>> expire(Duration limit, std::string_view stage) {
+  co_await sleepFor(limit);
+  co_return fail(Fault::Timeout, "{} timed out after {}", stage, formatDuration(limit));
+}
+
+}  // namespace detail
+
+// Cancels a task that takes too long. `stage` names it in the error, and must be a literal.
+template <typename T>
+Task<Result<T>> withTimeout(Duration limit, std::string_view stage, Task<Result<T>> task) {
+  return race(std::move(task), detail::expire<T>(limit, stage));
+}
+
+}  // namespace postern

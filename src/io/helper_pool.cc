@@ -1,0 +1,42 @@
+#include "io/helper_pool.h"
+
+namespace postern {
+
+HelperPool::~HelperPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  threads_.clear();
+}
+
+Result<> HelperPool::enqueue(Loop::Job job) {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.size() >= queueLimit_) {
+    return fail(Fault::Busy, "{} {} are already waiting; try again", queueLimit_, purpose_);
+  }
+  queue_.push_back(std::move(job));
+  if (queue_.size() > idle_ && threads_.size() < threadLimit_) {
+    threads_.emplace_back([this] { serve(); });
+  }
+  wake_.notify_one();
+  return {};
+}
+
+void HelperPool::serve() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    ++idle_;
+    wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    --idle_;
+    if (stopping_) return;
+    Loop::Job job = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    std::exchange(job, nullptr)();
+    lock.lock();
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "io/task.h"
+
+namespace postern {
+
+// Somewhere that bytes come from.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Empty at a clean end of input; a cut is an error. Holds no buffer while it waits.
+  // One read at a time. Cancelling it loses nothing.
+  virtual Task<Result<Bytes>> read() = 0;
+};
+
+// TCP, TLS and an HTTP/2 stream all look like this. Destroying a stream whose writing has not
+// been closed resets it, so the peer never takes a cut for a clean end. Its tasks must be
+// destroyed before it is.
+class Stream : public Source {
+ public:
+  // Ends once the bytes are handed on: this is the backpressure. One write at a time.
+  // After a cancelled write, the stream is good only for reading.
+  virtual Task<Result<>> write(Bytes bytes) = 0;
+
+  // Sends end of input. Reads go on.
+  virtual Task<Result<>> closeWrite() = 0;
+
+  // Ends when the peer is gone and a write would fail, without trying one. What the peer sent
+  // before that can still be read. It means nothing after closeWrite().
+  virtual Task<Error> untilUnwritable() = 0;
+};
+
+// Everything up to the end of input. More than `limit` bytes is Fault::TooLarge.
+Task<Result<std::string>> readAll(Source& source, size_t limit);
+
+std::unique_ptr<Source> sourceOf(std::string_view text);
+
+// Reads from a source that someone else owns, and that must outlive the result.
+std::unique_ptr<Source> borrow(Source& source);
+
+// The stream, with bytes that were read from it too early put back.
+std::unique_ptr<Stream> withPrefix(Bytes prefix, std::unique_ptr<Stream> stream);
+
+}  // namespace postern

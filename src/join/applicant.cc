@@ -1,0 +1,82 @@
+#include "join/applicant.h"
+
+#include "base/encoding.h"
+#include "base/text.h"
+#include "join/routes.h"
+#include "kube/status.h"
+
+namespace postern::join {
+namespace {
+
+constexpr size_t kLargestAnswer = size_t{1} << 20;
+constexpr Duration kTimeToAnswer = 30s;
+
+Task<Result<std::string>> answerTo(Task<Result<http::Response>> exchange) {
+  return withTimeout(kTimeToAnswer, "waiting for the server's answer",
+                     kube::bodyOfSuccess(std::move(exchange), kLargestAnswer));
+}
+
+}  // namespace
+
+Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
+                                                std::optional<Url> proxy, std::string pin) {
+  CO_TRY_ASSIGN(tls::Context unverified, tls::Context::forClient(std::nullopt));
+  http::Client client(network, {server, std::move(unverified), "", std::move(proxy)});
+  const auto pem = co_await answerTo(client.sendAlone({.target = "/cacerts"}));
+  if (!pem) co_return pem.error().within("fetching {}/cacerts", server.text());
+  const auto bundle = auth::PinnedBundle::of(*pem);
+  if (!bundle) co_return bundle.error().within("{}/cacerts", server.text());
+  if (bundle->pin == pin) co_return bundle->authorities;
+  co_return fail(Fault::Unauthenticated,
+                 "the CA of {} does not match the hash in the token: the token is another "
+                 "cluster's, or something else answers at that address",
+                 server.text());
+}
+
+Task<Result<pki::Chain>> Applicant::fetchClientAuthorities() {
+  return callForChain({.target = fmt::format("/v1-{}/client-ca.crt", program_)});
+}
+
+Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view purpose,
+                                                            const Claim& claim, pki::Key key) {
+  http::Request request{.method = "POST",
+                        .target = fmt::format("/v1-{}/{}.crt", program_, purpose)};
+  request.headers.add(program_ + "-node-name", claim.node);
+  request.headers.add(program_ + "-node-password", claim.password);
+  if (!claim.addresses.empty()) {
+    request.headers.add(program_ + "-node-ip", joinWith(textsOf(claim.addresses), ","));
+  }
+  request.setBody("application/pkcs10", key.signingRequest());
+  CO_TRY_ASSIGN(pki::Chain chain, co_await callForChain(std::move(request)));
+  // The peer has the root already.
+  std::erase_if(chain, [&](const pki::Certificate& one) {
+    return !one.belongsTo(key) && one.isSelfSigned();
+  });
+  if (chain.empty()) co_return fail(Fault::Invalid, "the server sent no certificate for our key");
+  co_return pki::Credential::of(std::move(chain), std::move(key));
+}
+
+Task<Result<>> Applicant::registerKubelet(const std::vector<Ip>& addresses) {
+  http::Request request{.method = "POST", .target = std::string(kRegisterPath)};
+  request.setBody("application/json",
+                  json::serialize(json::Object{{"addresses", json::arrayOf(textsOf(addresses))}}));
+  CO_TRY(co_await call(std::move(request)));
+  co_return {};
+}
+
+Task<Result<std::string>> Applicant::call(http::Request request) {
+  if (token_) {
+    request.headers.add("authorization",
+                        "Basic " + toBase64(token_->user + ":" + token_->password));
+  }
+  return answerTo(client_.send(std::move(request)));
+}
+
+Task<Result<pki::Chain>> Applicant::callForChain(http::Request request) {
+  CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
+  auto chain = pki::parseChain(pem);
+  if (!chain) co_return chain.error().within("the server's answer");
+  co_return chain;
+}
+
+}  // namespace postern::join

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "auth/token.h"
+#include "http/client.h"
+
+namespace postern::join {
+
+// Fetches a server's CAs over a connection that proves nothing, and keeps them only if the
+// token's hash is theirs. The system's CAs play no part.
+Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
+                                                std::optional<Url> proxy, std::string pin);
+
+// A node's side of the join routes. Its proof is the token, or else the endpoint's certificate.
+class Applicant {
+ public:
+  Applicant(Network& network, http::Endpoint server, std::string program,
+            std::optional<auth::Token> token)
+      : client_(network, std::move(server)),
+        program_(std::move(program)),
+        token_(std::move(token)) {}
+
+  // Also shows, with no effect on the server, whether it takes this node's proof.
+  Task<Result<pki::Chain>> fetchClientAuthorities();
+
+  struct Claim {
+    std::string node;
+    std::string password;
+    std::vector<Ip> addresses;
+  };
+  Task<Result<pki::Credential>> requestCertificate(std::string_view purpose, const Claim& claim,
+                                                   pki::Key key);
+
+  Task<Result<>> registerKubelet(const std::vector<Ip>& addresses);
+
+ private:
+  Task<Result<std::string>> call(http::Request request);
+  Task<Result<pki::Chain>> callForChain(http::Request request);
+
+  http::Client client_;
+  std::string program_;
+  std::optional<auth::Token> token_;
+};
+
+}  // namespace postern::join

@@ -1,0 +1,51 @@
+#include "join/key_ring.h"
+
+namespace postern::join {
+
+// Shared by the connections of one node, so that a change wakes them and no others.
+struct KeyRing::Interest {
+  Interest(KeyRing& owner, std::string name) : ring(owner), node(std::move(name)) {}
+  Interest(const Interest&) = delete;
+  Interest& operator=(const Interest&) = delete;
+  ~Interest() { ring.interests_.erase(node); }
+
+  KeyRing& ring;
+  std::string node;
+  Signal changed;
+};
+
+void KeyRing::set(const std::string& name, store::SharedRecord record) {
+  if (record) {
+    records_[name] = std::move(record);
+  } else {
+    records_.erase(name);
+  }
+  if (const auto interest = interests_.find(name); interest != interests_.end()) {
+    interest->second.lock()->changed.notify();
+  }
+}
+
+store::SharedRecord KeyRing::find(std::string_view name) const {
+  const auto found = records_.find(std::string(name));
+  return found != records_.end() ? found->second : nullptr;
+}
+
+Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) const {
+  if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
+  return judge(certificate, find(certificate.owner()).get());
+}
+
+Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate) {
+  const std::string node(certificate.owner());
+  auto interest = interests_[node].lock();
+  if (!interest) interests_[node] = interest = std::make_shared<Interest>(*this, node);
+
+  // A connection whose certificate is already refused may be joining again with a token.
+  for (bool wasGood = false;; co_await interest->changed.wait()) {
+    const auto standing = judge(certificate, find(node).get());
+    if (wasGood && !standing) co_return standing.error();
+    wasGood = standing.has_value();
+  }
+}
+
+}  // namespace postern::join

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "join/rules.h"
+#include "store/records.h"
+
+namespace postern::join {
+
+// One loop's view of the node records, so that checking a request takes no lock and no hop.
+class KeyRing {
+ public:
+  void set(const std::string& name, store::SharedRecord record);
+  void markLoaded() { loaded_ = true; }
+
+  [[nodiscard]] store::SharedRecord find(std::string_view name) const;
+  [[nodiscard]] Result<Standing> check(const auth::ClientCertificate& certificate) const;
+
+  // Ends, with the reason, when a certificate that was good has ceased to be.
+  Task<Error> untilWithdrawn(const auth::ClientCertificate& certificate);
+
+ private:
+  struct Interest;
+
+  std::unordered_map<std::string, store::SharedRecord> records_;
+  std::unordered_map<std::string, std::weak_ptr<Interest>> interests_;
+  bool loaded_ = false;
+};
+
+}  // namespace postern::join

@@ -1,0 +1,50 @@
+#include "join/rules.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace postern::join {
+namespace {
+
+// Signers backdate by different amounts, so a newer certificate may start a little earlier.
+constexpr auto kDatingSlack = 10min;
+
+}  // namespace
+
+Result<Standing> judge(const auth::ClientCertificate& certificate,
+                       const store::NodeRecord* record) {
+  const std::string_view node = certificate.owner();
+  const bool ours = !certificate.issuedTo.empty();
+  if (record == nullptr) {
+    if (!ours) return Standing::Unrecorded;
+    return fail(Fault::Unauthenticated,
+                "node {} has no record: it was deleted, and must join again with a token",
+                printable(node));
+  }
+  if (record->state == store::NodeState::Revoked)
+    return fail(revokedError(node).as(Fault::Unauthenticated));
+  if (record->listsKey(certificate.keyFingerprint)) return Standing::Listed;
+
+  const bool current = !ours && certificate.notBefore > record->certifiedAfter &&
+                       std::ranges::count(record->retiredKeys, certificate.keyFingerprint) == 0;
+  if (current && record->state == store::NodeState::Open) return Standing::Unrecorded;
+  if (current && record->followsKubelet) return Standing::Renewed;
+  return fail(Fault::Unauthenticated,
+              "the record of node {} does not list this certificate's key: it was replaced, or "
+              "never issued to the node",
+              node);
+}
+
+void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate) {
+  record.followsKubelet = true;
+  record.addKey(std::string(kKubeletClient), certificate.keyFingerprint);
+  record.certifiedAfter = std::max(record.certifiedAfter, certificate.notBefore - kDatingSlack);
+}
+
+Error revokedError(std::string_view node) {
+  return {Fault::Forbidden,
+          fmt::format("node {0} is revoked; `postern node replace {0}` frees its name", node)};
+}
+
+}  // namespace postern::join

@@ -1,0 +1,45 @@
+#include "kube/api.h"
+
+#include "base/text.h"
+#include "kube/status.h"
+
+namespace postern::kube {
+namespace {
+
+constexpr size_t kLargestReply = size_t{64} << 20;
+constexpr Duration kTimeForCall = 30s;
+
+}  // namespace
+
+Task<Result<json::Value>> Api::get(std::string path) { return call("GET", std::move(path), {}); }
+
+Task<Result<bool>> Api::exists(std::string path) {
+  const auto body = co_await fetch({.target = std::move(path)});
+  if (!body && body.error().fault != Fault::NotFound) co_return fail(body.error());
+  co_return body.has_value();
+}
+
+Task<Result<json::Value>> Api::call(std::string method, std::string path, json::Value body,
+                                    std::string_view type) {
+  http::Request request{.method = std::move(method), .target = std::move(path)};
+  if (!body.is_null()) request.setBody(type, json::serialize(body));
+  CO_TRY_ASSIGN(const std::string reply, co_await fetch(std::move(request)));
+  co_return json::parse(reply);
+}
+
+Task<Result<http::Response>> Api::send(http::Request request) {
+  request.headers.add("user-agent", "postern/" POSTERN_VERSION);
+  if (!token_.empty()) request.headers.add("authorization", "Bearer " + token_);
+  return client_.send(std::move(request));
+}
+
+Task<Result<std::string>> Api::fetch(http::Request request) {
+  return withTimeout(kTimeForCall, "the request",
+                     bodyOfSuccess(send(std::move(request)), kLargestReply));
+}
+
+uint64_t versionOf(const json::Value& object) {
+  return parseNumber<uint64_t>(json::text(object, "/metadata/resourceVersion")).value_or(0);
+}
+
+}  // namespace postern::kube

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "http/client.h"
+
+namespace postern::kube {
+
+// JSON calls to a Kubernetes API, or to Postern's own, from one loop. Each has a time limit.
+class Api {
+ public:
+  Api(Network& network, http::Endpoint endpoint, std::string token = {})
+      : client_(network, std::move(endpoint)), token_(std::move(token)) {}
+
+  Task<Result<json::Value>> get(std::string path);
+  // False for a 404.
+  Task<Result<bool>> exists(std::string path);
+  Task<Result<json::Value>> call(std::string method, std::string path, json::Value body,
+                                 std::string_view type = "application/json");
+
+  // For streams: sends a request with this client's credentials, and ends with the head.
+  Task<Result<http::Response>> send(http::Request request);
+
+ private:
+  Task<Result<std::string>> fetch(http::Request request);
+
+  http::Client client_;
+  std::string token_;
+};
+
+// The number in an object's or a list's metadata.resourceVersion.
+uint64_t versionOf(const json::Value& object);
+
+}  // namespace postern::kube

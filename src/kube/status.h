@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "http/message.h"
+
+namespace postern::kube {
+
+// A Kubernetes Status object, which kubectl prints well. The status line has the cause too.
+http::Response statusResponse(const Error& error);
+
+http::Response jsonResponse(const json::Value& value);
+
+// The error in a response that is not a success: a Status object's message, or the body's text.
+Error errorIn(const http::Response& response, std::string_view body);
+
+// The body of a success, or the error in anything else.
+Task<Result<std::string>> bodyOfSuccess(Task<Result<http::Response>> exchange, size_t limit);
+
+}  // namespace postern::kube

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/time.h"
+#include "pki/certificate.h"
+#include "pki/trust.h"
+
+namespace postern::pki {
+
+// A CA that can sign. Safe to use from any thread.
+class Authority {
+ public:
+  // New certificates are dated this far back, so that a slow clock accepts them.
+  static constexpr auto kBackdating = 1h;
+
+  // Self-signed, for ten years.
+  static Authority create(const std::string& commonName);
+  // From STEM.crt, which may be a bundle with the signer first, and STEM.key.
+  static Result<Authority> load(const std::string& stem);
+
+  // The leaf, then the CAs that a peer needs to reach a root. It ends no later than the CA does.
+  [[nodiscard]] Chain issue(const Subject& subject, Usage usage, const Key& key,
+                            Duration lifetime) const;
+  [[nodiscard]] Credential issueWithNewKey(const Subject& subject, Usage usage,
+                                           Duration lifetime) const;
+
+  [[nodiscard]] const Credential& credential() const { return credential_; }
+  [[nodiscard]] const Chain& bundle() const { return credential_.chain; }
+  // The bundle as its file has it, byte for byte: a token's pin is a hash of this.
+  [[nodiscard]] const std::string& bundlePem() const { return bundlePem_; }
+
+ private:
+  Authority(Credential credential, std::string bundlePem);
+
+  Credential credential_;
+  std::string bundlePem_;
+  Chain intermediates_;
+};
+
+}  // namespace postern::pki

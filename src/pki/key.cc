@@ -1,0 +1,72 @@
+#include "pki/key.h"
+
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
+#include "base/file.h"
+#include "pki/openssl.h"
+
+namespace postern::pki {
+
+Key::Key(EVP_PKEY* key) : key_(key, EVP_PKEY_free) { require(key != nullptr); }
+
+Key Key::generate() { return Key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")); }
+
+Key Key::generateRsa() { return Key(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", size_t{2048})); }
+
+Result<Key> Key::fromPem(std::string_view pem) {
+  const auto neverPrompt = [](char*, int, int, void*) { return -1; };
+  EVP_PKEY* key = PEM_read_bio_PrivateKey(readerOf(pem).get(), nullptr, neverPrompt, nullptr);
+  ERR_clear_error();
+  if (key == nullptr) return fail(Fault::Invalid, "it holds no unencrypted PEM private key");
+  return Key(key);
+}
+
+Result<Key> Key::load(const std::string& path) {
+  TRY_ASSIGN(const std::string pem, readFile(path));
+  auto key = fromPem(pem);
+  if (!key) return key.error().within("{}", path);
+  return key;
+}
+
+Result<Key> Key::fromSigningRequest(std::string_view der) {
+  const uint8_t* cursor = asOctets(der.data());
+  const auto request =
+      own(d2i_X509_REQ(nullptr, &cursor, static_cast<long>(der.size())), X509_REQ_free);
+  EVP_PKEY* found = request ? X509_REQ_get_pubkey(request.get()) : nullptr;
+  ERR_clear_error();
+  if (found == nullptr) return fail(Fault::Invalid, "the body is not a DER certificate request");
+  const Key key(found);
+
+  const int bits = EVP_PKEY_get_bits(found);
+  const bool sound = (EVP_PKEY_is_a(found, "RSA") == 1 && bits >= 2048 && bits <= 8192) ||
+                     (EVP_PKEY_is_a(found, "EC") == 1 && bits >= 256) ||
+                     EVP_PKEY_is_a(found, "ED25519") == 1;
+  if (!sound) {
+    return fail(Fault::Invalid,
+                "the request's key must be ECDSA of 256 bits or more, Ed25519, or RSA of 2048 to "
+                "8192 bits");
+  }
+  if (X509_REQ_verify(request.get(), found) != 1) {
+    ERR_clear_error();
+    return fail(Fault::Invalid, "the certificate request is not signed by its own key");
+  }
+  return key;
+}
+
+std::string Key::privatePem() const {
+  return written([&](BIO* out) {
+    return PEM_write_bio_PrivateKey(out, get(), nullptr, nullptr, 0, nullptr, nullptr);
+  });
+}
+
+std::string Key::signingRequest() const {
+  const auto request = own(X509_REQ_new(), X509_REQ_free);
+  require(X509_REQ_set_pubkey(request.get(), get()) == 1);
+  require(X509_REQ_sign(request.get(), get(), nullptr) > 0);
+  return derOf(request.get(), i2d_X509_REQ);
+}
+
+}  // namespace postern::pki

@@ -1,0 +1,116 @@
+#include "server/apiserver_flags.h"
+
+#include "auth/identity.h"
+#include "io/socket_address.h"
+#include "kube/kubeconfig.h"
+#include "kube/yaml.h"
+#include "server/data_dir.h"
+
+namespace postern::server {
+namespace {
+
+// The server may have been given a socket that this command was not.
+std::string egressSocketFor(const Config& config, const Layout& layout) {
+  if (!config.egressSocket.empty()) return absolutePath(config.egressSocket);
+  const std::string configured = json::text(kube::loadYaml(layout.egressConfig()).value_or(nullptr),
+                                            "/egressSelections/0/connection/transport/uds/udsName");
+  return configured.empty() ? layout.egressSocket() : configured;
+}
+
+Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& setup) {
+  using enum pki::Usage;
+  const Layout& layout = data.layout();
+  const std::vector<std::string> masters{std::string(auth::kMastersGroup)};
+  const auto addPair = [&](const char* certificateFlag, const char* keyFlag, std::string_view name,
+                           const pki::Authority& issuer, const pki::Subject& subject,
+                           pki::Usage usage) {
+    setup.flags.emplace_back(certificateFlag, layout.tls(name) + ".crt");
+    setup.flags.emplace_back(keyFlag, layout.tls(name) + ".key");
+    return data.leaf(name, issuer, subject, usage);
+  };
+  pki::Subject serving = data.servingSubject(config);
+  serving.commonName = "kube-apiserver";
+  setup.flags.emplace_back("client-ca-file", layout.tls("client-ca.crt"));
+  TRY(addPair("tls-cert-file", "tls-private-key-file", "serving-kube-apiserver", data.serverCa(),
+              serving, Server));
+  TRY(addPair("kubelet-client-certificate", "kubelet-client-key", "client-kube-apiserver",
+              data.clientCa(), {"system:apiserver", masters}, Client));
+  TRY(addPair("proxy-client-cert-file", "proxy-client-key-file", "client-auth-proxy",
+              data.frontProxyCa(), {data.frontProxyUser()}, Client));
+  setup.volumes.push_back({"postern-tls", layout.tlsFolder(), true});
+
+  const Url apiServer = config.apiServer.value_or(Url{.authority = {"127.0.0.1", 6444}});
+  const auto addKubeconfig = [&](const std::string& user, const pki::Subject& subject) -> Result<> {
+    TRY(data.leaf("client-" + user, data.clientCa(), subject, Client));
+    data.stage(layout.kubeconfig(user),
+               kube::kubeconfigNaming(apiServer, layout.tls("server-ca.crt"),
+                                      layout.tls("client-" + user)));
+    return {};
+  };
+  TRY(addKubeconfig("supervisor", {"system:" + config.program + "-supervisor", masters}));
+  TRY(addKubeconfig("controller", {"system:kube-controller-manager"}));
+  TRY(addKubeconfig("scheduler", {"system:kube-scheduler"}));
+  // RSA, which is all that many readers of service-account tokens take.
+  if (!pathExists(layout.tls("service.key"))) {
+    data.stage(layout.tls("service.key"), pki::Key::generateRsa().privatePem());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
+  const Layout layout(config.dataDir);
+  const std::string socket = egressSocketFor(config, layout);
+  if (const auto fits = SocketAddress::ofPath(socket); !fits) {
+    return fits.error().within("--egress-socket");
+  }
+  TRY_ASSIGN(DataDir data, DataDir::open(config));
+  ApiServerSetup setup;
+  if (!data.isAdopted()) TRY(addCredentials(config, data, setup));
+  setup.flags.insert(setup.flags.end(),
+                     {{"requestheader-client-ca-file", data.frontProxyCaFile()},
+                      {"requestheader-allowed-names", data.frontProxyUser()},
+                      {"requestheader-username-headers", "X-Remote-User"},
+                      {"requestheader-group-headers", "X-Remote-Group"},
+                      {"requestheader-uid-headers", "X-Remote-Uid"},
+                      {"requestheader-extra-headers-prefix", "X-Remote-Extra-"}});
+  if (config.policy.mode != tunnel::EgressMode::Disabled) {
+    data.stageEgressConfig(socket);
+    // Names come first because addresses repeat between sites. Aggregator routing makes the API
+    // server dial a pod's address, which has a node, and not a Service's, which has none.
+    setup.flags.insert(setup.flags.end(),
+                       {{"egress-selector-config-file", layout.egressConfig()},
+                        {"kubelet-preferred-address-types", "Hostname,InternalIP,ExternalIP"},
+                        {"enable-aggregator-routing", "true"}});
+    setup.volumes.push_back({"postern-config", parentOf(layout.egressConfig()), true});
+    setup.volumes.push_back({"postern-socket", parentOf(socket), false});
+  }
+  if (config.advertiseAddress) setup.flags.emplace_back("endpoint-reconciler-type", "none");
+  TRY(data.commit());
+  return setup;
+}
+
+std::string ApiServerSetup::asFlags() const {
+  std::string text;
+  for (const auto& [name, value] : flags) text += fmt::format("--{}={}\n", name, value);
+  return text;
+}
+
+std::string ApiServerSetup::asKubeadm() const {
+  const auto scalar = [](const std::string& value) { return json::serialize(json::Value(value)); };
+  std::string text = "apiServer:\n  extraArgs:\n";
+  for (const auto& [name, value] : flags) {
+    text += fmt::format("  - name: {}\n    value: {}\n", name, scalar(value));
+  }
+  if (!volumes.empty()) text += "  extraVolumes:\n";
+  for (const Volume& volume : volumes) {
+    text += fmt::format(
+        "  - name: {0}\n    hostPath: {1}\n    mountPath: {1}\n    readOnly: {2}\n"
+        "    pathType: DirectoryOrCreate\n",
+        volume.name, scalar(volume.path), volume.readOnly);
+  }
+  return text;
+}
+
+}  // namespace postern::server

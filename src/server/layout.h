@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace postern::server {
+
+// Where things are in a server's data directory. It follows k3s.
+class Layout {
+ public:
+  explicit Layout(const std::string& dataDir) : root_(absolutePath(dataDir + "/server")) {}
+
+  [[nodiscard]] const std::string& root() const { return root_; }
+  [[nodiscard]] std::string serverToken() const { return root_ + "/token"; }
+  [[nodiscard]] std::string agentToken() const { return root_ + "/agent-token"; }
+  [[nodiscard]] std::string database() const { return root_ + "/db/nodes.db"; }
+  [[nodiscard]] std::string egressSocket() const { return root_ + "/run/egress.sock"; }
+  [[nodiscard]] std::string egressConfig() const {
+    return root_ + "/etc/egress-selector-config.yaml";
+  }
+
+  [[nodiscard]] std::string tlsFolder() const { return root_ + "/tls"; }
+  [[nodiscard]] std::string tls(std::string_view name) const {
+    return fmt::format("{}/{}", tlsFolder(), name);
+  }
+  [[nodiscard]] std::string kubeconfig(std::string_view user) const {
+    return fmt::format("{}/cred/{}.kubeconfig", root_, user);
+  }
+
+ private:
+  std::string root_;
+};
+
+}  // namespace postern::server

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "io/task.h"
+#include "server/config.h"
+
+namespace postern::server {
+
+// Called once the port is open. The second command holds the token itself.
+using Announce = std::function<void(const std::string& joinCommand, const std::string& withToken)>;
+
+// Runs a server, with the current loop as its control loop, until `stop` ends.
+Task<Result<>> run(Config config, Announce announce, Task<> stop);
+
+}  // namespace postern::server

@@ -1,0 +1,93 @@
+#include "store/node_record.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/json.h"
+
+namespace postern::store {
+namespace {
+
+constexpr int64_t kFormat = 1;
+constexpr std::array<std::string_view, 3> kStateNames{"admitted", "open", "revoked"};
+constexpr ptrdiff_t kKeysPerPurpose = 2;
+constexpr size_t kMostRetiredKeys = 12;
+// kube-controller-manager dates what it signs this far back.
+constexpr auto kSignerBackdating = 5min;
+
+void retire(NodeRecord& record, std::vector<NodeRecord::Key>::iterator key) {
+  record.retiredKeys.push_back(key->fingerprint);
+  record.keys.erase(key);
+  if (record.retiredKeys.size() > kMostRetiredKeys) {
+    record.retiredKeys.erase(record.retiredKeys.begin());
+  }
+}
+
+}  // namespace
+
+std::string NodeRecord::encode() const {
+  json::Array keyList;
+  for (const Key& key : keys) {
+    keyList.push_back(json::Object{{"purpose", key.purpose}, {"sha256", key.fingerprint}});
+  }
+  return json::serialize(json::Object{{"format", kFormat},
+                                      {"state", stateName()},
+                                      {"addresses", json::arrayOf(textsOf(addresses))},
+                                      {"keys", std::move(keyList)},
+                                      {"joined", joined.time_since_epoch().count()},
+                                      {"followsKubelet", followsKubelet},
+                                      {"certifiedAfter", certifiedAfter.time_since_epoch().count()},
+                                      {"retiredKeys", json::arrayOf(retiredKeys)}});
+}
+
+Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
+  const json::Value value = json::parse(text).value_or(nullptr);
+  if (json::number(value, "/format") > kFormat) {
+    return fail(Fault::Internal, "the record of node {} was written by a newer Postern", name);
+  }
+  const auto* state = std::ranges::find(kStateNames, json::text(value, "/state"));
+  const auto addresses = parseIps(json::texts(value, "/addresses"));
+  if (json::number(value, "/format") != kFormat || state == kStateNames.end() || !addresses) {
+    return fail(Fault::Internal, "the record of node {} is damaged", name);
+  }
+  const auto timeAt = [&](std::string_view pointer) {
+    return WallTime(std::chrono::seconds(json::number(value, pointer)));
+  };
+  NodeRecord record{.name = std::move(name),
+                    .state = static_cast<NodeState>(state - kStateNames.begin()),
+                    .addresses = *addresses,
+                    .joined = timeAt("/joined"),
+                    .followsKubelet = json::flag(value, "/followsKubelet"),
+                    .certifiedAfter = timeAt("/certifiedAfter"),
+                    .retiredKeys = json::texts(value, "/retiredKeys")};
+  for (const json::Value& key : json::items(value, "/keys")) {
+    record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256")});
+  }
+  return record;
+}
+
+std::string_view NodeRecord::stateName() const { return kStateNames[std::to_underlying(state)]; }
+
+bool NodeRecord::listsKey(std::string_view fingerprint) const {
+  return std::ranges::find(keys, fingerprint, &Key::fingerprint) != keys.end();
+}
+
+void NodeRecord::addKey(const std::string& purpose, const std::string& fingerprint) {
+  const Key key{purpose, fingerprint};
+  if (std::ranges::count(keys, key) > 0) return;
+  keys.push_back(key);
+  if (std::ranges::count(keys, purpose, &Key::purpose) > kKeysPerPurpose) {
+    retire(*this, std::ranges::find(keys, purpose, &Key::purpose));
+  }
+}
+
+void NodeRecord::reset(NodeState next, WallTime now) {
+  while (!keys.empty()) retire(*this, keys.begin());
+  state = next;
+  passwordHash.clear();
+  addresses.clear();
+  followsKubelet = false;
+  certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);
+}
+
+}  // namespace postern::store

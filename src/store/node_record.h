@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/time.h"
+
+namespace postern::store {
+
+enum class NodeState : uint8_t {
+  Admitted,
+  Open,     // An administrator has freed the name for the next machine that claims it.
+  Revoked,  // Nothing may act under the name.
+};
+
+// What Postern knows of a node. It is the authority, since a kubelet can write its Node object.
+struct NodeRecord {
+  struct Key {
+    std::string purpose;
+    std::string fingerprint;
+    bool operator==(const Key&) const = default;
+  };
+
+  // Without the name, the password hash and the version, which each store keeps its own way.
+  [[nodiscard]] std::string encode() const;
+  static Result<NodeRecord> decode(std::string name, std::string_view text);
+
+  [[nodiscard]] std::string_view stateName() const;
+  [[nodiscard]] bool listsKey(std::string_view fingerprint) const;
+  // Two keys a purpose stay valid, so that a node can change over; older ones are retired.
+  void addKey(const std::string& purpose, const std::string& fingerprint);
+  // Ends the password and every key, and leaves the record in the new state.
+  void reset(NodeState next, WallTime now);
+
+  bool operator==(const NodeRecord&) const = default;
+
+  std::string name;
+  NodeState state = NodeState::Admitted;
+  std::string passwordHash;
+  std::vector<Ip> addresses;
+  std::vector<Key> keys;
+  WallTime joined;
+
+  // The cluster, not Postern, signs this kubelet's certificates, and may renew them unseen.
+  bool followsKubelet = false;
+  // A certificate that the cluster signed counts only if it starts after this and is not retired.
+  WallTime certifiedAfter;
+  std::vector<std::string> retiredKeys;
+
+  uint64_t version = 0;  // Zero until it is stored.
+};
+
+}  // namespace postern::store

@@ -1,0 +1,168 @@
+#include <fcntl.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "io/helper_pool.h"
+#include "store/backend.h"
+
+namespace postern::store {
+namespace {
+
+constexpr int kSchemaVersion = 1;
+
+using Row = std::vector<std::string>;
+
+// Used by one thread at a time.
+class Database {
+ public:
+  explicit Database(std::string path) : path_(std::move(path)) {}
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database() { sqlite3_close(handle_); }
+
+  // Writes nothing to a file that it cannot use.
+  Result<> open() {
+    // SQLite would let others read it. Its journal takes the same mode.
+    std::ignore = Descriptor(::open(path_.c_str(), O_CREAT | O_RDONLY | O_CLOEXEC, 0600));
+    if (sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr) != SQLITE_OK) {
+      return failure();
+    }
+    TRY_ASSIGN(const auto check, run("PRAGMA quick_check(1)"));
+    if (check.at(0).at(0) != "ok") return fail(Fault::Internal, "{} is damaged", path_);
+    TRY_ASSIGN(const auto schema, run("PRAGMA user_version"));
+    const int version = parseNumber<int>(schema.at(0).at(0)).value_or(0);
+    if (version > kSchemaVersion) {
+      return fail(Fault::Internal, "{} was written by a newer Postern", path_);
+    }
+    TRY(run("PRAGMA synchronous = FULL"));
+    if (version == kSchemaVersion) return {};
+    TRY(run("PRAGMA journal_mode = WAL"));
+    TRY(run("BEGIN"));
+    TRY(
+        run("CREATE TABLE nodes (name TEXT PRIMARY KEY, version INTEGER NOT NULL, "
+            "password_hash TEXT NOT NULL, record TEXT NOT NULL)"));
+    TRY(run(fmt::format("PRAGMA user_version = {}", kSchemaVersion)));
+    TRY(run("COMMIT"));
+    return {};
+  }
+
+  Result<std::vector<NodeRecord>> select(std::string_view condition = "", const Row& values = {}) {
+    TRY_ASSIGN(
+        const auto rows,
+        run(fmt::format("SELECT name, version, password_hash, record FROM nodes {}", condition),
+            values));
+    std::vector<NodeRecord> records;
+    for (const Row& row : rows) {
+      auto record = NodeRecord::decode(row[0], row[3]);
+      if (!record) return record.error().within("{}", path_);
+      record->version = parseNumber<uint64_t>(row[1]).value_or(0);
+      record->passwordHash = row[2];
+      records.push_back(*std::move(record));
+    }
+    return records;
+  }
+
+  // A statement that must change one row.
+  Result<> change(const std::string& sql, const Row& values) {
+    TRY(run(sql, values));
+    if (sqlite3_changes(handle_) == 1) return {};
+    return fail(Fault::Conflict, "the record was changed meanwhile");
+  }
+
+ private:
+  Result<std::vector<Row>> run(const std::string& sql, const Row& values = {}) {
+    sqlite3_stmt* raw = nullptr;
+    if (sqlite3_prepare_v2(handle_, sql.c_str(), -1, &raw, nullptr) != SQLITE_OK) return failure();
+    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(raw, sqlite3_finalize);
+    int index = 0;
+    for (const std::string& value : values) {
+      sqlite3_bind_text(raw, ++index, value.data(), static_cast<int>(value.size()), nullptr);
+    }
+    std::vector<Row> rows;
+    int step = SQLITE_ROW;
+    while ((step = sqlite3_step(raw)) == SQLITE_ROW) {
+      Row& row = rows.emplace_back();
+      for (int column = 0; column < sqlite3_column_count(raw); ++column) {
+        const uint8_t* text = sqlite3_column_text(raw, column);
+        row.emplace_back(asText(text, static_cast<size_t>(sqlite3_column_bytes(raw, column))));
+      }
+    }
+    if (step != SQLITE_DONE) return failure();
+    return rows;
+  }
+
+  [[nodiscard]] std::unexpected<Error> failure() const {
+    return fail(Fault::Unavailable, "{}: {}", path_, sqlite3_errmsg(handle_));
+  }
+
+  std::string path_;
+  sqlite3* handle_ = nullptr;
+};
+
+class SqliteBackend final : public Backend {
+ public:
+  explicit SqliteBackend(std::string path) : database_(std::move(path)) {}
+
+  Result<> open() {
+    TRY(database_.open());
+    TRY_ASSIGN(initial_, database_.select());
+    for (const NodeRecord& record : initial_) lastVersion_ = std::max(lastVersion_, record.version);
+    return {};
+  }
+
+  Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
+    return disk_.run([this, name]() -> Result<std::optional<NodeRecord>> {
+      TRY_ASSIGN(auto found, database_.select("WHERE name = ?", {name}));
+      if (found.empty()) return std::nullopt;
+      return std::move(found.front());
+    });
+  }
+
+  Task<Result<uint64_t>> put(NodeRecord record) override {
+    return disk_.run([this, record]() -> Result<uint64_t> {
+      TRY(database_.change(
+          "INSERT INTO nodes SELECT ?1, ?2, ?3, ?4 "
+          "WHERE coalesce((SELECT version FROM nodes WHERE name = ?1), 0) = CAST(?5 AS INTEGER) "
+          "ON CONFLICT (name) DO UPDATE SET version = ?2, password_hash = ?3, record = ?4",
+          {record.name, std::to_string(lastVersion_ + 1), record.passwordHash, record.encode(),
+           std::to_string(record.version)}));
+      return ++lastVersion_;
+    });
+  }
+
+  Task<Result<>> remove(NodeRecord record) override {
+    return disk_.run([this, record] {
+      return database_.change("DELETE FROM nodes WHERE name = ? AND version = ?",
+                              {record.name, std::to_string(record.version)});
+    });
+  }
+
+  // There is no other writer: the server locks its data directory.
+  Task<> follow(Observer observer) override {
+    for (const NodeRecord& record : std::exchange(initial_, {})) {
+      observer.changed(record.name, record, record.version);
+    }
+    observer.loaded();
+    co_return;
+  }
+
+ private:
+  Database database_;
+  std::vector<NodeRecord> initial_;
+  uint64_t lastVersion_ = 0;
+  HelperPool disk_{"reads and writes of node records", 1, 4096};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Backend>> openSqlite(const std::string& path) {
+  auto backend = std::make_unique<SqliteBackend>(path);
+  TRY(backend->open());
+  return backend;
+}
+
+}  // namespace postern::store

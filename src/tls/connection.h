@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "io/stream.h"
+#include "pki/certificate.h"
+#include "tls/context.h"
+
+struct bio_st;
+struct ssl_st;
+
+namespace postern::tls {
+
+// TLS over any stream. An end of input with no close_notify is an error, not an end.
+// Neither handshake has a time limit of its own.
+class Connection final : public Stream {
+ public:
+  static Task<Result<std::unique_ptr<Connection>>> accept(std::unique_ptr<Stream> transport,
+                                                          Context context);
+  // Verifies the server as `serverName`, a name or an address, and offers one ALPN protocol.
+  static Task<Result<std::unique_ptr<Connection>>> connect(std::unique_ptr<Stream> transport,
+                                                           Context context, std::string serverName,
+                                                           std::string protocol);
+
+  Connection(std::unique_ptr<Stream> transport, Context context);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() override;
+
+  Task<Result<Bytes>> read() override;
+  Task<Result<>> write(Bytes bytes) override;
+  Task<Result<>> closeWrite() override;
+  Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
+
+  // What ALPN chose, or nothing.
+  [[nodiscard]] std::string_view protocol() const;
+  // Leaf first. A client's chain has not been verified, and may be empty.
+  [[nodiscard]] pki::Chain peerChain() const;
+
+ private:
+  static int supplyCiphertext(bio_st* bio, char* into, size_t room, size_t* count);
+  static int collectCiphertext(bio_st* bio, const char* data, size_t size, size_t* count);
+
+  Task<Result<>> handshake();
+  Task<Result<>> receive();
+  Bytes decrypt();
+  Result<> encrypt(std::string_view plain);
+
+  std::unique_ptr<Stream> transport_;
+  Context context_;
+  ssl_st* ssl_;
+  Bytes incoming_;
+  Bytes outgoing_;
+  Result<> readState_;
+  bool peerClosed_ = false;
+};
+
+}  // namespace postern::tls

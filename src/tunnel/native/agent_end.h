@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "tunnel/dialer.h"
+#include "tunnel/native/protocol.h"
+
+namespace postern::tunnel::native {
+
+// What an agent does for the server.
+struct AgentDuties {
+  std::function<void(Hello)> greeted;
+  // An error ends that stream alone, and its message goes to the caller.
+  std::function<Task<DialResult>(HostPort)> dial;
+};
+
+// Serves the agent's end of a tunnel until it ends, and says why it did.
+Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentDuties duties,
+                          http::Http2Limits limits = kLimits);
+
+}  // namespace postern::tunnel::native

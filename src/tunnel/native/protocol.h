@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "http/http2_session.h"
+#include "tunnel/egress_mode.h"
+
+// What both ends of the native tunnel agree on. docs/tunnel-protocol.md describes it.
+namespace postern::tunnel::native {
+
+constexpr std::string_view kProtocol = "postern-tunnel/1";
+constexpr std::string_view kHelloPath = "/v1/hello";
+constexpr size_t kLargestMessage = size_t{16} * 1024;
+
+constexpr http::Http2Limits kLimits{.streams = 4096,
+                                    .firstWindow = 256 * 1024,
+                                    .largestWindow = 16 * 1024 * 1024,
+                                    .windowBudget = 32 * 1024 * 1024,
+                                    .pingInterval = 10s,
+                                    .silence = 25s,
+                                    .idleness = 0s,
+                                    .trustResets = true};
+
+// The server's first request, which tells the agent that it is accepted.
+struct Hello {
+  static Result<Hello> decode(std::string_view text);
+  [[nodiscard]] std::string encode() const;
+
+  EgressMode mode = EgressMode::Agent;
+  bool hasKubernetes = false;
+  std::string egressLabel;
+  std::vector<Cidr> podRanges;
+};
+
+}  // namespace postern::tunnel::native

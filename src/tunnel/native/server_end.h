@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "http/http2_session.h"
+#include "tunnel/dialer.h"
+#include "tunnel/native/protocol.h"
+
+namespace postern::tunnel::native {
+
+// The server's end of a connection that an agent opened. It is the HTTP/2 client.
+class ServerEnd final : public Dialer {
+ public:
+  explicit ServerEnd(std::unique_ptr<Stream> connection, const http::Http2Limits& limits = kLimits)
+      : session_(std::move(connection), limits) {}
+
+  // Runs until the tunnel ends, and says why it did.
+  Task<Error> run() { return session_.run(); }
+  // Hangs up on an agent that does not answer.
+  Task<> greet(const Hello& hello);
+
+  Task<DialResult> dial(HostPort target) override;
+  [[nodiscard]] Health health() const override;
+  void hangUp(std::string reason) override { session_.shutDown(std::move(reason)); }
+
+ private:
+  http::Http2Session session_;
+};
+
+}  // namespace postern::tunnel::native

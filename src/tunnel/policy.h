@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "tunnel/egress_mode.h"
+
+namespace postern::tunnel {
+
+// What the server's configuration says about names and addresses.
+struct Policy {
+  // Refuses a name that no node may have: a server's, a Service's, or one shaped like an address.
+  [[nodiscard]] Result<> vetNodeName(const std::string& name) const;
+  // Refuses an address that the server itself must not dial.
+  [[nodiscard]] Result<> vetDirect(const Ip& address) const;
+  [[nodiscard]] bool mayLookUp(const std::string& name) const;
+
+  EgressMode mode = EgressMode::Pod;
+  bool hasKubernetes = false;
+  std::string localNode;  // The node on the server's own machine.
+
+  // Everything that the server's certificate names.
+  std::vector<std::string> serverNames;
+  std::vector<Ip> serverAddresses;
+
+  std::string clusterDomain = "cluster.local";
+  std::vector<Cidr> serviceRanges;
+  std::vector<Cidr> podRanges;
+  bool podsStayInRanges = false;  // Pod routes outside podRanges are ignored.
+
+  std::vector<Cidr> directRanges;        // Loopback or link-local, yet allowed.
+  std::vector<std::string> directNames;  // "name", "*.suffix" or "*".
+};
+
+}  // namespace postern::tunnel

@@ -1,0 +1,67 @@
+#include "tunnel/registry.h"
+
+#include "io/cross_loop.h"
+
+namespace postern::tunnel {
+
+Task<DialResult> Tunnel::dial(HostPort target) {
+  const bool foreign = &home_ != &Loop::current();
+  return runOn(home_, [self = shared_from_this(), to = std::move(target), foreign] {
+    return self->dialAtHome(to, foreign);
+  });
+}
+
+Task<DialResult> Tunnel::dialAtHome(HostPort target, bool forAnotherLoop) {
+  if (dialer_ == nullptr) co_return fail(Fault::Unreachable, "its tunnel has just ended");
+  CO_TRY_ASSIGN(auto stream, co_await dialer_->dial(std::move(target)));
+  co_return forAnotherLoop ? shareAcrossLoops(std::move(stream)) : std::move(stream);
+}
+
+Task<Dialer::Health> Tunnel::health() {
+  return callOn(home_, [self = shared_from_this()] {
+    return self->dialer_ != nullptr ? self->dialer_->health() : Dialer::Health();
+  });
+}
+
+void Tunnel::hangUp(std::string reason) {
+  home_.post([self = shared_from_this(), why = std::move(reason)] {
+    if (self->dialer_ != nullptr) self->dialer_->hangUp(why);
+  });
+}
+
+void Registry::add(const std::string& node, std::shared_ptr<Tunnel> tunnel) {
+  auto& tunnels = entries_[node].tunnels;
+  if (tunnels.size() == 2) {
+    tunnels.front()->hangUp(
+        fmt::format("node {} has connected again, from {}", node, tunnel->from().text()));
+    tunnels.erase(tunnels.begin());
+  }
+  tunnels.push_back(std::move(tunnel));
+}
+
+void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::string& why) {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return;
+  std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
+  entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
+}
+
+void Registry::forget(const std::string& node) {
+  const auto entry = entries_.extract(node);
+  if (entry.empty()) return;
+  for (const auto& tunnel : entry.mapped().tunnels) {
+    tunnel->hangUp(fmt::format("node {} was deleted", node));
+  }
+}
+
+Result<std::shared_ptr<Tunnel>> Registry::find(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) {
+    return fail(Fault::Unreachable,
+                "no tunnel: its agent has not connected since the server started");
+  }
+  if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
+  return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
+}
+
+}  // namespace postern::tunnel

@@ -1,0 +1,125 @@
+// Where a target goes. The first rule that fits decides, and gives its reason.
+#include "base/text.h"
+#include "tunnel/routing_table.h"
+
+namespace postern::tunnel {
+namespace {
+
+Route refusal(std::string reason) { return {Route::Action::Refuse, {}, {}, std::move(reason)}; }
+
+Route toLoopbackOf(std::string node, uint16_t port, std::string reason) {
+  return {
+      Route::Action::Tunnel, std::move(node), {std::string(kLoopback), port}, std::move(reason)};
+}
+
+Route sharedBy(std::string_view what, std::vector<std::string> nodes) {
+  std::ranges::sort(nodes);
+  return refusal(fmt::format("{} is shared by nodes {}; reach them by name", what,
+                             printable(joinWith(nodes, " and "), 400)));
+}
+
+}  // namespace
+
+Route RoutingTable::route(const HostPort& target) const {
+  const auto address = target.ip();
+  return address ? routeAddress(*address, target) : routeName(target);
+}
+
+std::optional<uint16_t> RoutingTable::tunnelledKubeletPort(const std::string& node) const {
+  const Member& found = member(node);
+  if (!found.hasAgent() || !found.node || node == policy_.localNode) return std::nullopt;
+  return found.node->kubeletPort;
+}
+
+Route RoutingTable::routeName(const HostPort& target) const {
+  const std::string& name = target.host;
+  if (members_.contains(name) || name == policy_.localNode) return routeToNode(name, target.port);
+
+  // The API server asks for a Node's host name, which need not be the Node's name.
+  const auto nodes = hostnames_.of(name);
+  if (!nodes.empty() && (policy_.vetNodeName(name) || !member(nodes.front()).hasAgent())) {
+    if (nodes.size() > 1) return sharedBy("the host name " + name, {nodes.begin(), nodes.end()});
+    return routeToNode(nodes.front(), target.port);
+  }
+  if (policy_.mayLookUp(name)) return direct({}, target, "--direct-name allows the name");
+  return refusal(fmt::format("no node is named {}, and --direct-name does not list it", name));
+}
+
+Route RoutingTable::routeToNode(const std::string& name, uint16_t port) const {
+  const Member& found = member(name);
+  const bool local = name == policy_.localNode;
+  if (found.isRevoked()) return refusal(fmt::format("node {} is revoked", name));
+  if (found.hasAgent() && !local) return toLoopbackOf(name, port, "the name is the node's");
+  if (!found.node && !local) return refusal(fmt::format("node {} has not joined yet", name));
+
+  const std::vector<Ip> addresses = found.node ? found.node->addresses() : std::vector<Ip>();
+  const std::string fallback = local ? "127.0.0.1" : name;
+  return direct(name, {addresses.empty() ? fallback : addresses.front().text(), port},
+                local ? "the node is the server's own" : "the node has no agent");
+}
+
+Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) const {
+  if (policy_.mode == EgressMode::Disabled) return direct({}, target, "egress is disabled");
+  if (address.isMachineLocal() || std::ranges::count(policy_.serverAddresses, address) > 0) {
+    return direct({}, target, "the address is the server's own");
+  }
+  if (isServiceAddress(address)) return direct({}, target, "the address is a Service's");
+
+  const auto holders = addresses_.of(address);
+  if (!holders.empty() && holders.front().pod.empty()) return routeNodeAddress(address, target);
+  if (policy_.mode >= EgressMode::Pod) {
+    if (!holders.empty()) {
+      return routeThrough(holders.front().node, target, "pod " + holders.front().pod);
+    }
+    if (const std::string* owner = rangeOwner(address)) {
+      return routeThrough(*owner, target, "a pod range");
+    }
+  }
+  return direct({}, target, "no node has the address");
+}
+
+Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) const {
+  std::vector<std::string> nodes;
+  for (const Holder& holder : addresses_.of(address)) {
+    if (holder.pod.empty()) nodes.push_back(holder.node);
+  }
+  const std::string name = nodes.front();
+  if (std::ranges::none_of(nodes, [&](const auto& node) { return member(node).hasAgent(); })) {
+    return direct(name, target, "the node has no agent");
+  }
+  if (nodes.size() > 1) return sharedBy("the address " + address.text(), std::move(nodes));
+  if (name == policy_.localNode) return direct(name, target, "the node is the server's own");
+
+  if (member(name).node.value_or(kube::Node()).isKubeletPort(target.port)) {
+    return toLoopbackOf(name, target.port, "the address and port are the kubelet's");
+  }
+  if (policy_.mode == EgressMode::Cluster) return routeThrough(name, target, "an address");
+  const auto pods = hostPorts_.of({name, target.port});
+  if (policy_.mode == EgressMode::Pod && !pods.empty()) {
+    return routeThrough(name, target, "host-network pod " + pods.front());
+  }
+  return direct(name, target, "the port is neither the kubelet's nor one that the mode carries");
+}
+
+Route RoutingTable::routeThrough(const std::string& node, const HostPort& target,
+                                 const std::string& what) const {
+  const Member& host = member(node);
+  const std::string whose = fmt::format("it is {} of node {}", what, node);
+  if (host.isRevoked()) return refusal(whose + ", which is revoked");
+  if (node == policy_.localNode) return direct(node, target, whose + ", the server's own");
+  if (!host.hasAgent()) return direct(node, target, whose + ", which has no agent");
+  if (!host.node || !host.node->carriesPodTraffic) {
+    return direct(node, target, whose + ", which lacks the egress label");
+  }
+  return {Route::Action::Tunnel, node, target, whose};
+}
+
+Route RoutingTable::direct(std::string node, HostPort address, std::string reason) const {
+  if (const auto ip = address.ip()) {
+    if (const auto allowed = policy_.vetDirect(*ip); !allowed)
+      return refusal(allowed.error().message);
+  }
+  return {Route::Action::Direct, std::move(node), std::move(address), std::move(reason)};
+}
+
+}  // namespace postern::tunnel

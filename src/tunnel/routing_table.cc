@@ -1,0 +1,164 @@
+// Keeping the table, and vetting claims against it. Look-ups are in routing_lookup.cc.
+#include "tunnel/routing_table.h"
+
+#include <tuple>
+
+namespace postern::tunnel {
+namespace {
+
+std::vector<std::pair<std::string, uint16_t>> hostPortsOf(const kube::Pod& pod) {
+  std::vector<std::pair<std::string, uint16_t>> ports;
+  for (const uint16_t port : pod.hostPorts) ports.emplace_back(pod.node, port);
+  return ports;
+}
+
+}  // namespace
+
+bool RoutingTable::Member::hasAgent() const {
+  return record && record->state == store::NodeState::Admitted;
+}
+
+bool RoutingTable::Member::isRevoked() const {
+  return record && record->state == store::NodeState::Revoked;
+}
+
+void RoutingTable::setRecord(const std::string& name, store::SharedRecord record) {
+  replaceMember(name, {std::move(record), member(name).node});
+}
+
+void RoutingTable::setNode(const std::string& name, std::optional<kube::Node> node) {
+  replaceMember(name, {member(name).record, std::move(node)});
+}
+
+void RoutingTable::replaceMember(const std::string& name, Member after) {
+  const auto recorded = [](const Member& m) {
+    return m.record ? m.record->addresses : std::vector<Ip>();
+  };
+  const auto ranges = [](const Member& m) { return m.node.value_or(kube::Node()).podRanges; };
+  const auto aliases = [&](const Member& m) {
+    const bool differs = m.node && !m.node->hostname.empty() && m.node->hostname != name;
+    return differs && !m.isRevoked() ? std::vector{m.node->hostname} : std::vector<std::string>();
+  };
+  const Member& before = member(name);
+  addresses_.change({name, ""}, routableAddresses(before), routableAddresses(after));
+  recordedAddresses_.change(name, recorded(before), recorded(after));
+  podRanges_.change(name, ranges(before), ranges(after));
+  hostnames_.change(name, aliases(before), aliases(after));
+  if (after.record || after.node) {
+    members_[name] = std::move(after);
+  } else {
+    members_.erase(name);
+  }
+}
+
+// With an agent, an address needs the record's consent, and the Node's too so that it goes when
+// the Node drops it. Without one, the Node's word leads only to a direct dial.
+std::vector<Ip> RoutingTable::routableAddresses(const Member& member) const {
+  std::vector<Ip> reported = member.node ? member.node->addresses() : std::vector<Ip>();
+  if (!member.hasAgent()) return member.isRevoked() ? std::vector<Ip>() : reported;
+  if (!policy_.hasKubernetes) return member.record->addresses;
+  std::erase_if(reported, [&](const Ip& address) {
+    return std::ranges::count(member.record->addresses, address) == 0;
+  });
+  return reported;
+}
+
+void RoutingTable::setPod(const std::string& key, std::optional<kube::Pod> pod) {
+  kube::Pod after = std::move(pod).value_or(kube::Pod());
+  std::erase_if(after.addresses, [&](const Ip& address) { return !mayBePod(address); });
+  const kube::Pod& before = pods_[key];
+  if (before.node != after.node) addresses_.change({before.node, key}, before.addresses, {});
+  addresses_.change({after.node, key}, before.addresses, after.addresses);
+  hostPorts_.change(key, hostPortsOf(before), hostPortsOf(after));
+  if (after.addresses.empty() && after.hostPorts.empty()) {
+    pods_.erase(key);
+  } else {
+    pods_[key] = std::move(after);
+  }
+}
+
+void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> ranges) {
+  if (ranges.empty()) {
+    serviceRanges_.erase(name);
+  } else {
+    serviceRanges_[name] = std::move(ranges);
+  }
+}
+
+void RoutingTable::settle() {
+  addresses_.reorder([&](const Ip& address, const Holder& holder) {
+    if (holder.pod.empty()) return std::tuple(1, std::string());
+    const std::string* owner = rangeOwner(address);
+    return std::tuple(owner != nullptr && *owner == holder.node ? 0 : 2, pods_[holder.pod].created);
+  });
+}
+
+Result<> RoutingTable::vetNewName(const std::string& name) const {
+  TRY(policy_.vetNodeName(name));
+  const auto others = hostnames_.of(name);
+  if (others.empty()) return {};
+  return fail(Fault::Forbidden, "{} is the host name of node {}; choose another --node-name", name,
+              others.front());
+}
+
+Result<> RoutingTable::vetAddress(const std::string& node, const Ip& address) const {
+  const auto refuse = [&](std::string_view what) {
+    return fail(Fault::Forbidden, "node {} may not claim {}, which is {}", node, address.text(),
+                what);
+  };
+  if (address.isMachineLocal()) return refuse("a loopback or link-local address");
+  if (std::ranges::count(policy_.serverAddresses, address) > 0) {
+    return refuse("an address of the server");
+  }
+  if (isServiceAddress(address)) return refuse("in the Service range");
+  // What was granted stands, or another node could take it away by claiming it for a pod.
+  if (std::ranges::count(recordedAddresses_.of(address), node) > 0) return {};
+
+  const auto holders = addresses_.of(address);
+  if (anyContains(policy_.podRanges, address) || rangeOwner(address) != nullptr ||
+      (!holders.empty() && !holders.front().pod.empty())) {
+    return refuse("in the pod network");
+  }
+  if (address.isPrivate()) return {};
+  for (const std::string& other : recordedAddresses_.of(address)) {
+    if (other != node) return refuse("the public address of node " + other);
+  }
+  for (const Holder& other : holders) {
+    if (other.node != node) return refuse("the public address of node " + other.node);
+  }
+  return {};
+}
+
+size_t RoutingTable::size() const {
+  return members_.size() + pods_.size() + serviceRanges_.size() + addresses_.size() +
+         recordedAddresses_.size() + podRanges_.size() + hostnames_.size() + hostPorts_.size();
+}
+
+const RoutingTable::Member& RoutingTable::member(const std::string& name) const {
+  static const Member kNobody;
+  const auto found = members_.find(name);
+  return found != members_.end() ? found->second : kNobody;
+}
+
+bool RoutingTable::isServiceAddress(const Ip& address) const {
+  return anyContains(policy_.serviceRanges, address) ||
+         std::ranges::any_of(serviceRanges_,
+                             [&](const auto& entry) { return anyContains(entry.second, address); });
+}
+
+bool RoutingTable::mayBePod(const Ip& address) const {
+  return !policy_.podsStayInRanges || anyContains(policy_.podRanges, address);
+}
+
+const std::string* RoutingTable::rangeOwner(const Ip& address) const {
+  if (!mayBePod(address)) return nullptr;
+  // A kubelet chooses the range of a Node that it creates. No honest one is wider than this.
+  const int widest = address.isV4() ? 16 : 48;
+  for (int bits = address.isV4() ? 32 : 128; bits >= widest; --bits) {
+    const auto owners = podRanges_.of(Cidr(address, bits));
+    if (!owners.empty()) return &owners.front();
+  }
+  return nullptr;
+}
+
+}  // namespace postern::tunnel

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kube/objects.h"
+#include "store/records.h"
+#include "tunnel/claims.h"
+#include "tunnel/policy.h"
+
+namespace postern::tunnel {
+
+// The host in a dial that an agent takes to mean its own loopback.
+constexpr std::string_view kLoopback = "localhost";
+
+struct Route {
+  enum class Action : uint8_t { Tunnel, Direct, Refuse };
+
+  Action action;
+  std::string node;  // Whose tunnel, or whose address.
+  HostPort address;  // What the agent or the server dials.
+  std::string reason;
+};
+
+// Decides where a CONNECT goes, and what a node may claim. Does no I/O.
+class RoutingTable {
+ public:
+  explicit RoutingTable(Policy policy) : policy_(std::move(policy)) {}
+
+  // Each takes nothing for what is gone.
+  void setRecord(const std::string& name, store::SharedRecord record);
+  void setNode(const std::string& name, std::optional<kube::Node> node);
+  void setPod(const std::string& key, std::optional<kube::Pod> pod);
+  void setServiceRanges(const std::string& name, std::vector<Cidr> ranges);
+
+  // A list does not tell who claimed an address first. Call this after the first lists: a pod
+  // within its own node's range then comes first, and after that the older pod.
+  void settle();
+
+  [[nodiscard]] Route route(const HostPort& target) const;
+
+  // The kubelet's port, if the node is reached through its tunnel.
+  [[nodiscard]] std::optional<uint16_t> tunnelledKubeletPort(const std::string& node) const;
+
+  [[nodiscard]] Result<> vetNewName(const std::string& name) const;
+  [[nodiscard]] Result<> vetAddress(const std::string& node, const Ip& address) const;
+
+  [[nodiscard]] const Policy& policy() const { return policy_; }
+  // How many entries it holds, of all kinds.
+  [[nodiscard]] size_t size() const;
+
+ private:
+  struct Member {
+    [[nodiscard]] bool hasAgent() const;
+    [[nodiscard]] bool isRevoked() const;
+
+    store::SharedRecord record;
+    std::optional<kube::Node> node;
+  };
+  // A node's claim to an address of its own has no pod.
+  struct Holder {
+    std::string node;
+    std::string pod;
+    bool operator==(const Holder&) const = default;
+  };
+
+  void replaceMember(const std::string& name, Member after);
+  [[nodiscard]] const Member& member(const std::string& name) const;
+  [[nodiscard]] std::vector<Ip> routableAddresses(const Member& member) const;
+  [[nodiscard]] bool isServiceAddress(const Ip& address) const;
+  [[nodiscard]] bool mayBePod(const Ip& address) const;
+  [[nodiscard]] const std::string* rangeOwner(const Ip& address) const;
+
+  [[nodiscard]] Route routeName(const HostPort& target) const;
+  [[nodiscard]] Route routeToNode(const std::string& name, uint16_t port) const;
+  [[nodiscard]] Route routeAddress(const Ip& address, const HostPort& target) const;
+  [[nodiscard]] Route routeNodeAddress(const Ip& address, const HostPort& target) const;
+  [[nodiscard]] Route routeThrough(const std::string& node, const HostPort& target,
+                                   const std::string& what) const;
+  [[nodiscard]] Route direct(std::string node, HostPort address, std::string reason) const;
+
+  Policy policy_;
+  std::map<std::string, Member> members_;
+  std::map<std::string, kube::Pod> pods_;
+  std::map<std::string, std::vector<Cidr>> serviceRanges_;
+
+  Claims<Ip, Holder> addresses_;
+  Claims<Ip, std::string> recordedAddresses_;
+  Claims<Cidr, std::string> podRanges_;
+  Claims<std::string, std::string> hostnames_;
+  Claims<std::pair<std::string, uint16_t>, std::string> hostPorts_;
+};
+
+}  // namespace postern::tunnel
