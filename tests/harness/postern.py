@@ -57,7 +57,7 @@ class Server(Daemon):
 
     def start(self) -> Self:
         super().start()
-        invitation = self.wait_for_log(r"postern agent --server (https://\S+:(\d+))")
+        invitation = self.wait_for_log(r"postern agent --server '?(https://\S+:(\d+))")
         self.url, self.port = invitation[1], int(invitation[2])
         listen = self.command.index("--listen") + 1
         host, _, _ = self.command[listen].rpartition(":")
@@ -80,6 +80,19 @@ class Server(Daemon):
     def nodes(self) -> dict[str, Any]:
         """`postern node list`, by name."""
         return {node["name"]: node for node in self.admin_json("node", "list")["items"]}
+
+
+class Forward(Daemon):
+    """`postern forward`, from a free port. `start` returns once it listens."""
+
+    def __init__(self, server: Server, target: str, log_path: Path) -> None:
+        super().__init__([binary(), "forward", 0, target, "--data-dir", server.data_dir], log_path)
+        self.port = 0
+
+    def start(self) -> Self:
+        super().start()
+        self.port = int(self.wait_for_log(r"Forwarding from 127\.0\.0\.1:(\d+)")[1])
+        return self
 
 
 class Agent(Daemon):

@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self, TypeVar
 
+from tests.harness.certificates import Authority, write_kubeconfig
+from tests.harness.https import Client
 from tests.harness.netns import Namespace
 from tests.harness.postern import REPOSITORY, Agent, Server, postern
 from tests.harness.process import Argument, Daemon
 from tests.harness.wait import wait_until
 from tests.lab import network
-from tests.lab.certificates import Authority, write_kubeconfig
-from tests.lab.https import Client
 from tests.lab.kubectl import Kubectl, Manifest
 from tests.lab.machine import Machine
 from tests.lab.network import Host, Network
@@ -115,7 +115,7 @@ class Cluster:
     def https(self, certificate: Path | None = None) -> Client:
         """A plain HTTPS client of Postern's port."""
         address = (network.CONTROL_ADDRESS, network.POSTERN_PORT)
-        return Client(self.control, address, self.server_ca.certificate, certificate)
+        return Client(address, self.server_ca.certificate, certificate, self.control)
 
     def _add_node(self, name: str, host: Host) -> Node:
         self.nodes[name] = Node(name, host, self.directory / name, self._cleanup)

@@ -1,12 +1,8 @@
 """`make cluster-demo`: kubectl reaches two real nodes behind NAT, through Postern."""
 
-import shlex
-import signal
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 
-from tests.harness.postern import binary
+from tests.harness.narration import perform, say, show
 from tests.harness.process import Daemon
 from tests.lab import tools
 from tests.lab.cluster import KEPT_LOGS
@@ -22,25 +18,15 @@ _NODE_COLUMNS = (
 )
 
 
-def say(text: str) -> None:
-    print(f"\n# {text}", flush=True)
-
-
-def show(cluster: JoinedCluster, command: Sequence[str], *, background: bool = False) -> None:
-    """Prints a command as its user would type it, without the lab's long paths."""
-    line = shlex.join([Path(command[0]).name, *command[1:]]).replace(f"{cluster.directory}/", "")
-    print(f"$ {line}{' &' if background else ''}", flush=True)
-
-
 def kubectl(cluster: JoinedCluster, *arguments: str) -> None:
-    show(cluster, ["kubectl", *arguments])
+    show(cluster.directory, ["kubectl", *arguments])
     print(cluster.kubectl.output(*arguments), end="", flush=True)
 
 
 def bring_up(cluster: JoinedCluster) -> None:
     say("Postern starts first, and makes the CAs and the join token.")
     cluster.start_postern()
-    show(cluster, cluster.server.command, background=True)
+    show(cluster.directory, cluster.server.command, background=True)
 
     say(f"A stock Kubernetes {tools.VERSION} starts, with the flags of `postern apiserver-flags`.")
     cluster.start_control_plane()
@@ -51,7 +37,7 @@ def bring_up(cluster: JoinedCluster) -> None:
     )
     cluster.join_shops()
     for agent in cluster.agents.values():
-        show(cluster, agent.command, background=True)
+        show(cluster.directory, agent.command, background=True)
     kubectl(cluster, "get", "nodes", "-o", f"custom-columns={_NODE_COLUMNS}")
 
 
@@ -64,33 +50,28 @@ def reach_pods(cluster: JoinedCluster) -> None:
     kubectl(cluster, "exec", pod, "--", "ip", "-4", "address", "show", "eth0")
 
     arguments = ("port-forward", pod, str(WEB_PORT))
-    show(cluster, ["kubectl", *arguments], background=True)
+    show(cluster.directory, ["kubectl", *arguments], background=True)
     with Daemon(cluster.kubectl.command(*arguments), cluster.directory / "forward.log") as forward:
         print(f"GET http://127.0.0.1:{WEB_PORT}/")
         print(fetch_through(forward, cluster.control), end="")
 
     say("What Postern knows of them.")
-    show(cluster, ["postern", "node", "list", "--data-dir", str(cluster.server.data_dir)])
+    show(cluster.directory, ["postern", "node", "list", "--data-dir", cluster.server.data_dir])
     print(cluster.server.admin("node", "list").stdout, end="")
+
+
+def demo() -> None:
+    with JoinedCluster() as cluster:
+        bring_up(cluster)
+        reach_pods(cluster)
+    say(f"The cluster is gone. Its logs are in {KEPT_LOGS}.")
 
 
 def main() -> int:
     if obstacle := tools.obstacle():
         print(obstacle, file=sys.stderr)
         return 1
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        binary()
-        with JoinedCluster() as cluster:
-            bring_up(cluster)
-            reach_pods(cluster)
-    except KeyboardInterrupt:
-        return 130
-    except (AssertionError, FileNotFoundError) as error:
-        print(f"The demo failed: {error}", file=sys.stderr)
-        return 1
-    say(f"The cluster is gone. Its logs are in {KEPT_LOGS}.")
-    return 0
+    return perform(demo)
 
 
 if __name__ == "__main__":

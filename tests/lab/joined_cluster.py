@@ -1,7 +1,7 @@
 """A cluster built on Postern: it makes the CAs, and nodes behind NAT join with a token."""
 
+from tests.harness.certificates import Authority
 from tests.harness.postern import Agent
-from tests.lab.certificates import Authority
 from tests.lab.cluster import Cluster
 from tests.lab.control_plane import ControlPlane
 from tests.lab.network import CONTROL_ADDRESS, Host

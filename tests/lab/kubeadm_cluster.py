@@ -4,8 +4,8 @@ import secrets
 from datetime import datetime
 from pathlib import Path
 
+from tests.harness.certificates import Authority, write_kubeconfig
 from tests.lab import network, tools
-from tests.lab.certificates import Authority, write_kubeconfig
 from tests.lab.cluster import POSTERN_URL, Cluster
 from tests.lab.control_plane import ControlPlane
 from tests.lab.node import Node, NodeCredentials
