@@ -1,0 +1,1 @@
+"""Postern on loopback, with no Kubernetes."""

@@ -1,0 +1,138 @@
+"""Every route in docs/routes.md, called by every kind of caller."""
+
+import re
+from typing import NamedTuple
+
+from tests.e2e.applicant import KUBE_PROXY, KUBELET, Applicant, basic
+from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
+from tests.harness.certificates import Authority
+from tests.harness.postern import REPOSITORY
+
+IN = "let in"
+ACCESS = ("anyone", "joiner", "kubelet", "administrator", "API client")
+EXPECTED = {
+    "no credentials": (IN, 403, 403, 403, IN),
+    "wrong token": (IN, 401, 401, 401, 401),
+    "agent token": (IN, IN, 403, 403, 403),
+    "server token": (IN, IN, 403, 403, 403),
+    "kubelet": (IN, IN, IN, 403, IN),
+    "kube-proxy": (IN, 403, 403, 403, IN),
+    "ordinary user": (IN, 403, 403, 403, IN),
+    "system:masters": (IN, 403, 403, IN, IN),
+    "foreign CA": (IN, 401, 401, 401, 401),
+    "bearer token": (IN, 403, 403, 403, IN),
+}
+NEEDS = {
+    "joiner": "a join token or a kubelet's certificate",
+    "kubelet": "a kubelet's certificate",
+    "administrator": "an administrator",
+    "API client": "Kubernetes credentials",
+}
+CAUSE_OF_401 = {
+    "wrong token": "the token is wrong",
+    "foreign CA": "not signed by this cluster's CA",
+}
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    access: str
+
+
+def documented_routes():
+    page = (REPOSITORY / "docs/routes.md").read_text()
+    table = re.search(r"^\| Method .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1]
+    rows = ([cell.strip(" `") for cell in row.split("|")] for row in table.splitlines())
+    return [Route(*cells[1:4]) for cells in rows]
+
+
+class RoutesTest(LoopbackTest):
+    def setUp(self):
+        super().setUp()
+        self.server = self.start_server()
+        self.target = self.new_target()
+        self.join(self.server, "--allow", self.target.port)
+        self.node = Applicant(self.server, self.directory, "caller")
+        # For the routes that revoke and replace.
+        Applicant(self.server, self.directory, "spare").obtain()
+
+    def callers(self):
+        """Each one's certificate and headers."""
+        ours, foreign = client_ca(self.server), Authority.create(self.directory, "foreign")
+        master = "/O=system:masters/CN=root"
+        return {
+            "no credentials": (None, {}),
+            "wrong token": (None, basic("0" * 32)),
+            "agent token": (None, basic(self.server.token)),
+            "server token": (None, basic((self.server.data_dir / "server/token").read_text())),
+            "kubelet": (self.node.obtain(KUBELET), {}),
+            "kube-proxy": (self.node.obtain(KUBE_PROXY), {}),
+            "ordinary user": (ours.issue(self.directory / "ann.pem", "/O=staff/CN=ann"), {}),
+            "system:masters": (ours.issue(self.directory / "root.pem", master), {}),
+            "foreign CA": (foreign.issue(self.directory / "foreign.pem", master), {}),
+            "bearer token": (None, {"Authorization": "Bearer abcdef.0123456789abcdef"}),
+        }
+
+    def call(self, route, certificate, headers):
+        """Makes a request that succeeds if the caller is let in."""
+        path = route.path.format(name="spare", target=f"{NODE}:{self.target.port}")
+        body = None
+        if route.method == "POST" and path.endswith(".crt"):
+            headers = {**headers, **self.node.headers()}
+            body = self.node.request(path.rpartition("/")[2].removesuffix(".crt"))
+        elif route.method == "POST":
+            body = {}
+        method = "GET" if route.method == "any" else route.method
+        client = client_of(self.server, certificate)
+        return client.request(method, path.replace("*", "anything"), headers, body)
+
+    def assert_let_in(self, route, answer):
+        if route.access == "API client":
+            self.assert_status(answer, 503, "apiserver disabled")
+        elif route.path.endswith("*"):
+            self.assert_status(answer, 404, "Postern has no route for")
+        else:
+            self.assertEqual(answer.status, 200, answer.text)
+
+    def test_each_route_lets_in_whom_the_page_says_and_nobody_else(self):
+        callers = self.callers()
+        for route in documented_routes():
+            for caller, outcomes in EXPECTED.items():
+                with self.subTest(route=f"{route.method} {route.path}", caller=caller):
+                    answer = self.call(route, *callers[caller])
+                    outcome = outcomes[ACCESS.index(route.access)]
+                    if outcome == IN:
+                        self.assert_let_in(route, answer)
+                    elif outcome == 401:
+                        self.assert_status(answer, 401, CAUSE_OF_401[caller])
+                    else:
+                        self.assert_status(answer, 403, f"that takes {NEEDS[route.access]}$")
+
+    def test_a_refused_caller_changes_nothing_and_dials_nothing(self):
+        callers = self.callers()
+        del callers["system:masters"]
+        guarded = [route for route in documented_routes() if route.access == "administrator"]
+        with self.assert_unchanged(self.server.data_dir):
+            for route in guarded:
+                for credentials in callers.values():
+                    self.call(route, *credentials)
+        self.assertFalse(self.target.was_dialled())
+
+    def test_a_route_is_not_reached_by_another_method(self):
+        answer = self.administrator(self.server).request("GET", "/postern/v1/nodes/spare/revoke")
+        self.assert_status(answer, 404, "no route for GET /postern/v1/nodes/spare/revoke")
+        self.assertEqual(self.server.nodes()["spare"]["state"], "admitted")
+
+    def test_an_administrator_who_impersonates_loses_the_rights_of_masters(self):
+        headers = {"Impersonate-User": "ann"}
+        answer = self.administrator(self.server).request("GET", "/postern/v1/nodes", headers)
+        self.assert_status(answer, 403, "that takes an administrator")
+
+    def test_the_page_lists_each_path_that_the_source_routes(self):
+        sources = (path for path in REPOSITORY.glob("src/*/*.cc") if "_test" not in path.name)
+        text = "".join(source.read_text() for source in sources)
+        declared = set(re.findall(r'\{"(?:GET|POST|PUT|DELETE|\*)", "(/[^"]*)",', text))
+        documented = {route.path.replace("{target}", "{name}") for route in documented_routes()}
+        self.assertIn("/cacerts", declared)
+        self.assertLessEqual(declared, documented)

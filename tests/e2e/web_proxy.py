@@ -1,0 +1,59 @@
+"""A site's only way out: an HTTP proxy that serves CONNECT, to one loopback port."""
+
+import base64
+import socket
+import threading
+from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+from typing import Self
+
+from tests.e2e.streams import End
+
+
+class WebProxy(ThreadingTCPServer):
+    """Whatever host a client names, it gets `port`. `login` is the USER:PASSWORD it demands."""
+
+    daemon_threads = True
+
+    def __init__(self, port: int, login: str = "") -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.port = port
+        self.login = login
+        self.address = f"127.0.0.1:{self.server_address[1]}"
+        self.requests: list[str] = []
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseRequestHandler):
+    server: WebProxy
+
+    def handle(self) -> None:
+        client = End(self.request)
+        request, *headers = client.read_head().split("\r\n")
+        self.server.requests.append(request)
+        fields = {name.lower(): value for name, _, value in (h.partition(": ") for h in headers)}
+        login = base64.b64decode(fields.get("proxy-authorization", "").removeprefix("Basic "))
+        if login.decode() != self.server.login:
+            client.send(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            return
+        with End(socket.create_connection(("127.0.0.1", self.server.port))) as upstream:
+            client.send(b"HTTP/1.0 200 Connection established\r\n\r\n")
+            back = threading.Thread(target=_copy, args=(upstream, client), daemon=True)
+            back.start()
+            _copy(client, upstream)
+            back.join()
+
+
+def _copy(source: End, sink: End) -> None:
+    with suppress(OSError):
+        while data := source.receive(65536):
+            sink.send(data)
+    with suppress(OSError):
+        sink.finish()
