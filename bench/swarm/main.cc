@@ -76,16 +76,20 @@ class Swarm {
     const http::Endpoint endpoint{server_, std::move(context)};
     CO_TRY_ASSIGN(http::Link link, co_await http::connectTo(
                                        network_, endpoint, std::string(tunnel::native::kProtocol)));
-    const auto settled = std::make_shared<Signal>();
-    tunnels_.spawn(hold(std::move(link.stream), settled));
-    co_await settled->wait();
+    const auto greeted = std::make_shared<bool>(false);
+    tunnels_.spawn(hold(std::move(link.stream), greeted));
+    while (!*greeted && outcome_) co_await progress_.wait();
     co_return outcome_;
   }
 
-  Task<> hold(std::unique_ptr<Stream> stream, std::shared_ptr<Signal> settled) {
-    tunnel::native::AgentDuties duties{[&](const auto& /*hello*/) { settled->notify(); }, refuse};
+  Task<> hold(std::unique_ptr<Stream> stream, std::shared_ptr<bool> greeted) {
+    const auto onHello = [&](const auto& /*hello*/) {
+      *greeted = true;
+      progress_.notify();
+    };
+    tunnel::native::AgentDuties duties{onHello, refuse};
     outcome_ = fail(co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(duties)));
-    settled->notify();
+    progress_.notify();
   }
 
   static Task<tunnel::DialResult> refuse(HostPort /*target*/) {
@@ -107,6 +111,7 @@ class Swarm {
   HelperPool input_{"reads", 1, 1};
   size_t next_ = 0;
   Result<> outcome_;
+  Signal progress_;
   TaskSet tunnels_;
 };
 

@@ -39,7 +39,7 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
   if (segment.starts_with("https:")) segment.remove_prefix(6);
   const auto parts = cut(segment, ":").value_or(std::pair(segment, std::string_view()));
   const std::string node(parts.first);
-  auto find = [&table = switchboard_.table(), node] { return table.tunnelledKubeletPort(node); };
+  auto find = [&table = switchboard_.table(), node] { return table.kubeletPort(node); };
   const std::optional<uint16_t> port = co_await callOn(switchboard_.loop(), std::move(find));
   if (!port || (!parts.second.empty() && parseNumber<uint16_t>(parts.second) != port)) {
     co_return co_await upstream_.forward(std::move(call.request), call.caller);
@@ -81,7 +81,8 @@ Task<Result<http::Response>> NodeProxy::askKubelet(const std::string& node, uint
                                                    http::Request request) {
   const HostPort kubelet{node, port};
   CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet));
-  // The tunnel has proved which node this is, so the kubelet's certificate may be self-signed.
+  // As the API server does by default, this takes a self-signed kubelet. A tunnel has proved which
+  // node it leads to.
   auto secured = co_await withTimeout(
       10s, "the TLS handshake",
       tls::Connection::connect(std::move(stream), kubeletClient_, node, "http/1.1"));

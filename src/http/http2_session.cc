@@ -1,6 +1,10 @@
 #include "http/http2_session.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "http/http2_callbacks.h"
@@ -30,6 +34,18 @@ std::vector<nghttp2_nv> toFields(const Headers& head) {
   return fields;
 }
 
+// nghttp2 gives each connection a 16 KiB frame buffer. DATA bypasses it, so all but its start is
+// seldom touched, and need not be resident.
+void* allocateSparsely(size_t size, void* /*user*/) {
+  static const auto kPage = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  void* memory = std::malloc(size);
+  void* firstPage = memory;
+  if (memory != nullptr && size >= kSmallestBatch && std::align(kPage, kPage, firstPage, size)) {
+    ::madvise(firstPage, size / kPage * kPage, MADV_DONTNEED);
+  }
+  return memory;
+}
+
 std::unexpected<Error> libraryError(ssize_t code) {
   return fail(Fault::Broken, "HTTP/2: {}", nghttp2_strerror(static_cast<int>(code)));
 }
@@ -50,8 +66,17 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
     constexpr uint64_t kPlenty = std::numeric_limits<uint32_t>::max();
     nghttp2_option_set_stream_reset_rate_limit(options, kPlenty, kPlenty);
   }
-  const auto create = acceptor_ ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
-  const int created = create(&session_, Http2Callbacks::table(), this, options);
+  if (!limits.compressHeaders) nghttp2_option_set_max_deflate_dynamic_table_size(options, 0);
+  nghttp2_mem allocator{
+      .malloc = allocateSparsely,
+      .free = [](void* memory, void*) { std::free(memory); },
+      .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
+      .realloc =
+          [](void* memory, size_t size, void*) {
+            return memory == nullptr ? allocateSparsely(size, nullptr) : std::realloc(memory, size);
+          }};
+  const auto create = acceptor_ ? nghttp2_session_server_new3 : nghttp2_session_client_new3;
+  const int created = create(&session_, Http2Callbacks::table(), this, options, &allocator);
   nghttp2_option_del(options);
   if (created != 0) throw std::bad_alloc();
 

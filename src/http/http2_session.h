@@ -30,6 +30,8 @@ struct Http2Limits {
   Duration idleness = 120s;
   // Whether the peer may reset streams as fast as it likes.
   bool trustResets = false;
+  // Worth its memory only where heads are long and alike.
+  bool compressHeaders = true;
 };
 
 // One HTTP/2 connection, on either side. Each stream has its own flow control, and the

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "io/socket_address.h"
+#include "io/tcp_tuning.h"
 
 namespace postern {
 namespace {
@@ -48,6 +49,8 @@ Result<std::unique_ptr<Listener>> Listener::onTcp(const HostPort& address) {
   const int off = 0;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   if (!ip->isV4()) ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+  tuneForLatency(socket.get());
+  keepAlive(socket.get());
   if (!bindAndListen(socket, SocketAddress::of(*ip, address.port))) {
     return cannotListen(address.text());
   }
@@ -80,14 +83,18 @@ Listener::~Listener() {
 }
 
 Task<Descriptor> Listener::accept() {
+  // A flood of callers must not starve those who are connected.
+  constexpr unsigned kCallersPerTurn = 4;
+  Loop& loop = Loop::current();
+  co_await (++accepted_ % kCallersPerTurn == 0 ? loop.nextTurn() : loop.afterOthers());
   for (;;) {
-    // A flood of callers must not starve those who are connected.
-    co_await Loop::current().nextTurn();
     const int fd = ::accept4(descriptor_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) co_return Descriptor(fd);
     if (errno == EAGAIN) {
       co_await pending_.wait();
-    } else if (errno != ECONNABORTED && !turnOneAway()) {
+    } else if (errno == ECONNABORTED || turnOneAway()) {
+      co_await Loop::current().nextTurn();
+    } else {
       co_await sleepFor(50ms);
     }
   }

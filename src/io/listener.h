@@ -37,6 +37,7 @@ class Listener {
   std::string path_;
   EventHandle event_;
   Signal pending_;
+  unsigned accepted_ = 0;
 };
 
 }  // namespace postern

@@ -88,8 +88,13 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
   currentLoop = this;
   start();
   for (;;) {
-    for (int steps = 0; steps < kStepsPerTurn && !ready_.empty(); ++steps) ready_.resumeFirst();
+    for (int steps = 0; steps < kStepsPerTurn; ++steps) {
+      if (ready_.empty()) afterOthers_.moveAllTo(ready_);
+      if (ready_.empty()) break;
+      ready_.resumeFirst();
+    }
     if (done()) return;
+    afterOthers_.moveAllTo(ready_);
     const bool busy = !ready_.empty() || !nextTurn_.empty();
     event_base_loop(base(), busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
     nextTurn_.moveAllTo(ready_);

@@ -94,6 +94,10 @@ class Loop {
   // Resumes after the loop has next looked for I/O. A busy task awaits this to share the loop.
   Waiter nextTurn() { return Waiter(&nextTurn_); }
 
+  // Resumes once no other task is ready, before the loop looks for I/O. For checks that will
+  // probably find nothing, and should not delay an answer.
+  Waiter afterOthers() { return Waiter(&afterOthers_); }
+
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
  private:
@@ -107,6 +111,7 @@ class Loop {
 
   std::unique_ptr<event_base, BaseDeleter> base_;
   WaitList ready_;
+  WaitList afterOthers_;
   WaitList nextTurn_;
 
   Descriptor doorbell_;

@@ -1,53 +1,42 @@
 #include "io/socket.h"
 
 #include <event2/event.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
+#include "base/scope_exit.h"
 #include "io/socket_address.h"
+#include "io/tcp_tuning.h"
 
 namespace postern {
 namespace {
 
-// What the kernel may hold unsent. Whatever waits there is ahead of the next keystroke, and
-// hides a stalled reader from the flow control above.
-constexpr int kUnsentLimit = 32 * 1024;
+constexpr Duration kBlockedSpell = 20ms;
 
-template <typename T>
-void setOption(int fd, int level, int name, const T& value) {
-  ::setsockopt(fd, level, name, &value, sizeof(value));
-}
-
-void tuneTcp(int fd) {
-  setOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  setOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentLimit);
-  // Finds, in about a minute, a peer that vanished while its stream was silent.
-  setOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-  setOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
-  setOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
-  setOption(fd, IPPROTO_TCP, TCP_KEEPCNT, 4);
+EventHandle watchEdges(int fd, short what, event_callback_fn callback, void* argument) {
+  const auto flags = static_cast<short>(what | EV_ET | EV_PERSIST);
+  EventHandle handle(event_new(Loop::current().base(), fd, flags, callback, argument));
+  if (!handle || event_add(handle.get(), nullptr) != 0) throw std::bad_alloc();
+  return handle;
 }
 
 }  // namespace
 
 Socket::Socket(Descriptor descriptor, Kind kind) : descriptor_(std::move(descriptor)), kind_(kind) {
-  if (kind_ == Kind::Tcp) tuneTcp(descriptor_.get());
-  const auto callback = [](int, short what, void* self) {
-    static_cast<Socket*>(self)->onEdge(what);
+  // An error or a hang-up counts as readable.
+  const auto onReadable = [](int, short, void* argument) {
+    auto* self = static_cast<Socket*>(argument);
+    self->input_ = Input::Likely;
+    (self->reading_ ? self->readable_ : self->suspect_).notify();
   };
-  event_.reset(event_new(Loop::current().base(), descriptor_.get(),
-                         EV_READ | EV_WRITE | EV_ET | EV_PERSIST, callback, this));
-  if (event_add(event_.get(), nullptr) != 0) failure_ = ENOMEM;
+  readEvent_ = watchEdges(descriptor_.get(), EV_READ, onReadable, this);
 }
 
 Socket::~Socket() {
-  if (kind_ == Kind::Tcp && !writeClosed_) {
-    setOption(descriptor_.get(), SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
-  }
+  if (kind_ == Kind::Tcp && !writeClosed_) resetOnClose(descriptor_.get());
 }
 
 Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
@@ -59,14 +48,17 @@ Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
   Descriptor descriptor(
       ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int fd = descriptor.get();
-  if (fd < 0 || (::connect(fd, address.get(), address.size) != 0 && errno != EINPROGRESS)) {
+  if (fd < 0) co_return refused(errno);
+  tuneForLatency(fd);
+  if (!ip.isLoopback()) keepAlive(fd);
+  if (::connect(fd, address.get(), address.size) != 0 && errno != EINPROGRESS) {
     co_return refused(errno);
   }
   auto socket = std::make_unique<Socket>(std::move(descriptor), Kind::Tcp);
-  socket->mayRead_ = false;
+  socket->input_ = Input::None;
 
   short state = 0;
-  while ((state = socket->pollNow(POLLOUT)) == 0) co_await socket->writable_.wait();
+  while ((state = socket->pollNow(POLLOUT)) == 0) co_await socket->untilWritable();
   if (state == POLLOUT) co_return socket;
   int code = 0;
   socklen_t size = sizeof(code);
@@ -78,45 +70,69 @@ Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
 }
 
 Task<Result<Bytes>> Socket::read() {
+  reading_ = true;
+  const ScopeExit done([this] {
+    reading_ = false;
+    suspect_.notify();
+  });
   // A socket that is always readable would otherwise keep the loop to itself.
   if (readThisTurn_ >= Bytes::kBatch) {
     co_await Loop::current().nextTurn();
     readThisTurn_ = 0;
   }
+  // An edge does not say whether an error came with the data, so only an empty read ends it.
+  if (input_ == Input::Unlikely) co_await Loop::current().afterOthers();
   for (;;) {
-    while (!mayRead_ && failure_ == 0) co_await readable_.wait();
-    Bytes bytes = Bytes::withCapacity(Bytes::kBatch);
-    const ssize_t count = ::recv(descriptor_.get(), bytes.room().data(), Bytes::kBatch, 0);
-    if (count > 0) {
-      bytes.commit(static_cast<size_t>(count));
-      bytes.shrink();
-      // Small reads are charged extra, so that a flood of them yields too.
-      readThisTurn_ += std::max(bytes.size(), Bytes::kBatch / 16);
-      co_return bytes;
-    }
-    if (count < 0 && errno != EAGAIN) co_return broke(errno);
-    // EPIPE follows a peer's orderly close, so its input was whole.
-    if (failure_ != 0 && (count < 0 || failure_ != EPIPE)) co_return broke(failure_);
-    if (count == 0) co_return Bytes();
-    mayRead_ = false;
-    readThisTurn_ = 0;
+    while (input_ == Input::None && failure_ == 0) co_await readable_.wait();
+    auto bytes = receive();
+    if (!bytes || input_ != Input::None) co_return bytes;
   }
 }
 
+Result<Bytes> Socket::receive() {
+  Bytes bytes = Bytes::withCapacity(Bytes::kBatch);
+  const ssize_t count = ::recv(descriptor_.get(), bytes.room().data(), Bytes::kBatch, 0);
+  if (count < 0 && errno != EAGAIN) return broke(errno);
+  // EPIPE follows a peer's orderly close, so its input was whole.
+  if (failure_ != 0 && (count < 0 || (count == 0 && failure_ != EPIPE))) return broke(failure_);
+  if (count < 0) {
+    input_ = Input::None;
+    readThisTurn_ = 0;
+    return Bytes();
+  }
+  bytes.commit(static_cast<size_t>(count));
+  bytes.shrink();
+  input_ = bytes.size() < Bytes::kBatch ? Input::Unlikely : Input::Likely;
+  // Small reads are charged extra, so that a flood of them yields too.
+  readThisTurn_ += std::max(bytes.size(), Bytes::kBatch / 16);
+  return bytes;
+}
+
 Task<Result<>> Socket::write(Bytes bytes) {
+  if (writeEvent_ && Clock::now() - lastBlocked_ > kBlockedSpell) writeEvent_.reset();
   while (!bytes.empty()) {
     if (failure_ != 0) co_return broke(failure_);
     const ssize_t count =
         ::send(descriptor_.get(), bytes.view().data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
       bytes.consume(static_cast<size_t>(count));
-    } else if (errno == EAGAIN) {
-      co_await writable_.wait();
-    } else {
-      co_return broke(errno);
+      continue;
     }
+    if (errno != EAGAIN) co_return broke(errno);
+    if (kind_ == Kind::Tcp && lastBlocked_ - lastTuned_ > kBlockedSpell) {
+      fitQueueToLink(descriptor_.get());
+      lastTuned_ = lastBlocked_;
+    }
+    co_await untilWritable();
+    lastBlocked_ = Clock::now();
   }
   co_return {};
+}
+
+Waiter Socket::untilWritable() {
+  const auto onWritable = [](int, short, void* signal) { static_cast<Signal*>(signal)->notify(); };
+  if (!writeEvent_) writeEvent_ = watchEdges(descriptor_.get(), EV_WRITE, onWritable, &writable_);
+  return writable_.wait();
 }
 
 Task<Result<>> Socket::closeWrite() {
@@ -126,22 +142,17 @@ Task<Result<>> Socket::closeWrite() {
 }
 
 Task<Error> Socket::untilUnwritable() {
-  while (failure_ == 0 && pollNow(0) == 0) co_await suspect_.wait();
+  for (;; co_await suspect_.wait()) {
+    co_await Loop::current().afterOthers();
+    // With no edge since an empty read, nothing has happened.
+    const bool worthAsking = !reading_ && input_ != Input::None;
+    if (failure_ != 0 || (worthAsking && pollNow(0) != 0)) break;
+  }
   co_return Error{Fault::Broken, "connection closed by peer"};
 }
 
 HostPort Socket::localAddress() const { return localAddressOf(descriptor_.get()); }
 HostPort Socket::peerAddress() const { return peerAddressOf(descriptor_.get()); }
-
-void Socket::onEdge(short what) {
-  // libevent reports an error or a hang-up as both readable and writable.
-  if ((what & EV_READ) != 0) {
-    if ((what & EV_WRITE) != 0) suspect_.notify();
-    mayRead_ = true;
-    readable_.notify();
-  }
-  if ((what & EV_WRITE) != 0) writable_.notify();
-}
 
 std::unexpected<Error> Socket::broke(int code) {
   if (failure_ == 0) failure_ = code;

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <string>
 
 #include "base/address.h"
 #include "base/descriptor.h"
@@ -17,7 +15,7 @@ class Socket final : public Stream {
  public:
   enum class Kind : uint8_t { Tcp, Unix };
 
-  // The descriptor must be non-blocking.
+  // The descriptor must be non-blocking. A TCP one must come from a Listener.
   Socket(Descriptor descriptor, Kind kind);
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
@@ -35,20 +33,31 @@ class Socket final : public Stream {
   [[nodiscard]] HostPort peerAddress() const;
 
  private:
-  void onEdge(short what);
+  // What the kernel is known to hold for us.
+  enum class Input : uint8_t { None, Unlikely, Likely };
+
+  Result<Bytes> receive();
+  Waiter untilWritable();
   std::unexpected<Error> broke(int code);
   [[nodiscard]] short pollNow(short events) const;
 
   Descriptor descriptor_;
   Kind kind_;
-  EventHandle event_;
-  Signal readable_;
-  Signal writable_;
-  Signal suspect_;  // The peer may be gone.
-  bool mayRead_ = true;
-  bool writeClosed_ = false;
   int failure_ = 0;  // The kernel reports an error once, to whichever call comes first.
+
+  EventHandle readEvent_;
+  Signal readable_;
+  Input input_ = Input::Likely;
   size_t readThisTurn_ = 0;
+  bool reading_ = false;
+  Signal suspect_;  // The peer may be gone, with no reader there to find out.
+
+  // Only while writes are blocking: a Unix socket would wake us at each of its peer's reads.
+  EventHandle writeEvent_;
+  Signal writable_;
+  Clock::time_point lastBlocked_;
+  Clock::time_point lastTuned_;
+  bool writeClosed_ = false;
 };
 
 }  // namespace postern

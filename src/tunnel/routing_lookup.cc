@@ -25,10 +25,8 @@ Route RoutingTable::route(const HostPort& target) const {
   return address ? routeAddress(*address, target) : routeName(target);
 }
 
-std::optional<uint16_t> RoutingTable::tunnelledKubeletPort(const std::string& node) const {
-  const Member& found = member(node);
-  if (!found.hasAgent() || !found.node || node == policy_.localNode) return std::nullopt;
-  return found.node->kubeletPort;
+std::optional<uint16_t> RoutingTable::kubeletPort(const std::string& node) const {
+  return member(node).node.transform([](const kube::Node& found) { return found.kubeletPort; });
 }
 
 Route RoutingTable::routeName(const HostPort& target) const {

@@ -43,8 +43,8 @@ class RoutingTable {
 
   [[nodiscard]] Route route(const HostPort& target) const;
 
-  // The kubelet's port, if the node is reached through its tunnel.
-  [[nodiscard]] std::optional<uint16_t> tunnelledKubeletPort(const std::string& node) const;
+  // Nothing if there is no such Node.
+  [[nodiscard]] std::optional<uint16_t> kubeletPort(const std::string& node) const;
 
   [[nodiscard]] Result<> vetNewName(const std::string& name) const;
   [[nodiscard]] Result<> vetAddress(const std::string& node, const Ip& address) const;

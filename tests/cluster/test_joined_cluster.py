@@ -292,9 +292,11 @@ class Routes(ClusterTest):
     def test_deleted_pod_leaves_no_route(self):
         cluster.run_pods(web_pod("brief", SHOP_B))
         target = f"{self.kubectl.json('get', 'pod', 'brief')['status']['podIP']}:{WEB_PORT}"
+        wait_until("the pod's route", lambda: "pod default/brief of" in route(target)["reason"])
         wait_for_tunnel_route(target, SHOP_B)
         self.kubectl.run("delete", "pod", "brief")
-        wait_for_no_tunnel_route(target)
+        # What is left is the route of the node's whole range.
+        wait_until("the pod's route to go", lambda: "a pod range of" in route(target)["reason"])
 
     def test_deleted_node_leaves_no_route(self):
         host = cluster.network.add_host_behind_nat("192.168.2.10")

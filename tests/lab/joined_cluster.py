@@ -26,7 +26,11 @@ class JoinedCluster(Cluster):
     def start_control_plane(self) -> None:
         direct = self.kubectl_with(self._supervisor_kubeconfig)
         control_plane = ControlPlane(self._machine, direct, self.server.tls_dir / "service.key")
-        control_plane.start_apiserver(["--bind-address=127.0.0.1", *self.apiserver_flags])
+        # Optional, and the proof that the serving certificates which Postern issues are good.
+        verify_kubelets = f"--kubelet-certificate-authority={self.server_ca.certificate}"
+        control_plane.start_apiserver(
+            ["--bind-address=127.0.0.1", verify_kubelets, *self.apiserver_flags]
+        )
         control_plane.start_controllers(
             self._kubeconfigs / "controller.kubeconfig",
             self._kubeconfigs / "scheduler.kubeconfig",

@@ -16,13 +16,14 @@ constexpr std::string_view kHelloPath = "/v1/hello";
 constexpr size_t kLargestMessage = size_t{16} * 1024;
 
 constexpr http::Http2Limits kLimits{.streams = 4096,
-                                    .firstWindow = 256 * 1024,
+                                    .firstWindow = 64 * 1024,
                                     .largestWindow = 16 * 1024 * 1024,
                                     .windowBudget = 32 * 1024 * 1024,
                                     .pingInterval = 10s,
                                     .silence = 25s,
                                     .idleness = 0s,
-                                    .trustResets = true};
+                                    .trustResets = true,
+                                    .compressHeaders = false};
 
 // The server's first request, which tells the agent that it is accepted.
 struct Hello {

@@ -1,0 +1,52 @@
+#include "io/tcp_tuning.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace postern {
+namespace {
+
+constexpr int kLeastUnsent = 16 * 1024;
+constexpr int kMostUnsent = 1024 * 1024;
+
+template <typename T>
+void setOption(int socket, int level, int name, const T& value) {
+  ::setsockopt(socket, level, name, &value, sizeof(value));
+}
+
+}  // namespace
+
+void tuneForLatency(int socket) {
+  setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLeastUnsent);
+}
+
+void keepAlive(int socket) {
+  setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
+}
+
+void fitQueueToLink(int socket) {
+  constexpr uint64_t kQueuedMicros = 5000;
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return;
+  // A window's worth leaves in each round trip.
+  const uint64_t window = uint64_t{info.tcpi_snd_cwnd} * info.tcpi_snd_mss;
+  const uint64_t unsent =
+      info.tcpi_rtt > kQueuedMicros ? window * kQueuedMicros / info.tcpi_rtt : 0;
+  setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+            static_cast<int>(std::clamp<uint64_t>(unsent, kLeastUnsent, kMostUnsent)));
+}
+
+void resetOnClose(int socket) {
+  setOption(socket, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
+}
+
+}  // namespace postern

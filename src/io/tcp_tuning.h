@@ -1,0 +1,20 @@
+#pragma once
+
+namespace postern {
+
+// Sends at once, and keeps little queued in the kernel: whatever waits there is ahead of the next
+// keystroke, and hides a stalled reader from the flow control above. Accepted sockets inherit this
+// from their listener.
+void tuneForLatency(int socket);
+
+// Finds, in about a minute, a peer that vanished while its stream was silent. Inherited too.
+void keepAlive(int socket);
+
+// Lets a fast link over a distance queue a few milliseconds' worth, so that it does not run dry
+// whenever the loop is late.
+void fitQueueToLink(int socket);
+
+// Makes closing the socket reset the connection.
+void resetOnClose(int socket);
+
+}  // namespace postern
