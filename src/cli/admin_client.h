@@ -14,7 +14,6 @@ class AdminClient {
  public:
   // The options by which it finds the server.
   static std::vector<Option> options();
-  // On the loop that will use it.
   static Result<std::unique_ptr<AdminClient>> open(const Settings& settings);
   // Makes one call, on a loop of its own.
   static Result<json::Value> callOnce(const Settings& settings, const std::string& method,

@@ -1,0 +1,32 @@
+#include "base/time.h"
+
+#include <set>
+
+#include "base/testing.h"
+
+namespace postern {
+namespace {
+
+TEST(Duration, ParsesAsGoWritesIt) {
+  EXPECT_EQ(parseDuration("1h30m"), Duration(90min));
+  EXPECT_EQ(parseDuration("250ms"), Duration(250ms));
+  for (const char* text : {"", "10", "h", "-1s", "1d", "9999999999999h"}) {
+    EXPECT_THAT(parseDuration(text), Fails(Fault::Invalid, "not a duration")) << text;
+  }
+}
+
+TEST(Backoff, DoublesUpToItsLimitWithJitter) {
+  Backoff backoff(1s, 4s);
+  std::set<Duration> waits;
+  for (const Duration ceiling : {1s, 2s, 4s, 4s, 4s, 4s}) {
+    const Duration wait = backoff.next();
+    EXPECT_TRUE(wait >= ceiling / 2 && wait <= ceiling);
+    waits.insert(wait);
+  }
+  EXPECT_GT(waits.size(), 3);
+  backoff.reset();
+  EXPECT_LE(backoff.next(), 1s);
+}
+
+}  // namespace
+}  // namespace postern

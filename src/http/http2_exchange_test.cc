@@ -1,0 +1,89 @@
+#include "http/http2_exchange.h"
+
+#include "base/scope_exit.h"
+#include "io/testing.h"
+
+namespace postern::http {
+namespace {
+
+class Http2 : public LoopTest {
+ protected:
+  Http2() {
+    auto [near, far] = connectedPair();
+    client_.emplace(std::move(near), Http2Limits());
+    running_.spawn(storeIn(serverEnd_, serveHttp2(std::move(far), {}, handler_)));
+    running_.spawn(storeIn(clientEnd_, client_->run()));
+  }
+
+  Task<Response> answer(Request& request) {
+    ++handlers_;
+    const ScopeExit leave([this] { --handlers_; });
+    if (request.target == "/hang") co_await forever();
+    if (request.target == "/echo") co_return Response{.body = std::move(request.body)};
+    if (request.target == "/early") co_return Response::text(403, "no need to go on");
+    upload_ = co_await readBody(request.body, 99);
+    co_return Response{.status = 204};
+  }
+
+  Task<Result<Response>> ask(std::string target, std::unique_ptr<Source> body = {},
+                             Headers headers = {}) {
+    return exchangeHttp2(client_.value(),
+                         {"POST", std::move(target), "a", std::move(headers), std::move(body)});
+  }
+
+  Handler handler_ = std::bind_front(&Http2::answer, this);
+  int handlers_ = 0;
+  std::optional<Result<std::string>> upload_;
+  std::optional<Http2Session> client_;
+  std::optional<Error> serverEnd_;
+  std::optional<Error> clientEnd_;
+  TaskSet running_;
+};
+
+TEST_F(Http2, BothBodiesFlowAtOnce) {
+  auto [body, feeder] = connectedPair();
+  const Response response = await(ask("/echo", std::move(body))).value();
+  send(*feeder, "one");
+  EXPECT_EQ(receive(*response.body, 3), "one");
+  finish(*feeder);
+  EXPECT_EQ(receiveAll(*response.body), "");
+}
+
+TEST_F(Http2, AnswerBeforeTheEndOfTheUploadArrivesWhole) {
+  auto [body, feeder] = connectedPair();
+  const Response response = await(ask("/early", std::move(body))).value();
+  EXPECT_EQ(receiveAll(*response.body), "no need to go on");
+}
+
+TEST_F(Http2, CutUploadIsNeverTakenForWhole) {
+  auto [body, feeder] = connectedPair();
+  std::optional<Result<Response>> response;
+  TaskSet asking;
+  asking.spawn(storeIn(response, ask("/store", std::move(body))));
+  send(*feeder, "half");
+  awaitCondition([&] { return handlers_ == 1; });
+  feeder.reset();
+  awaitCondition([&] { return handlers_ == 0 && response; });
+  EXPECT_FALSE(upload_ && upload_->has_value());
+  EXPECT_THAT(response.value(), Fails(Fault::Broken, "reset"));
+}
+
+TEST_F(Http2, ResetCancelsItsHandler) {
+  std::optional<Result<Response>> response;
+  TaskSet asking;
+  asking.spawn(storeIn(response, ask("/hang")));
+  awaitCondition([&] { return handlers_ == 1; });
+  asking.cancelAll();
+  awaitCondition([&] { return handlers_ == 0; });
+  EXPECT_EQ(client_->streamCount(), 0);
+}
+
+TEST_F(Http2, HeadThatUnpacksPastTheLimitEndsThatStreamAlone) {
+  Headers headers;
+  for (int i = 0; i < 1500; ++i) headers.add("x-a", "0123456789abcdef");
+  EXPECT_THAT(await(ask("/store", {}, headers)), Fails(Fault::Broken, "ENHANCE_YOUR_CALM"));
+  EXPECT_EQ(await(ask("/store")).value().status, 204);
+}
+
+}  // namespace
+}  // namespace postern::http

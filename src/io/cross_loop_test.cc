@@ -1,0 +1,97 @@
+#include "io/cross_loop.h"
+
+#include <atomic>
+#include <latch>
+
+#include "base/crypto.h"
+#include "base/scope_exit.h"
+#include "io/helper_pool.h"
+#include "io/testing.h"
+#include "io/workers.h"
+
+namespace postern {
+namespace {
+
+class TwoLoops : public LoopTest {
+ protected:
+  void TearDown() override { await(workers_.stop()); }
+
+  Loop& other() { return workers_.loop(1); }
+
+  // The first end lives on the other loop.
+  Pair crossingPair() {
+    const auto listener = Listener::onTcp({"127.0.0.1", 0}).value();
+    auto dial = [port = listener->address().port]() -> Task<std::unique_ptr<Stream>> {
+      co_return shareAcrossLoops((co_await Socket::connect(ip("127.0.0.1"), port)).value());
+    };
+    auto far = await(runOn(other(), dial));
+    return {std::move(far), std::make_unique<Socket>(await(listener->accept()), Socket::Kind::Tcp)};
+  }
+
+  Workers workers_{2};
+};
+
+TEST_F(TwoLoops, WorkRunsOnTheOtherLoop) {
+  EXPECT_EQ(await(callOn(other(), [] { return &Loop::current(); })), &other());
+}
+
+TEST_F(TwoLoops, CancellingTheCallerCancelsTheWork) {
+  std::atomic<bool> started = false;
+  std::atomic<bool> unwound = false;
+  auto work = [&]() -> Task<int> {
+    const ScopeExit note([&] { unwound = true; });
+    started = true;
+    co_await forever();
+    co_return 0;
+  };
+  std::optional<int> answer;
+  TaskSet calling;
+  calling.spawn(storeIn(answer, runOn(other(), work)));
+  awaitCondition([&] { return started.load(); });
+  calling.cancelAll();
+  awaitCondition([&] { return unwound.load(); });
+  EXPECT_FALSE(answer);
+}
+
+TEST_F(TwoLoops, StreamCarriesBulkBothWaysAtOnce) {
+  auto [far, near] = crossingPair();
+  const std::string bulk = randomBytes(size_t{4} << 20);
+  size_t takenThere = 0;
+  size_t takenHere = 0;
+  TaskSet feeding;
+  feeding.spawn(feed(*far, bulk, takenThere));
+  feeding.spawn(feed(*near, bulk, takenHere));
+  EXPECT_TRUE(receiveAll(*near) == bulk);
+  EXPECT_TRUE(receiveAll(*far) == bulk);
+}
+
+TEST_F(TwoLoops, DestroyingAStreamResetsItOnItsOwnLoop) {
+  auto [far, near] = crossingPair();
+  far.reset();
+  EXPECT_THAT(receiveAll(*near), Fails(Fault::Broken, "reset"));
+}
+
+TEST_F(TwoLoops, FullHelperPoolRefusesAtOnce) {
+  std::latch running(1);
+  std::latch release(1);
+  HelperPool pool("hashes", 1, 1);
+  std::optional<Result<>> first;
+  std::optional<Result<>> second;
+  const auto nothing = [] { return Result<>(); };
+  TaskSet waiting;
+  waiting.spawn(storeIn(first, pool.run([&] {
+    running.count_down();
+    release.wait();
+    return Result<>();
+  })));
+  running.wait();
+  waiting.spawn(storeIn(second, pool.run(nothing)));
+
+  EXPECT_THAT(await(pool.run(nothing)), Fails(Fault::Busy, "1 hashes are already waiting"));
+  release.count_down();
+  await(waiting.untilEmpty());
+  EXPECT_THAT(second.value(), Succeeds());
+}
+
+}  // namespace
+}  // namespace postern

@@ -1,0 +1,83 @@
+#include "kube/watch.h"
+
+#include <deque>
+
+#include "http/http2_exchange.h"
+#include "io/testing.h"
+#include "pki/authority.h"
+
+namespace postern::kube {
+namespace {
+
+// A scripted API server, since the real one cannot be made to forget its history on cue.
+class Watching : public LoopTest {
+ protected:
+  Task<> serve() {
+    const auto serving = ca_.issueWithNewKey({.commonName = "api", .addresses = {ip("127.0.0.1")}},
+                                             pki::Usage::Server, 1h);
+    auto socket = std::make_unique<Socket>(co_await listener_->accept(), Socket::Kind::Tcp);
+    auto secured = co_await tls::Connection::accept(
+        std::move(socket), tls::Context::forServer(serving, {"h2"}).value());
+    const http::Handler handler = std::bind_front(&Watching::answer, this);
+    co_await http::serveHttp2(std::move(secured).value(), {}, handler);
+  }
+
+  Task<http::Response> answer(http::Request& request) {
+    targets_.push_back(request.target);
+    if (script_.empty()) co_await forever();
+    const std::string body = script_.front();
+    script_.pop_front();
+    co_return http::Response::of(200, "application/json", body);
+  }
+
+  // What the watch reports, once it has used up the script.
+  std::vector<std::string> changesOver(std::deque<std::string> script) {
+    const size_t requests = script.size() + 1;
+    script_ = std::move(script);
+    Api api(network_, {{.authority = listener_->address()},
+                       tls::Context::forClient(pki::Trust(ca_.bundle())).value()});
+    std::vector<std::string> changes;
+    Watch watch(api, "/things", "", [&](const Watch::Change& change) {
+      changes.push_back((change.object != nullptr ? "+" : "-") + change.key);
+    });
+    TaskSet running;
+    running.spawn(serve());
+    running.spawn(watch.run());
+    awaitCondition([&] { return targets_.size() == requests; });
+    return changes;
+  }
+
+  pki::Authority ca_ = pki::Authority::create("ca");
+  std::unique_ptr<Listener> listener_ = Listener::onTcp({"127.0.0.1", 0}).value();
+  Network network_;
+  std::deque<std::string> script_;
+  std::vector<std::string> targets_;
+};
+
+TEST_F(Watching, PagesThenResumesFromTheLastEvent) {
+  const auto changes = changesOver({
+      R"({"metadata":{"continue":"p/2"},"items":[{"metadata":{"name":"a"}}]})",
+      R"({"metadata":{"resourceVersion":"5"},"items":[{"metadata":{"namespace":"n","name":"b"}}]})",
+      R"({"type":"DELETED","object":{"metadata":{"name":"a","resourceVersion":"6"}}})"
+      "\n"
+      R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"}}})"
+      "\n",
+  });
+  EXPECT_THAT(changes, testing::ElementsAre("+a", "+n/b", "-a"));
+  EXPECT_THAT(targets_[1], testing::EndsWith("continue=p%2F2"));
+  EXPECT_THAT(targets_[2], testing::EndsWith("resourceVersion=5"));
+  EXPECT_THAT(targets_[3], testing::EndsWith("resourceVersion=9"));
+}
+
+TEST_F(Watching, ReportsWhatWasDeletedWhileItCouldNotWatch) {
+  const auto changes = changesOver({
+      R"({"metadata":{"resourceVersion":"5"},"items":[{"metadata":{"name":"a"}}]})",
+      R"({"type":"ERROR","object":{"code":410,"message":"too old resource version"}})"
+      "\n",
+      R"({"metadata":{"resourceVersion":"50"},"items":[{"metadata":{"name":"b"}}]})",
+  });
+  EXPECT_THAT(changes, testing::ElementsAre("+a", "+b", "-a"));
+}
+
+}  // namespace
+}  // namespace postern::kube
