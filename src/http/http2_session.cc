@@ -133,6 +133,8 @@ Task<Error> Http2Session::writeFrames() {
     if (!batch) co_return batch.error();
     if (batch->empty()) {
       co_await sendable_.wait();
+      // Whatever else this turn has to send then shares the record and the system call.
+      co_await Loop::current().afterOthers();
       continue;
     }
     const bool full = batch->size() >= batchLimit_;

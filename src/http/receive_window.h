@@ -15,7 +15,7 @@ namespace postern::http {
 class ReceiveWindow {
  public:
   // Below this, a round trip is scheduling and not distance, and a larger window only queues.
-  static constexpr Duration kShortestRoundTrip = 250us;
+  static constexpr Duration kShortestRoundTrip = 500us;
 
   ReceiveWindow(uint32_t size, uint32_t largest) : size_(size), largest_(largest) {}
 
