@@ -69,7 +69,7 @@ Task<Result<json::Value>> resetNode(Subjects subjects, std::string name) {
 Task<Result<json::Value>> explainRoute(Subjects subjects, std::string text) {
   static constexpr std::array<std::string_view, 3> kActions{"tunnel", "direct", "refuse"};
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(text));
-  const tunnel::Route route = subjects.switchboard.table().route(target);
+  CO_TRY_ASSIGN(const tunnel::Route route, co_await subjects.switchboard.explain(target));
   co_return json::Object{{"action", kActions[std::to_underlying(route.action)]},
                          {"node", route.node},
                          {"address", route.address.host.empty() ? "" : route.address.text()},
@@ -77,7 +77,7 @@ Task<Result<json::Value>> explainRoute(Subjects subjects, std::string text) {
 }
 
 Answer answerOnControlLoop(Subjects subjects, Query query, auth::Call& call) {
-  CO_TRY(subjects.switchboard.checkReady());
+  CO_TRY(subjects.switchboard.checkRecordsLoaded());
   const auto argument = percentDecode(call.argument);
   if (!argument) co_return fail(Fault::Invalid, "the path has a stray %");
   auto work = [subjects, query, text = *argument] { return query(subjects, text); };

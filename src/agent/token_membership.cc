@@ -81,7 +81,9 @@ class TokenMembership final : public Membership {
       CO_TRY_ASSIGN(renewed.kubelet, co_await applicant.requestCertificate(
                                          join::kKubeletClient, claim, renewed.kubelet.key));
     }
-    co_return co_await keep(std::move(renewed));
+    CO_TRY(co_await keep(std::move(renewed)));
+    log::info("certified again, for the addresses [{}]", joinWith(textsOf(claim.addresses), ", "));
+    co_return {};
   }
 
   [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
@@ -164,6 +166,7 @@ class TokenMembership final : public Membership {
       error.message +=
           "; the CA is right, so something before the server, such as a load balancer, ends TLS";
     }
+    if (error.fault == Fault::Forbidden) error.message += "; has the server another --program?";
     return error;
   }
 

@@ -36,8 +36,14 @@ Result<std::string> derive(std::string_view password, std::string_view salt, Cos
 
 }  // namespace
 
+bool isCheapToHash(std::string_view password) { return password.size() >= 32 && fromHex(password); }
+
+bool isCheapToVerify(std::string_view hash) {
+  return hash.contains(fmt::format(":{}:{}:{}:", kCheap.log2N, kCheap.r, kCheap.p));
+}
+
 Result<std::string> hashPassword(std::string_view password) {
-  const Cost cost = password.size() >= 32 && fromHex(password) ? kCheap : kFull;
+  const Cost cost = isCheapToHash(password) ? kCheap : kFull;
   const std::string salt = randomBytes(8);
   TRY_ASSIGN(const std::string key, derive(password, salt, cost));
   std::string encoded = toBase64(key);

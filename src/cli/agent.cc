@@ -22,7 +22,7 @@ Result<std::optional<auth::Token>> tokenFrom(const Settings& settings) {
   if (!settings.given("token-file")) return std::nullopt;
 
   const std::string path = settings.text("token-file");
-  if (auth::Token::parse(path))
+  if (path.starts_with("K10") && path.contains("::"))
     return fail(Fault::Invalid, "--token-file takes a path; use --token");
   const auto token = auth::Token::load(path);
   // It is wise to delete the token once the node has joined.

@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +15,8 @@
 namespace postern::cli {
 namespace {
 
+constexpr Duration kLastPause = 1s;
+
 // Standard input, read on a helper thread: it may be a file or a terminal that others share, and
 // so cannot be made non-blocking.
 class StandardInput final : public Source {
@@ -23,10 +27,22 @@ class StandardInput final : public Source {
   ~StandardInput() override { eventfd_write(abandoned_.get(), 1); }
 
   Task<Result<Bytes>> read() override {
-    return reader_.run([this] { return readBlocking(); });
+    auto reading = reader_.run([this] { return readBlocking(); });
+    return race(std::move(reading), then<Result<Bytes>>(untilPatienceEnds(), {}));
+  }
+
+  // From now on, a pause counts as the end of input, as in socat.
+  void losePatience() {
+    patient_ = false;
+    patienceLost_.notify();
   }
 
  private:
+  Task<> untilPatienceEnds() {
+    if (patient_) co_await patienceLost_.wait();
+    co_await sleepFor(kLastPause);
+  }
+
   [[nodiscard]] Result<Bytes> readBlocking() const {
     for (;;) {
       std::array<pollfd, 2> waits{{{STDIN_FILENO, POLLIN}, {abandoned_.get(), POLLIN}}};
@@ -44,16 +60,14 @@ class StandardInput final : public Source {
     }
   }
 
+  bool patient_ = true;
+  Signal patienceLost_;
   Descriptor abandoned_{eventfd(0, EFD_CLOEXEC)};
   HelperPool reader_{"reads", 1, 1};
 };
 
-Task<Result<>> sendInput(Stream& stream) {
-  StandardInput input;
-  // If the far end stops reading, what it has said still decides the outcome.
-  std::ignore = co_await pump(input, stream);
-  co_await forever();
-  co_return {};
+Task<> sendInput(Source& input, Stream& stream, Result<>& outcome) {
+  outcome = co_await pump(input, stream);
 }
 
 Task<Result<>> showOutput(Stream& stream) {
@@ -67,12 +81,22 @@ Task<Result<>> showOutput(Stream& stream) {
   }
 }
 
-// As netcat and `ssh -W` do, it ends when the far end has finished.
 Task<Result<>> connectStandardStreams(const Settings& settings) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(settings.text("target")));
   CO_TRY_ASSIGN(const auto client, AdminClient::open(settings));
   CO_TRY_ASSIGN(const auto stream, co_await client->connect(target));
-  co_return co_await race(sendInput(*stream), showOutput(*stream));
+  StandardInput input;
+  Result<> sent;
+  TaskSet sending;
+  sending.spawn(sendInput(input, *stream, sent));
+  CO_TRY(co_await showOutput(*stream));
+  // The far end has finished, but may still be listening.
+  input.losePatience();
+  ::shutdown(STDOUT_FILENO, SHUT_WR);
+  ::dup2(Descriptor(::open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDOUT_FILENO);
+  co_await sending.untilEmpty();
+  if (!sent) co_return sent.error().within("not all of the input was delivered");
+  co_return {};
 }
 
 }  // namespace

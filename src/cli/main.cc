@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <csignal>
 #include <cstdio>
+#include <regex>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -68,29 +69,26 @@ Result<> execute(const Command& command, Settings flags, const std::set<std::str
   return command.run(settings);
 }
 
-int complain(std::string_view message, int status) {
-  std::fputs(("postern: " + printable(message, 4096) + "\n").c_str(), stderr);
-  return status;
+// Errors quote what they cannot use, and a token may have been given in the wrong place.
+std::string withoutSecrets(const std::string& message) {
+  static const std::regex kSecret(
+      R"([Kk]10[0-9a-fA-F]{8}[^ "]*|[0-9a-fA-F]{32,}|::(node|server):[^ "]*)");
+  return std::regex_replace(message, kSecret, "[hidden]");
 }
 
-// The parser quotes arguments that it cannot place, and one of them may be a token.
-std::string withoutTokens(std::string_view message) {
-  std::vector<std::string> words;
-  for (const auto word : splitList(message, ' ')) {
-    words.emplace_back(word.contains("K10") || word.contains("::") || word.size() >= 32 ? "[hidden]"
-                                                                                        : word);
-  }
-  return joinWith(words, " ");
+int complain(std::string_view message, int status) {
+  std::fputs(("postern: " + withoutSecrets(printable(message, 2048)) + "\n").c_str(), stderr);
+  return status;
 }
 
 int dispatch(int argc, char** argv) {
   CLI::App root("The one door between a Kubernetes control plane and everything outside it.",
                 "postern");
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
-  root.require_subcommand(1);
+  root.require_subcommand(0, 1);
   root.get_formatter()->column_width(34);
   CLI::App* node = root.add_subcommand("node", "List and manage the nodes that have joined");
-  node->require_subcommand(1);
+  node->require_subcommand(0, 1);
 
   const std::vector<Command> commands = allCommands();
   std::vector<CLI::App*> apps;
@@ -106,9 +104,13 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& problem) {
-    return complain(withoutTokens(problem.what()) + "; see --help", kMisused);
+    return complain(std::string(problem.what()) + "; see --help", kMisused);
   }
   const auto chosen = std::ranges::find_if(apps, std::mem_fn(&CLI::App::parsed));
+  if (chosen == apps.end()) {
+    std::fputs(root.help().c_str(), stderr);
+    return kMisused;
+  }
   const Command& command = commands.at(static_cast<size_t>(chosen - apps.begin()));
   const auto outcome = execute(command, flagsOf(**chosen, command), knownKeys);
   return outcome ? 0 : complain(outcome.error().message, kFailed);

@@ -40,9 +40,9 @@ Table nodeTable(const json::Value& node) {
 }
 
 Table newStateTable(const json::Value& node) {
-  const bool open = json::text(node, "/state") == "open";
-  return {{fmt::format("node {} is {}", json::text(node, "/name"),
-                       open ? "open to the next machine that joins under its name" : "revoked")}};
+  const std::string state = json::text(node, "/state");
+  return {{fmt::format("node {} is {}{}", json::text(node, "/name"), state,
+                       state == "open" ? " to the next machine that joins under its name" : "")}};
 }
 
 }  // namespace

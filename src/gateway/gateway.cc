@@ -26,7 +26,7 @@ Task<Result<bool>> Gateway::review(const auth::Call& call, json::Object spec) {
 }
 
 Result<> Gateway::checkAvailable() const {
-  if (upstream_) return switchboard_.checkReady();
+  if (upstream_) return switchboard_.checkRecordsLoaded();
   return fail(Fault::Unavailable, "apiserver disabled: the server runs with no --kubeconfig");
 }
 

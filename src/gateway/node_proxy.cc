@@ -80,6 +80,14 @@ Task<Result<>> NodeProxy::authorize(const auth::Call& call, const std::string& n
 Task<Result<http::Response>> NodeProxy::askKubelet(const std::string& node, uint16_t port,
                                                    http::Request request) {
   const HostPort kubelet{node, port};
+  // A kubelet writes its own address and port, and could name the API server's.
+  CO_TRY_ASSIGN(const tunnel::Route route, co_await switchboard_.explain(kubelet));
+  if (route.action == tunnel::Route::Action::Direct && port != kube::kKubeletPort) {
+    co_return fail(Fault::Forbidden,
+                   "node {} has no agent and an unusual kubelet port, so the API server must be "
+                   "able to look its name up",
+                   node);
+  }
   CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet));
   // As the API server does by default, this takes a self-signed kubelet. A tunnel has proved which
   // node it leads to.

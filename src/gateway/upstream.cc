@@ -1,11 +1,14 @@
 #include "gateway/upstream.h"
 
+#include "base/crypto.h"
+#include "base/text.h"
 #include "gateway/identity_headers.h"
 #include "kube/status.h"
 
 namespace postern::gateway {
 namespace {
 
+constexpr size_t kMostProvenTokens = 20'000;
 constexpr size_t kLargestReview = size_t{64} * 1024;
 
 }  // namespace
@@ -13,10 +16,32 @@ constexpr size_t kLargestReview = size_t{64} * 1024;
 Task<Result<http::Response>> Upstream::forward(http::Request request, const auth::Caller& caller) {
   forwardIdentity(request, caller);
   const bool upgrade = request.isUpgrade();
-  http::Client& client = caller.certificate() != nullptr ? asFrontProxy_ : plain_;
-  auto response = co_await client.send(std::move(request));
-  if (!response) co_return response.error().as(Fault::Unavailable).within("apiserver not ready");
-  co_return vetResponse(*std::move(response), upgrade);
+  if (caller.proof == auth::Caller::Proof::None) request.headers.remove("authorization");
+  auto response = co_await (caller.certificate() != nullptr ? asFrontProxy_.send(std::move(request))
+                                                            : sendPlain(std::move(request)));
+  if (response) co_return vetResponse(*std::move(response), upgrade);
+  if (response.error().fault == Fault::Busy) co_return response;
+  co_return response.error().as(Fault::Unavailable).within("apiserver not ready");
+}
+
+// The API server ends an HTTP/2 connection after an anonymous or refused request, so only tokens
+// that it has taken before may share one. This decides nothing about who is let in.
+Task<Result<http::Response>> Upstream::sendPlain(http::Request request) {
+  const auto credentials = splitList(request.headers.get("authorization"), ' ');
+  // It reads any other spelling as no token at all.
+  if (credentials.size() != 2 || request.headers.get("authorization").contains("  ")) {
+    co_return co_await plain_.sendAlone(std::move(request));
+  }
+  const std::string token = sha256(credentials.back());
+  auto response = co_await (provenTokens_.contains(token) ? plain_.send(std::move(request))
+                                                          : plain_.sendAlone(std::move(request)));
+  if (response && response->status == 401) {
+    provenTokens_.erase(token);
+  } else if (response && response->status < 400) {
+    if (provenTokens_.size() >= kMostProvenTokens) provenTokens_.erase(provenTokens_.begin());
+    provenTokens_.insert(token);
+  }
+  co_return response;
 }
 
 Task<Result<bool>> Upstream::review(const auth::Call& call, json::Object spec) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <unordered_set>
+
 #include "auth/router.h"
 #include "http/client.h"
 
@@ -26,8 +29,11 @@ class Upstream {
   Task<Result<bool>> review(const auth::Call& call, json::Object spec);
 
  private:
+  Task<Result<http::Response>> sendPlain(http::Request request);
+
   http::Client asFrontProxy_;
   http::Client plain_;
+  std::unordered_set<std::string> provenTokens_;  // Their hashes.
 };
 
 // Makes a backend's response fit to pass on. After an upgrade request, only a 101 or an error is.

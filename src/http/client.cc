@@ -37,10 +37,13 @@ void Client::address(Request& request) const {
 Task<Result<Http2Session*>> Client::sessionWithRoom() {
   // Others who waited for the same connection may fill it first, but not for ever.
   for (size_t attempt = 0; attempt < kMostConnections; ++attempt) {
+    size_t full = 0;
     for (Http2Session& session : sessions_) {
       if (session.canOpen()) co_return &session;
+      // One that is ending lasts only as long as some caller's watch.
+      if (!session.isEnding()) ++full;
     }
-    if (sessions_.size() >= kMostConnections) break;
+    if (full >= kMostConnections) break;
     if (!connecting_) connections_.spawn(runConnection());
     while (connecting_) co_await connected_.wait();
     if (connectFailure_) co_return fail(*connectFailure_);

@@ -17,6 +17,7 @@ struct Http1Parser::State {
 
   Http1Head head;
   Bytes body;
+  size_t headSize = 0;
   bool hasHead = false;
   bool done = false;
 };
@@ -107,9 +108,13 @@ Result<> Http1Parser::feed(Bytes& input) {
   const bool hadHead = hasHead();
   while (!input.empty() && !done() && hasHead() == hadHead) {
     beast::error_code problem;
-    input.consume(state_->parse(input.view(), problem));
+    const size_t used = state_->parse(input.view(), problem);
+    input.consume(used);
+    if (!hadHead) state_->headSize += used;
     const bool wantsMore = problem == beast::http::error::need_more;
-    if (problem == beast::http::error::header_limit || (wantsMore && input.size() > kLargestHead)) {
+    // Beast's own limit counts from wherever the last call stopped.
+    const size_t held = (hadHead ? 0 : state_->headSize) + (wantsMore ? input.size() : 0);
+    if (problem == beast::http::error::header_limit || held > kLargestHead) {
       return fail(Fault::TooLarge, "the HTTP head is larger than {} bytes", kLargestHead);
     }
     if (wantsMore) break;

@@ -62,6 +62,14 @@ TEST(Http1Parser, BoundsAHeadAndAChunkLine) {
       Fails(Fault::TooLarge, "65536"));
 }
 
+TEST(Http1Parser, BoundsAHeadOfManyShortHeadersHoweverItArrives) {
+  std::string head = "GET / HTTP/1.1\r\n";
+  while (head.size() <= kLargestHead) head += "A: b\r\n";
+  for (const size_t piece : {size_t{4096}, size_t{16384}, head.size() + 2}) {
+    EXPECT_THAT(parseInPieces(head + "\r\n", piece), Fails(Fault::TooLarge, "65536"));
+  }
+}
+
 TEST(Http1Parser, EndOfInputEndsOnlyAResponseOfNoStatedLength) {
   constexpr auto kResponse = Http1Parser::Expect::Response;
   EXPECT_EQ(parseInPieces("HTTP/1.1 200 OK\r\n\r\nabc", 5, kResponse).value().body, "abc");

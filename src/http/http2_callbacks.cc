@@ -8,6 +8,7 @@ namespace postern::http {
 namespace {
 
 constexpr size_t kFrameHeaderSize = 9;
+constexpr size_t kAverageHead = size_t{8} * 1024;
 constexpr size_t kCostPerHeader = 32;  // As RFC 9113 counts a header list.
 
 Http2Session& sessionOf(void* self) { return *static_cast<Http2Session*>(self); }
@@ -61,10 +62,15 @@ int Http2Callbacks::onBeginHeaders(nghttp2_session* raw, const nghttp2_frame* fr
 int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, const uint8_t* name,
                              size_t nameSize, const uint8_t* value, size_t valueSize,
                              uint8_t /*flags*/, void* self) {
-  Http2Stream* stream = sessionOf(self).find(frame->hd.stream_id);
+  Http2Session& session = sessionOf(self);
+  Http2Stream* stream = session.find(frame->hd.stream_id);
   if (stream == nullptr || stream->headReceived_) return 0;  // Trailers are dropped.
-  stream->headSize_ += nameSize + valueSize + kCostPerHeader;
-  if (stream->headSize_ > kLargestHead) {
+  const size_t cost = nameSize + valueSize + kCostPerHeader;
+  stream->headSize_ += cost;
+  session.headBytes_ += cost;
+  // One byte can stand for a whole header, so what is held needs a limit of its own.
+  if (stream->headSize_ > kLargestHead ||
+      session.headBytes_ > kLargestHead + kAverageHead * session.limits_.streams) {
     stream->close({Fault::TooLarge, fmt::format("the head is larger than {} bytes", kLargestHead)});
     nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_ENHANCE_YOUR_CALM);
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -77,7 +83,7 @@ int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, 
                            size_t size, void* self) {
   // The streams' windows bound the memory, so the connection's credit goes back at once.
   nghttp2_session_consume_connection(raw, size);
-  if (Http2Stream* stream = sessionOf(self).find(id)) {
+  if (Http2Stream* stream = sessionOf(self).find(id); stream != nullptr && !stream->closed_) {
     stream->received_.append(asText(data, size));
     stream->readable_.notify();
   }
@@ -125,7 +131,8 @@ int Http2Callbacks::onFrameNotSent(nghttp2_session* raw, const nghttp2_frame* fr
   Http2Session& session = sessionOf(self);
   Http2Stream* stream = session.find(frame->hd.stream_id);
   if (stream == nullptr || frame->hd.type != NGHTTP2_HEADERS) return 0;
-  stream->close({Fault::Broken, fmt::format("cannot send the head: {}", nghttp2_strerror(code))});
+  const Fault fault = code == NGHTTP2_ERR_START_STREAM_NOT_ALLOWED ? Fault::Busy : Fault::Broken;
+  stream->close({fault, fmt::format("cannot send the head: {}", nghttp2_strerror(code))});
   if (session.acceptor_) {
     nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
   }
@@ -137,8 +144,9 @@ int Http2Callbacks::onStreamClosed(nghttp2_session* /*raw*/, int32_t id, uint32_
   Http2Session& session = sessionOf(self);
   Http2Stream* stream = session.find(id);
   if (stream == nullptr) return 0;
-  if (code == NGHTTP2_REFUSED_STREAM && session.ending_) {
-    stream->close(*session.ending_);
+  if (code == NGHTTP2_REFUSED_STREAM) {
+    // The peer has not acted on it, so the caller may safely try again.
+    stream->close(session.ending_.value_or(Error{.message = "stream refused"}).as(Fault::Busy));
   } else {
     stream->close({Fault::Broken, fmt::format("stream reset ({})", nghttp2_http2_strerror(code))});
   }

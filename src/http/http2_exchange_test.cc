@@ -78,6 +78,17 @@ TEST_F(Http2, ResetCancelsItsHandler) {
   EXPECT_EQ(client_->streamCount(), 0);
 }
 
+TEST_F(Http2, OneConnectionCannotPinManyLargeHeads) {
+  Headers headers;
+  for (int i = 0; i < 1000; ++i) headers.add("x-a", "0123456789abcdef");
+  std::vector<std::optional<Result<Response>>> responses(60);
+  TaskSet asking;
+  for (auto& response : responses) asking.spawn(storeIn(response, ask("/hang", {}, headers)));
+  awaitCondition([&] { return responses.back().has_value(); });
+  EXPECT_THAT(responses.back().value(), Fails(Fault::Broken, "ENHANCE_YOUR_CALM"));
+  EXPECT_EQ(handlers_, 41);  // Of 51 kB each, in 2 MiB.
+}
+
 TEST_F(Http2, HeadThatUnpacksPastTheLimitEndsThatStreamAlone) {
   Headers headers;
   for (int i = 0; i < 1500; ++i) headers.add("x-a", "0123456789abcdef");

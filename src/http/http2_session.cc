@@ -106,7 +106,10 @@ Task<Error> Http2Session::readFrames() {
   for (;;) {
     const auto bytes = co_await transport_->read();
     if (!bytes) co_return bytes.error();
-    if (bytes->empty()) co_return Error{Fault::Broken, "connection closed by peer"};
+    if (bytes->empty()) {
+      co_await Loop::current().nextTurn();  // For a GOAWAY that its last frames have earned.
+      co_return Error{Fault::Broken, "connection closed by peer"};
+    }
     lastHeard_ = Clock::now();
     const ssize_t used =
         nghttp2_session_mem_recv(session_, asOctets(bytes->view().data()), bytes->size());
@@ -170,6 +173,8 @@ Result<Bytes> Http2Session::collectFrames() {
 
 Task<Error> Http2Session::watchPeer() {
   for (;;) {
+    // A peer that does not read its GOAWAY cannot keep the connection by that.
+    if (shutDown_) co_return ending_.value();
     const auto now = Clock::now();
     if (now - lastHeard_ >= limits_.silence) {
       co_return Error{Fault::Timeout, "the peer was silent for " + formatDuration(limits_.silence)};
@@ -206,10 +211,10 @@ void Http2Session::closeStreams(const Error& why) {
 }
 
 void Http2Session::shutDown(std::string reason) {
-  if (ending_) return;
+  if (std::exchange(shutDown_, true)) return;
   nghttp2_submit_goaway(session_, 0, 0, NGHTTP2_NO_ERROR, asOctets(reason.data()), reason.size());
   nghttp2_session_terminate_session(session_, NGHTTP2_NO_ERROR);
-  noteEnd({Fault::Broken, std::move(reason)});
+  ending_ = Error{Fault::Broken, std::move(reason)};
   closeStreams(*ending_);
   sendable_.notify();
 }
@@ -261,6 +266,7 @@ void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
 void Http2Session::forget(Http2Stream& stream) {
   streams_.erase(stream.id_);
   windowBudget_ += stream.window_.grown();
+  headBytes_ -= stream.headSize_;
   if (stream.headReceived_) lastBusy_ = Clock::now();
   if (!stream.closed_) reset(stream);
 }

@@ -53,6 +53,7 @@ class Http2Session {
   // On a client. The head starts with its pseudo-headers; with `last`, no body follows.
   Result<std::unique_ptr<Http2Stream>> open(const Headers& head, bool last);
   [[nodiscard]] bool canOpen() const;
+  [[nodiscard]] bool isEnding() const { return ending_.has_value(); }
 
   // Tells the peer why, in a GOAWAY, and makes run() end.
   void shutDown(std::string reason);
@@ -85,10 +86,12 @@ class Http2Session {
   Acceptor acceptor_;
   nghttp2_session* session_ = nullptr;
   std::optional<Error> ending_;  // The first sign of why the connection will end.
+  bool shutDown_ = false;
 
   std::unordered_map<int32_t, Http2Stream*> streams_;
   std::vector<std::unique_ptr<Http2Stream>> arriving_;
   uint32_t windowBudget_;
+  size_t headBytes_ = 0;  // Of all its streams.
 
   Signal sendable_;
   Bytes batch_;

@@ -35,13 +35,12 @@ Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) cons
   return judge(certificate, find(certificate.owner()).get());
 }
 
-Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate) {
+Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood) {
   const std::string node(certificate.owner());
   auto interest = interests_[node].lock();
   if (!interest) interests_[node] = interest = std::make_shared<Interest>(*this, node);
 
-  // A connection whose certificate is already refused may be joining again with a token.
-  for (bool wasGood = false;; co_await interest->changed.wait()) {
+  for (;; co_await interest->changed.wait()) {
     const auto standing = judge(certificate, find(node).get());
     if (wasGood && !standing) co_return standing.error();
     wasGood = standing.has_value();

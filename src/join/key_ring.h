@@ -18,8 +18,9 @@ class KeyRing {
   [[nodiscard]] store::SharedRecord find(std::string_view name) const;
   [[nodiscard]] Result<Standing> check(const auth::ClientCertificate& certificate) const;
 
-  // Ends, with the reason, when a certificate that was good has ceased to be.
-  Task<Error> untilWithdrawn(const auth::ClientCertificate& certificate);
+  // Ends, with the reason, when a certificate that was good has ceased to be. One that is
+  // refused from the start may be joining again with a token, and is left alone.
+  Task<Error> untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood);
 
  private:
   struct Interest;

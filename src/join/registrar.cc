@@ -9,6 +9,7 @@
 namespace postern::join {
 namespace {
 
+constexpr size_t kMostNodes = 50'000;
 constexpr size_t kMostNodeAddresses = 16;
 
 Result<pki::Chain> issueFor(const Application& application, const Issuer& issuer) {
@@ -76,17 +77,9 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Applicati
   }
   if (record.passwordHash.empty()) {
     if (record.version == 0) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
-    if (isUnclaimed(record) || isItsKubelet) {
-      auto hash = [password = application.password] { return auth::hashPassword(password); };
-      CO_TRY_ASSIGN(record.passwordHash, co_await crypto_.run(std::move(hash)));
-      admit(record);
-      co_return {};
-    }
+    if (isUnclaimed(record) || isItsKubelet) co_return co_await claim(record, application.password);
   } else {
-    auto verify = [password = application.password, hash = record.passwordHash] {
-      return auth::verifyPassword(password, hash);
-    };
-    CO_TRY_ASSIGN(const bool matches, co_await crypto_.run(std::move(verify)));
+    CO_TRY_ASSIGN(const bool matches, co_await verify(application.password, record.passwordHash));
     if (matches) co_return {};
   }
   co_return fail(Fault::Forbidden,
@@ -96,7 +89,35 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Applicati
                  node);
 }
 
+Task<Result<>> Registrar::claim(store::NodeRecord& record, const std::string& password) {
+  Result<bool> retired = false;
+  if (!record.retiredPasswordHash.empty())
+    retired = co_await verify(password, record.retiredPasswordHash);
+  if (!retired && retired.error().fault == Fault::Busy) co_return fail(retired.error());
+  if (retired.value_or(false)) {
+    co_return fail(Fault::Forbidden,
+                   "an administrator has ended this machine's password for node {}; to join as a "
+                   "new machine, empty the agent's data directory",
+                   record.name);
+  }
+  HelperPool& pool = auth::isCheapToHash(password) ? crypto_ : costlyHashes_;
+  auto hash = [password] { return auth::hashPassword(password); };
+  CO_TRY_ASSIGN(record.passwordHash, co_await pool.run(std::move(hash)));
+  admit(record);
+  co_return {};
+}
+
+Task<Result<bool>> Registrar::verify(std::string password, std::string hash) {
+  HelperPool& pool = auth::isCheapToVerify(hash) ? crypto_ : costlyHashes_;
+  return pool.run([given = std::move(password), stored = std::move(hash)] {
+    return auth::verifyPassword(given, stored);
+  });
+}
+
 Task<Result<>> Registrar::checkNameIsFree(const std::string& node, bool isItsKubelet) {
+  if (records_.all().size() >= kMostNodes) {
+    co_return fail(Fault::Forbidden, "the server is at its limit of {} nodes", kMostNodes);
+  }
   CO_TRY(table_.vetNewName(node));
   // Asked of the API server, not of a cache that may lag behind it.
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));

@@ -51,6 +51,8 @@ class Registrar {
 
  private:
   Task<Result<>> proveHolder(store::NodeRecord& record, const Application& application);
+  Task<Result<>> claim(store::NodeRecord& record, const std::string& password);
+  Task<Result<bool>> verify(std::string password, std::string hash);
   Task<Result<>> checkNameIsFree(const std::string& node, bool isItsKubelet);
   [[nodiscard]] Result<> vetAddresses(const std::string& node,
                                       const std::vector<Ip>& addresses) const;
@@ -63,6 +65,8 @@ class Registrar {
   kube::Api* api_;
   Issuer issuer_;
   HelperPool crypto_{"joins", 2, 2048};
+  // Apart, or whoever has a token could hold every join up with weak passwords.
+  HelperPool costlyHashes_{"costly password hashes", 1, 64};
 };
 
 }  // namespace postern::join

@@ -6,7 +6,6 @@
 namespace postern::kube {
 namespace {
 
-constexpr size_t kLargestReply = size_t{64} << 20;
 constexpr Duration kTimeForCall = 30s;
 
 }  // namespace
@@ -25,6 +24,12 @@ Task<Result<json::Value>> Api::call(std::string method, std::string path, json::
   if (!body.is_null()) request.setBody(type, json::serialize(body));
   CO_TRY_ASSIGN(const std::string reply, co_await fetch(std::move(request)));
   co_return json::parse(reply);
+}
+
+Task<Result<>> Api::apply(std::string path, json::Object object) {
+  CO_TRY(co_await call("PATCH", path + "?fieldManager=postern&force=true", std::move(object),
+                       "application/apply-patch+yaml"));
+  co_return {};
 }
 
 Task<Result<http::Response>> Api::send(http::Request request) {

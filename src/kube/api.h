@@ -8,6 +8,9 @@
 
 namespace postern::kube {
 
+// More than the largest object that etcd takes, once it is escaped as JSON.
+constexpr size_t kLargestReply = size_t{16} << 20;
+
 // JSON calls to a Kubernetes API, or to Postern's own, from one loop. Each has a time limit.
 class Api {
  public:
@@ -19,6 +22,8 @@ class Api {
   Task<Result<bool>> exists(std::string path);
   Task<Result<json::Value>> call(std::string method, std::string path, json::Value body,
                                  std::string_view type = "application/json");
+  // Server-side apply, which makes the object or corrects it.
+  Task<Result<>> apply(std::string path, json::Object object);
 
   // For streams: sends a request with this client's credentials, and ends with the head.
   Task<Result<http::Response>> send(http::Request request);

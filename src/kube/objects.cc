@@ -6,6 +6,7 @@ namespace postern::kube {
 namespace {
 
 constexpr size_t kMostAddresses = 16;
+constexpr size_t kMostHostPorts = 256;
 
 void addAddress(std::vector<Ip>& addresses, std::string_view text) {
   const auto address = Ip::parse(text);
@@ -30,6 +31,9 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
   if (isPort(port)) node.kubeletPort = static_cast<uint16_t>(port);
   const auto* labels = json::at(object, "/metadata/labels").if_object();
   node.carriesPodTraffic = labels != nullptr && labels->contains(egressLabel);
+  node.isControlPlane =
+      labels != nullptr && labels->contains("node-role.kubernetes.io/control-plane");
+  node.created = json::text(object, "/metadata/creationTimestamp");
   return node;
 }
 
@@ -55,7 +59,8 @@ Pod Pod::from(const json::Value& object) {
     for (const json::Value& container : json::items(object, containers)) {
       for (const json::Value& port : json::items(container, "/ports")) {
         const int64_t number = json::number(port, "/containerPort");
-        if (isPort(number) && json::text(port, "/protocol") == "TCP") {
+        if (isPort(number) && json::text(port, "/protocol") == "TCP" &&
+            pod.hostPorts.size() < kMostHostPorts) {
           pod.hostPorts.push_back(static_cast<uint16_t>(number));
         }
       }

@@ -30,6 +30,8 @@ struct Node {
   std::vector<Cidr> podRanges;
   uint16_t kubeletPort = kKubeletPort;
   bool carriesPodTraffic = false;  // It has the egress label.
+  bool isControlPlane = false;
+  std::string created;
 
   bool operator==(const Node&) const = default;
 };

@@ -8,8 +8,7 @@ namespace postern::kube {
 namespace {
 
 // Small pages, since a page is parsed on a loop.
-constexpr int kPageSize = 200;
-constexpr size_t kLargestEvent = size_t{8} << 20;
+constexpr int kPageSize = 256;
 constexpr auto kWatchLength = 300s;
 
 std::string keyOf(const json::Value& object) {
@@ -53,15 +52,21 @@ Task<> Watch::untilListed() {
   while (!listed_) co_await listing_.wait();
 }
 
+Task<Result<json::Value>> Watch::fetchPage(std::string cursor) {
+  for (int size = kPageSize;; size /= 4) {
+    auto page = co_await api_.get(
+        fmt::format("{}?limit={}&continue={}{}", path_, size, percentEncode(cursor), selector_));
+    if (!page && page.error().fault == Fault::NotFound && optional_) co_return json::Value();
+    // A few huge objects must not make the whole collection unreadable.
+    if (page || page.error().fault != Fault::TooLarge || size < 4) co_return page;
+  }
+}
+
 Task<Result<>> Watch::list() {
   std::set<std::string> missing = keys_;
   json::Value page;
   do {
-    auto next = co_await api_.get(fmt::format("{}?limit={}&continue={}{}", path_, kPageSize,
-                                              percentEncode(json::text(page, "/metadata/continue")),
-                                              selector_));
-    if (!next && next.error().fault != Fault::NotFound) co_return fail(next.error());
-    page = std::move(next).value_or(nullptr);
+    CO_TRY_ASSIGN(page, co_await fetchPage(json::text(page, "/metadata/continue")));
     for (const json::Value& object : json::items(page, "/items")) {
       missing.erase(keyOf(object));
       report(object, false);
@@ -86,7 +91,7 @@ Task<Result<>> Watch::follow() {
   CO_TRY_ASSIGN(const http::Response response, co_await api_.send(std::move(request)));
   if (response.status != 200) {
     if (response.status == 410) version_.clear();
-    const auto body = co_await http::readBody(response.body, kLargestEvent);
+    const auto body = co_await http::readBody(response.body, kLargestReply);
     co_return fail(errorIn(response, body.value_or("")));
   }
   std::string line;
@@ -99,9 +104,9 @@ Task<Result<>> Watch::follow() {
       rest.remove_prefix(end + 1);
     }
     line += rest;
-    if (line.size() > kLargestEvent) {
+    if (line.size() > kLargestReply) {
       version_.clear();
-      co_return fail(Fault::TooLarge, "an event is larger than {} bytes", kLargestEvent);
+      co_return fail(Fault::TooLarge, "an event is larger than {} bytes", kLargestReply);
     }
   }
   co_return {};

@@ -20,15 +20,18 @@ class Watch {
   };
   using Observer = std::function<void(const Change&)>;
 
-  // `selector` is a query such as "labelSelector=a%3Db", or empty. A collection that the cluster
-  // does not have reads as empty.
+  // `selector` is a query such as "labelSelector=a%3Db", or empty.
   Watch(Api& api, std::string path, std::string selector, Observer observer);
+
+  // Makes a collection that the cluster does not have read as empty.
+  void makeOptional() { optional_ = true; }
 
   Task<> run();
   // Ends once the first list has been reported in full.
   Task<> untilListed();
 
  private:
+  Task<Result<json::Value>> fetchPage(std::string cursor);
   Task<Result<>> list();
   Task<Result<>> follow();
   Result<> applyEvent(std::string_view line);
@@ -40,6 +43,7 @@ class Watch {
   Observer observer_;
   std::set<std::string> keys_;
   std::string version_;  // Empty when a list is needed.
+  bool optional_ = false;
   bool listed_ = false;
   Signal listing_;
 };

@@ -69,6 +69,15 @@ TEST_F(Watching, PagesThenResumesFromTheLastEvent) {
   EXPECT_THAT(targets_[3], testing::EndsWith("resourceVersion=9"));
 }
 
+TEST_F(Watching, AsksForLessWhenAPageIsTooLarge) {
+  const auto changes = changesOver({
+      std::string(kLargestReply + 1, ' '),
+      R"({"metadata":{"resourceVersion":"5"},"items":[{"metadata":{"name":"a"}}]})",
+  });
+  EXPECT_THAT(changes, testing::ElementsAre("+a"));
+  EXPECT_THAT(targets_[1], testing::HasSubstr("limit=64&"));
+}
+
 TEST_F(Watching, ReportsWhatWasDeletedWhileItCouldNotWatch) {
   const auto changes = changesOver({
       R"({"metadata":{"resourceVersion":"5"},"items":[{"metadata":{"name":"a"}}]})",

@@ -1,21 +1,12 @@
 #include "server/apiserver_flags.h"
 
 #include "auth/identity.h"
-#include "io/socket_address.h"
+#include "base/json.h"
 #include "kube/kubeconfig.h"
-#include "kube/yaml.h"
 #include "server/data_dir.h"
 
 namespace postern::server {
 namespace {
-
-// The server may have been given a socket that this command was not.
-std::string egressSocketFor(const Config& config, const Layout& layout) {
-  if (!config.egressSocket.empty()) return absolutePath(config.egressSocket);
-  const std::string configured = json::text(kube::loadYaml(layout.egressConfig()).value_or(nullptr),
-                                            "/egressSelections/0/connection/transport/uds/udsName");
-  return configured.empty() ? layout.egressSocket() : configured;
-}
 
 Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& setup) {
   using enum pki::Usage;
@@ -61,10 +52,7 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
 
 Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
   const Layout layout(config.dataDir);
-  const std::string socket = egressSocketFor(config, layout);
-  if (const auto fits = SocketAddress::ofPath(socket); !fits) {
-    return fits.error().within("--egress-socket");
-  }
+  TRY_ASSIGN(const std::string socket, egressSocketFor(config));
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   ApiServerSetup setup;
   if (!data.isAdopted()) TRY(addCredentials(config, data, setup));

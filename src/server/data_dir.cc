@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "io/socket_address.h"
+#include "kube/yaml.h"
 
 namespace postern::server {
 namespace {
@@ -39,6 +40,18 @@ void sortWithoutRepeats(std::vector<T>& items) {
 }
 
 }  // namespace
+
+Result<std::string> egressSocketFor(const Config& config) {
+  const Layout layout(config.dataDir);
+  std::string path = json::text(kube::loadYaml(layout.egressConfig()).value_or(nullptr),
+                                "/egressSelections/0/connection/transport/uds/udsName");
+  // A data directory that was moved or copied takes its own socket along.
+  if (path.empty() || path.ends_with(Layout("/").egressSocket())) path = layout.egressSocket();
+  if (!config.egressSocket.empty()) path = absolutePath(config.egressSocket);
+  const auto fits = SocketAddress::ofPath(path);
+  if (!fits) return fits.error().within("--egress-socket");
+  return path;
+}
 
 Result<DataDir> DataDir::open(const Config& config) {
   DataDir data(config);

@@ -57,4 +57,8 @@ class DataDir {
   std::vector<std::pair<std::string, std::string>> stagedFiles_;
 };
 
+// --egress-socket, or else the one that an earlier command told the API server, or else the data
+// directory's own.
+Result<std::string> egressSocketFor(const Config& config);
+
 }  // namespace postern::server

@@ -95,15 +95,15 @@ Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const a
   Task<Error> serving = connection->protocol() == "h2"
                             ? http::serveHttp2(std::move(connection), {}, handler)
                             : http::serveHttp1(std::move(connection), handler);
-  const Error end = co_await race(std::move(serving), untilCutOff(peer));
+  const Error end = co_await race(std::move(serving), untilCutOff(peer, /*admitted=*/false));
   log::debug("{}: {}", peer.address.text(), end.message);
 }
 
 // A node's watches and tunnels end with its key, not at their next request.
-Task<Error> Front::untilCutOff(const auth::Peer& peer) {
+Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
   const auth::ClientCertificate* certificate = peer.certificate();
   if (certificate == nullptr || certificate->owner().empty()) co_await forever();
-  co_return co_await race(keys_.untilWithdrawn(*certificate), untilExpiry(*certificate));
+  co_return co_await race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate));
 }
 
 Task<> Front::serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
@@ -130,7 +130,7 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
   log::info("node {} connected from {}", *node, peer.address.text());
   TaskSet greeting;
   greeting.spawn(end.greet(hello_));
-  end.hangUp((co_await untilCutOff(peer)).message);
+  end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
 }
 
 Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {

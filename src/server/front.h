@@ -31,7 +31,7 @@ class Front {
   Task<> holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                     std::optional<tunnel::Registration>& registration);
   Task<Result<std::string>> admitTunnel(const auth::Peer& peer);
-  Task<Error> untilCutOff(const auth::Peer& peer);
+  Task<Error> untilCutOff(const auth::Peer& peer, bool admitted);
 
   const Startup& startup_;
   admin::Subjects control_;

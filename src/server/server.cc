@@ -1,10 +1,9 @@
 #include "server/server.h"
 
 #include "base/log.h"
-#include "gateway/service_endpoint.h"
+#include "gateway/cluster_objects.h"
 #include "io/cross_loop.h"
 #include "io/workers.h"
-#include "kube/status.h"
 #include "server/front.h"
 #include "tunnel/cluster_routes.h"
 
@@ -73,16 +72,20 @@ class Server {
                      [this](const std::string& node) { background_.spawn(release(node)); });
     }
     co_await records_.load();
-    if (routes) co_await routes->load();
     onEveryFront([](Front& front) { front.keys().markLoaded(); });
+    switchboard_.markRecordsLoaded();
+    if (api_) background_.spawn(gateway::keepClusterObjects(*api_, advertisedAddress()));
+    if (routes) co_await routes->load();
     switchboard_.markReady();
     log::info("ready, with {} node records", records_.all().size());
+    co_await forever();
+  }
 
-    if (!api_ || !config_.advertiseAddress) co_await forever();
-    const uint16_t port =
-        config_.advertisePort != 0 ? config_.advertisePort : startup_.port->address().port;
-    co_await gateway::publishServiceEndpoint(
-        *api_, {config_.advertiseAddress.value_or(Ip()).text(), port});
+  [[nodiscard]] std::optional<HostPort> advertisedAddress() const {
+    if (!config_.advertiseAddress) return std::nullopt;
+    const uint16_t port = config_.advertisePort;
+    return HostPort{config_.advertiseAddress->text(),
+                    port != 0 ? port : startup_.port->address().port};
   }
 
   Task<> untilApiServerAnswers() {
@@ -99,7 +102,7 @@ class Server {
     }
   }
 
-  // Deleting a Node frees its name, and ends its keys.
+  // Deleting a Node frees its name, and ends the keys that Postern issued to it.
   Task<> release(std::string node) {
     const store::SharedRecord record = records_.find(node);
     for (Backoff backoff(1s, 30s); record && records_.find(node) == record;) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/cluster_objects.h"
 #include "io/socket_address.h"
 #include "kube/kubeconfig.h"
 #include "server/data_dir.h"
@@ -43,8 +44,9 @@ Result<Startup::Cluster> reachCluster(const kube::Kubeconfig& upstream, const Da
   TRY_ASSIGN(auto asFrontProxy,
              upstream.endpointAs(issue(data.frontProxyCa(), {data.frontProxyUser()})));
   TRY_ASSIGN(auto plain, upstream.endpointAs(std::nullopt));
-  const pki::Subject master{"system:postern", {std::string(auth::kMastersGroup)}};
-  TRY_ASSIGN(auto kubelets, tls::Context::forClient(std::nullopt, issue(data.clientCa(), master)));
+  const pki::Subject kubeletClient{std::string(gateway::kKubeletClientUser)};
+  TRY_ASSIGN(auto kubelets,
+             tls::Context::forClient(std::nullopt, issue(data.clientCa(), kubeletClient)));
   return Startup::Cluster{std::move(own),
                           upstream.token,
                           {{std::move(asFrontProxy), std::move(plain)}, std::move(kubelets)}};
@@ -83,11 +85,7 @@ std::string forShell(const std::string& word) {
 
 Result<Startup> Startup::prepare(const Config& config) {
   const Layout layout(config.dataDir);
-  const std::string socketPath =
-      config.egressSocket.empty() ? layout.egressSocket() : absolutePath(config.egressSocket);
-  if (const auto fits = SocketAddress::ofPath(socketPath); !fits) {
-    return fits.error().within("--egress-socket");
-  }
+  TRY_ASSIGN(const std::string socketPath, egressSocketFor(config));
   TRY(checkWritable(parentOf(socketPath)));
   TRY_ASSIGN(auto port, Listener::onTcp(config.listen));
   const HostPort listening = port->address();
@@ -129,7 +127,6 @@ Result<Startup> Startup::prepare(const Config& config) {
     startup.policy.serverNames.push_back(apiServer.host);
     if (const auto address = apiServer.ip()) startup.policy.serverAddresses.push_back(*address);
   } else {
-    TRY(makeFolders(parentOf(layout.database())));
     TRY_ASSIGN(startup.localRecords, store::openSqlite(layout.database()));
   }
   TRY(makeFolders(parentOf(socketPath)));

@@ -37,7 +37,8 @@ std::string NodeRecord::encode() const {
                                       {"joined", joined.time_since_epoch().count()},
                                       {"followsKubelet", followsKubelet},
                                       {"certifiedAfter", certifiedAfter.time_since_epoch().count()},
-                                      {"retiredKeys", json::arrayOf(retiredKeys)}});
+                                      {"retiredKeys", json::arrayOf(retiredKeys)},
+                                      {"retiredPasswordHash", retiredPasswordHash}});
 }
 
 Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
@@ -59,7 +60,8 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .joined = timeAt("/joined"),
                     .followsKubelet = json::flag(value, "/followsKubelet"),
                     .certifiedAfter = timeAt("/certifiedAfter"),
-                    .retiredKeys = json::texts(value, "/retiredKeys")};
+                    .retiredKeys = json::texts(value, "/retiredKeys"),
+                    .retiredPasswordHash = json::text(value, "/retiredPasswordHash")};
   for (const json::Value& key : json::items(value, "/keys")) {
     record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256")});
   }
@@ -84,7 +86,7 @@ void NodeRecord::addKey(const std::string& purpose, const std::string& fingerpri
 void NodeRecord::reset(NodeState next, WallTime now) {
   while (!keys.empty()) retire(*this, keys.begin());
   state = next;
-  passwordHash.clear();
+  if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
   followsKubelet = false;
   certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);

@@ -49,6 +49,8 @@ struct NodeRecord {
   // A certificate that the cluster signed counts only if it starts after this and is not retired.
   WallTime certifiedAfter;
   std::vector<std::string> retiredKeys;
+  // So that a machine which was replaced does not take its name back by simply retrying.
+  std::string retiredPasswordHash;
 
   uint64_t version = 0;  // Zero until it is stored.
 };

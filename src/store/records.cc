@@ -17,7 +17,12 @@ Task<> Records::load() {
 
 Task<Result<>> Records::update(std::string name, Edit edit) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const SharedRecord known = find(name);
     CO_TRY_ASSIGN(const std::optional<NodeRecord> stored, co_await backend_->get(name));
+    // Versions go back when the store is restored from a backup, and then the store is right.
+    if (known && known == find(name) && (!stored || stored->version < known->version)) {
+      remember(name, stored, known->version);
+    }
     NodeRecord record = stored.value_or(NodeRecord{.name = name});
     CO_TRY(co_await edit(record));
     if (record == stored) {

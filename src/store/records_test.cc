@@ -35,7 +35,7 @@ TEST_F(StoredRecords, EveryFieldSurvivesARestart) {
                              [](NodeRecord& record) -> Task<Result<>> {
                                record = {"shop",       NodeState::Open, "$1:hash", {ip("fd00::1")},
                                          {{"p", "f"}}, wallNow(),       true,      wallNow() - 1h,
-                                         {"old"}};
+                                         {"old"},      "$1:old"};
                                co_return {};
                              })),
       Succeeds());

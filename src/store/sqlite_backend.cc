@@ -1,10 +1,10 @@
-#include <fcntl.h>
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <vector>
 
-#include "base/descriptor.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "io/helper_pool.h"
 #include "store/backend.h"
@@ -24,29 +24,41 @@ class Database {
   Database& operator=(const Database&) = delete;
   ~Database() { sqlite3_close(handle_); }
 
+  // The file gets its name only once it is whole, so one without a schema has been damaged.
+  static Result<> create(const std::string& path) {
+    const std::string draft = path + ".new";
+    // SQLite would let others read it. Its journal takes the same mode.
+    TRY(writeFile(draft, ""));
+    {
+      Database database(draft);
+      TRY(database.connect());
+      TRY(
+          database.run("CREATE TABLE nodes (name TEXT PRIMARY KEY, version INTEGER NOT NULL, "
+                       "password_hash TEXT NOT NULL, record TEXT NOT NULL)"));
+      TRY(database.run(fmt::format("PRAGMA user_version = {}", kSchemaVersion)));
+      TRY(database.run("PRAGMA journal_mode = WAL"));
+    }
+    TRY_ASSIGN(const std::string contents, readFile(draft));
+    ::unlink(draft.c_str());
+    return writeFile(path, contents);
+  }
+
   // Writes nothing to a file that it cannot use.
   Result<> open() {
-    // SQLite would let others read it. Its journal takes the same mode.
-    std::ignore = Descriptor(::open(path_.c_str(), O_CREAT | O_RDONLY | O_CLOEXEC, 0600));
-    if (sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr) != SQLITE_OK) {
-      return failure();
-    }
+    const auto damaged = fail(
+        Fault::Internal, "{} is damaged; restore it, or delete it to forget every node", path_);
+    // SQLite would take an empty file for a new database, and delete its journal.
+    std::error_code ignored;
+    if (std::filesystem::file_size(path_, ignored) == 0) return damaged;
+    TRY(connect());
     TRY_ASSIGN(const auto check, run("PRAGMA quick_check(1)"));
-    if (check.at(0).at(0) != "ok") return fail(Fault::Internal, "{} is damaged", path_);
     TRY_ASSIGN(const auto schema, run("PRAGMA user_version"));
     const int version = parseNumber<int>(schema.at(0).at(0)).value_or(0);
     if (version > kSchemaVersion) {
       return fail(Fault::Internal, "{} was written by a newer Postern", path_);
     }
+    if (check.at(0).at(0) != "ok" || version != kSchemaVersion) return damaged;
     TRY(run("PRAGMA synchronous = FULL"));
-    if (version == kSchemaVersion) return {};
-    TRY(run("PRAGMA journal_mode = WAL"));
-    TRY(run("BEGIN"));
-    TRY(
-        run("CREATE TABLE nodes (name TEXT PRIMARY KEY, version INTEGER NOT NULL, "
-            "password_hash TEXT NOT NULL, record TEXT NOT NULL)"));
-    TRY(run(fmt::format("PRAGMA user_version = {}", kSchemaVersion)));
-    TRY(run("COMMIT"));
     return {};
   }
 
@@ -74,6 +86,12 @@ class Database {
   }
 
  private:
+  Result<> connect() {
+    const int code = sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr);
+    if (code != SQLITE_OK) return failure();
+    return {};
+  }
+
   Result<std::vector<Row>> run(const std::string& sql, const Row& values = {}) {
     sqlite3_stmt* raw = nullptr;
     if (sqlite3_prepare_v2(handle_, sql.c_str(), -1, &raw, nullptr) != SQLITE_OK) return failure();
@@ -160,6 +178,7 @@ class SqliteBackend final : public Backend {
 }  // namespace
 
 Result<std::unique_ptr<Backend>> openSqlite(const std::string& path) {
+  if (!pathExists(path)) TRY(Database::create(path));
   auto backend = std::make_unique<SqliteBackend>(path);
   TRY(backend->open());
   return backend;

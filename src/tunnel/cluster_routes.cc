@@ -22,6 +22,7 @@ ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::str
                                               ? kube::rangesAt(*range.object, "/spec/cidrs")
                                               : std::vector<Cidr>());
       });
+  watches_.back().makeOptional();
   if (table.policy().mode < EgressMode::Pod) return;
   watches_.emplace_back(api, "/api/v1/pods", "", [&table](const Change& pod) {
     table.setPod(pod.key, pod.object != nullptr ? std::optional(kube::Pod::from(*pod.object))

@@ -35,7 +35,8 @@ Route RoutingTable::routeName(const HostPort& target) const {
 
   // The API server asks for a Node's host name, which need not be the Node's name.
   const auto nodes = hostnames_.of(name);
-  if (!nodes.empty() && (policy_.vetNodeName(name) || !member(nodes.front()).hasAgent())) {
+  const bool meansSomethingElse = !policy_.vetNodeName(name) || policy_.mayLookUp(name);
+  if (!nodes.empty() && !(meansSomethingElse && member(nodes.front()).hasAgent())) {
     if (nodes.size() > 1) return sharedBy("the host name " + name, {nodes.begin(), nodes.end()});
     return routeToNode(nodes.front(), target.port);
   }

@@ -34,7 +34,9 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   const auto recorded = [](const Member& m) {
     return m.record ? m.record->addresses : std::vector<Ip>();
   };
-  const auto ranges = [](const Member& m) { return m.node.value_or(kube::Node()).podRanges; };
+  const auto ranges = [](const Member& m) {
+    return m.node && !m.isRevoked() ? m.node->podRanges : std::vector<Cidr>();
+  };
   const auto aliases = [&](const Member& m) {
     const bool differs = m.node && !m.node->hostname.empty() && m.node->hostname != name;
     return differs && !m.isRevoked() ? std::vector{m.node->hostname} : std::vector<std::string>();
@@ -86,10 +88,18 @@ void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> r
 }
 
 void RoutingTable::settle() {
+  // Only creation times are beyond a kubelet's reach.
+  const auto nodeOf = [&](const std::string& name) {
+    return member(name).node.value_or(kube::Node());
+  };
+  podRanges_.reorder(
+      [&](const Cidr& /*range*/, const std::string& name) { return nodeOf(name).created; });
   addresses_.reorder([&](const Ip& address, const Holder& holder) {
-    if (holder.pod.empty()) return std::tuple(1, std::string());
-    const std::string* owner = rangeOwner(address);
-    return std::tuple(owner != nullptr && *owner == holder.node ? 0 : 2, pods_[holder.pod].created);
+    const kube::Node node = nodeOf(holder.node);
+    if (holder.pod.empty()) return std::tuple(1, node.created, std::string());
+    const std::string& podCreated = pods_[holder.pod].created;
+    return anyContains(node.podRanges, address) ? std::tuple(0, node.created, podCreated)
+                                                : std::tuple(2, podCreated, node.created);
   });
 }
 
@@ -118,6 +128,12 @@ Result<> RoutingTable::vetAddress(const std::string& node, const Ip& address) co
   if (anyContains(policy_.podRanges, address) || rangeOwner(address) != nullptr ||
       (!holders.empty() && !holders.front().pod.empty())) {
     return refuse("in the pod network");
+  }
+  for (const Holder& other : holders) {
+    const auto& theirs = member(other.node).node;
+    if (other.node != node && other.pod.empty() && theirs && theirs->isControlPlane) {
+      return refuse("an address of control-plane node " + other.node);
+    }
   }
   if (address.isPrivate()) return {};
   for (const std::string& other : recordedAddresses_.of(address)) {

@@ -38,7 +38,8 @@ class RoutingTable {
   void setServiceRanges(const std::string& name, std::vector<Cidr> ranges);
 
   // A list does not tell who claimed an address first. Call this after the first lists: a pod
-  // within its own node's range then comes first, and after that the older pod.
+  // within its own node's range then comes first, the oldest node's before others, and after
+  // that the older pod.
   void settle();
 
   [[nodiscard]] Route route(const HostPort& target) const;

@@ -174,6 +174,30 @@ TEST_F(Routing, AfterARestartThePodInItsOwnNodesRangeComesFirst) {
   EXPECT_EQ(to("10.42.0.5:80"), "owner>10.42.0.5:80");
 }
 
+TEST_F(Routing, AfterARestartANewerNodesNarrowerRangeTakesNoLivePod) {
+  for (const auto& [name, range, created] :
+       {std::tuple("aaa", "10.42.0.5/32", "2026"), std::tuple("aab", "10.42.0.0/24", "2026"),
+        std::tuple("owner", "10.42.0.0/24", "2025")}) {
+    record(name, {});
+    table_.setNode(
+        name,
+        kube::Node{.podRanges = {cidr(range)}, .carriesPodTraffic = true, .created = created});
+    runPod(name, name, "10.42.0.5");
+  }
+  table_.settle();
+  EXPECT_EQ(to("10.42.0.5:80"), "owner>10.42.0.5:80");
+  EXPECT_EQ(to("10.42.0.6:80"), "owner>10.42.0.6:80");
+}
+
+TEST_F(Routing, AnotherControlPlaneMachinesAddressCannotBeClaimed) {
+  kube::Node node = nodeAt("192.168.1.9");
+  node.isControlPlane = true;
+  table_.setNode("second", node);
+  EXPECT_THAT(table_.vetAddress("shop", ip("192.168.1.9")),
+              Fails(Fault::Forbidden, "control-plane node second"));
+  EXPECT_THAT(table_.vetAddress("second", ip("192.168.1.9")), Succeeds());
+}
+
 TEST_F(Routing, GivenPodNetworkConfinesPodRoutes) {
   Policy policy = policyFor(EgressMode::Pod);
   policy.podsStayInRanges = true;
@@ -186,9 +210,11 @@ TEST_F(Routing, GivenPodNetworkConfinesPodRoutes) {
 
 TEST_F(Routing, RevokedNodeAndItsPodsAreRefused) {
   join("shop", "192.168.1.1", {cidr("10.42.0.0/24")});
+  runPod("n/p", "shop", "10.42.0.2");
   record("shop", {}, store::NodeState::Revoked);
   EXPECT_EQ(to("shop:10250"), "refuse: node shop is revoked");
   EXPECT_THAT(to("10.42.0.2:80"), HasSubstr("revoked"));
+  EXPECT_EQ(to("10.42.0.3:80"), "direct 10.42.0.3:80");
 }
 
 TEST_F(Routing, LoopbackLinkLocalAndStrangeNamesNeedPermission) {

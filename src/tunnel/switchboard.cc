@@ -13,9 +13,15 @@ constexpr Duration kTimeForTunnelDial = 15s;
 
 }  // namespace
 
-Result<> Switchboard::checkReady() const {
-  if (ready_) return {};
+Result<> Switchboard::checkRecordsLoaded() const {
+  if (recordsLoaded_) return {};
   return fail(Fault::Unavailable, "apiserver not ready");
+}
+
+Result<> Switchboard::checkReady() const {
+  TRY(checkRecordsLoaded());
+  if (ready_) return {};
+  return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
 }
 
 Task<Result<Switchboard::Plan>> Switchboard::plan(HostPort target) {

@@ -23,12 +23,15 @@ class Switchboard {
   Task<Result<http::Response>> serveConnect(const http::Request& request);
   // Until the table is loaded, a target might be dialled directly by mistake, so none is dialled.
   [[nodiscard]] Result<> checkReady() const;
+  // The records come first, and are all that the API and revocation need.
+  [[nodiscard]] Result<> checkRecordsLoaded() const;
   [[nodiscard]] Loop& loop() const { return control_; }
   [[nodiscard]] const Policy& policy() const { return table_.policy(); }
 
   // On the control loop.
   RoutingTable& table() { return table_; }
   Registry& registry() { return registry_; }
+  void markRecordsLoaded() { recordsLoaded_ = true; }
   void markReady() { ready_ = true; }
 
  private:
@@ -44,6 +47,7 @@ class Switchboard {
   RoutingTable table_;
   Registry registry_;
   Network& network_;
+  std::atomic<bool> recordsLoaded_ = false;
   std::atomic<bool> ready_ = false;
 };
 

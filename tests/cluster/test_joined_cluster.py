@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.cluster import reach, webhook
@@ -207,6 +208,18 @@ class Identity(ClusterTest):
         answer = cluster.https().request("GET", "/version", {"Authorization": "Bearer unknown"})
         self.assertEqual(answer.status, 401)
 
+    def test_strangers_do_not_disturb_a_token_holder(self):
+        # The API server ends an HTTP/2 connection after each anonymous or refused request.
+        callers = {None: 200, "unknown": 401, self.token: 200}
+
+        def statuses(token):
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            return {cluster.https().request("GET", "/version", headers).status for _ in range(60)}
+
+        with ThreadPoolExecutor(len(callers)) as pool:
+            seen = dict(zip(callers, pool.map(statuses, callers)))
+        self.assertEqual(seen, {token: {status} for token, status in callers.items()})
+
     def test_administrator_may_impersonate(self):
         review = self.kubectl.json("auth", "whoami", "--as=bob", "--as-group=butchers")
         self.assertEqual(review["status"]["userInfo"]["username"], "bob")
@@ -300,7 +313,8 @@ class Routes(ClusterTest):
 
     def test_deleted_node_leaves_no_route(self):
         host = cluster.network.add_host_behind_nat("192.168.2.10")
-        self.addCleanup(cluster.join("kiosk", host).wait_until_connected().stop)
+        agent = cluster.join("kiosk", host).wait_until_connected()
+        self.addCleanup(agent.stop)
         create_node("kiosk")
         status = {"status": {"addresses": [{"type": "InternalIP", "address": host.address}]}}
         self.kubectl.run("patch", "node", "kiosk", "--subresource=status", "-p", json.dumps(status))
@@ -308,6 +322,9 @@ class Routes(ClusterTest):
         wait_for_tunnel_route(target, "kiosk")
         self.kubectl.run("delete", "node", "kiosk")
         wait_for_no_tunnel_route(target)
+        # Its keys went with it, and the token that it still has starts afresh.
+        agent.wait_for_log("joining again with the token")
+        agent.wait_until_connected(count=2)
 
 
 class Trust(ClusterTest):
@@ -332,6 +349,30 @@ class Trust(ClusterTest):
 
         cluster.server.admin("node", "replace", "veteran")
         agent.restart().wait_until_connected()
+
+    def test_immutable_secret_of_k3s_holds_its_name_until_it_is_replaced(self):
+        stored = f"$1:00:4:8:1:{'A' * 86}"
+        self.kubectl.create(
+            {
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {"name": "heir.node-password.k3s", "namespace": "kube-system"},
+                "immutable": True,
+                "stringData": {"hash": stored},
+            }
+        )
+        agent = cluster.join("heir", cluster.network.add_host_behind_nat("192.168.5.10"))
+        self.addCleanup(agent.stop)
+        agent.wait_for_log("the name heir is taken")
+
+        cluster.server.admin("node", "replace", "heir")
+        agent.restart().wait_until_connected()
+
+    def test_token_cannot_claim_the_name_of_a_service(self):
+        self.kubectl.run("create", "service", "clusterip", "till", "--tcp=80")
+        agent = cluster.join("till.default", cluster.network.add_host_behind_nat("192.168.6.10"))
+        self.addCleanup(agent.stop)
+        agent.wait_for_log("till.default is the name of a Service")
 
     def test_revoking_a_node_ends_its_tunnel_and_its_api_access(self):
         host = cluster.network.add_host_behind_nat("192.168.4.10")

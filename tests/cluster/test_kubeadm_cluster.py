@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 from tests.cluster import reach
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
-from tests.harness.postern import postern
+from tests.harness.postern import REPOSITORY, postern
 from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
 from tests.lab.cluster import POSTERN_URL
@@ -93,6 +93,17 @@ class Administrators(ClusterTest):
 
     def test_admin_conf_may_connect_to_a_node(self):
         result = postern_as(cluster.admin_conf, *self.CONNECT, stdin="GET / HTTP/1.0\r\n\r\n")
+        self.assertIn("on the loopback", result.stdout)
+
+    def test_role_in_the_manual_makes_an_administrator(self):
+        manual = (REPOSITORY / "docs/routes.md").read_text()
+        self.kubectl.run("apply", "-f", "-", stdin=manual.split("```yaml")[1].split("```")[0])
+        binding = ("clusterrolebinding", "keeper", "--clusterrole=postern-admin", "--user=keeper")
+        self.kubectl.run("create", *binding)
+        keeper = cluster.kubeconfig_for(cluster.certificate_for("keeper"))
+        listing = wait_until("the role to count", lambda: postern_as(keeper, "node", "list"))
+        self.assertIn(SHOP, listing.stdout)
+        result = postern_as(keeper, *self.CONNECT, stdin="GET / HTTP/1.0\r\n\r\n")
         self.assertIn("on the loopback", result.stdout)
 
     def test_unprivileged_user_may_not_list_nodes(self):

@@ -114,6 +114,7 @@ class TrustTest(LoopbackTest):
         stolen = old.obtain()
         self.server.admin("node", "replace", NODE)
         self.assert_status(self.ask_api(stolen), 401, "it was replaced")
+        self.assert_status(old.ask(), 403, "has ended this machine's password")
         self.assert_accepted(new.obtain())
         self.assert_status(self.ask_api(stolen), 401, "it was replaced")
         self.assert_status(old.ask(), 403, f"the name {NODE} is taken")

@@ -6,6 +6,8 @@
 namespace postern::tunnel::native {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr uint16_t kForbiddenPort = 22;
 constexpr uint16_t kSilentPort = 9;
 constexpr uint16_t kIdlePort = 7;
@@ -170,6 +172,24 @@ TEST_F(NativeTunnel, HangingUpTellsTheAgentWhy) {
   await(agent_.untilEmpty());
   EXPECT_THAT(agentEnd_.value().message, testing::EndsWith("node shop is revoked"));
   EXPECT_THAT(receiveAll(*held.first), Fails(Fault::Broken, "revoked"));
+}
+
+TEST_F(NativeTunnel, AgentCannotKeepItsStreamsByAnnouncingThatItWillLeave) {
+  auto [near, rogue] = connectedPair();
+  server_.emplace(std::move(near));
+  running_.spawn(storeIn(serverEnd_, server().run()));
+  std::optional<DialResult> dialled;
+  TaskSet dialling;
+  dialling.spawn(storeIn(dialled, server().dial({"localhost", 80})));
+  while (!receive(*rogue, 1).contains("\x01\x04\0\0\0\x01"sv)) continue;  // Its HEADERS.
+  // Empty SETTINGS, 200 on stream 1, and a GOAWAY that spares stream 1.
+  send(*rogue,
+       "\0\0\0\4\0\0\0\0\0"
+       "\0\0\1\1\4\0\0\0\1\x88"
+       "\0\0\x08\7\0\0\0\0\0\0\0\0\1\0\0\0\0"sv);
+  await(dialling.untilEmpty());
+  server().hangUp("revoked");
+  EXPECT_THAT(receiveAll(*dialled.value().value()), Fails(Fault::Broken, "revoked"));
 }
 
 TEST_F(NativeTunnel, EitherEndDropsASilentPeer) {
