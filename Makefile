@@ -1,0 +1,52 @@
+# The front door. CMakePresets.json holds the build settings; PRESET=asan or tsan picks another.
+PRESET ?= release
+BUILD := build/$(PRESET)
+export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
+
+.PHONY: build build-all demo cluster-demo test test-streams bench lint format clean
+
+build: $(BUILD)/build.ninja
+	@scripts/install-packages.sh build
+	cmake --build $(BUILD) --target postern
+
+build-all: $(BUILD)/build.ninja
+	@scripts/install-packages.sh build
+	cmake --build $(BUILD)
+
+$(BUILD)/build.ninja:
+	@scripts/install-packages.sh build
+	cmake --preset $(PRESET)
+
+demo: build
+	@scripts/install-packages.sh demo
+	python3 -m tests.demo
+
+cluster-demo: build
+	@scripts/install-packages.sh demo cluster
+	python3 -m tests.lab.demo
+
+test: build-all
+	@scripts/install-packages.sh demo cluster
+	ctest --test-dir $(BUILD) --output-on-failure
+	python3 -m tests.run
+
+# What crosses between loops, for PRESET=tsan.
+test-streams: build
+	cmake --build $(BUILD) --target io_test
+	ctest --test-dir $(BUILD) --output-on-failure --tests-regex '^io$$'
+	python3 -m tests.run e2e test_streams
+
+bench: build-all
+	@scripts/install-packages.sh demo bench
+	python3 -m bench
+
+lint: $(BUILD)/build.ninja
+	@scripts/install-packages.sh lint
+	scripts/lint.sh $(BUILD)
+
+format:
+	@scripts/install-packages.sh lint
+	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format-19 -i
+
+clean:
+	rm -rf build
