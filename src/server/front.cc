@@ -74,20 +74,27 @@ Task<> Front::serveEgressSocket(Descriptor accepted) {
 }
 
 Task<> Front::servePort(Descriptor accepted) {
+  auth::Peer peer;
+  auto connection = co_await shakeHands(std::move(accepted), peer);
+  if (!connection) co_return;
+  const auto serve = connection->protocol() == tunnel::native::kProtocol ? &Front::serveTunnel
+                                                                         : &Front::serveRequests;
+  co_await (this->*serve)(std::move(connection), peer);
+}
+
+Task<std::unique_ptr<tls::Connection>> Front::shakeHands(Descriptor accepted, auth::Peer& peer) {
   auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Tcp);
-  auth::Peer peer{socket->peerAddress()};
+  peer.address = socket->peerAddress();
   auto connection = co_await withTimeout(kTimeForHandshake, "the TLS handshake",
                                          tls::Connection::accept(std::move(socket), startup_.tls));
   if (!connection) {
     log::debug("{}: {}", peer.address.text(), connection.error().message);
-    co_return;
+    co_return nullptr;
   }
   if (const pki::Chain chain = (*connection)->peerChain(); !chain.empty()) {
     peer.presented = auth::ClientCertificate::verify(chain, startup_.clientTrust);
   }
-  const bool isTunnel = (*connection)->protocol() == tunnel::native::kProtocol;
-  co_await (isTunnel ? serveTunnel(*std::move(connection), peer)
-                     : serveRequests(*std::move(connection), peer));
+  co_return *std::move(connection);
 }
 
 Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
@@ -102,8 +109,8 @@ Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const a
 // A node's watches and tunnels end with its key, not at their next request.
 Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
   const auth::ClientCertificate* certificate = peer.certificate();
-  if (certificate == nullptr || certificate->owner().empty()) co_await forever();
-  co_return co_await race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate));
+  if (certificate == nullptr || certificate->owner().empty()) return then<Error>(forever(), {});
+  return race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate));
 }
 
 Task<> Front::serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {

@@ -26,6 +26,8 @@ class Front {
   std::vector<auth::Route> allRoutes(const std::string& program);
   Task<Result<>> vouch(const auth::ClientCertificate& certificate);
 
+  // Null if it fails.
+  Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted, auth::Peer& peer);
   Task<> serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
   Task<> serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
   Task<> holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,

@@ -59,6 +59,7 @@ class Database {
     }
     if (check.at(0).at(0) != "ok" || version != kSchemaVersion) return damaged;
     TRY(run("PRAGMA synchronous = FULL"));
+    TRY(run("PRAGMA cache_size = 32"));  // The records are in memory already.
     return {};
   }
 

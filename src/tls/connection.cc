@@ -125,22 +125,26 @@ Task<Result<>> Connection::handshake() {
       co_return fail(Fault::Broken, "TLS handshake: {}", reason);
     }
     if (step && need == SSL_ERROR_NONE) co_return {};
-    if (step) step = co_await receive();
-    if (!step) co_return step.error().within("TLS handshake");
+    if (step) receive(co_await transport_->read());
+    if (!step || !readState_) co_return (step ? readState_ : step).error().within("TLS handshake");
   }
 }
 
-Task<Result<>> Connection::receive() {
-  CO_TRY_ASSIGN(incoming_, co_await transport_->read());
-  if (incoming_.empty()) co_return fail(Fault::Broken, "connection closed by peer");
-  co_return {};
+void Connection::receive(Result<Bytes> ciphertext) {
+  if (!ciphertext) {
+    readState_ = fail(std::move(ciphertext).error());
+  } else if (ciphertext->empty()) {
+    readState_ = fail(Fault::Broken, "connection closed by peer");
+  } else {
+    incoming_ = *std::move(ciphertext);
+  }
 }
 
 Task<Result<Bytes>> Connection::read() {
   for (;;) {
     if (!readState_) co_return fail(readState_.error());
     if (peerClosed_) co_return Bytes();
-    if (incoming_.empty() && SSL_pending(ssl_) == 0) CO_TRY(co_await receive());
+    if (incoming_.empty() && SSL_pending(ssl_) == 0) receive(co_await transport_->read());
     if (Bytes plain = decrypt(); !plain.empty()) co_return plain;
   }
 }

@@ -44,7 +44,7 @@ class Connection final : public Stream {
   static int collectCiphertext(bio_st* bio, const char* data, size_t size, size_t* count);
 
   Task<Result<>> handshake();
-  Task<Result<>> receive();
+  void receive(Result<Bytes> ciphertext);
   Bytes decrypt();
   Result<> encrypt(std::string_view plain);
 
