@@ -52,7 +52,7 @@ Transfer download(const Route& route, Window window) {
 
 Transfer upload(const Route& route, Window window) {
   const Socket socket = route.open({.service = Service::Sink, .window = window});
-  const auto flooding = std::async(std::launch::async, [&] { flood(socket); });
+  [[maybe_unused]] const auto flooding = std::async(std::launch::async, [&] { flood(socket); });
   const bool answered =
       socket.awaitInput(Clock::now() + window.warmup + window.length + route.patience);
   socket.closeWrite();

@@ -70,7 +70,7 @@ bool DialRules::dependsOnCluster(const HostPort& target) const {
 
 Result<HostPort> parseAllowed(const std::string& text) {
   const bool portAlone = parseNumber<uint16_t>(text).has_value();
-  TRY_ASSIGN(const HostPort rule,
+  TRY_ASSIGN(HostPort rule,
              HostPort::parse(portAlone ? fmt::format("{}:{}", tunnel::kLoopback, text) : text));
   if (rule.port != 0 && (rule.ip() || rule.host == tunnel::kLoopback)) return rule;
   return fail(Fault::Invalid, "\"{}\" must be an address or localhost, with a port above 0", text);

@@ -15,7 +15,7 @@ class Membership {
   virtual ~Membership() = default;
 
   // Makes sure that the node has credentials and that the server has its record. After the first
-  // success it is cheap. `refused` says that the server turned the last tunnel down.
+  // success it is cheap. `refused` says that one end did not trust the other last time.
   virtual Task<Result<>> establish(bool refused) = 0;
   // Has the record hold these addresses, and renews certificates that are due.
   virtual Task<Result<>> update(std::vector<Ip> addresses) = 0;

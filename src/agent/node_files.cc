@@ -44,7 +44,7 @@ Result<std::string> NodeFiles::loadPassword() const {
   const std::string file = path("node-password");
   if (!pathExists(file)) return "";
   TRY_ASSIGN(const std::string text, readFile(file));
-  const std::string password(trim(text));
+  std::string password(trim(text));
   if (!password.empty() && printable(password) == password) return password;
   return fail(Fault::Invalid, "{} is damaged: it must hold one line of text", file);
 }

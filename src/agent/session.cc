@@ -26,11 +26,11 @@ Session::Session(Network& network, const Config& config, Membership& membership)
 Task<Error> Session::run() {
   const std::string protocol(tunnel::native::kProtocol);
   auto link = co_await http::connectTo(network_, membership_.endpoint(), protocol);
+  reached_ = link || link.error().fault == Fault::Unauthenticated;
   if (!link) co_return link.error();
   if (link->stream->protocol() != protocol) {
     co_return Error{Fault::Unreachable, config_.server.text() + " does not speak " + protocol};
   }
-  linked_ = true;
   // On the server's own machine, the address is the server's.
   const auto local = link->local.ip();
   if (local && !local->isMachineLocal() && local != link->remote.ip()) linkAddress_ = local;

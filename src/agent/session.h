@@ -18,8 +18,8 @@ class Session {
 
   // Says why the tunnel ended.
   Task<Error> run();
-  // Whether the server turned the tunnel down, as opposed to not being reached or hanging up later.
-  [[nodiscard]] bool wasRefused() const { return linked_ && !hello_; }
+  // Whether one end turned the other down, as opposed to not reaching it or hanging up later.
+  [[nodiscard]] bool wasRefused() const { return reached_ && !hello_; }
 
  private:
   void onHello(tunnel::native::Hello hello);
@@ -39,7 +39,7 @@ class Session {
   Membership& membership_;
   kube::Api api_;
 
-  bool linked_ = false;
+  bool reached_ = false;
   std::optional<Ip> linkAddress_;
   std::optional<tunnel::native::Hello> hello_;
   DialRules rules_;

@@ -15,20 +15,20 @@
 
 namespace postern {
 
-// NOLINTBEGIN(readability-identifier-naming): GoogleTest looks for these names.
+// NOLINTBEGIN(readability-identifier-naming): these are in GoogleTest's style.
 inline void PrintTo(const Ip& address, std::ostream* out) { *out << address.text(); }
 
 template <typename T>
 void PrintTo(const Result<T>& result, std::ostream* out) {
   *out << (result ? "a success" : "the error \"" + result.error().message + "\"");
 }
-// NOLINTEND(readability-identifier-naming)
 
 MATCHER(Succeeds, "") { return arg.has_value(); }
 
 MATCHER_P2(Fails, fault, words, "") {
   return !arg && arg.error().fault == fault && arg.error().message.contains(words);
 }
+// NOLINTEND(readability-identifier-naming)
 
 inline Ip ip(std::string_view text) { return Ip::parse(text).value(); }
 inline Cidr cidr(std::string_view text) { return Cidr::parse(text).value(); }

@@ -46,7 +46,7 @@ Option dataDirOption() {
 }
 
 Result<Url> parseServerUrl(const std::string& text) {
-  TRY_ASSIGN(const Url url, Url::parse(text));
+  TRY_ASSIGN(Url url, Url::parse(text));
   if (url.secure && url.userinfo.empty()) return url;
   return fail(Fault::Invalid, "the URL must look like https://HOST:PORT");
 }

@@ -38,7 +38,7 @@ Result<Key> Key::fromSigningRequest(std::string_view der) {
   EVP_PKEY* found = request ? X509_REQ_get_pubkey(request.get()) : nullptr;
   ERR_clear_error();
   if (found == nullptr) return fail(Fault::Invalid, "the body is not a DER certificate request");
-  const Key key(found);
+  Key key(found);
 
   const int bits = EVP_PKEY_get_bits(found);
   const bool sound = (EVP_PKEY_is_a(found, "RSA") == 1 && bits >= 2048 && bits <= 8192) ||

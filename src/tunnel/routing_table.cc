@@ -8,6 +8,7 @@ namespace {
 
 std::vector<std::pair<std::string, uint16_t>> hostPortsOf(const kube::Pod& pod) {
   std::vector<std::pair<std::string, uint16_t>> ports;
+  ports.reserve(pod.hostPorts.size());
   for (const uint16_t port : pod.hostPorts) ports.emplace_back(pod.node, port);
   return ports;
 }

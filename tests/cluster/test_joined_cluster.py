@@ -327,6 +327,37 @@ class Routes(ClusterTest):
         agent.wait_until_connected(count=2)
 
 
+class EgressModes(ClusterTest):
+    def restart_in(self, mode):
+        cluster.server.stop()
+        cluster.server.command += ["--egress-selector-mode", mode]
+        cluster.server.start()
+        cluster.wait_for_tunnels()
+
+        def labels_follow():
+            nodes = self.kubectl.json("get", "nodes", *SHOPS)["items"]
+            labelled = {"egress.k3s.io/cluster" in node["metadata"]["labels"] for node in nodes}
+            return labelled == {mode in ("pod", "cluster")}
+
+        wait_until("the agents to follow the mode", labels_follow)
+
+    def test_server_and_agents_follow_the_mode(self):
+        self.addCleanup(self.restart_in, "pod")
+        address = self.kubectl.json("get", "pod", web(SHOP_A))["status"]["podIP"]
+        target, proxy = f"{address}:{WEB_PORT}", f"{PODS}/{web(SHOP_A)}:{WEB_PORT}/proxy/"
+        for mode, shared_address in ("disabled", "direct"), ("agent", "refuse"):
+            with self.subTest(mode):
+                self.restart_in(mode)
+                self.assertEqual(route(target)["action"], "direct")
+                kubelet = route(f"{PRIVATE_ADDRESS}:{KUBELET_PORT}")
+                self.assertEqual(kubelet["action"], shared_address)
+                self.assertIn(greeting(SHOP_A), self.kubectl.output("logs", web(SHOP_A)))
+
+        self.restart_in("cluster")
+        wait_for_tunnel_route(target, SHOP_A)
+        self.assertEqual(self.kubectl.raw(proxy), greeting(SHOP_A))
+
+
 class Trust(ClusterTest):
     def test_node_password_is_kept_in_the_format_of_k3s(self):
         secret = self.kubectl.json("get", "secret", "-nkube-system", f"{SHOP_A}.node-password.k3s")

@@ -6,10 +6,12 @@ from datetime import datetime, timedelta, timezone
 from tests.cluster import reach
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
 from tests.harness.postern import REPOSITORY, postern
-from tests.harness.process import Daemon
+from tests.harness.process import Daemon, run
 from tests.harness.wait import wait_until
+from tests.lab import tools
 from tests.lab.cluster import POSTERN_URL
 from tests.lab.kubeadm_cluster import ALLOWED_PORT, RACK, SHOP, KubeadmCluster
+from tests.lab.network import CONTROL_ADDRESS
 from tests.lab.workloads import WEB_PORT, greeting, web_pod
 
 
@@ -39,6 +41,27 @@ class Adoption(ClusterTest):
     def test_without_postern_only_the_neighbour_was_reachable(self):
         self.assertEqual(logs_before[RACK].stdout, greeting(RACK))
         self.assert_refused(logs_before[SHOP], "unreachable")
+
+    def test_kubeadm_puts_the_printed_section_into_its_manifest(self):
+        data_dir = cluster.server.data_dir
+        section = postern("apiserver-flags", "--data-dir", data_dir, "--kubeadm").stdout
+        config = cluster.directory / "kubeadm.yaml"
+        config.write_text(
+            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n"
+            f"localAPIEndpoint: {{advertiseAddress: {CONTROL_ADDRESS}}}\n"
+            "nodeRegistration: {criSocket: 'unix:///nowhere'}\n---\n"
+            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+            f"kubernetesVersion: v{tools.VERSION}\n{section}"
+        )
+        manifest = run(
+            *(*cluster.control.prefix, tools.kubernetes("kubeadm"), "init", "phase"),
+            *("control-plane", "apiserver", "--dry-run", "--config", config),
+            env={"KUBEADM_INIT_DRYRUN_DIR": str(cluster.directory)},
+        ).stdout
+
+        for flag in postern("apiserver-flags", "--data-dir", data_dir).stdout.splitlines():
+            self.assertIn(f"- {flag}\n", manifest)
+        self.assertIn(f"mountPath: {cluster.server.egress_socket.parent}\n", manifest)
 
     def test_nodes_stay_ready_and_pods_keep_running(self):
         for node in SHOP, RACK:

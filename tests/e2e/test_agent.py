@@ -1,5 +1,6 @@
 """The agent: how it finds the server, holds on to it, and proves who it is."""
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -43,6 +44,16 @@ class ConnectionTest(AgentTest):
         agent.wait_for_log("no tunnel: .*; trying again")
         self.server.start()
         agent.wait_until_connected(2)
+        self.assert_reachable(self.server, self.target)
+
+    def test_it_moves_to_a_rebuilt_server_only_with_that_servers_token(self):
+        agent = self.join(self.server, *self.allow)
+        self.server.stop()
+        shutil.rmtree(self.server.data_dir)
+        self.server.start()
+        agent.wait_for_log("does not match the hash in the token")
+        self.assertEqual(self.server.nodes(), {})
+        agent.restart().wait_until_connected()
         self.assert_reachable(self.server, self.target)
 
     def test_it_is_reached_again_after_it_is_killed(self):
