@@ -53,11 +53,14 @@ class Adoption(ClusterTest):
             "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
             f"kubernetesVersion: v{tools.VERSION}\n{section}"
         )
-        manifest = run(
+        output = cluster.directory / "dry-run"
+        output.mkdir()
+        run(
             *(*cluster.control.prefix, tools.kubernetes("kubeadm"), "init", "phase"),
             *("control-plane", "apiserver", "--dry-run", "--config", config),
-            env={"KUBEADM_INIT_DRYRUN_DIR": str(cluster.directory)},
-        ).stdout
+            env={"KUBEADM_INIT_DRYRUN_DIR": str(output)},
+        )
+        manifest = next(output.rglob("kube-apiserver.yaml")).read_text()
 
         for flag in postern("apiserver-flags", "--data-dir", data_dir).stdout.splitlines():
             self.assertIn(f"- {flag}\n", manifest)
