@@ -9,7 +9,7 @@ declare -A groups=(
            libgmock-dev librapidcheck-dev"
   [demo]="python3 curl openssl util-linux"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
-             nftables ca-certificates"
+             nftables ca-certificates prometheus"
   [bench]="openssh-server openssh-client haproxy iproute2"
   [lint]="clang-format-19 clang-tidy-19 flake8 mypy shellcheck git"
 )
@@ -46,7 +46,8 @@ fi
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
   apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 
-declare -A units=([etcd-server]=etcd [containerd]=containerd [openssh-server]=ssh [haproxy]=haproxy)
+declare -A units=([etcd-server]=etcd [containerd]=containerd [prometheus]=prometheus
+                  [openssh-server]=ssh [haproxy]=haproxy)
 for package in "${missing[@]}"; do
   if [[ -v units[$package] && -d /run/systemd/system ]]; then
     "${as_root[@]}" systemctl disable --quiet "${units[$package]}"
