@@ -36,7 +36,7 @@ class Namespace:
             self.delete()
             raise OSError("cannot create a network namespace: that takes root and iproute2")
         self._path = f"/proc/{self._holder.pid}/ns/net"
-        self.prefix = ("nsenter", f"--net={self._path}")
+        self.prefix: tuple[str, ...] = ("nsenter", f"--net={self._path}")
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +80,20 @@ class Namespace:
                 yield
             finally:
                 _set_namespace(home.fileno())
+
+
+class CurrentNamespace(Namespace):
+    """The namespace that we are in already, for a lab that needs no other. It takes no root."""
+
+    def __init__(self) -> None:
+        self.prefix = ()
+
+    def delete(self) -> None:
+        pass
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        yield
 
 
 def _set_namespace(descriptor: int) -> None:

@@ -13,6 +13,19 @@ _ETCD_URL = "http://127.0.0.1:2379"
 _SINGLE_AND_SILENT = ("--leader-elect=false", "--secure-port=0")
 
 
+def stock_apiserver_flags(etcd_url: str, service_account_key: Path) -> list[str]:
+    """What every API server in the lab is given, wherever it listens and whatever its CAs."""
+    return [
+        f"--etcd-servers={etcd_url}",
+        f"--service-cluster-ip-range={SERVICE_CIDR}",
+        "--authorization-mode=Node,RBAC",
+        "--enable-admission-plugins=NodeRestriction",
+        "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+        f"--service-account-key-file={service_account_key}",
+        f"--service-account-signing-key-file={service_account_key}",
+    ]
+
+
 class ControlPlane:
     """`kubectl` is an administrator's, and talks straight to the API server."""
 
@@ -32,15 +45,9 @@ class ControlPlane:
         """Starts the API server, or restarts it with other flags, and waits until it is ready."""
         self._machine.start(
             tools.kubernetes("kube-apiserver"),
-            f"--etcd-servers={_ETCD_URL}",
             f"--advertise-address={CONTROL_ADDRESS}",
             f"--secure-port={APISERVER_PORT}",
-            f"--service-cluster-ip-range={SERVICE_CIDR}",
-            "--authorization-mode=Node,RBAC",
-            "--enable-admission-plugins=NodeRestriction",
-            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
-            f"--service-account-key-file={self._service_account_key}",
-            f"--service-account-signing-key-file={self._service_account_key}",
+            *stock_apiserver_flags(_ETCD_URL, self._service_account_key),
             *flags,
         )
         self._wait_for("the API server", "/readyz")
