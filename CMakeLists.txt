@@ -54,9 +54,9 @@ endif()
 add_subdirectory(src)
 
 if(POSTERN_BENCH)
-  file(GLOB load_sources CONFIGURE_DEPENDS bench/load/*.cc)
+  file(GLOB load_sources CONFIGURE_DEPENDS bench/load/*.cc bench/load/http/*.cc)
   add_executable(postern-load ${load_sources})
-  target_link_libraries(postern-load PRIVATE Threads::Threads)
+  target_link_libraries(postern-load PRIVATE OpenSSL::SSL PkgConfig::nghttp2 Threads::Threads)
 
   add_executable(postern-swarm bench/swarm/main.cc)
   target_link_libraries(postern-swarm PRIVATE postern_agent)

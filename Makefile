@@ -39,6 +39,7 @@ test-streams: build
 bench: build-all
 	@scripts/install-packages.sh demo bench
 	python3 -m bench
+	python3 -m bench.gateway
 
 lint: $(BUILD)/build.ninja
 	@scripts/install-packages.sh lint

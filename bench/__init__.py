@@ -1,1 +1,1 @@
-"""Measures Postern beside other tunnels in one run. docs/benchmarks.md gives the method."""
+"""Measures Postern beside other tunnels and proxies. docs/benchmarks.md gives the method."""

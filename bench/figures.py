@@ -1,4 +1,4 @@
-"""The rows of the report. A figure's name is its key in JSON, and its value is its label."""
+"""The rows of the tunnel's report."""
 
 from enum import Enum
 

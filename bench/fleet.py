@@ -7,7 +7,8 @@ import subprocess
 import time
 
 from bench.figures import Figure, Sample
-from bench.trial import LoadFailed, Trial
+from bench.load_client import LoadFailed
+from bench.trial import Trial
 from bench.usage import cpu_seconds, resident_bytes
 from tests.harness.process import clean_environment, words
 

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bench import fleet, links, peers
+from bench import fleet, links
 from bench.figures import UNREAD_STREAMS, Figure, Sample
-from bench.trial import LoadFailed, Trial
+from bench.load_client import LoadFailed
+from bench.names import POSTERN
+from bench.trial import Trial
 from bench.tunnel import Peer
 from bench.usage import cpu_seconds, resident_bytes
 
@@ -134,5 +136,5 @@ MEASURES = (
     Measure("unread", _unread, 3),
     Measure("half-close", _half_close, 1),
     Measure("idle", _idle, 1),
-    Measure("fleet", fleet.measure, 1, only_for=peers.POSTERN),
+    Measure("fleet", fleet.measure, 1, only_for=POSTERN),
 )

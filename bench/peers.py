@@ -5,13 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from bench import haproxy, openssh
+from bench.names import DIRECT, HAPROXY, OPENSSH, POSTERN
 from bench.tunnel import Peer, Site, Tunnel
 from tests.harness.postern import Agent, Server
 
-DIRECT = "direct"
-POSTERN = "postern"
-OPENSSH = "openssh"
-HAPROXY = "haproxy"
 DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY)
 
 _NODE_NAME = "bench"

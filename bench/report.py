@@ -3,21 +3,22 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from enum import Enum
 
-from bench.figures import Figure
 from bench.results import Results
-from bench.targets import TARGETS
+from bench.verdicts import Target
 
 Row = Sequence[str]
 
 
-def as_markdown(results: Results, peers: Sequence[str], machine: Mapping[str, str]) -> str:
+def as_markdown(
+    results: Results, targets: Sequence[Target], peers: Sequence[str], machine: Mapping[str, str]
+) -> str:
     figures = [
-        (figure.value, *(_cell(figure, results.median(figure, peer)) for peer in peers))
-        for figure in Figure
-        if figure in results.samples
+        (figure.value, *(_cell(results, figure, peer) for peer in peers))
+        for figure in results.figures()
     ]
-    targets = [
+    verdicts = [
         (
             target.figure.value,
             str(target),
@@ -25,12 +26,12 @@ def as_markdown(results: Results, peers: Sequence[str], machine: Mapping[str, st
             f"{verdict.ratio:.2f}",
             "met" if verdict.met else "**missed**",
         )
-        for target in TARGETS
+        for target in targets
         if (verdict := target.judge(results))
     ]
     sections = (
         _table(("Median", *peers), figures),
-        _table(("Measure", "Target", "Postern", "Bound", "Ratio", "Verdict"), targets),
+        _table(("Measure", "Target", "Postern", "Bound", "Ratio", "Verdict"), verdicts),
         "\n".join(f"- {name}: {value}" for name, value in machine.items()),
         "\n\n".join(f"**SKIPPED** {reason}" for reason in results.skipped),
         "\n\n".join(f"**FAILED** {reason}" for reason in results.failures),
@@ -38,7 +39,7 @@ def as_markdown(results: Results, peers: Sequence[str], machine: Mapping[str, st
     return "\n\n".join(filter(None, sections))
 
 
-def as_json(results: Results, machine: Mapping[str, str]) -> str:
+def as_json(results: Results, targets: Sequence[Target], machine: Mapping[str, str]) -> str:
     document = {
         "machine": machine,
         "figures": {
@@ -51,7 +52,7 @@ def as_json(results: Results, machine: Mapping[str, str]) -> str:
         },
         "targets": {
             target.figure.name.lower(): {"target": str(target), **asdict(verdict)}
-            for target in TARGETS
+            for target in targets
             if (verdict := target.judge(results))
         },
         "skipped": results.skipped,
@@ -60,10 +61,11 @@ def as_json(results: Results, machine: Mapping[str, str]) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def _cell(figure: Figure, value: float | None) -> str:
+def _cell(results: Results, figure: Enum, peer: str) -> str:
+    value = results.median(figure, peer)
     if value is None:
         return ""
-    if figure is Figure.HALF_CLOSE:
+    if isinstance(results.samples[figure][peer][0], bool):
         return "yes" if value == 1 else "no"
     return _number(value)
 

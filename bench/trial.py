@@ -7,17 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.links import Link
+from bench.load_client import run_client
 from bench.tunnel import Peer, Site, Tunnel
-from tests.harness.process import Argument, Daemon, run, words
-from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
+from tests.harness.process import Argument, Daemon, words
+from tests.harness.wait import wait_until
 
 Reading = dict[str, float]
 
 _READY_TIMEOUT = 5.0
-
-
-class LoadFailed(Exception):
-    """A stream broke or stood still."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +42,8 @@ class Trial:
 
     def load(self, *command: Argument, warmup: float = 0.1, length: float = 1.0) -> Reading:
         """Runs a postern-load client. `warmup` is in seconds, `length` in units of --seconds."""
-        seconds = length * self.settings.seconds
-        result = run(
-            *self.site.link.server.prefix,
-            *self._client(*command, "--warmup", str(warmup), "--seconds", str(seconds)),
-            check=False,
-            timeout=warmup + seconds + DEFAULT_TIMEOUT,
-        )
-        if result.returncode != 0:
-            raise LoadFailed(result.stderr.strip())
-        return dict(json.loads(result.stdout))
+        client = words(*self.site.link.server.prefix, *self._client(*command))
+        return dict(json.loads(run_client(client, warmup, length * self.settings.seconds)))
 
     def dial_once(self) -> Reading:
         return self.load("dial", warmup=0, length=0)

@@ -20,6 +20,16 @@ def resident_bytes(pids: Iterable[int]) -> int:
     return sum(int(table.split()[1]) for table in tables) * os.sysconf("SC_PAGE_SIZE")
 
 
+def reset_peak(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """The kernel's own high-water mark since `reset_peak`, so no spike falls between readings."""
+    _, _, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+    return int(rest.split()[0]) * 1024
+
+
 def with_descendants(pids: Iterable[int]) -> Iterator[int]:
     # sshd does its work in a child of the process that was started.
     for pid in pids:

@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "protocol.h"
+#include "round_trips.h"
 #include "route.h"
 #include "socket.h"
 
 namespace postern::load {
-
-using RoundTrips = std::vector<Clock::duration>;
 
 // One bulk stream from the target to the client.
 Transfer download(const Route& route, Window window);

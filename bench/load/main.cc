@@ -1,9 +1,7 @@
 // postern-load: both ends of the benchmark's traffic. It shares no code with Postern, so a change
 // to Postern cannot move the yardstick.
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <exception>
 #include <future>
@@ -16,6 +14,7 @@
 #include "client.h"
 #include "delay_line.h"
 #include "flags.h"
+#include "http/commands.h"
 #include "target.h"
 
 namespace postern::load {
@@ -39,6 +38,18 @@ The clients print their figures as JSON, and take:
   --connect HOST:PORT                      what to ask for, if that address is a CONNECT proxy
   --warmup S  --seconds S                  how long to run before counting, and while counting
   --patience S                             fail when a stream stands still for this long
+
+  get         [--cpu-of PID]               keep GETs in flight, and read a proxy's CPU clock
+  probe       [--interval S]               GETs on a schedule, answered or not
+  flood                                    keep GETs in flight, until input arrives or time is up
+  watch       [--hold S]                   open watches, await two events on each, keep them open
+  read-slowly [--rate MB/S]                one GET, read at this rate
+
+These HTTP clients take --address IPV4:PORT, --warmup, --seconds and --patience, and:
+  --path PATH                              what to GET
+  --ca FILE                                speak HTTP/2 over TLS, and not plain HTTP/1.1
+  --certificate FILE  --token-file FILE    credentials; the certificate's file holds its key
+  --connections N  --streams N             HTTP/1.1 takes a connection for each of the streams
 )";
 
 // The flags that every client takes.
@@ -58,14 +69,6 @@ Load finishLoadFlags(Flags& flags) {
   };
   flags.finish();
   return load;
-}
-
-// By nearest rank, in seconds.
-double percentile(RoundTrips trips, double percent) {
-  const auto rank = std::lround(std::ceil(percent * static_cast<double>(trips.size()) / 100));
-  const auto nth = trips.begin() + rank - 1;
-  std::ranges::nth_element(trips, nth);
-  return std::chrono::duration<double>(*nth).count();
 }
 
 void runTarget(Flags& flags) {
@@ -145,6 +148,11 @@ void runCommand(std::string_view command, Flags flags) {
   if (command == "dial") return runDial(flags);
   if (command == "half-close") return runHalfClose(flags);
   if (command == "stall") return runStall(flags);
+  if (command == "get") return runGet(flags);
+  if (command == "probe") return runProbe(flags);
+  if (command == "flood") return runFlood(flags);
+  if (command == "watch") return runWatch(flags);
+  if (command == "read-slowly") return runReadSlowly(flags);
   throw std::invalid_argument("unknown command " + std::string(command));
 }
 

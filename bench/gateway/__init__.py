@@ -1,0 +1,1 @@
+"""Measures Postern beside other proxies, all before one real kube-apiserver."""

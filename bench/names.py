@@ -1,0 +1,7 @@
+"""The peers' names: the columns of a report, and the rivals of a target."""
+
+DIRECT = "direct"
+POSTERN = "postern"
+OPENSSH = "openssh"
+HAPROXY = "haproxy"
+KUBECTL = "kubectl"

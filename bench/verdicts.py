@@ -1,0 +1,51 @@
+"""A target for one of Postern's figures, and whether a run met it."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+
+from bench.names import POSTERN
+from bench.results import Results
+
+
+class Side(StrEnum):
+    AT_MOST = "at most"
+    AT_LEAST = "at least"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    value: float
+    bound: float
+    met: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.value / self.bound
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds `figure` by `factor` times the highest of the `rivals`, or by `factor` itself."""
+
+    figure: Enum
+    side: Side
+    factor: float
+    rivals: tuple[str, ...] = ()
+    yardstick: Enum | None = None  # The rivals' figure, if it is a different one.
+
+    def __str__(self) -> str:
+        if not self.rivals:
+            return f"{self.side} {self.factor:g}"
+        factor = "" if self.factor == 1 else f"{self.factor:g} × "
+        reference = self.yardstick.name.lower() if self.yardstick else " and ".join(self.rivals)
+        return f"{self.side} {factor}{reference}"
+
+    def judge(self, results: Results) -> Verdict | None:
+        """None unless the run measured every figure that this needs."""
+        value = results.median(self.figure, POSTERN)
+        medians = [results.median(self.yardstick or self.figure, rival) for rival in self.rivals]
+        if value is None or None in medians:
+            return None
+        bound = self.factor * max(filter(None, medians), default=1)
+        met = value <= bound if self.side is Side.AT_MOST else value >= bound
+        return Verdict(value, bound, met)
