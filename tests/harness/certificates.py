@@ -16,6 +16,11 @@ RSA = ("-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048")
 
 # Only `openssl ca` takes an expiry to the second, and it cannot run without all this.
 _CA_CONFIG = """
+oid_section = oids
+[oids]
+kubernetesUID = 1.3.6.1.4.1.57683.2
+[req]
+distinguished_name = policy
 [ca]
 default_ca = lab
 [lab]
@@ -27,7 +32,8 @@ policy = policy
 x509_extensions = extensions
 [policy]
 organizationName = optional
-commonName = supplied
+commonName = optional
+kubernetesUID = optional
 [extensions]
 {extensions}
 """
@@ -113,7 +119,10 @@ class Authority:
             (scratch / "config").write_text(_CA_CONFIG.format(scratch=name, extensions=extensions))
             key = key or new_key(scratch / "key")
             request = scratch / "request"
-            run("openssl", "req", "-new", "-key", key, "-subj", subject, "-out", request)
+            run(
+                *("openssl", "req", "-new", "-utf8", "-config", scratch / "config"),
+                *("-key", key, "-subj", subject, "-out", request),
+            )
             signed = run(
                 *("openssl", "ca", "-batch", "-notext", "-config", scratch / "config"),
                 *("-cert", self.certificate, "-keyfile", self.key, "-in", request),

@@ -5,7 +5,8 @@ import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -156,6 +157,15 @@ class Daemon:
 
     def send_signal(self, number: signal.Signals) -> None:
         self._started().send_signal(number)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Its sockets stay open, and nothing answers on them."""
+        self.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send_signal(signal.SIGCONT)
 
     def wait_for_exit(self, timeout: float = DEFAULT_TIMEOUT) -> int:
         process = self._started()

@@ -63,7 +63,12 @@ class ApiLab:
         self.server_ca = Authority.at(self.tls_dir, "server-ca")
         self.front_proxy_ca = Authority.at(self.tls_dir, "request-header-ca")
         self.admin = self.certificate("admin", "system:masters")
-        self._flags += stock_apiserver_flags(self._start_etcd(), self.tls_dir / "service.key")
+
+        etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd = self._start_etcd(etcd_url)
+        self._flags += stock_apiserver_flags(etcd_url, self.tls_dir / "service.key")
+        # With it, a watch that names no version needs progress reports that Debian's etcd lacks.
+        self._flags.append("--feature-gates=WatchList=false")
 
     def __enter__(self) -> Self:
         return self
@@ -191,11 +196,10 @@ class ApiLab:
     def _a_running_apiserver(self) -> ApiServer:
         return next(each for each in self.apiservers if each.running)
 
-    def _start_etcd(self) -> str:
+    def _start_etcd(self, url: str) -> Daemon:
         # In memory, where etcd never waits for a disk.
         data_dir = tempfile.mkdtemp(prefix="postern-etcd-", dir="/dev/shm")
         self._cleanup.callback(shutil.rmtree, data_dir)
-        url = f"http://127.0.0.1:{free_port()}"
         command = [
             "etcd",
             f"--data-dir={data_dir}",
@@ -203,8 +207,7 @@ class ApiLab:
             f"--advertise-client-urls={url}",
             f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
         ]
-        self._run(Daemon(command, self.directory / "etcd.log"))
-        return url
+        return self._run(Daemon(command, self.directory / "etcd.log"))
 
     def _run(self, daemon: D) -> D:
         # Killed, since an API server would wait a minute for open watches.

@@ -1,9 +1,7 @@
 """A kube-apiserver on loopback, which a test may stop, kill, pause and start again."""
 
 import json
-import signal
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +26,7 @@ class ApiServer(Daemon):
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca = ca
-        self._audit_log = log_path.with_suffix(".audit")
+        self.audit_log = log_path.with_suffix(".audit")
         command: list[Argument] = [
             tools.kubernetes("kube-apiserver"),
             "--bind-address=127.0.0.1",
@@ -40,7 +38,7 @@ class ApiServer(Daemon):
         if audit:
             policy = log_path.with_suffix(".policy")
             policy.write_text(json.dumps(_AUDIT_EVERYTHING))
-            command += [f"--audit-policy-file={policy}", f"--audit-log-path={self._audit_log}"]
+            command += [f"--audit-policy-file={policy}", f"--audit-log-path={self.audit_log}"]
         super().__init__([*command, *flags], log_path)
 
     def wait_until_ready(self, certificate: Path) -> Self:
@@ -53,15 +51,9 @@ class ApiServer(Daemon):
         wait_until(f"{self.name} to be ready", ready, timeout=120)
         return self
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Its sockets stay open, and nothing answers on them."""
-        self.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.send_signal(signal.SIGCONT)
-
     def audit_events(self, stage: str = "RequestReceived") -> list[Any]:
         """Of all its runs. It writes `RequestReceived` before it acts on a request."""
-        return [event for event in read_json_lines(self._audit_log) if event["stage"] == stage]
+        return [event for event in read_json_lines(self.audit_log) if event["stage"] == stage]
+
+    def has_received(self, audit_id: str) -> bool:
+        return f'"auditID":"{audit_id}"'.encode() in self.audit_log.read_bytes()
