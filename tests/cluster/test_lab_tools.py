@@ -1,8 +1,9 @@
-"""Downloading Kubernetes' official release, against a server on loopback."""
+"""Downloading an official release, against a server on loopback."""
 
 import functools
 import hashlib
 import os
+import tarfile
 import tempfile
 import threading
 import unittest
@@ -11,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 from urllib.error import HTTPError
 
-from tests.lab.tools import ChecksumMismatch, download_verified
+from tests.lab.tools import ChecksumMismatch, download_verified, unpack_verified
 
 PROGRAM = b"#!/bin/sh\n"
 
@@ -40,6 +41,17 @@ class Download(unittest.TestCase):
         self.assertEqual(os.listdir(self.installed), ["kubectl"])
         self.assertEqual((self.installed / "kubectl").read_bytes(), PROGRAM)
         self.assertTrue(os.access(self.installed / "kubectl", os.X_OK))
+
+    def test_program_is_taken_out_of_an_archive_that_matches_its_checksum(self):
+        archive = self.release / "kubectl.tar.gz"
+        with tarfile.open(archive, "w:gz") as tar:
+            tar.add(self.release / "kubectl", "linux/kubectl")
+            tar.add(self.release / "kubectl", "linux/LICENSE")
+        digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+        (self.release / "kubectl.sums").write_text(f"{'0' * 64}  other\n{digest}  {archive.name}\n")
+        unpack_verified(f"{self.url}.tar.gz", f"{self.url}.sums", self.installed / "kubectl")
+        self.assertEqual(os.listdir(self.installed), ["kubectl"])
+        self.assertEqual((self.installed / "kubectl").read_bytes(), PROGRAM)
 
     def test_altered_program_is_refused_and_leaves_nothing(self):
         (self.release / "kubectl").write_bytes(PROGRAM + b"exit 1\n")

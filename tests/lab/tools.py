@@ -1,19 +1,24 @@
-"""Finds the programs that the lab runs, and fetches Kubernetes' own if they are missing."""
+"""Finds the programs that the lab runs, and fetches those that Debian does not have."""
 
 import fcntl
 import functools
 import hashlib
+import io
 import os
 import platform
 import shutil
 import subprocess
 import sys
+import tarfile
 import urllib.request
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.harness.netns import namespaces_available
 
 VERSION = "1.34.3"
+HELM_VERSION = "4.2.0"
+PROMETHEUS_VERSION = "2.34.0"
 CNI_PLUGINS = Path("/usr/lib/cni")
 
 _KUBERNETES_PROGRAMS = (
@@ -60,16 +65,49 @@ def kubernetes(program: str) -> Path:
     return _kubernetes_programs()[program]
 
 
+@functools.cache
+def helm() -> Path:
+    # The pinned version comes first, if conda-forge can supply it.
+    if not shutil.which("micromamba") and (on_path := shutil.which("helm")):
+        return Path(on_path)
+    packages = [f"kubernetes-helm={HELM_VERSION}"]
+    return _cached(f"helm-{HELM_VERSION}", ["helm"], packages, _install_helm_release)["helm"]
+
+
+@functools.cache
+def prometheus() -> Path:
+    # Never from PATH: Debian builds it without Kubernetes service discovery.
+    name, packages = f"prometheus-{PROMETHEUS_VERSION}", [f"prometheus={PROMETHEUS_VERSION}"]
+    return _cached(name, ["prometheus"], packages, _install_prometheus_release)["prometheus"]
+
+
 def download_verified(url: str, destination: Path) -> None:
     """Installs the program at `url`, unless its digest differs from the one at `url`.sha256."""
-    with urllib.request.urlopen(f"{url}.sha256", timeout=_STALL_TIMEOUT) as response:
-        published = response.read().decode().strip().partition(" ")[0]
+    _install(_fetch_verified(url, f"{url}.sha256"), destination)
+
+
+def unpack_verified(url: str, checksums: str, destination: Path) -> None:
+    """The same for a program in a tar archive, whose digest is listed at the URL `checksums`."""
+    with tarfile.open(fileobj=io.BytesIO(_fetch_verified(url, checksums))) as archive:
+        (member,) = (each for each in archive if Path(each.name).name == destination.name)
+        program = archive.extractfile(member)
+        assert program is not None, f"{member.name} is not a file"
+        _install(program.read(), destination)
+
+
+def _fetch_verified(url: str, checksums: str) -> bytes:
+    with urllib.request.urlopen(checksums, timeout=_STALL_TIMEOUT) as response:
+        published = response.read().decode().split()
+    with urllib.request.urlopen(url, timeout=_STALL_TIMEOUT) as response:
+        content: bytes = response.read()
+    if (actual := hashlib.sha256(content).hexdigest()) not in published:
+        raise ChecksumMismatch(f"{url} has SHA-256 {actual}, which {checksums} does not list")
+    return content
+
+
+def _install(program: bytes, destination: Path) -> None:
     partial = destination.with_name(f"{destination.name}.partial")
     try:
-        with urllib.request.urlopen(url, timeout=_STALL_TIMEOUT) as response:
-            program = response.read()
-        if (actual := hashlib.sha256(program).hexdigest()) != published:
-            raise ChecksumMismatch(f"{url} has SHA-256 {actual}, not the published {published}")
         partial.write_bytes(program)
         partial.chmod(0o755)
         partial.replace(destination)
@@ -80,41 +118,64 @@ def download_verified(url: str, destination: Path) -> None:
 @functools.cache
 def _kubernetes_programs() -> dict[str, Path]:
     # All from one source, so that a stray kubectl on PATH never meets another release's servers.
-    if programs := _find_all(search_path=None):
-        return programs
+    packages = [f"kubernetes-{part}={VERSION}" for part in ("server", "node", "client")]
+    return _find_all(_KUBERNETES_PROGRAMS, search_path=None) or _cached(
+        f"kubernetes-{VERSION}", _KUBERNETES_PROGRAMS, packages, _install_kubernetes_release
+    )
+
+
+def _cached(
+    name: str,
+    programs: Sequence[str],
+    conda_packages: Sequence[str],
+    install_release: Callable[[Path], None],
+) -> dict[str, Path]:
+    """Installs the programs once: from conda-forge if micromamba is here, else as released."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "postern"
-    prefix = cache / f"kubernetes-{VERSION}"
+    prefix = cache / name
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _find_all(prefix / "bin"):
-            print(f"Installing Kubernetes {VERSION} in {prefix}", file=sys.stderr)
-            install = _install_from_conda_forge if shutil.which("micromamba") else _install_release
-            install(prefix)
-    return {name: prefix / "bin" / name for name in _KUBERNETES_PROGRAMS}
+        if not _find_all(programs, prefix / "bin"):
+            print(f"Installing {name} in {cache}", file=sys.stderr)
+            if shutil.which("micromamba"):
+                _install_from_conda_forge(prefix, conda_packages)
+            else:
+                (prefix / "bin").mkdir(parents=True, exist_ok=True)
+                install_release(prefix / "bin")
+    return {program: prefix / "bin" / program for program in programs}
 
 
-def _find_all(search_path: Path | None) -> dict[str, Path] | None:
+def _find_all(names: Sequence[str], search_path: Path | None) -> dict[str, Path] | None:
     programs = {}
-    for name in _KUBERNETES_PROGRAMS:
+    for name in names:
         if not (path := shutil.which(name, path=search_path)):
             return None
         programs[name] = Path(path).resolve()
     return programs
 
 
-def _install_from_conda_forge(prefix: Path) -> None:
+def _install_from_conda_forge(prefix: Path, packages: Sequence[str]) -> None:
     shutil.rmtree(prefix, ignore_errors=True)  # micromamba refuses a half-made environment.
-    packages = [f"kubernetes-{part}={VERSION}" for part in ("server", "node", "client")]
     subprocess.run(
         ["micromamba", "create", "-y", "-q", "-p", str(prefix), "-c", "conda-forge", *packages],
         check=True,
     )
 
 
-def _install_release(prefix: Path) -> None:
+def _install_kubernetes_release(directory: Path) -> None:
     release = f"https://dl.k8s.io/release/v{VERSION}/bin/linux/{architecture()}"
-    (prefix / "bin").mkdir(parents=True, exist_ok=True)
     for name in _KUBERNETES_PROGRAMS:
-        if not (prefix / "bin" / name).exists():
-            download_verified(f"{release}/{name}", prefix / "bin" / name)
+        if not (directory / name).exists():
+            download_verified(f"{release}/{name}", directory / name)
+
+
+def _install_helm_release(directory: Path) -> None:
+    archive = f"https://get.helm.sh/helm-v{HELM_VERSION}-linux-{architecture()}.tar.gz"
+    unpack_verified(archive, f"{archive}.sha256", directory / "helm")
+
+
+def _install_prometheus_release(directory: Path) -> None:
+    release = f"https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
+    archive = f"{release}/prometheus-{PROMETHEUS_VERSION}.linux-{architecture()}.tar.gz"
+    unpack_verified(archive, f"{release}/sha256sums.txt", directory / "prometheus")
