@@ -52,8 +52,11 @@ class ControlPlane:
         )
         self._wait_for("the API server", "/readyz")
 
-    def start_controllers(self, controller: Path, scheduler: Path, root_ca: Path) -> None:
-        """Takes their kubeconfigs, and the CA that pods are to trust. Waits until pods can run."""
+    def start_controllers(
+        self, controller: Path, scheduler: Path, root_ca: Path, flags: Sequence[str] = ()
+    ) -> None:
+        """Takes their kubeconfigs, pods' CA, and flags for both. Waits until pods can run."""
+        flags = (*_SINGLE_AND_SILENT, *flags)
         self._machine.start(
             tools.kubernetes("kube-controller-manager"),
             f"--kubeconfig={controller}",
@@ -62,10 +65,10 @@ class ControlPlane:
             f"--root-ca-file={root_ca}",
             "--allocate-node-cidrs",
             f"--cluster-cidr={POD_CIDR}",
-            *_SINGLE_AND_SILENT,
+            *flags,
         )
         self._machine.start(
-            tools.kubernetes("kube-scheduler"), f"--kubeconfig={scheduler}", *_SINGLE_AND_SILENT
+            tools.kubernetes("kube-scheduler"), f"--kubeconfig={scheduler}", *flags
         )
         self._wait_for("the controllers", "/api/v1/namespaces/default/serviceaccounts/default")
 
