@@ -1,0 +1,45 @@
+# Scrapes Postern, and through it every kubelet, behind NAT or not. Apply rbac.yaml first.
+#
+# As it stands, this is for a pod with the service account monitoring/prometheus, in a cluster
+# whose `kubernetes` Service leads to Postern. Anywhere else, replace kubernetes.default.svc:443
+# with Postern's address, and the two files with the cluster's CA and that account's token.
+global:
+  scrape_interval: 15s
+
+scrape_configs:
+  - job_name: postern
+    metrics_path: /postern/metrics
+    scheme: https
+    tls_config: &tls
+      ca_file: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+    authorization: &token
+      credentials_file: /var/run/secrets/kubernetes.io/serviceaccount/token
+    static_configs:
+      - targets: [&postern "kubernetes.default.svc:443"]
+
+  - job_name: kubelet
+    metrics_path: /metrics
+    scheme: https
+    tls_config: *tls
+    authorization: *token
+    kubernetes_sd_configs: &nodes
+      - role: node
+        api_server: https://kubernetes.default.svc:443
+        tls_config: *tls
+        authorization: *token
+    # A node's own address may be out of reach, or another node's too. Ask for it by name.
+    relabel_configs: &through-postern
+      - target_label: __address__
+        replacement: *postern
+      - source_labels: [__meta_kubernetes_node_name, __metrics_path__]
+        regex: (.+);(.+)
+        target_label: __metrics_path__
+        replacement: /api/v1/nodes/$1/proxy$2
+
+  - job_name: cadvisor
+    metrics_path: /metrics/cadvisor
+    scheme: https
+    tls_config: *tls
+    authorization: *token
+    kubernetes_sd_configs: *nodes
+    relabel_configs: *through-postern

@@ -1,0 +1,40 @@
+# The account that prometheus.yml scrapes with, and all that it needs.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: monitoring
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: prometheus
+  namespace: monitoring
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: postern-prometheus
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # RBAC cannot narrow this to /metrics. It opens the kubelets' whole API to GET, which includes
+  # logs and exec, so guard this account's token as you would an administrator's.
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
+  - nonResourceURLs: [/postern/metrics]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: postern-prometheus
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: postern-prometheus
+subjects:
+  - kind: ServiceAccount
+    name: prometheus
+    namespace: monitoring
