@@ -8,30 +8,33 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.cluster import reach, webhook
+from tests.cluster import clients, reach, webhook
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
+from tests.e2e.calls import Call
 from tests.harness.process import Daemon
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
-from tests.lab import tools
 from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
-from tests.lab.network import CONTROL_ADDRESS, POSTERN_PORT, PRIVATE_ADDRESS
-from tests.lab.workloads import WEB_PORT, greeting, pod, python_pod, service, web_pod
+from tests.lab.network import PRIVATE_ADDRESS
+from tests.lab.prometheus import Prometheus
+from tests.lab.workloads import WEB_PORT, greeting, python_pod, service, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
 
 
 def setUpModule():
-    global cluster, before_apiserver
+    global cluster, before_apiserver, prometheus
     cluster = cluster_for_module(JoinedCluster)
-    cluster.start_postern()
+    cluster.start_postern("--audit-log-path", clients.audit_log(cluster))
     before_apiserver = {
         path: cluster.https(cluster.certificate_for("early", "system:masters")).request("GET", path)
         for path in ("/version", "/postern/readyz")
     }
     cluster.start_control_plane()
     cluster.join_shops()
+    # Now, since it takes some twenty seconds to get round to its first scrapes.
+    prometheus = cluster.supervise(Prometheus(cluster))
     run_web_pods(cluster, SHOPS)
 
 
@@ -50,6 +53,15 @@ def wait_for_tunnel_route(target, node):
 
 def wait_for_no_tunnel_route(target):
     wait_until(f"the route to {target} to go", lambda: route(target)["action"] != "tunnel")
+
+
+def restart_with(flag, value):
+    command = cluster.server.command
+    if flag not in command:
+        command += [flag, value]
+    command[command.index(flag) + 1] = value
+    cluster.server.restart()
+    cluster.wait_for_tunnels()
 
 
 def create_node(name):
@@ -92,17 +104,46 @@ class ReachesShopB(reach.ReachesNode):
     node = SHOP_B
 
 
-class Workloads(ClusterTest):
-    def test_pod_reaches_the_api_by_the_kubernetes_service(self):
-        endpoints = self.kubectl.json("get", "endpointslice", "kubernetes")
-        self.assertEqual(endpoints["endpoints"][0]["addresses"], [CONTROL_ADDRESS])
-        self.assertEqual(endpoints["ports"][0]["port"], POSTERN_PORT)
+class StockClients(clients.StockClients):
+    pass
 
-        # With no kubeconfig, kubectl uses the Service's address and the pod's token and CA.
-        kubectl = tools.kubernetes("kubectl")
-        cluster.run_pods(pod("client", SHOP_A, "sleep", "inf", borrow=[kubectl]))
-        whoami = self.kubectl.output("exec", "client", "--", kubectl, "auth", "whoami")
-        self.assertIn("system:serviceaccount:default:default", whoami)
+
+class Scraping(clients.Scraping):
+    @classmethod
+    def setUpClass(cls):
+        cls.prometheus = prometheus
+        cls.addClassCleanup(prometheus.stop)
+
+
+class Workloads(ClusterTest):
+    def follow(self, name, first_output, *arguments):
+        log = self.log_path.with_name(f"{name}.log")
+        stream = self.background(Daemon(self.kubectl.command(*arguments), log, interactive=True))
+        stream.wait_for_log(first_output)
+        return stream
+
+    def test_exec_and_followed_logs_outlast_the_request_timeout_busy_or_silent(self):
+        self.addCleanup(restart_with, "--request-timeout", "60s")
+        restart_with("--request-timeout", "3s")
+        # Each script writes both to its caller and to its pod's log.
+        ticks = "while echo tick | tee /proc/1/fd/1; do sleep 0.1; done"
+        echo = "echo ready; read -r line; echo $line | tee /proc/1/fd/1"
+        busy, quiet, shell = web(SHOP_B), web(SHOP_A), ("--", "sh", "-c")
+        busy_exec = self.follow("busy-exec", "tick", "exec", busy, *shell, ticks)
+        busy_log = self.follow("busy-log", "tick", "logs", "-f", busy)
+        silent_exec = self.follow("silent-exec", "ready", "exec", "-i", quiet, *shell, echo)
+        silent_log = self.follow("silent-log", greeting(SHOP_A), "logs", "-f", quiet)
+
+        # An ordinary request that starts after them all is the clock.
+        admin = cluster.https(cluster.certificate_for("timekeeper", "system:masters"))
+        with Call(admin, "POST", PODS, body={}, unfinished=True) as upload:
+            self.assertEqual(upload.status, 504)
+
+        silent_exec.write("still-here\n")
+        for stream in silent_exec, silent_log:
+            stream.wait_for_log("^still-here$")
+        for stream in busy_exec, busy_log:
+            stream.wait_for_log("^tick$", count=stream.log().count("tick") + 2)
 
     def test_cp_carries_200_mb_each_way_intact(self):
         sent, returned = cluster.directory / "sent", cluster.directory / "returned"
@@ -329,10 +370,7 @@ class Routes(ClusterTest):
 
 class EgressModes(ClusterTest):
     def restart_in(self, mode):
-        cluster.server.stop()
-        cluster.server.command += ["--egress-selector-mode", mode]
-        cluster.server.start()
-        cluster.wait_for_tunnels()
+        restart_with("--egress-selector-mode", mode)
 
         def labels_follow():
             nodes = self.kubectl.json("get", "nodes", *SHOPS)["items"]

@@ -2,23 +2,32 @@
 
 from tests.harness.certificates import Authority
 from tests.harness.postern import Agent
-from tests.lab.cluster import Cluster
+from tests.harness.process import Argument
+from tests.lab.cluster import POSTERN_URL, Cluster
 from tests.lab.control_plane import ControlPlane
 from tests.lab.network import CONTROL_ADDRESS, Host
 from tests.lab.node import NodeCredentials
 
 SHOPS = ("shop-a", "shop-b")
 
+# A leader that cannot renew its lease exits, and the tests stop Postern for a while.
+_ELECTED_THROUGH_POSTERN = (
+    f"--master={POSTERN_URL}",
+    "--leader-elect=true",
+    "--leader-elect-lease-duration=3m",
+    "--leader-elect-renew-deadline=2m",
+)
+
 
 class JoinedCluster(Cluster):
     """Call `start_postern`, `start_control_plane` and `join_shops`, in that order."""
 
-    def start_postern(self) -> None:
+    def start_postern(self, *options: Argument) -> None:
         advertise = ("--advertise-address", CONTROL_ADDRESS)
         self.apiserver_flags = self._apiserver_flags(*advertise)
         self._kubeconfigs = self._data_dir / "server/cred"
         self._supervisor_kubeconfig = self._kubeconfigs / "supervisor.kubeconfig"
-        self._start_server(*advertise, "--kubeconfig", self._supervisor_kubeconfig)
+        self._start_server(*advertise, "--kubeconfig", self._supervisor_kubeconfig, *options)
         self.client_ca = Authority.at(self.server.tls_dir, "client-ca")
         self.server_ca = Authority.at(self.server.tls_dir, "server-ca")
         self.kubectl = self.kubectl_with(self.server.admin_kubeconfig)
@@ -31,12 +40,13 @@ class JoinedCluster(Cluster):
         control_plane.start_apiserver(
             ["--bind-address=127.0.0.1", verify_kubelets, *self.apiserver_flags]
         )
+        self.wait_for_postern()
         control_plane.start_controllers(
             self._kubeconfigs / "controller.kubeconfig",
             self._kubeconfigs / "scheduler.kubeconfig",
             root_ca=self.server_ca.certificate,
+            flags=_ELECTED_THROUGH_POSTERN,
         )
-        self.wait_for_postern()
 
     def join_shops(self) -> None:
         """Adds two nodes at one private address, each behind a router of its own."""
