@@ -1,0 +1,70 @@
+"""Limits on connections: how many, how long idle, and how many streams a client may reset."""
+
+from contextlib import suppress
+
+from tests.e2e import http2
+from tests.e2e.calls import open_http2
+from tests.e2e.http2 import Frame
+from tests.e2e.observe import Metrics
+from tests.e2e.streams import End
+from tests.e2e.support import LoopbackTest, client_of
+from tests.harness.wait import wait_until
+
+CANCEL = 8
+
+
+class ConnectionsTest(LoopbackTest):
+    def assert_pongs(self, end, stream):
+        end.send(http2.get(stream, "/ping"))
+        while (frame := http2.next_frame(end, http2.DATA, http2.GOAWAY)).stream != stream:
+            self.assertEqual(frame.kind, http2.DATA)
+        self.assertEqual(frame.payload, b"pong")
+
+    def test_one_past_the_limit_is_closed_until_another_leaves(self):
+        server = self.start_server("--max-connections", 3, "--threads", 1)
+        client = client_of(server)
+        held = [self.enterContext(open_http2(client)) for _ in range(3)]
+        with self.assertRaises(OSError):
+            client.request("GET", "/ping")
+        for end in held:
+            self.assert_pongs(end, 1)
+            end.close()
+
+        metrics = Metrics(self.administrator(server))
+        metrics.wait_for(1, "postern_connections")
+        wait_until("a count", lambda: metrics.total("postern_connections_refused_total"))
+
+    def test_an_idle_one_is_closed_but_not_a_tunnel_or_its_silent_stream(self):
+        server, target = self.start_server("--idle-timeout", "1s"), self.new_target()
+        agent = self.join(server, "--allow", target.port)
+        near, far = self.open_stream(server, target)
+
+        http1 = self.enterContext(End(client_of(server).connect("http/1.1")))
+        http1.send(b"GET /ping HTTP/1.1\r\nHost: postern\r\n\r\n")
+        used = self.enterContext(open_http2(client_of(server)))
+        self.assert_pongs(used, 1)
+        unused = self.enterContext(open_http2(client_of(server)))
+        self.assertRegex(http1.read_to_end(), b"pong$")
+        for end in used, unused:
+            with suppress(ConnectionResetError):
+                end.read_to_end()
+
+        self.assert_carries(near, far)
+        self.assertEqual(agent.log().count("tunnel connected"), 1)
+
+    def test_a_client_may_reset_hundreds_of_streams_but_not_thousands(self):
+        client = client_of(self.start_server())
+        end = self.enterContext(open_http2(client))
+        streams = iter(range(1, 2**31, 2))
+
+        def reset_a_hundred():
+            for _ in range(100):
+                stream = next(streams)
+                cancel = Frame(http2.RST_STREAM, stream, CANCEL.to_bytes(4))
+                end.send(http2.get(stream, "/ping") + cancel.encode())
+            end.send(Frame(http2.PING, 0, bytes(8)).encode())
+            return http2.next_frame(end, http2.PING, http2.GOAWAY).kind
+
+        self.assertEqual({reset_a_hundred() for _ in range(9)}, {http2.PING})
+        self.assertIn(http2.GOAWAY, (reset_a_hundred() for _ in range(20)))
+        self.assertEqual(client.request("GET", "/ping").text, "pong")
