@@ -1,0 +1,36 @@
+"""Stands in for a pod behind the egress socket, and answers with the request line that it got."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from socketserver import ThreadingUnixStreamServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_CONNECT(self) -> None:
+        self.send_response_only(200)
+        self.end_headers()
+
+    def do_GET(self) -> None:
+        line = self.requestline.encode()
+        self.send_response_only(200)
+        self.send_header("Content-Type", "text/plain")
+        self.send_header("Content-Length", str(len(line)))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(line)
+
+
+@contextmanager
+def echo_pod(egress_socket: Path) -> Iterator[None]:
+    with ThreadingUnixStreamServer(str(egress_socket), _Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
