@@ -90,7 +90,8 @@ class Seats(FairnessTest):
     def test_client_that_leaves_gives_back_its_seat_or_its_place(self):
         seated = self.upload(self.alice)
         self.wait_for_users_writes(seated=1, waiting=0)
-        queued = self.write(self.alice)
+        # With no body: over HTTP/1.1, a close behind an unread one cannot be seen by reading.
+        queued = self.enterContext(Call(self.alice, "DELETE", f"{CONFIGMAPS}/absent"))
         self.wait_for_users_writes(seated=1, waiting=1)
         queued.close()
         self.wait_for_users_writes(seated=1, waiting=0)

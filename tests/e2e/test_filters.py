@@ -1,12 +1,14 @@
-"""The filters that need no API server: response headers, CORS, GOAWAY and the access log."""
+"""The filters that need no API server: headers, CORS, identity, GOAWAY and the access log."""
 
 import json
 import uuid
 
 from tests.e2e import http2
+from tests.e2e.applicant import Applicant, basic
 from tests.e2e.calls import completed, open_http2
 from tests.e2e.observe import RequestLog
 from tests.e2e.support import LoopbackTest, client_of
+from tests.harness.certificates import Authority
 
 NODES = "/postern/v1/nodes"
 ORIGIN = "https://till.example"
@@ -61,6 +63,31 @@ class CorsTest(LoopbackTest):
             call = completed(client, "OPTIONS", NODES, {"Origin": origin})
             self.assertNotEqual(call.status, 204)
             self.assertNotIn("Access-Control-Allow-Origin", call.headers)
+
+
+class IdentityTest(LoopbackTest):
+    def test_a_front_proxy_is_believed_only_if_its_name_is_allowed(self):
+        ca = Authority.create(self.directory, "proxies")
+        proxy = ca.issue(self.directory / "proxy.pem", "/CN=proxy")
+        headers = {"X-Remote-User": "ada", "X-Remote-Group": "system:masters"}
+        for names, status in ("*", 200), ("other", 401):
+            options = ["--requestheader-client-ca-file", ca.certificate]
+            options += ["--requestheader-allowed-names", names]
+            with self.subTest(names=names):
+                client = client_of(self.start_server(*options, name=f"control-{status}"), proxy)
+                self.assertEqual(client.request("GET", NODES, headers).status, status)
+
+    def test_nobody_impersonates_on_a_join_route(self):
+        server = self.start_server()
+        kubelet = client_of(server, Applicant(server, self.directory).obtain())
+        node = {"Impersonate-User": "system:node:rival", "Impersonate-Group": "system:nodes"}
+        for client, proof in (
+            (self.administrator(server), {}),
+            (kubelet, {}),
+            (client_of(server), basic(server.token)),
+        ):
+            answer = client.request("GET", "/v1-k3s/client-ca.crt", proof | node)
+            self.assert_status(answer, 403, "by impersonation")
 
 
 class GoawayTest(LoopbackTest):

@@ -45,6 +45,7 @@ class GatewayOptionsTest(LoopbackTest):
         self.assert_server_refuses("--tls-private-key-file", "--tls-cert-file", ca.certificate)
         self.assert_server_refuses("--tls-cert-file", "--tls-private-key-file", ca.key)
         self.assert_server_refuses("--audit-log-path", "--audit-policy-file", policy)
+        self.assert_server_refuses("--requestheader-client-ca", "--requestheader-allowed-names=*")
 
     def test_a_file_that_cannot_be_used_is_named(self):
         junk = self.write("junk", b"not PEM")
