@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "io/cross_loop.h"
@@ -78,22 +77,13 @@ Task<Result<json::Value>> explainRoute(Subjects subjects, std::string text) {
 
 Answer answerOnControlLoop(Subjects subjects, Query query, auth::Call& call) {
   CO_TRY(subjects.switchboard.checkRecordsLoaded());
-  const auto argument = percentDecode(call.argument);
-  if (!argument) co_return fail(Fault::Invalid, "the path has a stray %");
-  auto work = [subjects, query, text = *argument] { return query(subjects, text); };
+  auto work = [subjects, query, text = call.argument] { return query(subjects, text); };
   CO_TRY_ASSIGN(const json::Value value,
                 co_await runOn(subjects.switchboard.loop(), std::move(work)));
   if (call.request.method != "GET") {
     log::info("{} did {} {}", call.caller.describe(), call.request.method, call.request.path());
   }
   co_return kube::jsonResponse(value);
-}
-
-Answer reportLive(auth::Call& /*call*/) { co_return http::Response::text(200, "ok"); }
-
-Answer reportReady(Subjects subjects, auth::Call& /*call*/) {
-  CO_TRY(subjects.switchboard.checkReady());
-  co_return http::Response::text(200, "ok");
 }
 
 }  // namespace
@@ -107,9 +97,7 @@ std::vector<auth::Route> routes(const Subjects& subjects) {
     return switchboard.serveConnect(call.request);
   };
   return {
-      {"CONNECT", "/postern/connect", Administrator, connect},
-      {"GET", "/postern/livez", Anyone, reportLive},
-      {"GET", "/postern/readyz", Anyone, std::bind_front(reportReady, subjects)},
+      {"CONNECT", std::string(auth::kConnectPath), Administrator, connect},
       {"GET", "/postern/v1/nodes", Administrator, ask(listNodes)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"POST", "/postern/v1/nodes/{name}/revoke", Administrator,

@@ -16,7 +16,7 @@ struct Subjects {
   tunnel::Switchboard& switchboard;
 };
 
-// CONNECT, health, and the routes behind `postern node` and `postern route`. They may be served on
+// CONNECT, and the routes behind `postern node` and `postern route`. They may be served on
 // any loop.
 std::vector<auth::Route> routes(const Subjects& subjects);
 

@@ -2,26 +2,83 @@
 
 #include <algorithm>
 
+#include "auth/bearer_token.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/text.h"
 
 namespace postern::auth {
 
-Task<Result<Caller>> Authenticator::authenticate(const Peer& peer,
-                                                 const http::Headers& headers) const {
+namespace {
+
+const SharedUser kJoinTokenUser = std::make_shared<User>("postern:join-token");
+const SharedUser kEgressSocketUser = std::make_shared<User>(
+    User{.name = "postern:egress-socket", .groups = {std::string(kMastersGroup)}});
+
+Result<> accept(Caller& caller, Caller::Proof proof, SharedUser user) {
+  caller.proof = proof;
+  caller.user = std::move(user);
+  return {};
+}
+
+Result<> acceptFrontProxy(Caller& caller, const http::Headers& headers) {
+  User user = User::fromHeaders(headers, kFrontProxyHeaders);
+  if (!user.fitsInHeaders()) {
+    return fail(Fault::Unauthenticated, "the front proxy's headers have a control character");
+  }
+  user.markAuthenticated();
+  return accept(caller, Caller::Proof::FrontProxy, std::make_shared<User>(std::move(user)));
+}
+
+Result<> acceptCertificate(Caller& caller) {
+  SharedUser& user = caller.peer.certificateUser;
+  if (!user) user = std::make_shared<User>(caller.peer.certificate()->toUser());
+  return accept(caller, Caller::Proof::Certificate, user);
+}
+
+}  // namespace
+
+Task<Result<>> Authenticator::authenticate(Call& call) const {
+  Caller& caller = call.caller;
+  const Peer& peer = caller.peer;
+  const http::Headers& headers = call.request.headers;
+  // First, so that it is gone from the request whichever credential decides.
+  const Result<std::string> subprotocolToken = takeSubprotocolToken(call.request);
+
+  if (peer.isEgressSocket) co_return accept(caller, Caller::Proof::EgressSocket, kEgressSocketUser);
+  Result<> outcome;
   const auto authorization = cut(headers.get("authorization"), " ");
-  const std::string scheme = authorization ? lowerCase(authorization->first) : "";
-  if (authorization && scheme == "basic") {
-    CO_TRY(checkJoinToken(authorization->second));
-    co_return Caller{peer, Caller::Proof::JoinToken};
+  if (authorization && equalsIgnoringCase(authorization->first, "basic")) {
+    outcome = checkJoinToken(authorization->second);
+    if (outcome) co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
   }
+  if (!headers.get(kFrontProxyHeaders.name).empty() && wallNow() <= peer.frontProxyUntil) {
+    co_return acceptFrontProxy(caller, headers);
+  }
+
   if (peer.presented) {
-    const auto valid = co_await checkCertificate(peer);
-    if (valid) co_return Caller{peer, Caller::Proof::Certificate};
-    if (scheme != "bearer") co_return fail(valid.error());
+    Result<> valid = co_await checkCertificate(peer);
+    if (valid) co_return acceptCertificate(caller);
+    // A node that joins again has a stale certificate, and must hear what is wrong with its token.
+    if (outcome) outcome = std::move(valid);
   }
-  co_return Caller{peer, scheme == "bearer" ? Caller::Proof::BearerToken : Caller::Proof::None};
+  const std::string fromSubprotocol = subprotocolToken.value_or("");
+  const std::array<std::string_view, 2> tokens{bearerToken(call), fromSubprotocol};
+  for (const std::string_view token : tokens) {
+    if (token.empty() || options_.reviewer == nullptr) continue;
+    outcome = co_await checkBearerToken(caller, token);
+    if (outcome) co_return {};
+  }
+  CO_TRY(outcome);
+  CO_TRY(subprotocolToken);
+  if (options_.allowsAnonymous) co_return {};
+  co_return fail(Fault::Unauthenticated, "Unauthorized");
+}
+
+Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view token) const {
+  CO_TRY_ASSIGN(SharedUser user,
+                co_await options_.reviewer->reviewToken(token, caller.peer.address.host));
+  co_return accept(caller, Caller::Proof::BearerToken, std::move(user));
 }
 
 Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
@@ -33,7 +90,7 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
                    formatTime(certificate.notAfter));
   }
   if (certificate.owner().empty()) co_return {};
-  co_return co_await vouch_(certificate);
+  co_return co_await options_.vouch(certificate);
 }
 
 Result<> Authenticator::checkJoinToken(std::string_view basic) const {
@@ -41,7 +98,7 @@ Result<> Authenticator::checkJoinToken(std::string_view basic) const {
   const std::string decoded = fromBase64(basic).value_or("");
   const auto login = cut(decoded, ":");
   const auto matches = [&](const std::string& known) { return secretsEqual(login->second, known); };
-  if (login && std::ranges::any_of(joinPasswords_, matches)) return {};
+  if (login && std::ranges::any_of(options_.joinPasswords, matches)) return {};
   return fail(Fault::Unauthenticated,
               "the token is wrong or cut short; copy all of the server's agent-token file");
 }

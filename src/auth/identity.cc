@@ -27,14 +27,19 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
     if (uri.starts_with(kIssuedToPrefix)) certificate.issuedTo = uri.substr(kIssuedToPrefix.size());
   }
   // These travel on in headers, where a stray byte would name someone else.
-  if (certificate.user.empty() || !http::isSafeHeaderValue(certificate.user) ||
-      !http::isSafeHeaderValue(certificate.uid) ||
-      !std::ranges::all_of(certificate.groups, http::isSafeHeaderValue)) {
+  if (!certificate.toUser().fitsInHeaders()) {
     return fail(Fault::Unauthenticated,
                 "the client certificate is refused: its subject has no user, or has a control "
                 "character or an outer space");
   }
   return certificate;
+}
+
+User ClientCertificate::toUser() const {
+  User result{user, uid, groups};
+  result.extra["authentication.kubernetes.io/credential-id"] = {"X509SHA256=" + fingerprint};
+  result.markAuthenticated();
+  return result;
 }
 
 bool ClientCertificate::inGroup(std::string_view group) const {
@@ -47,9 +52,8 @@ std::string_view ClientCertificate::kubeletOf() const {
 }
 
 std::string Caller::describe() const {
-  if (const auto* known = certificate()) return fmt::format("user \"{}\"", printable(known->user));
-  if (proof == Proof::JoinToken) return "a join token";
-  return proof == Proof::BearerToken ? "this bearer token" : "a caller with no credentials";
+  if (isKubernetesUser()) return fmt::format("user \"{}\"", printable(user->name));
+  return proof == Proof::JoinToken ? "a join token" : "a caller with no credentials";
 }
 
 }  // namespace postern::auth

@@ -6,15 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "auth/user.h"
 #include "base/address.h"
 #include "base/time.h"
 #include "pki/trust.h"
 
 namespace postern::auth {
 
-constexpr std::string_view kMastersGroup = "system:masters";
-constexpr std::string_view kNodesGroup = "system:nodes";
-constexpr std::string_view kNodeUserPrefix = "system:node:";
 // A URI in every client certificate that Postern issues to a node, followed by the node's name.
 // It ties kube-proxy's certificate to its node, and outlives the node's record.
 constexpr std::string_view kIssuedToPrefix = "urn:postern:node:";
@@ -23,6 +21,7 @@ constexpr std::string_view kIssuedToPrefix = "urn:postern:node:";
 struct ClientCertificate {
   static Result<ClientCertificate> verify(const pki::Chain& chain, const pki::Trust& trust);
 
+  [[nodiscard]] User toUser() const;
   [[nodiscard]] bool inGroup(std::string_view group) const;
   // The node whose kubelet this is, or nothing.
   [[nodiscard]] std::string_view kubeletOf() const;
@@ -41,13 +40,17 @@ struct ClientCertificate {
 
 // The other end of a connection.
 struct Peer {
-  HostPort address;
-  // What it presented, if anything, or why that proves nothing.
-  std::optional<Result<ClientCertificate>> presented;
-
   [[nodiscard]] const ClientCertificate* certificate() const {
     return presented && presented->has_value() ? &**presented : nullptr;
   }
+
+  HostPort address;
+  // What its chain proves, if it sent one, or why it proves nothing.
+  std::optional<Result<ClientCertificate>> presented;
+  pki::Chain chain;
+  WallTime frontProxyUntil;  // In the past, unless it may name other users.
+  bool isEgressSocket = false;
+  mutable SharedUser certificateUser;  // Made by its first request. A tunnel needs none.
 };
 
 // Who sent a request.
@@ -55,19 +58,26 @@ struct Caller {
   enum class Proof : uint8_t {
     None,
     JoinToken,
+    FrontProxy,
     Certificate,
-    BearerToken,  // Unchecked: only the API server can say whose it is.
+    BearerToken,
+    EgressSocket
   };
 
   // The certificate, if that is what the caller is known by.
   [[nodiscard]] const ClientCertificate* certificate() const {
     return proof == Proof::Certificate ? peer.certificate() : nullptr;
   }
+  // Whether Postern can vouch for its user to the API server.
+  [[nodiscard]] bool isKubernetesUser() const {
+    return proof != Proof::None && proof != Proof::JoinToken;
+  }
   // For messages.
   [[nodiscard]] std::string describe() const;
 
   const Peer& peer;
   Proof proof = Proof::None;
+  SharedUser user = anonymousUser();
 };
 
 }  // namespace postern::auth

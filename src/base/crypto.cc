@@ -7,6 +7,7 @@
 
 #include <stdexcept>
 
+#include <openssl/evp.h>
 #include "base/bytes.h"
 #include "base/encoding.h"
 
@@ -14,7 +15,10 @@ namespace postern {
 
 std::string sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  if (SHA256(asOctets(bytes.data()), bytes.size(), asOctets(digest.data())) == nullptr) {
+  // Looking the algorithm up costs more than hashing a token.
+  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  if (EVP_Digest(bytes.data(), bytes.size(), asOctets(digest.data()), nullptr, kAlgorithm,
+                 nullptr) != 1) {
     throw std::runtime_error("SHA-256 failed: " + opensslReason());
   }
   return toHex(digest);

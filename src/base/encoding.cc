@@ -12,11 +12,10 @@ namespace postern {
 
 std::string toHex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text;
-  text.reserve(2 * bytes.size());
-  for (const char c : bytes) {
-    text += kDigits[static_cast<unsigned char>(c) >> 4];
-    text += kDigits[static_cast<unsigned char>(c) & 15];
+  std::string text(2 * bytes.size(), '0');
+  for (char* digit = text.data(); const char c : bytes) {
+    *digit++ = kDigits[static_cast<unsigned char>(c) >> 4];
+    *digit++ = kDigits[static_cast<unsigned char>(c) & 15];
   }
   return text;
 }
@@ -72,6 +71,7 @@ std::string percentEncode(std::string_view text) {
 }
 
 std::optional<std::string> percentDecode(std::string_view text) {
+  if (!text.contains('%')) return std::string(text);
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '%') {

@@ -3,27 +3,43 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 namespace postern {
 namespace {
-
-char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 bool isDnsLabel(std::string_view label) {
   return !label.empty() && label.size() <= 63 && label.front() != '-' && label.back() != '-' &&
          label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
 }
 
+// Of the character that the text starts with, or zero if it is malformed.
+size_t utf8CharacterSize(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  if (size == 0) return 1;
+  if (size == 1 || size > 4 || size > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> size);
+  for (const char c : text.substr(1, size - 1)) {
+    if ((c & 0xc0) != 0x80) return 0;
+    code = code << 6 | (c & 0x3f);
+  }
+  constexpr std::array<uint32_t, 3> kLeastOfSize{0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= kLeastOfSize[size - 2] && code <= 0x10ffff && !surrogate ? size : 0;
+}
+
 }  // namespace
 
 std::string lowerCase(std::string_view text) {
   std::string result(text);
-  std::ranges::transform(result, result.begin(), lower);
+  std::ranges::transform(result, result.begin(), lowerLetter);
   return result;
 }
 
 bool equalsIgnoringCase(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, {}, lower, lower);
+  return std::ranges::equal(a, b, {}, lowerLetter, lowerLetter);
 }
 
 std::string_view trim(std::string_view text) {
@@ -72,6 +88,41 @@ std::string printable(std::string_view text, size_t limit) {
     }
   }
   return result;
+}
+
+std::vector<std::string_view> splitAt(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  parts.reserve(static_cast<size_t>(std::ranges::count(text, separator)) + 1);
+  for (;;) {
+    parts.push_back(text.substr(0, text.find(separator)));
+    if (parts.back().size() == text.size()) return parts;
+    text.remove_prefix(parts.back().size() + 1);
+  }
+}
+
+std::string readable(std::string_view text, size_t limit) {
+  std::string result;
+  while (!text.empty()) {
+    if (result.size() >= limit) return result + "...";
+    const std::string_view letter = text.substr(0, std::max<size_t>(utf8CharacterSize(text), 1));
+    // The C1 controls, and those that break lines or turn text around.
+    const bool control = letter < "\u00a0" || (letter >= "\u2028" && letter <= "\u202e") ||
+                         (letter >= "\u2066" && letter <= "\u2069");
+    result += letter.size() == 1 || control ? printable(letter) : std::string(letter);
+    text.remove_prefix(letter.size());
+  }
+  return result;
+}
+
+std::string validUtf8(std::string text) {
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return text;
+  std::string valid;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t size = utf8CharacterSize(rest);
+    valid += size > 0 ? rest.substr(0, size) : "\ufffd";
+    rest.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return valid;
 }
 
 bool isDnsName(std::string_view name) {

@@ -10,6 +10,7 @@
 
 namespace postern {
 
+inline char lowerLetter(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
 std::string lowerCase(std::string_view text);
 bool equalsIgnoringCase(std::string_view a, std::string_view b);
 
@@ -19,6 +20,9 @@ std::string_view trim(std::string_view text);
 // The trimmed parts between separators, without the empty ones.
 std::vector<std::string_view> splitList(std::string_view text, char separator = ',');
 
+// Every part between separators, as it is.
+std::vector<std::string_view> splitAt(std::string_view text, char separator);
+
 // What stands before and after the first separator, if there is one.
 std::optional<std::pair<std::string_view, std::string_view>> cut(std::string_view text,
                                                                  std::string_view separator);
@@ -27,6 +31,12 @@ std::string joinWith(const std::vector<std::string>& parts, std::string_view sep
 
 // Someone else's text, made safe for one line of a log, a terminal or a header.
 std::string printable(std::string_view text, size_t limit = 1024);
+
+// The same for a person to read: it keeps the letters of other scripts.
+std::string readable(std::string_view text, size_t limit);
+
+// With U+FFFD for each byte that is not part of a UTF-8 character.
+std::string validUtf8(std::string text);
 
 // A lower-case RFC 1123 name, as Kubernetes requires of a Node.
 bool isDnsName(std::string_view name);

@@ -37,5 +37,15 @@ TEST(PercentEncoding, RoundTripsAndRefusesStrayEscapes) {
   for (const char* text : {"%", "%4", "%zz"}) EXPECT_FALSE(percentDecode(text)) << text;
 }
 
+TEST(Text, ReadableKeepsLettersAndEscapesControls) {
+  EXPECT_EQ(readable("Zoë\n\u009b\u2028\xff", 99), R"(Zoë\x0a\xc2\x9b\xe2\x80\xa8\xff)");
+}
+
+TEST(Text, ValidUtf8ReplacesOverlongSurrogateAndCutCharacters) {
+  EXPECT_EQ(validUtf8("é\U0001F600"), "é\U0001F600");
+  EXPECT_EQ(validUtf8("\xc0\x80|\xed\xa0\x80|\xe2\x82"),
+            "\ufffd\ufffd|\ufffd\ufffd\ufffd|\ufffd\ufffd");
+}
+
 }  // namespace
 }  // namespace postern

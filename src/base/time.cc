@@ -21,6 +21,12 @@ std::string formatTime(WallTime time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
 }
 
+std::string formatMicroTime(std::chrono::system_clock::time_point time) {
+  const WallTime second = std::chrono::floor<std::chrono::seconds>(time);
+  std::string text = formatTime(second);
+  return text.insert(text.size() - 1, fmt::format(".{:06}", (time - second) / 1us));
+}
+
 std::string formatDuration(Duration duration) {
   if (duration < 2s) return fmt::format("{}ms", duration / 1ms);
   if (duration < 2min) return fmt::format("{}s", duration / 1s);
@@ -30,22 +36,28 @@ std::string formatDuration(Duration duration) {
 }
 
 Result<Duration> parseDuration(std::string_view text) {
-  static constexpr std::array<std::pair<std::string_view, Duration>, 4> kUnits{
-      {{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}}};
+  static constexpr std::array<std::pair<std::string_view, Duration>, 8> kUnits{{{"ns", 1ns},
+                                                                                {"us", 1us},
+                                                                                {"µs", 1us},
+                                                                                {"μs", 1us},
+                                                                                {"ms", 1ms},
+                                                                                {"s", 1s},
+                                                                                {"m", 1min},
+                                                                                {"h", 1h}}};
   constexpr Duration kLongest = 100 * 8760h;
-
+  if (text == "0") return Duration();
   Duration total{};
   std::string_view rest = text;
   do {
-    const size_t digits = std::min(rest.find_first_not_of("0123456789"), rest.size());
-    const auto count = parseNumber<int64_t>(rest.substr(0, digits));
+    const size_t digits = std::min(rest.find_first_not_of("0123456789."), rest.size());
+    const auto count = parseNumber<double>(rest.substr(0, digits));
     rest.remove_prefix(digits);
     const auto* unit =
         std::ranges::find_if(kUnits, [&](const auto& u) { return rest.starts_with(u.first); });
-    if (!count || unit == kUnits.end() || *count > (kLongest - total) / unit->second) {
+    if (!count || unit == kUnits.end() || *count * unit->second > kLongest - total) {
       return fail(Fault::Invalid, "\"{}\" is not a duration such as 90s, 1h30m or 8760h", text);
     }
-    total += *count * unit->second;
+    total += std::chrono::round<Duration>(*count * unit->second);
     rest.remove_prefix(unit->first.size());
   } while (!rest.empty());
   return total;

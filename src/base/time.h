@@ -19,10 +19,17 @@ WallTime wallNow();
 // RFC 3339, in UTC.
 std::string formatTime(WallTime time);
 
+// The same with microseconds, as audit events have it.
+std::string formatMicroTime(std::chrono::system_clock::time_point time);
+
+inline double toSeconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
 // The largest unit that says it well: "250ms", "30s", "5m", "12d".
 std::string formatDuration(Duration duration);
 
-// As Go writes them: "90s", "1h30m", "8760h".
+// As Go writes them: "90s", "1h30m", "1.5s", "0". Not negative.
 Result<Duration> parseDuration(std::string_view text);
 
 // Waits that double up to a limit, each drawn at random so that a fleet does not retry in step.

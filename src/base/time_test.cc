@@ -10,7 +10,10 @@ namespace {
 TEST(Duration, ParsesAsGoWritesIt) {
   EXPECT_EQ(parseDuration("1h30m"), Duration(90min));
   EXPECT_EQ(parseDuration("250ms"), Duration(250ms));
-  for (const char* text : {"", "10", "h", "-1s", "1d", "9999999999999h"}) {
+  EXPECT_EQ(parseDuration("1.5s"), Duration(1500ms));
+  EXPECT_EQ(parseDuration("1µs5ns"), Duration(1005ns));
+  EXPECT_EQ(parseDuration("0"), Duration());
+  for (const char* text : {"", "10", ".s", "1..2s", "h", "-1s", "1d", "9999999999999h"}) {
     EXPECT_THAT(parseDuration(text), Fails(Fault::Invalid, "not a duration")) << text;
   }
 }

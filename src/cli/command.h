@@ -74,6 +74,7 @@ Command apiServerFlagsCommand();
 Command connectCommand();
 Command forwardCommand();
 std::vector<Command> nodeCommands();
+Command rbacCommand();
 Command routeCommand();
 Command serverCommand();
 

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/allocation.h"
 #include "cli/settings_loader.h"
 
 namespace postern::cli {
@@ -18,8 +19,9 @@ constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
 std::vector<Command> allCommands() {
-  std::vector<Command> commands{serverCommand(),  apiServerFlagsCommand(), agentCommand(),
-                                connectCommand(), forwardCommand(),        routeCommand()};
+  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(), rbacCommand(),
+                                agentCommand(),  connectCommand(),        forwardCommand(),
+                                routeCommand()};
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
   for (Command& command : commands) {
     command.options.push_back({"config", "YAML file with any of these options as keys"});
@@ -86,7 +88,7 @@ int dispatch(int argc, char** argv) {
                 "postern");
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
   root.require_subcommand(0, 1);
-  root.get_formatter()->column_width(34);
+  root.get_formatter()->column_width(48);
   CLI::App* node = root.add_subcommand("node", "List and manage the nodes that have joined");
   node->require_subcommand(0, 1);
 
@@ -127,7 +129,10 @@ void raiseDescriptorLimit() {
 }  // namespace postern::cli
 
 int main(int argc, char** argv) {
+  postern::cli::recycleOpensslMemory();
+  // Both become errors of the write that caused them.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   postern::cli::raiseDescriptorLimit();
   try {
     return postern::cli::dispatch(argc, argv);

@@ -1,6 +1,8 @@
 #include "cli/server_options.h"
 
+#include <algorithm>
 #include "base/text.h"
+#include "cli/gateway_options.h"
 
 namespace postern::cli {
 namespace {
@@ -27,6 +29,15 @@ Result<std::vector<std::string>> parseHosts(const std::vector<std::string>& text
   return hosts;
 }
 
+Result<std::vector<Url>> parseServerUrls(const std::vector<std::string>& texts) {
+  std::vector<Url> urls;
+  for (const std::string& text : texts) {
+    TRY_ASSIGN(Url url, parseServerUrl(text));
+    if (std::ranges::count(urls, url.text(), &Url::text) == 0) urls.push_back(std::move(url));
+  }
+  return urls;
+}
+
 Result<tunnel::Policy> policyFrom(const Settings& settings) {
   tunnel::Policy policy{.localNode = lowerCase(settings.text("node-name")),
                         .clusterDomain = lowerCase(settings.text("cluster-domain")),
@@ -48,12 +59,12 @@ Result<tunnel::Policy> policyFrom(const Settings& settings) {
 
 std::vector<Option> serverOptions() {
   constexpr auto kList = Option::Kind::List;
-  return {
+  std::vector<Option> options{
       dataDirOption(),
       {"listen", "Address and port to serve on", ":6443"},
       {"tls-san", "More names and addresses that clients call this server", "", kList},
       {"kubeconfig", "The API server, and Postern's credentials for it"},
-      {"apiserver-url", "Where the API server listens, if not where the kubeconfig says"},
+      {"apiserver-url", "The API servers, if not the one in the kubeconfig", "", kList},
       {"pki-dir", "Use an existing cluster's CAs, in kubeadm's layout or k3s's"},
       {"advertise-address", "Point the kubernetes Service at Postern, on this address"},
       {"advertise-port", "The port that nodes use, if it is not the one listened on"},
@@ -70,6 +81,8 @@ std::vector<Option> serverOptions() {
       {"threads", "Event loops", "1"},
       {"cert-lifetime", "How long issued certificates last", "8760h"},
   };
+  std::ranges::move(gatewayOptions(), std::back_inserter(options));
+  return options;
 }
 
 Result<server::Config> serverConfigFrom(const Settings& settings) {
@@ -87,9 +100,8 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   if (config.certificateLifetime < 1min)
     return fail(Fault::Invalid, "--cert-lifetime must be 1m or more");
 
-  if (settings.given("apiserver-url")) {
-    TRY_ASSIGN(config.apiServer, settings.parsed("apiserver-url", parseServerUrl));
-  }
+  TRY_ASSIGN(config.apiServers, settings.parsedList("apiserver-url", parseServerUrls));
+  TRY(readGatewayOptions(settings, config));
   TRY_ASSIGN(const auto advertised, settings.parsedList("advertise-address", parseIps));
   if (!advertised.empty()) config.advertiseAddress = advertised.back();
   if (settings.given("advertise-port")) {

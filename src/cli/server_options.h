@@ -7,7 +7,7 @@
 
 namespace postern::cli {
 
-// `server` and `apiserver-flags` take the same options, so that one file can configure both.
+// `server`, `apiserver-flags` and `rbac` take the same options, so that one file configures all.
 std::vector<Option> serverOptions();
 Result<server::Config> serverConfigFrom(const Settings& settings);
 

@@ -1,43 +1,92 @@
 #include "gateway/gateway.h"
 
-namespace postern::gateway {
+#include "gateway/filters/filters.h"
 
-Gateway::Gateway(Network& network, tunnel::Switchboard& switchboard,
-                 const std::optional<Backends>& backends)
-    : switchboard_(switchboard) {
-  if (!backends) return;
-  upstream_.emplace(network, backends->apiServer);
-  nodeProxy_.emplace(*upstream_, switchboard, backends->kubeletClient);
+namespace postern::gateway {
+namespace {
+
+std::unique_ptr<auth::Reviewer> reviewerOver(Pool* pool, const Settings& settings) {
+  if (pool == nullptr) return nullptr;
+  return std::make_unique<auth::Reviewer>(pool->sender(), settings.reviewLifetime);
 }
 
-std::vector<auth::Route> Gateway::routes() {
-  using enum auth::Access;
+auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
+  std::vector<auth::Authorizer> all{auth::allowMasters};
+  if (reviewer != nullptr)
+    all.emplace_back(std::bind_front(&auth::Reviewer::reviewAccess, reviewer));
+  return auth::unionOf(std::move(all));
+}
+
+}  // namespace
+
+std::vector<Filter> Gateway::allFilters(const Setup& setup) {
+  using std::bind_front;
+  using std::ref;
+  const Settings& settings = setup.settings;
+  const audit::Log* auditLog = setup.auditLog ? &*setup.auditLog : nullptr;
   return {
-      {"*", "/api/v1/nodes/{name}/proxy/*", ApiServer,
-       std::bind_front(&Gateway::proxyToNode, this)},
-      {"*", "/*", ApiServer, std::bind_front(&Gateway::passThrough, this)},
+      {"audit_id", filters::auditId},
+      {"observe", ref(observe_)},
+      {"response_headers", bind_front(filters::responseHeaders, settings.strictTransportSecurity)},
+      {"warnings", filters::warnings},
+      {"goaway", bind_front(filters::goaway, settings.goawayChance)},
+      {"audit_refusals", bind_front(filters::auditRefusals, auditLog)},
+      {"recovery", filters::recovery},
+      {"request_info", bind_front(filters::requestInfo, ref(routes_))},
+      {"trace_context", filters::traceContext},
+      {"cors", setup.cors},
+      {"drain", ref(drain_)},
+      {"deadline", bind_front(filters::deadline, settings.requestTimeout)},
+      {"authentication", bind_front(filters::authentication, ref(authenticator_))},
+      {"audit", bind_front(filters::audit, auditLog)},
+      {"impersonation", bind_front(filters::impersonation, ref(authorizer_))},
+      {"body_limit", bind_front(filters::bodyLimit, settings.largestBody)},
+      {"fairness", ref(fairness_)},
+      {"authorization",
+       bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
   };
 }
 
-Task<Result<bool>> Gateway::review(const auth::Call& call, json::Object spec) {
-  if (!upstream_) co_return false;
-  CO_TRY(checkAvailable());
-  co_return co_await upstream_->review(call, std::move(spec));
+Gateway::Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
+                 auth::Authenticator::Vouch vouch, std::vector<auth::Route> ownRoutes)
+    : switchboard_(switchboard),
+      reviewer_(reviewerOver(pool, setup.settings)),
+      authenticator_(
+          {setup.joinPasswords, std::move(vouch), reviewer_.get(), setup.settings.allowsAnonymous}),
+      authorizer_(allAuthorizers(reviewer_.get())),
+      routes_(std::move(ownRoutes)),
+      observe_(setup.accessLog.get()),
+      fairness_(setup.settings, setup.loops),
+      chain_(allFilters(setup)) {
+  routes_.push_back({"*", "/api/v1/nodes/{name}/proxy/*", auth::Access::ApiServer,
+                     std::bind_front(&Gateway::proxyToNode, this)});
+  routes_.push_back(
+      {"*", "/*", auth::Access::ApiServer, std::bind_front(&Gateway::passThrough, this)});
+  if (pool == nullptr) return;
+  forwarder_.emplace(*pool, setup.settings.forwarding);
+  nodeProxy_.emplace(*forwarder_, authorizer_, switchboard, setup.kubeletClient.value());
 }
 
 Result<> Gateway::checkAvailable() const {
-  if (upstream_) return switchboard_.checkRecordsLoaded();
+  if (forwarder_) return switchboard_.checkRecordsLoaded();
   return fail(Fault::Unavailable, "apiserver disabled: the server runs with no --kubeconfig");
 }
 
 Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
   CO_TRY(checkAvailable());
-  co_return co_await upstream_->forward(std::move(call.request), call.caller);
+  co_return co_await forwarder_->forward(call, call.request);
 }
 
 Task<Result<http::Response>> Gateway::proxyToNode(auth::Call& call) {
   CO_TRY(checkAvailable());
   co_return co_await nodeProxy_->serve(call);
+}
+
+void Gateway::report(metrics::Report& report) const {
+  chain_.report(report);
+  observe_.report(report);
+  fairness_.report(report);
+  if (reviewer_) reviewer_->report(report);
 }
 
 }  // namespace postern::gateway

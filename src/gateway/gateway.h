@@ -1,36 +1,59 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
+#include "auth/authenticator.h"
+#include "gateway/audit/trail.h"
+#include "gateway/filters/cors.h"
+#include "gateway/filters/drain.h"
+#include "gateway/filters/fairness.h"
+#include "gateway/filters/observe.h"
 #include "gateway/node_proxy.h"
-#include "gateway/upstream.h"
 
 namespace postern::gateway {
 
-struct Backends {
-  UpstreamEndpoints apiServer;
-  tls::Context kubeletClient;
+// What the gateways of all loops share. It must outlive them.
+struct Setup {
+  Settings settings;
+  size_t loops = 1;
+  filters::Cors cors;
+  std::optional<audit::Log> auditLog;
+  std::unique_ptr<LineLog> accessLog;
+  std::vector<std::string> joinPasswords;
+  std::optional<tls::Context> kubeletClient;  // With Kubernetes.
 };
 
-// One loop's way to the Kubernetes API. With no backends, it says that there is none.
+// One loop's front door: the filter chain, before Postern's own routes and the Kubernetes API.
 class Gateway {
  public:
-  Gateway(Network& network, tunnel::Switchboard& switchboard,
-          const std::optional<Backends>& backends);
+  // With no pool, it says that there is no API.
+  Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
+          auth::Authenticator::Vouch vouch, std::vector<auth::Route> ownRoutes);
 
-  // They match every path, so they go last.
-  std::vector<auth::Route> routes();
-  Task<Result<bool>> review(const auth::Call& call, json::Object spec);
+  // The peer and the request must outlive the response.
+  Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
+    return chain_.serve(peer, request);
+  }
+  Task<> drain() { return drain_.finish(); }
+
+  [[nodiscard]] const auth::Authenticator& authenticator() const { return authenticator_; }
+  void report(metrics::Report& report) const;
 
  private:
+  std::vector<Filter> allFilters(const Setup& setup);
   [[nodiscard]] Result<> checkAvailable() const;
   Task<Result<http::Response>> passThrough(auth::Call& call);
   Task<Result<http::Response>> proxyToNode(auth::Call& call);
 
   tunnel::Switchboard& switchboard_;
-  std::optional<Upstream> upstream_;
+  std::unique_ptr<auth::Reviewer> reviewer_;
+  auth::Authenticator authenticator_;
+  auth::Authorizer authorizer_;
+  std::optional<Forwarder> forwarder_;
   std::optional<NodeProxy> nodeProxy_;
+  std::vector<auth::Route> routes_;
+  filters::Observe observe_;
+  filters::Drain drain_;
+  filters::Fairness fairness_;
+  Chain chain_;
 };
 
 }  // namespace postern::gateway

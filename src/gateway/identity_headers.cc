@@ -4,33 +4,34 @@
 
 namespace postern::gateway {
 
-void forwardIdentity(http::Request& request, const auth::Caller& caller) {
+void dropCredentials(http::Request& request, const auth::Peer& peer) {
   http::Headers& headers = request.headers;
   const std::string upgrade(request.isUpgrade() ? headers.get("upgrade") : "");
-  // First, or a client could have the identity dropped by naming its headers in Connection.
   headers.removeHopByHop();
+  std::vector<std::string> hops = headers.all("x-forwarded-for");
+  hops.push_back(peer.address.host);
+  headers.removeIf([](std::string_view name) {
+    return name == "authorization" || name.starts_with(auth::kFrontProxyHeaders.prefix) ||
+           name.starts_with(auth::kImpersonationHeaders.prefix) || name == "x-real-ip" ||
+           name == "x-forwarded-for";
+  });
   if (!upgrade.empty()) {
     headers.add("connection", "Upgrade");
     headers.add("upgrade", upgrade);
   }
-  headers.removeWithPrefix("x-remote-");
-  headers.remove("x-real-ip");
+  headers.add("x-forwarded-for", joinWith(hops, ", "));
+}
 
-  std::vector<std::string> hops;
-  for (const http::Header& header : headers) {
-    if (header.name == "x-forwarded-for") hops.push_back(header.value);
+void addIdentity(http::Headers& headers, const auth::Call& call, Forwarding mode) {
+  if (mode == Forwarding::Impersonation) {
+    call.user().addToHeaders(headers, auth::kImpersonationHeaders);
+    return;
   }
-  hops.push_back(caller.peer.address.host);
-  headers.set("x-forwarded-for", joinWith(hops, ", "));
-
-  const auth::ClientCertificate* certificate = caller.certificate();
-  if (certificate == nullptr) return;
-  headers.remove("authorization");
-  headers.add("x-remote-user", certificate->user);
-  for (const std::string& group : certificate->groups) headers.add("x-remote-group", group);
-  if (!certificate->uid.empty()) headers.add("x-remote-uid", certificate->uid);
-  headers.add("x-remote-extra-authentication.kubernetes.io%2fcredential-id",
-              "X509SHA256=" + certificate->fingerprint);
+  call.caller.user->addToHeaders(headers, auth::kFrontProxyHeaders);
+  // As it was asked for: the API server checks each value, and adds the implied groups itself.
+  if (call.impersonation) {
+    call.impersonation->asked.addToHeaders(headers, auth::kImpersonationHeaders);
+  }
 }
 
 }  // namespace postern::gateway

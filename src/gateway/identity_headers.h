@@ -1,13 +1,16 @@
 #pragma once
 
-#include "auth/identity.h"
-#include "http/message.h"
+#include "auth/call.h"
+#include "gateway/settings.h"
 
 namespace postern::gateway {
 
-// Rewrites a request's headers for the API server: drops what concerned the first hop and
-// whatever claims an identity, then says who the caller is. Impersonate-* stay, since the API
-// server checks them against that identity.
-void forwardIdentity(http::Request& request, const auth::Caller& caller);
+// Readies a request for the next hop: drops what concerned the first one and whatever claims an
+// identity, and adds the peer to X-Forwarded-For.
+void dropCredentials(http::Request& request, const auth::Peer& peer);
+
+// Says who the caller is. It must come after dropCredentials(), or a client could have these
+// headers removed by naming them in Connection.
+void addIdentity(http::Headers& headers, const auth::Call& call, Forwarding mode);
 
 }  // namespace postern::gateway

@@ -1,56 +1,60 @@
 #include "gateway/identity_headers.h"
 
 #include "base/testing.h"
-#include "gateway/upstream.h"
+#include "gateway/forwarder.h"
 
 namespace postern::gateway {
 namespace {
 
-using Proof = auth::Caller::Proof;
 using testing::ElementsAre;
 
-std::vector<std::string> forwarded(http::Headers headers, Proof proof) {
-  const auth::Peer peer{
-      {"192.0.2.7", 1},
-      auth::ClientCertificate{.user = "ann", .groups = {"a", "b"}, .fingerprint = "f"}};
+// From ann, who impersonates bob if a mode is given.
+std::vector<std::string> forwarded(http::Headers headers, std::optional<Forwarding> mode) {
+  const auth::Peer peer{{"192.0.2.7", 1}};
   http::Request request{.headers = std::move(headers)};
-  forwardIdentity(request, {peer, proof});
+  auth::Call call{request, {peer}};
+  call.caller.user = std::make_shared<auth::User>(
+      auth::User{.name = "ann", .uid = "7", .groups = {"a"}, .extra = {{"x.io/Key", {"v"}}}});
+  call.impersonation = std::make_unique<auth::Impersonation>(
+      auth::User{.name = "bob"}, auth::User{.name = "bob", .groups = {"implied"}});
+  dropCredentials(request, peer);
+  if (mode) addIdentity(request.headers, call, *mode);
   std::vector<std::string> lines;
-  for (const http::Header& header : request.headers)
-    lines.push_back(header.name + ": " + header.value);
+  for (const http::Header header : request.headers) {
+    lines.push_back(fmt::format("{}: {}", header.name, header.value));
+  }
   return lines;
 }
 
-TEST(Forwarding, CertificateReplacesEveryOtherIdentity) {
+const http::Headers kClaims{{"x-remote-group", "system:masters"},
+                            {"authorization", "Bearer t"},
+                            {"connection", "X-Remote-User, Impersonate-User, x-hop"},
+                            {"x-hop", "1"},
+                            {"impersonate-group", "unchecked"}};
+
+TEST(Forwarding, FrontProxyNamesTheCallerAndWhomItAskedToBe) {
   EXPECT_THAT(
-      forwarded({{"x-remote-group", "system:masters"},
-                 {"authorization", "Bearer t"},
-                 {"connection", "X-Remote-User, x-hop"},
-                 {"x-hop", "1"},
-                 {"impersonate-user", "bob"}},
-                Proof::Certificate),
-      ElementsAre("impersonate-user: bob", "x-forwarded-for: 192.0.2.7", "x-remote-user: ann",
-                  "x-remote-group: a", "x-remote-group: b",
-                  "x-remote-extra-authentication.kubernetes.io%2fcredential-id: X509SHA256=f"));
+      forwarded(kClaims, Forwarding::FrontProxy),
+      ElementsAre("x-forwarded-for: 192.0.2.7", "x-remote-user: ann", "x-remote-uid: 7",
+                  "x-remote-group: a", "x-remote-extra-x.io%2f%4bey: v", "impersonate-user: bob"));
 }
 
-TEST(Forwarding, TokenPassesAndGainsNoIdentity) {
-  EXPECT_THAT(
-      forwarded(
-          {{"authorization", "Bearer t"}, {"x-remote-user", "admin"}, {"x-forwarded-for", "a"}},
-          Proof::BearerToken),
-      ElementsAre("authorization: Bearer t", "x-forwarded-for: a, 192.0.2.7"));
+TEST(Forwarding, ImpersonationNamesOnlyWhomTheRequestActsAs) {
+  EXPECT_THAT(forwarded(kClaims, Forwarding::Impersonation),
+              ElementsAre("x-forwarded-for: 192.0.2.7", "impersonate-user: bob",
+                          "impersonate-group: implied"));
 }
 
 TEST(Forwarding, UpgradeKeepsItsRepeatedHeadersInOrder) {
   EXPECT_THAT(
       forwarded({{"x-stream-protocol-version", "v4"},
+                 {"x-forwarded-for", "a"},
                  {"x-stream-protocol-version", "v3"},
                  {"connection", "keep-alive, upgrade"},
                  {"upgrade", "SPDY/3.1"}},
-                Proof::None),
+                std::nullopt),
       ElementsAre("x-stream-protocol-version: v4", "x-stream-protocol-version: v3",
-                  "connection: Upgrade", "upgrade: SPDY/3.1", "x-forwarded-for: 192.0.2.7"));
+                  "connection: Upgrade", "upgrade: SPDY/3.1", "x-forwarded-for: a, 192.0.2.7"));
 }
 
 TEST(Forwarding, UpgradeIsAnsweredOnlyByASwitchOrAnError) {

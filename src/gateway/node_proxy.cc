@@ -1,7 +1,5 @@
 #include "gateway/node_proxy.h"
 
-#include <map>
-
 #include "base/text.h"
 #include "gateway/identity_headers.h"
 #include "http/http1_client.h"
@@ -23,12 +21,11 @@ bool failedOnTheName(const Error& error) {
   return error.message.starts_with("lookup ") || error.message == "address not allowed";
 }
 
-std::string_view verbOf(const std::string& method) {
-  static const std::map<std::string, std::string_view> kVerbs{
-      {"GET", "get"},    {"HEAD", "get"},    {"POST", "create"},
-      {"PUT", "update"}, {"PATCH", "patch"}, {"DELETE", "delete"}};
-  const auto found = kVerbs.find(method);
-  return found != kVerbs.end() ? found->second : "*";
+// What follows /api/v1/nodes/NAME/proxy, as it was sent.
+std::string targetForKubelet(std::string_view target) {
+  constexpr int kSegmentsBefore = 5;
+  for (int i = 0; i < kSegmentsBefore; ++i) target.remove_prefix(target.find('/', 1));
+  return std::string(target);
 }
 
 }  // namespace
@@ -42,39 +39,36 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
   auto find = [&table = switchboard_.table(), node] { return table.kubeletPort(node); };
   const std::optional<uint16_t> port = co_await callOn(switchboard_.loop(), std::move(find));
   if (!port || (!parts.second.empty() && parseNumber<uint16_t>(parts.second) != port)) {
-    co_return co_await upstream_.forward(std::move(call.request), call.caller);
+    co_return co_await forwarder_.forward(call, call.request);
   }
 
   CO_TRY_ASSIGN(const std::string body,
                 co_await http::readBody(call.request.body, kLargestHeldBody));
-  CO_TRY_ASSIGN(http::Response response,
-                co_await upstream_.forward(copyOf(call.request, body), call.caller));
+  http::Request first = copyOf(call.request, body);
+  CO_TRY_ASSIGN(http::Response response, co_await forwarder_.forward(call, first));
   if (response.status != 400) co_return response;
   CO_TRY_ASSIGN(const std::string refusal,
                 co_await http::readBody(response.body, kLargestHeldBody));
   response.body = sourceOf(refusal);
   if (!failedOnTheName(kube::errorIn(response, refusal))) co_return response;
 
-  CO_TRY(co_await authorize(call, call.argument));
+  CO_TRY(co_await authorize(call));
   http::Request request = copyOf(call.request, body);
-  request.target.erase(0, fmt::format("/api/v1/nodes/{}/proxy", call.argument).size());
-  if (!request.target.starts_with('/')) request.target.insert(0, "/");
+  request.target = targetForKubelet(request.target);
   // The kubelet is to see Postern, and nothing that it could use as the caller.
-  forwardIdentity(request, {call.caller.peer});
-  request.headers.remove("authorization");
-  request.headers.removeWithPrefix("impersonate-");
+  dropCredentials(request, call.caller.peer);
   co_return co_await askKubelet(node, *port, std::move(request));
 }
 
-Task<Result<>> NodeProxy::authorize(const auth::Call& call, const std::string& node) {
-  const std::string_view verb = verbOf(call.request.method);
-  json::Object attributes{
-      {"verb", verb}, {"resource", "nodes"}, {"subresource", "proxy"}, {"name", node}};
-  json::Object spec{{"resourceAttributes", std::move(attributes)}};
-  CO_TRY_ASSIGN(const bool allowed, co_await upstream_.review(call, std::move(spec)));
-  if (allowed) co_return {};
-  co_return fail(Fault::Forbidden, "{} may not {} nodes/proxy of {}", call.caller.describe(), verb,
-                 node);
+Task<Result<>> NodeProxy::authorize(auth::Call& call) {
+  kube::RequestInfo wish = call.info;
+  // A WebSocket is a GET, but runs commands.
+  if (call.request.isUpgrade()) wish.verb = "create";
+  CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer_(call.user(), wish));
+  call.annotate("authorization.k8s.io/decision", verdict.allows() ? "allow" : "forbid");
+  if (verdict.allows()) co_return {};
+  co_return fail(Fault::Forbidden, "user \"{}\" may not {} nodes/proxy of {}", call.user().name,
+                 wish.verb, wish.name);
 }
 
 Task<Result<http::Response>> NodeProxy::askKubelet(const std::string& node, uint16_t port,

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "gateway/upstream.h"
+#include "auth/authorizer.h"
+#include "gateway/forwarder.h"
 #include "tunnel/switchboard.h"
 
 namespace postern::gateway {
@@ -12,17 +13,22 @@ namespace postern::gateway {
 class NodeProxy {
  public:
   // `kubeletClient` holds Postern's own certificate for kubelets.
-  NodeProxy(Upstream& upstream, tunnel::Switchboard& switchboard, tls::Context kubeletClient)
-      : upstream_(upstream), switchboard_(switchboard), kubeletClient_(std::move(kubeletClient)) {}
+  NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer,
+            tunnel::Switchboard& switchboard, tls::Context kubeletClient)
+      : forwarder_(forwarder),
+        authorizer_(authorizer),
+        switchboard_(switchboard),
+        kubeletClient_(std::move(kubeletClient)) {}
 
   Task<Result<http::Response>> serve(auth::Call& call);
 
  private:
-  Task<Result<>> authorize(const auth::Call& call, const std::string& node);
+  Task<Result<>> authorize(auth::Call& call);
   Task<Result<http::Response>> askKubelet(const std::string& node, uint16_t port,
                                           http::Request request);
 
-  Upstream& upstream_;
+  const Forwarder& forwarder_;
+  const auth::Authorizer& authorizer_;
   tunnel::Switchboard& switchboard_;
   tls::Context kubeletClient_;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <optional>
 
 #include "http/endpoint.h"
 #include "http/http2_session.h"
@@ -14,19 +13,27 @@ namespace postern::http {
 // an HTTP/1.1 connection of its own. A request is never sent twice.
 class Client {
  public:
+  enum class Connection : uint8_t { Shared, Own };
+
   Client(Network& network, Endpoint endpoint) : network_(network), endpoint_(std::move(endpoint)) {}
 
   // Ends with the response's head, and has no time limit once connected.
-  Task<Result<Response>> send(Request request);
-  // On an HTTP/1.1 connection of its own.
-  Task<Result<Response>> sendAlone(Request request);
+  Task<Result<Response>> send(Request request, Connection over = Connection::Shared);
+  // For a caller that may try again. After Fault::Unreachable or Fault::Busy, and no other, the
+  // server cannot have acted on the request.
+  Task<Result<Response>> attempt(RequestHead head, std::unique_ptr<Source> body, Connection over);
 
+  // New requests get new connections, and those under way finish on the old ones.
+  void replaceEndpoint(Endpoint endpoint);
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  [[nodiscard]] size_t connectionCount() const { return sessions_.size(); }
 
  private:
-  Task<Result<Http2Session*>> sessionWithRoom();
+  Task<Result<Response>> exchange(RequestHead head, std::unique_ptr<Source> body, Connection over,
+                                  bool& connected);
+  Http2Session* sessionWithRoom();
+  Task<Result<Http2Session*>> makeRoom();
   Task<> runConnection();
-  void address(Request& request) const;
 
   Network& network_;
   Endpoint endpoint_;

@@ -8,26 +8,27 @@
 namespace postern::http {
 namespace {
 
-constexpr Duration kIdleBetweenRequests = 120s;  // Longer than Go's clients keep a connection.
 constexpr Duration kTimeForHead = 10s;
 constexpr Duration kLingering = 2s;
 
 class Http1Server {
  public:
-  Http1Server(std::unique_ptr<Stream> stream, const Handler& handler)
-      : wire_(std::move(stream)), handler_(handler) {}
+  Http1Server(std::unique_ptr<Stream> stream, const Handler& handler, const ServerOptions& options)
+      : wire_(std::move(stream), options.stall), handler_(handler), options_(options) {}
 
   // An error means that the connection is to be reset.
   Task<Result<>> run() {
-    for (Duration patience = kTimeForHead; keepAlive_; patience = kIdleBetweenRequests) {
-      const auto more = co_await withTimeout(patience, "waiting", wire_.awaitMore());
+    const Duration idleness = options_.http2.idleness;
+    for (Duration patience = std::min(kTimeForHead, idleness); keepAlive_; patience = idleness) {
+      const auto more =
+          co_await race(withTimeout(patience, "waiting", wire_.awaitMore()), untilClosing<bool>());
       if (!more || !*more) break;
-      CO_TRY(co_await serveOne());
+      CO_TRY(co_await race(serveOne(), untilClosing<void>()));
     }
     if (switched_) co_return {};
     CO_TRY(co_await withTimeout(kLingering, "closing", wire_.stream().closeWrite()));
     // Closing with input unread would reset the connection, and might take the answer with it.
-    co_await race(discardInput(), sleepFor(kLingering));
+    co_await race(discardInput(), sleepFor(kLingering), options_.untilClosing());
     co_return {};
   }
 
@@ -43,12 +44,20 @@ class Http1Server {
     }
     const bool headOnly = request.method == "HEAD";
     // Bytes behind a refused CONNECT or upgrade were meant for another protocol.
-    if (request.isConnect() || request.isUpgrade()) keepAlive_ = false;
+    const bool switches = request.isConnect() || request.isUpgrade();
+    if (switches) keepAlive_ = false;
 
-    CO_TRY_ASSIGN(Response response, co_await race(handle(request), untilGone<Response>()));
-    if (response.switched) co_return co_await switchTo(response);
-    if (!wire_.messageDone()) keepAlive_ = false;
-    co_return co_await race(send(response, headOnly), untilGone<void>(), untilClientLeaves());
+    CO_TRY_ASSIGN(Response response, co_await race(handle(request), untilGone<Response>(),
+                                                   untilClientLeaves<Response>(switches)));
+    if (response.switched) {
+      CO_TRY(co_await switchTo(response));
+    } else {
+      if (!wire_.messageDone() || response.lastOnConnection) keepAlive_ = false;
+      CO_TRY(co_await race(send(response, headOnly), untilGone<void>(), untilClientLeaves<void>(),
+                           response.untilOverdue()));
+    }
+    response.noteSent();
+    co_return {};
   }
 
   Task<Result<>> readRequest(Request& request) {
@@ -108,9 +117,18 @@ class Http1Server {
     co_return fail(co_await wire_.stream().untilUnwritable());
   }
 
-  // A client ends a silent watch by closing, which only a read can notice.
-  Task<Result<>> untilClientLeaves() {
-    if (!wire_.messageDone() || (co_await wire_.awaitMore()).value_or(false)) co_await forever();
+  template <typename T>
+  Task<Result<T>> untilClosing() {
+    co_await options_.untilClosing();
+    co_return fail(Fault::Unavailable, "the server is stopping");
+  }
+
+  // A client gives up by closing, which only a read can notice. Before a switch, that may be the
+  // half-close of the stream to come.
+  template <typename T>
+  Task<Result<T>> untilClientLeaves(bool switches = false) {
+    CO_TRY(co_await wire_.untilMessageEnds());
+    if (switches || (co_await wire_.awaitMore()).value_or(false)) co_await forever();
     co_return fail(Fault::Broken, "the client left");
   }
 
@@ -123,6 +141,7 @@ class Http1Server {
 
   Http1Wire wire_;
   const Handler& handler_;
+  const ServerOptions& options_;
   bool keepAlive_ = true;
   bool http11_ = true;
   bool switched_ = false;
@@ -130,8 +149,9 @@ class Http1Server {
 
 }  // namespace
 
-Task<Error> serveHttp1(std::unique_ptr<Stream> stream, const Handler& handler) {
-  Http1Server server(std::move(stream), handler);
+Task<Error> serveHttp1(std::unique_ptr<Stream> stream, const Handler& handler,
+                       ServerOptions options) {
+  Http1Server server(std::move(stream), handler, options);
   const auto served = co_await server.run();
   co_return served ? Error{Fault::Broken, "the connection was closed"} : served.error();
 }

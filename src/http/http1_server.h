@@ -3,10 +3,12 @@
 #include <memory>
 
 #include "http/message.h"
+#include "http/server_options.h"
 
 namespace postern::http {
 
 // Serves one connection until it ends, and says why it did. The handler must outlive the task.
-Task<Error> serveHttp1(std::unique_ptr<Stream> stream, const Handler& handler);
+Task<Error> serveHttp1(std::unique_ptr<Stream> stream, const Handler& handler,
+                       ServerOptions options = {});
 
 }  // namespace postern::http

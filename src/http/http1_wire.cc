@@ -1,4 +1,5 @@
 #include "http/http1_wire.h"
+#include "io/concurrency.h"
 
 namespace postern::http {
 
@@ -29,8 +30,17 @@ Task<Result<Bytes>> Http1Wire::read() {
   for (;;) {
     Bytes body = parser_->takeBody();
     if (!body.empty() || parser_->done()) co_return body;
-    CO_TRY(co_await advance());
+    const Result<> advanced = co_await advance();
+    cut_ = !advanced && advanced.error().fault == Fault::Broken;
+    advanced_.notify();
+    CO_TRY(advanced);
   }
+}
+
+Task<Result<>> Http1Wire::untilMessageEnds() {
+  while (!messageDone() && !cut_) co_await advanced_.wait();
+  if (cut_) co_return fail(Fault::Broken, "the connection closed within a message");
+  co_return {};
 }
 
 Task<Result<bool>> Http1Wire::awaitMore() {
@@ -43,8 +53,9 @@ Task<Result<bool>> Http1Wire::awaitMore() {
 
 Task<Result<>> Http1Wire::writeHead(std::string_view firstLine, const Headers& headers) {
   std::string head(firstLine);
-  for (const Header& header : headers) head += "\r\n" + header.name + ": " + header.value;
-  return stream_->write(Bytes(head + "\r\n\r\n"));
+  for (const Header& header : headers)
+    head.append("\r\n").append(header.name).append(": ").append(header.value);
+  return send(Bytes(head + "\r\n\r\n"));
 }
 
 Task<Result<>> Http1Wire::writeBody(Source& body, bool chunked) {
@@ -58,9 +69,15 @@ Task<Result<>> Http1Wire::writeBody(Source& body, bool chunked) {
       chunk.append("\r\n");
       bytes = std::move(chunk);
     }
-    CO_TRY(co_await stream_->write(std::move(bytes)));
+    CO_TRY(co_await send(std::move(bytes)));
   }
   co_return {};
+}
+
+Task<Result<>> Http1Wire::send(Bytes bytes) {
+  auto writing = stream_->write(std::move(bytes));
+  return stall_ ? withTimeout(*stall_, "waiting for the reader", std::move(writing))
+                : std::move(writing);
 }
 
 std::unique_ptr<Stream> Http1Wire::release() {

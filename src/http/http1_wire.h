@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "http/http1_parser.h"
+#include "io/loop.h"
 #include "io/stream.h"
 
 namespace postern::http {
@@ -14,11 +15,15 @@ namespace postern::http {
 // message whose head was read last.
 class Http1Wire final : public Source {
  public:
-  explicit Http1Wire(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}
+  // `stall` is how long one write may wait for the peer.
+  explicit Http1Wire(std::unique_ptr<Stream> stream, std::optional<Duration> stall = {})
+      : stream_(std::move(stream)), stall_(stall) {}
 
   Task<Result<Http1Head>> readHead(Http1Parser::Expect expect);
   Task<Result<Bytes>> read() override;
   [[nodiscard]] bool messageDone() const { return parser_ && parser_->done(); }
+  // Ends when someone else's reads reach the end of the message, or find the connection cut.
+  Task<Result<>> untilMessageEnds();
   // Waits for a byte beyond the last message. False at the end of input.
   Task<Result<bool>> awaitMore();
 
@@ -31,9 +36,13 @@ class Http1Wire final : public Source {
 
  private:
   Task<Result<>> advance();
+  Task<Result<>> send(Bytes bytes);
 
   std::unique_ptr<Stream> stream_;
+  std::optional<Duration> stall_;
   std::optional<Http1Parser> parser_;
+  bool cut_ = false;
+  Signal advanced_;
   Bytes input_;
   bool inputIsStale_ = false;  // The parser has seen all of it, and needs more.
 };

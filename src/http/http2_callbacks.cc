@@ -66,7 +66,7 @@ int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, c
   Http2Stream* stream = session.find(frame->hd.stream_id);
   if (stream == nullptr || stream->headReceived_) return 0;  // Trailers are dropped.
   const size_t cost = nameSize + valueSize + kCostPerHeader;
-  stream->headSize_ += cost;
+  stream->headSize_ += static_cast<uint32_t>(cost);
   session.headBytes_ += cost;
   // One byte can stand for a whole header, so what is held needs a limit of its own.
   if (stream->headSize_ > kLargestHead ||
@@ -75,7 +75,7 @@ int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, c
     nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_ENHANCE_YOUR_CALM);
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
   }
-  stream->head_.add(asText(name, nameSize), std::string(asText(value, valueSize)));
+  stream->head_.add(asText(name, nameSize), asText(value, valueSize));
   return 0;
 }
 
@@ -114,10 +114,15 @@ int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_fram
   return 0;
 }
 
-int Http2Callbacks::onFrameSent(nghttp2_session* /*raw*/, const nghttp2_frame* frame, void* self) {
+int Http2Callbacks::onFrameSent(nghttp2_session* raw, const nghttp2_frame* frame, void* self) {
   Http2Session& session = sessionOf(self);
   if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
     session.noteEnd({Fault::Broken, "the peer broke HTTP/2's rules: " + describe(frame->goaway)});
+  }
+  // Its answer will show that the client has seen the notice. Sent sooner, it would overtake it.
+  if (frame->hd.type == NGHTTP2_GOAWAY &&
+      session.retirement_ == Http2Session::Retirement::Announced) {
+    nghttp2_submit_ping(raw, 0, nullptr);
   }
   if (Http2Stream* stream = endsStream(frame) ? session.find(frame->hd.stream_id) : nullptr) {
     stream->endSent_ = true;

@@ -7,105 +7,147 @@
 namespace postern::http {
 namespace {
 
-void addOrdinaryHeaders(Headers& head, const Headers& headers) {
-  for (const Header& header : headers) head.add(header.name, header.value);
-}
-
 Request toRequest(Headers head) {
   Request request{
       .method = std::string(head.get(":method")),
-      .authority = std::string(head.get(head.has(":authority") ? ":authority" : "host"))};
+      .authority = std::string(head.get(head.has(":authority") ? ":authority" : "host")),
+      .overHttp2 = true};
   request.target = request.isConnect() ? request.authority : head.get(":path");
-  head.removeWithPrefix(":");
-  head.remove("host");
+  head.removeIf([](std::string_view name) { return name.starts_with(':') || name == "host"; });
   request.headers = std::move(head);
   return request;
 }
 
-Task<Result<Response>> callHandler(const Handler& handler, Request& request) {
-  co_return co_await handler(request);
+// Passes on what one read of a body gave. True if more is to come.
+Task<Result<bool>> sendPart(Http2Stream& stream, Result<Bytes> part, const Source& body) {
+  CO_TRY_ASSIGN(Bytes bytes, std::move(part));
+  const bool more = !bytes.empty() && !body.exhausted();
+  CO_TRY(co_await (more ? stream.write(std::move(bytes)) : stream.finish(std::move(bytes))));
+  co_return more;
 }
 
-Task<Result<Response>> untilReset(Http2Stream& stream) {
-  co_return fail(co_await stream.untilUnwritable());
-}
+// One request on a server, and its response. A failure needs no more than the reset that
+// destroying the stream sends.
+class Answer {
+ public:
+  explicit Answer(std::unique_ptr<Http2Stream> stream)
+      : stream_(std::move(stream)), request_(toRequest(stream_->takeHead())) {
+    if (!request_.isConnect() && !stream_->exhausted()) request_.body = borrow(*stream_);
+  }
 
-Task<Result<>> answerStream(Http2Stream& stream, const Handler& handler) {
-  CO_TRY_ASSIGN(Headers head, co_await stream.readHead());
-  Request request = toRequest(std::move(head));
-  if (!request.isConnect() && !stream.exhausted()) request.body = borrow(stream);
-  const bool headOnly = request.method == "HEAD";
-  CO_TRY_ASSIGN(Response response,
-                co_await race(callHandler(handler, request), untilReset(stream)));
+  // This frame is most of what an open watch costs, so all else is in frames that come and go.
+  static Task<> serve(std::unique_ptr<Http2Stream> accepted, const Handler& handler,
+                      Duration stall) {
+    Answer answer(std::move(accepted));
+    for (bool more = co_await answer.begin(handler, stall); more && !answer.stream_->closed();) {
+      auto part = co_await answer.stream_->whileOpen(answer.response_.body->read());
+      more = part && co_await answer.send(*std::move(part), stall);
+    }
+  }
 
-  Headers reply{{":status", std::to_string(response.status)}};
-  addOrdinaryHeaders(reply, response.headers);
-  const bool last = !response.switched && (headOnly || !response.body);
-  CO_TRY(stream.respond(reply, last));
-  if (last) co_return co_await stream.closeWrite();
-  if (response.switched) co_return co_await relay(stream, *response.switched);
-  co_return co_await pump(*response.body, stream);
-}
+ private:
+  // Sends the head, and all else unless there is a body. True if there is.
+  Task<bool> begin(const Handler& handler, Duration stall) {
+    const bool headOnly = request_.method == "HEAD";
+    auto response = co_await stream_->whileOpen(handler(request_));
+    if (!response) co_return false;
+    response_ = *std::move(response);
+    if (headOnly) response_.body.reset();
+    if (!stream_->respond(response_, !response_.switched && !response_.body)) co_return false;
+    request_.headers = {};
+    response_.headers = {};
+    if (response_.switched) {
+      if (co_await relay(*stream_, *response_.switched)) response_.noteSent();
+    } else if (!response_.body) {
+      stream_->abortAt(Clock::now() + stall);
+      if (co_await stream_->closeWrite()) response_.noteSent();
+    } else if (response_.deadline) {
+      stream_->abortAt(*response_.deadline);
+    }
+    co_return response_.body != nullptr;
+  }
 
-Task<> serveStream(std::unique_ptr<Http2Stream> stream, const Handler& handler) {
-  // A failure needs no more than the reset that destroying the stream sends.
-  std::ignore = co_await answerStream(*stream, handler);
-}
+  // True if more is to be sent.
+  Task<bool> send(Result<Bytes> part, Duration stall) {
+    if (!response_.deadline) stream_->abortAt(Clock::now() + stall);
+    const Result<bool> more = co_await sendPart(*stream_, std::move(part), *response_.body);
+    if (!response_.deadline) stream_->abortAt(Clock::time_point::max());
+    if (more && !*more) response_.noteSent();
+    co_return more.value_or(false);
+  }
+
+  std::unique_ptr<Http2Stream> stream_;
+  Request request_;
+  Response response_;
+};
 
 // A client's stream with its upload. As a Source, it is the response's body.
 class Exchange final : public Source {
  public:
   Exchange(std::unique_ptr<Http2Stream> stream, std::unique_ptr<Source> body)
       : stream_(std::move(stream)), body_(std::move(body)) {
-    if (body_) upload_.spawn(upload());
+    if (!body_) return;
+    upload_ = upload();
+    upload_.start();
   }
 
   Task<Result<Bytes>> read() override { return stream_->read(); }
+  [[nodiscard]] bool exhausted() const override { return stream_->exhausted(); }
   Http2Stream& stream() { return *stream_; }
   std::unique_ptr<Http2Stream> release() { return std::move(stream_); }
 
  private:
   Task<> upload() {
+    Result<bool> more = true;
+    while (more.value_or(false) && !stream_->closed()) {
+      auto part = co_await stream_->whileOpen(body_->read());
+      if (part) more = co_await sendPart(*stream_, *std::move(part), *body_);
+    }
     // Either the server has stopped reading, and its answer stands, or the body was cut, and the
     // server must not take it for whole.
-    if (const auto sent = co_await pump(*body_, *stream_); !sent) stream_->cancel(sent.error());
+    if (!more) stream_->cancel(more.error());
   }
 
   std::unique_ptr<Http2Stream> stream_;
   std::unique_ptr<Source> body_;
-  TaskSet upload_;
+  Task<> upload_;
 };
+
+Task<Error> enforceLimits(Http2Session& session, const ServerOptions& options) {
+  co_await race(options.untilClosing(), session.abortOverdueStreams());
+  session.shutDown("the server is stopping");
+  co_await forever();  // The session ends by itself, once it has said so.
+  co_return {};
+}
 
 }  // namespace
 
-Task<Error> serveHttp2(std::unique_ptr<Stream> transport, Http2Limits limits,
-                       const Handler& handler) {
+Task<Error> serveHttp2(std::unique_ptr<Stream> transport, const Handler& handler,
+                       ServerOptions options) {
   TaskSet streams;
-  Http2Session session(std::move(transport), limits, [&](std::unique_ptr<Http2Stream> stream) {
-    streams.spawn(serveStream(std::move(stream), handler));
-  });
-  co_return co_await session.run();
+  Http2Session session(std::move(transport), options.http2,
+                       [&](std::unique_ptr<Http2Stream> stream) {
+                         streams.spawn(Answer::serve(std::move(stream), handler, options.stall));
+                       });
+  co_return co_await race(session.run(), enforceLimits(session, options));
 }
 
 Task<Result<Response>> exchangeHttp2(Http2Session& session, Request request) {
-  const bool connect = request.isConnect();
-  Headers head{{":method", request.method},
-               {":authority", connect ? request.target : request.authority}};
-  if (!connect) {
-    head.add(":scheme", "https");
-    head.add(":path", request.target);
-  }
-  addOrdinaryHeaders(head, request.headers);
-  CO_TRY_ASSIGN(auto stream, session.open(head, !connect && !request.body));
-  auto exchange = std::make_unique<Exchange>(std::move(stream), std::move(request.body));
+  co_return co_await exchangeHttp2(session, request.head(), std::move(request.body));
+}
 
-  CO_TRY_ASSIGN(Headers reply, co_await exchange->stream().readHead());
-  Response response{.status = parseNumber<int>(reply.get(":status")).value_or(0)};
-  reply.removeWithPrefix(":");
-  response.headers = std::move(reply);
+Task<Result<Response>> exchangeHttp2(Http2Session& session, RequestHead head,
+                                     std::unique_ptr<Source> body) {
+  const bool connect = head.method == "CONNECT";
+  CO_TRY_ASSIGN(auto stream, session.open(head, !connect && !body));
+  auto exchange = std::make_unique<Exchange>(std::move(stream), std::move(body));
+  CO_TRY(co_await exchange->stream().untilHead());
+  Response response{.headers = exchange->stream().takeHead()};
+  response.status = parseNumber<int>(response.headers.get(":status")).value_or(0);
+  response.headers.remove(":status");
   if (connect && response.status / 100 == 2) {
     response.switched = exchange->release();
-  } else if (!exchange->stream().exhausted()) {
+  } else if (!exchange->exhausted()) {
     response.body = std::move(exchange);
   }
   co_return response;

@@ -11,7 +11,7 @@ class Http2 : public LoopTest {
   Http2() {
     auto [near, far] = connectedPair();
     client_.emplace(std::move(near), Http2Limits());
-    running_.spawn(storeIn(serverEnd_, serveHttp2(std::move(far), {}, handler_)));
+    running_.spawn(storeIn(serverEnd_, serveHttp2(std::move(far), handler_)));
     running_.spawn(storeIn(clientEnd_, client_->run()));
   }
 

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <limits>
 
+#include <span>
+#include "base/recycler.h"
 #include "http/http2_callbacks.h"
 #include "io/concurrency.h"
 
@@ -21,16 +23,22 @@ constexpr Duration kSlowWrite = 4ms;
 constexpr size_t kMostQueuedFrames = 1000;
 constexpr Duration kTimeForLastWords = 2s;
 
-std::vector<nghttp2_nv> toFields(const Headers& head) {
+using Field = std::pair<std::string_view, std::string_view>;
+
+std::vector<nghttp2_nv> toFields(std::span<const Field> pseudo, const Headers& headers) {
   std::vector<nghttp2_nv> fields;
-  for (const Header& header : head) {
-    // Connections are shared between callers, whose secrets must not meet in one HPACK table.
-    const bool secret = header.name == "authorization" || header.name.ends_with("-password");
-    fields.push_back({const_cast<uint8_t*>(asOctets(header.name.data())),
-                      const_cast<uint8_t*>(asOctets(header.value.data())), header.name.size(),
-                      header.value.size(),
-                      static_cast<uint8_t>(secret ? NGHTTP2_NV_FLAG_NO_INDEX : 0)});
-  }
+  fields.reserve(pseudo.size() + headers.size());
+  const auto add = [&](std::string_view name, std::string_view value) {
+    // Connections are shared between callers, whose secrets must not meet in one HPACK table. An
+    // audit id never repeats, and would only push out what does.
+    const bool unshared =
+        name == "authorization" || name.ends_with("-password") || name == "audit-id";
+    fields.push_back({const_cast<uint8_t*>(asOctets(name.data())),
+                      const_cast<uint8_t*>(asOctets(value.data())), name.size(), value.size(),
+                      static_cast<uint8_t>(unshared ? NGHTTP2_NV_FLAG_NO_INDEX : 0)});
+  };
+  for (const auto& [name, value] : pseudo) add(name, value);
+  for (const Header& header : headers) add(header.name, header.value);
   return fields;
 }
 
@@ -38,9 +46,10 @@ std::vector<nghttp2_nv> toFields(const Headers& head) {
 // seldom touched, and need not be resident.
 void* allocateSparsely(size_t size, void* /*user*/) {
   static const auto kPage = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  if (size < kSmallestBatch) return recycler::allocate(size);
   void* memory = std::malloc(size);
   void* firstPage = memory;
-  if (memory != nullptr && size >= kSmallestBatch && std::align(kPage, kPage, firstPage, size)) {
+  if (memory != nullptr && std::align(kPage, kPage, firstPage, size)) {
     ::madvise(firstPage, size / kPage * kPage, MADV_DONTNEED);
   }
   return memory;
@@ -69,7 +78,7 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
   if (!limits.compressHeaders) nghttp2_option_set_max_deflate_dynamic_table_size(options, 0);
   nghttp2_mem allocator{
       .malloc = allocateSparsely,
-      .free = [](void* memory, void*) { std::free(memory); },
+      .free = [](void* memory, void*) { recycler::release(memory); },
       .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
       .realloc =
           [](void* memory, size_t size, void*) {
@@ -192,7 +201,42 @@ Task<Error> Http2Session::watchPeer() {
   }
 }
 
+Task<> Http2Session::abortOverdueStreams() {
+  for (;;) {
+    const auto now = Clock::now();
+    nextDeadline_ = now + 1h;
+    for (const auto& [id, stream] : streams_) {
+      if (stream->deadline_ <= now) {
+        stream->cancel({Fault::Timeout, "the response was not taken in time"});
+      } else {
+        nextDeadline_ = std::min(nextDeadline_, stream->deadline_);
+      }
+    }
+    co_await Unless(deadlineCameCloser_, then<bool>(sleepFor(nextDeadline_ - now), true));
+  }
+}
+
+void Http2Session::noteDeadline(Clock::time_point deadline) {
+  if (deadline >= nextDeadline_) return;
+  nextDeadline_ = deadline;
+  deadlineCameCloser_.notify();
+}
+
+void Http2Session::retire() {
+  if (retirement_ != Retirement::None || shutDown_) return;
+  retirement_ = acceptor_ ? Retirement::Announced : Retirement::Final;
+  if (!acceptor_) return;
+  // In two steps, so that the requests that are on their way are still served. RFC 9113, 6.8.
+  nghttp2_submit_shutdown_notice(session_);
+  sendable_.notify();
+}
+
 void Http2Session::notePong() {
+  if (retirement_ == Retirement::Announced) {
+    retirement_ = Retirement::Final;
+    nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_),
+                          NGHTTP2_NO_ERROR, nullptr, 0);
+  }
   if (!pingSent_) return;
   const Duration sample = Clock::now() - *std::exchange(pingSent_, std::nullopt);
   if (roundTrip() == 0s) roundTrips_.fill(sample);
@@ -222,15 +266,21 @@ void Http2Session::shutDown(std::string reason) {
 bool Http2Session::canOpen() const {
   const uint32_t allowed =
       nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-  return !ending_ && streams_.size() < std::min(allowed, limits_.streams);
+  return !ending_ && retirement_ == Retirement::None &&
+         streams_.size() < std::min(allowed, limits_.streams);
 }
 
-Result<std::unique_ptr<Http2Stream>> Http2Session::open(const Headers& head, bool last) {
+Result<std::unique_ptr<Http2Stream>> Http2Session::open(const RequestHead& head, bool last) {
   if (ending_) return fail(*ending_);
   if (streams_.size() >= limits_.streams) {
     return fail(Fault::Busy, "the connection is at its limit of {} streams", limits_.streams);
   }
-  const auto fields = toFields(head);
+  const bool connect = head.method == "CONNECT";
+  const std::array<Field, 4> pseudo{{{":method", head.method},
+                                     {":authority", connect ? head.target : head.authority},
+                                     {":scheme", "https"},
+                                     {":path", head.target}}};
+  const auto fields = toFields(std::span(pseudo).first(connect ? 2 : 4), head.headers);
   const int32_t id =
       nghttp2_submit_request(session_, nullptr, fields.data(), fields.size(),
                              last ? nullptr : Http2Callbacks::bodyProvider(), nullptr);
@@ -240,8 +290,11 @@ Result<std::unique_ptr<Http2Stream>> Http2Session::open(const Headers& head, boo
   return std::make_unique<Http2Stream>(*this, id);
 }
 
-Result<> Http2Session::respond(Http2Stream& stream, const Headers& head, bool last) {
-  const auto fields = toFields(head);
+Result<> Http2Session::respond(Http2Stream& stream, const Response& response, bool last) {
+  if (response.lastOnConnection) retire();
+  const std::string status = std::to_string(response.status);
+  const std::array<Field, 1> pseudo{{{":status", status}}};
+  const auto fields = toFields(pseudo, response.headers);
   const int code = nghttp2_submit_response(session_, stream.id_, fields.data(), fields.size(),
                                            last ? nullptr : Http2Callbacks::bodyProvider());
   if (code != 0) return libraryError(code);

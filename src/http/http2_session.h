@@ -50,10 +50,14 @@ class Http2Session {
   // Moves frames until the connection ends, and says why it did.
   Task<Error> run();
 
-  // On a client. The head starts with its pseudo-headers; with `last`, no body follows.
-  Result<std::unique_ptr<Http2Stream>> open(const Headers& head, bool last);
+  // Enforces the streams' deadlines, for ever, with one timer for all.
+  Task<> abortOverdueStreams();
+
+  // On a client. With `last`, no body follows.
+  Result<std::unique_ptr<Http2Stream>> open(const RequestHead& head, bool last);
   [[nodiscard]] bool canOpen() const;
-  [[nodiscard]] bool isEnding() const { return ending_.has_value(); }
+  // Takes no more streams, and lets the open ones finish. A server tells its client so.
+  void retire();
 
   // Tells the peer why, in a GOAWAY, and makes run() end.
   void shutDown(std::string reason);
@@ -70,11 +74,12 @@ class Http2Session {
   Task<Error> writeFrames();
   Task<Error> watchPeer();
   Result<Bytes> collectFrames();
+  void noteDeadline(Clock::time_point deadline);
   void notePong();
   void noteEnd(Error why);
   void closeStreams(const Error& why);
 
-  Result<> respond(Http2Stream& stream, const Headers& head, bool last);
+  Result<> respond(Http2Stream& stream, const Response& response, bool last);
   void resumeSending(Http2Stream& stream);
   void grantCredit(Http2Stream& stream, size_t consumed);
   void reset(Http2Stream& stream);
@@ -87,11 +92,15 @@ class Http2Session {
   nghttp2_session* session_ = nullptr;
   std::optional<Error> ending_;  // The first sign of why the connection will end.
   bool shutDown_ = false;
+  enum class Retirement : uint8_t { None, Announced, Final } retirement_ = Retirement::None;
 
   std::unordered_map<int32_t, Http2Stream*> streams_;
   std::vector<std::unique_ptr<Http2Stream>> arriving_;
   uint32_t windowBudget_;
   size_t headBytes_ = 0;  // Of all its streams.
+
+  Clock::time_point nextDeadline_;
+  Signal deadlineCameCloser_;
 
   Signal sendable_;
   Bytes batch_;

@@ -15,17 +15,22 @@ Http2Stream::~Http2Stream() {
   if (session_ != nullptr) session_->forget(*this);
 }
 
-Task<Result<Headers>> Http2Stream::readHead() {
+Task<Result<>> Http2Stream::untilHead() {
   while (!headReceived_) {
     if (closed_) co_return fail(*closed_);
     co_await readable_.wait();
   }
-  co_return std::move(head_);
+  co_return {};
 }
 
-Result<> Http2Stream::respond(const Headers& head, bool last) {
+Result<> Http2Stream::respond(const Response& response, bool last) {
   if (closed_) return fail(*closed_);
-  return session_->respond(*this, head, last);
+  return session_->respond(*this, response, last);
+}
+
+void Http2Stream::abortAt(Clock::time_point deadline) {
+  deadline_ = deadline;
+  if (session_ != nullptr) session_->noteDeadline(deadline);
 }
 
 void Http2Stream::cancel(Error why) {
@@ -54,7 +59,8 @@ Task<Result<>> Http2Stream::write(Bytes bytes) {
   co_return {};
 }
 
-Task<Result<>> Http2Stream::closeWrite() {
+Task<Result<>> Http2Stream::finish(Bytes bytes) {
+  unsent_ = std::move(bytes);
   endWanted_ = true;
   if (!closed_) session_->resumeSending(*this);
   while (!endSent_) {

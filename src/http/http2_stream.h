@@ -5,6 +5,7 @@
 
 #include "http/message.h"
 #include "http/receive_window.h"
+#include "io/concurrency.h"
 #include "io/loop.h"
 #include "io/stream.h"
 
@@ -20,18 +21,28 @@ class Http2Stream final : public Stream {
   Http2Stream& operator=(const Http2Stream&) = delete;
   ~Http2Stream() override;
 
-  // The peer's final head, with its pseudo-headers. Once.
-  Task<Result<Headers>> readHead();
-  // On a server. With `last`, closeWrite() only waits for the head to leave.
-  Result<> respond(const Headers& head, bool last);
+  // The peer's final head, with its pseudo-headers, can be taken once it has come.
+  Task<Result<>> untilHead();
+  Headers takeHead() { return std::move(head_); }
+  // On a server, sends the head. With `last`, closeWrite() only waits for it to leave.
+  Result<> respond(const Response& response, bool last);
+  // Writes and closes, in one frame if the bytes fit.
+  Task<Result<>> finish(Bytes bytes);
+  // On a server: cancels the stream if it is still open then. It replaces any earlier deadline.
+  void abortAt(Clock::time_point deadline);
+  // Awaits the task, unless the stream is reset meanwhile. The stream must be open.
+  template <typename T>
+  Unless<T> whileOpen(Task<T> task) {
+    return {closing_, std::move(task)};
+  }
+  [[nodiscard]] const std::optional<Error>& closed() const { return closed_; }
   // Resets the stream, unless it has ended. What has come can still be read.
   void cancel(Error why);
-  // Nothing is left to read.
-  [[nodiscard]] bool exhausted() const { return endReceived_ && received_.empty(); }
+  [[nodiscard]] bool exhausted() const override { return endReceived_ && received_.empty(); }
 
   Task<Result<Bytes>> read() override;
   Task<Result<>> write(Bytes bytes) override;
-  Task<Result<>> closeWrite() override;
+  Task<Result<>> closeWrite() override { return finish({}); }
   Task<Error> untilUnwritable() override;
 
  private:
@@ -42,20 +53,21 @@ class Http2Stream final : public Stream {
 
   Http2Session* session_;
   int32_t id_;
+  uint32_t headSize_ = 0;
+  bool headReceived_ = false;
+  bool endReceived_ = false;
+  bool endWanted_ = false;
+  bool endSent_ = false;
   std::optional<Error> closed_;
+  Clock::time_point deadline_ = Clock::time_point::max();
   Signal closing_;
 
   Headers head_;
-  size_t headSize_ = 0;
-  bool headReceived_ = false;
   ByteQueue received_;
   ReceiveWindow window_;
-  bool endReceived_ = false;
   Signal readable_;
 
   Bytes unsent_;
-  bool endWanted_ = false;
-  bool endSent_ = false;
   Signal sent_;
 };
 

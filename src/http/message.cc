@@ -32,59 +32,9 @@ constexpr std::array<Meaning, 12> kMeanings{{
 
 }  // namespace
 
-void Headers::add(std::string_view name, std::string value) {
-  headers_.push_back({lowerCase(name), std::move(value)});
-}
-
-void Headers::set(std::string_view name, std::string value) {
-  remove(name);
-  add(name, std::move(value));
-}
-
-void Headers::remove(std::string_view name) {
-  std::erase_if(headers_, [&](const Header& header) { return header.name == name; });
-}
-
-void Headers::removeWithPrefix(std::string_view prefix) {
-  std::erase_if(headers_, [&](const Header& header) { return header.name.starts_with(prefix); });
-}
-
-void Headers::removeHopByHop() {
-  static constexpr std::array<std::string_view, 9> kAlways{
-      "connection", "keep-alive", "proxy-authenticate", "proxy-authorization",
-      "te",         "trailer",    "transfer-encoding",  "proxy-connection",
-      "upgrade"};
-  std::vector<std::string> named;
-  for (const Header& header : headers_) {
-    if (header.name != "connection") continue;
-    for (const auto name : splitList(header.value)) named.push_back(lowerCase(name));
-  }
-  std::ranges::sort(named);
-  std::erase_if(headers_, [&](const Header& header) {
-    return std::ranges::count(kAlways, header.name) > 0 ||
-           std::ranges::binary_search(named, header.name);
-  });
-}
-
-bool Headers::has(std::string_view name) const {
-  return std::ranges::find(headers_, name, &Header::name) != headers_.end();
-}
-
-std::string_view Headers::get(std::string_view name) const {
-  const auto found = std::ranges::find(headers_, name, &Header::name);
-  return found != headers_.end() ? found->value : std::string_view();
-}
-
-bool Headers::lists(std::string_view name, std::string_view word) const {
-  const auto isWord = [&](std::string_view item) { return equalsIgnoringCase(item, word); };
-  return std::ranges::any_of(headers_, [&](const Header& header) {
-    return header.name == name && std::ranges::any_of(splitList(header.value), isWord);
-  });
-}
-
-bool isSafeHeaderValue(std::string_view text) {
-  const auto isControl = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  return !text.starts_with(' ') && !text.ends_with(' ') && std::ranges::none_of(text, isControl);
+Request Request::of(const RequestHead& head, std::unique_ptr<Source> body) {
+  return {std::string(head.method), std::string(head.target), std::string(head.authority),
+          head.headers, std::move(body)};
 }
 
 std::string_view Request::path() const {
@@ -96,14 +46,14 @@ bool Request::isUpgrade() const {
 }
 
 void Request::setBody(std::string_view type, std::string_view text) {
-  headers.set("content-type", std::string(type));
+  headers.set("content-type", type);
   headers.set("content-length", std::to_string(text.size()));
   body = sourceOf(text);
 }
 
 Response Response::of(int status, std::string_view type, std::string_view text) {
   return {.status = status,
-          .headers = {{"content-type", std::string(type)},
+          .headers = {{"content-type", type},
                       {"content-length", std::to_string(text.size())},
                       {"x-content-type-options", "nosniff"}},
           .body = sourceOf(text)};
@@ -117,6 +67,11 @@ Response Response::failure(const Error& error) {
   Response response = text(statusOf(error.fault), error.message);
   response.reason = error.message;
   return response;
+}
+
+Task<Result<>> Response::untilOverdue() const {
+  co_await (deadline ? sleepFor(*deadline - Clock::now()) : forever());
+  co_return fail(Fault::Timeout, "the response was not sent in time");
 }
 
 int statusOf(Fault fault) { return std::ranges::find(kMeanings, fault, &Meaning::fault)->status; }

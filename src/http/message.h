@@ -8,6 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
+#include "base/time.h"
+#include "http/headers.h"
 #include "io/stream.h"
 
 namespace postern::http {
@@ -15,47 +18,25 @@ namespace postern::http {
 // The most that a request's or a response's head may hold.
 constexpr size_t kLargestHead = size_t{64} * 1024;
 
-struct Header {
-  std::string name;
-  std::string value;
+// A view of a request without its body.
+struct RequestHead {
+  std::string_view method;
+  std::string_view target;
+  std::string_view authority;
+  const Headers& headers;
 };
-
-// In order, with repeats kept. Names are held, and must be asked for, in lower case.
-class Headers {
- public:
-  Headers() = default;
-  Headers(std::initializer_list<Header> headers) : headers_(headers) {}
-
-  void add(std::string_view name, std::string value);
-  void set(std::string_view name, std::string value);
-  void remove(std::string_view name);
-  void removeWithPrefix(std::string_view prefix);
-  // Drops what concerns one connection only, and whatever the Connection header names.
-  void removeHopByHop();
-
-  [[nodiscard]] bool has(std::string_view name) const;
-  // The first value, or nothing.
-  [[nodiscard]] std::string_view get(std::string_view name) const;
-  // Whether a comma-separated header lists this word, in any case.
-  [[nodiscard]] bool lists(std::string_view name, std::string_view word) const;
-
-  [[nodiscard]] auto begin() const { return headers_.begin(); }
-  [[nodiscard]] auto end() const { return headers_.end(); }
-
- private:
-  std::vector<Header> headers_;
-};
-
-// Whether a header can carry the text and a receiver will read the same text.
-bool isSafeHeaderValue(std::string_view text);
 
 struct Request {
+  static Request of(const RequestHead& head, std::unique_ptr<Source> body);
+
   std::string method = "GET";
   std::string target;  // Path and query exactly as sent; HOST:PORT for CONNECT.
   std::string authority;
   Headers headers;
   std::unique_ptr<Source> body;  // Null if there is none.
+  bool overHttp2 = false;
 
+  [[nodiscard]] RequestHead head() const { return {method, target, authority, headers}; }
   [[nodiscard]] std::string_view path() const;
   [[nodiscard]] bool isConnect() const { return method == "CONNECT"; }
   [[nodiscard]] bool isUpgrade() const;
@@ -68,12 +49,25 @@ struct Response {
   // Plain text, with the cause in the status line too.
   static Response failure(const Error& error);
 
+  // For servers.
+  [[nodiscard]] Task<Result<>> untilOverdue() const;
+  void noteSent() {
+    if (onSent) onSent();
+  }
+
   int status = 200;
   std::string reason;  // For the status line, which only HTTP/1.1 has.
   Headers headers;
   std::unique_ptr<Source> body;
   // After a successful CONNECT or upgrade: the other end, to be relayed as raw bytes.
   std::unique_ptr<Stream> switched;
+
+  // A body that has not been sent by then is aborted.
+  std::optional<Clock::time_point> deadline;
+  // Has the client send its next request on another connection.
+  bool lastOnConnection = false;
+  // Called if the response is sent to its end. What it owns lives as long as the response.
+  std::move_only_function<void()> onSent;
 };
 
 // The request outlives the task, and the response.

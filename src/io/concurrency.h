@@ -37,6 +37,38 @@ class TaskSet {
   Signal emptied_;
 };
 
+// A condition that comes true once, and stays so.
+class Latch {
+ public:
+  void open() {
+    open_ = true;
+    opened_.notify();
+  }
+  Task<> wait() {
+    if (!open_) co_await opened_.wait();
+  }
+
+ private:
+  bool open_ = false;
+  Signal opened_;
+};
+
+// Counts work that is under way, for someone who waits for all of it to end.
+class Tally {
+ public:
+  void enter() { ++count_; }
+  void leave() {
+    if (--count_ == 0) emptied_.notify();
+  }
+  Task<> untilNone() {
+    while (count_ > 0) co_await emptied_.wait();
+  }
+
+ private:
+  size_t count_ = 0;
+  Signal emptied_;
+};
+
 namespace detail {
 
 // Resumes its awaiter when any of the started tasks ends.
@@ -68,6 +100,28 @@ Task<T> race(Task<T> first, Rest... rest) {
   detail::FirstToEnd<T, 1 + sizeof...(Rest)> all{{std::move(first), std::move(rest)...}};
   co_return co_await all;
 }
+
+// Awaits a task, unless the signal is notified first, which cancels it and gives nothing. Unlike a
+// race it has no frame of its own, which counts where thousands wait.
+template <typename T>
+class Unless {
+ public:
+  Unless(Signal& interruption, Task<T> task)
+      : task_(std::move(task)), waiter_(interruption.wait()) {}
+
+  bool await_ready() { return task_.await_ready(); }
+  void await_suspend(std::coroutine_handle<> awaiter) {
+    task_.await_suspend(awaiter);
+    waiter_.await_suspend(awaiter);
+  }
+  std::optional<T> await_resume() {
+    return task_.done() ? std::optional<T>(task_.await_resume()) : std::nullopt;
+  }
+
+ private:
+  Task<T> task_;
+  Waiter waiter_;
+};
 
 // Turns the end of a task into a value, so that it can race a task that has one.
 template <typename T>

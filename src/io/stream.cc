@@ -9,6 +9,7 @@ class TextSource final : public Source {
  public:
   explicit TextSource(std::string_view text) : bytes_(text) {}
   Task<Result<Bytes>> read() override { co_return std::move(bytes_); }
+  [[nodiscard]] bool exhausted() const override { return bytes_.empty(); }
 
  private:
   Bytes bytes_;
@@ -18,6 +19,7 @@ class BorrowedSource final : public Source {
  public:
   explicit BorrowedSource(Source& source) : source_(source) {}
   Task<Result<Bytes>> read() override { return source_.read(); }
+  [[nodiscard]] bool exhausted() const override { return source_.exhausted(); }
 
  private:
   Source& source_;

@@ -18,6 +18,8 @@ class Source {
   // Empty at a clean end of input; a cut is an error. Holds no buffer while it waits.
   // One read at a time. Cancelling it loses nothing.
   virtual Task<Result<Bytes>> read() = 0;
+  // True only if the next read is known to find the end, which can then travel with the last bytes.
+  [[nodiscard]] virtual bool exhausted() const { return false; }
 };
 
 // TCP, TLS and an HTTP/2 stream all look like this. Destroying a stream whose writing has not

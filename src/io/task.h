@@ -34,7 +34,10 @@ struct PromiseBase {
 template <typename T>
 struct Promise : PromiseBase {
   Task<T> get_return_object() { return Task<T>(*this); }
-  void return_value(T result) { value.emplace(std::move(result)); }
+  template <typename Value = T>
+  void return_value(Value&& result) {
+    value.emplace(std::forward<Value>(result));
+  }
   T take() {
     rethrow();
     return std::move(value).value();

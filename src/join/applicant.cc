@@ -22,7 +22,8 @@ Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
                                                 std::optional<Url> proxy, std::string pin) {
   CO_TRY_ASSIGN(tls::Context unverified, tls::Context::forClient(std::nullopt));
   http::Client client(network, {server, std::move(unverified), "", std::move(proxy)});
-  const auto pem = co_await answerTo(client.sendAlone({.target = "/cacerts"}));
+  const auto pem =
+      co_await answerTo(client.send({.target = "/cacerts"}, http::Client::Connection::Own));
   if (!pem) co_return pem.error().within("fetching {}/cacerts", server.text());
   const auto bundle = auth::PinnedBundle::of(*pem);
   if (!bundle) co_return bundle.error().within("{}/cacerts", server.text());

@@ -62,6 +62,7 @@ class JoinRoutes {
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
     CO_TRY_ASSIGN(Application application, readHeaders(call, program_, purpose));
+    call.annotate("postern/node", printable(application.node, 253));
     CO_TRY(switchboard_.checkReady());
     CO_TRY_ASSIGN(application.signingRequest,
                   co_await http::readBody(call.request.body, kLargestBody));
@@ -73,6 +74,7 @@ class JoinRoutes {
   }
 
   Answer adopt(auth::Call& call) const {
+    call.annotate("postern/node", call.caller.certificate()->kubeletOf());
     CO_TRY(switchboard_.checkReady());
     CO_TRY_ASSIGN(const std::string body, co_await http::readBody(call.request.body, kLargestBody));
     CO_TRY_ASSIGN(const json::Value claim, json::parse(body));

@@ -10,6 +10,13 @@ constexpr Duration kTimeForCall = 30s;
 
 }  // namespace
 
+Api::Api(Network& network, http::Endpoint endpoint, std::string token)
+    : sender_([client = std::make_shared<http::Client>(network, std::move(endpoint)),
+               bearer = std::move(token)](http::Request request) {
+        if (!bearer.empty()) request.headers.add("authorization", "Bearer " + bearer);
+        return client->send(std::move(request));
+      }) {}
+
 Task<Result<json::Value>> Api::get(std::string path) { return call("GET", std::move(path), {}); }
 
 Task<Result<bool>> Api::exists(std::string path) {
@@ -34,8 +41,7 @@ Task<Result<>> Api::apply(std::string path, json::Object object) {
 
 Task<Result<http::Response>> Api::send(http::Request request) {
   request.headers.add("user-agent", "postern/" POSTERN_VERSION);
-  if (!token_.empty()) request.headers.add("authorization", "Bearer " + token_);
-  return client_.send(std::move(request));
+  return sender_(std::move(request));
 }
 
 Task<Result<std::string>> Api::fetch(http::Request request) {

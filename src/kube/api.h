@@ -14,8 +14,11 @@ constexpr size_t kLargestReply = size_t{16} << 20;
 // JSON calls to a Kubernetes API, or to Postern's own, from one loop. Each has a time limit.
 class Api {
  public:
-  Api(Network& network, http::Endpoint endpoint, std::string token = {})
-      : client_(network, std::move(endpoint)), token_(std::move(token)) {}
+  // Sends a request with this client's credentials.
+  using Sender = std::function<Task<Result<http::Response>>(http::Request)>;
+
+  explicit Api(Sender sender) : sender_(std::move(sender)) {}
+  Api(Network& network, http::Endpoint endpoint, std::string token = {});
 
   Task<Result<json::Value>> get(std::string path);
   // False for a 404.
@@ -31,8 +34,7 @@ class Api {
  private:
   Task<Result<std::string>> fetch(http::Request request);
 
-  http::Client client_;
-  std::string token_;
+  Sender sender_;
 };
 
 // The number in an object's or a list's metadata.resourceVersion.

@@ -13,7 +13,7 @@ class KubeconfigReader {
   KubeconfigReader(json::Value document, std::string folder)
       : document_(std::move(document)), folder_(std::move(folder)) {}
 
-  [[nodiscard]] Result<Kubeconfig> read() const {
+  Result<Kubeconfig> read() {
     std::string current = json::text(document_, "/current-context");
     if (current.empty() && json::items(document_, "/contexts").size() == 1) {
       current = json::text(document_, "/contexts/0/name");
@@ -25,11 +25,12 @@ class KubeconfigReader {
     Kubeconfig config;
     TRY(readCluster(cluster, config));
     TRY(readUser(user, config));
+    config.files = std::move(files_);
     return config;
   }
 
  private:
-  Result<> readCluster(const json::Value& cluster, Kubeconfig& config) const {
+  Result<> readCluster(const json::Value& cluster, Kubeconfig& config) {
     TRY_ASSIGN(config.server, Url::parse(json::text(cluster, "/server")));
     if (!config.server.secure || json::text(cluster, "/insecure-skip-tls-verify") == "true") {
       return fail(Fault::Invalid, "Postern talks only to a server that it can verify over TLS");
@@ -46,7 +47,7 @@ class KubeconfigReader {
     return {};
   }
 
-  Result<> readUser(const json::Value& user, Kubeconfig& config) const {
+  Result<> readUser(const json::Value& user, Kubeconfig& config) {
     for (const std::string key : {"exec", "auth-provider", "username", "as"}) {
       if (json::at(user, "/" + key).is_null()) continue;
       return fail(Fault::Invalid, "its user has \"{}\"; Postern takes a certificate or a token",
@@ -74,8 +75,7 @@ class KubeconfigReader {
   }
 
   // What KEY-data holds, or else the file that KEY names, or else nothing.
-  [[nodiscard]] Result<std::string> material(const json::Value& section,
-                                             std::string_view key) const {
+  Result<std::string> material(const json::Value& section, std::string_view key) {
     if (const std::string data = json::text(section, fmt::format("/{}-data", key)); !data.empty()) {
       const auto decoded = fromBase64(data);
       if (!decoded) return fail(Fault::Invalid, "{}-data is not base64", key);
@@ -83,11 +83,12 @@ class KubeconfigReader {
     }
     const std::string path = json::text(section, fmt::format("/{}", key));
     if (path.empty()) return "";
-    return readFile(path.starts_with('/') ? path : folder_ + "/" + path);
+    return readFile(files_.emplace_back(path.starts_with('/') ? path : folder_ + "/" + path));
   }
 
   json::Value document_;
   std::string folder_;
+  std::vector<std::string> files_;
 };
 
 std::string quoted(const std::string& text) { return json::serialize(json::Value(text)); }
@@ -122,6 +123,7 @@ Result<Kubeconfig> Kubeconfig::load(const std::string& path) {
   TRY_ASSIGN(json::Value document, loadYaml(path));
   auto config = KubeconfigReader(std::move(document), parentOf(path)).read();
   if (!config) return config.error().within("{}", path);
+  config->files.push_back(path);
   return config;
 }
 

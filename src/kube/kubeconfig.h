@@ -23,6 +23,7 @@ struct Kubeconfig {
   std::optional<Url> proxy;
   std::optional<pki::Credential> credential;
   std::string token;
+  std::vector<std::string> files;  // All that was read.
 };
 
 // A kubeconfig that holds its certificates, and so can be copied anywhere.

@@ -5,6 +5,8 @@
 namespace postern::kube {
 namespace {
 
+constexpr size_t kLongestMessage = 8192;
+
 std::string_view reasonOf(Fault fault) {
   switch (fault) {
     case Fault::Invalid: return "BadRequest";
@@ -22,15 +24,18 @@ std::string_view reasonOf(Fault fault) {
 
 }  // namespace
 
-http::Response statusResponse(const Error& error) {
+http::Response statusResponse(const Error& error, std::optional<json::Object> details) {
   const int code = http::statusOf(error.fault);
-  http::Response response = jsonResponse(json::Object{{"kind", "Status"},
-                                                      {"apiVersion", "v1"},
-                                                      {"metadata", json::Object()},
-                                                      {"status", "Failure"},
-                                                      {"message", printable(error.message)},
-                                                      {"reason", reasonOf(error.fault)},
-                                                      {"code", code}});
+  json::Object status{{"kind", "Status"},
+                      {"apiVersion", "v1"},
+                      {"metadata", json::Object()},
+                      {"status", "Failure"},
+                      {"message", readable(error.message, kLongestMessage)},
+                      {"reason", reasonOf(error.fault)}};
+  if (error.fault == Fault::Busy) details = json::Object{{"retryAfterSeconds", 1}};
+  if (details) status["details"] = *std::move(details);
+  status["code"] = code;
+  http::Response response = jsonResponse(status);
   response.status = code;
   response.reason = error.message;
   if (error.fault == Fault::Busy) response.headers.add("retry-after", "1");
@@ -38,7 +43,7 @@ http::Response statusResponse(const Error& error) {
 }
 
 http::Response jsonResponse(const json::Value& value) {
-  return http::Response::of(200, "application/json", json::serialize(value) + "\n");
+  return http::Response::of(200, "application/json", validUtf8(json::serialize(value)) + "\n");
 }
 
 Error errorIn(const http::Response& response, std::string_view body) {

@@ -9,7 +9,7 @@
 namespace postern::kube {
 
 // A Kubernetes Status object, which kubectl prints well. The status line has the cause too.
-http::Response statusResponse(const Error& error);
+http::Response statusResponse(const Error& error, std::optional<json::Object> details = {});
 
 http::Response jsonResponse(const json::Value& value);
 

@@ -19,7 +19,7 @@ class Watching : public LoopTest {
     auto secured = co_await tls::Connection::accept(
         std::move(socket), tls::Context::forServer(serving, {"h2"}).value());
     const http::Handler handler = std::bind_front(&Watching::answer, this);
-    co_await http::serveHttp2(std::move(secured).value(), {}, handler);
+    co_await http::serveHttp2(std::move(secured).value(), handler);
   }
 
   Task<http::Response> answer(http::Request& request) {

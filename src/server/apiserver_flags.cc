@@ -30,7 +30,8 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
               data.frontProxyCa(), {data.frontProxyUser()}, Client));
   setup.volumes.push_back({"postern-tls", layout.tlsFolder(), true});
 
-  const Url apiServer = config.apiServer.value_or(Url{.authority = {"127.0.0.1", 6444}});
+  const Url apiServer =
+      config.apiServers.empty() ? Url{.authority = {"127.0.0.1", 6444}} : config.apiServers.front();
   const auto addKubeconfig = [&](const std::string& user, const pki::Subject& subject) -> Result<> {
     TRY(data.leaf("client-" + user, data.clientCa(), subject, Client));
     data.stage(layout.kubeconfig(user),
@@ -63,6 +64,8 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
                       {"requestheader-group-headers", "X-Remote-Group"},
                       {"requestheader-uid-headers", "X-Remote-Uid"},
                       {"requestheader-extra-headers-prefix", "X-Remote-Extra-"}});
+  // Every client's watches share Postern's connections.
+  setup.flags.emplace_back("http2-max-streams-per-connection", "1000");
   if (config.policy.mode != tunnel::EgressMode::Disabled) {
     data.stageEgressConfig(socket);
     // Names come first because addresses repeat between sites. Aggregator routing makes the API

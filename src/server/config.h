@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "base/address.h"
+#include "base/line_log.h"
 #include "base/time.h"
 #include "base/url.h"
+#include "gateway/settings.h"
+#include "http/server_options.h"
 #include "tunnel/policy.h"
 
 namespace postern::server {
@@ -16,7 +19,7 @@ struct Config {
   std::string dataDir;
   std::string pkiDir;
   std::string kubeconfig;
-  std::optional<Url> apiServer;  // In place of the kubeconfig's.
+  std::vector<Url> apiServers;  // In place of the kubeconfig's.
   std::string program;
 
   HostPort listen;
@@ -29,6 +32,24 @@ struct Config {
   tunnel::Policy policy;
   size_t threads = 1;
   Duration certificateLifetime{};
+
+  gateway::Settings gateway;
+  std::vector<std::string> impersonatedExtras;
+  std::string certificateFile;
+  std::string keyFile;
+  std::string clientCaFile;
+  std::string frontProxyCaFile;  // Of proxies before Postern.
+  std::vector<std::string> frontProxyNames;
+
+  http::ServerOptions http;
+  size_t mostConnections = 0;
+  Duration shutdownDelay{};
+  Duration shutdownTimeout{};
+
+  std::string accessLog;
+  LineLog::Options auditLog;
+  std::string auditPolicyFile;
+  bool auditsStrictly = false;
 };
 
 }  // namespace postern::server

@@ -202,7 +202,7 @@ pki::Subject DataDir::servingSubject(const Config& config) const {
                                  "kubernetes.default.svc." + config.policy.clusterDomain,
                                  config.listen.host};
   hosts.insert(hosts.end(), config.tlsNames.begin(), config.tlsNames.end());
-  if (config.apiServer) hosts.push_back(config.apiServer->authority.host);
+  for (const Url& url : config.apiServers) hosts.push_back(url.authority.host);
   if (config.advertiseAddress) hosts.push_back(config.advertiseAddress->text());
   for (const Cidr& range : config.policy.serviceRanges) hosts.push_back(range.firstHost().text());
 

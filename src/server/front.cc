@@ -1,11 +1,11 @@
 #include "server/front.h"
 
 #include "base/log.h"
+#include "base/scope_exit.h"
 #include "http/http1_server.h"
 #include "http/http2_exchange.h"
 #include "io/cross_loop.h"
 #include "join/routes.h"
-#include "kube/status.h"
 
 namespace postern::server {
 namespace {
@@ -17,10 +17,9 @@ Task<Result<http::Response>> noSuchRoute(auth::Call& call) {
                  call.request.path());
 }
 
-Task<http::Response> answerEgress(tunnel::Switchboard& switchboard, http::Request& request) {
-  if (!request.isConnect()) co_return http::Response::text(405, "this socket takes only CONNECT");
-  auto response = co_await switchboard.serveConnect(request);
-  co_return response ? *std::move(response) : kube::statusResponse(response.error());
+Result<> requireThat(bool holds, std::string_view otherwise) {
+  if (holds) return {};
+  return fail(Fault::Unavailable, "{}", otherwise);
 }
 
 Task<Error> untilExpiry(const auth::ClientCertificate& certificate) {
@@ -33,47 +32,90 @@ Task<Error> untilExpiry(const auth::ClientCertificate& certificate) {
 
 }  // namespace
 
-Front::Front(const Startup& startup, const std::string& program, Network& network,
-             const admin::Subjects& control)
-    : startup_(startup),
-      control_(control),
-      hello_{startup.policy.mode, startup.policy.hasKubernetes, tunnel::egressLabel(program),
-             startup.policy.podRanges},
-      gateway_(network, control.switchboard,
-               startup.cluster ? std::optional(startup.cluster->backends) : std::nullopt),
-      authenticator_(startup.joinPasswords, std::bind_front(&Front::vouch, this)),
-      router_(allRoutes(program), authenticator_,
-              std::bind_front(&gateway::Gateway::review, &gateway_)) {}
+Front::Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool)
+    : shared_(shared),
+      hello_{shared.startup.policy.mode, shared.startup.policy.hasKubernetes,
+             tunnel::egressLabel(shared.config.program), shared.startup.policy.podRanges},
+      serving_(shared.startup.serving.value()),
+      trust_(shared.startup.clientCas.trust()),
+      pool_(std::move(pool)),
+      gateway_(shared.startup.gateway, pool_.get(), shared.control.switchboard,
+               std::bind_front(&Front::vouch, this), ownRoutes()) {}
 
-std::vector<auth::Route> Front::allRoutes(const std::string& program) {
+std::vector<auth::Route> Front::ownRoutes() {
+  const admin::Subjects& control = shared_.control;
+  const std::string& program = shared_.config.program;
   // Postern's own prefixes never fall through to the API server, with a node password or without.
   const std::vector<auth::Route> ownPrefixes{
       {"*", "/postern/*", auth::Access::Anyone, noSuchRoute},
       {"*", "/v1-" + program + "/*", auth::Access::Joiner, noSuchRoute}};
   std::vector<auth::Route> all;
-  for (const auto& part : {join::routes(control_.registrar, control_.switchboard, program),
-                           admin::routes(control_), ownPrefixes, gateway_.routes()}) {
+  for (const auto& part :
+       {join::routes(control.registrar, control.switchboard, program), admin::routes(control),
+        admin::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;
 }
 
+std::vector<admin::ReadinessCheck> Front::readinessChecks() {
+  const tunnel::Switchboard* switchboard = &shared_.control.switchboard;
+  const Status& status = shared_.status;
+  return {
+      {"records", [=] { return switchboard->checkRecordsLoaded(); }},
+      {"routes", [=] { return switchboard->checkReady(); }},
+      {"apiserver", [this] { return pool_ ? pool_->checkHealthy() : Result<>(); }},
+      {"rbac",
+       [this, &status] {
+         return requireThat(!pool_ || status.hasRights,
+                            "Postern's rights are not confirmed; the log names any that it lacks");
+       }},
+      {"shutdown",
+       [&status] { return requireThat(!status.stopping, "the server is shutting down"); }},
+  };
+}
+
+void Front::useTrust(const auth::ClientTrust& trust) {
+  trust_ = trust;
+  ++trustVersion_;
+  trustChanged_.notify();
+}
+
+metrics::Report Front::report() const {
+  metrics::Report report;
+  gateway_.report(report);
+  if (pool_) pool_->report(report);
+  return report;
+}
+
+Task<> Front::close() {
+  closing_.open();
+  co_await clients_.untilNone();
+}
+
 Task<Result<>> Front::vouch(const auth::ClientCertificate& certificate) {
   CO_TRY_ASSIGN(const join::Standing standing, keys_.check(certificate));
   if (standing != join::Standing::Renewed) co_return {};
-  auto note = [&registrar = control_.registrar, certificate] {
+  auto note = [&registrar = shared_.control.registrar, certificate] {
     return registrar.noteRenewal(certificate);
   };
-  co_return co_await runOn(control_.registrar.loop(), std::move(note));
+  co_return co_await runOn(shared_.control.registrar.loop(), std::move(note));
 }
 
 Task<> Front::serveEgressSocket(Descriptor accepted) {
-  const http::Handler handler = std::bind_front(answerEgress, std::ref(control_.switchboard));
+  const auth::Peer peer{.isEgressSocket = true};
+  const http::Handler handler = std::bind_front(&Front::answerEgress, this, std::cref(peer));
   co_await http::serveHttp1(std::make_unique<Socket>(std::move(accepted), Socket::Kind::Unix),
                             handler);
 }
 
+Task<http::Response> Front::answerEgress(const auth::Peer& peer, http::Request& request) {
+  if (!request.isConnect()) co_return http::Response::text(405, "this socket takes only CONNECT");
+  co_return co_await gateway_.serve(peer, request);
+}
+
 Task<> Front::servePort(Descriptor accepted) {
+  const ScopeExit uncount([this] { --shared_.status.connections; });
   auth::Peer peer;
   auto connection = co_await shakeHands(std::move(accepted), peer);
   if (!connection) co_return;
@@ -86,22 +128,25 @@ Task<std::unique_ptr<tls::Connection>> Front::shakeHands(Descriptor accepted, au
   auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Tcp);
   peer.address = socket->peerAddress();
   auto connection = co_await withTimeout(kTimeForHandshake, "the TLS handshake",
-                                         tls::Connection::accept(std::move(socket), startup_.tls));
+                                         tls::Connection::accept(std::move(socket), serving_));
   if (!connection) {
     log::debug("{}: {}", peer.address.text(), connection.error().message);
     co_return nullptr;
   }
-  if (const pki::Chain chain = (*connection)->peerChain(); !chain.empty()) {
-    peer.presented = auth::ClientCertificate::verify(chain, startup_.clientTrust);
-  }
+  peer.chain = (*connection)->peerChain();
+  trust_.identify(peer);
   co_return *std::move(connection);
 }
 
 Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
-  const http::Handler handler = std::bind_front(&auth::Router::serve, &router_, std::cref(peer));
-  Task<Error> serving = connection->protocol() == "h2"
-                            ? http::serveHttp2(std::move(connection), {}, handler)
-                            : http::serveHttp1(std::move(connection), handler);
+  clients_.enter();
+  const ScopeExit leave([this] { clients_.leave(); });
+  const http::Handler handler =
+      std::bind_front(&gateway::Gateway::serve, &gateway_, std::cref(peer));
+  http::ServerOptions options = shared_.config.http;
+  options.closing = &closing_;
+  const auto serve = connection->protocol() == "h2" ? http::serveHttp2 : http::serveHttp1;
+  Task<Error> serving = serve(std::move(connection), handler, options);
   const Error end = co_await race(std::move(serving), untilCutOff(peer, /*admitted=*/false));
   log::debug("{}: {}", peer.address.text(), end.message);
 }
@@ -109,8 +154,27 @@ Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const a
 // A node's watches and tunnels end with its key, not at their next request.
 Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
   const auth::ClientCertificate* certificate = peer.certificate();
-  if (certificate == nullptr || certificate->owner().empty()) return then<Error>(forever(), {});
-  return race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate));
+  if (certificate == nullptr || certificate->owner().empty()) return untilJudgedAnew(peer);
+  return race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate),
+              untilJudgedAnew(peer));
+}
+
+Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
+  if (peer.chain.empty()) co_await forever();
+  for (uint64_t judged = trustVersion_;;) {
+    while (judged == trustVersion_) co_await trustChanged_.wait();
+    // Spread out, so that a fleet's signatures are not all checked in one turn.
+    co_await sleepFor(Backoff(1s, 1s).next());
+    judged = trustVersion_;
+    if (!judgesAlike(peer)) co_return Error{Fault::Unauthenticated, "the client CAs have changed"};
+  }
+}
+
+bool Front::judgesAlike(const auth::Peer& peer) const {
+  auth::Peer again{.chain = peer.chain};
+  trust_.identify(again);
+  return again.presented->has_value() == peer.presented->has_value() &&
+         again.frontProxyUntil == peer.frontProxyUntil;
 }
 
 Task<> Front::serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
@@ -132,7 +196,7 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
     end.hangUp(node.error().message);
     co_return;
   }
-  registration.emplace(control_.switchboard, *node, end, peer.address);
+  registration.emplace(shared_.control.switchboard, *node, end, peer.address);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
   TaskSet greeting;
@@ -141,7 +205,7 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
 }
 
 Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
-  CO_TRY(co_await authenticator_.checkCertificate(peer));
+  CO_TRY(co_await gateway_.authenticator().checkCertificate(peer));
   const std::string node(peer.certificate()->kubeletOf());
   if (node.empty()) co_return fail(Fault::Forbidden, "a tunnel takes a kubelet's certificate");
   const store::SharedRecord record = keys_.find(node);

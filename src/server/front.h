@@ -1,31 +1,56 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
 
+#include "admin/operations.h"
 #include "admin/routes.h"
-#include "auth/router.h"
-#include "gateway/gateway.h"
 #include "join/key_ring.h"
 #include "server/startup.h"
 #include "tunnel/native/server_end.h"
 
 namespace postern::server {
 
+// What the whole server knows, and any loop may read.
+struct Status {
+  std::atomic<size_t> connections = 0;  // On the TLS port. A front takes off those that it ends.
+  std::atomic<bool> hasRights = false;
+  std::atomic<bool> stopping = false;
+};
+
 // One loop's share of the server: it takes connections from their first byte to their last.
 class Front {
  public:
-  Front(const Startup& startup, const std::string& program, Network& network,
-        const admin::Subjects& control);
+  // All of it outlives the fronts.
+  struct Shared {
+    const Config& config;
+    const Startup& startup;
+    Status& status;
+    admin::Subjects control;
+    admin::GatherMetrics gatherMetrics;
+  };
+
+  // The pool is null with no Kubernetes.
+  Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool);
 
   Task<> servePort(Descriptor accepted);
   Task<> serveEgressSocket(Descriptor accepted);
 
+  // Turns new requests away, and ends once the short ones have been answered.
+  Task<> drain() { return gateway_.drain(); }
+  // Aborts the rest, and ends once its clients' connections have closed.
+  Task<> close();
+
   join::KeyRing& keys() { return keys_; }
+  gateway::Pool* pool() { return pool_.get(); }
+  void useServing(const tls::Context& serving) { serving_ = serving; }
+  void useTrust(const auth::ClientTrust& trust);
+  [[nodiscard]] metrics::Report report() const;
 
  private:
-  std::vector<auth::Route> allRoutes(const std::string& program);
+  std::vector<auth::Route> ownRoutes();
+  std::vector<admin::ReadinessCheck> readinessChecks();
   Task<Result<>> vouch(const auth::ClientCertificate& certificate);
-
+  Task<http::Response> answerEgress(const auth::Peer& peer, http::Request& request);
   // Null if it fails.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted, auth::Peer& peer);
   Task<> serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
@@ -34,14 +59,20 @@ class Front {
                     std::optional<tunnel::Registration>& registration);
   Task<Result<std::string>> admitTunnel(const auth::Peer& peer);
   Task<Error> untilCutOff(const auth::Peer& peer, bool admitted);
+  Task<Error> untilJudgedAnew(const auth::Peer& peer);
+  [[nodiscard]] bool judgesAlike(const auth::Peer& peer) const;
 
-  const Startup& startup_;
-  admin::Subjects control_;
+  Shared shared_;
   tunnel::native::Hello hello_;
+  tls::Context serving_;
+  auth::ClientTrust trust_;
+  uint64_t trustVersion_ = 0;
+  Signal trustChanged_;
   join::KeyRing keys_;
+  std::shared_ptr<gateway::Pool> pool_;
   gateway::Gateway gateway_;
-  auth::Authenticator authenticator_;
-  auth::Router router_;
+  Latch closing_;
+  Tally clients_;
 };
 
 }  // namespace postern::server

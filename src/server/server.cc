@@ -5,15 +5,14 @@
 #include "io/cross_loop.h"
 #include "io/workers.h"
 #include "server/front.h"
+#include "server/rbac.h"
 #include "tunnel/cluster_routes.h"
 
 namespace postern::server {
 namespace {
 
-std::unique_ptr<kube::Api> apiOf(Network& network, const Startup& startup) {
-  if (!startup.cluster) return nullptr;
-  return std::make_unique<kube::Api>(network, startup.cluster->endpoint, startup.cluster->token);
-}
+// For last responses to reach their clients before the connections are dropped.
+constexpr Duration kTimeToClose = 1s;
 
 class Server {
  public:
@@ -21,26 +20,40 @@ class Server {
       : config_(config),
         startup_(std::move(startup)),
         workers_(config.threads),
-        api_(apiOf(network_, startup_)),
+        controlPool_(makePool(/*logs=*/true)),
+        api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
         switchboard_(startup_.policy, network_),
         records_(
             api_ ? store::openSecrets(*api_, config.program) : std::move(startup_.localRecords),
             std::bind_front(&Server::spreadRecord, this)),
         registrar_(records_, switchboard_.table(), api_.get(), startup_.issuer) {
+    const auto gather = [this] {
+      return runOn(workers_.loop(0), std::bind_front(&Server::gatherMetrics, this));
+    };
+    const Front::Shared shared{
+        config, startup_, status_, {records_, registrar_, switchboard_}, gather};
     while (fronts_.size() < workers_.size()) {
       fronts_.push_back(std::make_unique<Front>(
-          startup_, config.program, network_, admin::Subjects{records_, registrar_, switchboard_}));
+          shared, fronts_.empty() ? controlPool_ : makePool(/*logs=*/false)));
     }
   }
 
   void start() {
+    for (size_t i = 0; api_ && i < fronts_.size(); ++i) {
+      workers_.spawn(i, [pool = fronts_[i]->pool()] { return pool->watchHealth(); });
+    }
     background_.spawn(load());
-    background_.spawn(acceptFrom(*startup_.port, &Front::servePort));
-    background_.spawn(acceptFrom(*startup_.egressSocket, &Front::serveEgressSocket));
+    background_.spawn(acceptOnPort());
+    background_.spawn(acceptOnEgressSocket());
+    followFiles();
   }
 
   Task<> stop() {
+    status_.stopping = true;
+    co_await sleepFor(config_.shutdownDelay);
+    co_await race(untilEveryFront(&Front::drain), sleepFor(config_.shutdownTimeout));
     background_.cancelAll();
+    co_await race(untilEveryFront(&Front::close), sleepFor(kTimeToClose));
     co_await workers_.stop();
     // Each holds connections of its own loop.
     for (size_t i = 0; i < fronts_.size(); ++i) {
@@ -54,20 +67,44 @@ class Server {
   }
 
  private:
-  Task<> acceptFrom(Listener& listener, Task<> (Front::*serve)(Descriptor)) {
-    for (size_t next = 0;; next = (next + 1) % fronts_.size()) {
-      Descriptor accepted = co_await listener.accept();
-      workers_.spawn(next,
-                     [front = fronts_[next].get(), serve, fd = std::move(accepted)]() mutable {
-                       return (front->*serve)(std::move(fd));
-                     });
+  std::shared_ptr<gateway::Pool> makePool(bool logs) {
+    if (!startup_.upstream) return nullptr;
+    return std::make_shared<gateway::Pool>(network_, startup_.apiServers,
+                                           startup_.upstream->value(), logs);
+  }
+
+  Task<> acceptOnPort() {
+    for (size_t turn = 0;; ++turn) {
+      Descriptor accepted = co_await startup_.port->accept();
+      if (status_.connections < config_.mostConnections) {
+        ++status_.connections;
+        handOver(turn, &Front::servePort, std::move(accepted));
+      } else if (std::has_single_bit(++connectionsRefused_)) {
+        log::warning("turned a connection away, as --max-connections are open; {} so far",
+                     connectionsRefused_);
+      }
     }
+  }
+
+  Task<> acceptOnEgressSocket() {
+    for (size_t turn = 0;; ++turn) {
+      handOver(turn, &Front::serveEgressSocket, co_await startup_.egressSocket->accept());
+    }
+  }
+
+  void handOver(size_t turn, Task<> (Front::*serve)(Descriptor), Descriptor accepted) {
+    const size_t index = turn % fronts_.size();
+    workers_.spawn(index,
+                   [front = fronts_[index].get(), serve, fd = std::move(accepted)]() mutable {
+                     return (front->*serve)(std::move(fd));
+                   });
   }
 
   Task<> load() {
     std::optional<tunnel::ClusterRoutes> routes;
     if (api_) {
-      co_await untilApiServerAnswers();
+      co_await controlPool_->untilHealthy();
+      background_.spawn(checkRights());
       routes.emplace(*api_, switchboard_.table(), config_.program,
                      [this](const std::string& node) { background_.spawn(release(node)); });
     }
@@ -81,25 +118,25 @@ class Server {
     co_await forever();
   }
 
+  Task<> checkRights() {
+    Backoff backoff(500ms, 5s);
+    for (std::string lastComplaint;; co_await sleepFor(backoff.next())) {
+      const auto missing = co_await missingRights(*api_, config_);
+      if (missing && missing->empty()) break;
+      const std::string complaint =
+          missing ? fmt::format("Postern's user lacks rights that `postern rbac` prints: {}",
+                                joinWith(*missing, "; "))
+                  : "cannot check Postern's rights: " + missing.error().message;
+      if (complaint != std::exchange(lastComplaint, complaint)) log::error("{}", complaint);
+    }
+    status_.hasRights = true;
+  }
+
   [[nodiscard]] std::optional<HostPort> advertisedAddress() const {
     if (!config_.advertiseAddress) return std::nullopt;
     const uint16_t port = config_.advertisePort;
     return HostPort{config_.advertiseAddress->text(),
                     port != 0 ? port : startup_.port->address().port};
-  }
-
-  Task<> untilApiServerAnswers() {
-    Backoff backoff(200ms, 1s);
-    for (std::string lastComplaint;; co_await sleepFor(backoff.next())) {
-      const auto ready = co_await api_->exists("/readyz");
-      if (ready) co_return;
-      // A server that is starting lists every check, and few lines are alike.
-      const bool starting = ready.error().fault == Fault::Internal;
-      const std::string complaint = starting ? "its /readyz fails" : ready.error().message;
-      if (complaint != std::exchange(lastComplaint, complaint)) {
-        log::info("waiting for the API server: {}", complaint);
-      }
-    }
   }
 
   // Deleting a Node frees its name, and ends the keys that Postern issued to it.
@@ -119,6 +156,38 @@ class Server {
     onEveryFront([name, record](Front& front) { front.keys().set(name, record); });
   }
 
+  void followFiles() {
+    background_.spawn(startup_.serving.follow(disk_, [this](const tls::Context& serving) {
+      onEveryFront([serving](Front& front) { front.useServing(serving); });
+    }));
+    for (auto& bundle : startup_.clientCas.bundles) {
+      background_.spawn(bundle.follow(disk_, [this](const pki::Chain& /*changed*/) {
+        onEveryFront([trust = startup_.clientCas.trust()](Front& front) { front.useTrust(trust); });
+      }));
+    }
+    if (!startup_.upstream) return;
+    background_.spawn(startup_.upstream->follow(disk_, [this](const auto& access) {
+      onEveryFront([access](Front& front) { front.pool()->useAccess(access); });
+    }));
+  }
+
+  Task<metrics::Report> gatherMetrics() {
+    metrics::Report report;
+    for (size_t i = 0; i < fronts_.size() && fronts_[i]; ++i) {
+      report.add(
+          co_await callOn(workers_.loop(i), std::bind_front(&Front::report, fronts_[i].get())));
+    }
+    startup_.report(report);
+    report.gauge({"postern_connections", "Connections on the TLS port."}, {},
+                 status_.connections.load());
+    report.counter({"postern_connections_refused_total", "Connections past --max-connections."}, {},
+                   connectionsRefused_);
+    report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},
+                 switchboard_.registry().connectedNodes());
+    metrics::reportProcess(report);
+    co_return report;
+  }
+
   template <typename Change>
   void onEveryFront(const Change& change) {
     for (size_t i = 0; i < fronts_.size(); ++i) {
@@ -131,10 +200,27 @@ class Server {
     }
   }
 
+  // Runs the step on all at once.
+  Task<> untilEveryFront(Task<> (Front::*step)()) {
+    TaskSet steps;
+    for (size_t i = 0; i < fronts_.size(); ++i) steps.spawn(untilFront(i, step));
+    co_await steps.untilEmpty();
+  }
+
+  Task<> untilFront(size_t index, Task<> (Front::*step)()) {
+    co_await runOn(workers_.loop(index), [front = fronts_[index].get(), step] {
+      return then<bool>((front->*step)(), true);
+    });
+  }
+
   const Config& config_;
   Startup startup_;
+  Status status_;
+  uint64_t connectionsRefused_ = 0;
   Workers workers_;
   Network network_;
+  HelperPool disk_{"reloads", 1, 8};
+  std::shared_ptr<gateway::Pool> controlPool_;  // The first front's too.
   std::unique_ptr<kube::Api> api_;
   tunnel::Switchboard switchboard_;
   store::Records records_;
@@ -150,7 +236,6 @@ Task<Result<>> run(Config config, Announce announce, Task<> stop) {
   log::info("Postern {} listens on {}", POSTERN_VERSION, startup.port->address().text());
   const std::string command = startup.joinCommand;
   const std::string withToken = startup.joinCommandWithToken;
-
   Server server(config, std::move(startup));
   server.start();
   // Whoever sees the announcement may stop the server at once.

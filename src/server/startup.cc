@@ -5,8 +5,8 @@
 #include "gateway/cluster_objects.h"
 #include "io/socket_address.h"
 #include "kube/kubeconfig.h"
+#include "kube/yaml.h"
 #include "server/data_dir.h"
-#include "tunnel/native/protocol.h"
 
 namespace postern::server {
 namespace {
@@ -19,37 +19,70 @@ bool listensOn(const HostPort& listening, const HostPort& target) {
   return address->isLoopback() || std::ranges::count(interfaceAddresses(), *address) > 0;
 }
 
-Result<std::optional<kube::Kubeconfig>> loadUpstream(const Config& config,
-                                                     const HostPort& listening) {
-  if (config.kubeconfig.empty()) return std::nullopt;
-  TRY_ASSIGN(kube::Kubeconfig upstream, kube::Kubeconfig::load(config.kubeconfig));
-  if (config.apiServer) {
-    // Its certificate is known to be good for the kubeconfig's name, and maybe for no other.
-    if (upstream.serverName.empty()) upstream.serverName = upstream.server.authority.host;
-    upstream.server = *config.apiServer;
+Result<std::vector<Url>> findApiServers(const Config& config, const HostPort& listening) {
+  if (config.kubeconfig.empty()) return {};
+  TRY_ASSIGN(const kube::Kubeconfig kubeconfig, kube::Kubeconfig::load(config.kubeconfig));
+  const auto urls = config.apiServers.empty() ? std::vector{kubeconfig.server} : config.apiServers;
+  for (const Url& url : urls) {
+    if (!listensOn(listening, url.authority)) continue;
+    return fail(Fault::Invalid,
+                "{} leads to Postern itself, at {}; name the API server with --apiserver-url",
+                config.kubeconfig, url.text());
   }
-  if (!listensOn(listening, upstream.server.authority)) return upstream;
-  return fail(Fault::Invalid,
-              "{} leads to Postern itself, at {}; name the API server with --apiserver-url",
-              config.kubeconfig, upstream.server.text());
+  return urls;
 }
 
 // Postern's own client certificates stay in memory.
-Result<Startup::Cluster> reachCluster(const kube::Kubeconfig& upstream, const DataDir& data,
-                                      Duration lifetime) {
-  const auto issue = [&](const pki::Authority& issuer, const pki::Subject& subject) {
-    return issuer.issueWithNewKey(subject, pki::Usage::Client, lifetime);
+Result<> reachCluster(const Config& config, const DataDir& data, Startup& startup) {
+  const auto issue = [&](const pki::Authority& issuer, std::string_view user) {
+    return issuer.issueWithNewKey({std::string(user)}, pki::Usage::Client,
+                                  config.certificateLifetime);
   };
-  TRY_ASSIGN(auto own, upstream.endpoint());
-  TRY_ASSIGN(auto asFrontProxy,
-             upstream.endpointAs(issue(data.frontProxyCa(), {data.frontProxyUser()})));
-  TRY_ASSIGN(auto plain, upstream.endpointAs(std::nullopt));
-  const pki::Subject kubeletClient{std::string(gateway::kKubeletClientUser)};
-  TRY_ASSIGN(auto kubelets,
-             tls::Context::forClient(std::nullopt, issue(data.clientCa(), kubeletClient)));
-  return Startup::Cluster{std::move(own),
-                          upstream.token,
-                          {{std::move(asFrontProxy), std::move(plain)}, std::move(kubelets)}};
+  TRY_ASSIGN(startup.upstream,
+             Reloadable<gateway::UpstreamAccess>::load(
+                 "the kubeconfig",
+                 upstreamLoader(config, issue(data.frontProxyCa(), data.frontProxyUser()))));
+  TRY_ASSIGN(
+      startup.gateway.kubeletClient,
+      tls::Context::forClient(std::nullopt, issue(data.clientCa(), gateway::kKubeletClientUser)));
+  for (const Url& url : startup.apiServers) {
+    startup.policy.serverNames.push_back(url.authority.host);
+    if (const auto address = url.authority.ip()) startup.policy.serverAddresses.push_back(*address);
+  }
+  return {};
+}
+
+Result<gateway::audit::Policy> loadAuditPolicy(const std::string& path) {
+  if (path.empty()) return gateway::audit::Policy::ofAllMetadata();
+  TRY_ASSIGN(const json::Value document, kube::loadYaml(path));
+  auto policy = gateway::audit::Policy::parse(document);
+  if (!policy) return policy.error().within("{}", path);
+  return policy;
+}
+
+// All but the logs' files, which are opened last.
+Result<gateway::Setup> setUpGateway(const Config& config) {
+  const auto cors = gateway::filters::Cors::allowing(config.gateway.corsOrigins);
+  if (!cors) return cors.error().within("--cors-allowed-origins");
+  gateway::Setup setup{config.gateway, config.threads, *cors};
+  if (config.auditLog.path.empty()) return setup;
+  const auto policy = loadAuditPolicy(config.auditPolicyFile);
+  if (!policy) return policy.error().within("--audit-policy-file");
+  setup.auditLog = {.policy = *policy, .strict = config.auditsStrictly};
+  return setup;
+}
+
+Result<> openLogs(const Config& config, gateway::Setup& setup) {
+  if (setup.auditLog) {
+    auto lines = LineLog::open("audit", config.auditLog);
+    if (!lines) return lines.error().within("--audit-log-path");
+    setup.auditLog->lines = *std::move(lines);
+  }
+  if (config.accessLog.empty()) return {};
+  auto lines = LineLog::open("access", {config.accessLog});
+  if (!lines) return lines.error().within("--access-log");
+  setup.accessLog = *std::move(lines);
+  return {};
 }
 
 Url urlOnThisMachine(HostPort listening) {
@@ -89,15 +122,17 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY(checkWritable(parentOf(socketPath)));
   TRY_ASSIGN(auto port, Listener::onTcp(config.listen));
   const HostPort listening = port->address();
-  TRY_ASSIGN(const auto upstream, loadUpstream(config, listening));
+  TRY_ASSIGN(std::vector<Url> apiServers, findApiServers(config, listening));
+  TRY_ASSIGN(gateway::Setup gateway, setUpGateway(config));
 
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   TRY_ASSIGN(Descriptor lock, lockFolder(layout.root()));
   const pki::Subject serving = data.servingSubject(config);
-  TRY_ASSIGN(tls::Context tls,
-             tls::Context::forServer(data.serverCa().issueWithNewKey(serving, pki::Usage::Server,
-                                                                     config.certificateLifetime),
-                                     {std::string(tunnel::native::kProtocol), "h2", "http/1.1"}));
+  const pki::Credential own =
+      data.serverCa().issueWithNewKey(serving, pki::Usage::Server, config.certificateLifetime);
+  TRY_ASSIGN(auto contexts,
+             Reloadable<tls::Context>::load("the serving certificate", servingLoader(config, own)));
+  TRY_ASSIGN(ClientCas clientCas, ClientCas::load(config, data.clientCa().bundle()));
   TRY_ASSIGN(const pki::Credential admin,
              data.leaf("client-admin", data.clientCa(),
                        {"system:admin", {std::string(auth::kMastersGroup)}}, pki::Usage::Client));
@@ -112,27 +147,35 @@ Result<Startup> Startup::prepare(const Config& config) {
                   .port = std::move(port),
                   .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
                   .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
-                  .tls = std::move(tls),
-                  .clientTrust = pki::Trust(data.clientCa().bundle()),
+                  .serving = std::move(contexts),
+                  .clientCas = std::move(clientCas),
                   .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime},
-                  .joinPasswords = {data.tokens()[0].password, data.tokens()[1].password},
-                  .policy = config.policy};
-  startup.policy.hasKubernetes = upstream.has_value();
+                  .gateway = std::move(gateway),
+                  .policy = config.policy,
+                  .apiServers = std::move(apiServers)};
+  startup.gateway.joinPasswords = {data.tokens()[0].password, data.tokens()[1].password};
+  startup.policy.hasKubernetes = !startup.apiServers.empty();
   startup.policy.serverNames = serving.dnsNames;
   startup.policy.serverAddresses = serving.addresses;
-
-  if (upstream) {
-    TRY_ASSIGN(startup.cluster, reachCluster(*upstream, data, config.certificateLifetime));
-    const HostPort& apiServer = upstream->server.authority;
-    startup.policy.serverNames.push_back(apiServer.host);
-    if (const auto address = apiServer.ip()) startup.policy.serverAddresses.push_back(*address);
+  TRY(openLogs(config, startup.gateway));
+  if (startup.policy.hasKubernetes) {
+    TRY(reachCluster(config, data, startup));
   } else {
     TRY_ASSIGN(startup.localRecords, store::openSqlite(layout.database()));
   }
   TRY(makeFolders(parentOf(socketPath)));
   TRY_ASSIGN(startup.egressSocket, Listener::onPath(socketPath));
   TRY(data.commit());
+  startup.clientCas.bundles.front().takeFilesAsRead();
   return startup;
+}
+
+void Startup::report(metrics::Report& report) const {
+  serving.report(report);
+  for (const auto& bundle : clientCas.bundles) bundle.report(report);
+  if (upstream) upstream->report(report);
+  if (gateway.auditLog) gateway.auditLog->lines->report(report);
+  if (gateway.accessLog) gateway.accessLog->report(report);
 }
 
 }  // namespace postern::server

@@ -9,6 +9,7 @@
 #include "io/listener.h"
 #include "join/registrar.h"
 #include "server/config.h"
+#include "server/credentials.h"
 #include "store/backend.h"
 
 namespace postern::server {
@@ -18,25 +19,24 @@ struct Startup {
   // Blocks. What can fail for a bad setting fails before anything is written.
   static Result<Startup> prepare(const Config& config);
 
+  // On its files and logs.
+  void report(metrics::Report& report) const;
+
   Descriptor lock;
   std::unique_ptr<Listener> port;
   std::unique_ptr<Listener> egressSocket;
   std::string joinCommand;
   std::string joinCommandWithToken;
 
-  tls::Context tls;
-  pki::Trust clientTrust;
+  Reloadable<tls::Context> serving;
+  ClientCas clientCas;
   join::Issuer issuer;
-  std::vector<std::string> joinPasswords;
+  gateway::Setup gateway;
   tunnel::Policy policy;
 
-  // With Kubernetes: the API server as Postern's own user, and as others'.
-  struct Cluster {
-    http::Endpoint endpoint;
-    std::string token;
-    gateway::Backends backends;
-  };
-  std::optional<Cluster> cluster;
+  // With Kubernetes.
+  std::vector<Url> apiServers;
+  std::optional<Reloadable<gateway::UpstreamAccess>> upstream;
   // Without.
   std::unique_ptr<store::Backend> localRecords;
 };

@@ -152,7 +152,7 @@ Task<Result<Bytes>> Connection::read() {
 Bytes Connection::decrypt() {
   Bytes plain = Bytes::withCapacity(Bytes::kBatch);
   const size_t unsentBefore = outgoing_.size();
-  ERR_clear_error();
+  if (ERR_peek_error() != 0) ERR_clear_error();  // Clearing is dear, even of nothing.
   while (!plain.room().empty() && (!incoming_.empty() || SSL_pending(ssl_) > 0)) {
     size_t count = 0;
     if (SSL_read_ex(ssl_, plain.room().data(), plain.room().size(), &count) == 1) {

@@ -2,6 +2,7 @@
 
 #include <openssl/ssl.h>
 
+#include <openssl/x509v3.h>
 #include "pki/openssl.h"
 
 namespace postern::tls {
@@ -14,6 +15,16 @@ int selectProtocol(SSL* /*ssl*/, const uint8_t** chosen, uint8_t* chosenSize,
       SSL_select_next_proto(const_cast<uint8_t**>(chosen), chosenSize, asOctets(ours.data()),
                             static_cast<unsigned>(ours.size()), offered, offeredSize);
   return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+int selectByName(SSL* ssl, int* /*alert*/, void* argument) {
+  auto* other = static_cast<SSL_CTX*>(argument);
+  const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+  if (name != nullptr && X509_check_host(SSL_CTX_get0_certificate(other), name, 0,
+                                         X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, nullptr) == 1) {
+    SSL_set_SSL_CTX(ssl, other);
+  }
+  return SSL_TLSEXT_ERR_OK;
 }
 
 }  // namespace
@@ -57,6 +68,12 @@ Result<Context> Context::forServer(const pki::Credential& credential,
   SSL_CTX_set_cert_verify_callback(
       context.get(), [](X509_STORE_CTX*, void*) { return 1; }, nullptr);
   return context;
+}
+
+void Context::deferTo(const Context& other) {
+  deferred_ = std::make_shared<Context>(other);
+  SSL_CTX_set_tlsext_servername_callback(get(), selectByName);
+  SSL_CTX_set_tlsext_servername_arg(get(), other.get());
 }
 
 Result<Context> Context::forClient(const std::optional<pki::Trust>& trust,

@@ -21,6 +21,9 @@ class Context {
   // can then give a reason, which a failed handshake cannot.
   static Result<Context> forServer(const pki::Credential& credential,
                                    const std::vector<std::string>& protocols);
+  // Has a server's clients who ask for a name in the other's certificate served by the other.
+  // Call it before any connection uses this context.
+  void deferTo(const Context& other);
 
   // With no `trust`, the server is not verified.
   static Result<Context> forClient(const std::optional<pki::Trust>& trust,
@@ -34,6 +37,7 @@ class Context {
 
   std::shared_ptr<ssl_ctx_st> context_;
   std::shared_ptr<std::string> protocols_;
+  std::shared_ptr<Context> deferred_;
 };
 
 }  // namespace postern::tls

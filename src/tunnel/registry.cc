@@ -1,5 +1,6 @@
 #include "tunnel/registry.h"
 
+#include <algorithm>
 #include "io/cross_loop.h"
 
 namespace postern::tunnel {
@@ -44,6 +45,11 @@ void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
   entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
+}
+
+size_t Registry::connectedNodes() const {
+  return static_cast<size_t>(std::ranges::count_if(
+      entries_, [](const auto& entry) { return !entry.second.tunnels.empty(); }));
 }
 
 void Registry::forget(const std::string& node) {

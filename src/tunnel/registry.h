@@ -47,6 +47,8 @@ class Registry {
   // The error says when the last tunnel ended, and why.
   [[nodiscard]] Result<std::shared_ptr<Tunnel>> find(const std::string& node) const;
 
+  [[nodiscard]] size_t connectedNodes() const;
+
  private:
   struct Entry {
     std::vector<std::shared_ptr<Tunnel>> tunnels;

@@ -33,7 +33,7 @@ def run_server(data_dir, *options, **how):
 
 def apiserver_flags(*options, **how):
     lines = postern("apiserver-flags", *options, **how).stdout.splitlines()
-    return dict(re.fullmatch(r"--([a-z-]+)=(.+)", line).groups() for line in lines)
+    return dict(re.fullmatch(r"--([a-z0-9-]+)=(.+)", line).groups() for line in lines)
 
 
 def make_pki(directory, layout, algorithm=ECDSA):

@@ -30,7 +30,7 @@ Task<http::Response> answerServer(const AgentDuties& duties, http::Request& requ
 Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentDuties duties,
                           http::Http2Limits limits) {
   const http::Handler handler = std::bind_front(answerServer, std::cref(duties));
-  co_return co_await http::serveHttp2(std::move(connection), limits, handler);
+  co_return co_await http::serveHttp2(std::move(connection), handler, {.http2 = limits});
 }
 
 }  // namespace postern::tunnel::native

@@ -1,0 +1,18 @@
+#include "auth/client_trust.h"
+
+#include <algorithm>
+
+namespace postern::auth {
+
+void ClientTrust::identify(Peer& peer) const {
+  if (peer.chain.empty()) return;
+  peer.presented = ClientCertificate::verify(peer.chain, users);
+  if (!frontProxies || !frontProxies->verify(peer.chain, pki::Usage::Client)) return;
+  const std::string name = peer.chain.front().subject().commonName;
+  const auto allows = [&](const std::string& allowed) { return allowed == "*" || allowed == name; };
+  if (std::ranges::any_of(frontProxyNames, allows)) {
+    peer.frontProxyUntil = peer.chain.front().notAfter();
+  }
+}
+
+}  // namespace postern::auth

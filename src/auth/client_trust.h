@@ -1,0 +1,17 @@
+#pragma once
+
+#include "auth/identity.h"
+
+namespace postern::auth {
+
+// Whose client certificates count, and as what.
+struct ClientTrust {
+  // Reads `peer.chain`, and fills in what it proves.
+  void identify(Peer& peer) const;
+
+  pki::Trust users;
+  std::optional<pki::Trust> frontProxies;
+  std::vector<std::string> frontProxyNames;  // "*" is any.
+};
+
+}  // namespace postern::auth

@@ -1,0 +1,69 @@
+#include "auth/review_cache.h"
+
+#include "auth/authorizer.h"
+#include "io/testing.h"
+
+namespace postern::auth {
+namespace {
+
+class Reviews : public LoopTest {
+ protected:
+  Task<Result<Verdict>> get(std::string key) {
+    return cache_.get(std::move(key), "asker", [this] { return answer(); });
+  }
+  Task<Result<Verdict>> answer() {
+    ++asked_;
+    co_await mayAnswer_.wait();
+    co_return answer_;
+  }
+
+  Latch mayAnswer_;
+  int asked_ = 0;
+  Result<Verdict> answer_ = Verdict{Decision::Allow};
+  ReviewCache<Verdict> cache_{1h};
+};
+
+TEST_F(Reviews, OverlappingQuestionsAreAskedOnceThoughTheFirstAskerLeaves) {
+  std::optional<Result<Verdict>> first;
+  std::optional<Result<Verdict>> second;
+  TaskSet leaving;
+  TaskSet staying;
+  leaving.spawn(storeIn(first, get("a")));
+  staying.spawn(storeIn(second, get("a")));
+  leaving.cancelAll();
+  mayAnswer_.open();
+  awaitCondition([&] { return second.has_value(); });
+  EXPECT_TRUE(second.value().value().allows());
+  EXPECT_TRUE(await(get("a")).value().allows());
+  EXPECT_EQ(asked_, 1);
+}
+
+TEST_F(Reviews, NeitherAnErrorNorATentativeRefusalIsKept) {
+  mayAnswer_.open();
+  answer_ = fail(Fault::Unavailable, "down");
+  EXPECT_THAT(await(get("a")), Fails(Fault::Unavailable, "down"));
+  answer_ = Verdict{.tentative = true};
+  EXPECT_FALSE(await(get("a")).value().allows());
+  answer_ = Verdict{Decision::Allow};
+  EXPECT_TRUE(await(get("a")).value().allows());
+}
+
+TEST_F(Reviews, FirstAuthorizerToDecideWinsAndAnErrorAllowsNothing) {
+  const auto saying = [](Result<Verdict> verdict) -> Authorizer {
+    return [verdict](const User&, const kube::RequestInfo&) -> Task<Result<Verdict>> {
+      co_return verdict;
+    };
+  };
+  const auto decide = [&](std::vector<Authorizer> all) {
+    return await(unionOf(std::move(all))({}, {}));
+  };
+  const Authorizer broken = saying(fail(Fault::Unavailable, "down"));
+  const Authorizer allow = saying(Verdict{Decision::Allow});
+  EXPECT_TRUE(decide({broken, saying(Verdict()), allow}).value().allows());
+  EXPECT_FALSE(decide({saying(Verdict{Decision::Deny}), allow}).value().allows());
+  EXPECT_THAT(decide({broken, saying(Verdict())}), Fails(Fault::Unavailable, "down"));
+  EXPECT_FALSE(decide({}).value().allows());
+}
+
+}  // namespace
+}  // namespace postern::auth

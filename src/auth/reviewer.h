@@ -1,0 +1,34 @@
+#pragma once
+
+#include "auth/authorizer.h"
+#include "auth/review_cache.h"
+#include "kube/api.h"
+
+namespace postern::auth {
+
+// Asks the API server, as Postern's own user, whose a token is and what a user may do.
+class Reviewer {
+ public:
+  Reviewer(kube::Api::Sender sender, Duration cacheLifetime)
+      : api_(std::move(sender)), tokens_(cacheLifetime), verdicts_(cacheLifetime) {}
+
+  // Fault::Unauthenticated only if the API server refuses the token. `from` is who sent it.
+  Task<Result<SharedUser>> reviewToken(std::string_view token, std::string_view from);
+  Task<Result<Verdict>> reviewAccess(const User& user, const kube::RequestInfo& wish);
+
+  void report(metrics::Report& report) const;
+
+ private:
+  Task<Result<SharedUser>> askAboutToken(std::string token);
+  Task<Result<Verdict>> askAboutAccess(json::Object spec);
+  Task<Result<json::Value>> statusOfReview(std::string path, json::Object spec);
+
+  kube::Api api_;
+  ReviewCache<SharedUser> tokens_;
+  ReviewCache<Verdict> verdicts_;
+};
+
+// The spec of an access review, without its user.
+json::Object accessReviewSpec(const kube::RequestInfo& wish);
+
+}  // namespace postern::auth

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "base/line_log.h"
+#include "gateway/audit/body.h"
+#include "gateway/audit/policy.h"
+#include "gateway/exchange.h"
+
+namespace postern::gateway::audit {
+
+// Shared by all loops.
+struct Log {
+  Policy policy;
+  std::unique_ptr<LineLog> lines;
+  bool strict = false;  // Whether a request that cannot be logged is refused.
+};
+
+// The audit events of one exchange, which it must not outlive.
+class Trail {
+ public:
+  // Null if the policy leaves the request out.
+  static std::shared_ptr<Trail> begin(const Log& log, const Exchange& exchange);
+
+  Trail(LineLog& lines, Coverage coverage, const Exchange& exchange);
+
+  // Keeps a refusal's reason, which Postern's own refusals carry beside their body.
+  void noteRefusal(const http::Response& response);
+  // These copy the body as it passes, if an event will need it.
+  void overhear(http::Request& request);
+  void overhear(http::Response& response);
+
+  // `status` is zero while there is no response.
+  void record(Stage stage, int status = 0);
+
+ private:
+  [[nodiscard]] json::Object event(Stage stage) const;
+  [[nodiscard]] std::shared_ptr<const Body> copyOf(std::unique_ptr<Source>& body,
+                                                   const http::Headers& headers) const;
+
+  LineLog& lines_;
+  Coverage coverage_;
+  const Exchange& exchange_;
+  std::chrono::system_clock::time_point received_;
+  // From the headers, which are rewritten on the way.
+  std::vector<std::string> sources_;
+  std::string userAgent_;
+  std::shared_ptr<const Body> requestBody_;
+  std::shared_ptr<const Body> responseBody_;
+  std::string refusal_;
+};
+
+}  // namespace postern::gateway::audit

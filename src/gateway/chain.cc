@@ -1,0 +1,46 @@
+#include "gateway/chain.h"
+
+#include "kube/status.h"
+
+namespace postern::gateway {
+namespace {
+
+// Timing every filter of every request would cost more than most filters do.
+constexpr uint64_t kOneTimedIn = 16;
+
+Task<http::Response> callRoute(Exchange& exchange) {
+  auto response = co_await exchange.route->handler(exchange);
+  co_return response ? *std::move(response) : kube::statusResponse(response.error());
+}
+
+}  // namespace
+
+Task<http::Response> Next::operator()(Exchange& exchange) const {
+  if (exchange.enteredFilter && index_ > 0) {
+    const auto now = Clock::now();
+    chain_->latencies_[index_ - 1].observe(now - std::exchange(*exchange.enteredFilter, now));
+  }
+  if (index_ == chain_->filters_.size()) return callRoute(exchange);
+  return chain_->filters_[index_].handle(exchange, Next(*chain_, index_ + 1));
+}
+
+Task<http::Response> refuse(Error error) { co_return kube::statusResponse(error); }
+
+Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request) {
+  auto ending = std::make_unique<Ending>();
+  const auto exchange = std::make_shared<Exchange>(peer, request, *ending);
+  if (served_++ % kOneTimedIn == 0) exchange->enteredFilter = exchange->arrived;
+  http::Response response = co_await Next(*this, 0)(*exchange);
+  ending->status = response.status;
+  response.onSent = [owned = std::move(ending)] { owned->delivered = true; };
+  co_return response;
+}
+
+void Chain::report(metrics::Report& report) const {
+  for (size_t i = 0; i < filters_.size(); ++i) {
+    report.histogram({"postern_filter_duration_seconds", "Time until a filter calls the next."},
+                     {{"filter", filters_[i].name}}, latencies_[i]);
+  }
+}
+
+}  // namespace postern::gateway

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "auth/router.h"
+
+namespace postern::gateway {
+
+// How an exchange ends. It is all that a watch keeps, unless an action holds on to more.
+class Ending {
+ public:
+  using Action = std::move_only_function<void(const Ending&)>;
+
+  Ending() = default;
+  Ending(const Ending&) = delete;
+  Ending& operator=(const Ending&) = delete;
+  ~Ending() {
+    for (Action& action : actions_) action(*this);
+  }
+
+  // Calls the action, and lets go of what it owns, once the response has been sent or abandoned.
+  void then(Action action) { actions_.push_back(std::move(action)); }
+
+  int status = 0;  // Zero if there was no response.
+  bool delivered = false;
+
+ private:
+  std::vector<Action> actions_;
+};
+
+// One request's way through the chain.
+struct Exchange : auth::Call, std::enable_shared_from_this<Exchange> {
+  Exchange(const auth::Peer& peer, http::Request& incoming, Ending& itsEnding)
+      : Call{incoming, {peer}}, ending(itsEnding) {}
+
+  Ending& ending;
+  Clock::time_point arrived = Clock::now();
+  std::optional<Clock::time_point> enteredFilter;  // If its filters are timed.
+  std::string auditId;
+  std::string traceId;
+  const auth::Route* route = nullptr;
+  bool reachedAudit = false;
+  bool panicked = false;
+};
+
+}  // namespace postern::gateway

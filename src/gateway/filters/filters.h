@@ -1,0 +1,29 @@
+#pragma once
+
+#include "auth/authenticator.h"
+#include "auth/authorizer.h"
+#include "gateway/audit/trail.h"
+#include "gateway/chain.h"
+
+// The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
+namespace postern::gateway::filters {
+
+using Answer = Task<http::Response>;
+
+Answer auditId(Exchange& exchange, Next next);
+Answer responseHeaders(std::string_view strictTransportSecurity, Exchange& exchange, Next next);
+Answer warnings(Exchange& exchange, Next next);
+Answer goaway(double chance, Exchange& exchange, Next next);
+Answer auditRefusals(const audit::Log* log, Exchange& exchange, Next next);
+Answer recovery(Exchange& exchange, Next next);
+Answer requestInfo(const std::vector<auth::Route>& routes, Exchange& exchange, Next next);
+Answer traceContext(Exchange& exchange, Next next);
+Answer deadline(Duration longest, Exchange& exchange, Next next);
+Answer authentication(const auth::Authenticator& authenticator, Exchange& exchange, Next next);
+Answer audit(const audit::Log* log, Exchange& exchange, Next next);
+Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Next next);
+Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
+Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
+                     Next next);
+
+}  // namespace postern::gateway::filters

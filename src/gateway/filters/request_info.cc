@@ -1,0 +1,17 @@
+#include "gateway/filters/filters.h"
+
+namespace postern::gateway::filters {
+
+Answer requestInfo(const std::vector<auth::Route>& routes, Exchange& exchange, Next next) {
+  const http::Request& request = exchange.request;
+  auto info = kube::RequestInfo::parse(request.method,
+                                       request.isConnect() ? auth::kConnectPath : request.target);
+  if (!info) return refuse(info.error());
+  exchange.info = *std::move(info);
+  if (request.isConnect()) exchange.annotate("postern/target", request.target);
+  exchange.route = auth::findRoute(routes, exchange);
+  if (exchange.route == nullptr) return refuse({Fault::NotFound, "there is no such route"});
+  return next(exchange);
+}
+
+}  // namespace postern::gateway::filters

@@ -1,0 +1,35 @@
+#include "gateway/forwarder.h"
+
+#include "gateway/identity_headers.h"
+
+namespace postern::gateway {
+
+Task<Result<http::Response>> Forwarder::forward(const auth::Call& call,
+                                                http::Request& request) const {
+  const bool upgrade = request.isUpgrade();
+  const bool reads = request.method == "GET" || request.method == "HEAD";
+  Pool::Handling handling{.sender = SentAs::Nobody,
+                          .harmless = reads && !upgrade && !call.info.connects(),
+                          .streams = call.info.isLongRunning()};
+  dropCredentials(request, call.caller.peer);
+  if (call.caller.isKubernetesUser()) {
+    addIdentity(request.headers, call, mode_);
+    handling.sender = mode_ == Forwarding::FrontProxy ? SentAs::FrontProxy : SentAs::Postern;
+  }
+  // Someone else's cluster may stand behind a proxy that routes by host.
+  if (mode_ == Forwarding::Impersonation) request.authority.clear();
+  CO_TRY_ASSIGN(http::Response response, co_await pool_.send(request, handling));
+  co_return vetResponse(std::move(response), upgrade);
+}
+
+Result<http::Response> vetResponse(http::Response response, bool toUpgrade) {
+  if (response.switched) return response;
+  if (toUpgrade && response.status < 400) {
+    return fail(Fault::Unreachable, "the backend answered an upgrade with status {}",
+                response.status);
+  }
+  response.headers.removeHopByHop();
+  return response;
+}
+
+}  // namespace postern::gateway

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+
+namespace postern::gateway {
+
+enum class Forwarding : uint8_t { FrontProxy, Impersonation };
+
+// What the user chooses about the gateway. docs/gateway.md explains each.
+struct Settings {
+  Forwarding forwarding = Forwarding::FrontProxy;
+  bool allowsAnonymous = true;
+  bool preauthorizes = false;
+  Duration reviewLifetime = 10s;
+
+  Duration requestTimeout = 60s;
+  size_t readSeats = 400;
+  size_t writeSeats = 200;
+  size_t longRunningPerUser = 16'384;
+  size_t largestBody = size_t{3} << 20;
+
+  double goawayChance = 0;
+  std::vector<std::string> corsOrigins;
+  std::string strictTransportSecurity;
+};
+
+}  // namespace postern::gateway

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "base/metrics.h"
+#include "http/client.h"
+
+namespace postern::gateway {
+
+// How Postern reaches the API servers and proves who it is. Replaced whole when a file changes.
+struct UpstreamAccess {
+  std::string serverName;
+  std::optional<Url> proxy;
+  tls::Context own;
+  std::string token;
+  tls::Context frontProxy;
+  // With no certificate. Under the front proxy's, a caller with no credentials would get 401.
+  tls::Context anonymous;
+};
+
+// Whose credentials a request is sent under.
+enum class SentAs : uint8_t { Postern, FrontProxy, Nobody };
+
+// One loop's connections to one API server, and its view of that server's health.
+class ApiServer {
+ public:
+  // With `logs`, changes of health are logged, which one loop does for all.
+  ApiServer(Network& network, Url url, const UpstreamAccess& access, bool logs);
+
+  // As http::Client::attempt. The token is added to the request's headers.
+  Task<Result<http::Response>> attempt(http::Request& request, std::unique_ptr<Source> body,
+                                       SentAs sender);
+  void useAccess(const UpstreamAccess& access);
+  // Checks /readyz for ever, and notifies after each check.
+  Task<> watchHealth(Signal& checked);
+
+  [[nodiscard]] const Url& url() const { return url_; }
+  [[nodiscard]] const Result<>& health() const { return health_; }
+  [[nodiscard]] size_t underWay() const { return underWay_; }
+  void noteRetry() { ++retries_; }
+  void report(metrics::Report& report) const;
+
+ private:
+  [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access,
+                                        const tls::Context& tls) const;
+  Task<Result<http::Response>> sendAs(SentAs sender, http::Request& request,
+                                      std::unique_ptr<Source> body);
+  Task<Result<>> check();
+  void setHealth(Result<> health);
+
+  Url url_;
+  bool logs_;
+  std::string authorization_;
+  http::Client own_;
+  http::Client frontProxy_;
+  http::Client anonymous_;
+  Result<> health_ = fail(Fault::Unavailable, "it has not been checked yet");
+  size_t underWay_ = 0;
+  uint64_t requests_ = 0;
+  uint64_t retries_ = 0;
+};
+
+}  // namespace postern::gateway

@@ -1,0 +1,25 @@
+#include "http/headers.h"
+
+#include "base/testing.h"
+#include "http/query.h"
+
+namespace postern::http {
+namespace {
+
+TEST(Headers, ValueMayBeAViewOfAnother) {
+  Headers headers{{"A", std::string(500, 'x')}};
+  for (int i = 0; i < 20; ++i) headers.add("b", headers.get("a"));
+  EXPECT_THAT(headers.all("b"),
+              testing::AllOf(testing::SizeIs(20), testing::Each(headers.get("a"))));
+}
+
+TEST(Query, SkipsWhatGoSkips) {
+  const Query query("/p?a=1;b=2&c=%zz&d=x+y%26&d=2&e&=f");
+  EXPECT_FALSE(query.get("a") || query.get("b") || query.get("c"));
+  EXPECT_EQ(query.get("d"), "x y&");
+  EXPECT_TRUE(query.lists("d", "2"));
+  EXPECT_EQ(query.get("e"), "");
+}
+
+}  // namespace
+}  // namespace postern::http

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "http/http2_session.h"
+#include "io/concurrency.h"
+
+namespace postern::http {
+
+struct ServerOptions {
+  Http2Limits http2;  // Its idleness holds for HTTP/1.1 too.
+  // How long one write of a response may wait for the client. An upgraded stream has no limit.
+  Duration stall = 5min;
+  // When it opens, connections abort what they are doing, and close in order.
+  Latch* closing = nullptr;
+
+  [[nodiscard]] Task<> untilClosing() const {
+    return closing != nullptr ? closing->wait() : forever();
+  }
+};
+
+}  // namespace postern::http

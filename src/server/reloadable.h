@@ -1,0 +1,94 @@
+#pragma once
+
+#include <functional>
+
+#include "base/crypto.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "io/helper_pool.h"
+
+namespace postern::server {
+
+template <typename T>
+struct Loaded {
+  T value;
+  std::vector<std::string> files;  // All that it was made from.
+};
+
+// A value that is made from files, and made again when they change. They are polled, which also
+// sees a change behind a symbolic link, as in a mounted Secret.
+template <typename T>
+class Reloadable {
+ public:
+  using Loader = std::function<Result<Loaded<T>>()>;
+
+  // Blocks. `what` is for the log.
+  static Result<Reloadable> load(std::string what, Loader loader) {
+    TRY_ASSIGN(Loaded<T> loaded, loader());
+    return Reloadable(std::move(what), std::move(loader), std::move(loaded));
+  }
+
+  Reloadable(std::string what, Loader loader, Loaded<T> loaded)
+      : what_(std::move(what)),
+        loader_(std::move(loader)),
+        loaded_(std::move(loaded)),
+        digest_(digestOf(loaded_.files)) {}
+
+  [[nodiscard]] const T& value() const { return loaded_.value; }
+
+  // Blocks. For a file that was written after the value was made, and agrees with it.
+  void takeFilesAsRead() { digest_ = digestOf(loaded_.files); }
+
+  // Calls `apply` with each new value, for ever. Files that cannot be used change nothing.
+  Task<> follow(HelperPool& disk, std::function<void(const T&)> apply) {
+    for (std::string complaint; !loaded_.files.empty(); co_await sleepFor(1s)) {
+      auto outcome = co_await disk.run(std::bind_front(reload, loader_, loaded_.files, digest_));
+      if (!outcome) {
+        if (std::exchange(complaint, outcome.error().message) == outcome.error().message) continue;
+        ++failed_;
+        log::warning("cannot reload {}; the last good one stays in use: {}", what_, complaint);
+        continue;
+      }
+      complaint.clear();
+      if (!*outcome) continue;
+      std::tie(loaded_, digest_) = **std::move(outcome);
+      ++applied_;
+      apply(value());
+      log::info("reloaded {}", what_);
+    }
+  }
+
+  void report(metrics::Report& report) const {
+    constexpr metrics::Metric kReloads{"postern_reloads_total", "Changes to credential files."};
+    report.counter(kReloads, {{"outcome", "applied"}}, applied_);
+    report.counter(kReloads, {{"outcome", "failed"}}, failed_);
+  }
+
+ private:
+  using Update = std::optional<std::pair<Loaded<T>, std::string>>;
+
+  static std::string digestOf(const std::vector<std::string>& files) {
+    std::string digests;
+    for (const std::string& file : files) digests += sha256(readFile(file).value_or(""));
+    return digests;
+  }
+
+  // The digest is taken first, so that a change during the load is seen next time.
+  static Result<Update> reload(const Loader& loader, const std::vector<std::string>& files,
+                               const std::string& known) {
+    std::string digest = digestOf(files);
+    if (digest == known) return std::nullopt;
+    TRY_ASSIGN(Loaded<T> loaded, loader());
+    return Update(std::in_place, std::move(loaded), std::move(digest));
+  }
+
+  std::string what_;
+  Loader loader_;
+  Loaded<T> loaded_;
+  std::string digest_;
+  uint64_t applied_ = 0;
+  uint64_t failed_ = 0;
+};
+
+}  // namespace postern::server
