@@ -7,10 +7,10 @@ from typing import Any
 from tests.cluster.differential.request import JSON, TWIN, Request
 from tests.cluster.differential.route import Reply, Route
 
-# Framing, the time, "nosniff", which Postern puts on all its refusals, and the API server's own
-# fairness, which never sees those.
+# Framing; the clock, which /openapi/v3 gives as Last-Modified; "nosniff", which Postern puts on
+# all its refusals; and the API server's own fairness, which never sees those.
 _OWN_HEADERS = re.compile(
-    "audit-id|connection|content-length|transfer-encoding|date"
+    "audit-id|connection|content-length|transfer-encoding|date|last-modified"
     "|x-content-type-options|x-kubernetes-pf-.*"
 )
 
