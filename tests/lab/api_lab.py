@@ -16,7 +16,7 @@ import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.https import Client
@@ -42,15 +42,15 @@ def obstacle() -> str | None:
     return None if shutil.which("etcd") else "the API lab needs the package etcd-server"
 
 
-class ApiLab:
+class ApiLab(ExitStack):
     """Closing it, or the end of the program, removes all but its logs, which go to KEPT_LOGS."""
 
     def __init__(self, name: str = "ApiLab") -> None:
-        self._cleanup = ExitStack()
+        super().__init__()
         atexit.register(self.close)
         self.directory = Path(tempfile.mkdtemp(prefix="postern-lab-"))
-        self._cleanup.callback(shutil.rmtree, self.directory)
-        self._cleanup.callback(self._keep_logs, KEPT_LOGS / name)
+        self.callback(shutil.rmtree, self.directory)
+        self.callback(self._keep_logs, KEPT_LOGS / name)
         self._serial = itertools.count(1)
         self.apiservers: list[ApiServer] = []
 
@@ -69,15 +69,6 @@ class ApiLab:
         self._flags += stock_apiserver_flags(etcd_url, self.tls_dir / "service.key")
         # With it, a watch that names no version needs progress reports that Debian's etcd lacks.
         self._flags.append("--feature-gates=WatchList=false")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._cleanup.close()
 
     def path(self, stem: str, suffix: str = "") -> Path:
         """A new name in the lab's directory."""
@@ -114,7 +105,7 @@ class ApiLab:
         if len(self.apiservers) > 1 and "--apiserver-url" not in options:
             options += ("--apiserver-url", ",".join(each.url for each in self.apiservers))
         server = Server(data_dir, *options)
-        self._cleanup.callback(server.stop)
+        self.callback(server.stop)
         server.start()
         return self.wait_until_ready(server) if wait else server
 
@@ -199,7 +190,7 @@ class ApiLab:
     def _start_etcd(self, url: str) -> Daemon:
         # In memory, where etcd never waits for a disk.
         data_dir = tempfile.mkdtemp(prefix="postern-etcd-", dir="/dev/shm")
-        self._cleanup.callback(shutil.rmtree, data_dir)
+        self.callback(shutil.rmtree, data_dir)
         command = [
             "etcd",
             f"--data-dir={data_dir}",
@@ -211,7 +202,7 @@ class ApiLab:
 
     def _run(self, daemon: D) -> D:
         # Killed, since an API server would wait a minute for open watches.
-        self._cleanup.callback(daemon.kill)
+        self.callback(daemon.kill)
         return daemon.start()
 
     def _keep_logs(self, kept: Path) -> None:
