@@ -21,7 +21,7 @@ add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initi
 add_compile_definitions(_GLIBCXX_ASSERTIONS POSTERN_VERSION="${PROJECT_VERSION}")
 add_link_options(-pie LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_link_options(-fuse-ld=lld)
+  add_link_options(-fuse-ld=lld LINKER:--icf=safe,-z,pack-relative-relocs)
 endif()
 if(POSTERN_SANITIZE)
   add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all)

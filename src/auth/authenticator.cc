@@ -77,7 +77,7 @@ Task<Result<>> Authenticator::authenticate(Call& call) const {
 
 Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view token) const {
   CO_TRY_ASSIGN(SharedUser user,
-                co_await options_.reviewer->reviewToken(token, caller.peer.address.host));
+                co_await options_.reviewer->reviewToken(token, caller.peer.address));
   co_return accept(caller, Caller::Proof::BearerToken, std::move(user));
 }
 

@@ -5,6 +5,7 @@
 namespace postern::auth {
 
 void ClientTrust::identify(Peer& peer) const {
+  peer.trustVersion = version;
   if (peer.chain.empty()) return;
   peer.presented = ClientCertificate::verify(peer.chain, users);
   if (!frontProxies || !frontProxies->verify(peer.chain, pki::Usage::Client)) return;

@@ -12,6 +12,7 @@ struct ClientTrust {
   pki::Trust users;
   std::optional<pki::Trust> frontProxies;
   std::vector<std::string> frontProxyNames;  // "*" is any.
+  uint64_t version = 0;
 };
 
 }  // namespace postern::auth

@@ -48,7 +48,8 @@ struct Peer {
   // What its chain proves, if it sent one, or why it proves nothing.
   std::optional<Result<ClientCertificate>> presented;
   pki::Chain chain;
-  WallTime frontProxyUntil;  // In the past, unless it may name other users.
+  WallTime frontProxyUntil;   // In the past, unless it may name other users.
+  uint64_t trustVersion = 0;  // That judged its chain.
   bool isEgressSocket = false;
   mutable SharedUser certificateUser;  // Made by its first request. A tunnel needs none.
 };

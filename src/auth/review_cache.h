@@ -1,40 +1,47 @@
 #pragma once
 
-#include <functional>
 #include <unordered_map>
 
 #include "base/expiring_cache.h"
 #include "base/metrics.h"
+#include "base/scope_exit.h"
 #include "io/concurrency.h"
 #include "io/fair_queue.h"
 
 namespace postern::auth {
 
 // One loop's answers from the API server to one kind of question. Identical questions that overlap
-// are asked once, an error is never kept, and no one asker can keep the others waiting.
+// are asked once, and an error is never kept. Questions that were answered lately queue apart from
+// new ones, so that a flood of junk tokens cannot keep a good one from being renewed.
 template <typename Answer>
 class ReviewCache {
  public:
   static constexpr size_t kCapacity = 16'384;
   static constexpr size_t kMostUnderWay = 64;
   static constexpr Duration kPatience = 10s;
+  static constexpr Duration kLately = 10min;
 
-  explicit ReviewCache(Duration lifetime) : answers_(kCapacity, lifetime) {}
+  explicit ReviewCache(Duration lifetime)
+      : lifetime_(lifetime), answers_(kCapacity, lifetime + kLately) {}
 
-  // `ask` gives the task that asks, which must own what it uses: it goes on for the others if the
-  // caller who began it leaves.
-  template <typename Ask>
-  Task<Result<Answer>> get(std::string key, std::string_view asker, Ask ask) {
-    if (const Answer* known = answers_.find(key, Clock::now())) {
+  // `ask` gives the task that asks. That must own what it uses, since it goes on for as long as
+  // any caller waits. `asker` gives the name of the caller's flow in the queue.
+  template <typename Asker, typename Ask>
+  Task<Result<Answer>> get(std::string key, Asker asker, Ask ask) {
+    const auto now = Clock::now();
+    const Known* known = answers_.find(key, now);
+    if (known != nullptr && now < known->freshUntil) {
       ++fromCache_;
-      co_return *known;
+      co_return known->answer;
     }
-    std::shared_ptr<Pending> pending = pending_[key];
+    std::shared_ptr<Pending> pending = pending_[key].lock();
     if (pending) {
       ++shared_;
     } else {
-      pending = pending_[key] = std::make_shared<Pending>();
-      reviews_.spawn(review(std::move(key), std::string(asker), ask()));
+      pending_[key] = pending = std::make_shared<Pending>();
+      pending->task =
+          review(*pending, std::move(key), known ? renewals_ : newcomers_, asker(), ask());
+      pending->task.start();
     }
     co_await pending->answered.wait();
     co_return pending->answer;
@@ -48,9 +55,15 @@ class ReviewCache {
   }
 
  private:
+  struct Known {
+    Answer answer;
+    Clock::time_point freshUntil;
+  };
+  // Owned by those who wait for it.
   struct Pending {
-    Result<Answer> answer;
+    Result<Answer> answer = fail(Fault::Internal, "the review failed");
     Latch answered;
+    Task<> task;
   };
 
   static bool isFinal(const Answer& answer) {
@@ -58,27 +71,32 @@ class ReviewCache {
     return true;
   }
 
-  Task<> review(std::string key, std::string asker, Task<Result<Answer>> asking) {
-    Result<Answer> answer;
-    if (const auto seat = co_await seats_.take(asker)) {
-      ++asked_;
-      answer = co_await withTimeout(kPatience, "the review", std::move(asking));
-    } else {
-      answer = seat.error().within("too many reviews are under way");
+  Task<> review(Pending& pending, std::string key, FairQueue& queue, std::string asker,
+                Task<Result<Answer>> asking) {
+    const ScopeExit done([&] {
+      pending_.erase(key);
+      pending.answered.open();
+    });
+    const auto seat = co_await queue.take(asker);
+    if (!seat) {
+      pending.answer = seat.error().within("too many reviews are under way");
+      co_return;
     }
-    const auto pending = std::move(pending_.extract(key).mapped());
-    if (answer && isFinal(*answer)) answers_.put(std::move(key), *answer, Clock::now());
-    pending->answer = std::move(answer);
-    pending->answered.open();
+    ++asked_;
+    pending.answer = co_await withTimeout(kPatience, "the review", std::move(asking));
+    if (!pending.answer || !isFinal(*pending.answer)) co_return;
+    const auto now = Clock::now();
+    answers_.put(key, {*pending.answer, now + lifetime_}, now);
   }
 
-  ExpiringCache<Answer> answers_;
-  std::unordered_map<std::string, std::shared_ptr<Pending>> pending_;
-  FairQueue seats_{kMostUnderWay, kPatience};
+  Duration lifetime_;
+  ExpiringCache<Known> answers_;
+  std::unordered_map<std::string, std::weak_ptr<Pending>> pending_;
+  FairQueue newcomers_{kMostUnderWay, kPatience};
+  FairQueue renewals_{kMostUnderWay, kPatience};
   uint64_t fromCache_ = 0;
   uint64_t shared_ = 0;
   uint64_t asked_ = 0;
-  TaskSet reviews_;
 };
 
 }  // namespace postern::auth

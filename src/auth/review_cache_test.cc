@@ -9,7 +9,7 @@ namespace {
 class Reviews : public LoopTest {
  protected:
   Task<Result<Verdict>> get(std::string key) {
-    return cache_.get(std::move(key), "asker", [this] { return answer(); });
+    return cache_.get(std::move(key), [] { return "asker"; }, [this] { return answer(); });
   }
   Task<Result<Verdict>> answer() {
     ++asked_;
@@ -36,6 +36,27 @@ TEST_F(Reviews, OverlappingQuestionsAreAskedOnceThoughTheFirstAskerLeaves) {
   EXPECT_TRUE(second.value().value().allows());
   EXPECT_TRUE(await(get("a")).value().allows());
   EXPECT_EQ(asked_, 1);
+}
+
+TEST_F(Reviews, QuestionThatNobodyWaitsForIsDropped) {
+  std::optional<Result<Verdict>> unwanted;
+  TaskSet().spawn(storeIn(unwanted, get("a")));
+  mayAnswer_.open();
+  EXPECT_TRUE(await(get("a")).value().allows());
+  EXPECT_EQ(asked_, 2);
+}
+
+TEST_F(Reviews, FloodOfNewQuestionsDoesNotDelayARenewal) {
+  ReviewCache<Verdict> cache(0s);
+  const auto asker = [] { return "one"; };
+  const auto atOnce = []() -> Task<Result<Verdict>> { co_return Verdict{Decision::Allow}; };
+  EXPECT_THAT(await(cache.get("good", asker, atOnce)), Succeeds());
+  std::vector<std::optional<Result<Verdict>>> junk(1000);
+  TaskSet flood;
+  for (size_t i = 0; i < junk.size(); ++i) {
+    flood.spawn(storeIn(junk[i], cache.get(std::to_string(i), asker, [this] { return answer(); })));
+  }
+  EXPECT_THAT(await(cache.get("good", asker, atOnce)), Succeeds());
 }
 
 TEST_F(Reviews, NeitherAnErrorNorATentativeRefusalIsKept) {

@@ -5,17 +5,19 @@
 
 namespace postern::auth {
 
-Task<Result<SharedUser>> Reviewer::reviewToken(std::string_view token, std::string_view from) {
-  return tokens_.get(sha256(token), from,
-                     [this, token] { return askAboutToken(std::string(token)); });
+Task<Result<SharedUser>> Reviewer::reviewToken(std::string_view token, const HostPort& from) {
+  return tokens_.get(
+      sha256(token), [&from] { return from.text(); },
+      [this, token] { return askAboutToken(std::string(token)); });
 }
 
 Task<Result<Verdict>> Reviewer::reviewAccess(const User& user, const kube::RequestInfo& wish) {
   json::Object spec = accessReviewSpec(wish);
   for (const auto& field : user.toJson("user")) spec.insert(field);
   std::string key = sha256(json::serialize(spec));
-  return verdicts_.get(std::move(key), user.name,
-                       [this, asked = std::move(spec)] { return askAboutAccess(asked); });
+  return verdicts_.get(
+      std::move(key), [&user] { return user.name; },
+      [this, asked = std::move(spec)] { return askAboutAccess(asked); });
 }
 
 // A refusal is an error, and so is not kept: it looks the same when an identity provider is down.

@@ -12,8 +12,9 @@ class Reviewer {
   Reviewer(kube::Api::Sender sender, Duration cacheLifetime)
       : api_(std::move(sender)), tokens_(cacheLifetime), verdicts_(cacheLifetime) {}
 
-  // Fault::Unauthenticated only if the API server refuses the token. `from` is who sent it.
-  Task<Result<SharedUser>> reviewToken(std::string_view token, std::string_view from);
+  // Fault::Unauthenticated only if the API server refuses the token. `from` is the connection that
+  // sent it: an address may be a whole site's.
+  Task<Result<SharedUser>> reviewToken(std::string_view token, const HostPort& from);
   Task<Result<Verdict>> reviewAccess(const User& user, const kube::RequestInfo& wish);
 
   void report(metrics::Report& report) const;

@@ -24,16 +24,17 @@ LineLog::~LineLog() {
   wake_.notify_one();
 }
 
-void LineLog::write(size_t size, Line line) {
+bool LineLog::write(size_t size, Line line) {
   std::unique_lock lock(mutex_);
   if (backlog_ + size > kLargestBacklog) {
     lock.unlock();
     lose(1, "its queue is full");
-    return;
+    return false;
   }
   backlog_ += size;
   queue_.push_back(std::move(line));
   if (queue_.size() == 1) wake_.notify_one();
+  return true;
 }
 
 void LineLog::serve() {

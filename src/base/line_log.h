@@ -37,8 +37,8 @@ class LineLog {
   LineLog& operator=(const LineLog&) = delete;
   ~LineLog();
 
-  // `size` is about what the line holds in memory while it waits.
-  void write(size_t size, Line line);
+  // `size` is about what the line holds in memory while it waits. False if it is dropped.
+  bool write(size_t size, Line line);
   // From a lost line until the next that is written.
   [[nodiscard]] bool isLosingLines() const { return losing_; }
   void report(metrics::Report& report) const;

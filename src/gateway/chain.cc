@@ -1,5 +1,6 @@
 #include "gateway/chain.h"
 
+#include "io/loop.h"
 #include "kube/status.h"
 
 namespace postern::gateway {
@@ -7,6 +8,8 @@ namespace {
 
 // Timing every filter of every request would cost more than most filters do.
 constexpr uint64_t kOneTimedIn = 16;
+// For a client to take a refusal to which the request's own deadline does not apply.
+constexpr Duration kTimeForRefusal = 10s;
 
 Task<http::Response> callRoute(Exchange& exchange) {
   auto response = co_await exchange.route->handler(exchange);
@@ -26,12 +29,20 @@ Task<http::Response> Next::operator()(Exchange& exchange) const {
 
 Task<http::Response> refuse(Error error) { co_return kube::statusResponse(error); }
 
+Task<http::Response> timeOutAfter(Duration allowed) {
+  co_await sleepFor(allowed);
+  co_return kube::statusResponse(
+      {Fault::Timeout, "Timeout: the request did not complete within " + formatDuration(allowed)});
+}
+
 Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request) {
   auto ending = std::make_unique<Ending>();
   const auto exchange = std::make_shared<Exchange>(peer, request, *ending);
   if (served_++ % kOneTimedIn == 0) exchange->enteredFilter = exchange->arrived;
   http::Response response = co_await Next(*this, 0)(*exchange);
   ending->status = response.status;
+  if (response.status >= 400 && !response.deadline)
+    response.deadline = Clock::now() + kTimeForRefusal;
   response.onSent = [owned = std::move(ending)] { owned->delivered = true; };
   co_return response;
 }

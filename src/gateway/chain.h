@@ -27,6 +27,9 @@ struct Filter {
 // For a filter that is no coroutine: the error as a Status.
 Task<http::Response> refuse(Error error);
 
+// A 504 after that long, for a filter to race against the next.
+Task<http::Response> timeOutAfter(Duration allowed);
+
 // One loop's filters, outermost first.
 class Chain {
  public:

@@ -23,7 +23,7 @@ std::vector<Filter> Gateway::allFilters(const Setup& setup) {
   using std::bind_front;
   using std::ref;
   const Settings& settings = setup.settings;
-  const audit::Log* auditLog = setup.auditLog ? &*setup.auditLog : nullptr;
+  const audit::Log* auditLog = setup.auditLog.get();
   return {
       {"audit_id", filters::auditId},
       {"observe", ref(observe_)},

@@ -15,7 +15,7 @@ struct Setup {
   Settings settings;
   size_t loops = 1;
   filters::Cors cors;
-  std::optional<audit::Log> auditLog;
+  std::unique_ptr<audit::Log> auditLog;
   std::unique_ptr<LineLog> accessLog;
   std::vector<std::string> joinPasswords;
   std::optional<tls::Context> kubeletClient;  // With Kubernetes.

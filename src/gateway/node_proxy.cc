@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "gateway/identity_headers.h"
+#include "gateway/upstream/held_bodies.h"
 #include "http/http1_client.h"
 #include "io/cross_loop.h"
 #include "kube/status.h"
@@ -9,13 +10,7 @@
 namespace postern::gateway {
 namespace {
 
-// A body is held, since it may be sent twice. Kubelets take only small ones.
-constexpr size_t kLargestHeldBody = size_t{1} << 20;
-
-http::Request copyOf(const http::Request& request, const std::string& body) {
-  return {request.method, request.target, request.authority, request.headers,
-          request.body ? sourceOf(body) : nullptr};
-}
+constexpr size_t kLargestRefusal = size_t{1} << 20;
 
 bool failedOnTheName(const Error& error) {
   return error.message.starts_with("lookup ") || error.message == "address not allowed";
@@ -42,18 +37,23 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
     co_return co_await forwarder_.forward(call, call.request);
   }
 
-  CO_TRY_ASSIGN(const std::string body,
-                co_await http::readBody(call.request.body, kLargestHeldBody));
-  http::Request first = copyOf(call.request, body);
+  const auto body = RewindableBody::takeFrom(call.request);
+  const auto copyOfRequest = [&] {
+    return http::Request::of(call.request.head(), body ? body->fromStart() : nullptr);
+  };
+  http::Request first = copyOfRequest();
   CO_TRY_ASSIGN(http::Response response, co_await forwarder_.forward(call, first));
   if (response.status != 400) co_return response;
-  CO_TRY_ASSIGN(const std::string refusal,
-                co_await http::readBody(response.body, kLargestHeldBody));
+  CO_TRY_ASSIGN(const std::string refusal, co_await http::readBody(response.body, kLargestRefusal));
   response.body = sourceOf(refusal);
   if (!failedOnTheName(kube::errorIn(response, refusal))) co_return response;
 
   CO_TRY(co_await authorize(call));
-  http::Request request = copyOf(call.request, body);
+  if (body && !body->canRewind()) {
+    co_return fail(Fault::TooLarge, "the body is larger than the limit of {} bytes",
+                   kMostHeldBytes);
+  }
+  http::Request request = copyOfRequest();
   request.target = targetForKubelet(request.target);
   // The kubelet is to see Postern, and nothing that it could use as the caller.
   dropCredentials(request, call.caller.peer);

@@ -53,6 +53,7 @@ void Headers::removeHopByHop() {
   for (const std::string& value : all("connection")) {
     for (const auto name : splitList(value)) named.push_back(lowerCase(name));
   }
+  std::erase(named, "audit-id");  // It ties the hops' logs together, which no client may undo.
   std::ranges::sort(named);
   removeIf([&](std::string_view name) {
     return isHopByHop(name) || std::ranges::binary_search(named, name, std::less());

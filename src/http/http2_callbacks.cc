@@ -68,9 +68,11 @@ int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, c
   const size_t cost = nameSize + valueSize + kCostPerHeader;
   stream->headSize_ += static_cast<uint32_t>(cost);
   session.headBytes_ += cost;
-  // One byte can stand for a whole header, so what is held needs a limit of its own.
-  if (stream->headSize_ > kLargestHead ||
-      session.headBytes_ > kLargestHead + kAverageHead * session.limits_.streams) {
+  // One byte can stand for a whole header, so what is held needs a limit of its own. Not on a
+  // client: it chose its streams, and one caller's large responses must not fail another's.
+  const bool crowded = session.acceptor_ &&
+                       session.headBytes_ > kLargestHead + kAverageHead * session.limits_.streams;
+  if (stream->headSize_ > kLargestHead || crowded) {
     stream->close({Fault::TooLarge, fmt::format("the head is larger than {} bytes", kLargestHead)});
     nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_ENHANCE_YOUR_CALM);
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -83,7 +85,8 @@ int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, 
                            size_t size, void* self) {
   // The streams' windows bound the memory, so the connection's credit goes back at once.
   nghttp2_session_consume_connection(raw, size);
-  if (Http2Stream* stream = sessionOf(self).find(id); stream != nullptr && !stream->closed_) {
+  Http2Stream* stream = sessionOf(self).find(id);
+  if (stream != nullptr && !stream->closed_ && !stream->discarding_) {
     stream->received_.append(asText(data, size));
     stream->readable_.notify();
   }

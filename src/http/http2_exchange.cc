@@ -54,6 +54,7 @@ class Answer {
     response_ = *std::move(response);
     if (headOnly) response_.body.reset();
     if (!stream_->respond(response_, !response_.switched && !response_.body)) co_return false;
+    if (request_.body) stream_->discardInput();  // The handler did not take it.
     request_.headers = {};
     response_.headers = {};
     if (response_.switched) {

@@ -11,7 +11,8 @@ class Http2 : public LoopTest {
   Http2() {
     auto [near, far] = connectedPair();
     client_.emplace(std::move(near), Http2Limits());
-    running_.spawn(storeIn(serverEnd_, serveHttp2(std::move(far), handler_)));
+    running_.spawn(
+        storeIn(serverEnd_, serveHttp2(std::move(far), handler_, {.closing = &closing_})));
     running_.spawn(storeIn(clientEnd_, client_->run()));
   }
 
@@ -20,6 +21,9 @@ class Http2 : public LoopTest {
     const ScopeExit leave([this] { --handlers_; });
     if (request.target == "/hang") co_await forever();
     if (request.target == "/echo") co_return Response{.body = std::move(request.body)};
+    if (request.target == "/heavy")
+      co_return Response{.headers = {{"x", std::string(60'000, 'x')}},
+                         .body = std::move(request.body)};
     if (request.target == "/early") co_return Response::text(403, "no need to go on");
     upload_ = co_await readBody(request.body, 99);
     co_return Response{.status = 204};
@@ -32,6 +36,7 @@ class Http2 : public LoopTest {
   }
 
   Handler handler_ = std::bind_front(&Http2::answer, this);
+  Latch closing_;
   int handlers_ = 0;
   std::optional<Result<std::string>> upload_;
   std::optional<Http2Session> client_;
@@ -76,6 +81,25 @@ TEST_F(Http2, ResetCancelsItsHandler) {
   asking.cancelAll();
   awaitCondition([&] { return handlers_ == 0; });
   EXPECT_EQ(client_->streamCount(), 0);
+}
+
+TEST_F(Http2, StoppingServerNeverCallsAStartedRequestSafeToRepeat) {
+  std::optional<Result<Response>> response;
+  TaskSet asking;
+  asking.spawn(storeIn(response, ask("/hang")));
+  awaitCondition([&] { return handlers_ == 1; });
+  closing_.open();
+  awaitCondition([&] { return response.has_value(); });
+  EXPECT_THAT(response.value(), Fails(Fault::Broken, "stopping"));
+}
+
+TEST_F(Http2, LargeHeadsOfOpenResponsesFailNoOther) {
+  std::vector<std::pair<std::unique_ptr<Stream>, Response>> open;
+  while (open.size() < 50) {
+    auto [body, feeder] = connectedPair();
+    open.emplace_back(std::move(feeder), await(ask("/heavy", std::move(body))).value());
+  }
+  EXPECT_EQ(await(ask("/early")).value().status, 403);
 }
 
 TEST_F(Http2, OneConnectionCannotPinManyLargeHeads) {

@@ -256,7 +256,9 @@ void Http2Session::closeStreams(const Error& why) {
 
 void Http2Session::shutDown(std::string reason) {
   if (std::exchange(shutDown_, true)) return;
-  nghttp2_submit_goaway(session_, 0, 0, NGHTTP2_NO_ERROR, asOctets(reason.data()), reason.size());
+  // A client sends again whatever lies beyond the stream that a GOAWAY names.
+  nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_),
+                        NGHTTP2_NO_ERROR, asOctets(reason.data()), reason.size());
   nghttp2_session_terminate_session(session_, NGHTTP2_NO_ERROR);
   ending_ = Error{Fault::Broken, std::move(reason)};
   closeStreams(*ending_);

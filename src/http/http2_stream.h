@@ -36,6 +36,11 @@ class Http2Stream final : public Stream {
     return {closing_, std::move(task)};
   }
   [[nodiscard]] const std::optional<Error>& closed() const { return closed_; }
+  // Drops what has come and what will. Nothing may read afterwards.
+  void discardInput() {
+    discarding_ = true;
+    received_ = {};
+  }
   // Resets the stream, unless it has ended. What has come can still be read.
   void cancel(Error why);
   [[nodiscard]] bool exhausted() const override { return endReceived_ && received_.empty(); }
@@ -56,6 +61,7 @@ class Http2Stream final : public Stream {
   uint32_t headSize_ = 0;
   bool headReceived_ = false;
   bool endReceived_ = false;
+  bool discarding_ = false;
   bool endWanted_ = false;
   bool endSent_ = false;
   std::optional<Error> closed_;

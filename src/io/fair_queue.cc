@@ -1,35 +1,50 @@
 #include "io/fair_queue.h"
 
+#include <algorithm>
+
 #include "base/scope_exit.h"
 #include "io/concurrency.h"
 
 namespace postern {
 
 struct FairQueue::Ticket {
-  Task<> untilSeated() { co_await seated.wait(); }
-
-  Seat seat;
-  Signal seated;
+  Flow* flow;  // Null once it has left the queue.
+  std::list<Ticket*>::iterator place;
+  std::optional<Seat> seat;
+  Latch left;
 };
+
+FairQueue::Seat::Seat(Flow& flow) : flow_(&flow) {
+  ++flow.held;
+  ++flow.queue->taken_;
+}
+
+FairQueue::Seat::~Seat() {
+  if (flow_ == nullptr) return;
+  FairQueue& queue = *flow_->queue;
+  if (!shared_) --queue.taken_;
+  --flow_->held;
+  queue.forgetIfIdle(*flow_);
+  queue.seatWaiters();
+}
+
+void FairQueue::Seat::share() {
+  if (std::exchange(shared_, true)) return;
+  --flow_->queue->taken_;
+  flow_->queue->seatWaiters();
+}
 
 Task<Result<FairQueue::Seat>> FairQueue::take(std::string_view flowName) {
   Flow& flow = flowNamed(flowName);
-  // While a seat is free, whoever waits is at its flow's limit.
-  if (taken_ < seats_ && flow.taken < seats_ / 2) co_return seat(flow);
+  // This overtakes nobody: whoever waits may not have another.
+  if (mayHaveAnother(flow)) co_return Seat(flow);
   auto granted = co_await waitForSeat(flow);
-  if (!granted) co_await noteRefusal();
-  co_return granted;
-}
-
-// A client that ignores Retry-After would otherwise fill the loop with its own refusals.
-Task<> FairQueue::noteRefusal() {
+  if (granted) co_return granted;
   ++refused_;
-  if (const auto now = Clock::now(); now - secondBegan_ >= 1s) {
-    secondBegan_ = now;
-    refusedThisSecond_ = 0;
-  }
-  // At random, so that they do not all come back in one turn.
-  if (++refusedThisSecond_ > kPromptRefusals) co_await sleepFor(Backoff(2s, 2s).next());
+  // A client that ignores Retry-After would otherwise fill the loop with its own refusals. The
+  // wait is random, so that they do not all come back in one turn.
+  if (!promptRefusals_.allows(Clock::now())) co_await sleepFor(Backoff(2s, 2s).next());
+  co_return granted;
 }
 
 FairQueue::Flow& FairQueue::flowNamed(std::string_view name) {
@@ -42,56 +57,56 @@ FairQueue::Flow& FairQueue::flowNamed(std::string_view name) {
 }
 
 Task<Result<FairQueue::Seat>> FairQueue::waitForSeat(Flow& flow) {
-  if (flow.waiting.size() >= kMostWaitingInFlow || waiting_ >= kMostWaiting) {
-    update(flow);
+  if (!makeRoomFor(flow)) {
+    forgetIfIdle(flow);
     co_return fail(Fault::Busy, "the queue is full");
   }
-  Ticket ticket;
-  {
-    const auto place = flow.waiting.insert(flow.waiting.end(), &ticket);
-    ++waiting_;
-    update(flow);
-    const ScopeExit giveUp([&] {
-      if (ticket.seat) return;
-      flow.waiting.erase(place);
-      --waiting_;
-      update(flow);
-    });
-    co_await race(ticket.untilSeated(), sleepFor(patience_));
-  }
-  if (ticket.seat) co_return std::move(ticket.seat);
+  Ticket ticket{&flow};
+  if (flow.waiting.empty()) flow.turn = turns_.insert(turns_.end(), &flow);
+  ticket.place = flow.waiting.insert(flow.waiting.end(), &ticket);
+  ++waiting_;
+  const ScopeExit giveUp([&] {
+    if (ticket.flow != nullptr) dequeue(ticket);
+  });
+  co_await race(ticket.left.wait(), sleepFor(patience_));
+  if (ticket.seat) co_return *std::move(ticket.seat);
+  if (ticket.flow == nullptr) co_return fail(Fault::Busy, "the queue is full");
   co_return fail(Fault::Busy, "no seat came free in {}", formatDuration(patience_));
 }
 
-FairQueue::Seat FairQueue::seat(Flow& flow) {
-  ++taken_;
-  ++flow.taken;
-  return Seat(&flow);
+// In a full queue, the flow with the most waiting loses its latest.
+bool FairQueue::makeRoomFor(const Flow& flow) {
+  if (flow.waiting.size() >= kMostWaitingInFlow) return false;
+  if (waiting_ < kMostWaiting) return true;
+  const Flow* longest = std::ranges::max(turns_, {}, [](Flow* one) { return one->waiting.size(); });
+  if (longest->waiting.size() <= flow.waiting.size() + 1) return false;
+  dequeue(*longest->waiting.back());
+  return true;
 }
 
-void FairQueue::release(Flow& flow) {
-  --taken_;
-  --flow.taken;
-  update(flow);
-  if (turns_.empty()) return;
-  Flow& next = *turns_.front();
-  turns_.pop_front();
-  next.hasTurn = false;
-  Ticket& ticket = *next.waiting.front();
-  next.waiting.pop_front();
+void FairQueue::dequeue(Ticket& ticket) {
+  Flow& flow = *std::exchange(ticket.flow, nullptr);
+  flow.waiting.erase(ticket.place);
   --waiting_;
-  ticket.seat = seat(next);
-  ticket.seated.notify();
-  update(next);
+  ticket.left.open();
+  if (flow.waiting.empty()) turns_.erase(flow.turn);
+  forgetIfIdle(flow);
 }
 
-// Gives the flow a turn or takes it away, and forgets a flow that is idle.
-void FairQueue::update(Flow& flow) {
-  const bool due = !flow.waiting.empty() && flow.taken < seats_ / 2;
-  if (due && !flow.hasTurn) turns_.push_back(&flow);
-  if (!due && flow.hasTurn) turns_.remove(&flow);
-  flow.hasTurn = due;
-  if (flow.taken == 0 && flow.waiting.empty()) flows_.erase(flows_.find(flow.name));
+void FairQueue::seatWaiters() {
+  while (taken_ < seats_) {
+    const auto turn = std::ranges::find_if(turns_, [&](Flow* one) { return mayHaveAnother(*one); });
+    if (turn == turns_.end()) return;
+    Flow& flow = **turn;
+    turns_.splice(turns_.end(), turns_, turn);
+    Ticket& ticket = *flow.waiting.front();
+    ticket.seat.emplace(flow);
+    dequeue(ticket);
+  }
+}
+
+void FairQueue::forgetIfIdle(Flow& flow) {
+  if (flow.held == 0 && flow.waiting.empty()) flows_.erase(flows_.find(flow.name));
 }
 
 }  // namespace postern

@@ -2,29 +2,19 @@
 
 #include <list>
 #include <map>
-#include <memory>
 #include <string>
 
 #include "base/error.h"
-#include "base/time.h"
+#include "base/rate_limit.h"
 #include "io/task.h"
 
 namespace postern {
 
-// A fixed number of seats, shared among flows such as users. One flow holds at most half of them,
-// so a single noisy one makes nobody else wait. A free seat goes to the waiting flows in turn.
+// A fixed number of seats, shared among flows such as users. A flow gets another only while it
+// holds fewer than are free: so at most half of what the others leave, and a few noisy ones make
+// nobody else wait. A free seat goes to the waiting flows in turn.
 class FairQueue {
-  struct Ticket;
-  struct Flow {
-    FairQueue* queue;
-    std::string_view name;
-    size_t taken = 0;
-    std::list<Ticket*> waiting;
-    bool hasTurn = false;
-  };
-  struct Vacate {
-    void operator()(Flow* flow) const { flow->queue->release(*flow); }
-  };
+  struct Flow;
 
  public:
   static constexpr size_t kMostWaitingInFlow = 256;
@@ -33,7 +23,22 @@ class FairQueue {
   static constexpr size_t kPromptRefusals = 100;
 
   // Held until it is destroyed, which must be before the queue is.
-  using Seat = std::unique_ptr<Flow, Vacate>;
+  class Seat {
+   public:
+    explicit Seat(Flow& flow);
+    Seat(Seat&& other) noexcept
+        : flow_(std::exchange(other.flow_, nullptr)), shared_(other.shared_) {}
+    Seat& operator=(Seat&&) = delete;
+    ~Seat();
+
+    // Frees it for other flows, while it still counts against its own. For work that now waits
+    // only for the flow's own client.
+    void share();
+
+   private:
+    Flow* flow_;
+    bool shared_ = false;
+  };
 
   FairQueue(size_t seats, Duration patience)
       : seats_(std::max<size_t>(seats, 2)), patience_(patience) {}
@@ -48,22 +53,31 @@ class FairQueue {
   [[nodiscard]] uint64_t refused() const { return refused_; }
 
  private:
+  struct Ticket;
+  struct Flow {
+    FairQueue* queue;
+    std::string_view name;
+    size_t held = 0;
+    std::list<Ticket*> waiting;
+    std::list<Flow*>::iterator turn;  // While any wait.
+  };
+
   Flow& flowNamed(std::string_view name);
+  [[nodiscard]] bool mayHaveAnother(const Flow& flow) const { return flow.held + taken_ < seats_; }
   Task<Result<Seat>> waitForSeat(Flow& flow);
-  Task<> noteRefusal();
-  Seat seat(Flow& flow);
-  void release(Flow& flow);
-  void update(Flow& flow);
+  bool makeRoomFor(const Flow& flow);
+  void dequeue(Ticket& ticket);
+  void seatWaiters();
+  void forgetIfIdle(Flow& flow);
 
   size_t seats_;
   Duration patience_;
   std::map<std::string, Flow, std::less<>> flows_;  // Those that hold or want a seat.
-  std::list<Flow*> turns_;                          // Those that wait, and may have one more.
+  std::list<Flow*> turns_;
   size_t taken_ = 0;
   size_t waiting_ = 0;
   uint64_t refused_ = 0;
-  Clock::time_point secondBegan_;
-  size_t refusedThisSecond_ = 0;
+  RateLimit promptRefusals_{kPromptRefusals, kPromptRefusals};
 };
 
 }  // namespace postern

@@ -30,13 +30,35 @@ TEST_F(Fair, OneFlowLeavesHalfTheSeatsToOthers) {
   EXPECT_TRUE(ask("quiet").has_value());
 }
 
+TEST_F(Fair, TwoNoisyFlowsStillLeaveASeat) {
+  for (const char* flow : {"a", "a", "a", "b", "b", "b"}) ask(flow);
+  EXPECT_TRUE(ask("quiet").has_value());
+}
+
 TEST_F(Fair, FreeSeatsGoToTheFlowsInTurn) {
-  for (const char* flow : {"a", "a", "b", "b"}) ask(flow);
-  const std::array waiting{&ask("c"), &ask("c"), &ask("d")};
+  for (const char* flow : {"w", "x", "y", "z"}) ask(flow);
+  const std::array waiting{&ask("a"), &ask("a"), &ask("b")};
   outcomes_[0].reset();
-  outcomes_[2].reset();
-  awaitCondition([&] { return *waiting[0] && *waiting[2]; });
+  awaitCondition([&] { return waiting[0]->has_value(); });
+  waiting[0]->reset();
+  awaitCondition([&] { return waiting[2]->has_value(); });
   EXPECT_FALSE(*waiting[1]);
+}
+
+TEST_F(Fair, SharedSeatsKeepOnlyTheirOwnFlowWaiting) {
+  for (const char* flow : {"a", "b", "c", "d", "e"}) {
+    for (int i = 0; i < 4; ++i) ask(flow).value().value().share();
+  }
+  EXPECT_FALSE(ask("a").has_value());
+  EXPECT_TRUE(ask("quiet").has_value());
+}
+
+TEST_F(Fair, LongestFlowMakesRoomInAFullQueue) {
+  for (size_t i = 0; queue_.waiting() < FairQueue::kMostWaiting; ++i) ask(std::to_string(i % 10));
+  const Outcome& quiet = ask("quiet");
+  EXPECT_FALSE(quiet.has_value());
+  awaitCondition([&] { return queue_.refused() == 1; });
+  EXPECT_FALSE(quiet.has_value());
 }
 
 TEST_F(Fair, FullQueueRefusesAtOnceAndOnlyItsOwnFlow) {

@@ -75,9 +75,9 @@ std::vector<admin::ReadinessCheck> Front::readinessChecks() {
   };
 }
 
-void Front::useTrust(const auth::ClientTrust& trust) {
-  trust_ = trust;
-  ++trustVersion_;
+void Front::useTrust(auth::ClientTrust trust) {
+  trust.version = trust_.version + 1;
+  trust_ = std::move(trust);
   trustChanged_.notify();
 }
 
@@ -161,11 +161,11 @@ Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
 
 Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
   if (peer.chain.empty()) co_await forever();
-  for (uint64_t judged = trustVersion_;;) {
-    while (judged == trustVersion_) co_await trustChanged_.wait();
+  for (uint64_t judged = peer.trustVersion;;) {
+    while (judged == trust_.version) co_await trustChanged_.wait();
     // Spread out, so that a fleet's signatures are not all checked in one turn.
     co_await sleepFor(Backoff(1s, 1s).next());
-    judged = trustVersion_;
+    judged = trust_.version;
     if (!judgesAlike(peer)) co_return Error{Fault::Unauthenticated, "the client CAs have changed"};
   }
 }

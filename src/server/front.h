@@ -43,7 +43,7 @@ class Front {
   join::KeyRing& keys() { return keys_; }
   gateway::Pool* pool() { return pool_.get(); }
   void useServing(const tls::Context& serving) { serving_ = serving; }
-  void useTrust(const auth::ClientTrust& trust);
+  void useTrust(auth::ClientTrust trust);
   [[nodiscard]] metrics::Report report() const;
 
  private:
@@ -66,7 +66,6 @@ class Front {
   tunnel::native::Hello hello_;
   tls::Context serving_;
   auth::ClientTrust trust_;
-  uint64_t trustVersion_ = 0;
   Signal trustChanged_;
   join::KeyRing keys_;
   std::shared_ptr<gateway::Pool> pool_;

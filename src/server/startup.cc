@@ -60,23 +60,12 @@ Result<gateway::audit::Policy> loadAuditPolicy(const std::string& path) {
   return policy;
 }
 
-// All but the logs' files, which are opened last.
-Result<gateway::Setup> setUpGateway(const Config& config) {
-  const auto cors = gateway::filters::Cors::allowing(config.gateway.corsOrigins);
-  if (!cors) return cors.error().within("--cors-allowed-origins");
-  gateway::Setup setup{config.gateway, config.threads, *cors};
-  if (config.auditLog.path.empty()) return setup;
-  const auto policy = loadAuditPolicy(config.auditPolicyFile);
-  if (!policy) return policy.error().within("--audit-policy-file");
-  setup.auditLog = {.policy = *policy, .strict = config.auditsStrictly};
-  return setup;
-}
-
-Result<> openLogs(const Config& config, gateway::Setup& setup) {
-  if (setup.auditLog) {
+Result<> openLogs(const Config& config, gateway::audit::Policy policy, gateway::Setup& setup) {
+  if (!config.auditLog.path.empty()) {
     auto lines = LineLog::open("audit", config.auditLog);
     if (!lines) return lines.error().within("--audit-log-path");
-    setup.auditLog->lines = *std::move(lines);
+    setup.auditLog = std::make_unique<gateway::audit::Log>(std::move(policy), *std::move(lines),
+                                                           config.auditsStrictly);
   }
   if (config.accessLog.empty()) return {};
   auto lines = LineLog::open("access", {config.accessLog});
@@ -123,7 +112,10 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY_ASSIGN(auto port, Listener::onTcp(config.listen));
   const HostPort listening = port->address();
   TRY_ASSIGN(std::vector<Url> apiServers, findApiServers(config, listening));
-  TRY_ASSIGN(gateway::Setup gateway, setUpGateway(config));
+  const auto cors = gateway::filters::Cors::allowing(config.gateway.corsOrigins);
+  if (!cors) return cors.error().within("--cors-allowed-origins");
+  const auto auditPolicy = loadAuditPolicy(config.auditPolicyFile);
+  if (!auditPolicy) return auditPolicy.error().within("--audit-policy-file");
 
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   TRY_ASSIGN(Descriptor lock, lockFolder(layout.root()));
@@ -150,14 +142,14 @@ Result<Startup> Startup::prepare(const Config& config) {
                   .serving = std::move(contexts),
                   .clientCas = std::move(clientCas),
                   .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime},
-                  .gateway = std::move(gateway),
+                  .gateway = {config.gateway, config.threads, *cors},
                   .policy = config.policy,
                   .apiServers = std::move(apiServers)};
   startup.gateway.joinPasswords = {data.tokens()[0].password, data.tokens()[1].password};
   startup.policy.hasKubernetes = !startup.apiServers.empty();
   startup.policy.serverNames = serving.dnsNames;
   startup.policy.serverAddresses = serving.addresses;
-  TRY(openLogs(config, startup.gateway));
+  TRY(openLogs(config, *auditPolicy, startup.gateway));
   if (startup.policy.hasKubernetes) {
     TRY(reachCluster(config, data, startup));
   } else {
@@ -174,7 +166,7 @@ void Startup::report(metrics::Report& report) const {
   serving.report(report);
   for (const auto& bundle : clientCas.bundles) bundle.report(report);
   if (upstream) upstream->report(report);
-  if (gateway.auditLog) gateway.auditLog->lines->report(report);
+  if (gateway.auditLog) gateway.auditLog->report(report);
   if (gateway.accessLog) gateway.accessLog->report(report);
 }
 

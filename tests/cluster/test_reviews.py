@@ -74,11 +74,11 @@ class Tokens(ReviewTest):
         self.assertEqual({call.status for call in calls}, {200})
         self.assertEqual(self.reviews(), 1)
 
-    def test_one_address_has_32_reviews_under_way_and_the_rest_wait(self):
+    def test_64_new_tokens_are_reviewed_at_once_and_the_rest_wait(self):
         self.serve()
         with self.apiserver.paused():
-            calls = [self.call_with(bearer(f"unknown-{number}")) for number in range(40)]
-            self.metrics.wait_for(32, "postern_reviews_total", kind="token", source="apiserver")
+            calls = [self.call_with(bearer(f"unknown-{number}")) for number in range(72)]
+            self.metrics.wait_for(64, "postern_reviews_total", kind="token", source="apiserver")
         self.assertEqual({call.status for call in calls}, {401})
         self.assertEqual(self.reviews(), len(calls))
 

@@ -38,11 +38,8 @@ void dropManagedFields(json::Value& object) {
 
 }  // namespace
 
-std::shared_ptr<const Body> Body::overhear(std::unique_ptr<Source>& source,
-                                           const http::Headers& headers) {
+std::shared_ptr<const Body> Body::overhear(std::unique_ptr<Source>& source) {
   if (!source) return nullptr;
-  if (headers.has("content-encoding")) return omitted("it is compressed");
-  if (headers.get("content-type").contains("protobuf")) return omitted("it is protobuf");
   auto copy = std::make_shared<Body>();
   source = std::make_unique<Overheard>(std::move(source), copy);
   return copy;
@@ -54,6 +51,9 @@ std::shared_ptr<const Body> Body::omitted(std::string why) {
 
 Result<json::Value> Body::toJson(bool omitsManagedFields) const {
   if (!omission.empty()) return fail(Fault::Invalid, "{}", omission);
+  // By its bytes, not its headers, with which a client could keep it out of the log.
+  if (text.starts_with("k8s")) return fail(Fault::Invalid, "it is protobuf");
+  if (text.starts_with("\x1f\x8b")) return fail(Fault::Invalid, "it is compressed");
   auto value = json::parse(text);
   if (!value) return fail(Fault::Invalid, "it is not JSON, or was not read to its end");
   if (omitsManagedFields) dropManagedFields(*value);

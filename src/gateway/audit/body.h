@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "http/message.h"
+#include "io/stream.h"
 
 namespace postern::gateway::audit {
 
@@ -10,8 +10,7 @@ struct Body {
   static constexpr size_t kLargest = size_t{256} * 1024;
 
   // Puts a listener in the source's place. Null if there is no source.
-  static std::shared_ptr<const Body> overhear(std::unique_ptr<Source>& source,
-                                              const http::Headers& headers);
+  static std::shared_ptr<const Body> overhear(std::unique_ptr<Source>& source);
   static std::shared_ptr<const Body> omitted(std::string why);
 
   // The error says why it is left out.

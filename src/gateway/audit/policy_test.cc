@@ -46,8 +46,8 @@ TEST(AuditPolicy, MistakeIsNamedWithItsRule) {
 }
 
 TEST(AuditSecrets, QueryKeepsAllButCredentials) {
-  EXPECT_EQ(withoutSecrets("/p?a=1&Access_%54oken=t&&password=p"),
-            "/p?a=1&Access_%54oken=REDACTED&&password=REDACTED");
+  EXPECT_EQ(withoutSecrets("/p?a=1&Access_%54oken=t&;password=p"),
+            "/p?a=1&Access_%54oken=REDACTED&;password=REDACTED");
 }
 
 }  // namespace

@@ -14,17 +14,18 @@ bool bodiesMayHoldSecrets(const Exchange& exchange) {
 }
 
 std::string withoutSecrets(std::string_view target) {
-  const auto parts = cut(target, "?");
-  if (!parts) return std::string(target);
-  std::vector<std::string> pairs;
-  for (const std::string_view pair : splitAt(parts->second, '&')) {
+  std::string safe(target.substr(0, target.find('?')));
+  // Each pair with the separator before it. Some backends take a semicolon for one.
+  for (std::string_view rest = target.substr(safe.size()); !rest.empty();) {
+    const std::string_view pair = rest.substr(0, rest.find_first_of("&;", 1));
+    rest.remove_prefix(pair.size());
     const std::string rawName(pair.substr(0, pair.find('=')));
     const std::string name = lowerCase(percentDecode(rawName).value_or(rawName));
     const bool secret =
         name.contains("token") || name.contains("password") || name.contains("secret");
-    pairs.push_back(secret ? rawName + "=REDACTED" : std::string(pair));
+    safe += secret ? rawName + "=REDACTED" : std::string(pair);
   }
-  return fmt::format("{}?{}", parts->first, joinWith(pairs, "&"));
+  return safe;
 }
 
 }  // namespace postern::gateway::audit

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kLongestUserAgent = 1024;
 constexpr size_t kMostClaimedSources = 16;
+constexpr size_t kLongestTextOfStranger = 512;
 constexpr size_t kUsualEvent = 4096;
 
 // Only the last is known; a client can claim any others.
@@ -22,10 +23,19 @@ std::vector<std::string> sourcesOf(const Exchange& exchange) {
   return sources;
 }
 
-json::Object objectReference(const kube::RequestInfo& info) {
+// Text that the caller chose, cut short if anyone could be that caller.
+std::string bounded(const Exchange& exchange, const std::string& text) {
+  const bool stranger = exchange.caller.proof == auth::Caller::Proof::None;
+  return stranger && text.size() > kLongestTextOfStranger
+             ? text.substr(0, kLongestTextOfStranger) + "..."
+             : text;
+}
+
+json::Object objectReference(const Exchange& exchange) {
+  const kube::RequestInfo& info = exchange.info;
   json::Object reference;
   const auto add = [&](std::string_view key, const std::string& value) {
-    if (!value.empty()) reference[key] = value;
+    if (!value.empty()) reference[key] = bounded(exchange, value);
   };
   add("resource", info.resource);
   add("namespace", info.inNamespace);
@@ -91,13 +101,13 @@ Trail::Trail(LineLog& lines, Coverage coverage, const Exchange& exchange)
       userAgent_(exchange.request.headers.get("user-agent").substr(0, kLongestUserAgent)) {}
 
 void Trail::overhear(http::Request& request) {
-  if (coverage_.level >= Level::Request) requestBody_ = copyOf(request.body, request.headers);
+  if (coverage_.level >= Level::Request) requestBody_ = copyOf(request.body);
 }
 
 void Trail::overhear(http::Response& response) {
   // A failure's message is logged at every level.
   if (coverage_.level == Level::RequestResponse || response.status >= 400) {
-    responseBody_ = copyOf(response.body, response.headers);
+    responseBody_ = copyOf(response.body);
   }
   noteRefusal(response);
 }
@@ -106,16 +116,15 @@ void Trail::noteRefusal(const http::Response& response) {
   if (response.status >= 400) refusal_ = printable(response.reason);
 }
 
-std::shared_ptr<const Body> Trail::copyOf(std::unique_ptr<Source>& body,
-                                          const http::Headers& headers) const {
+std::shared_ptr<const Body> Trail::copyOf(std::unique_ptr<Source>& body) const {
   if (!body) return nullptr;
   if (bodiesMayHoldSecrets(exchange_)) return Body::omitted("it may hold a secret");
   if (exchange_.info.isLongRunning()) return Body::omitted("it is a stream");
-  return Body::overhear(body, headers);
+  return Body::overhear(body);
 }
 
-void Trail::record(Stage stage, int status) {
-  if (coverage_.omittedStages[std::to_underlying(stage)]) return;
+bool Trail::record(Stage stage, int status) {
+  if (coverage_.omittedStages[std::to_underlying(stage)]) return true;
   Draft draft{.event = event(stage), .coverage = coverage_};
   size_t size = kUsualEvent + 3 * exchange_.request.target.size();
   if (status != 0) {
@@ -124,13 +133,14 @@ void Trail::record(Stage stage, int status) {
     if (!refusal_.empty()) outcome["message"] = refusal_;
     draft.event["responseStatus"] = std::move(outcome);
   }
-  for (const auto& [key, value] : exchange_.annotations) draft.annotations[key] = value;
+  for (const auto& [key, value] : exchange_.annotations)
+    draft.annotations[key] = bounded(exchange_, value);
   if (stage == Stage::ResponseComplete || stage == Stage::Panic) {
     if (!exchange_.ending.delivered) draft.annotations["postern/aborted"] = "true";
     if (requestBody_) size += draft.request.emplace(*requestBody_).text.size();
     if (responseBody_) size += draft.response.emplace(*responseBody_).text.size();
   }
-  lines_.write(size, std::move(draft));
+  return lines_.write(size, std::move(draft));
 }
 
 json::Object Trail::event(Stage stage) const {
@@ -138,19 +148,20 @@ json::Object Trail::event(Stage stage) const {
   const kube::RequestInfo& info = exchange_.info;
   // A path that was refused has no reading.
   const bool read = !info.path.empty();
+  const std::string target = request.isConnect() ? info.path : withoutSecrets(request.target);
   json::Object event{
       {"kind", "Event"},
       {"apiVersion", "audit.k8s.io/v1"},
       {"level", kLevelNames[std::to_underlying(coverage_.level)]},
       {"auditID", exchange_.auditId},
       {"stage", kStageNames[std::to_underlying(stage)]},
-      {"requestURI", request.isConnect() ? info.path : withoutSecrets(request.target)},
-      {"verb", read ? info.verb : lowerCase(request.method)},
+      {"requestURI", bounded(exchange_, target)},
+      {"verb", bounded(exchange_, read ? info.verb : lowerCase(request.method))},
       {"user", exchange_.reachedAudit ? exchange_.caller.user->toJson() : json::Object()}};
   if (exchange_.impersonation) event["impersonatedUser"] = exchange_.user().toJson();
   if (!sources_.empty()) event["sourceIPs"] = json::arrayOf(sources_);
   if (!userAgent_.empty()) event["userAgent"] = userAgent_;
-  if (info.isResource) event["objectRef"] = objectReference(info);
+  if (info.isResource) event["objectRef"] = objectReference(exchange_);
   event["requestReceivedTimestamp"] = formatMicroTime(received_);
   event["stageTimestamp"] = formatMicroTime(std::chrono::system_clock::now());
   return event;

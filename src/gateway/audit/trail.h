@@ -1,18 +1,10 @@
 #pragma once
 
-#include "base/line_log.h"
 #include "gateway/audit/body.h"
-#include "gateway/audit/policy.h"
+#include "gateway/audit/log.h"
 #include "gateway/exchange.h"
 
 namespace postern::gateway::audit {
-
-// Shared by all loops.
-struct Log {
-  Policy policy;
-  std::unique_ptr<LineLog> lines;
-  bool strict = false;  // Whether a request that cannot be logged is refused.
-};
 
 // The audit events of one exchange, which it must not outlive.
 class Trail {
@@ -28,13 +20,12 @@ class Trail {
   void overhear(http::Request& request);
   void overhear(http::Response& response);
 
-  // `status` is zero while there is no response.
-  void record(Stage stage, int status = 0);
+  // `status` is zero while there is no response. False if the log drops the event.
+  bool record(Stage stage, int status = 0);
 
  private:
   [[nodiscard]] json::Object event(Stage stage) const;
-  [[nodiscard]] std::shared_ptr<const Body> copyOf(std::unique_ptr<Source>& body,
-                                                   const http::Headers& headers) const;
+  [[nodiscard]] std::shared_ptr<const Body> copyOf(std::unique_ptr<Source>& body) const;
 
   LineLog& lines_;
   Coverage coverage_;

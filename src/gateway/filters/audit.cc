@@ -3,16 +3,22 @@
 namespace postern::gateway::filters {
 namespace {
 
-Answer follow(std::shared_ptr<audit::Trail> trail, bool mayProceed, Exchange& exchange, Next next) {
+// Liveness must not hang on a disk, and these routes give nothing away.
+bool mustBeLogged(const audit::Log& log, const Exchange& exchange) {
+  return log.strict && exchange.route->access != auth::Access::Anyone;
+}
+
+Answer refuseUnlogged() { return refuse({Fault::Unavailable, "the audit log cannot be written"}); }
+
+Answer follow(const audit::Log& log, std::shared_ptr<audit::Trail> trail, Exchange& exchange,
+              Next next) {
   using enum audit::Stage;
-  trail->record(RequestReceived);
+  const bool logged = trail->record(RequestReceived) && !log.lines->isLosingLines();
   exchange.ending.then([trail, kept = exchange.shared_from_this()](const Ending& ending) {
     trail->record(kept->panicked ? Panic : ResponseComplete, ending.status);
   });
   // Its events are still offered to the log, which thus finds out when it works again.
-  if (!mayProceed) {
-    co_return co_await refuse({Fault::Unavailable, "the audit log cannot be written"});
-  }
+  if (!logged && mustBeLogged(log, exchange)) co_return co_await refuseUnlogged();
   trail->overhear(exchange.request);
   http::Response response = co_await next(exchange);
   trail->overhear(response);
@@ -28,7 +34,10 @@ Answer audit(const audit::Log* log, Exchange& exchange, Next next) {
   exchange.reachedAudit = true;
   auto trail = log != nullptr ? audit::Trail::begin(*log, exchange) : nullptr;
   if (!trail) return next(exchange);
-  return follow(std::move(trail), !log->strict || !log->lines->isLosingLines(), exchange, next);
+  if (exchange.caller.proof == auth::Caller::Proof::None && !log->takesStranger()) {
+    return mustBeLogged(*log, exchange) ? refuseUnlogged() : next(exchange);
+  }
+  return follow(*log, std::move(trail), exchange, next);
 }
 
 }  // namespace postern::gateway::filters

@@ -16,25 +16,17 @@ Result<Duration> timeAllowed(const http::Request& request, Duration longest) {
   return text.starts_with('-') || *asked == 0s ? longest : std::min(*asked, longest);
 }
 
-Answer timeOutAfter(Duration allowed) {
-  co_await sleepFor(allowed);
-  co_return co_await refuse(
-      {Fault::Timeout, "Timeout: the request did not complete within " + formatDuration(allowed)});
-}
-
 Answer answerWithin(Duration allowed, Exchange& exchange, Next next) {
   http::Response response = co_await race(next(exchange), timeOutAfter(allowed));
   // The refusal itself is still to be delivered.
   const bool late = Clock::now() >= exchange.arrived + allowed || response.status == 504;
-  if (!exchange.info.isLongRunning() && !late) response.deadline = exchange.arrived + allowed;
+  if (!late) response.deadline = exchange.arrived + allowed;
   co_return response;
 }
 
 }  // namespace
 
 Answer deadline(Duration longest, Exchange& exchange, Next next) {
-  // A watch holds a seat until it starts. The others may wait for a pod to say something.
-  if (exchange.info.verb == "watch") return answerWithin(longest, exchange, next);
   if (exchange.info.isLongRunning()) return next(exchange);
   const auto allowed = timeAllowed(exchange.request, longest);
   return allowed ? answerWithin(*allowed, exchange, next) : refuse(allowed.error());

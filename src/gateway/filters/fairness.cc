@@ -1,11 +1,12 @@
 #include "gateway/filters/fairness.h"
 
 #include "gateway/priority.h"
+#include "io/concurrency.h"
 
 namespace postern::gateway::filters {
 
 Fairness::Fairness(const Settings& settings, size_t loops)
-    : longRunningPerUser_(settings.longRunningPerUser) {
+    : timeToStart_(settings.requestTimeout), longRunningPerUser_(settings.longRunningPerUser) {
   for (const PriorityLevel& level : kPriorityLevels) {
     const auto part = [&](size_t seats) { return seats * level.percent / 100 / loops; };
     levels_.emplace_back(level.name, part(settings.readSeats), part(settings.writeSeats),
@@ -30,7 +31,7 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
     return refuse({Fault::Busy, fmt::format("too many requests: {} has {} long-running ones open",
                                             flow, longRunningPerUser_)});
   }
-  // These may wait long for a pod. An anonymous one costs a connection, and is soon refused.
+  // These may wait long for a pod. But an anonymous one costs a connection to the API server.
   if (info.isLongRunning() && info.verb != "watch" && !anonymous) return next(exchange);
   return whenSeated(level, flow, exchange, next);
 }
@@ -46,10 +47,13 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string_view flow, E
                                           reads ? "reads" : "writes", flow, level.name)
                                   .error());
   }
+  if (exchange.info.isLongRunning())
+    co_return co_await race(next(exchange), timeOutAfter(timeToStart_));
   http::Response response = co_await next(exchange);
-  if (!exchange.info.isLongRunning() && !response.switched) {
-    exchange.ending.then([held = *std::move(seat)](const Ending&) {});
-  }
+  if (response.switched) co_return response;
+  // A client that is slow to take its responses keeps only its own requests waiting.
+  seat->share();
+  exchange.ending.then([held = *std::move(seat)](const Ending&) {});
   co_return response;
 }
 

@@ -26,11 +26,12 @@ class Fairness {
     FairQueue writes;
   };
 
-  static Task<http::Response> whenSeated(Level& level, std::string_view flow, Exchange& exchange,
-                                         Next next);
+  Task<http::Response> whenSeated(Level& level, std::string_view flow, Exchange& exchange,
+                                  Next next);
   bool countLongRunning(const std::string& flow, Exchange& exchange);
 
   std::deque<Level> levels_;
+  Duration timeToStart_;
   size_t longRunningPerUser_;
   std::map<std::string, size_t> longRunning_;
 };

@@ -17,19 +17,21 @@ std::string_view knownVerb(std::string_view verb) {
 
 void logAccess(LineLog& log, const Exchange& exchange) {
   constexpr size_t kUsualLine = 1024;
-  const std::string_view path = exchange.request.path();
+  constexpr size_t kLongestPath = 1024;
+  constexpr size_t kLongestMethod = 32;
+  const std::string_view path = exchange.request.path().substr(0, kLongestPath);
   json::Object line{{"time", formatMicroTime(std::chrono::system_clock::now())},
                     {"auditID", exchange.auditId},
                     {"traceID", exchange.traceId},
                     {"address", exchange.caller.peer.address.host},
                     {"user", exchange.caller.user->name},
-                    {"method", exchange.request.method},
+                    {"method", exchange.request.method.substr(0, kLongestMethod)},
                     {"path", path},
-                    {"verb", exchange.info.verb},
+                    {"verb", exchange.info.verb.substr(0, kLongestMethod)},
                     {"status", exchange.ending.status},
                     {"seconds", toSeconds(Clock::now() - exchange.arrived)},
                     {"aborted", !exchange.ending.delivered}};
-  log.write(kUsualLine + path.size() + 2 * exchange.request.method.size(),
+  log.write(kUsualLine + path.size(),
             [fields = std::move(line)] { return json::serialize(fields); });
 }
 

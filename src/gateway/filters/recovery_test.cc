@@ -15,11 +15,12 @@ Task<Result<http::Response>> throwing(auth::Call& /*call*/) {
 
 TEST_F(Recovery, ThrowingHandlerGivesA500AndAPanicEvent) {
   const ScratchFolder folder;
-  audit::Log log{audit::Policy::ofAllMetadata(), LineLog::open("audit", {folder / "log"}).value()};
+  auto log = std::make_unique<audit::Log>(audit::Policy::ofAllMetadata(),
+                                          LineLog::open("audit", {folder / "log"}).value(), false);
   const std::vector<auth::Route> routes{{"*", "/*", auth::Access::Anyone, throwing}};
   Chain chain({{"recovery", filters::recovery},
                {"request_info", std::bind_front(filters::requestInfo, routes)},
-               {"audit", std::bind_front(filters::audit, &log)}});
+               {"audit", std::bind_front(filters::audit, log.get())}});
   const auth::Peer peer;
   http::Request request{.target = "/x"};
   {
@@ -29,7 +30,7 @@ TEST_F(Recovery, ThrowingHandlerGivesA500AndAPanicEvent) {
     EXPECT_THAT(body, testing::HasSubstr(R"("reason":"InternalError")"));
     EXPECT_THAT(body, testing::Not(testing::HasSubstr("detail")));
   }
-  log.lines.reset();
+  log.reset();
   const std::string events = readFile(folder / "log").value();
   EXPECT_THAT(events, testing::ContainsRegex(R"("stage":"Panic".*"code":500)"));
   EXPECT_THAT(events, testing::Not(testing::HasSubstr("ResponseComplete")));

@@ -12,6 +12,11 @@ class RewindableBody : public std::enable_shared_from_this<RewindableBody> {
  public:
   explicit RewindableBody(std::unique_ptr<Source> source) : source_(std::move(source)) {}
 
+  // Null if the request has no body.
+  static std::shared_ptr<RewindableBody> takeFrom(http::Request& request) {
+    return request.body ? std::make_shared<RewindableBody>(std::move(request.body)) : nullptr;
+  }
+
   // Any earlier reader must be gone.
   std::unique_ptr<Source> fromStart();
   [[nodiscard]] bool canRewind() const { return !overflowed_; }

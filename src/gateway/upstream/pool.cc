@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gateway/upstream/held_bodies.h"
+#include "http/query.h"
 
 namespace postern::gateway {
 namespace {
@@ -32,8 +33,7 @@ Pool::Pool(Network& network, const std::vector<Url>& servers, const UpstreamAcce
 }
 
 Task<Result<http::Response>> Pool::send(http::Request& request, Handling handling) {
-  const auto body =
-      request.body ? std::make_shared<RewindableBody>(std::move(request.body)) : nullptr;
+  const auto body = RewindableBody::takeFrom(request);
   ApiServer* server = nullptr;
   for (size_t attemptsLeft = servers_.size() + kSpareAttempts;; server->noteRetry()) {
     server = &choose(server);
@@ -78,8 +78,11 @@ ApiServer& Pool::choose(const ApiServer* failed) {
 kube::Api::Sender Pool::sender() { return std::bind_front(&Pool::sendOwn, this); }
 
 Task<Result<http::Response>> Pool::sendOwn(http::Request request) {
-  const bool harmless = request.method == "GET" || request.path().ends_with("reviews");
-  const bool watches = request.target.contains("watch=");
+  // These two groups hold reviews, and store nothing.
+  const bool harmless = request.method == "GET" ||
+                        request.target.starts_with("/apis/authentication.k8s.io/") ||
+                        request.target.starts_with("/apis/authorization.k8s.io/");
+  const bool watches = http::Query(request.target).get("watch").has_value();
   co_return co_await send(request, {SentAs::Postern, harmless, watches});
 }
 

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/line_log.h"
+#include "base/rate_limit.h"
+#include "gateway/audit/policy.h"
+
+namespace postern::gateway::audit {
+
+// The policy and the file, which all loops share.
+class Log {
+ public:
+  // With `isStrict`, a request that cannot be logged is refused.
+  Log(Policy rules, std::unique_ptr<LineLog> file, bool isStrict)
+      : policy(std::move(rules)), lines(std::move(file)), strict(isStrict) {}
+
+  // Callers with no good credentials are logged at a bounded rate, or anyone could fill the queue
+  // and rotate the history away.
+  [[nodiscard]] bool takesStranger() const {
+    const std::scoped_lock lock(mutex_);
+    const bool taken = strangers_.allows(Clock::now());
+    if (!taken) ++strangersLeftOut_;
+    return taken;
+  }
+
+  void report(metrics::Report& report) const {
+    lines->report(report);
+    const std::scoped_lock lock(mutex_);
+    report.counter({"postern_audit_strangers_left_out_total",
+                    "Requests with no good credentials that came too fast to be audited."},
+                   {}, strangersLeftOut_);
+  }
+
+  const Policy policy;
+  const std::unique_ptr<LineLog> lines;
+  const bool strict;
+
+ private:
+  static constexpr int kStrangerBurst = 2000;
+  static constexpr int kStrangersPerSecond = 50;
+
+  mutable std::mutex mutex_;
+  mutable RateLimit strangers_{kStrangerBurst, kStrangersPerSecond};
+  mutable uint64_t strangersLeftOut_ = 0;
+};
+
+}  // namespace postern::gateway::audit
