@@ -34,6 +34,11 @@ postern_module(server postern_admin postern_gateway)
 postern_module(agent postern_join)
 postern_module(cli postern_server postern_agent CLI11::CLI11)
 
+# All of the program's code is resident in an idle agent, so all but the data path is made small.
+foreach(name pki kube store tunnel join gateway admin server agent cli)
+  target_compile_options(postern_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()
+
 add_executable(postern cli/main.cc)
 target_link_libraries(postern PRIVATE postern_cli)
 install(TARGETS postern)

@@ -33,6 +33,7 @@ struct Call {
   std::vector<std::string> warnings;
   std::map<std::string_view, std::string> annotations;
   bool keepsAnnotations = false;
+  bool floods = false;  // More of its user's requests are waiting in a queue.
 };
 
 }  // namespace postern::auth

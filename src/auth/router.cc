@@ -1,30 +1,37 @@
 #include "auth/router.h"
 
-#include "base/text.h"
+#include <algorithm>
 
 namespace postern::auth {
 
 std::optional<std::string> matchPath(std::string_view pattern, std::string_view path) {
-  std::string argument;
-  if (const auto around = cut(pattern, "{name}")) {
-    if (!path.starts_with(around->first)) return std::nullopt;
-    path.remove_prefix(around->first.size());
+  const auto dropCommonStart = [&] {
+    const auto [inPattern, inPath] = std::ranges::mismatch(
+        pattern, path,
+        [](char wanted, char got) { return wanted == got && got != '{' && got != '*'; });
+    pattern = {inPattern, pattern.end()};
+    path = {inPath, path.end()};
+  };
+  constexpr std::string_view kName = "{name}";
+  std::string_view argument;
+  dropCommonStart();
+  if (pattern.starts_with(kName)) {
     argument = path.substr(0, path.find('/'));
     if (argument.empty()) return std::nullopt;
+    pattern.remove_prefix(kName.size());
     path.remove_prefix(argument.size());
-    pattern = around->second;
+    dropCommonStart();
   }
-  const bool fits = pattern.ends_with('*') ? path.starts_with(pattern.substr(0, pattern.size() - 1))
-                                           : path == pattern;
-  return fits ? std::optional(argument) : std::nullopt;
+  const bool fits = pattern == "*" || (pattern.empty() && path.empty());
+  return fits ? std::optional<std::string>(argument) : std::nullopt;
 }
 
 const Route* findRoute(const std::vector<Route>& routes, Call& call) {
   const http::Request& request = call.request;
   for (const Route& route : routes) {
-    if (route.method != request.method && (route.method != "*" || request.isConnect())) continue;
     auto argument = matchPath(route.path, call.info.path);
     if (!argument) continue;
+    if (route.method != request.method && (route.method != "*" || request.isConnect())) continue;
     call.argument = *std::move(argument);
     return &route;
   }

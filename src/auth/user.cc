@@ -10,18 +10,17 @@ namespace {
 
 // A receiver lower-cases a header's name before it decodes it, so capitals are escaped too.
 std::string headerForExtra(std::string_view prefix, std::string_view key) {
-  std::string name;
-  name.reserve(prefix.size() + 3 * key.size());
-  name = prefix;
-  for (const char c : key) {
-    if ((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '_') {
-      name += c;
-    } else {
-      name += '%';
-      name += toHex({&c, 1});
-    }
+  const auto isPlain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '_';
+  };
+  std::string name(prefix);
+  for (;;) {
+    const std::string_view plain(key.begin(), std::ranges::find_if_not(key, isPlain));
+    name += plain;
+    if (plain.size() == key.size()) return name;
+    name.append("%").append(toHex(key.substr(plain.size(), 1)));
+    key.remove_prefix(plain.size() + 1);
   }
-  return name;
 }
 
 }  // namespace

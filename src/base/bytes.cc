@@ -45,22 +45,16 @@ thread_local BlockCache blockCache;
 Bytes Bytes::withCapacity(size_t capacity) {
   Bytes bytes;
   const bool block = capacity >= kSmallestBulk && capacity <= kBlockSize;
-  bytes.memory_ = block ? blockCache.take() : new char[capacity];
+  bytes.memory_ = block ? blockCache.take() : std::allocator<char>().allocate(capacity);
   bytes.capacity_ = block ? kBlockSize : capacity;
   return bytes;
 }
 
-Bytes& Bytes::operator=(Bytes&& other) noexcept {
-  Bytes taken(std::move(other));
-  swap(taken);
-  return *this;
-}
-
-Bytes::~Bytes() {
+void Bytes::release() noexcept {
   if (capacity_ == kBlockSize) {
     blockCache.give(memory_);
   } else {
-    delete[] memory_;
+    std::allocator<char>().deallocate(memory_, capacity_);
   }
 }
 
@@ -78,13 +72,6 @@ void Bytes::append(std::string_view text) {
 
 void Bytes::shrink() {
   if (capacity_ >= kSmallestBulk && size() < kSmallestBulk) *this = Bytes(view());
-}
-
-void Bytes::swap(Bytes& other) noexcept {
-  std::swap(memory_, other.memory_);
-  std::swap(begin_, other.begin_);
-  std::swap(end_, other.end_);
-  std::swap(capacity_, other.capacity_);
 }
 
 void ByteQueue::append(std::string_view text) {

@@ -5,6 +5,7 @@
 #include <list>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace postern {
 
@@ -25,8 +26,14 @@ class Bytes {
   Bytes() = default;
   explicit Bytes(std::string_view text) { append(text); }
   Bytes(Bytes&& other) noexcept { swap(other); }
-  Bytes& operator=(Bytes&& other) noexcept;
-  ~Bytes();
+  Bytes& operator=(Bytes&& other) noexcept {
+    Bytes taken(std::move(other));
+    swap(taken);
+    return *this;
+  }
+  ~Bytes() {
+    if (memory_ != nullptr) release();
+  }
 
   static Bytes withCapacity(size_t capacity);
 
@@ -45,7 +52,13 @@ class Bytes {
   void shrink();
 
  private:
-  void swap(Bytes& other) noexcept;
+  void release() noexcept;
+  void swap(Bytes& other) noexcept {
+    std::swap(memory_, other.memory_);
+    std::swap(begin_, other.begin_);
+    std::swap(end_, other.end_);
+    std::swap(capacity_, other.capacity_);
+  }
 
   char* memory_ = nullptr;
   size_t begin_ = 0;

@@ -9,6 +9,8 @@
 namespace postern {
 namespace {
 
+char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 bool isDnsLabel(std::string_view label) {
   return !label.empty() && label.size() <= 63 && label.front() != '-' && label.back() != '-' &&
          label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
@@ -34,12 +36,12 @@ size_t utf8CharacterSize(std::string_view text) {
 
 std::string lowerCase(std::string_view text) {
   std::string result(text);
-  std::ranges::transform(result, result.begin(), lowerLetter);
+  std::ranges::transform(result, result.begin(), lower);
   return result;
 }
 
 bool equalsIgnoringCase(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, {}, lowerLetter, lowerLetter);
+  return std::ranges::equal(a, b, {}, lower, lower);
 }
 
 std::string_view trim(std::string_view text) {

@@ -1,6 +1,6 @@
 #include "gateway/chain.h"
 
-#include "io/loop.h"
+#include "io/concurrency.h"
 #include "kube/status.h"
 
 namespace postern::gateway {
@@ -8,7 +8,7 @@ namespace {
 
 // Timing every filter of every request would cost more than most filters do.
 constexpr uint64_t kOneTimedIn = 16;
-// For a client to take a refusal to which the request's own deadline does not apply.
+// For a client to take a refusal, even one that comes at the request's deadline.
 constexpr Duration kTimeForRefusal = 10s;
 
 Task<http::Response> callRoute(Exchange& exchange) {
@@ -29,10 +29,16 @@ Task<http::Response> Next::operator()(Exchange& exchange) const {
 
 Task<http::Response> refuse(Error error) { co_return kube::statusResponse(error); }
 
-Task<http::Response> timeOutAfter(Duration allowed) {
-  co_await sleepFor(allowed);
-  co_return kube::statusResponse(
-      {Fault::Timeout, "Timeout: the request did not complete within " + formatDuration(allowed)});
+Task<http::Response> answerWithin(Duration allowed, Exchange& exchange, Next next) {
+  Timer timer(allowed);
+  auto response = co_await Unless(timer.elapsed, next(exchange));
+  if (!response) {
+    co_return kube::statusResponse(
+        {Fault::Timeout,
+         "Timeout: the request did not complete within " + formatDuration(allowed)});
+  }
+  if (!exchange.info.isLongRunning) response->deadline = exchange.arrived + allowed;
+  co_return *std::move(response);
 }
 
 Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request) {
@@ -41,8 +47,7 @@ Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request
   if (served_++ % kOneTimedIn == 0) exchange->enteredFilter = exchange->arrived;
   http::Response response = co_await Next(*this, 0)(*exchange);
   ending->status = response.status;
-  if (response.status >= 400 && !response.deadline)
-    response.deadline = Clock::now() + kTimeForRefusal;
+  if (response.isRefusal()) response.deadline = Clock::now() + kTimeForRefusal;
   response.onSent = [owned = std::move(ending)] { owned->delivered = true; };
   co_return response;
 }

@@ -27,8 +27,8 @@ struct Filter {
 // For a filter that is no coroutine: the error as a Status.
 Task<http::Response> refuse(Error error);
 
-// A 504 after that long, for a filter to race against the next.
-Task<http::Response> timeOutAfter(Duration allowed);
+// Calls the next, and answers 504 if that takes too long. A short response must be sent by then.
+Task<http::Response> answerWithin(Duration allowed, Exchange& exchange, Next next);
 
 // One loop's filters, outermost first.
 class Chain {

@@ -6,15 +6,16 @@ namespace postern::gateway {
 
 Task<Result<http::Response>> Forwarder::forward(const auth::Call& call,
                                                 http::Request& request) const {
+  using enum Lane::Credentials;
   const bool upgrade = request.isUpgrade();
   const bool reads = request.method == "GET" || request.method == "HEAD";
-  Pool::Handling handling{.sender = SentAs::Nobody,
-                          .harmless = reads && !upgrade && !call.info.connects(),
-                          .streams = call.info.isLongRunning()};
+  Pool::Handling handling{.lane = {None, call.floods},
+                          .harmless = reads && !upgrade && !call.info.connects,
+                          .streams = call.info.isLongRunning};
   dropCredentials(request, call.caller.peer);
   if (call.caller.isKubernetesUser()) {
     addIdentity(request.headers, call, mode_);
-    handling.sender = mode_ == Forwarding::FrontProxy ? SentAs::FrontProxy : SentAs::Postern;
+    handling.lane.credentials = mode_ == Forwarding::FrontProxy ? FrontProxy : Postern;
   }
   // Someone else's cluster may stand behind a proxy that routes by host.
   if (mode_ == Forwarding::Impersonation) request.authority.clear();

@@ -10,6 +10,8 @@ std::unique_ptr<auth::Reviewer> reviewerOver(Pool* pool, const Settings& setting
   return std::make_unique<auth::Reviewer>(pool->sender(), settings.reviewLifetime);
 }
 
+Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(error)); }
+
 auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   std::vector<auth::Authorizer> all{auth::allowMasters};
   if (reviewer != nullptr)
@@ -73,13 +75,13 @@ Result<> Gateway::checkAvailable() const {
 }
 
 Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
-  CO_TRY(checkAvailable());
-  co_return co_await forwarder_->forward(call, call.request);
+  const Result<> available = checkAvailable();
+  return available ? forwarder_->forward(call, call.request) : failWith(available.error());
 }
 
 Task<Result<http::Response>> Gateway::proxyToNode(auth::Call& call) {
-  CO_TRY(checkAvailable());
-  co_return co_await nodeProxy_->serve(call);
+  const Result<> available = checkAvailable();
+  return available ? nodeProxy_->serve(call) : failWith(available.error());
 }
 
 void Gateway::report(metrics::Report& report) const {

@@ -24,17 +24,15 @@ Headers::Headers(std::initializer_list<Header> headers) {
 
 void Headers::add(std::string_view name, std::string_view value) {
   const size_t start = text_.size();
-  const size_t needed = start + name.size() + value.size();
-  std::vector<char> outgrown;  // Kept until the end, since the arguments may be views of it.
-  if (needed > text_.capacity()) {
-    outgrown.swap(text_);
-    text_.reserve(needed + std::max(start, kUsualHeaderText));
-    text_.insert(text_.end(), outgrown.begin(), outgrown.end());
+  Bytes outgrown;  // Kept until the end, since the arguments may be views of it.
+  if (const size_t added = name.size() + value.size(); added > text_.room().size()) {
+    outgrown = std::exchange(
+        text_, Bytes::withCapacity(start + added + std::max(start, kUsualHeaderText)));
+    text_.append(outgrown.view());
     places_.reserve(kUsualHeaderCount);
   }
-  text_.resize(needed);
-  char* afterName = std::ranges::transform(name, text_.data() + start, lowerLetter).out;
-  std::ranges::copy(value, afterName);
+  text_.append(name);
+  text_.append(value);
   places_.push_back({static_cast<uint32_t>(start), static_cast<uint32_t>(name.size()),
                      static_cast<uint32_t>(value.size())});
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/bytes.h"
 
 namespace postern::http {
 
@@ -13,7 +14,7 @@ struct Header {
   std::string_view value;
 };
 
-// In order, with repeats kept. Names are held, and must be asked for, in lower case. All share one
+// In order, with repeats kept. Names are given, and asked for, in lower case. All share one
 // buffer, so a view of any is good only until the next is added.
 class Headers {
   struct Place {
@@ -34,6 +35,9 @@ class Headers {
 
   Headers() = default;
   Headers(std::initializer_list<Header> headers);
+  Headers(const Headers& other) : text_(other.text_.view()), places_(other.places_) {}
+  Headers(Headers&&) = default;
+  Headers& operator=(Headers&&) = default;
 
   void add(std::string_view name, std::string_view value);
   void set(std::string_view name, std::string_view value);
@@ -59,12 +63,12 @@ class Headers {
 
  private:
   [[nodiscard]] Header at(const Place& place) const {
-    const char* name = text_.data() + place.start;
+    const char* name = text_.view().data() + place.start;
     return {{name, place.nameSize}, {name + place.nameSize, place.valueSize}};
   }
   [[nodiscard]] const Place* find(std::string_view name) const;
 
-  std::vector<char> text_;
+  Bytes text_;
   std::vector<Place> places_;
 };
 

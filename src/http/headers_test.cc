@@ -7,7 +7,7 @@ namespace postern::http {
 namespace {
 
 TEST(Headers, ValueMayBeAViewOfAnother) {
-  Headers headers{{"A", std::string(500, 'x')}};
+  Headers headers{{"a", std::string(500, 'x')}};
   for (int i = 0; i < 20; ++i) headers.add("b", headers.get("a"));
   EXPECT_THAT(headers.all("b"),
               testing::AllOf(testing::SizeIs(20), testing::Each(headers.get("a"))));

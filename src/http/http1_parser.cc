@@ -59,7 +59,7 @@ class Http1Parser::Beast final : public State, beast::http::basic_parser<IsReque
   void on_field_impl(beast::http::field /*field*/, Text name, Text value,
                      Problem& /*problem*/) override {
     const bool isTrailer = hasHead;
-    if (!isTrailer) head.headers.add(name, value);
+    if (!isTrailer) head.headers.add(lowerCase(name), value);
   }
 
   void on_header_impl(Problem& problem) override {

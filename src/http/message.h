@@ -49,6 +49,9 @@ struct Response {
   // Plain text, with the cause in the status line too.
   static Response failure(const Error& error);
 
+  // An error that says why in `reason`, as all that are made here do.
+  [[nodiscard]] bool isRefusal() const { return status >= 400 && !reason.empty(); }
+
   // For servers.
   [[nodiscard]] Task<Result<>> untilOverdue() const;
   void noteSent() {

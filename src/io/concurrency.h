@@ -130,20 +130,13 @@ Task<T> then(Task<> task, std::type_identity_t<T> value) {
   co_return std::move(value);
 }
 
-namespace detail {
-
-template <typename T>
-Task<Result<T>> expire(Duration limit, std::string_view stage) {
-  co_await sleepFor(limit);
-  co_return fail(Fault::Timeout, "{} timed out after {}", stage, formatDuration(limit));
-}
-
-}  // namespace detail
-
 // Cancels a task that takes too long. `stage` names it in the error, and must be a literal.
 template <typename T>
 Task<Result<T>> withTimeout(Duration limit, std::string_view stage, Task<Result<T>> task) {
-  return race(std::move(task), detail::expire<T>(limit, stage));
+  Timer timer(limit);
+  auto result = co_await Unless(timer.elapsed, std::move(task));
+  if (result) co_return *std::move(result);
+  co_return fail(Fault::Timeout, "{} timed out after {}", stage, formatDuration(limit));
 }
 
 }  // namespace postern

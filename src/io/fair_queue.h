@@ -34,6 +34,8 @@ class FairQueue {
     // Frees it for other flows, while it still counts against its own. For work that now waits
     // only for the flow's own client.
     void share();
+    // Whether more of its flow are waiting.
+    [[nodiscard]] bool flowWaits() const { return !flow_->waiting.empty(); }
 
    private:
     Flow* flow_;

@@ -118,13 +118,16 @@ void Loop::runPosted() {
   for (Job& job : jobs) std::exchange(job, nullptr)();
 }
 
-Task<> sleepFor(Duration duration) {
-  Signal elapsed;
-  const EventHandle timer(evtimer_new(Loop::current().base(), notifySignal, &elapsed));
+Timer::Timer(Duration duration)
+    : event_(evtimer_new(Loop::current().base(), notifySignal, &elapsed)) {
   const auto micros = std::max(duration, Duration::zero()) / 1us;
   const timeval delay{.tv_sec = micros / 1'000'000, .tv_usec = micros % 1'000'000};
-  evtimer_add(timer.get(), &delay);
-  co_await elapsed.wait();
+  evtimer_add(event_.get(), &delay);
+}
+
+Task<> sleepFor(Duration duration) {
+  Timer timer(duration);
+  co_await timer.elapsed.wait();
 }
 
 Task<> forever() { co_await std::suspend_always(); }

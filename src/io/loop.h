@@ -120,6 +120,19 @@ class Loop {
   std::vector<Job> posted_;
 };
 
+// Notifies `elapsed` once, unless it is destroyed first.
+class Timer {
+ public:
+  explicit Timer(Duration duration);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+
+  Signal elapsed;
+
+ private:
+  EventHandle event_;
+};
+
 Task<> sleepFor(Duration duration);
 
 // Never ends, unless it is cancelled.

@@ -78,6 +78,19 @@ void readCollection(RequestInfo& info, std::string_view target) {
   info.labelSelector = query.get("labelSelector").value_or("");
 }
 
+void classify(RequestInfo& info) {
+  const std::string_view verb = info.verb;
+  const std::string_view part = info.subresource;
+  if (info.isResource) {
+    info.connects = verb == "proxy" || part == "proxy" || part == "exec" || part == "attach" ||
+                    part == "portforward";
+    info.isLongRunning = info.connects || verb == "watch" || part == "log";
+  } else {
+    info.connects = verb == "connect";
+    info.isLongRunning = info.connects || info.path.starts_with("/debug/pprof/");
+  }
+}
+
 // `routing` are the decoded segments that choose a handler.
 Result<> checkUnambiguous(Segments routing, std::string_view rawPath) {
   const auto refuse = [](std::string_view what) {
@@ -87,7 +100,8 @@ Result<> checkUnambiguous(Segments routing, std::string_view rawPath) {
     rawPath.remove_prefix(1);
     const std::string_view raw = rawPath.substr(0, rawPath.find('/'));
     rawPath.remove_prefix(raw.size());
-    if (raw.contains("%2f") || raw.contains("%2F")) return refuse("an escaped slash");
+    if (raw != segment && (raw.contains("%2f") || raw.contains("%2F")))
+      return refuse("an escaped slash");
     if (segment.empty()) return refuse("an empty segment");
     if (segment == "." || segment == "..") return refuse("a dot segment");
     if (raw.contains('#')) return refuse("a #");
@@ -121,18 +135,8 @@ Result<RequestInfo> RequestInfo::parse(std::string_view method, std::string_view
     info.verb = lowerCase(method);
   }
   TRY(checkUnambiguous(routing, rawPath));
+  classify(info);
   return info;
-}
-
-bool RequestInfo::connects() const {
-  if (!isResource) return verb == "connect";
-  return verb == "proxy" || subresource == "proxy" || subresource == "exec" ||
-         subresource == "attach" || subresource == "portforward";
-}
-
-bool RequestInfo::isLongRunning() const {
-  if (!isResource) return connects() || path.starts_with("/debug/pprof/");
-  return verb == "watch" || subresource == "log" || connects();
 }
 
 std::string RequestInfo::resourcePath() const {

@@ -13,9 +13,6 @@ struct RequestInfo {
   // backend, and may hold anything.
   static Result<RequestInfo> parse(std::string_view method, std::string_view target);
 
-  // Whether it leads on to a node or a pod, where even a GET may do something.
-  [[nodiscard]] bool connects() const;
-  [[nodiscard]] bool isLongRunning() const;
   // "pods", or "pods/log".
   [[nodiscard]] std::string resourcePath() const;
 
@@ -30,6 +27,8 @@ struct RequestInfo {
   std::string name;
   std::string fieldSelector;
   std::string labelSelector;
+  bool connects = false;  // It leads on to a node or a pod, where even a GET may do something.
+  bool isLongRunning = false;
 };
 
 }  // namespace postern::kube

@@ -113,13 +113,13 @@ void Trail::overhear(http::Response& response) {
 }
 
 void Trail::noteRefusal(const http::Response& response) {
-  if (response.status >= 400) refusal_ = printable(response.reason);
+  if (response.isRefusal()) refusal_ = printable(response.reason);
 }
 
 std::shared_ptr<const Body> Trail::copyOf(std::unique_ptr<Source>& body) const {
   if (!body) return nullptr;
   if (bodiesMayHoldSecrets(exchange_)) return Body::omitted("it may hold a secret");
-  if (exchange_.info.isLongRunning()) return Body::omitted("it is a stream");
+  if (exchange_.info.isLongRunning) return Body::omitted("it is a stream");
   return Body::overhear(body);
 }
 

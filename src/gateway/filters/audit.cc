@@ -22,7 +22,7 @@ Answer follow(const audit::Log& log, std::shared_ptr<audit::Trail> trail, Exchan
   trail->overhear(exchange.request);
   http::Response response = co_await next(exchange);
   trail->overhear(response);
-  if (exchange.info.isLongRunning() || response.switched) {
+  if (exchange.info.isLongRunning || response.switched) {
     trail->record(ResponseStarted, response.status);
   }
   co_return response;

@@ -31,7 +31,7 @@ class LimitedBody final : public Source {
 
 Answer bodyLimit(size_t largest, Exchange& exchange, Next next) {
   http::Request& request = exchange.request;
-  if (!request.body || exchange.info.connects()) return next(exchange);
+  if (!request.body || exchange.info.connects) return next(exchange);
   if (parseNumber<uint64_t>(request.headers.get("content-length")) > largest) {
     return refuse(tooLarge(largest));
   }

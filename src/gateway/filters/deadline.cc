@@ -1,6 +1,5 @@
 #include "gateway/filters/filters.h"
 #include "http/query.h"
-#include "io/concurrency.h"
 
 namespace postern::gateway::filters {
 namespace {
@@ -16,18 +15,10 @@ Result<Duration> timeAllowed(const http::Request& request, Duration longest) {
   return text.starts_with('-') || *asked == 0s ? longest : std::min(*asked, longest);
 }
 
-Answer answerWithin(Duration allowed, Exchange& exchange, Next next) {
-  http::Response response = co_await race(next(exchange), timeOutAfter(allowed));
-  // The refusal itself is still to be delivered.
-  const bool late = Clock::now() >= exchange.arrived + allowed || response.status == 504;
-  if (!late) response.deadline = exchange.arrived + allowed;
-  co_return response;
-}
-
 }  // namespace
 
 Answer deadline(Duration longest, Exchange& exchange, Next next) {
-  if (exchange.info.isLongRunning()) return next(exchange);
+  if (exchange.info.isLongRunning) return next(exchange);
   const auto allowed = timeAllowed(exchange.request, longest);
   return allowed ? answerWithin(*allowed, exchange, next) : refuse(allowed.error());
 }

@@ -18,7 +18,7 @@ Task<http::Response> Drain::operator()(Exchange& exchange, Next next) {
     return next(exchange);
   }
   if (refusing_) return sendElsewhere();
-  if (!exchange.info.isLongRunning() && !exchange.request.isUpgrade()) {
+  if (!exchange.info.isLongRunning && !exchange.request.isUpgrade()) {
     underWay_.enter();
     exchange.ending.then([this](const Ending&) { underWay_.leave(); });
   }

@@ -1,7 +1,6 @@
 #include "gateway/filters/fairness.h"
 
 #include "gateway/priority.h"
-#include "io/concurrency.h"
 
 namespace postern::gateway::filters {
 
@@ -27,12 +26,12 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
 
   const bool anonymous = *priority == Priority::Anonymous;
   const std::string& flow = anonymous ? exchange.caller.peer.address.host : exchange.user().name;
-  if ((info.isLongRunning() || exchange.request.isUpgrade()) && !countLongRunning(flow, exchange)) {
+  if ((info.isLongRunning || exchange.request.isUpgrade()) && !countLongRunning(flow, exchange)) {
     return refuse({Fault::Busy, fmt::format("too many requests: {} has {} long-running ones open",
                                             flow, longRunningPerUser_)});
   }
   // These may wait long for a pod. But an anonymous one costs a connection to the API server.
-  if (info.isLongRunning() && info.verb != "watch" && !anonymous) return next(exchange);
+  if (info.isLongRunning && info.verb != "watch" && !anonymous) return next(exchange);
   return whenSeated(level, flow, exchange, next);
 }
 
@@ -47,8 +46,8 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string_view flow, E
                                           reads ? "reads" : "writes", flow, level.name)
                                   .error());
   }
-  if (exchange.info.isLongRunning())
-    co_return co_await race(next(exchange), timeOutAfter(timeToStart_));
+  exchange.floods = seat->flowWaits();
+  if (exchange.info.isLongRunning) co_return co_await answerWithin(timeToStart_, exchange, next);
   http::Response response = co_await next(exchange);
   if (response.switched) co_return response;
   // A client that is slow to take its responses keeps only its own requests waiting.

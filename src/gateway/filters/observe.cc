@@ -41,7 +41,7 @@ Task<http::Response> Observe::operator()(Exchange& exchange, Next next) {
   // By then the route is known, even if the client leaves first.
   const ScopeExit leaving([&] { awaitEnd(exchange); });
   http::Response response = co_await next(exchange);
-  if (response.status >= 400 && !response.reason.empty()) {
+  if (response.isRefusal()) {
     log::debug("{} {} from {}: {}", exchange.request.method, exchange.request.path(),
                exchange.caller.peer.address.text(), response.reason);
   }
@@ -51,7 +51,7 @@ Task<http::Response> Observe::operator()(Exchange& exchange, Next next) {
 void Observe::awaitEnd(Exchange& exchange) {
   const std::string_view route = exchange.route != nullptr ? exchange.route->path.c_str() : "none";
   Traffic& traffic = traffic_[{route, knownVerb(exchange.info.verb)}];
-  if (exchange.info.isLongRunning()) {
+  if (exchange.info.isLongRunning) {
     ++longRunning_;
     exchange.ending.then([this, &traffic](const Ending& ending) {
       ++traffic.byStatus[ending.status];

@@ -17,44 +17,44 @@ std::string authorizationOf(const UpstreamAccess& access) {
 }  // namespace
 
 ApiServer::ApiServer(Network& network, Url url, const UpstreamAccess& access, bool logs)
-    : url_(std::move(url)),
-      logs_(logs),
-      authorization_(authorizationOf(access)),
-      own_(network, endpoint(access, access.own)),
-      frontProxy_(network, endpoint(access, access.frontProxy)),
-      anonymous_(network, endpoint(access, access.anonymous)) {}
+    : url_(std::move(url)), logs_(logs), authorization_(authorizationOf(access)) {
+  using enum Lane::Credentials;
+  for (const Lane::Credentials credentials : {Postern, FrontProxy, None}) {
+    for (const Lane lane : {Lane{credentials, false}, Lane{credentials, true}}) {
+      clients_.try_emplace(lane, network, endpoint(access, lane));
+    }
+  }
+}
 
-http::Endpoint ApiServer::endpoint(const UpstreamAccess& access, const tls::Context& tls) const {
-  return {url_, tls, access.serverName, access.proxy};
+http::Endpoint ApiServer::endpoint(const UpstreamAccess& access, Lane lane) const {
+  const std::array contexts{access.own, access.frontProxy, access.anonymous};
+  return {url_, contexts[std::to_underlying(lane.credentials)], access.serverName, access.proxy};
 }
 
 void ApiServer::useAccess(const UpstreamAccess& access) {
   authorization_ = authorizationOf(access);
-  own_.replaceEndpoint(endpoint(access, access.own));
-  frontProxy_.replaceEndpoint(endpoint(access, access.frontProxy));
-  anonymous_.replaceEndpoint(endpoint(access, access.anonymous));
+  for (auto& [lane, client] : clients_) client.replaceEndpoint(endpoint(access, lane));
 }
 
 Task<Result<http::Response>> ApiServer::attempt(http::Request& request,
-                                                std::unique_ptr<Source> body, SentAs sender) {
+                                                std::unique_ptr<Source> body, Lane lane) {
   ++requests_;
   ++underWay_;
   const ScopeExit answered([this] { --underWay_; });
-  auto response = co_await sendAs(sender, request, std::move(body));
+  auto response = co_await send(request, std::move(body), lane);
   if (!response && response.error().fault == Fault::Unreachable) setHealth(fail(response.error()));
   co_return response;
 }
 
-Task<Result<http::Response>> ApiServer::sendAs(SentAs sender, http::Request& request,
-                                               std::unique_ptr<Source> body) {
+Task<Result<http::Response>> ApiServer::send(http::Request& request, std::unique_ptr<Source> body,
+                                             Lane lane) {
   using enum http::Client::Connection;
-  // The API server ends an HTTP/2 connection after an anonymous request.
-  if (sender == SentAs::Nobody) return anonymous_.attempt(request.head(), std::move(body), Own);
-  if (sender == SentAs::Postern && !authorization_.empty()) {
+  if (lane.credentials == Lane::Credentials::Postern && !authorization_.empty()) {
     request.headers.set("authorization", authorization_);
   }
-  http::Client& client = sender == SentAs::Postern ? own_ : frontProxy_;
-  return client.attempt(request.head(), std::move(body), request.isUpgrade() ? Own : Shared);
+  // The API server ends an HTTP/2 connection after an anonymous request.
+  const bool alone = lane.credentials == Lane::Credentials::None || request.isUpgrade();
+  return clients_.at(lane).attempt(request.head(), std::move(body), alone ? Own : Shared);
 }
 
 Task<> ApiServer::watchHealth(Signal& checked) {
@@ -68,8 +68,8 @@ Task<> ApiServer::watchHealth(Signal& checked) {
 Task<Result<>> ApiServer::check() {
   http::Request request{.target = "/readyz",
                         .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
-  const auto body =
-      co_await kube::bodyOfSuccess(sendAs(SentAs::Postern, request, nullptr), http::kLargestHead);
+  const auto body = co_await kube::bodyOfSuccess(
+      send(request, nullptr, {Lane::Credentials::Postern}), http::kLargestHead);
   if (body) co_return {};
   // A server that is starting lists every check, and few lines are alike.
   if (body.error().fault == Fault::Internal) co_return fail(Fault::Internal, "its /readyz fails");
@@ -89,8 +89,10 @@ void ApiServer::report(metrics::Report& report) const {
   const metrics::Labels labels{{"server", name}};
   report.gauge({"postern_upstream_healthy_loops", "Loops that find the API server healthy."},
                labels, health_.has_value());
-  report.gauge({"postern_upstream_connections", "Shared connections to the API server."}, labels,
-               own_.connectionCount() + frontProxy_.connectionCount());
+  for (const auto& [lane, client] : clients_) {
+    report.gauge({"postern_upstream_connections", "Shared connections to the API server."}, labels,
+                 client.connectionCount());
+  }
   report.counter({"postern_upstream_requests_total", "Requests sent to the API server."}, labels,
                  requests_);
   report.counter(

@@ -16,8 +16,16 @@ struct UpstreamAccess {
   tls::Context anonymous;
 };
 
-// Whose credentials a request is sent under.
-enum class SentAs : uint8_t { Postern, FrontProxy, Nobody };
+// Which connections a request takes.
+struct Lane {
+  enum class Credentials : uint8_t { Postern, FrontProxy, None };
+
+  Credentials credentials;
+  // The API server takes one connection's frames in order, so a flood gets connections of its own.
+  bool forFlood = false;
+
+  auto operator<=>(const Lane&) const = default;
+};
 
 // One loop's connections to one API server, and its view of that server's health.
 class ApiServer {
@@ -27,7 +35,7 @@ class ApiServer {
 
   // As http::Client::attempt. The token is added to the request's headers.
   Task<Result<http::Response>> attempt(http::Request& request, std::unique_ptr<Source> body,
-                                       SentAs sender);
+                                       Lane lane);
   void useAccess(const UpstreamAccess& access);
   // Checks /readyz for ever, and notifies after each check.
   Task<> watchHealth(Signal& checked);
@@ -39,19 +47,16 @@ class ApiServer {
   void report(metrics::Report& report) const;
 
  private:
-  [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access,
-                                        const tls::Context& tls) const;
-  Task<Result<http::Response>> sendAs(SentAs sender, http::Request& request,
-                                      std::unique_ptr<Source> body);
+  [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access, Lane lane) const;
+  Task<Result<http::Response>> send(http::Request& request, std::unique_ptr<Source> body,
+                                    Lane lane);
   Task<Result<>> check();
   void setHealth(Result<> health);
 
   Url url_;
   bool logs_;
   std::string authorization_;
-  http::Client own_;
-  http::Client frontProxy_;
-  http::Client anonymous_;
+  std::map<Lane, http::Client> clients_;
   Result<> health_ = fail(Fault::Unavailable, "it has not been checked yet");
   size_t underWay_ = 0;
   uint64_t requests_ = 0;

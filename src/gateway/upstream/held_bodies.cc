@@ -73,7 +73,8 @@ std::unique_ptr<Source> RewindableBody::fromStart() {
 
 Task<Result<>> holdStart(http::Response& response) {
   auto held = std::make_unique<HeldResponse>(std::move(response.body));
-  CO_TRY(co_await race(held->fill(), then<Result<>>(sleepFor(kLongestHold), {})));
+  Timer timer(kLongestHold);
+  CO_TRY((co_await Unless(timer.elapsed, held->fill())).value_or(Result<>()));
   response.body = std::move(held);
   co_return {};
 }

@@ -38,7 +38,7 @@ Task<Result<http::Response>> Pool::send(http::Request& request, Handling handlin
   for (size_t attemptsLeft = servers_.size() + kSpareAttempts;; server->noteRetry()) {
     server = &choose(server);
     auto response =
-        co_await server->attempt(request, body ? body->fromStart() : nullptr, handling.sender);
+        co_await server->attempt(request, body ? body->fromStart() : nullptr, handling.lane);
     if (response && response->body && !handling.streams) {
       if (auto held = co_await holdStart(*response); !held) {
         response = fail(held.error().as(Fault::Broken));
@@ -83,7 +83,7 @@ Task<Result<http::Response>> Pool::sendOwn(http::Request request) {
                         request.target.starts_with("/apis/authentication.k8s.io/") ||
                         request.target.starts_with("/apis/authorization.k8s.io/");
   const bool watches = http::Query(request.target).get("watch").has_value();
-  co_return co_await send(request, {SentAs::Postern, harmless, watches});
+  co_return co_await send(request, {{Lane::Credentials::Postern}, harmless, watches});
 }
 
 void Pool::useAccess(const UpstreamAccess& access) {

@@ -12,7 +12,7 @@ namespace postern::gateway {
 class Pool {
  public:
   struct Handling {
-    SentAs sender;
+    Lane lane;
     bool harmless;  // Whether it may arrive twice.
     bool streams;   // Whether its response must be passed on as it comes.
   };
