@@ -15,7 +15,7 @@ constexpr size_t kSmallShelves = 128;
 constexpr size_t kLargeStep = 512;
 constexpr size_t kLargeShelves = 32;  // Up to a TLS record's buffer.
 constexpr size_t kMallocSlack = 8;
-constexpr size_t kMostKept = size_t{256} * 1024;
+constexpr size_t kMostKept = size_t{1} << 20;
 
 constexpr size_t sizeOnShelf(size_t shelf) {
   const size_t small = shelf < kSmallShelves ? shelf : kSmallShelves;

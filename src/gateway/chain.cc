@@ -48,7 +48,7 @@ Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request
   http::Response response = co_await Next(*this, 0)(*exchange);
   ending->status = response.status;
   if (response.isRefusal()) response.deadline = Clock::now() + kTimeForRefusal;
-  response.onSent = [owned = std::move(ending)] { owned->delivered = true; };
+  response.receipt = std::move(ending);
   co_return response;
 }
 

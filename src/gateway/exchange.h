@@ -8,14 +8,14 @@
 namespace postern::gateway {
 
 // How an exchange ends. It is all that a watch keeps, unless an action holds on to more.
-class Ending {
+class Ending final : public http::Receipt {
  public:
   using Action = std::move_only_function<void(const Ending&)>;
 
   Ending() = default;
   Ending(const Ending&) = delete;
   Ending& operator=(const Ending&) = delete;
-  ~Ending() {
+  ~Ending() override {
     for (Action& action : actions_) action(*this);
   }
 
@@ -23,7 +23,6 @@ class Ending {
   void then(Action action) { actions_.push_back(std::move(action)); }
 
   int status = 0;  // Zero if there was no response.
-  bool delivered = false;
 
  private:
   std::vector<Action> actions_;

@@ -155,6 +155,8 @@ int Http2Callbacks::onStreamClosed(nghttp2_session* /*raw*/, int32_t id, uint32_
   if (code == NGHTTP2_REFUSED_STREAM) {
     // The peer has not acted on it, so the caller may safely try again.
     stream->close(session.ending_.value_or(Error{.message = "stream refused"}).as(Fault::Busy));
+  } else if (stream->endSent_ && stream->endReceived_) {
+    stream->close({Fault::Broken, "stream ended"});
   } else {
     stream->close({Fault::Broken, fmt::format("stream reset ({})", nghttp2_http2_strerror(code))});
   }

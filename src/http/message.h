@@ -43,6 +43,13 @@ struct Request {
   void setBody(std::string_view type, std::string_view text);
 };
 
+// Lives as long as its response, and so can act when that has been sent or abandoned.
+struct Receipt {
+  virtual ~Receipt() = default;
+
+  bool delivered = false;
+};
+
 struct Response {
   static Response of(int status, std::string_view type, std::string_view text);
   static Response text(int status, std::string_view text);
@@ -54,8 +61,8 @@ struct Response {
 
   // For servers.
   [[nodiscard]] Task<Result<>> untilOverdue() const;
-  void noteSent() {
-    if (onSent) onSent();
+  void noteSent() const {
+    if (receipt) receipt->delivered = true;
   }
 
   int status = 200;
@@ -69,8 +76,7 @@ struct Response {
   std::optional<Clock::time_point> deadline;
   // Has the client send its next request on another connection.
   bool lastOnConnection = false;
-  // Called if the response is sent to its end. What it owns lives as long as the response.
-  std::move_only_function<void()> onSent;
+  std::unique_ptr<Receipt> receipt;
 };
 
 // The request outlives the task, and the response.

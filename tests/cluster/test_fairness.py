@@ -8,7 +8,8 @@ from tests.cluster.gateway_support import (
     watch_of,
     whoami,
 )
-from tests.e2e.calls import Call, completed
+from tests.e2e import http2
+from tests.e2e.calls import Call, completed, open_http2
 from tests.e2e.observe import RequestLog
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
@@ -59,6 +60,18 @@ class Seats(FairnessTest):
         self.assertEqual(whoami(self.user("system:node:shop", "system:nodes")).status, 201)
         self.assertEqual(whoami(self.admin).status, 201)
         self.wait_for_users_writes(seated=2, waiting=1)
+
+    def test_users_who_take_no_responses_keep_only_themselves_waiting(self):
+        no_window = http2.Frame(http2.SETTINGS, 0, bytes([0, 4, 0, 0, 0, 0]))
+        for name in "slow", "slower":
+            end = self.enterContext(open_http2(self.user(name)))
+            end.send(no_window.encode())
+            for stream in 1, 3:
+                end.send(http2.get(stream, "/version"))
+                http2.next_frame(end, http2.HEADERS)
+            end.send(http2.get(5, "/version"))
+        self.metrics.wait_for(2, "postern_requests_waiting", level="users", kind="read")
+        self.assertEqual(self.alice.request("GET", CONFIGMAPS).status, 200)
 
     def test_busy_scheduler_still_wins_its_election(self):
         scheduler = self.user("system:kube-scheduler")
@@ -155,3 +168,11 @@ class Settings(FairnessTest):
             event = audit.outcome(auditID=completed(client, "GET", path).audit_id)
             with self.subTest(user=event["user"]["username"], path=path):
                 self.assertEqual(event["annotations"]["postern/priority-level"], level)
+
+
+class Anonymous(FairnessTest):
+    def test_long_running_request_that_never_starts_loses_its_seat(self):
+        self.serve("--request-timeout", "1s")
+        unfinished = self.upload(self.anonymous, "/api/v1/namespaces/default/pods/any/exec")
+        self.assertEqual(unfinished.refusal(), (504, "Timeout"))
+        self.metrics.wait_for(0, "postern_seats_taken", level="anonymous")

@@ -1,11 +1,13 @@
 """The audit log with no Kubernetes: Postern's own routes, and the file."""
 
+import itertools
 import json
 import resource
 import stat
 
+from tests.e2e import http2
 from tests.e2e.applicant import KUBELET, SERVING, Applicant
-from tests.e2e.calls import completed
+from tests.e2e.calls import completed, open_http2
 from tests.e2e.observe import Metrics, RequestLog, write_policy
 from tests.e2e.streams import Refused, TlsEnd, connect, egress_socket
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
@@ -108,6 +110,26 @@ class FileTest(AuditTest):
         self.assertEqual(kept, sorted(2 * list(range(requests)))[-len(kept):])
 
 
+class StrangersTest(AuditTest):
+    def test_their_flood_is_cut_short_and_counted_while_users_are_still_logged(self):
+        self.serve()
+        stranger, metrics = client_of(self.server), Metrics(self.admin)
+        event = self.audit.outcome(auditID=completed(stranger, "GET", "/" + "x" * 9000).audit_id)
+        self.assertEqual(event["requestURI"], "/" + "x" * 511 + "...")
+
+        end = self.enterContext(open_http2(stranger))
+        streams = itertools.count(1, 2)
+
+        def left_out_after_more():
+            end.send(b"".join(http2.get(next(streams), "/ping") for _ in range(200)))
+            for _ in range(200):
+                http2.next_frame(end, http2.DATA)
+            return metrics.total("postern_audit_strangers_left_out_total")
+
+        wait_until("the limit", left_out_after_more)
+        self.audit.outcome(auditID=completed(self.admin, "GET", NODES).audit_id)
+
+
 class FullDiskTest(AuditTest):
     """A limit on the size of the server's files stands in for the disk."""
 
@@ -136,6 +158,7 @@ class FullDiskTest(AuditTest):
         self.serve("--audit-log-mode", "strict")
         self.assertEqual(completed(self.admin, "GET", NODES).refusal(), (503, "ServiceUnavailable"))
         self.assertEqual(self.admin.request("GET", "/postern/metrics").status, 200)
+        self.assertEqual(self.admin.request("GET", "/postern/livez").status, 200)
 
         self.limit_files(resource.RLIM_INFINITY)
         wait_until("service", lambda: self.admin.request("GET", NODES).status == 200)
