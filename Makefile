@@ -34,7 +34,7 @@ test: build-all
 test-streams: build
 	cmake --build $(BUILD) --target io_test
 	ctest --test-dir $(BUILD) --output-on-failure --tests-regex '^io$$'
-	python3 -m tests.run e2e test_streams
+	python3 -m tests.run e2e test_streams test_loops
 
 bench: build-all
 	@scripts/install-packages.sh demo bench

@@ -10,7 +10,10 @@ void ClientTrust::identify(Peer& peer) const {
   peer.presented = ClientCertificate::verify(peer.chain, users);
   if (!frontProxies || !frontProxies->verify(peer.chain, pki::Usage::Client)) return;
   const std::string name = peer.chain.front().subject().commonName;
-  const auto allows = [&](const std::string& allowed) { return allowed == "*" || allowed == name; };
+  // Where one CA signs for both, "any" must not make every user a front proxy.
+  const auto allows = [&](const std::string& allowed) {
+    return allowed == "*" ? peer.certificate() == nullptr : allowed == name;
+  };
   if (std::ranges::any_of(frontProxyNames, allows)) {
     peer.frontProxyUntil = peer.chain.front().notAfter();
   }

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 
@@ -15,7 +16,7 @@ constexpr size_t kSmallShelves = 128;
 constexpr size_t kLargeStep = 512;
 constexpr size_t kLargeShelves = 32;  // Up to a TLS record's buffer.
 constexpr size_t kMallocSlack = 8;
-constexpr size_t kMostKept = size_t{1} << 20;
+constinit std::atomic<size_t> mostKept = size_t{64} * 1024;
 
 constexpr size_t sizeOnShelf(size_t shelf) {
   const size_t small = shelf < kSmallShelves ? shelf : kSmallShelves;
@@ -64,6 +65,8 @@ void* unshelve(size_t shelf) {
 
 }  // namespace
 
+void keepUpTo(size_t bytes) { mostKept = bytes; }
+
 void* allocate(size_t size) {
   if (size >= kLargestKept) return std::malloc(size);
   const size_t shelf = shelfFor(size);
@@ -75,7 +78,7 @@ void release(void* block, size_t size) {
     std::free(block);
     return;
   }
-  if (shelves.bytes > kMostKept) emptyShelves();
+  if (shelves.bytes > mostKept.load(std::memory_order_relaxed)) emptyShelves();
   shelve(block, shelfFor(size));
 }
 

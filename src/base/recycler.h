@@ -7,6 +7,9 @@
 // is one of malloc's, so free() and realloc() take it too. Sanitizers get plain malloc.
 namespace postern::recycler {
 
+// How much each thread may keep. It starts small, for the sake of an idle agent.
+void keepUpTo(size_t bytes);
+
 // Null if there is no memory.
 void* allocate(size_t size);
 void release(void* block);

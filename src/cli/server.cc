@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/recycler.h"
 #include "cli/server_options.h"
 #include "io/loop.h"
 
@@ -18,6 +19,7 @@ void announce(const std::string& joinCommand, const std::string& withToken) {
 
 Result<> runServer(const Settings& settings) {
   TRY_ASSIGN(server::Config config, serverConfigFrom(settings));
+  recycler::keepUpTo(size_t{1} << 20);  // What some sixty requests use.
   return Loop().run(server::run(std::move(config), announce, untilInterrupted()));
 }
 

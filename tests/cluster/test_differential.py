@@ -35,6 +35,7 @@ def setUpModule():
 
     def start(mode, *options, **how):
         return lab.start_postern(
+            *("--threads", 2),
             *("--audit-log-path", audit_log(mode)),
             *("--requestheader-client-ca-file", lab.front_proxy_ca.certificate),
             *("--requestheader-allowed-names", FRONT_PROXY_NAME),

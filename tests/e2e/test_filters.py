@@ -77,6 +77,17 @@ class IdentityTest(LoopbackTest):
                 client = client_of(self.start_server(*options, name=f"control-{status}"), proxy)
                 self.assertEqual(client.request("GET", NODES, headers).status, status)
 
+    def test_a_ca_shared_with_users_does_not_make_each_of_them_a_front_proxy(self):
+        ca = Authority.create(self.directory, "shared-ca")
+        server = self.start_server(
+            *("--client-ca-file", ca.certificate),
+            *("--requestheader-client-ca-file", ca.certificate),
+            *("--requestheader-allowed-names", "*"),
+        )
+        intern = client_of(server, ca.issue(self.directory / "intern.pem", "/CN=intern"))
+        claim = {"X-Remote-User": "ada", "X-Remote-Group": "system:masters"}
+        self.assert_status(intern.request("GET", NODES, claim), 403, 'user "intern"')
+
     def test_nobody_impersonates_on_a_join_route(self):
         server = self.start_server()
         kubelet = client_of(server, Applicant(server, self.directory).obtain())
