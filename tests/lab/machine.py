@@ -1,7 +1,9 @@
 """A machine for Kubernetes' programs: its own host name, processes, /run, /var and resolver."""
 
 import json
-from contextlib import ExitStack
+import os
+import signal
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tests.harness.netns import Namespace
@@ -40,7 +42,7 @@ class Machine:
         """Starts a daemon, in place of any earlier one of the same program."""
         name = Path(program).name
         if name in self._daemons:
-            self._daemons[name].kill()
+            _kill_inside(self._daemons[name])
         daemon = Daemon([program, *arguments], self.directory / f"{name}.log", prefix=self._prefix)
         self._daemons[name] = daemon.start()
 
@@ -59,3 +61,15 @@ class Machine:
         init.kill()
         for daemon in self._daemons.values():
             daemon.wait_for_exit()
+
+
+def _kill_inside(daemon: Daemon) -> None:
+    """Kills the program, not the nsenter before it, which then ends only once the port is free."""
+    if daemon.running:
+        children = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split()
+        for child in children:
+            with suppress(ProcessLookupError):
+                os.kill(int(child), signal.SIGKILL)
+        if children:
+            daemon.wait_for_exit()
+    daemon.kill()
