@@ -11,7 +11,11 @@ namespace postern::pki {
 Trust::Trust(const Chain& anchors) : store_(X509_STORE_new(), X509_STORE_free) {
   require(store_ != nullptr);
   X509_STORE_set_flags(get(), X509_V_FLAG_PARTIAL_CHAIN);
-  for (const Certificate& anchor : anchors) require(X509_STORE_add_cert(get(), anchor.get()) == 1);
+  for (const Certificate& anchor : anchors) {
+    // Parses its extensions now, and not in whichever loop first needs them.
+    X509_check_purpose(anchor.get(), -1, 0);
+    require(X509_STORE_add_cert(get(), anchor.get()) == 1);
+  }
 }
 
 Trust Trust::ofSystem() {
