@@ -38,8 +38,7 @@ test-streams: build
 
 bench: build-all
 	@scripts/install-packages.sh demo bench
-	python3 -m bench
-	python3 -m bench.gateway
+	python3 -m bench; tunnels=$$?; python3 -m bench.gateway && exit $$tunnels
 
 lint: $(BUILD)/build.ninja
 	@scripts/install-packages.sh lint

@@ -13,8 +13,8 @@ namespace {
 // Small sizes are rounded as malloc rounds them, so they waste nothing more.
 constexpr size_t kSmallStep = 16;
 constexpr size_t kSmallShelves = 128;
-constexpr size_t kLargeStep = 512;
-constexpr size_t kLargeShelves = 32;  // Up to a TLS record's buffer.
+constexpr size_t kLargeStep = 64;
+constexpr size_t kLargeShelves = 256;  // Up to a TLS record's buffer.
 constexpr size_t kMallocSlack = 8;
 constinit std::atomic<size_t> mostKept = size_t{64} * 1024;
 

@@ -19,7 +19,7 @@ void announce(const std::string& joinCommand, const std::string& withToken) {
 
 Result<> runServer(const Settings& settings) {
   TRY_ASSIGN(server::Config config, serverConfigFrom(settings));
-  recycler::keepUpTo(size_t{1} << 20);  // What some sixty requests use.
+  recycler::keepUpTo(size_t{512} * 1024);  // What some thirty requests use.
   return Loop().run(server::run(std::move(config), announce, untilInterrupted()));
 }
 

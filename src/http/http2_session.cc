@@ -197,7 +197,8 @@ Task<Error> Http2Session::watchPeer() {
     if (!pingSent_) pingSent_ = now;
     nghttp2_submit_ping(session_, 0, nullptr);
     sendable_.notify();
-    co_await sleepFor(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
+    Timer timer(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
+    co_await timer.elapsed.wait();
   }
 }
 

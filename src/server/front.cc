@@ -25,7 +25,8 @@ Result<> requireThat(bool holds, std::string_view otherwise) {
 Task<Error> untilExpiry(const auth::ClientCertificate& certificate) {
   // In steps, since the wall clock may be set meanwhile.
   while (wallNow() <= certificate.notAfter) {
-    co_await sleepFor(std::min<std::chrono::seconds>(certificate.notAfter - wallNow() + 1s, 1h));
+    Timer timer(std::min<std::chrono::seconds>(certificate.notAfter - wallNow() + 1s, 1h));
+    co_await timer.elapsed.wait();
   }
   co_return Error{Fault::Unauthenticated, "the node's certificate has expired"};
 }
