@@ -41,10 +41,27 @@ Task<Result<FairQueue::Seat>> FairQueue::take(std::string_view flowName) {
   auto granted = co_await waitForSeat(flow);
   if (granted) co_return granted;
   ++refused_;
-  // A client that ignores Retry-After would otherwise fill the loop with its own refusals. The
-  // wait is random, so that they do not all come back in one turn.
-  if (!promptRefusals_.allows(Clock::now())) co_await sleepFor(Backoff(2s, 2s).next());
+  if (!promptRefusals_.allows(Clock::now())) co_await holdRefusal(flowNamed(flowName));
   co_return granted;
+}
+
+bool FairQueue::mayHaveAnother(const Flow& flow) const {
+  constexpr size_t kSeatsPerOneForFlood = 16;
+  if (flow.refusalsHeld > 0 && flow.held >= std::max<size_t>(seats_ / kSeatsPerOneForFlood, 1))
+    return false;
+  return flow.held + taken_ < seats_;
+}
+
+// A client that ignores Retry-After would otherwise fill the loop with its own refusals.
+Task<> FairQueue::holdRefusal(Flow& flow) {
+  ++flow.refusalsHeld;
+  const ScopeExit release([&] {
+    --flow.refusalsHeld;
+    forgetIfIdle(flow);
+    seatWaiters();
+  });
+  // At random, so that they do not all come back in one turn.
+  co_await sleepFor(Backoff(2s, 2s).next());
 }
 
 FairQueue::Flow& FairQueue::flowNamed(std::string_view name) {
@@ -106,7 +123,8 @@ void FairQueue::seatWaiters() {
 }
 
 void FairQueue::forgetIfIdle(Flow& flow) {
-  if (flow.held == 0 && flow.waiting.empty()) flows_.erase(flows_.find(flow.name));
+  if (flow.held == 0 && flow.refusalsHeld == 0 && flow.waiting.empty())
+    flows_.erase(flows_.find(flow.name));
 }
 
 }  // namespace postern

@@ -19,7 +19,7 @@ class FairQueue {
  public:
   static constexpr size_t kMostWaitingInFlow = 256;
   static constexpr size_t kMostWaiting = 2048;
-  // In one second. The rest are held for a second or two.
+  // In one second. The rest are held for a second or two, and their flow gets few seats meanwhile.
   static constexpr size_t kPromptRefusals = 100;
 
   // Held until it is destroyed, which must be before the queue is.
@@ -60,12 +60,14 @@ class FairQueue {
     FairQueue* queue;
     std::string_view name;
     size_t held = 0;
+    size_t refusalsHeld = 0;
     std::list<Ticket*> waiting;
     std::list<Flow*>::iterator turn;  // While any wait.
   };
 
   Flow& flowNamed(std::string_view name);
-  [[nodiscard]] bool mayHaveAnother(const Flow& flow) const { return flow.held + taken_ < seats_; }
+  [[nodiscard]] bool mayHaveAnother(const Flow& flow) const;
+  Task<> holdRefusal(Flow& flow);
   Task<Result<Seat>> waitForSeat(Flow& flow);
   bool makeRoomFor(const Flow& flow);
   void dequeue(Ticket& ticket);

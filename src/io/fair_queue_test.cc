@@ -74,6 +74,8 @@ TEST_F(Fair, FloodOfRefusalsIsHeldBack) {
   while (prompt < 100 * FairQueue::kPromptRefusals && ask("noisy")) ++prompt;
   EXPECT_GE(prompt, FairQueue::kPromptRefusals);
   EXPECT_FALSE(outcomes_.back());
+  outcomes_[0].reset();
+  EXPECT_EQ(queue_.taken(), 1);  // The seat that it gave up is not given back.
 }
 
 TEST_F(Fair, WaitEndsWithThePatience) {
