@@ -6,7 +6,7 @@ declare -A groups=(
   [build]="clang-19 lld-19 libclang-rt-19-dev llvm-19 libstdc++-12-dev cmake ninja-build ccache
            pkg-config libboost1.81-dev libboost-json1.81-dev libcli11-dev libevent-dev libfmt-dev
            libnghttp2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev libgtest-dev
-           libgmock-dev librapidcheck-dev"
+           libgmock-dev librapidcheck-dev libprotozero-dev libssh-dev"
   [demo]="python3 curl openssl util-linux"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
              nftables ca-certificates prometheus"
