@@ -26,12 +26,13 @@ cluster-demo: build
 	python3 -m tests.lab.demo
 
 test: build-all
-	@scripts/install-packages.sh demo cluster
+	@scripts/install-packages.sh demo test cluster
 	ctest --test-dir $(BUILD) --output-on-failure
 	python3 -m tests.run
 
 # What crosses between loops, for PRESET=tsan.
 test-streams: build
+	@scripts/install-packages.sh demo test
 	cmake --build $(BUILD) --target io_test
 	ctest --test-dir $(BUILD) --output-on-failure --tests-regex '^io$$'
 	python3 -m tests.run e2e test_streams test_loops

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whichever Debian 12 packages these groups lack: build, demo, cluster, bench, lint.
+# Installs whichever Debian 12 packages these groups lack: build, demo, test, cluster, bench, lint.
 set -euo pipefail
 
 declare -A groups=(
@@ -8,6 +8,7 @@ declare -A groups=(
            libnghttp2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev libgtest-dev
            libgmock-dev librapidcheck-dev libprotozero-dev libssh-dev"
   [demo]="python3 curl openssl util-linux"
+  [test]="openssh-server openssh-client"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
              nftables ca-certificates prometheus"
   [bench]="openssh-server openssh-client haproxy iproute2 etcd-server"

@@ -10,7 +10,7 @@ import ssl
 import struct
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Self
 
 from tests.harness.https import Client
@@ -54,6 +54,12 @@ class End:
     def close(self) -> None:
         self.socket.close()
 
+    def drop(self) -> None:
+        """Closes, and wakes a thread that waits to receive."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.socket.close()
+
     def reset(self) -> None:
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.socket.close()
@@ -88,11 +94,15 @@ class End:
 class TlsEnd(End):
     """TLS through memory: an `SSLSocket` can neither half-close nor serve two threads."""
 
-    def __init__(self, client: Client) -> None:
-        super().__init__(socket.create_connection(client.address))
+    def __init__(self, client: Client, protocol: str = "") -> None:
+        with client.network.entered() if client.network else nullcontext():
+            super().__init__(socket.create_connection(client.address))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = client.context().wrap_bio(
+        context = client.context()
+        if protocol:
+            context.set_alpn_protocols([protocol])
+        self._tls = context.wrap_bio(
             self._incoming, self._outgoing, server_hostname=client.address[0]
         )
         self._lock = threading.Lock()

@@ -5,8 +5,8 @@ import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -210,3 +210,14 @@ class Daemon:
         with self.log_path.open("rb") as log:
             log.seek(offset)
             return log.read().decode(errors="replace")
+
+
+def with_descendants(pids: Iterable[int]) -> Iterator[int]:
+    """Each process, and then its children. sshd does its work in those."""
+    for pid in pids:
+        yield pid
+        with suppress(FileNotFoundError, ProcessLookupError):  # It may end meanwhile.
+            for thread in list(Path(f"/proc/{pid}/task").iterdir()):
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    children = (thread / "children").read_text().split()
+                    yield from with_descendants(map(int, children))
