@@ -2,8 +2,8 @@
 
 import base64
 import secrets
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from tests.e2e.support import NODE, client_of, secret_of
 from tests.harness.certificates import new_key, signing_request
@@ -13,6 +13,7 @@ from tests.harness.postern import Server
 SERVING = "serving-kubelet"
 KUBELET = "client-kubelet"
 KUBE_PROXY = "client-kube-proxy"
+CONTROLLER = "client-k3s-controller"
 
 
 def basic(token: str) -> dict[str, str]:
@@ -21,12 +22,28 @@ def basic(token: str) -> dict[str, str]:
     return {"Authorization": f"Basic {login}"}
 
 
+def authorization(token: str) -> dict[str, str]:
+    """The header for a token of either kind: a bootstrap token is a bearer's."""
+    secret = secret_of(token)
+    return {"Authorization": f"Bearer {secret}"} if "." in secret else basic(token)
+
+
 class Applicant:
+    """It holds the agent token, unless it is given another."""
+
     def __init__(
-        self, server: Server, directory: Path, name: str = NODE, *, program: str = "k3s"
+        self,
+        server: Server,
+        directory: Path,
+        name: str = NODE,
+        *,
+        program: str = "k3s",
+        token: str = "",
+        password: str = "",
     ) -> None:
         self.name = name
-        self.password = secrets.token_hex(16)
+        self.password = password or secrets.token_hex(16)
+        self._token = token
         self._server = server
         self._program = program
         self._directory = directory / f"applicant-{secrets.token_hex(4)}"
@@ -53,21 +70,30 @@ class Applicant:
         *,
         body: bytes | None = None,
         certificate: Path | None = None,
+        token: str = "",
+        legacy: bool = False,
         **changes: str,
     ) -> Answer:
-        """Asks for a certificate, with the agent token unless it has a `certificate` to show."""
-        proof: Mapping[str, str] = {} if certificate else basic(self._server.token)
+        """Asks for a certificate, with its token unless it has a `certificate` to show.
+
+        A `token` is sent in either case. A `legacy` request is a GET, with no key of its own.
+        """
+        if not certificate:
+            token = token or self._token or self._server.token
+        if body is None and not legacy:
+            body = self.request(purpose)
         return client_of(self._server, certificate).request(
-            "POST",
+            "GET" if legacy else "POST",
             f"/v1-{self._program}/{purpose}.crt",
-            {**proof, **self.headers(**changes)},
-            self.request(purpose) if body is None else body,
+            {**(authorization(token) if token else {}), **self.headers(**changes)},
+            body,
         )
 
-    def obtain(self, purpose: str = KUBELET, *, ip: str = "") -> Path:
-        """Returns a file with the certificate and its key."""
-        answer = self.ask(purpose, ip=ip)
+    def obtain(self, purpose: str = KUBELET, **how: Any) -> Path:
+        """Takes what `ask` does. Returns a new file with the certificate and its key."""
+        answer = self.ask(purpose, **how)
         assert answer.status == 200, answer
-        path = self._directory / f"{purpose}.pem"
-        path.write_text(answer.text + self.key(purpose).read_text())
+        path = self._directory / f"{purpose}-{secrets.token_hex(4)}.pem"
+        own_key = "" if "PRIVATE KEY" in answer.text else self.key(purpose).read_text()
+        path.write_text(answer.text + own_key)
         return path
