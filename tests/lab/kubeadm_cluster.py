@@ -1,10 +1,12 @@
 """A cluster that already runs on kubeadm's PKI, and has Postern added to it afterwards."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from tests.harness.certificates import Authority, write_kubeconfig
+from tests.harness.process import Argument
 from tests.lab import network, tools
 from tests.lab.cluster import POSTERN_URL, Cluster
 from tests.lab.control_plane import ControlPlane
@@ -40,11 +42,11 @@ class KubeadmCluster(Cluster):
         rack_pods = self.kubectl.json("get", "node", RACK)["spec"]["podCIDR"]
         self.control.ip(f"route add {rack_pods} via {rack.host.address}")
 
-    def add_postern(self) -> None:
-        options = ("--pki-dir", self._pki, "--kubeconfig", self.admin_conf)
-        names = ("--tls-san", network.CONTROL_ADDRESS)
-        added = self._apiserver_flags(*options, *names)
-        self._start_server(*options, *names)
+    def add_postern(self, *options: Argument, apiserver_flags: Sequence[str] = ()) -> None:
+        """The API server is given `apiserver_flags`, or else those that Postern prints."""
+        options += self._postern_options()
+        added = apiserver_flags or self._apiserver_flags(*options)
+        self._start_server(*options)
 
         # As with kubeadm's extraArgs, a flag replaces the one of the same name.
         replaced = {flag.partition("=")[0] for flag in added}
@@ -71,6 +73,10 @@ class KubeadmCluster(Cluster):
         link = directory / "kubelet-client-updated.pem"
         link.symlink_to(renewed)
         return link.replace(directory / "kubelet-client-current.pem")
+
+    def _postern_options(self) -> tuple[Argument, ...]:
+        names = ("--tls-san", network.CONTROL_ADDRESS)
+        return ("--pki-dir", self._pki, "--kubeconfig", self.admin_conf, *names)
 
     def _run_kubeadm(self) -> None:
         phase = (tools.kubernetes("kubeadm"), "init", "phase")
