@@ -1,6 +1,6 @@
 // Many agents in one process, with real joins and real tunnels and nothing on disk.
 //
-//   postern-swarm --server URL --token-file FILE --count N
+//   postern-swarm --server URL --token-file FILE --count N [--at-once N]
 //
 // Prints "joined N", waits for a line, prints "connected N", and holds on until its input ends.
 #include <sys/resource.h>
@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/agent.h"
 #include "base/crypto.h"
 #include "base/text.h"
 #include "join/applicant.h"
@@ -19,12 +20,12 @@
 namespace postern {
 namespace {
 
-constexpr size_t kAtOnce = 16;
+constexpr int kMostTries = 20;
 
 class Swarm {
  public:
-  Swarm(Url server, auth::Token token, size_t count)
-      : server_(std::move(server)), token_(std::move(token)), kubelets_(count) {}
+  Swarm(Url server, auth::Token token, size_t count, size_t atOnce)
+      : server_(std::move(server)), token_(std::move(token)), atOnce_(atOnce), kubelets_(count) {}
 
   Task<Result<>> run() {
     CO_TRY_ASSIGN(const auto authorities,
@@ -45,14 +46,24 @@ class Swarm {
   Task<Result<>> forEachNode(Step step) {
     next_ = 0;
     TaskSet lanes;
-    for (size_t i = 0; i < kAtOnce; ++i) lanes.spawn(runLane(step));
+    for (size_t i = 0; i < atOnce_; ++i) lanes.spawn(runLane(step));
     co_await lanes.untilEmpty();
     co_return outcome_;
   }
 
   Task<> runLane(Step step) {
     while (outcome_ && next_ < kubelets_.size()) {
-      if (auto done = co_await (this->*step)(next_++); !done) outcome_ = std::move(done);
+      if (auto done = co_await persist(step, next_++); !done) outcome_ = std::move(done);
+    }
+  }
+
+  // Tries again when an agent would.
+  Task<Result<>> persist(Step step, size_t index) {
+    Backoff backoff(500ms, 15s);
+    for (int tries = 1;; ++tries, co_await sleepFor(backoff.next())) {
+      const Result<> done = co_await (this->*step)(index);
+      if (done || !outcome_ || tries == kMostTries || agent::isFinal(done.error())) co_return done;
+      std::cerr << "postern-swarm: trying again: " << done.error().message << '\n';
     }
   }
 
@@ -62,7 +73,8 @@ class Swarm {
     CO_TRY_ASSIGN(auto context, tls::Context::forClient(trust_));
     join::Applicant applicant(network_, {server_, std::move(context)}, "k3s", token_);
     CO_TRY(co_await applicant.fetchClientAuthorities());
-    const join::Applicant::Claim claim{fmt::format("swarm-{}", index), randomSecret()};
+    const join::Applicant::Claim claim{fmt::format("swarm-{}", index),
+                                       sha256(fmt::format("{} {}", secret_, index))};
     for (const auto purpose :
          {join::kKubeletServing, join::kKubeProxyClient, join::kKubeletClient}) {
       CO_TRY_ASSIGN(kubelets_[index],
@@ -105,6 +117,8 @@ class Swarm {
 
   Url server_;
   auth::Token token_;
+  size_t atOnce_;
+  std::string secret_ = randomSecret();
   std::vector<std::optional<pki::Credential>> kubelets_;
   std::optional<pki::Trust> trust_;
   Network network_;
@@ -120,8 +134,11 @@ Result<> runSwarm(std::map<std::string, std::string> options) {
   TRY_ASSIGN(auth::Token token, auth::Token::load(options["--token-file"]));
   const auto count = parseNumber<uint16_t>(options["--count"]);
   if (!count) return fail(Fault::Invalid, "--count must be a number up to 65535");
+  options.try_emplace("--at-once", "16");
+  const uint16_t atOnce = parseNumber<uint16_t>(options["--at-once"]).value_or(0);
+  if (atOnce == 0) return fail(Fault::Invalid, "--at-once must be a number from 1 to 65535");
   Loop loop;
-  Swarm swarm(std::move(server), std::move(token), *count);
+  Swarm swarm(std::move(server), std::move(token), *count, atOnce);
   return loop.run(swarm.run());
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "admin/nodes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "io/cross_loop.h"
@@ -13,48 +14,23 @@ namespace {
 using Answer = Task<Result<http::Response>>;
 using Query = Task<Result<json::Value>> (*)(Subjects, std::string argument);
 
-Task<json::Value> describe(Subjects subjects, store::SharedRecord record) {
-  json::Object node{{"name", record->name},
-                    {"state", record->stateName()},
-                    {"addresses", json::arrayOf(textsOf(record->addresses))},
-                    {"connected", false},
-                    {"streams", 0}};
-  if (record->joined != WallTime()) node["joined"] = formatTime(record->joined);
-  json::Array& keys = node["keys"].emplace_array();
-  for (const auto& key : record->keys) {
-    keys.push_back(json::Object{{"purpose", key.purpose}, {"sha256", key.fingerprint}});
-  }
+constexpr size_t kLargestTokenRequest = size_t{32} * 1024;
 
-  const auto tunnel = subjects.switchboard.registry().find(record->name);
-  if (!tunnel) {
-    node["reason"] = tunnel.error().message;
-    co_return node;
-  }
-  const tunnel::Dialer::Health health = co_await (*tunnel)->health();
-  node["connected"] = true;
-  node["protocol"] = health.protocol;
-  node["from"] = (*tunnel)->from().text();
-  node["since"] = formatTime((*tunnel)->since());
-  node["streams"] = health.streams;
-  node["roundTripMicroseconds"] = health.roundTrip / 1us;
-  co_return node;
+Task<Result<json::Value>> listAllNodes(Subjects subjects, std::string /*argument*/) {
+  return listNodes(subjects);
 }
 
-Task<Result<json::Value>> listNodes(Subjects subjects, std::string /*argument*/) {
-  // A copy, since the records may change while a tunnel on another loop is asked.
-  const auto records = subjects.records.all();
-  json::Array items;
-  for (const auto& entry : records) {
-    items.push_back(co_await describe(subjects, entry.second));
-    if (items.size() % 128 == 0) co_await Loop::current().nextTurn();
-  }
-  co_return json::Object{{"items", std::move(items)}};
+Task<Result<json::Value>> listTokens(Subjects subjects, std::string /*argument*/) {
+  co_return subjects.registrar.parts().tokens.list();
 }
 
-Task<Result<json::Value>> showNode(Subjects subjects, std::string name) {
-  const store::SharedRecord record = subjects.records.find(name);
-  if (!record) co_return fail(Fault::NotFound, "no node named {} has joined", printable(name, 80));
-  co_return co_await describe(subjects, record);
+Task<Result<json::Value>> createToken(Subjects subjects, std::string body) {
+  CO_TRY_ASSIGN(json::Value request, json::parse(body.empty() ? "{}" : body));
+  co_return co_await subjects.registrar.parts().tokens.create(std::move(request));
+}
+
+Task<Result<json::Value>> deleteToken(Subjects subjects, std::string id) {
+  return subjects.registrar.parts().tokens.remove(std::move(id));
 }
 
 template <store::NodeState Next>
@@ -86,6 +62,12 @@ Answer answerOnControlLoop(Subjects subjects, Query query, auth::Call& call) {
   co_return kube::jsonResponse(value);
 }
 
+// The body takes the place of the path's argument.
+Answer answerToBody(Subjects subjects, Query query, auth::Call& call) {
+  CO_TRY_ASSIGN(call.argument, co_await http::readBody(call.request.body, kLargestTokenRequest));
+  co_return co_await answerOnControlLoop(subjects, query, call);
+}
+
 }  // namespace
 
 std::vector<auth::Route> routes(const Subjects& subjects) {
@@ -98,13 +80,17 @@ std::vector<auth::Route> routes(const Subjects& subjects) {
   };
   return {
       {"CONNECT", std::string(auth::kConnectPath), Administrator, connect},
-      {"GET", "/postern/v1/nodes", Administrator, ask(listNodes)},
+      {"GET", "/postern/v1/nodes", Administrator, ask(listAllNodes)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"POST", "/postern/v1/nodes/{name}/revoke", Administrator,
        ask(resetNode<store::NodeState::Revoked>)},
       {"POST", "/postern/v1/nodes/{name}/replace", Administrator,
        ask(resetNode<store::NodeState::Open>)},
       {"GET", "/postern/v1/routes/{name}", Administrator, ask(explainRoute)},
+      {"GET", "/postern/v1/tokens", Administrator, ask(listTokens)},
+      {"POST", "/postern/v1/tokens", Administrator,
+       std::bind_front(answerToBody, subjects, createToken)},
+      {"DELETE", "/postern/v1/tokens/{name}", Administrator, ask(deleteToken)},
   };
 }
 

@@ -16,8 +16,8 @@ struct Subjects {
   tunnel::Switchboard& switchboard;
 };
 
-// CONNECT, and the routes behind `postern node` and `postern route`. They may be served on
-// any loop.
+// CONNECT, and the routes behind `postern node`, `token` and `route`. They may be served on any
+// loop.
 std::vector<auth::Route> routes(const Subjects& subjects);
 
 }  // namespace postern::admin

@@ -9,13 +9,13 @@ namespace {
 // A tunnel that lasted this long was sound, so the next attempt comes soon.
 constexpr Duration kSoundTunnel = 10s;
 
+}  // namespace
+
 bool isFinal(const Error& error) {
   return error.fault == Fault::Invalid || error.fault == Fault::Unauthenticated ||
          error.fault == Fault::Forbidden || error.fault == Fault::NotFound ||
          error.fault == Fault::Conflict;
 }
-
-}  // namespace
 
 Task<Result<>> run(Config config) {
   Network network;
@@ -23,11 +23,12 @@ Task<Result<>> run(Config config) {
                                            ? membershipByToken(network, config)
                                            : membershipByKubelet(network, config));
   Backoff backoff(500ms, 15s);
+  bool marked = config.marks.empty();
   for (bool refused = false;;) {
     const auto start = Clock::now();
     std::string trouble;
     if (const auto established = co_await membership->establish(refused); established) {
-      Session session(network, config, *membership);
+      Session session(network, config, *membership, marked);
       trouble = "no tunnel: " + (co_await session.run()).message;
       refused = session.wasRefused();
       if (Clock::now() - start > kSoundTunnel) backoff.reset();

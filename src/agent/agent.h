@@ -9,4 +9,7 @@ namespace postern::agent {
 // first join is refused for a reason that waiting will not mend.
 Task<Result<>> run(Config config);
 
+// Whether a join that failed so would only fail again.
+bool isFinal(const Error& error);
+
 }  // namespace postern::agent

@@ -6,6 +6,7 @@
 
 #include "auth/token.h"
 #include "base/url.h"
+#include "kube/marks.h"
 
 namespace postern::agent {
 
@@ -23,6 +24,9 @@ struct Config {
   std::string nodeName;       // Empty for the one that it joined under, or else the host name.
   std::vector<Ip> addresses;  // Empty to follow the Node's, or else the connection's.
   std::vector<HostPort> allowed;
+  kube::Marks marks;
+  // Its server may then be k3s, so it uses none of Postern's own routes.
+  bool speaksRemotedialer = false;
 };
 
 }  // namespace postern::agent

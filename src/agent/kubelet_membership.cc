@@ -51,7 +51,7 @@ class KubeletMembership final : public Membership {
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
     join::Applicant applicant(network_, endpoint(), config_.program, std::nullopt);
-    CO_TRY(co_await applicant.registerKubelet(addresses));
+    if (!config_.speaksRemotedialer) CO_TRY(co_await applicant.registerKubelet(addresses));
     recorded_ = std::move(addresses);
     co_return {};
   }

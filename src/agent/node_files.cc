@@ -20,7 +20,11 @@ Result<std::optional<NodeCredentials>> NodeFiles::load() const {
   TRY_ASSIGN(auto serverAuthorities, pki::loadChain(path("server-ca.crt")));
   TRY_ASSIGN(auto clientAuthorities, pki::loadChain(path("client-ca.crt")));
   TRY_ASSIGN(auto serving, pki::Credential::load(path(join::kKubeletServing)));
-  TRY_ASSIGN(auto kubeProxy, pki::Credential::load(path(join::kKubeProxyClient)));
+  std::optional<pki::Credential> kubeProxy;
+  const std::string proxyStem = path(join::kKubeProxyClient);
+  if (pathExists(proxyStem + ".crt") || pathExists(proxyStem + ".key")) {
+    TRY_ASSIGN(kubeProxy, pki::Credential::load(proxyStem));
+  }
   TRY_ASSIGN(auto kubelet, pki::Credential::load(path(join::kKubeletClient)));
   return NodeCredentials{std::move(serverAuthorities), std::move(clientAuthorities),
                          std::move(serving), std::move(kubeProxy), std::move(kubelet)};
@@ -31,11 +35,13 @@ Result<> NodeFiles::save(const NodeCredentials& credentials, const Url& server) 
   TRY(writeFile(serverCa, pki::toPem(credentials.serverAuthorities)));
   TRY(writeFile(path("client-ca.crt"), pki::toPem(credentials.clientAuthorities)));
   TRY(credentials.serving.save(path(join::kKubeletServing)));
-  TRY(credentials.kubeProxy.save(path(join::kKubeProxyClient)));
+  if (credentials.kubeProxy) TRY(credentials.kubeProxy->save(path(join::kKubeProxyClient)));
   // The kubelet's certificate marks the join as whole, so only the files that name it come later.
   TRY(credentials.kubelet.save(path(join::kKubeletClient)));
-  TRY(writeFile(path("kubeproxy.kubeconfig"),
-                kube::kubeconfigNaming(server, serverCa, path(join::kKubeProxyClient))));
+  if (credentials.kubeProxy) {
+    TRY(writeFile(path("kubeproxy.kubeconfig"),
+                  kube::kubeconfigNaming(server, serverCa, path(join::kKubeProxyClient))));
+  }
   return writeFile(path("kubelet.kubeconfig"),
                    kube::kubeconfigNaming(server, serverCa, path(join::kKubeletClient)));
 }

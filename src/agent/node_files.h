@@ -13,7 +13,7 @@ struct NodeCredentials {
   pki::Chain serverAuthorities;
   pki::Chain clientAuthorities;
   pki::Credential serving;
-  pki::Credential kubeProxy;
+  std::optional<pki::Credential> kubeProxy;  // k8e signs none.
   pki::Credential kubelet;
 };
 

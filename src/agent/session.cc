@@ -2,6 +2,9 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
+#include "join/agent_config.h"
+#include "join/applicant.h"
+#include "tunnel/remotedialer/agent_end.h"
 
 namespace postern::agent {
 namespace {
@@ -16,31 +19,62 @@ Task<> untilNotified(Signal& signal) { co_await signal.wait(); }
 
 }  // namespace
 
-Session::Session(Network& network, const Config& config, Membership& membership)
+Session::Session(Network& network, const Config& config, Membership& membership, bool& marked)
     : network_(network),
       config_(config),
       membership_(membership),
+      marked_(marked),
       api_(network, membership.endpoint()),
       rules_{.allowed = config.allowed} {}
 
 Task<Error> Session::run() {
-  const std::string protocol(tunnel::native::kProtocol);
+  const std::string protocol(config_.speaksRemotedialer ? "http/1.1" : tunnel::native::kProtocol);
   auto link = co_await http::connectTo(network_, membership_.endpoint(), protocol);
   reached_ = link || link.error().fault == Fault::Unauthenticated;
   if (!link) co_return link.error();
-  if (link->stream->protocol() != protocol) {
-    co_return Error{Fault::Unreachable, config_.server.text() + " does not speak " + protocol};
+  if (link->stream->protocol() != protocol && !config_.speaksRemotedialer) {
+    co_return Error{Fault::Unreachable, config_.server.text() + " does not speak " + protocol +
+                                            "; for a k3s server, give --tunnel remotedialer"};
   }
   // On the server's own machine, the address is the server's.
   const auto local = link->local.ip();
   if (local && !local->isMachineLocal() && local != link->remote.ip()) linkAddress_ = local;
+  if (config_.speaksRemotedialer) co_return co_await runRemotedialer(std::move(link->stream));
   tunnel::native::AgentDuties duties{std::bind_front(&Session::onHello, this),
                                      std::bind_front(&Session::dial, this)};
   co_return co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(duties));
 }
 
+Task<Error> Session::runRemotedialer(std::unique_ptr<Stream> connection) {
+  auto webSocket = co_await withTimeout(
+      kTimeToDial, "opening the WebSocket",
+      tunnel::remotedialer::openWebSocket(std::move(connection), config_.server, config_.program));
+  if (!webSocket) co_return webSocket.error();
+  TaskSet briefing;
+  briefing.spawn(fetchHello());
+  greeted_ = true;
+  co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket),
+                                                         std::bind_front(&Session::dial, this));
+}
+
+// This protocol has none. Until it is known, only the kubelet and --allow are dialled.
+Task<> Session::fetchHello() {
+  for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
+    const auto told = co_await api_.get("/v1-" + config_.program + "/config");
+    if (!told) {
+      log::warning("fetching the server's configuration: {}", told.error().message);
+      continue;
+    }
+    const auto mode = tunnel::parseEgressMode(json::text(*told, "/EgressSelectorMode"));
+    onHello({mode.value_or(tunnel::EgressMode::Agent), !json::flag(*told, "/DisableAPIServer"),
+             tunnel::egressLabel(config_.program), join::rangesUnder(*told, "ClusterIPRange")});
+    co_return;
+  }
+}
+
 void Session::onHello(tunnel::native::Hello hello) {
   if (hello_) return;
+  greeted_ = true;
   const std::string& node = membership_.nodeName();
   log::info("tunnel connected to {} as node {}", config_.server.text(), node);
   rules_.mode = hello.mode;
@@ -48,6 +82,7 @@ void Session::onHello(tunnel::native::Hello hello) {
   nodeListed_ = !hello.hasKubernetes;
   hello_ = std::move(hello);
   background_.spawn(keepRecord());
+  if (!marked_) background_.spawn(sendMarks());
   if (!hello_->hasKubernetes) return;
   background_.spawn(
       watch("/api/v1/nodes", "metadata.name=" + node, std::bind_front(&Session::onNode, this)));
@@ -123,6 +158,17 @@ Task<> Session::keepLabel() {
     } else {
       log::warning("setting the Node's egress label: {}", patched.error().message);
     }
+  }
+}
+
+// Once, so that a taint which someone has taken off does not come back with each reconnection.
+Task<> Session::sendMarks() {
+  for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
+    join::Applicant applicant(network_, membership_.endpoint(), config_.program, std::nullopt);
+    const Result<> sent = co_await applicant.mark(config_.marks);
+    if (!sent) log::warning("sending the node's labels and taints: {}", sent.error().message);
+    marked_ = sent || sent.error().fault == Fault::Forbidden;
+    if (marked_) co_return;
   }
 }
 

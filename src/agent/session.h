@@ -14,14 +14,17 @@ namespace postern::agent {
 // Node's label and its record in step with the cluster.
 class Session {
  public:
-  Session(Network& network, const Config& config, Membership& membership);
+  // `marked` says whether this process has sent the node's labels and taints, and outlives it.
+  Session(Network& network, const Config& config, Membership& membership, bool& marked);
 
   // Says why the tunnel ended.
   Task<Error> run();
   // Whether one end turned the other down, as opposed to not reaching it or hanging up later.
-  [[nodiscard]] bool wasRefused() const { return reached_ && !hello_; }
+  [[nodiscard]] bool wasRefused() const { return reached_ && !greeted_; }
 
  private:
+  Task<Error> runRemotedialer(std::unique_ptr<Stream> connection);
+  Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
   Task<tunnel::DialResult> dial(HostPort target);
   Task<Result<std::vector<Ip>>> untilPermitted(const HostPort& target);
@@ -30,6 +33,7 @@ class Session {
   void onNode(const kube::Watch::Change& change);
   void onPod(const kube::Watch::Change& change);
   Task<> keepLabel();
+  Task<> sendMarks();
   Task<> keepRecord();
   Task<> untilNews(Duration longest);
   [[nodiscard]] std::vector<Ip> wantedAddresses() const;
@@ -37,9 +41,11 @@ class Session {
   Network& network_;
   const Config& config_;
   Membership& membership_;
+  bool& marked_;
   kube::Api api_;
 
   bool reached_ = false;
+  bool greeted_ = false;
   std::optional<Ip> linkAddress_;
   std::optional<tunnel::native::Hello> hello_;
   DialRules rules_;

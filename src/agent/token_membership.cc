@@ -70,14 +70,20 @@ class TokenMembership final : public Membership {
     if (password_.empty()) {
       co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
     }
-    join::Applicant applicant(network_, endpoint(), config_.program, std::nullopt);
+    // An old k8e takes no certificate here, and k3s none whose Node does not exist yet.
+    join::Applicant applicant(network_, endpoint(), config_.program,
+                              config_.speaksRemotedialer ? config_.token : std::nullopt);
+    if (!config_.speaksRemotedialer) applicant.renewWithPostern();
     const join::Applicant::Claim claim{name_, password_, std::move(addresses)};
     NodeCredentials renewed = held_.value();
     CO_TRY_ASSIGN(renewed.serving, co_await applicant.requestCertificate(
                                        join::kKubeletServing, claim, renewed.serving.key));
-    if (renewed.kubelet.chain.front().wantsRenewal()) {
-      CO_TRY_ASSIGN(renewed.kubeProxy, co_await applicant.requestCertificate(
-                                           join::kKubeProxyClient, claim, renewed.kubeProxy.key));
+    if (isDue(renewed.kubelet)) {
+      if (renewed.kubeProxy) {
+        CO_TRY_ASSIGN(renewed.kubeProxy,
+                      co_await applicant.requestCertificate(join::kKubeProxyClient, claim,
+                                                            renewed.kubeProxy->key));
+      }
       CO_TRY_ASSIGN(renewed.kubelet, co_await applicant.requestCertificate(
                                          join::kKubeletClient, claim, renewed.kubelet.key));
     }
@@ -87,9 +93,10 @@ class TokenMembership final : public Membership {
   }
 
   [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
-    const pki::Certificate& serving = held_.value().serving.chain.front();
-    return serving.subject().addresses != addresses || serving.wantsRenewal() ||
-           held_.value().kubelet.chain.front().wantsRenewal();
+    std::vector<Ip> certified = held_.value().serving.chain.front().subject().addresses;
+    std::erase_if(certified, std::mem_fn(&Ip::isLoopback));  // k3s adds it.
+    return !std::ranges::is_permutation(certified, addresses) || isDue(held_.value().serving) ||
+           isDue(held_.value().kubelet);
   }
 
   [[nodiscard]] http::Endpoint endpoint() const override {
@@ -111,14 +118,17 @@ class TokenMembership final : public Membership {
 
     CO_TRY_ASSIGN(auto serving, co_await claimName(applicant));
     const join::Applicant::Claim claim{name_, password_};
-    CO_TRY_ASSIGN(auto kubeProxy,
-                  co_await applicant.requestCertificate(join::kKubeProxyClient, claim,
-                                                        keyFor(&NodeCredentials::kubeProxy)));
+    const auto kubeProxy = co_await applicant.requestCertificate(
+        join::kKubeProxyClient, claim, keyFor(&NodeCredentials::kubeProxy));
+    // k8e passes the path on to its API server, which refuses it.
+    if (!config_.speaksRemotedialer || config_.program != "k8e") CO_TRY(kubeProxy);
     CO_TRY_ASSIGN(auto kubelet,
                   co_await applicant.requestCertificate(join::kKubeletClient, claim,
                                                         keyFor(&NodeCredentials::kubelet)));
     NodeCredentials credentials{serverAuthorities, *clientAuthorities, std::move(serving),
-                                std::move(kubeProxy), std::move(kubelet)};
+                                kubeProxy ? std::optional(*kubeProxy) : std::nullopt,
+                                std::move(kubelet)};
+    CO_TRY(co_await mark(credentials));
     CO_TRY(co_await keep(std::move(credentials)));
     log::info("joined as node {}; its credentials are in {}", name_, files_.folder());
     co_return {};
@@ -157,8 +167,31 @@ class TokenMembership final : public Membership {
   }
 
   // Keys are kept when the node joins again, so that each pair on disk matches at every moment.
-  [[nodiscard]] pki::Key keyFor(pki::Credential NodeCredentials::* which) const {
-    return held_ ? ((*held_).*which).key : pki::Key::generate();
+  [[nodiscard]] pki::Key keyFor(auto NodeCredentials::* which) const {
+    std::optional<pki::Credential> held;
+    if (held_) held = (*held_).*which;
+    return held ? held->key : pki::Key::generate();
+  }
+
+  static Result<tls::Context> contextFor(const NodeCredentials& credentials) {
+    return tls::Context::forClient(pki::Trust(credentials.serverAuthorities), credentials.kubelet);
+  }
+
+  // Before the kubelet has its files, so that it finds its Node tainted.
+  Task<Result<>> mark(const NodeCredentials& credentials) {
+    if (config_.marks.empty()) co_return {};
+    CO_TRY_ASSIGN(tls::Context context, contextFor(credentials));
+    join::Applicant applicant(network_, {config_.server, std::move(context), "", config_.proxy},
+                              config_.program, std::nullopt);
+    co_return co_await applicant.mark(config_.marks);
+  }
+
+  // k3s dates a certificate from its CA's beginning, so that even a new one can look old.
+  [[nodiscard]] bool isDue(const pki::Credential& credential) const {
+    const pki::Certificate& leaf = credential.chain.front();
+    const bool isFresh = config_.speaksRemotedialer &&
+                         leaf.notAfter() - wallNow() > (leaf.notAfter() - certified_) / 3;
+    return leaf.wantsRenewal() && !isFresh;
   }
 
   static Error explained(Error error) {
@@ -173,12 +206,12 @@ class TokenMembership final : public Membership {
   Task<Result<>> keep(NodeCredentials credentials) {
     auto save = [this, credentials] { return files_.save(credentials, config_.server); };
     CO_TRY(co_await disk_.run(std::move(save)));
+    certified_ = wallNow();
     co_return adoptCredentials(credentials);
   }
 
   Result<> adoptCredentials(const NodeCredentials& credentials) {
-    TRY_ASSIGN(tls_, tls::Context::forClient(pki::Trust(credentials.serverAuthorities),
-                                             credentials.kubelet));
+    TRY_ASSIGN(tls_, contextFor(credentials));
     held_ = credentials;
     return {};
   }
@@ -191,6 +224,7 @@ class TokenMembership final : public Membership {
   std::string name_;
   std::string password_;
   std::optional<NodeCredentials> held_;
+  WallTime certified_;  // By this process.
   std::optional<tls::Context> tls_;
   HelperPool disk_{"writes", 1, 8};
 };

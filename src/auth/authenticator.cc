@@ -21,6 +21,13 @@ Result<> accept(Caller& caller, Caller::Proof proof, SharedUser user) {
   return {};
 }
 
+// Agents send the user "node" whichever token they hold, so only the password counts.
+std::string passwordIn(std::string_view basic) {
+  const std::string decoded = fromBase64(basic).value_or("");
+  const auto login = cut(decoded, ":");
+  return login ? std::string(login->second) : "";
+}
+
 Result<> acceptFrontProxy(Caller& caller, const http::Headers& headers) {
   User user = User::fromHeaders(headers, kFrontProxyHeaders);
   if (!user.fitsInHeaders()) {
@@ -38,7 +45,12 @@ Result<> acceptCertificate(Caller& caller) {
 
 }  // namespace
 
-Task<Result<>> Authenticator::authenticate(Call& call) const {
+Task<Result<>> Authenticator::authenticate(Call& call, Access access) const {
+  return access == Access::KonnectivityAgent ? authenticateAgent(call)
+                                             : authenticateUser(call, access == Access::Joiner);
+}
+
+Task<Result<>> Authenticator::authenticateUser(Call& call, bool mayJoin) const {
   Caller& caller = call.caller;
   const Peer& peer = caller.peer;
   const http::Headers& headers = call.request.headers;
@@ -48,9 +60,16 @@ Task<Result<>> Authenticator::authenticate(Call& call) const {
   if (peer.isEgressSocket) co_return accept(caller, Caller::Proof::EgressSocket, kEgressSocketUser);
   Result<> outcome;
   const auto authorization = cut(headers.get("authorization"), " ");
-  if (authorization && equalsIgnoringCase(authorization->first, "basic")) {
-    outcome = checkJoinToken(authorization->second);
-    if (outcome) co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
+  const bool isBasic = authorization && equalsIgnoringCase(authorization->first, "basic");
+  // Postern alone judges a bootstrap token that joins: the API server knows nothing of its terms.
+  const bool isBootstrap = mayJoin && authorization &&
+                           equalsIgnoringCase(authorization->first, "bearer") &&
+                           BootstrapLogin::parse(authorization->second);
+  if (isBasic || isBootstrap) {
+    std::string secret =
+        isBasic ? passwordIn(authorization->second) : std::string(authorization->second);
+    outcome = co_await checkJoinToken(caller, std::move(secret), mayJoin);
+    if (outcome) co_return {};
   }
   if (!headers.get(kFrontProxyHeaders.name).empty() && wallNow() <= peer.frontProxyUntil) {
     co_return acceptFrontProxy(caller, headers);
@@ -65,7 +84,7 @@ Task<Result<>> Authenticator::authenticate(Call& call) const {
   const std::string fromSubprotocol = subprotocolToken.value_or("");
   const std::array<std::string_view, 2> tokens{bearerToken(call), fromSubprotocol};
   for (const std::string_view token : tokens) {
-    if (token.empty() || options_.reviewer == nullptr) continue;
+    if (token.empty() || options_.reviewer == nullptr || isBootstrap) continue;
     outcome = co_await checkBearerToken(caller, token);
     if (outcome) co_return {};
   }
@@ -75,9 +94,40 @@ Task<Result<>> Authenticator::authenticate(Call& call) const {
   co_return fail(Fault::Unauthenticated, "Unauthorized");
 }
 
-Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view token) const {
+Task<Result<>> Authenticator::authenticateAgent(Call& call) const {
+  Caller& caller = call.caller;
+  const Peer& peer = caller.peer;
+  const AgentTrust& agents = options_.agents;
+  const auto acceptIfListed = [&] {
+    const bool listed = std::ranges::count(agents.users, caller.user->name) > 0;
+    if (listed) caller.proof = Caller::Proof::KonnectivityAgent;
+    return listed;
+  };
+  if (agents.authorities && !peer.chain.empty() &&
+      agents.authorities->verify(peer.chain, pki::Usage::Client)) {
+    const std::string name =
+        "konnectivity:" + printable(peer.chain.front().subject().commonName, 253);
+    co_return accept(caller, Caller::Proof::KonnectivityAgent, std::make_shared<User>(name));
+  }
+  // Whoever else is known is turned away by name.
+  const std::string token(bearerToken(call));
+  if (token.empty() || options_.reviewer == nullptr) {
+    CO_TRY(co_await authenticateUser(call, false));
+    if (caller.proof == Caller::Proof::Certificate) acceptIfListed();
+    co_return {};
+  }
+  if (peer.presented && co_await checkCertificate(peer) && acceptCertificate(caller) &&
+      acceptIfListed())
+    co_return {};
+  CO_TRY(co_await checkBearerToken(caller, token, agents.audience));
+  acceptIfListed();
+  co_return {};
+}
+
+Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view token,
+                                               std::string_view audience) const {
   CO_TRY_ASSIGN(SharedUser user,
-                co_await options_.reviewer->reviewToken(token, caller.peer.address));
+                co_await options_.reviewer->reviewToken(token, caller.peer.address, audience));
   co_return accept(caller, Caller::Proof::BearerToken, std::move(user));
 }
 
@@ -89,18 +139,32 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
     co_return fail(Fault::Unauthenticated, "the client certificate expired at {}",
                    formatTime(certificate.notAfter));
   }
+  const auto isItsToken = [&](const std::string& known) {
+    return markOfToken(known) == certificate.issuedUnder;
+  };
+  if (!certificate.issuedUnder.empty() &&
+      std::ranges::none_of(options_.joinPasswords, isItsToken)) {
+    co_return fail(Fault::Unauthenticated,
+                   "the client certificate was issued under an agent token that has been replaced");
+  }
   if (certificate.owner().empty()) co_return {};
   co_return co_await options_.vouch(certificate);
 }
 
-Result<> Authenticator::checkJoinToken(std::string_view basic) const {
-  // Agents send the user "node" whichever token they hold, so only the password counts.
-  const std::string decoded = fromBase64(basic).value_or("");
-  const auto login = cut(decoded, ":");
-  const auto matches = [&](const std::string& known) { return secretsEqual(login->second, known); };
-  if (login && std::ranges::any_of(options_.joinPasswords, matches)) return {};
-  return fail(Fault::Unauthenticated,
-              "the token is wrong or cut short; copy all of the server's agent-token file");
+Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
+                                             bool mayJoin) const {
+  const auto matches = [&](const std::string& known) { return secretsEqual(secret, known); };
+  if (std::ranges::any_of(options_.joinPasswords, matches))
+    co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
+  // An old agent sends one as a password.
+  if (const auto login = BootstrapLogin::parse(secret); login && mayJoin) {
+    CO_TRY(co_await options_.checkBootstrapToken(*login));
+    const User user{.name = std::string(kBootstrapUserPrefix) + login->id,
+                    .groups = {std::string(kBootstrappersGroup)}};
+    co_return accept(caller, Caller::Proof::JoinToken, std::make_shared<User>(user));
+  }
+  co_return fail(Fault::Unauthenticated,
+                 "the token is wrong or cut short; copy all of the server's agent-token file");
 }
 
 }  // namespace postern::auth

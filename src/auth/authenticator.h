@@ -6,8 +6,17 @@
 
 #include "auth/call.h"
 #include "auth/reviewer.h"
+#include "auth/router.h"
+#include "auth/token.h"
 
 namespace postern::auth {
+
+// Who may be a Konnectivity agent.
+struct AgentTrust {
+  std::vector<std::string> users;
+  std::string audience;                   // Of their tokens.
+  std::optional<pki::Trust> authorities;  // Whoever these have certified, too.
+};
 
 // Says who sent a request: by join token, a front proxy's headers, a certificate or a bearer token,
 // in that order. A bad credential with no good one is an error, never an anonymous caller.
@@ -16,23 +25,31 @@ class Authenticator {
   // Refuses a certificate that its node's record does not stand behind.
   using Vouch = std::function<Task<Result<>>(const ClientCertificate&)>;
 
+  using CheckBootstrapToken = std::function<Task<Result<>>(BootstrapLogin)>;
+
   struct Options {
     std::vector<std::string> joinPasswords;
     Vouch vouch;
-    Reviewer* reviewer;  // Null with no Kubernetes. Bearer tokens are then ignored.
+    CheckBootstrapToken checkBootstrapToken;
+    AgentTrust agents;
+    Reviewer* reviewer;  // Null with no Kubernetes. Other bearer tokens are then ignored.
     bool allowsAnonymous;
   };
 
   explicit Authenticator(Options options) : options_(std::move(options)) {}
 
-  // Fills in the call's caller.
-  [[nodiscard]] Task<Result<>> authenticate(Call& call) const;
+  // Fills in the call's caller. Some credentials count only on routes that are meant for them.
+  [[nodiscard]] Task<Result<>> authenticate(Call& call, Access access) const;
   // Checked on every use, since a connection can outlast a certificate or a node.
   [[nodiscard]] Task<Result<>> checkCertificate(const Peer& peer) const;
 
  private:
-  [[nodiscard]] Result<> checkJoinToken(std::string_view basic) const;
-  [[nodiscard]] Task<Result<>> checkBearerToken(Caller& caller, std::string_view token) const;
+  [[nodiscard]] Task<Result<>> authenticateUser(Call& call, bool mayJoin) const;
+  [[nodiscard]] Task<Result<>> authenticateAgent(Call& call) const;
+  [[nodiscard]] Task<Result<>> checkJoinToken(Caller& caller, std::string secret,
+                                              bool mayJoin) const;
+  [[nodiscard]] Task<Result<>> checkBearerToken(Caller& caller, std::string_view token,
+                                                std::string_view audience = {}) const;
 
   Options options_;
 };

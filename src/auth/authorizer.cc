@@ -1,5 +1,6 @@
 #include "auth/authorizer.h"
 
+#include "base/text.h"
 #include "kube/status.h"
 
 namespace postern::auth {
@@ -17,14 +18,6 @@ Task<Result<Verdict>> askEach(const std::vector<Authorizer>& authorizers, const 
 }
 
 std::string inQuotes(const std::string& text) { return json::serialize(json::Value(text)); }
-
-std::string withoutMarkup(std::string_view text) {
-  std::string safe;
-  for (const char c : text) {
-    safe += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
-  }
-  return safe;
-}
 
 std::string describeWish(const kube::RequestInfo& wish) {
   if (!wish.isResource) return fmt::format("{} path {}", wish.verb, inQuotes(wish.path));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "base/encoding.h"
 #include "base/text.h"
 #include "http/message.h"
 
@@ -25,6 +26,8 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                 .notAfter = leaf.notAfter()};
   for (const std::string& uri : subject.uris) {
     if (uri.starts_with(kIssuedToPrefix)) certificate.issuedTo = uri.substr(kIssuedToPrefix.size());
+    if (uri.starts_with(kIssuedUnderPrefix))
+      certificate.issuedUnder = uri.substr(kIssuedUnderPrefix.size());
   }
   // These travel on in headers, where a stray byte would name someone else.
   if (!certificate.toUser().fitsInHeaders()) {
@@ -54,6 +57,15 @@ std::string_view ClientCertificate::kubeletOf() const {
 std::string Caller::describe() const {
   if (isKubernetesUser()) return fmt::format("user \"{}\"", printable(user->name));
   return proof == Proof::JoinToken ? "a join token" : "a caller with no credentials";
+}
+
+std::string_view Caller::bootstrapTokenId() const {
+  if (proof != Proof::JoinToken || !user->name.starts_with(kBootstrapUserPrefix)) return {};
+  return std::string_view(user->name).substr(kBootstrapUserPrefix.size());
+}
+
+std::string markOfToken(std::string_view password) {
+  return toHex(hmacBytes("SHA256", password, kIssuedUnderPrefix)).substr(0, 32);
 }
 
 }  // namespace postern::auth

@@ -16,6 +16,11 @@ namespace postern::auth {
 // A URI in every client certificate that Postern issues to a node, followed by the node's name.
 // It ties kube-proxy's certificate to its node, and outlives the node's record.
 constexpr std::string_view kIssuedToPrefix = "urn:postern:node:";
+// In its place where the agent token alone was shown, followed by that token's mark.
+constexpr std::string_view kIssuedUnderPrefix = "urn:postern:token:";
+std::string markOfToken(std::string_view password);
+
+constexpr std::string_view kBootstrapUserPrefix = "system:bootstrap:";
 
 // A verified client certificate, read as Kubernetes reads it.
 struct ClientCertificate {
@@ -32,6 +37,7 @@ struct ClientCertificate {
   std::vector<std::string> groups;
   std::string uid;
   std::string issuedTo;
+  std::string issuedUnder;
   std::string fingerprint;
   std::string keyFingerprint;
   WallTime notBefore;
@@ -62,7 +68,8 @@ struct Caller {
     FrontProxy,
     Certificate,
     BearerToken,
-    EgressSocket
+    EgressSocket,
+    KonnectivityAgent
   };
 
   // The certificate, if that is what the caller is known by.
@@ -71,8 +78,10 @@ struct Caller {
   }
   // Whether Postern can vouch for its user to the API server.
   [[nodiscard]] bool isKubernetesUser() const {
-    return proof != Proof::None && proof != Proof::JoinToken;
+    return proof != Proof::None && proof != Proof::JoinToken && proof != Proof::KonnectivityAgent;
   }
+  // Empty unless it is known by one.
+  [[nodiscard]] std::string_view bootstrapTokenId() const;
   // For messages.
   [[nodiscard]] std::string describe() const;
 

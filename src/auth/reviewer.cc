@@ -5,10 +5,11 @@
 
 namespace postern::auth {
 
-Task<Result<SharedUser>> Reviewer::reviewToken(std::string_view token, const HostPort& from) {
+Task<Result<SharedUser>> Reviewer::reviewToken(std::string_view token, const HostPort& from,
+                                               std::string_view audience) {
   return tokens_.get(
-      sha256(token), [&from] { return from.text(); },
-      [this, token] { return askAboutToken(std::string(token)); });
+      sha256(token).append(audience), [&from] { return from.text(); },
+      [this, token, audience] { return askAboutToken(std::string(token), std::string(audience)); });
 }
 
 Task<Result<Verdict>> Reviewer::reviewAccess(const User& user, const kube::RequestInfo& wish) {
@@ -21,11 +22,16 @@ Task<Result<Verdict>> Reviewer::reviewAccess(const User& user, const kube::Reque
 }
 
 // A refusal is an error, and so is not kept: it looks the same when an identity provider is down.
-Task<Result<SharedUser>> Reviewer::askAboutToken(std::string token) {
+Task<Result<SharedUser>> Reviewer::askAboutToken(std::string token, std::string audience) {
   json::Object spec{{"token", token}};
+  if (!audience.empty()) spec["audiences"] = json::arrayOf({audience});
   CO_TRY_ASSIGN(const json::Value status,
                 co_await statusOfReview("/apis/authentication.k8s.io/v1/tokenreviews", spec));
   if (!json::flag(status, "/authenticated")) co_return fail(Fault::Unauthenticated, "Unauthorized");
+  // An authenticator that knows no audiences passes any token, and says so by listing others.
+  if (!audience.empty() && std::ranges::count(json::texts(status, "/audiences"), audience) == 0) {
+    co_return fail(Fault::Unauthenticated, "the token is not for the audience {}", audience);
+  }
   User user = User::fromJson(json::at(status, "/user"));
   if (!user.fitsInHeaders()) {
     co_return fail(Fault::Unauthenticated,

@@ -13,14 +13,15 @@ class Reviewer {
       : api_(std::move(sender)), tokens_(cacheLifetime), verdicts_(cacheLifetime) {}
 
   // Fault::Unauthenticated only if the API server refuses the token. `from` is the connection that
-  // sent it: an address may be a whole site's.
-  Task<Result<SharedUser>> reviewToken(std::string_view token, const HostPort& from);
+  // sent it: an address may be a whole site's. With no audience, it must be the API server's.
+  Task<Result<SharedUser>> reviewToken(std::string_view token, const HostPort& from,
+                                       std::string_view audience = {});
   Task<Result<Verdict>> reviewAccess(const User& user, const kube::RequestInfo& wish);
 
   void report(metrics::Report& report) const;
 
  private:
-  Task<Result<SharedUser>> askAboutToken(std::string token);
+  Task<Result<SharedUser>> askAboutToken(std::string token, std::string audience);
   Task<Result<Verdict>> askAboutAccess(json::Object spec);
   Task<Result<json::Value>> statusOfReview(std::string path, json::Object spec);
 

@@ -15,10 +15,11 @@ constexpr std::string_view kConnectPath = "/postern/connect";
 // Who may call a route.
 enum class Access : uint8_t {
   Anyone,
-  Joiner,         // A join token, or a kubelet's certificate.
-  Kubelet,        // A kubelet's certificate.
-  Administrator,  // Whoever the authorizers allow the request's verb and path.
-  ApiServer,      // The API server decides, as the caller. Not a join token.
+  Joiner,             // A join token, a kubelet's certificate, or a bootstrapper.
+  Kubelet,            // A kubelet's certificate.
+  KonnectivityAgent,  // Whoever the options name.
+  Administrator,      // Whoever the authorizers allow the request's verb and path.
+  ApiServer,          // The API server decides, as the caller. Not a join token.
 };
 
 struct Route {
@@ -28,6 +29,7 @@ struct Route {
   std::string path;    // May have one {name} for a segment, and a last * for the rest.
   Access access;
   Handler handler;
+  bool isTunnel = false;  // It is long-running, and its body has no limit.
 };
 
 // The first route that matches the call's method and decoded path, or null. Sets its argument.

@@ -8,6 +8,41 @@
 
 namespace postern::auth {
 
+namespace {
+
+constexpr std::string_view kTokenAlphabet = "0123456789abcdefghijklmnopqrstuvwxyz";
+constexpr size_t kIdSize = 6;
+constexpr size_t kSecretSize = 16;
+
+bool isTokenPart(std::string_view text, size_t size) {
+  return text.size() == size && text.find_first_not_of(kTokenAlphabet) == std::string_view::npos;
+}
+
+std::string randomTokenPart(size_t size) {
+  std::string text;
+  while (text.size() < size) {
+    // Drawn again if it is out of range, so that no character is likelier than another.
+    const size_t index = static_cast<uint8_t>(randomBytes(1)[0]) % 64;
+    if (index < kTokenAlphabet.size()) text += kTokenAlphabet[index];
+  }
+  return text;
+}
+
+}  // namespace
+
+std::optional<BootstrapLogin> BootstrapLogin::parse(std::string_view text) {
+  const auto parts = cut(text, ".");
+  if (!parts || !isId(parts->first) || !isTokenPart(parts->second, kSecretSize))
+    return std::nullopt;
+  return BootstrapLogin{std::string(parts->first), std::string(parts->second)};
+}
+
+BootstrapLogin BootstrapLogin::random() {
+  return {randomTokenPart(kIdSize), randomTokenPart(kSecretSize)};
+}
+
+bool BootstrapLogin::isId(std::string_view text) { return isTokenPart(text, kIdSize); }
+
 Result<Token> Token::parse(std::string_view text) {
   const auto malformed = [](std::string_view why) {
     return fail(Fault::Invalid, "the token {}; copy all of the server's agent-token file", why);
@@ -21,9 +56,12 @@ Result<Token> Token::parse(std::string_view text) {
     return malformed("does not start with K10, so it cannot prove who the server is");
   }
   const auto halves = cut(text.substr(3), "::");
-  const auto login = halves ? cut(halves->second, ":") : std::nullopt;
-  if (!halves || !login || login->first.empty() || login->second.empty()) {
-    return malformed("is cut short: it must look like K10HASH::USER:PASSWORD");
+  auto login = halves ? cut(halves->second, ":") : std::nullopt;
+  if (halves && BootstrapLogin::parse(halves->second)) {
+    login = {{}, halves->second};
+  } else if (!halves || !login || login->first.empty() || login->second.empty()) {
+    return malformed(
+        "is cut short: it must look like K10HASH::USER:PASSWORD or K10HASH::ID.SECRET");
   }
   if (halves->first.size() != 64 || !fromHex(halves->first)) {
     return malformed("has a damaged CA hash: it must be 64 hex digits");
@@ -38,7 +76,14 @@ Result<Token> Token::load(const std::string& path) {
   return token;
 }
 
-std::string Token::text() const { return fmt::format("K10{}::{}:{}", pin, user, password); }
+std::string Token::text() const {
+  return fmt::format("K10{}::{}{}{}", pin, user, user.empty() ? "" : ":", password);
+}
+
+// k3s takes only the user "node" from an agent, whichever its token names.
+std::string Token::authorization() const {
+  return user.empty() ? "Bearer " + password : "Basic " + toBase64("node:" + password);
+}
 
 Result<PinnedBundle> PinnedBundle::of(std::string_view pem) {
   TRY_ASSIGN(const pki::Chain bundle, pki::parseChain(pem));

@@ -8,16 +8,31 @@
 
 namespace postern::auth {
 
-// k3s's secure token: K10<hash of the CA>::<user>:<password>. No error here repeats any of it.
+// k3s's secure token: K10<hash of the CA>::<user>:<password>, or ::<id>.<secret> for a bootstrap
+// token. No error here repeats any of it.
 struct Token {
   static Result<Token> parse(std::string_view text);
   static Result<Token> load(const std::string& path);
 
   [[nodiscard]] std::string text() const;
 
+  // The value of an agent's Authorization header.
+  [[nodiscard]] std::string authorization() const;
+
   std::string pin;
-  std::string user;
+  std::string user;  // Empty for a bootstrap token.
   std::string password;
+};
+
+// Kubernetes' bootstrap token: ID.SECRET, of 6 and 16 lower-case letters and digits.
+struct BootstrapLogin {
+  static std::optional<BootstrapLogin> parse(std::string_view text);
+  static BootstrapLogin random();
+  static bool isId(std::string_view text);
+  [[nodiscard]] std::string text() const { return id + "." + secret; }
+
+  std::string id;
+  std::string secret;
 };
 
 // A CA bundle's hash as k3s takes it, and the certificates which that hash vouches for.

@@ -16,6 +16,7 @@ constexpr std::string_view kAuthenticatedGroup = "system:authenticated";
 constexpr std::string_view kUnauthenticatedGroup = "system:unauthenticated";
 constexpr std::string_view kMastersGroup = "system:masters";
 constexpr std::string_view kNodesGroup = "system:nodes";
+constexpr std::string_view kBootstrappersGroup = "system:bootstrappers";
 constexpr std::string_view kNodeUserPrefix = "system:node:";
 constexpr std::string_view kServiceAccountsGroup = "system:serviceaccounts";
 

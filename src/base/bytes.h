@@ -40,6 +40,7 @@ class Bytes {
   [[nodiscard]] std::string_view view() const { return {memory_ + begin_, size()}; }
   [[nodiscard]] size_t size() const { return end_ - begin_; }
   [[nodiscard]] bool empty() const { return begin_ == end_; }
+  std::span<char> contents() { return {memory_ + begin_, size()}; }
 
   // The unused room at the back. Write into it, then commit what was written.
   std::span<char> room() { return {memory_ + end_, capacity_ - end_}; }

@@ -24,6 +24,26 @@ std::string sha256(std::string_view bytes) {
   return toHex(digest);
 }
 
+std::string sha1Bytes(std::string_view bytes) {
+  std::string digest(SHA_DIGEST_LENGTH, '\0');
+  if (SHA1(asOctets(bytes.data()), bytes.size(), asOctets(digest.data())) == nullptr) {
+    throw std::runtime_error("SHA-1 failed: " + opensslReason());
+  }
+  return digest;
+}
+
+std::string hmacBytes(const char* digest, std::string_view key, std::string_view bytes) {
+  std::string code(EVP_MAX_MD_SIZE, '\0');
+  size_t size = 0;
+  if (EVP_Q_mac(nullptr, "HMAC", nullptr, digest, nullptr, key.empty() ? "" : key.data(),
+                key.size(), asOctets(bytes.data()), bytes.size(), asOctets(code.data()),
+                code.size(), &size) == nullptr) {
+    throw std::runtime_error("HMAC failed: " + opensslReason());
+  }
+  code.resize(size);
+  return code;
+}
+
 std::string randomBytes(size_t count) {
   std::string bytes(count, '\0');
   if (RAND_bytes(asOctets(bytes.data()), static_cast<int>(count)) != 1) {

@@ -8,6 +8,10 @@ namespace postern {
 
 // Lower-case hex.
 std::string sha256(std::string_view bytes);
+// For protocols that ask for it; it resists nothing.
+std::string sha1Bytes(std::string_view bytes);
+// `digest` is OpenSSL's name, such as "SHA256".
+std::string hmacBytes(const char* digest, std::string_view key, std::string_view bytes);
 
 std::string randomBytes(size_t count);
 

@@ -13,8 +13,6 @@
 namespace postern {
 namespace {
 
-constexpr size_t kLargestFile = size_t{4} << 20;
-
 std::unexpected<Error> fileError(std::string_view action, const std::string& path) {
   const int code = errno;
   return fail(code == ENOENT ? Fault::NotFound : Fault::Internal, "cannot {} {}: {}", action, path,

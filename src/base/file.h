@@ -15,7 +15,8 @@ bool isSymlink(const std::string& path);
 std::string absolutePath(const std::string& path);
 std::string parentOf(const std::string& path);
 
-// At most 4 MiB. A missing file is Fault::NotFound.
+constexpr size_t kLargestFile = size_t{4} << 20;
+// At most that. A missing file is Fault::NotFound.
 Result<std::string> readFile(const std::string& path);
 
 // Replaces the file at once and durably, with mode 0600, unless it already holds this text.

@@ -136,4 +136,12 @@ bool isDnsName(std::string_view name) {
   return isDnsLabel(name);
 }
 
+std::string withoutMarkup(std::string_view text) {
+  std::string safe;
+  for (const char c : text) {
+    safe += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
+  }
+  return safe;
+}
+
 }  // namespace postern

@@ -34,6 +34,9 @@ std::string printable(std::string_view text, size_t limit = 1024);
 // The same for a person to read: it keeps the letters of other scripts.
 std::string readable(std::string_view text, size_t limit);
 
+// For the text of an HTML element.
+std::string withoutMarkup(std::string_view text);
+
 // With U+FFFD for each byte that is not part of a UTF-8 character.
 std::string validUtf8(std::string text);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <ctime>
 #include <random>
 
@@ -19,6 +20,16 @@ std::string formatTime(WallTime time) {
   gmtime_r(&seconds, &fields);
   std::array<char, 40> text{};
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
+}
+
+std::optional<WallTime> parseTime(const std::string& text) {
+  std::tm fields{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
+  if (rest != nullptr && *rest == '.') rest += 1 + std::strspn(rest + 1, "0123456789");
+  if (rest != nullptr) rest = ::strptime(rest, "%z", &fields);
+  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  const long offset = fields.tm_gmtoff;
+  return WallTime(std::chrono::seconds(::timegm(&fields) - offset));
 }
 
 std::string formatMicroTime(std::chrono::system_clock::time_point time) {

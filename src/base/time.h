@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,8 @@ WallTime wallNow();
 
 // RFC 3339, in UTC.
 std::string formatTime(WallTime time);
+// RFC 3339, with any offset. A fraction of a second is dropped.
+std::optional<WallTime> parseTime(const std::string& text);
 
 // The same with microseconds, as audit events have it.
 std::string formatMicroTime(std::chrono::system_clock::time_point time);

@@ -35,11 +35,10 @@ Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings)
   return std::make_unique<AdminClient>(std::move(endpoint), kubeconfig.token);
 }
 
-Result<json::Value> AdminClient::callOnce(const Settings& settings, const std::string& method,
-                                          const std::string& path) {
+Result<json::Value> AdminClient::callOnce(const Settings& settings, const AdminCall& call) {
   Loop loop;
   TRY_ASSIGN(const auto client, open(settings));
-  auto reply = loop.run(client->api_.call(method, path, {}));
+  auto reply = loop.run(client->api_.call(call.method, call.path, call.body));
   if (reply || reply.error().fault != Fault::Unreachable) return reply;
   return reply.error().within("cannot reach the server");
 }

@@ -9,6 +9,12 @@
 
 namespace postern::cli {
 
+struct AdminCall {
+  std::string method;
+  std::string path;
+  json::Value body;
+};
+
 // An administrator's connection to the running server.
 class AdminClient {
  public:
@@ -16,8 +22,7 @@ class AdminClient {
   static std::vector<Option> options();
   static Result<std::unique_ptr<AdminClient>> open(const Settings& settings);
   // Makes one call, on a loop of its own.
-  static Result<json::Value> callOnce(const Settings& settings, const std::string& method,
-                                      const std::string& path);
+  static Result<json::Value> callOnce(const Settings& settings, const AdminCall& call);
 
   AdminClient(http::Endpoint server, std::string token)
       : api_(network_, std::move(server), std::move(token)) {}

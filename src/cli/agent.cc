@@ -55,6 +55,15 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
     if (!rule) return rule.error().within("--allow");
     config.allowed.push_back(*rule);
   }
+  TRY_ASSIGN(config.marks,
+             kube::Marks::parse(settings.list("node-label"), settings.list("node-taint")));
+  TRY(config.marks.vetAsKubelets());
+  TRY_ASSIGN(const std::string tunnel, settings.oneOf("tunnel", {"postern", "remotedialer"}));
+  config.speaksRemotedialer = tunnel == "remotedialer";
+  if (config.speaksRemotedialer && !config.marks.empty()) {
+    return fail(Fault::Invalid,
+                "with --tunnel remotedialer, give --node-label and --node-taint to the kubelet");
+  }
   return config;
 }
 
@@ -78,6 +87,9 @@ Command agentCommand() {
            {"node-name", "The node's name, if not the host name"},
            {"node-ip", "The node's addresses, if not those of its Node", "", kList},
            {"allow", "HOST:PORT that the server may have dialled, besides the kubelet", "", kList},
+           {"node-label", "KEY=VALUE, for the server to put on its Node", "", kList},
+           {"node-taint", "KEY[=VALUE]:EFFECT, likewise", "", kList},
+           {"tunnel", "postern, or remotedialer for a k3s server", "postern"},
            {"program", "The name in the join routes and headers: k3s or k8e", "k3s"}},
           runAgent};
 }

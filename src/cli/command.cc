@@ -51,6 +51,12 @@ Result<Url> parseServerUrl(const std::string& text) {
   return fail(Fault::Invalid, "the URL must look like https://HOST:PORT");
 }
 
+Result<Duration> parseTimeLimit(const std::string& text) {
+  TRY_ASSIGN(const Duration limit, parseDuration(text));
+  if (limit < 100ms) return fail(Fault::Invalid, "it must be 100ms or more");
+  return limit;
+}
+
 Result<> print(std::string_view text) {
   const auto written = writeAll(STDOUT_FILENO, text);
   if (!written) return written.error().within("writing to standard output");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/time.h"
 #include "base/url.h"
 
 namespace postern::cli {
@@ -77,9 +78,11 @@ std::vector<Command> nodeCommands();
 Command rbacCommand();
 Command routeCommand();
 Command serverCommand();
+std::vector<Command> tokenCommands();
 
 Option dataDirOption();
 Result<Url> parseServerUrl(const std::string& text);
+Result<Duration> parseTimeLimit(const std::string& text);
 
 // Writes to standard output at once.
 Result<> print(std::string_view text);

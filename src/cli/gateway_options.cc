@@ -12,12 +12,6 @@ namespace {
 
 constexpr unsigned kMillion = 1'000'000;
 
-Result<Duration> parseTimeLimit(const std::string& text) {
-  TRY_ASSIGN(const Duration limit, parseDuration(text));
-  if (limit < 100ms) return fail(Fault::Invalid, "it must be 100ms or more");
-  return limit;
-}
-
 Result<double> parseChance(const std::string& text) {
   const auto chance = parseNumber<double>(text);
   if (chance && *chance >= 0 && *chance <= 1) return *chance;

@@ -23,6 +23,7 @@ std::vector<Command> allCommands() {
                                 agentCommand(),  connectCommand(),        forwardCommand(),
                                 routeCommand()};
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
+  std::ranges::move(tokenCommands(), std::back_inserter(commands));
   for (Command& command : commands) {
     command.options.push_back({"config", "YAML file with any of these options as keys"});
     command.options.push_back({"log-level", "debug, info, warning or error", "info"});
@@ -74,7 +75,7 @@ Result<> execute(const Command& command, Settings flags, const std::set<std::str
 // Errors quote what they cannot use, and a token may have been given in the wrong place.
 std::string withoutSecrets(const std::string& message) {
   static const std::regex kSecret(
-      R"([Kk]10[0-9a-fA-F]{8}[^ "]*|[0-9a-fA-F]{32,}|::(node|server):[^ "]*)");
+      R"([Kk]10[0-9a-fA-F]{8}[^ "]*|[0-9a-fA-F]{32,}|::(node|server):[^ "]*|\b[a-z0-9]{6}\.[a-z0-9]{16}\b)");
   return std::regex_replace(message, kSecret, "[hidden]");
 }
 
@@ -89,15 +90,16 @@ int dispatch(int argc, char** argv) {
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
   root.require_subcommand(0, 1);
   root.get_formatter()->column_width(48);
-  CLI::App* node = root.add_subcommand("node", "List and manage the nodes that have joined");
-  node->require_subcommand(0, 1);
+  root.add_subcommand("node", "List and manage nodes")->require_subcommand(0, 1);
+  root.add_subcommand("token", "Make, list and delete bootstrap tokens")->require_subcommand(0, 1);
 
   const std::vector<Command> commands = allCommands();
   std::vector<CLI::App*> apps;
   std::set<std::string> knownKeys;
   for (const Command& command : commands) {
     const auto nested = cut(command.name, " ");
-    apps.push_back(nested ? declare(*node, std::string(nested->second), command)
+    apps.push_back(nested ? declare(*root.get_subcommand(std::string(nested->first)),
+                                    std::string(nested->second), command)
                           : declare(root, command.name, command));
     for (const Option& option : command.options) knownKeys.insert(option.name);
   }

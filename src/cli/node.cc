@@ -9,13 +9,24 @@ std::string roundTripOf(const json::Value& node) {
   return micros == 0 ? "" : fmt::format("{:.1f}ms", static_cast<double>(micros) / 1000);
 }
 
+std::string tunnelStateOf(const json::Value& node) {
+  if (json::flag(node, "/connected")) return "connected";
+  return json::text(node, "/via") == "direct" ? "" : "disconnected";
+}
+
 Table nodeListTable(const json::Value& list) {
-  Table rows{{"NAME", "STATE", "TUNNEL", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP"}};
+  Table rows{{"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP"}};
   for (const json::Value& node : json::items(list, "/items")) {
-    rows.push_back({json::text(node, "/name"), json::text(node, "/state"),
-                    json::flag(node, "/connected") ? "connected" : "disconnected",
-                    joinWith(json::texts(node, "/addresses"), ","), json::text(node, "/from"),
-                    std::to_string(json::number(node, "/streams")), roundTripOf(node)});
+    rows.push_back({json::text(node, "/name"), json::text(node, "/state"), tunnelStateOf(node),
+                    json::text(node, "/via"), joinWith(json::texts(node, "/addresses"), ","),
+                    json::text(node, "/from"), std::to_string(json::number(node, "/streams")),
+                    roundTripOf(node)});
+  }
+  for (const json::Value& agent : json::items(list, "/konnectivityAgents")) {
+    rows.push_back(
+        {"agent/" + json::text(agent, "/id"), json::flag(agent, "/draining") ? "draining" : "",
+         "connected", json::text(agent, "/via"), json::text(agent, "/identifiers"),
+         json::text(agent, "/from"), std::to_string(json::number(agent, "/streams")), ""});
   }
   return rows;
 }
@@ -24,7 +35,10 @@ Table nodeTable(const json::Value& node) {
   Table rows{{"Name:", json::text(node, "/name")},
              {"State:", json::text(node, "/state")},
              {"Joined:", json::text(node, "/joined")},
-             {"Addresses:", joinWith(json::texts(node, "/addresses"), ", ")}};
+             {"Addresses:", joinWith(json::texts(node, "/addresses"), ", ")},
+             {"Labels:", joinWith(json::texts(node, "/labels"), ", ")},
+             {"Taints:", joinWith(json::texts(node, "/taints"), ", ")},
+             {"Via:", json::text(node, "/via")}};
   if (json::flag(node, "/connected")) {
     rows.push_back({"Tunnel:", fmt::format("{} from {} since {}", json::text(node, "/protocol"),
                                            json::text(node, "/from"), json::text(node, "/since"))});

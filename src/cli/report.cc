@@ -24,22 +24,28 @@ std::string renderTable(const Table& rows) {
   return text;
 }
 
-Command reportCommand(std::string name, std::string summary, std::vector<std::string> arguments,
-                      const std::string& method, const std::string& path,
-                      const std::function<Table(const json::Value&)>& tabulate) {
-  std::vector<Option> options = AdminClient::options();
-  options.push_back({"output", "table or json", "table", Option::Kind::Text, "-o"});
-  auto run = [=](const Settings& settings) -> Result<> {
+Command reportCommand(Command command, std::function<Result<AdminCall>(const Settings&)> callFor,
+                      Tabulate tabulate) {
+  std::ranges::move(AdminClient::options(), std::back_inserter(command.options));
+  command.options.push_back({"output", "table or json", "table", Option::Kind::Text, "-o"});
+  command.run = [=](const Settings& settings) -> Result<> {
     TRY_ASSIGN(const std::string output, settings.oneOf("output", {"table", "json"}));
-    const std::string argument =
-        arguments.empty() ? "" : lowerCase(settings.text(arguments.front()));
-    TRY_ASSIGN(const json::Value reply,
-               AdminClient::callOnce(settings, method,
-                                     fmt::format(fmt::runtime(path), percentEncode(argument))));
+    TRY_ASSIGN(const AdminCall call, callFor(settings));
+    TRY_ASSIGN(const json::Value reply, AdminClient::callOnce(settings, call));
     return print(output == "json" ? json::serialize(reply) + "\n" : renderTable(tabulate(reply)));
   };
-  return {std::move(name), std::move(summary), std::move(arguments), std::move(options),
-          std::move(run)};
+  return command;
+}
+
+Command reportCommand(std::string name, std::string summary, std::vector<std::string> arguments,
+                      const std::string& method, const std::string& path, Tabulate tabulate) {
+  const auto callFor = [=](const Settings& settings) {
+    const std::string argument =
+        arguments.empty() ? "" : lowerCase(settings.text(arguments.front()));
+    return AdminCall{method, fmt::format(fmt::runtime(path), percentEncode(argument))};
+  };
+  return reportCommand({std::move(name), std::move(summary), std::move(arguments)}, callFor,
+                       std::move(tabulate));
 }
 
 }  // namespace postern::cli

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "cli/admin_client.h"
 #include "cli/command.h"
 
 namespace postern::cli {
@@ -14,10 +15,14 @@ using Table = std::vector<std::vector<std::string>>;
 // Aligned columns, with "-" in empty cells and control characters escaped.
 std::string renderTable(const Table& rows);
 
+using Tabulate = std::function<Table(const json::Value&)>;
+
 // A command that makes one call to the server, and prints the reply as a table or, with -o json,
-// as it came. Its argument, if it has one, takes the place of {} in the path.
+// as it came. It gains the options for that.
+Command reportCommand(Command command, std::function<Result<AdminCall>(const Settings&)> callFor,
+                      Tabulate tabulate);
+// For a call with no body. Its argument, if it has one, takes the place of {} in the path.
 Command reportCommand(std::string name, std::string summary, std::vector<std::string> arguments,
-                      const std::string& method, const std::string& path,
-                      const std::function<Table(const json::Value&)>& tabulate);
+                      const std::string& method, const std::string& path, Tabulate tabulate);
 
 }  // namespace postern::cli

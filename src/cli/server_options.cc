@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "base/text.h"
 #include "cli/gateway_options.h"
+#include "cli/tunnel_options.h"
 
 namespace postern::cli {
 namespace {
@@ -80,7 +81,11 @@ std::vector<Option> serverOptions() {
       {"program", "The name in the join routes and headers: k3s or k8e", "k3s"},
       {"threads", "Event loops", "1"},
       {"cert-lifetime", "How long issued certificates last", "8760h"},
+      {"claim-lifetime", "How long a name waits for its Node or its tunnel", "10m"},
+      {"node-password-file", "The password of the node on this machine"},
+      {"agent-config", "A JSON object of more that k3s's agents are told"},
   };
+  std::ranges::move(tunnelOptions(), std::back_inserter(options));
   std::ranges::move(gatewayOptions(), std::back_inserter(options));
   return options;
 }
@@ -102,6 +107,15 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
 
   TRY_ASSIGN(config.apiServers, settings.parsedList("apiserver-url", parseServerUrls));
   TRY(readGatewayOptions(settings, config));
+  TRY(readTunnelOptions(settings, config));
+  TRY_ASSIGN(config.claimLifetime, settings.parsed("claim-lifetime", parseTimeLimit));
+  config.agentConfigFile = settings.text("agent-config");
+  config.nodePasswordFiles = settings.list("node-password-file");
+  if (config.nodePasswordFiles.empty()) {
+    config.nodePasswordFiles = {
+        config.dataDir + "/agent/node-password",
+        config.program == "k8e" ? "/etc/k8e/node/password" : "/etc/rancher/node/password"};
+  }
   TRY_ASSIGN(const auto advertised, settings.parsedList("advertise-address", parseIps));
   if (!advertised.empty()) config.advertiseAddress = advertised.back();
   if (settings.given("advertise-port")) {

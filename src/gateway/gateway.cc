@@ -50,11 +50,13 @@ std::vector<Filter> Gateway::allFilters(const Setup& setup) {
 }
 
 Gateway::Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
-                 auth::Authenticator::Vouch vouch, std::vector<auth::Route> ownRoutes)
+                 auth::Authenticator::Vouch vouch,
+                 auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
+                 std::vector<auth::Route> ownRoutes)
     : switchboard_(switchboard),
       reviewer_(reviewerOver(pool, setup.settings)),
-      authenticator_(
-          {setup.joinPasswords, std::move(vouch), reviewer_.get(), setup.settings.allowsAnonymous}),
+      authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
+                      setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),
       authorizer_(allAuthorizers(reviewer_.get())),
       routes_(std::move(ownRoutes)),
       observe_(setup.accessLog.get()),

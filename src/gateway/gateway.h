@@ -18,6 +18,7 @@ struct Setup {
   std::unique_ptr<audit::Log> auditLog;
   std::unique_ptr<LineLog> accessLog;
   std::vector<std::string> joinPasswords;
+  auth::AgentTrust agents;
   std::optional<tls::Context> kubeletClient;  // With Kubernetes.
 };
 
@@ -26,7 +27,9 @@ class Gateway {
  public:
   // With no pool, it says that there is no API.
   Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
-          auth::Authenticator::Vouch vouch, std::vector<auth::Route> ownRoutes);
+          auth::Authenticator::Vouch vouch,
+          auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
+          std::vector<auth::Route> ownRoutes);
 
   // The peer and the request must outlive the response.
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {

@@ -49,7 +49,7 @@ class Http1Server {
 
     CO_TRY_ASSIGN(Response response, co_await race(handle(request), untilGone<Response>(),
                                                    untilClientLeaves<Response>(switches)));
-    if (response.switched) {
+    if (response.switched || response.takeover) {
       CO_TRY(co_await switchTo(response));
     } else {
       if (!wire_.messageDone() || response.lastOnConnection) keepAlive_ = false;
@@ -109,7 +109,9 @@ class Http1Server {
     switched_ = true;
     CO_TRY(co_await sendHead(response));
     const auto client = wire_.release();
-    co_return co_await relay(*client, *response.switched);
+    if (response.switched) co_return co_await relay(*client, *response.switched);
+    co_await response.takeover->run(*client);
+    co_return co_await withTimeout(kLingering, "closing", client->closeWrite());
   }
 
   template <typename T>

@@ -171,7 +171,12 @@ ssize_t Http2Callbacks::measureData(nghttp2_session* /*raw*/, int32_t id, uint8_
   if (stream->unsent_.empty() && !stream->endWanted_) return NGHTTP2_ERR_DEFERRED;
   const size_t size = std::min(room, stream->unsent_.size());
   *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-  if (stream->endWanted_ && size == stream->unsent_.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+  const bool last = stream->endWanted_ && size == stream->unsent_.size();
+  if (last) *flags |= NGHTTP2_DATA_FLAG_EOF;
+  if (last && stream->trailers_) {
+    *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+    sessionOf(self).sendTrailers(*stream);
+  }
   return static_cast<ssize_t>(size);
 }
 

@@ -52,6 +52,7 @@ class Answer {
     auto response = co_await stream_->whileOpen(handler(request_));
     if (!response) co_return false;
     response_ = *std::move(response);
+    if (response_.takeover) co_return co_await handOver(stall);
     if (headOnly) response_.body.reset();
     if (!stream_->respond(response_, !response_.switched && !response_.body)) co_return false;
     if (request_.body) stream_->discardInput();  // The handler did not take it.
@@ -66,6 +67,15 @@ class Answer {
       stream_->abortAt(*response_.deadline);
     }
     co_return response_.body != nullptr;
+  }
+
+  Task<bool> handOver(Duration stall) {
+    if (!stream_->respond(response_, false)) co_return false;
+    if (response_.takeover->silence > 0s) stream_->limitSilence(response_.takeover->silence);
+    Headers trailers = co_await response_.takeover->run(*stream_);
+    stream_->abortAt(Clock::now() + stall);
+    if (co_await stream_->finishWith(std::move(trailers))) response_.noteSent();
+    co_return false;
   }
 
   // True if more is to be sent.

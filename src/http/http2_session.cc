@@ -9,6 +9,7 @@
 
 #include <span>
 #include "base/recycler.h"
+#include "base/scope_exit.h"
 #include "http/http2_callbacks.h"
 #include "io/concurrency.h"
 
@@ -198,8 +199,17 @@ Task<Error> Http2Session::watchPeer() {
     nghttp2_submit_ping(session_, 0, nullptr);
     sendable_.notify();
     Timer timer(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
+    pingDue_ = &timer.elapsed;
+    const ScopeExit forget([this] { pingDue_ = nullptr; });
     co_await timer.elapsed.wait();
   }
+}
+
+void Http2Session::limitSilence(Duration silence) {
+  if (silence >= limits_.silence) return;
+  limits_.silence = silence;
+  limits_.pingInterval = std::min(limits_.pingInterval, silence * 2 / 5);
+  if (pingDue_ != nullptr) pingDue_->notify();
 }
 
 Task<> Http2Session::abortOverdueStreams() {
@@ -303,6 +313,11 @@ Result<> Http2Session::respond(Http2Stream& stream, const Response& response, bo
   if (code != 0) return libraryError(code);
   sendable_.notify();
   return {};
+}
+
+void Http2Session::sendTrailers(const Http2Stream& stream) {
+  const auto fields = toFields({}, *stream.trailers_);
+  nghttp2_submit_trailer(session_, stream.id_, fields.data(), fields.size());
 }
 
 void Http2Session::resumeSending(Http2Stream& stream) {

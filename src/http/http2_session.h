@@ -81,6 +81,8 @@ class Http2Session {
 
   Result<> respond(Http2Stream& stream, const Response& response, bool last);
   void resumeSending(Http2Stream& stream);
+  void sendTrailers(const Http2Stream& stream);
+  void limitSilence(Duration silence);
   void grantCredit(Http2Stream& stream, size_t consumed);
   void reset(Http2Stream& stream);
   void forget(Http2Stream& stream);
@@ -109,6 +111,7 @@ class Http2Session {
   Clock::time_point lastHeard_ = Clock::now();
   Clock::time_point lastBusy_ = lastHeard_;
   std::optional<Clock::time_point> pingSent_;
+  Signal* pingDue_ = nullptr;  // While watchPeer() waits for it.
   std::array<Duration, 4> roundTrips_{};
 };
 

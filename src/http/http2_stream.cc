@@ -70,6 +70,15 @@ Task<Result<>> Http2Stream::finish(Bytes bytes) {
   co_return {};
 }
 
+Task<Result<>> Http2Stream::finishWith(Headers trailers) {
+  trailers_ = std::make_unique<Headers>(std::move(trailers));
+  return finish(std::move(unsent_));
+}
+
+void Http2Stream::limitSilence(Duration silence) {
+  if (!closed_) session_->limitSilence(silence);
+}
+
 Task<Error> Http2Stream::untilUnwritable() {
   while (!closed_) co_await closing_.wait();
   co_return *closed_;

@@ -28,6 +28,10 @@ class Http2Stream final : public Stream {
   Result<> respond(const Response& response, bool last);
   // Writes and closes, in one frame if the bytes fit.
   Task<Result<>> finish(Bytes bytes);
+  // Closes with trailers, after whatever a cancelled write has left.
+  Task<Result<>> finishWith(Headers trailers);
+  // Has the whole connection ended once its peer has been silent for so long.
+  void limitSilence(Duration silence);
   // On a server: cancels the stream if it is still open then. It replaces any earlier deadline.
   void abortAt(Clock::time_point deadline);
   // Awaits the task, unless the stream is reset meanwhile. The stream must be open.
@@ -74,6 +78,7 @@ class Http2Stream final : public Stream {
   Signal readable_;
 
   Bytes unsent_;
+  std::unique_ptr<Headers> trailers_;
   Signal sent_;
 };
 

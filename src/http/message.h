@@ -50,6 +50,15 @@ struct Receipt {
   bool delivered = false;
 };
 
+// Speaks another protocol on a request's stream, once the response's head is sent: on an upgraded
+// connection, or in both directions of an HTTP/2 stream.
+struct Takeover {
+  // Gives the trailers, which only HTTP/2 sends.
+  std::function<Task<Headers>(Stream&)> run;
+  // If not zero, how soon a silent HTTP/2 client is given up.
+  Duration silence{};
+};
+
 struct Response {
   static Response of(int status, std::string_view type, std::string_view text);
   static Response text(int status, std::string_view text);
@@ -71,6 +80,7 @@ struct Response {
   std::unique_ptr<Source> body;
   // After a successful CONNECT or upgrade: the other end, to be relayed as raw bytes.
   std::unique_ptr<Stream> switched;
+  std::unique_ptr<Takeover> takeover;  // In place of a body.
 
   // A body that has not been sent by then is aborted.
   std::optional<Clock::time_point> deadline;

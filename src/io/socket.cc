@@ -36,7 +36,7 @@ Socket::Socket(Descriptor descriptor, Kind kind) : descriptor_(std::move(descrip
 }
 
 Socket::~Socket() {
-  if (kind_ == Kind::Tcp && !writeClosed_) resetOnClose(descriptor_.get());
+  if (descriptor_ && kind_ == Kind::Tcp && !writeClosed_) resetOnClose(descriptor_.get());
 }
 
 Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
@@ -153,6 +153,12 @@ Task<Error> Socket::untilUnwritable() {
 
 HostPort Socket::localAddress() const { return localAddressOf(descriptor_.get()); }
 HostPort Socket::peerAddress() const { return peerAddressOf(descriptor_.get()); }
+
+Descriptor Socket::release() {
+  readEvent_.reset();
+  writeEvent_.reset();
+  return std::move(descriptor_);
+}
 
 std::unexpected<Error> Socket::broke(int code) {
   if (failure_ == 0) failure_ = code;

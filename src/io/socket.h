@@ -31,6 +31,8 @@ class Socket final : public Stream {
 
   [[nodiscard]] HostPort localAddress() const;
   [[nodiscard]] HostPort peerAddress() const;
+  // For a library that does its own reads and writes. Nothing else may be called afterwards.
+  Descriptor release();
 
  private:
   // What the kernel is known to hold for us.

@@ -11,6 +11,12 @@ namespace {
 constexpr size_t kLargestAnswer = size_t{1} << 20;
 constexpr Duration kTimeToAnswer = 30s;
 
+Result<pki::Chain> chainIn(std::string_view pem) {
+  auto chain = pki::parseChain(pem);
+  if (!chain) return chain.error().within("the server's answer");
+  return chain;
+}
+
 Task<Result<std::string>> answerTo(Task<Result<http::Response>> exchange) {
   return withTimeout(kTimeToAnswer, "waiting for the server's answer",
                      kube::bodyOfSuccess(std::move(exchange), kLargestAnswer));
@@ -35,20 +41,28 @@ Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
 }
 
 Task<Result<pki::Chain>> Applicant::fetchClientAuthorities() {
-  return callForChain({.target = fmt::format("/v1-{}/client-ca.crt", program_)});
+  http::Request request{.target = fmt::format("/v1-{}/client-ca.crt", program_)};
+  CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
+  co_return chainIn(pem);
 }
 
 Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view purpose,
                                                             const Claim& claim, pki::Key key) {
   http::Request request{.method = "POST",
-                        .target = fmt::format("/v1-{}/{}.crt", program_, purpose)};
+                        .target = renews_ ? fmt::format("{}{}", kRenewalPrefix, purpose)
+                                          : fmt::format("/v1-{}/{}.crt", program_, purpose)};
   request.headers.add(program_ + "-node-name", claim.node);
   request.headers.add(program_ + "-node-password", claim.password);
   if (!claim.addresses.empty()) {
     request.headers.add(program_ + "-node-ip", joinWith(textsOf(claim.addresses), ","));
   }
   request.setBody("application/pkcs10", key.signingRequest());
-  CO_TRY_ASSIGN(pki::Chain chain, co_await callForChain(std::move(request)));
+  CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
+  CO_TRY_ASSIGN(pki::Chain chain, chainIn(pem));
+  // An old server takes no notice of our key, and sends one of its own.
+  if (pem.contains("PRIVATE KEY-----")) {
+    CO_TRY_ASSIGN(key, pki::Key::fromPem(pem));
+  }
   // The peer has the root already.
   std::erase_if(chain, [&](const pki::Certificate& one) {
     return !one.belongsTo(key) && one.isSelfSigned();
@@ -58,26 +72,24 @@ Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view pur
 }
 
 Task<Result<>> Applicant::registerKubelet(const std::vector<Ip>& addresses) {
-  http::Request request{.method = "POST", .target = std::string(kRegisterPath)};
-  request.setBody("application/json",
-                  json::serialize(json::Object{{"addresses", json::arrayOf(textsOf(addresses))}}));
+  co_return co_await post(kRegisterPath,
+                          json::Object{{"addresses", json::arrayOf(textsOf(addresses))}});
+}
+
+Task<Result<>> Applicant::mark(const kube::Marks& marks) {
+  co_return co_await post(kMarksPath, marks.toJson());
+}
+
+Task<Result<>> Applicant::post(std::string_view path, const json::Value& body) {
+  http::Request request{.method = "POST", .target = std::string(path)};
+  request.setBody("application/json", json::serialize(body));
   CO_TRY(co_await call(std::move(request)));
   co_return {};
 }
 
 Task<Result<std::string>> Applicant::call(http::Request request) {
-  if (token_) {
-    request.headers.add("authorization",
-                        "Basic " + toBase64(token_->user + ":" + token_->password));
-  }
+  if (token_) request.headers.add("authorization", token_->authorization());
   return answerTo(client_.send(std::move(request)));
-}
-
-Task<Result<pki::Chain>> Applicant::callForChain(http::Request request) {
-  CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
-  auto chain = pki::parseChain(pem);
-  if (!chain) co_return chain.error().within("the server's answer");
-  co_return chain;
 }
 
 }  // namespace postern::join

@@ -6,6 +6,7 @@
 
 #include "auth/token.h"
 #include "http/client.h"
+#include "kube/marks.h"
 
 namespace postern::join {
 
@@ -34,15 +35,19 @@ class Applicant {
   Task<Result<pki::Credential>> requestCertificate(std::string_view purpose, const Claim& claim,
                                                    pki::Key key);
 
+  // Has requestCertificate() use Postern's own route, which takes no token and needs no Node.
+  void renewWithPostern() { renews_ = true; }
+  Task<Result<>> mark(const kube::Marks& marks);
   Task<Result<>> registerKubelet(const std::vector<Ip>& addresses);
 
  private:
   Task<Result<std::string>> call(http::Request request);
-  Task<Result<pki::Chain>> callForChain(http::Request request);
+  Task<Result<>> post(std::string_view path, const json::Value& body);
 
   http::Client client_;
   std::string program_;
   std::optional<auth::Token> token_;
+  bool renews_ = false;
 };
 
 }  // namespace postern::join

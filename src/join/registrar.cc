@@ -1,34 +1,18 @@
 #include "join/registrar.h"
 
-#include "auth/password.h"
+#include <algorithm>
+
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "join/rules.h"
+#include "store/deferral.h"
 
 namespace postern::join {
 namespace {
 
 constexpr size_t kMostNodes = 50'000;
 constexpr size_t kMostNodeAddresses = 16;
-
-Result<pki::Chain> issueFor(const Application& application, const Issuer& issuer) {
-  TRY_ASSIGN(const pki::Key key, pki::Key::fromSigningRequest(application.signingRequest));
-  const std::string& node = application.node;
-  if (application.purpose == kKubeletServing) {
-    // Not localhost or 127.0.0.1, as k3s adds: those are names of the server too.
-    const pki::Subject subject{
-        .commonName = node, .dnsNames = {node}, .addresses = application.addresses};
-    return issuer.serverCa.issue(subject, pki::Usage::Server, key, issuer.lifetime);
-  }
-  pki::Subject subject{.commonName = "system:kube-proxy",
-                       .uris = {std::string(auth::kIssuedToPrefix) + node}};
-  if (application.purpose == kKubeletClient) {
-    subject.commonName = std::string(auth::kNodeUserPrefix) + node;
-    subject.organizations.emplace_back(auth::kNodesGroup);
-  }
-  return issuer.clientCa.issue(subject, pki::Usage::Client, key, issuer.lifetime);
-}
 
 const store::NodeRecord* ifStored(const store::NodeRecord& record) {
   return record.version != 0 ? &record : nullptr;
@@ -43,56 +27,121 @@ void admit(store::NodeRecord& record) {
   record.joined = wallNow();
 }
 
-}  // namespace
-
-Task<Result<std::string>> Registrar::certify(Application application) {
-  const std::string& node = application.node;
-  CO_TRY(table_.policy().vetNodeName(node));
-  CO_TRY(vetAddresses(node, application.addresses));
-  auto issue = [this, application] { return issueFor(application, issuer_); };
-  CO_TRY_ASSIGN(const pki::Chain chain, co_await crypto_.run(std::move(issue)));
-
-  bool joined = false;
-  CO_TRY(co_await records_.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    joined = isUnclaimed(record);
-    CO_TRY(co_await proveHolder(record, application));
-    record.addKey(std::string(application.purpose), chain.front().keyFingerprint());
-    if (application.purpose == kKubeletServing) record.addresses = application.addresses;
-    co_return {};
-  }));
-  if (joined) log::info("node {} joined", node);
-  const pki::Authority& ca =
-      application.purpose == kKubeletServing ? issuer_.serverCa : issuer_.clientCa;
-  co_return chain.front().pem() + ca.bundlePem();
+Error nameTaken(const std::string& node) {
+  return {Fault::Forbidden,
+          fmt::format("the name {0} is taken: another machine joined under it first, with another "
+                      "node password. Choose another --node-name or, if this machine replaces that "
+                      "one, run `postern node replace {0}` on the server",
+                      node)};
 }
 
-Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Application& application) {
+}  // namespace
+
+Task<Result<std::string>> Registrar::certify(Application application, Result<> readiness) {
+  const std::string& node = application.node;
+  const bool isOwn = !node.empty() && node == parts_.table.policy().localNode;
+  bool isLocal = false;
+  if (isOwn && !application.password.empty()) {
+    CO_TRY_ASSIGN(isLocal, co_await parts_.passwords.verifyLocally(application.password));
+  }
+  const bool mayWait = isOwn && parts_.onDisk != nullptr &&
+                       (isLocal || (application.password.empty() && parts_.onDisk->find(node)));
+  if (!mayWait && !node.empty()) CO_TRY(readiness);
+
+  if (!node.empty()) CO_TRY(co_await vet(application, isLocal, readiness.has_value()));
+  auto issue = [this, order = Issuer::Order(application)] { return parts_.issuer.issue(order); };
+  CO_TRY_ASSIGN(const Issuer::Issued issued, co_await signing_.run(std::move(issue)));
+  if (node.empty()) co_return issued.pem;
+
+  const Entry entry{application, issued.keyFingerprint, isLocal};
+  // While a claim waits on disk, the cluster's record lacks its keys.
+  Result<> entered = readiness;
+  if (mayWait && parts_.onDisk->find(node)) entered = fail(Fault::Unavailable, "it is on disk");
+  if (entered) entered = co_await enter(parts_.records, entry);
+  if (!entered && entered.error().fault == Fault::Unavailable && mayWait) {
+    CO_TRY(co_await enter(*parts_.onDisk, entry));
+    co_return issued.pem;
+  }
+  CO_TRY(entered);
+  CO_TRY(co_await applyTokenMarks(node));
+  co_return issued.pem;
+}
+
+Task<Result<>> Registrar::vet(const Application& application, bool isLocal, bool isReady) {
+  const std::string& node = application.node;
+  const Result<> named = parts_.table.policy().vetNodeName(node);
+  if (!isLocal || !isDnsName(node)) CO_TRY(named);
+  CO_TRY(vetAddresses(node, application.addresses, isLocal));
+  if (!application.bootstrapToken.empty()) {
+    CO_TRY(parts_.tokens.vetUse(application.bootstrapToken, node));
+  }
+  if (!application.needsNode || parts_.api == nullptr || !isReady) co_return {};
+  CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
+  if (registered) co_return {};
+  co_return fail(Fault::Unauthenticated,
+                 "unable to verify node identity: the cluster has no Node named {}", node);
+}
+
+Task<Result<>> Registrar::enter(store::Records& records, const Entry& entry) {
+  const Application& application = entry.application;
+  bool joined = false;
+  CO_TRY(
+      co_await records.update(application.node, [&](store::NodeRecord& record) -> Task<Result<>> {
+        CO_TRY(co_await proveHolder(record, entry));
+        joined = record.keys.empty();
+        if (joined) admit(record);
+        // A node that comes from k3s goes on showing k3s's certificate until it has ours.
+        if (joined && application.kubelet &&
+            isCurrentClusterCertificate(*application.kubelet, record)) {
+          record.addKey(std::string(kKubeletClient), application.kubelet->keyFingerprint);
+        }
+        record.addKey(std::string(application.purpose), entry.keyFingerprint);
+        if (application.purpose == kKubeletServing) record.addresses = application.addresses;
+        if (application.purpose == kKubeletClient) record.followsKubelet = false;
+        noteNode(record);
+        co_return {};
+      }));
+  if (joined) log::info("node {} joined", application.node);
+  co_return {};
+}
+
+Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& entry) {
+  const Application& application = entry.application;
   const std::string& node = application.node;
   if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
   const bool isItsKubelet = application.kubelet && judge(*application.kubelet, ifStored(record));
-
   if (application.password.empty()) {
     if (isItsKubelet && !isUnclaimed(record)) co_return {};
     co_return fail(Fault::Forbidden, "node {} has not joined, so it must send its password", node);
   }
-  if (record.passwordHash.empty()) {
-    if (record.version == 0) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
-    if (isUnclaimed(record) || isItsKubelet) co_return co_await claim(record, application.password);
-  } else {
-    CO_TRY_ASSIGN(const bool matches, co_await verify(application.password, record.passwordHash));
+
+  bool isFree = isUnclaimed(record) || isItsKubelet;
+  if (!record.passwordHash.empty()) {
+    CO_TRY_ASSIGN(const bool matches,
+                  co_await parts_.passwords.verify(application.password, record.passwordHash));
     if (matches) co_return {};
+    CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
-  co_return fail(Fault::Forbidden,
-                 "the name {0} is taken: another machine joined under it first, with another node "
-                 "password. Choose another --node-name or, if this machine replaces that one, run "
-                 "`postern node replace {0}` on the server",
-                 node);
+  if (!isFree) co_return fail(nameTaken(node));
+  if (record.version == 0 && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
+  co_return co_await claim(record, application);
 }
 
-Task<Result<>> Registrar::claim(store::NodeRecord& record, const std::string& password) {
+// No watch sees a Secret that k3s made, so it is found to be left over only when its name is
+// wanted.
+Task<Result<bool>> Registrar::isAbandoned(const store::NodeRecord& record) {
+  const bool isOld = wallNow() - record.joined > parts_.claimLifetime;
+  if (!record.keys.empty() || !record.isUnfinished || !isOld) co_return false;
+  CO_TRY_ASSIGN(const bool registered, co_await nodeExists(record.name));
+  co_return !registered;
+}
+
+Task<Result<>> Registrar::claim(store::NodeRecord& record, const Application& application) {
+  const std::string& password = application.password;
   Result<bool> retired = false;
-  if (!record.retiredPasswordHash.empty())
-    retired = co_await verify(password, record.retiredPasswordHash);
+  if (!record.retiredPasswordHash.empty()) {
+    retired = co_await parts_.passwords.verify(password, record.retiredPasswordHash);
+  }
   if (!retired && retired.error().fault == Fault::Busy) co_return fail(retired.error());
   if (retired.value_or(false)) {
     co_return fail(Fault::Forbidden,
@@ -100,26 +149,22 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const std::string& pa
                    "new machine, empty the agent's data directory",
                    record.name);
   }
-  HelperPool& pool = auth::isCheapToHash(password) ? crypto_ : costlyHashes_;
-  auto hash = [password] { return auth::hashPassword(password); };
-  CO_TRY_ASSIGN(record.passwordHash, co_await pool.run(std::move(hash)));
+  CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password));
+  if (isUnclaimed(record)) record.isUnfinished = true;
   admit(record);
+  if (application.bootstrapToken.empty()) co_return {};
+  CO_TRY_ASSIGN(record.tokenMarks,
+                co_await parts_.tokens.spend(application.bootstrapToken, record.name, password,
+                                             record.passwordHash));
+  record.owesTokenMarks = !record.tokenMarks.empty();
   co_return {};
 }
 
-Task<Result<bool>> Registrar::verify(std::string password, std::string hash) {
-  HelperPool& pool = auth::isCheapToVerify(hash) ? crypto_ : costlyHashes_;
-  return pool.run([given = std::move(password), stored = std::move(hash)] {
-    return auth::verifyPassword(given, stored);
-  });
-}
-
 Task<Result<>> Registrar::checkNameIsFree(const std::string& node, bool isItsKubelet) {
-  if (records_.all().size() >= kMostNodes) {
+  if (parts_.records.all().size() >= kMostNodes) {
     co_return fail(Fault::Forbidden, "the server is at its limit of {} nodes", kMostNodes);
   }
-  CO_TRY(table_.vetNewName(node));
-  // Asked of the API server, not of a cache that may lag behind it.
+  CO_TRY(parts_.table.vetNewName(node));
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
   if (registered && !isItsKubelet) {
     co_return fail(Fault::Forbidden,
@@ -136,14 +181,20 @@ Task<Result<>> Registrar::checkNameIsFree(const std::string& node, bool isItsKub
   co_return fail(Fault::Forbidden, "{} is the name of a Service; choose another --node-name", node);
 }
 
-Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet, std::vector<Ip> addresses) {
+Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
+                                std::optional<std::vector<Ip>> addresses) {
   const std::string node(kubelet.kubeletOf());
-  CO_TRY(table_.policy().vetNodeName(node));
-  CO_TRY(vetAddresses(node, addresses));
-  co_return co_await records_.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    if (isUnclaimed(record)) {
+  CO_TRY(parts_.table.policy().vetNodeName(node));
+  if (!addresses) {
+    addresses = parts_.table.nodeOf(node).addresses();
+    std::erase_if(*addresses, [&](const Ip& one) { return !parts_.table.vetAddress(node, one); });
+    addresses->resize(std::min(addresses->size(), kMostNodeAddresses));
+  }
+  CO_TRY(vetAddresses(node, *addresses));
+  co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.keys.empty()) {
       CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
-      if (!registered && api_ != nullptr) {
+      if (!registered && parts_.api != nullptr) {
         co_return fail(Fault::Unavailable, "the cluster has no Node named {} yet", node);
       }
     }
@@ -154,14 +205,15 @@ Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet, std::vector<Ip>
     }
     if (record.keys.empty()) admit(record);
     if (kubelet.issuedTo.empty()) followKubelet(record, kubelet);
-    record.addresses = addresses;
+    record.addresses = *addresses;
+    noteNode(record);
     co_return {};
   });
 }
 
 Task<Result<>> Registrar::noteRenewal(auth::ClientCertificate kubelet) {
   const std::string node(kubelet.kubeletOf());
-  co_return co_await records_.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+  co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) co_return fail(Fault::Unavailable, "node {} was just deleted", node);
     CO_TRY_ASSIGN(const Standing standing, judge(kubelet, &record));
     if (standing == Standing::Renewed) followKubelet(record, kubelet);
@@ -169,9 +221,40 @@ Task<Result<>> Registrar::noteRenewal(auth::ClientCertificate kubelet) {
   });
 }
 
+Task<Result<>> Registrar::mark(auth::ClientCertificate kubelet, kube::Marks marks) {
+  const std::string node(kubelet.kubeletOf());
+  CO_TRY(marks.vetAsKubelets());
+  CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (isUnclaimed(record)) co_return fail(Fault::Forbidden, "node {} has not joined", node);
+    CO_TRY(judge(kubelet, &record));
+    for (const auto& [key, value] : record.tokenMarks.labels) {
+      if (!marks.labels.contains(key) || marks.labels[key] == value) continue;
+      co_return fail(Fault::Forbidden,
+                     "the label {} is its token's, and the node may not change it", key);
+    }
+    record.ownMarks = marks;
+    co_return {};
+  }));
+  CO_TRY(co_await applyTokenMarks(node));
+  if (parts_.api == nullptr || marks.empty()) co_return {};
+  co_return co_await kube::markNode(*parts_.api, node, marks);
+}
+
+Task<Result<>> Registrar::applyTokenMarks(std::string node) {
+  const store::SharedRecord known = parts_.records.find(node);
+  if (parts_.api == nullptr || !known || !known->owesTokenMarks) co_return {};
+  co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0) co_return fail(Fault::Unavailable, "node {} was just deleted", node);
+    if (!std::exchange(record.owesTokenMarks, false)) co_return {};
+    record.hadNode = true;
+    record.isUnfinished = false;
+    co_return co_await kube::markNode(*parts_.api, node, record.tokenMarks.over(record.ownMarks));
+  });
+}
+
 Task<Result<>> Registrar::reset(std::string node, store::NodeState state) {
-  co_return co_await records_.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    if (record.version == 0) {
+  co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0 && !parts_.table.isOverSsh(node)) {
       CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
       if (!registered) co_return fail(Fault::NotFound, "there is no node named {}", node);
     }
@@ -180,12 +263,50 @@ Task<Result<>> Registrar::reset(std::string node, store::NodeState state) {
   });
 }
 
-Result<> Registrar::vetAddresses(const std::string& node, const std::vector<Ip>& addresses) const {
+Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
+  const std::string node = claim.name;
+  const bool isOwn = node == parts_.table.policy().localNode;
+  const bool admitted = claim.state == store::NodeState::Admitted;
+  if (!vetAddresses(node, claim.addresses, isOwn)) claim.addresses.clear();
+  claim.version = 0;
+  claim.owesTokenMarks = !claim.tokenMarks.over(claim.ownMarks).empty();
+  CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0) {
+      // A kubelet's certificate under the cluster's CA is as good here as it was there.
+      if (admitted && !isOwn) CO_TRY(co_await checkNameIsFree(node, claim.followsKubelet));
+      record = claim;
+      co_return {};
+    }
+    if (claim.state == store::NodeState::Revoked) record.reset(claim.state, wallNow());
+    if (!admitted) co_return {};
+    CO_TRY_ASSIGN(const bool same, co_await parts_.passwords.haveSamePassword(claim.passwordHash,
+                                                                              record.passwordHash));
+    if (!same || record.state != store::NodeState::Admitted) {
+      co_return fail(store::passwordDiffers(node));
+    }
+    for (const auto& key : claim.keys) record.addKey(key.purpose, key.fingerprint);
+    record.addresses = claim.addresses;
+    co_return {};
+  }));
+  co_return co_await applyTokenMarks(node);
+}
+
+Result<> Registrar::vetAddresses(const std::string& node, const std::vector<Ip>& addresses,
+                                 bool isLocal) const {
   if (addresses.size() > kMostNodeAddresses) {
     return fail(Fault::Invalid, "a node may claim at most {} addresses", kMostNodeAddresses);
   }
-  for (const Ip& address : addresses) TRY(table_.vetAddress(node, address));
+  for (const Ip& address : addresses) {
+    if (isLocal && std::ranges::count(parts_.table.policy().serverAddresses, address) > 0) continue;
+    TRY(parts_.table.vetAddress(node, address));
+  }
   return {};
+}
+
+void Registrar::noteNode(store::NodeRecord& record) const {
+  if (!parts_.table.hasNode(record.name)) return;
+  record.hadNode = true;
+  record.isUnfinished = false;
 }
 
 Task<Result<bool>> Registrar::nodeExists(const std::string& node) {
@@ -193,8 +314,8 @@ Task<Result<bool>> Registrar::nodeExists(const std::string& node) {
 }
 
 Task<Result<bool>> Registrar::exists(std::string path) {
-  if (api_ == nullptr) co_return false;
-  const auto found = co_await api_->exists(std::move(path));
+  if (parts_.api == nullptr) co_return false;
+  const auto found = co_await parts_.api->exists(std::move(path));
   if (!found) co_return found.error().as(Fault::Unavailable).within("asking the API server");
   co_return *found;
 }

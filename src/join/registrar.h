@@ -1,72 +1,84 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "auth/identity.h"
-#include "io/helper_pool.h"
-#include "kube/api.h"
-#include "pki/authority.h"
-#include "store/records.h"
+#include "join/issuer.h"
+#include "join/token_office.h"
 #include "tunnel/routing_table.h"
 
 namespace postern::join {
 
-struct Issuer {
-  pki::Authority serverCa;
-  pki::Authority clientCa;
-  Duration lifetime;
-};
-
-// A node's request for one certificate.
-struct Application {
-  std::string node;
-  std::string_view purpose;  // One of the constants in rules.h.
-  std::string signingRequest;
-  std::vector<Ip> addresses;
-  // It has one of these, or both.
+// A request for one certificate.
+struct Application : Issuer::Order {
+  // A node has one of these, or both.
   std::string password;
   std::optional<auth::ClientCertificate> kubelet;
+
+  std::string bootstrapToken;  // Its id, if that is what the caller showed.
+  bool needsNode = false;      // The cluster must have its Node.
 };
 
 // Decides who holds a name, and makes every change to a node's record. Lives on the control loop.
 class Registrar {
  public:
-  // With no `api`, there are no Nodes or Services to protect.
-  Registrar(store::Records& records, const tunnel::RoutingTable& table, kube::Api* api,
-            Issuer issuer)
-      : records_(records), table_(table), api_(api), issuer_(std::move(issuer)) {}
+  // All of it outlives the registrar.
+  struct Parts {
+    store::Records& records;
+    const tunnel::RoutingTable& table;
+    Passwords& passwords;
+    TokenOffice& tokens;
+    const Issuer& issuer;
+    Duration claimLifetime;
+    // Both are null with no Kubernetes. There are then no Nodes or Services to protect.
+    kube::Api* api;
+    store::Records* onDisk;  // Claims that are not in the cluster yet.
+  };
 
-  // The certificate in PEM, once its key is durably in the record.
-  Task<Result<std::string>> certify(Application application);
-  // Records a node that the cluster already has, by its kubelet's certificate.
-  Task<Result<>> adopt(auth::ClientCertificate kubelet, std::vector<Ip> addresses);
+  explicit Registrar(const Parts& parts) : parts_(parts) {}
+
+  // The answer in PEM, once its key is durably in the record. `readiness` is the table's and the
+  // records': without them, only the server's own node is served.
+  Task<Result<std::string>> certify(Application application, Result<> readiness);
+  // Records a node that the cluster already has, by its kubelet's certificate. With no addresses,
+  // it gets those of its Node that it may have.
+  Task<Result<>> adopt(auth::ClientCertificate kubelet, std::optional<std::vector<Ip>> addresses);
   Task<Result<>> noteRenewal(auth::ClientCertificate kubelet);
+  // Adds the labels and taints that a node asks for itself.
+  Task<Result<>> mark(auth::ClientCertificate kubelet, kube::Marks marks);
   // For administrators: ends the node's password and keys, and leaves it revoked or open.
   Task<Result<>> reset(std::string node, store::NodeState state);
 
+  // Puts a claim from the disk into the cluster's records. Fault::Forbidden if it cannot stand.
+  Task<Result<>> carryOver(store::NodeRecord claim);
+  // Gives the Node its token's labels and taints, if that is still owed.
+  Task<Result<>> applyTokenMarks(std::string node);
+  // Asked of the API server, not of a cache that may lag behind it.
+  Task<Result<bool>> nodeExists(const std::string& node);
+
   [[nodiscard]] Loop& loop() const { return control_; }
-  [[nodiscard]] const Issuer& issuer() const { return issuer_; }
+  [[nodiscard]] const Parts& parts() const { return parts_; }
 
  private:
-  Task<Result<>> proveHolder(store::NodeRecord& record, const Application& application);
-  Task<Result<>> claim(store::NodeRecord& record, const std::string& password);
-  Task<Result<bool>> verify(std::string password, std::string hash);
+  // An application on its way into a record.
+  struct Entry {
+    const Application& application;
+    std::string keyFingerprint;
+    bool isLocal;  // It has shown the password of the server's own node.
+  };
+
+  Task<Result<>> vet(const Application& application, bool isLocal, bool isReady);
+  Task<Result<>> enter(store::Records& records, const Entry& entry);
+  Task<Result<>> proveHolder(store::NodeRecord& record, const Entry& entry);
+  Task<Result<>> claim(store::NodeRecord& record, const Application& application);
+  Task<Result<bool>> isAbandoned(const store::NodeRecord& record);
   Task<Result<>> checkNameIsFree(const std::string& node, bool isItsKubelet);
-  [[nodiscard]] Result<> vetAddresses(const std::string& node,
-                                      const std::vector<Ip>& addresses) const;
-  Task<Result<bool>> nodeExists(const std::string& node);
+  [[nodiscard]] Result<> vetAddresses(const std::string& node, const std::vector<Ip>& addresses,
+                                      bool isLocal = false) const;
+  void noteNode(store::NodeRecord& record) const;
   Task<Result<bool>> exists(std::string path);
 
   Loop& control_ = Loop::current();
-  store::Records& records_;
-  const tunnel::RoutingTable& table_;
-  kube::Api* api_;
-  Issuer issuer_;
-  HelperPool crypto_{"joins", 2, 2048};
-  // Apart, or whoever has a token could hold every join up with weak passwords.
-  HelperPool costlyHashes_{"costly password hashes", 1, 64};
+  Parts parts_;
+  HelperPool signing_{"joins", 2, 2048};
 };
 
 }  // namespace postern::join

@@ -11,12 +11,14 @@ namespace {
 
 using Answer = Task<Result<http::Response>>;
 
-constexpr size_t kLargestBody = size_t{16} * 1024;
+constexpr size_t kLargestBody = size_t{32} * 1024;
+constexpr size_t kLargestSigningRequest = size_t{16} * 1024;
 constexpr size_t kLongestPassword = 256;
+constexpr std::string_view kStaticPrefix = "/static/";
 
-auth::Route::Handler fixedText(std::string text) {
-  return [body = std::move(text)](auth::Call& /*call*/) -> Answer {
-    co_return http::Response::text(200, body);
+auth::Route::Handler fixed(std::string text, std::string_view type = "text/plain") {
+  return [body = std::move(text), type](auth::Call& /*call*/) -> Answer {
+    co_return http::Response::of(200, type, body);
   };
 }
 
@@ -25,29 +27,37 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
   const auto header = [&](std::string_view name) {
     return call.request.headers.get(fmt::format("{}-node-{}", program, name));
   };
-  Application application{.node = lowerCase(header("name")),
-                          .purpose = purpose,
-                          .password = std::string(header("password"))};
-
-  const auth::ClientCertificate* presented = call.caller.peer.certificate();
+  const auth::Caller& caller = call.caller;
+  Application application{{.purpose = purpose, .node = lowerCase(header("name"))},
+                          std::string(header("password"))};
+  application.bootstrapToken = caller.bootstrapTokenId();
+  const auth::ClientCertificate* presented = caller.peer.certificate();
   const std::string_view kubelet = presented != nullptr ? presented->kubeletOf() : "";
-  // k3s's agents ask for kube-proxy's certificate with their kubelet's, and no headers.
-  const bool byCertificateAlone = purpose == kKubeProxyClient && application.node.empty() &&
-                                  application.password.empty() && !kubelet.empty();
-  if (byCertificateAlone) application.node = kubelet;
-  if (application.node.empty()) return fail(Fault::Invalid, "node name not set");
-  if (application.password.empty() && !byCertificateAlone) {
+
+  // k3s's agents ask for the other two with no headers: by their kubelet's certificate or, if they
+  // are old, by the token alone.
+  const bool isKubelets = purpose == kKubeletServing || purpose == kKubeletClient;
+  if (!isKubelets && application.node.empty() && application.password.empty()) {
+    const bool hasLastingToken =
+        caller.proof == auth::Caller::Proof::JoinToken && application.bootstrapToken.empty();
+    if (kubelet.empty() && hasLastingToken) return application;
+    application.node = kubelet;
+  } else if (!application.node.empty() && application.password.empty()) {
     return fail(Fault::Invalid, "node password not set");
   }
+  if (application.node.empty()) return fail(Fault::Invalid, "node name not set");
   if (application.password.size() > kLongestPassword) {
     return fail(Fault::Invalid, "the node password is longer than {} bytes", kLongestPassword);
   }
+
+  const bool isNodeIdentity = caller.certificate() != nullptr && !kubelet.empty();
   if (presented != nullptr && kubelet == application.node) {
     if (wallNow() <= presented->notAfter) application.kubelet = *presented;
-  } else if (call.caller.proof != auth::Caller::Proof::JoinToken) {
+  } else if (isNodeIdentity) {
     return fail(Fault::Invalid, "header node name does not match auth node name");
   }
-
+  application.needsNode =
+      isNodeIdentity && isKubelets && !call.info.path.starts_with(kRenewalPrefix);
   if (purpose == kKubeletServing) {
     const auto addresses = splitList(header("ip"));
     TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
@@ -55,29 +65,49 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
   return application;
 }
 
+Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
+  const auto endpoints = co_await api.get("/api/v1/namespaces/default/endpoints/kubernetes");
+  if (!endpoints)
+    co_return endpoints.error().as(Fault::Unavailable).within("asking the API server");
+  std::vector<std::string> all;
+  for (const json::Value& subset : json::items(*endpoints, "/subsets")) {
+    const auto port = static_cast<uint16_t>(json::number(subset, "/ports/0/port"));
+    for (const json::Value& address : json::items(subset, "/addresses")) {
+      all.push_back(HostPort{json::text(address, "/ip"), port}.text());
+    }
+  }
+  co_return all;
+}
+
 class JoinRoutes {
  public:
-  JoinRoutes(Registrar& registrar, const tunnel::Switchboard& switchboard, std::string program)
-      : registrar_(registrar), switchboard_(switchboard), program_(std::move(program)) {}
+  JoinRoutes(Registrar& registrar, const tunnel::Switchboard& switchboard)
+      : registrar_(registrar), switchboard_(switchboard) {}
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
-    CO_TRY_ASSIGN(Application application, readHeaders(call, program_, purpose));
+    CO_TRY_ASSIGN(Application application, readHeaders(call, program(), purpose));
     call.annotate("postern/node", printable(application.node, 253));
-    CO_TRY(switchboard_.checkReady());
     CO_TRY_ASSIGN(application.signingRequest,
-                  co_await http::readBody(call.request.body, kLargestBody));
-    auto work = [&registrar = registrar_, application] { return registrar.certify(application); };
+                  co_await http::readBody(call.request.body, kLargestSigningRequest));
+    auto work = [self = *this, application] {
+      return self.registrar_.certify(application, self.switchboard_.checkReady());
+    };
     const auto pem = co_await runOn(registrar_.loop(), std::move(work));
     if (pem) co_return http::Response::text(200, *pem);
     log::warning("no certificate for {}: {}", call.caller.peer.address.text(), pem.error().message);
     co_return fail(pem.error());
   }
 
+  Answer renew(auth::Call& call) const {
+    for (const std::string_view purpose : {kKubeletServing, kKubeletClient, kKubeProxyClient}) {
+      if (call.argument == purpose) co_return co_await certify(purpose, call);
+    }
+    co_return fail(Fault::NotFound, "there is no certificate called {}",
+                   printable(call.argument, 80));
+  }
+
   Answer adopt(auth::Call& call) const {
-    call.annotate("postern/node", call.caller.certificate()->kubeletOf());
-    CO_TRY(switchboard_.checkReady());
-    CO_TRY_ASSIGN(const std::string body, co_await http::readBody(call.request.body, kLargestBody));
-    CO_TRY_ASSIGN(const json::Value claim, json::parse(body));
+    CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
     CO_TRY_ASSIGN(const std::vector<Ip> addresses, parseIps(json::texts(claim, "/addresses")));
     auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), addresses] {
       return registrar.adopt(kubelet, addresses);
@@ -86,33 +116,79 @@ class JoinRoutes {
     co_return kube::jsonResponse(json::Object());
   }
 
+  Answer mark(auth::Call& call) const {
+    CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
+    CO_TRY_ASSIGN(const kube::Marks marks, kube::Marks::fromJson(claim));
+    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), marks] {
+      return registrar.mark(kubelet, marks);
+    };
+    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::Object());
+  }
+
+  Answer listServers(const std::optional<HostPort>& only, auth::Call& /*call*/) const {
+    if (only) co_return kube::jsonResponse(json::arrayOf({only->text()}));
+    CO_TRY(switchboard_.checkReady());
+    auto work = [api = registrar_.parts().api] { return endpointsOfApi(*api); };
+    CO_TRY_ASSIGN(const auto endpoints, co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::arrayOf(endpoints));
+  }
+
+  Answer reportReady(auth::Call& /*call*/) const {
+    constexpr std::string_view kNotReady = "runtime core not ready";
+    if (switchboard_.checkReady()) co_return http::Response::text(200, "ok");
+    if (program() == "k8e") co_return http::Response::text(500, kNotReady);
+    co_return fail(Fault::Unavailable, "{}", kNotReady);
+  }
+
  private:
+  [[nodiscard]] const std::string& program() const { return registrar_.parts().issuer.program; }
+
+  Task<Result<json::Value>> readKubeletsClaim(auth::Call& call) const {
+    call.annotate("postern/node", call.caller.certificate()->kubeletOf());
+    CO_TRY(switchboard_.checkReady());
+    CO_TRY_ASSIGN(const std::string body, co_await http::readBody(call.request.body, kLargestBody));
+    co_return json::parse(body);
+  }
+
   Registrar& registrar_;
   const tunnel::Switchboard& switchboard_;
-  std::string program_;
 };
 
 }  // namespace
 
 std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
-                                const std::string& program) {
+                                const Briefing& briefing, StaticFiles& staticFiles) {
   using enum auth::Access;
-  const JoinRoutes handlers(registrar, switchboard, program);
-  const std::string prefix = "/v1-" + program + "/";
-  const auto certificate = [&](std::string_view purpose) {
-    return auth::Route{"POST", fmt::format("{}{}.crt", prefix, purpose), Joiner,
-                       std::bind_front(&JoinRoutes::certify, handlers, purpose)};
+  using std::bind_front;
+  const JoinRoutes handlers(registrar, switchboard);
+  const Issuer& issuer = registrar.parts().issuer;
+  const std::string prefix = "/v1-" + issuer.program + "/";
+  const auto certificate = [&](std::string_view name, std::string_view purpose) {
+    return auth::Route{"*", fmt::format("{}{}.crt", prefix, name), Joiner,
+                       bind_front(&JoinRoutes::certify, handlers, purpose)};
   };
-  const Issuer& issuer = registrar.issuer();
+  const auto serveStatic = [&staticFiles](auth::Call& call) {
+    return staticFiles.serve(call.info.path.substr(kStaticPrefix.size()));
+  };
   return {
-      {"GET", "/ping", Anyone, fixedText("pong")},
-      {"GET", "/cacerts", Anyone, fixedText(issuer.serverCa.bundlePem())},
-      {"GET", prefix + "server-ca.crt", Joiner, fixedText(issuer.serverCa.bundlePem())},
-      {"GET", prefix + "client-ca.crt", Joiner, fixedText(issuer.clientCa.bundlePem())},
-      certificate(kKubeletServing),
-      certificate(kKubeletClient),
-      certificate(kKubeProxyClient),
-      {"POST", std::string(kRegisterPath), Kubelet, std::bind_front(&JoinRoutes::adopt, handlers)},
+      {"*", "/ping", Anyone, fixed("pong")},
+      {"*", "/cacerts", Anyone, fixed(issuer.serverCa.bundlePem())},
+      {"*", "/static/*", Anyone, serveStatic},
+      {"*", prefix + "server-ca.crt", Joiner, fixed(issuer.serverCa.bundlePem())},
+      {"*", prefix + "client-ca.crt", Joiner, fixed(issuer.clientCa.bundlePem())},
+      certificate(kKubeletServing, kKubeletServing),
+      certificate(kKubeletClient, kKubeletClient),
+      certificate(kKubeProxyClient, kKubeProxyClient),
+      certificate("client-" + issuer.program + "-controller", kControllerClient),
+      {"*", prefix + "config", Joiner, fixed(briefing.config, "application/json")},
+      {"*", prefix + "apiservers", Joiner,
+       bind_front(&JoinRoutes::listServers, handlers, briefing.server)},
+      {"*", prefix + "readyz", Joiner, bind_front(&JoinRoutes::reportReady, handlers)},
+      {"POST", fmt::format("{}{{name}}", kRenewalPrefix), Kubelet,
+       bind_front(&JoinRoutes::renew, handlers)},
+      {"POST", std::string(kRegisterPath), Kubelet, bind_front(&JoinRoutes::adopt, handlers)},
+      {"POST", std::string(kMarksPath), Kubelet, bind_front(&JoinRoutes::mark, handlers)},
   };
 }
 

@@ -1,19 +1,26 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "auth/router.h"
 #include "join/registrar.h"
+#include "join/static_files.h"
 #include "tunnel/switchboard.h"
 
 namespace postern::join {
 
 constexpr std::string_view kRegisterPath = "/postern/v1/register";
+constexpr std::string_view kMarksPath = "/postern/v1/marks";
+constexpr std::string_view kRenewalPrefix = "/postern/v1/certificates/";
 
-// k3s's routes for agents, under /v1-PROGRAM, and Postern's for a kubelet that needs no token.
-// They may be served on any loop.
+// What stock agents are told.
+struct Briefing {
+  std::string config;
+  // Where they open their tunnels, if not at each endpoint of the kubernetes Service.
+  std::optional<HostPort> server;
+};
+
+// k3s's routes for agents, under /v1-PROGRAM, and Postern's own for a kubelet. They may be served
+// on any loop. The arguments must outlive them.
 std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
-                                const std::string& program);
+                                const Briefing& briefing, StaticFiles& staticFiles);
 
 }  // namespace postern::join

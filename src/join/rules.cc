@@ -26,14 +26,19 @@ Result<Standing> judge(const auth::ClientCertificate& certificate,
     return fail(revokedError(node).as(Fault::Unauthenticated));
   if (record->listsKey(certificate.keyFingerprint)) return Standing::Listed;
 
-  const bool current = !ours && certificate.notBefore > record->certifiedAfter &&
-                       std::ranges::count(record->retiredKeys, certificate.keyFingerprint) == 0;
+  const bool current = isCurrentClusterCertificate(certificate, *record);
   if (current && record->state == store::NodeState::Open) return Standing::Unrecorded;
   if (current && record->followsKubelet) return Standing::Renewed;
   return fail(Fault::Unauthenticated,
               "the record of node {} does not list this certificate's key: it was replaced, or "
               "never issued to the node",
               node);
+}
+
+bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
+                                 const store::NodeRecord& record) {
+  return certificate.issuedTo.empty() && certificate.notBefore > record.certifiedAfter &&
+         std::ranges::count(record.retiredKeys, certificate.keyFingerprint) == 0;
 }
 
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate) {

@@ -12,6 +12,8 @@ namespace postern::join {
 constexpr std::string_view kKubeletServing = "serving-kubelet";
 constexpr std::string_view kKubeletClient = "client-kubelet";
 constexpr std::string_view kKubeProxyClient = "client-kube-proxy";
+constexpr std::string_view kControllerClient =
+    "client-controller";  // Its route has the program's name too.
 
 enum class Standing : uint8_t {
   Listed,      // The record lists its key.
@@ -21,6 +23,10 @@ enum class Standing : uint8_t {
 
 // Whether a node's record, or the lack of one, stands behind a certificate of that node.
 Result<Standing> judge(const auth::ClientCertificate& certificate, const store::NodeRecord* record);
+
+// Whether the cluster signed it, and the record has not ended it.
+bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
+                                 const store::NodeRecord& record);
 
 // Lists the key of a certificate that the cluster signed, and bars older ones that were not seen.
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate);

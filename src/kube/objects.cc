@@ -15,6 +15,20 @@ void addAddress(std::vector<Ip>& addresses, std::string_view text) {
 
 bool isPort(int64_t number) { return number > 0 && number <= 65535; }
 
+std::vector<uint16_t> tcpPortsOf(const json::Array& containers) {
+  std::vector<uint16_t> ports;
+  for (const json::Value& container : containers) {
+    for (const json::Value& port : json::items(container, "/ports")) {
+      const int64_t number = json::number(port, "/containerPort");
+      if (isPort(number) && json::text(port, "/protocol") == "TCP" &&
+          ports.size() < kMostHostPorts) {
+        ports.push_back(static_cast<uint16_t>(number));
+      }
+    }
+  }
+  return ports;
+}
+
 }  // namespace
 
 Node Node::from(const json::Value& object, std::string_view egressLabel) {
@@ -33,6 +47,10 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
   node.carriesPodTraffic = labels != nullptr && labels->contains(egressLabel);
   node.isControlPlane =
       labels != nullptr && labels->contains("node-role.kubernetes.io/control-plane");
+  for (const json::Value& condition : json::items(object, "/status/conditions")) {
+    if (json::text(condition, "/type") == "Ready")
+      node.isReady = json::text(condition, "/status") == "True";
+  }
   node.created = json::text(object, "/metadata/creationTimestamp");
   return node;
 }
@@ -45,26 +63,26 @@ std::vector<Ip> Node::addresses() const {
 
 Pod Pod::from(const json::Value& object) {
   Pod pod{.node = json::text(object, "/spec/nodeName"),
-          .created = json::text(object, "/metadata/creationTimestamp")};
-  const std::string phase = json::text(object, "/status/phase");
-  if (pod.node.empty() || phase == "Succeeded" || phase == "Failed") return pod;
-
-  if (!json::flag(object, "/spec/hostNetwork")) {
+          .created = json::text(object, "/metadata/creationTimestamp"),
+          .isLeaving = !json::at(object, "/metadata/deletionTimestamp").is_null()};
+  if (pod.node.empty()) return pod;
+  if (json::flag(object, "/spec/hostNetwork")) {
+    pod.hostPorts = tcpPortsOf(json::items(object, "/spec/containers"));
+    pod.sidecarPorts = tcpPortsOf(json::items(object, "/spec/initContainers"));
+    pod.hostPorts.insert(pod.hostPorts.end(), pod.sidecarPorts.begin(), pod.sidecarPorts.end());
+  } else {
     for (const json::Value& entry : json::items(object, "/status/podIPs")) {
       addAddress(pod.addresses, json::text(entry, "/ip"));
     }
-    return pod;
   }
-  for (const char* containers : {"/spec/containers", "/spec/initContainers"}) {
-    for (const json::Value& container : json::items(object, containers)) {
-      for (const json::Value& port : json::items(container, "/ports")) {
-        const int64_t number = json::number(port, "/containerPort");
-        if (isPort(number) && json::text(port, "/protocol") == "TCP" &&
-            pod.hostPorts.size() < kMostHostPorts) {
-          pod.hostPorts.push_back(static_cast<uint16_t>(number));
-        }
-      }
-    }
+  if (pod.isLeaving) {
+    pod.leavingAddresses = pod.addresses;
+    pod.leavingPorts = pod.hostPorts;
+  }
+  if (const auto phase = json::text(object, "/status/phase");
+      phase == "Succeeded" || phase == "Failed") {
+    pod.addresses.clear();
+    pod.hostPorts.clear();
   }
   return pod;
 }

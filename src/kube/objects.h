@@ -31,6 +31,7 @@ struct Node {
   uint16_t kubeletPort = kKubeletPort;
   bool carriesPodTraffic = false;  // It has the egress label.
   bool isControlPlane = false;
+  bool isReady = false;
   std::string created;
 
   bool operator==(const Node&) const = default;
@@ -42,8 +43,13 @@ struct Pod {
 
   std::string node;
   std::string created;
-  std::vector<Ip> addresses;        // Its own; none on the host's network.
-  std::vector<uint16_t> hostPorts;  // The TCP ports that it declares on the host's network.
+  std::vector<Ip> addresses;           // Its own; none on the host's network.
+  std::vector<uint16_t> hostPorts;     // The TCP ports that it declares on the host's network.
+  std::vector<uint16_t> sidecarPorts;  // Those of them that are its init containers'.
+  // What it has or had, if it is being deleted. A k3s agent stops allowing these, whoever has them.
+  std::vector<Ip> leavingAddresses;
+  std::vector<uint16_t> leavingPorts;
+  bool isLeaving = false;
 
   bool operator==(const Pod&) const = default;
 };

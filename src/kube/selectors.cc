@@ -47,22 +47,6 @@ std::optional<FieldTerm> parseFieldTerm(std::string_view term) {
   return FieldTerm{std::string(term.substr(0, equal ? sign : sign - 1)), *std::move(value), equal};
 }
 
-bool isLabelValue(std::string_view text) {
-  const auto alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
-  const auto allowed = [&](char c) {
-    return alphanumeric(static_cast<unsigned char>(c)) || c == '-' || c == '_' || c == '.';
-  };
-  return text.empty() || (text.size() <= 63 && std::ranges::all_of(text, allowed) &&
-                          alphanumeric(static_cast<unsigned char>(text.front())) &&
-                          alphanumeric(static_cast<unsigned char>(text.back())));
-}
-
-bool isLabelKey(std::string_view text) {
-  const auto parts = cut(text, "/");
-  const std::string_view name = parts ? parts->second : text;
-  return (!parts || isDnsName(parts->first)) && !name.empty() && isLabelValue(name);
-}
-
 // selector = requirement {"," requirement}
 // requirement = "!" KEY | KEY [sign [VALUE] | ("in" | "notin") "(" [VALUE] {"," [VALUE]} ")"]
 class LabelGrammar {
@@ -135,5 +119,21 @@ std::optional<std::vector<FieldTerm>> parseFieldSelector(std::string_view text) 
 }
 
 bool isLabelSelector(std::string_view text) { return LabelGrammar(text).selector(); }
+
+bool isLabelValue(std::string_view text) {
+  const auto alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  const auto allowed = [&](char c) {
+    return alphanumeric(static_cast<unsigned char>(c)) || c == '-' || c == '_' || c == '.';
+  };
+  return text.empty() || (text.size() <= 63 && std::ranges::all_of(text, allowed) &&
+                          alphanumeric(static_cast<unsigned char>(text.front())) &&
+                          alphanumeric(static_cast<unsigned char>(text.back())));
+}
+
+bool isLabelKey(std::string_view text) {
+  const auto parts = cut(text, "/");
+  const std::string_view name = parts ? parts->second : text;
+  return (!parts || isDnsName(parts->first)) && !name.empty() && isLabelValue(name);
+}
 
 }  // namespace postern::kube

@@ -19,4 +19,7 @@ std::optional<std::vector<FieldTerm>> parseFieldSelector(std::string_view text);
 
 bool isLabelSelector(std::string_view text);
 
+bool isLabelKey(std::string_view text);
+bool isLabelValue(std::string_view text);
+
 }  // namespace postern::kube

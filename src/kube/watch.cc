@@ -2,6 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
+#include "base/scope_exit.h"
 #include "kube/status.h"
 
 namespace postern::kube {
@@ -52,6 +53,11 @@ Task<> Watch::untilListed() {
   while (!listed_) co_await listing_.wait();
 }
 
+Duration Watch::staleness() const {
+  const auto now = Clock::now();
+  return now - std::min(now, currentUntil_.load());
+}
+
 Task<Result<json::Value>> Watch::fetchPage(std::string cursor) {
   for (int size = kPageSize;; size /= 4) {
     auto page = co_await api_.get(
@@ -94,6 +100,8 @@ Task<Result<>> Watch::follow() {
     const auto body = co_await http::readBody(response.body, kLargestReply);
     co_return fail(errorIn(response, body.value_or("")));
   }
+  currentUntil_ = Clock::time_point::max();
+  const ScopeExit ended([this] { currentUntil_ = Clock::now(); });
   std::string line;
   while (response.body) {
     CO_TRY_ASSIGN(const Bytes bytes, co_await response.body->read());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <set>
@@ -29,6 +30,8 @@ class Watch {
   Task<> run();
   // Ends once the first list has been reported in full.
   Task<> untilListed();
+  // How long it has not been following the collection: zero while it is. From any thread.
+  [[nodiscard]] Duration staleness() const;
 
  private:
   Task<Result<json::Value>> fetchPage(std::string cursor);
@@ -46,6 +49,7 @@ class Watch {
   bool optional_ = false;
   bool listed_ = false;
   Signal listing_;
+  std::atomic<Clock::time_point> currentUntil_ = Clock::now();
 };
 
 }  // namespace postern::kube

@@ -12,6 +12,7 @@
 #include "gateway/settings.h"
 #include "http/server_options.h"
 #include "tunnel/policy.h"
+#include "tunnel/ssh/settings.h"
 
 namespace postern::server {
 
@@ -32,6 +33,18 @@ struct Config {
   tunnel::Policy policy;
   size_t threads = 1;
   Duration certificateLifetime{};
+  Duration claimLifetime{};
+  std::vector<std::string> nodePasswordFiles;  // The first that exists is the own node's.
+  std::string agentConfigFile;
+
+  struct Konnectivity {
+    std::vector<std::string> users;
+    std::string caFile;
+    std::string audience;
+    std::string serverId;
+    unsigned serverCount = 1;
+  } konnectivity;
+  tunnel::ssh::Settings ssh;
 
   gateway::Settings gateway;
   std::vector<std::string> impersonatedExtras;

@@ -6,6 +6,8 @@
 #include "http/http2_exchange.h"
 #include "io/cross_loop.h"
 #include "join/routes.h"
+#include "server/agent_routes.h"
+#include "server/egress.h"
 
 namespace postern::server {
 namespace {
@@ -41,7 +43,8 @@ Front::Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool)
       trust_(shared.startup.clientCas.trust()),
       pool_(std::move(pool)),
       gateway_(shared.startup.gateway, pool_.get(), shared.control.switchboard,
-               std::bind_front(&Front::vouch, this), ownRoutes()) {}
+               std::bind_front(&Front::vouch, this),
+               std::bind_front(&Front::checkBootstrapToken, this), ownRoutes()) {}
 
 std::vector<auth::Route> Front::ownRoutes() {
   const admin::Subjects& control = shared_.control;
@@ -52,7 +55,9 @@ std::vector<auth::Route> Front::ownRoutes() {
       {"*", "/v1-" + program + "/*", auth::Access::Joiner, noSuchRoute}};
   std::vector<auth::Route> all;
   for (const auto& part :
-       {join::routes(control.registrar, control.switchboard, program), admin::routes(control),
+       {join::routes(control.registrar, control.switchboard, shared_.startup.briefing,
+                     shared_.staticFiles),
+        agentRoutes(shared_.config, control, keys_), admin::routes(control),
         admin::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
     all.insert(all.end(), part.begin(), part.end());
   }
@@ -62,7 +67,7 @@ std::vector<auth::Route> Front::ownRoutes() {
 std::vector<admin::ReadinessCheck> Front::readinessChecks() {
   const tunnel::Switchboard* switchboard = &shared_.control.switchboard;
   const Status& status = shared_.status;
-  return {
+  std::vector<admin::ReadinessCheck> checks{
       {"records", [=] { return switchboard->checkRecordsLoaded(); }},
       {"routes", [=] { return switchboard->checkReady(); }},
       {"apiserver", [this] { return pool_ ? pool_->checkHealthy() : Result<>(); }},
@@ -74,6 +79,11 @@ std::vector<admin::ReadinessCheck> Front::readinessChecks() {
       {"shutdown",
        [&status] { return requireThat(!status.stopping, "the server is shutting down"); }},
   };
+  if (const tunnel::ssh::Fleet* fleet = shared_.sshFleet) {
+    checks.push_back({"ssh-nodes", [=] { return fleet->checkNodeSync(); }});
+    checks.push_back({"ssh-key", [=] { return fleet->checkKeySync(); }});
+  }
+  return checks;
 }
 
 void Front::useTrust(auth::ClientTrust trust) {
@@ -103,16 +113,15 @@ Task<Result<>> Front::vouch(const auth::ClientCertificate& certificate) {
   co_return co_await runOn(shared_.control.registrar.loop(), std::move(note));
 }
 
-Task<> Front::serveEgressSocket(Descriptor accepted) {
-  const auth::Peer peer{.isEgressSocket = true};
-  const http::Handler handler = std::bind_front(&Front::answerEgress, this, std::cref(peer));
-  co_await http::serveHttp1(std::make_unique<Socket>(std::move(accepted), Socket::Kind::Unix),
-                            handler);
+Task<Result<>> Front::checkBootstrapToken(auth::BootstrapLogin login) {
+  const join::Registrar& registrar = shared_.control.registrar;
+  return callOn(registrar.loop(), [&registrar, shown = std::move(login)] {
+    return registrar.parts().tokens.authenticate(shown);
+  });
 }
 
-Task<http::Response> Front::answerEgress(const auth::Peer& peer, http::Request& request) {
-  if (!request.isConnect()) co_return http::Response::text(405, "this socket takes only CONNECT");
-  co_return co_await gateway_.serve(peer, request);
+Task<> Front::serveEgressSocket(Descriptor accepted) {
+  return serveEgress(gateway_, std::move(accepted));
 }
 
 Task<> Front::servePort(Descriptor accepted) {

@@ -5,8 +5,10 @@
 #include "admin/operations.h"
 #include "admin/routes.h"
 #include "join/key_ring.h"
+#include "join/routes.h"
 #include "server/startup.h"
 #include "tunnel/native/server_end.h"
+#include "tunnel/ssh/fleet.h"
 
 namespace postern::server {
 
@@ -27,6 +29,8 @@ class Front {
     Status& status;
     admin::Subjects control;
     admin::GatherMetrics gatherMetrics;
+    join::StaticFiles& staticFiles;
+    const tunnel::ssh::Fleet* sshFleet;  // Null if SSH is not used.
   };
 
   // The pool is null with no Kubernetes.
@@ -50,7 +54,7 @@ class Front {
   std::vector<auth::Route> ownRoutes();
   std::vector<admin::ReadinessCheck> readinessChecks();
   Task<Result<>> vouch(const auth::ClientCertificate& certificate);
-  Task<http::Response> answerEgress(const auth::Peer& peer, http::Request& request);
+  Task<Result<>> checkBootstrapToken(auth::BootstrapLogin login);
   // Null if it fails.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted, auth::Peer& peer);
   Task<> serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);

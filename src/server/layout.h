@@ -16,6 +16,11 @@ class Layout {
   [[nodiscard]] std::string serverToken() const { return root_ + "/token"; }
   [[nodiscard]] std::string agentToken() const { return root_ + "/agent-token"; }
   [[nodiscard]] std::string database() const { return root_ + "/db/nodes.db"; }
+  [[nodiscard]] std::string tokens() const { return root_ + "/db/tokens.json"; }
+  [[nodiscard]] std::string staticFolder() const { return root_ + "/static"; }
+  [[nodiscard]] std::string ssh(std::string_view name) const {
+    return fmt::format("{}/ssh/{}", root_, name);
+  }
   [[nodiscard]] std::string egressSocket() const { return root_ + "/run/egress.sock"; }
   [[nodiscard]] std::string egressConfig() const {
     return root_ + "/etc/egress-selector-config.yaml";

@@ -42,10 +42,17 @@ std::vector<Rule> rulesFor(const Config& config) {
       {"", "authorization.k8s.io", "subjectaccessreviews", {"create"}},
       // Routes, and the names that a joining node may not take.
       {"", "", "nodes", {"get", "list", "watch"}},
+      // Tokens' and agents' labels and taints.
+      {"", "", "nodes", apply},
       {"", "", "services", {"get"}},
       {"", "networking.k8s.io", "servicecidrs", {"list", "watch"}},
-      // Node records.
+      // Node records and tokens; records that wait for their Secrets, and how that ends.
       {"kube-system", "", "secrets", {"get", "list", "watch", "create", "patch", "delete"}},
+      {"kube-system",
+       "coordination.k8s.io",
+       "leases",
+       {"get", "list", "watch", "create", "patch", "delete"}},
+      {"default", "", "events", {"create"}},
       // The node proxy's user.
       {"", kRbac, "clusterrolebindings", apply, std::string(gateway::kKubeletClientUser)},
       {"", kRbac, "clusterroles", {"bind"}, "system:kubelet-api-admin"},
@@ -56,6 +63,8 @@ std::vector<Rule> rulesFor(const Config& config) {
   if (config.advertiseAddress) {
     rules.push_back({"default", "", "endpoints", apply, "kubernetes"});
     rules.push_back({"default", "discovery.k8s.io", "endpointslices", apply, "kubernetes"});
+  } else {
+    rules.push_back({"default", "", "endpoints", {"get"}, "kubernetes"});
   }
   if (config.gateway.forwarding == gateway::Forwarding::Impersonation) {
     addImpersonation(rules, config.impersonatedExtras);

@@ -1,11 +1,16 @@
 #include "server/server.h"
 
+#include "base/crypto.h"
 #include "base/log.h"
 #include "gateway/cluster_objects.h"
 #include "io/cross_loop.h"
 #include "io/workers.h"
+#include "join/rules.h"
+#include "join/upkeep.h"
 #include "server/front.h"
+#include "server/layout.h"
 #include "server/rbac.h"
+#include "store/deferral.h"
 #include "tunnel/cluster_routes.h"
 
 namespace postern::server {
@@ -23,15 +28,28 @@ class Server {
         controlPool_(makePool(/*logs=*/true)),
         api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
         switchboard_(startup_.policy, network_),
-        records_(
-            api_ ? store::openSecrets(*api_, config.program) : std::move(startup_.localRecords),
-            std::bind_front(&Server::spreadRecord, this)),
-        registrar_(records_, switchboard_.table(), api_.get(), startup_.issuer) {
+        passwords_(config.nodePasswordFiles),
+        records_(api_ ? recordsInCluster() : std::move(startup_.localRecords),
+                 std::bind_front(&Server::spreadRecord, this)),
+        onDisk_(api_ ? std::make_unique<store::Records>(std::move(startup_.localRecords))
+                     : nullptr),
+        tokens_(
+            api_ ? store::openTokenSecrets(*api_, config.program) : std::move(startup_.localTokens),
+            passwords_, switchboard_.policy(), startup_.pin),
+        registrar_({records_, switchboard_.table(), passwords_, tokens_, startup_.issuer,
+                    config.claimLifetime, api_.get(), onDisk_.get()}),
+        upkeep_(registrar_, switchboard_.registry()),
+        staticFiles_(Layout(config.dataDir).staticFolder()) {
+    if (startup_.sshKey) {
+      sshFleet_ = std::make_unique<tunnel::ssh::Fleet>(
+          config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());
+    }
     const auto gather = [this] {
       return runOn(workers_.loop(0), std::bind_front(&Server::gatherMetrics, this));
     };
     const Front::Shared shared{
-        config, startup_, status_, {records_, registrar_, switchboard_}, gather};
+        config, startup_,     status_,        {records_, registrar_, switchboard_},
+        gather, staticFiles_, sshFleet_.get()};
     while (fronts_.size() < workers_.size()) {
       fronts_.push_back(std::make_unique<Front>(
           shared, fronts_.empty() ? controlPool_ : makePool(/*logs=*/false)));
@@ -54,6 +72,7 @@ class Server {
     co_await race(untilEveryFront(&Front::drain), sleepFor(config_.shutdownTimeout));
     background_.cancelAll();
     co_await race(untilEveryFront(&Front::close), sleepFor(kTimeToClose));
+    if (sshFleet_) sshFleet_->stop();
     co_await workers_.stop();
     // Each holds connections of its own loop.
     for (size_t i = 0; i < fronts_.size(); ++i) {
@@ -67,6 +86,14 @@ class Server {
   }
 
  private:
+  std::unique_ptr<store::NodeBackend> recordsInCluster() {
+    const std::string caKey = startup_.issuer.clientCa.credential().key.privatePem();
+    return store::openSecretsOrLeases(
+        *api_, config_.program,
+        {hmacBytes("SHA256", caKey, "deferred node records"),
+         std::bind_front(&join::Passwords::haveSamePassword, &passwords_)});
+  }
+
   std::shared_ptr<gateway::Pool> makePool(bool logs) {
     if (!startup_.upstream) return nullptr;
     return std::make_shared<gateway::Pool>(network_, startup_.apiServers,
@@ -103,19 +130,24 @@ class Server {
   Task<> load() {
     std::optional<tunnel::ClusterRoutes> routes;
     if (api_) {
+      co_await onDisk_->load();
       co_await controlPool_->untilHealthy();
       background_.spawn(checkRights());
       routes.emplace(*api_, switchboard_.table(), config_.program,
-                     [this](const std::string& node) { background_.spawn(release(node)); });
+                     std::bind_front(&join::Upkeep::onNode, &upkeep_));
     }
     co_await records_.load();
     onEveryFront([](Front& front) { front.keys().markLoaded(); });
     switchboard_.markRecordsLoaded();
     if (api_) background_.spawn(gateway::keepClusterObjects(*api_, advertisedAddress()));
+    co_await tokens_.load();
+    background_.spawn(tokens_.deleteExpired());
     if (routes) co_await routes->load();
+    if (sshFleet_) co_await sshFleet_->untilListed();
+    co_await upkeep_.moveClaimsFromDisk();
     switchboard_.markReady();
     log::info("ready, with {} node records", records_.all().size());
-    co_await forever();
+    co_await upkeep_.run();
   }
 
   Task<> checkRights() {
@@ -139,20 +171,11 @@ class Server {
                     port != 0 ? port : startup_.port->address().port};
   }
 
-  // Deleting a Node frees its name, and ends the keys that Postern issued to it.
-  Task<> release(std::string node) {
-    const store::SharedRecord record = records_.find(node);
-    for (Backoff backoff(1s, 30s); record && records_.find(node) == record;) {
-      const auto released = co_await records_.release(node);
-      if (released) co_return;
-      log::warning("removing the record of deleted node {}: {}", node, released.error().message);
-      co_await sleepFor(backoff.next());
-    }
-  }
-
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
     switchboard_.table().setRecord(name, record);
     if (!record) switchboard_.registry().forget(name);
+    if (switchboard_.table().isRevoked(name))
+      switchboard_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
     onEveryFront([name, record](Front& front) { front.keys().set(name, record); });
   }
 
@@ -184,6 +207,9 @@ class Server {
                    connectionsRefused_);
     report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},
                  switchboard_.registry().connectedNodes());
+    report.gauge({"postern_konnectivity_agents", "Konnectivity agents that are connected."}, {},
+                 switchboard_.directory().konnectivity.all().size());
+    if (sshFleet_) sshFleet_->report(report);
     metrics::reportProcess(report);
     co_return report;
   }
@@ -223,8 +249,14 @@ class Server {
   std::shared_ptr<gateway::Pool> controlPool_;  // The first front's too.
   std::unique_ptr<kube::Api> api_;
   tunnel::Switchboard switchboard_;
+  join::Passwords passwords_;
   store::Records records_;
+  std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
+  join::TokenOffice tokens_;
   join::Registrar registrar_;
+  join::Upkeep upkeep_;
+  join::StaticFiles staticFiles_;
+  std::unique_ptr<tunnel::ssh::Fleet> sshFleet_;
   std::vector<std::unique_ptr<Front>> fronts_;
   TaskSet background_;
 };

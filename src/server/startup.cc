@@ -4,6 +4,7 @@
 
 #include "gateway/cluster_objects.h"
 #include "io/socket_address.h"
+#include "join/agent_config.h"
 #include "kube/kubeconfig.h"
 #include "kube/yaml.h"
 #include "server/data_dir.h"
@@ -96,6 +97,53 @@ Url urlForAgents(const Config& config, const HostPort& listening) {
                         config.advertisePort != 0 ? config.advertisePort : listening.port}};
 }
 
+// What the other programs' agents need, and SSH.
+Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
+  const HostPort own = urlForAgents(config, startup.port->address()).authority;
+  join::AgentPorts ports{own.port, own.port};
+  if (config.advertiseAddress) {
+    startup.briefing.server = {config.advertiseAddress->text(), own.port};
+  } else if (startup.policy.hasKubernetes) {
+    ports.api = startup.apiServers.front().authority.port;
+  } else {
+    startup.briefing.server = own;
+  }
+  Result<json::Value> given;
+  if (const std::string& file = config.agentConfigFile; !file.empty()) {
+    const auto text = readFile(file);
+    given = text ? json::parse(*text) : fail(text.error());
+    if (given && !given->is_object()) given = fail(Fault::Invalid, "it must hold a JSON object");
+  }
+  const auto told = given ? join::agentConfig(startup.policy, ports, *given) : fail(given.error());
+  if (!told) return told.error().within("--agent-config {}", config.agentConfigFile);
+  startup.briefing.config = json::serialize(*told) + "\n";
+
+  startup.gateway.agents = {config.konnectivity.users, config.konnectivity.audience};
+  if (!config.konnectivity.caFile.empty()) {
+    const auto authorities = pki::loadChain(config.konnectivity.caFile);
+    if (!authorities) return authorities.error().within("--konnectivity-ca-file");
+    startup.gateway.agents.authorities.emplace(*authorities);
+  }
+
+  if (!config.ssh.isUsed()) return {};
+  if (config.ssh.selector && !startup.policy.hasKubernetes)
+    return fail(Fault::Invalid, "--ssh-node-selector needs --kubeconfig");
+  const auto key = tunnel::ssh::ClientKey::loadOrCreate(config.ssh.keyFile);
+  if (!key) return key.error().within("--ssh-keyfile");
+  startup.sshKey = *key;
+  return {};
+}
+
+Result<> openStores(const Config& config, const DataDir& data, Startup& startup) {
+  if (startup.policy.hasKubernetes) {
+    TRY(reachCluster(config, data, startup));
+  } else {
+    TRY_ASSIGN(startup.localTokens, store::openTokenFile(data.layout().tokens()));
+  }
+  TRY_ASSIGN(startup.localRecords, store::openSqlite(data.layout().database()));
+  return {};
+}
+
 std::string forShell(const std::string& word) {
   if (word.find_first_of(" \t\n'\"\\$&|;<>()[]{}*?!#~`") == std::string::npos) return word;
   std::string result = "'";
@@ -135,26 +183,27 @@ Result<Startup> Startup::prepare(const Config& config) {
   const std::string command = "postern agent --server " +
                               forShell(urlForAgents(config, listening).text()) +
                               (config.program == "k3s" ? "" : " --program " + config.program);
-  Startup startup{.lock = std::move(lock),
-                  .port = std::move(port),
-                  .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
-                  .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
-                  .serving = std::move(contexts),
-                  .clientCas = std::move(clientCas),
-                  .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime},
-                  .gateway = {config.gateway, config.threads, *cors},
-                  .policy = config.policy,
-                  .apiServers = std::move(apiServers)};
+  Startup startup{
+      .lock = std::move(lock),
+      .port = std::move(port),
+      .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
+      .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
+      .serving = std::move(contexts),
+      .clientCas = std::move(clientCas),
+      .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime, config.program,
+                 std::string(auth::kIssuedUnderPrefix) +
+                     auth::markOfToken(data.tokens()[0].password)},
+      .gateway = {config.gateway, config.threads, *cors},
+      .policy = config.policy,
+      .apiServers = std::move(apiServers),
+      .pin = data.tokens()[0].pin};
   startup.gateway.joinPasswords = {data.tokens()[0].password, data.tokens()[1].password};
   startup.policy.hasKubernetes = !startup.apiServers.empty();
   startup.policy.serverNames = serving.dnsNames;
   startup.policy.serverAddresses = serving.addresses;
+  TRY(prepareForOtherNodes(config, startup));
   TRY(openLogs(config, *auditPolicy, startup.gateway));
-  if (startup.policy.hasKubernetes) {
-    TRY(reachCluster(config, data, startup));
-  } else {
-    TRY_ASSIGN(startup.localRecords, store::openSqlite(layout.database()));
-  }
+  TRY(openStores(config, data, startup));
   TRY(makeFolders(parentOf(socketPath)));
   TRY_ASSIGN(startup.egressSocket, Listener::onPath(socketPath));
   TRY(data.commit());

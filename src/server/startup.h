@@ -8,9 +8,11 @@
 #include "gateway/gateway.h"
 #include "io/listener.h"
 #include "join/registrar.h"
+#include "join/routes.h"
 #include "server/config.h"
 #include "server/credentials.h"
 #include "store/backend.h"
+#include "tunnel/ssh/client_key.h"
 
 namespace postern::server {
 
@@ -37,8 +39,13 @@ struct Startup {
   // With Kubernetes.
   std::vector<Url> apiServers;
   std::optional<Reloadable<gateway::UpstreamAccess>> upstream;
-  // Without.
-  std::unique_ptr<store::Backend> localRecords;
+  // With it, these are only the claims that are not in the cluster yet.
+  std::unique_ptr<store::NodeBackend> localRecords;
+  std::unique_ptr<store::TokenBackend> localTokens;  // Without.
+
+  std::string pin;
+  join::Briefing briefing;
+  std::optional<tunnel::ssh::ClientKey> sshKey;
 };
 
 }  // namespace postern::server

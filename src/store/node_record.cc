@@ -38,7 +38,12 @@ std::string NodeRecord::encode() const {
                                       {"followsKubelet", followsKubelet},
                                       {"certifiedAfter", certifiedAfter.time_since_epoch().count()},
                                       {"retiredKeys", json::arrayOf(retiredKeys)},
-                                      {"retiredPasswordHash", retiredPasswordHash}});
+                                      {"retiredPasswordHash", retiredPasswordHash},
+                                      {"unfinished", isUnfinished},
+                                      {"hadNode", hadNode},
+                                      {"tokenMarks", tokenMarks.toJson()},
+                                      {"ownMarks", ownMarks.toJson()},
+                                      {"owesTokenMarks", owesTokenMarks}});
 }
 
 Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
@@ -48,7 +53,10 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
   }
   const auto* state = std::ranges::find(kStateNames, json::text(value, "/state"));
   const auto addresses = parseIps(json::texts(value, "/addresses"));
-  if (json::number(value, "/format") != kFormat || state == kStateNames.end() || !addresses) {
+  const auto tokenMarks = kube::Marks::fromJson(json::at(value, "/tokenMarks"));
+  const auto ownMarks = kube::Marks::fromJson(json::at(value, "/ownMarks"));
+  if (json::number(value, "/format") != kFormat || state == kStateNames.end() || !addresses ||
+      !tokenMarks || !ownMarks) {
     return fail(Fault::Internal, "the record of node {} is damaged", name);
   }
   const auto timeAt = [&](std::string_view pointer) {
@@ -61,7 +69,12 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .followsKubelet = json::flag(value, "/followsKubelet"),
                     .certifiedAfter = timeAt("/certifiedAfter"),
                     .retiredKeys = json::texts(value, "/retiredKeys"),
-                    .retiredPasswordHash = json::text(value, "/retiredPasswordHash")};
+                    .retiredPasswordHash = json::text(value, "/retiredPasswordHash"),
+                    .isUnfinished = json::flag(value, "/unfinished"),
+                    .hadNode = json::flag(value, "/hadNode"),
+                    .tokenMarks = *tokenMarks,
+                    .ownMarks = *ownMarks,
+                    .owesTokenMarks = json::flag(value, "/owesTokenMarks")};
   for (const json::Value& key : json::items(value, "/keys")) {
     record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256")});
   }
@@ -88,7 +101,8 @@ void NodeRecord::reset(NodeState next, WallTime now) {
   state = next;
   if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
-  followsKubelet = false;
+  followsKubelet = isUnfinished = hadNode = owesTokenMarks = false;
+  tokenMarks = ownMarks = {};
   certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/address.h"
 #include "base/time.h"
+#include "kube/marks.h"
 
 namespace postern::store {
 
@@ -24,7 +26,7 @@ struct NodeRecord {
     bool operator==(const Key&) const = default;
   };
 
-  // Without the name, the password hash and the version, which each store keeps its own way.
+  // Without the name, the password hash and the versions, which each store keeps its own way.
   [[nodiscard]] std::string encode() const;
   static Result<NodeRecord> decode(std::string name, std::string_view text);
 
@@ -52,6 +54,15 @@ struct NodeRecord {
   // So that a machine which was replaced does not take its name back by simply retrying.
   std::string retiredPasswordHash;
 
+  bool isUnfinished = false;  // Neither a Node nor a tunnel has come for it, so it may expire.
+  bool hadNode = false;       // So the lack of one means that it was deleted.
+
+  kube::Marks tokenMarks;
+  kube::Marks ownMarks;
+  bool owesTokenMarks = false;  // They are not on its Node yet.
+
+  // While a Lease holds it: the version of the Secret that it is to replace, or zero.
+  std::optional<uint64_t> deferredOver;
   uint64_t version = 0;  // Zero until it is stored.
 };
 

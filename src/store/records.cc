@@ -7,73 +7,91 @@ constexpr int kMostAttempts = 8;
 
 }  // namespace
 
-Task<> Records::load() {
-  background_.spawn(backend_->follow({std::bind_front(&Records::remember, this), [this] {
+template <typename Record>
+Task<> Ledger<Record>::load() {
+  background_.spawn(backend_->follow({std::bind_front(&Ledger::remember, this), [this] {
                                         loaded_ = true;
                                         loading_.notify();
                                       }}));
   while (!loaded_) co_await loading_.wait();
 }
 
-Task<Result<>> Records::update(std::string name, Edit edit) {
+template <typename Record>
+Task<Result<>> Ledger<Record>::update(std::string name, Edit edit) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const SharedRecord known = find(name);
-    CO_TRY_ASSIGN(const std::optional<NodeRecord> stored, co_await backend_->get(name));
+    const Shared known = find(name);
+    CO_TRY_ASSIGN(const std::optional<Record> stored, co_await backend_->get(name));
     // Versions go back when the store is restored from a backup, and then the store is right.
     if (known && known == find(name) && (!stored || stored->version < known->version)) {
       remember(name, stored, known->version);
     }
-    NodeRecord record = stored.value_or(NodeRecord{.name = name});
+    Record record = stored.value_or(Record{.name = name});
     CO_TRY(co_await edit(record));
     if (record == stored) {
       remember(name, stored, record.version);
       co_return {};
     }
-    // The write runs apart, so that a caller who hangs up cannot leave it stored but not known.
-    const auto saving = std::make_shared<Saving>();
-    background_.spawn(save(std::move(record), saving));
-    while (!saving->outcome) co_await saving->ended.wait();
-    if (*saving->outcome || saving->outcome->error().fault != Fault::Conflict) {
-      co_return *saving->outcome;
-    }
+    const Result<> saved = co_await apart(save(std::move(record)));
+    if (saved || saved.error().fault != Fault::Conflict) co_return saved;
   }
-  co_return fail(Fault::Busy, "the record of node {} keeps changing; try again", name);
+  co_return fail(Fault::Busy, "the record of {} keeps changing; try again", name);
 }
 
-Task<> Records::save(NodeRecord record, std::shared_ptr<Saving> saving) {
-  const auto version = co_await backend_->put(record);
-  if (version) {
-    record.version = *version;
-    remember(record.name, record, *version);
-  }
-  saving->outcome = version ? Result<>() : fail(version.error());
-  saving->ended.notify();
+template <typename Record>
+Task<Result<bool>> Ledger<Record>::removeIf(std::string name,
+                                            std::function<bool(const Record&)> test) {
+  CO_TRY_ASSIGN(const std::optional<Record> stored, co_await backend_->get(name));
+  if (!stored || !test(*stored)) co_return false;
+  CO_TRY(co_await apart(erase(*stored)));
+  co_return true;
 }
 
-Task<Result<>> Records::release(std::string name) {
-  CO_TRY_ASSIGN(const std::optional<NodeRecord> stored, co_await backend_->get(name));
-  if (!stored || stored->state != NodeState::Admitted) co_return {};
-  CO_TRY(co_await backend_->remove(*stored));
-  remember(name, std::nullopt, stored->version);
+template <typename Record>
+Task<Result<>> Ledger<Record>::apart(Task<Result<>> write) {
+  const auto writing = std::make_shared<Writing>();
+  background_.spawn([](Task<Result<>> task, std::shared_ptr<Writing> shared) -> Task<> {
+    shared->outcome = co_await task;
+    shared->ended.notify();
+  }(std::move(write), writing));
+  while (!writing->outcome) co_await writing->ended.wait();
+  co_return *writing->outcome;
+}
+
+template <typename Record>
+Task<Result<>> Ledger<Record>::save(Record record) {
+  CO_TRY_ASSIGN(record.version, co_await backend_->put(record));
+  remember(record.name, record, record.version);
   co_return {};
 }
 
-SharedRecord Records::find(const std::string& name) const {
+template <typename Record>
+Task<Result<>> Ledger<Record>::erase(Record record) {
+  CO_TRY(co_await backend_->remove(record));
+  remember(record.name, std::nullopt, record.version);
+  co_return {};
+}
+
+template <typename Record>
+Ledger<Record>::Shared Ledger<Record>::find(const std::string& name) const {
   const auto found = records_.find(name);
   return found != records_.end() ? found->second : nullptr;
 }
 
-void Records::remember(const std::string& name, std::optional<NodeRecord> record,
-                       uint64_t version) {
+template <typename Record>
+void Ledger<Record>::remember(const std::string& name, std::optional<Record> record,
+                              uint64_t version) {
   // A watch may report an older state after our own write has told us a newer one.
-  const SharedRecord known = find(name);
+  const Shared known = find(name);
   if (known ? known->version > version || record == *known : !record) return;
   if (record) {
-    listener_(name, records_[name] = std::make_shared<const NodeRecord>(*std::move(record)));
+    records_[name] = std::make_shared<const Record>(*std::move(record));
   } else {
     records_.erase(name);
-    listener_(name, nullptr);
   }
+  if (listener_) listener_(name, find(name));
 }
+
+template class Ledger<NodeRecord>;
+template class Ledger<BootstrapToken>;
 
 }  // namespace postern::store

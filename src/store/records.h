@@ -1,54 +1,62 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
-#include <string>
 
 #include "io/concurrency.h"
 #include "store/backend.h"
 
 namespace postern::store {
 
-using SharedRecord = std::shared_ptr<const NodeRecord>;
-
-// Every node's record, in memory and in step with a backend. Lives on one loop.
-class Records {
+// Every record of one kind, in memory and in step with a backend. Lives on one loop.
+template <typename Record>
+class Ledger {
  public:
+  using Shared = std::shared_ptr<const Record>;
   // With null for a record that is gone.
-  using Listener = std::function<void(const std::string& name, const SharedRecord&)>;
+  using Listener = std::function<void(const std::string& name, const Shared&)>;
   // Changes a record, or refuses. A record that does not exist yet has version zero.
-  using Edit = std::function<Task<Result<>>(NodeRecord&)>;
+  using Edit = std::function<Task<Result<>>(Record&)>;
 
-  Records(std::unique_ptr<Backend> backend, Listener listener)
+  explicit Ledger(std::unique_ptr<Backend<Record>> backend, Listener listener = {})
       : backend_(std::move(backend)), listener_(std::move(listener)) {}
 
   // Ends once every record is known. Other writers' changes keep coming after that.
   Task<> load();
+  [[nodiscard]] bool isLoaded() const { return loaded_; }
 
   // Edits the stored record, not the remembered one, and starts again if another writer wins.
   Task<Result<>> update(std::string name, Edit edit);
-  // Deletes an admitted node's record. One that an administrator has revoked or opened stays.
-  Task<Result<>> release(std::string name);
+  // Deletes the stored record, if there is one and it passes the test. Says whether it did.
+  Task<Result<bool>> removeIf(std::string name, std::function<bool(const Record&)> test);
 
-  [[nodiscard]] SharedRecord find(const std::string& name) const;
-  [[nodiscard]] const std::map<std::string, SharedRecord>& all() const { return records_; }
+  [[nodiscard]] Shared find(const std::string& name) const;
+  [[nodiscard]] const std::map<std::string, Shared>& all() const { return records_; }
 
  private:
-  struct Saving {
+  struct Writing {
     std::optional<Result<>> outcome;
     Signal ended;
   };
 
-  Task<> save(NodeRecord record, std::shared_ptr<Saving> saving);
-  void remember(const std::string& name, std::optional<NodeRecord> record, uint64_t version);
+  // The write runs apart, so that a caller who hangs up cannot leave it stored but not known.
+  Task<Result<>> apart(Task<Result<>> write);
+  Task<Result<>> save(Record record);
+  Task<Result<>> erase(Record record);
+  void remember(const std::string& name, std::optional<Record> record, uint64_t version);
 
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend<Record>> backend_;
   Listener listener_;
-  std::map<std::string, SharedRecord> records_;
+  std::map<std::string, Shared> records_;
   bool loaded_ = false;
   Signal loading_;
   TaskSet background_;
 };
+
+extern template class Ledger<NodeRecord>;
+extern template class Ledger<BootstrapToken>;
+
+using Records = Ledger<NodeRecord>;
+using SharedRecord = Records::Shared;
+using Tokens = Ledger<BootstrapToken>;
 
 }  // namespace postern::store

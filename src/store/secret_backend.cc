@@ -1,25 +1,15 @@
 #include "base/encoding.h"
 #include "base/log.h"
-#include "kube/watch.h"
 #include "store/backend.h"
+#include "store/cluster_objects.h"
 
 namespace postern::store {
 namespace {
 
-constexpr std::string_view kSecrets = "/api/v1/namespaces/kube-system/secrets";
-// Both the label that marks a record and the annotation that holds it.
-constexpr std::string_view kRecordKey = "postern/node-record";
-constexpr std::string_view kRecordPointer = "/metadata/annotations/postern~1node-record";
-
-// Whatever the API server says against Postern's own credentials is no fault of the node's.
-std::unexpected<Error> storageTrouble(const Error& error) {
-  const bool raced = error.fault == Fault::Conflict || error.fault == Fault::NotFound;
-  return error.as(raced ? Fault::Conflict : Fault::Unavailable).within("storing node records");
-}
-
-// A Secret that k3s made has a password and nothing else.
 Result<NodeRecord> recordIn(const std::string& name, const json::Value& secret) {
-  NodeRecord record{.name = name};
+  // A Secret that k3s made has a password and nothing else.
+  const auto made = parseTime(json::text(secret, "/metadata/creationTimestamp"));
+  NodeRecord record{.name = name, .joined = made.value_or(wallNow()), .isUnfinished = true};
   if (const std::string encoded = json::text(secret, kRecordPointer); !encoded.empty()) {
     TRY_ASSIGN(record, NodeRecord::decode(name, encoded));
   }
@@ -31,105 +21,66 @@ Result<NodeRecord> recordIn(const std::string& name, const json::Value& secret) 
   return record;
 }
 
-class SecretBackend final : public Backend {
+class SecretBackend final : public NodeBackend {
  public:
   SecretBackend(kube::Api& api, const std::string& program)
-      : api_(api),
-        suffix_(".node-password." + program),
+      : secrets_(api, kSecrets, "node records", "", ".node-password." + program),
         type_(program + ".cattle.io/node-password") {}
 
   Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
-    const auto secret = co_await api_.get(pathOf(name));
-    if (secret) co_return recordIn(name, *secret);
-    if (secret.error().fault == Fault::NotFound) co_return std::nullopt;
-    co_return storageTrouble(secret.error());
+    CO_TRY_ASSIGN(const json::Value secret, co_await secrets_.get(name));
+    if (secret.is_null()) co_return std::nullopt;
+    co_return recordIn(name, secret);
   }
 
   Task<Result<uint64_t>> put(NodeRecord record) override {
-    auto stored = co_await (record.version == 0 ? create(record) : patch(record));
+    const auto stored = co_await write(record);
+    if (stored || !stored.error().message.contains("field is immutable")) co_return stored;
     // An immutable Secret takes a new password only by being made again.
-    if (!stored && record.version != 0 && stored.error().message.contains("field is immutable")) {
-      CO_TRY(co_await remove(record));
-      stored = co_await create(record);
-    }
-    if (!stored) co_return storageTrouble(stored.error());
-    co_return kube::versionOf(*stored);
+    CO_TRY(co_await remove(record));
+    record.version = 0;
+    co_return co_await write(record);
   }
 
   Task<Result<>> remove(NodeRecord record) override {
-    json::Object options{{"preconditions", json::Object{{"resourceVersion", versionText(record)}}}};
-    const auto removed = co_await api_.call("DELETE", pathOf(record.name), std::move(options));
-    if (!removed) co_return storageTrouble(removed.error());
-    co_return {};
+    return secrets_.remove(record.name, record.version);
   }
 
   Task<> follow(Observer observer) override {
-    kube::Watch watch(api_, std::string(kSecrets), "labelSelector=" + percentEncode(kRecordKey),
-                      [&](const kube::Watch::Change& change) { report(change, observer); });
-    TaskSet watching;
-    watching.spawn(watch.run());
-    co_await watch.untilListed();
-    observer.loaded();
-    co_await forever();
+    return secrets_.follow("labelSelector=" + percentEncode(kRecordKey),
+                           std::bind_front(report, observer), observer.loaded);
   }
 
  private:
-  void report(const kube::Watch::Change& change, const Observer& observer) const {
-    if (!change.key.ends_with(suffix_)) return;
-    const size_t start = change.key.find('/') + 1;
-    const std::string name = change.key.substr(start, change.key.size() - start - suffix_.size());
-    if (change.object == nullptr) {
-      observer.changed(name, std::nullopt, change.version);
-      return;
-    }
-    auto record = recordIn(name, *change.object);
+  static void report(const Observer& observer, const std::string& name, const json::Value* secret,
+                     uint64_t version) {
+    if (secret == nullptr) return observer.changed(name, std::nullopt, version);
+    auto record = recordIn(name, *secret);
     if (!record) {
       log::error("{}; the node is refused until its Secret is deleted", record.error().message);
-      record = NodeRecord{.name = name, .state = NodeState::Revoked, .version = change.version};
+      record = NodeRecord{.name = name, .state = NodeState::Revoked, .version = version};
     }
-    observer.changed(name, *std::move(record), change.version);
+    observer.changed(name, *std::move(record), version);
   }
 
-  Task<Result<json::Value>> create(const NodeRecord& record) {
-    json::Object secret = contentsOf(record);
-    secret["type"] = type_;
-    return api_.call("POST", std::string(kSecrets), std::move(secret));
-  }
-
-  Task<Result<json::Value>> patch(const NodeRecord& record) {
-    json::Object secret = contentsOf(record);
-    secret["metadata"].as_object()["resourceVersion"] = versionText(record);
-    return api_.call("PATCH", pathOf(record.name), std::move(secret),
-                     "application/merge-patch+json");
-  }
-
-  [[nodiscard]] json::Object contentsOf(const NodeRecord& record) const {
+  Task<Result<uint64_t>> write(const NodeRecord& record) {
     json::Object secret{
-        {"metadata", json::Object{{"name", record.name + suffix_},
-                                  {"labels", json::Object{{kRecordKey, "true"}}},
+        {"metadata", json::Object{{"labels", json::Object{{kRecordKey, "true"}}},
                                   {"annotations", json::Object{{kRecordKey, record.encode()}}}}}};
+    if (record.version == 0) secret["type"] = type_;
     if (record.state == NodeState::Admitted) {
       secret["data"] = json::Object{{"hash", toBase64(record.passwordHash)}};
     }
-    return secret;
+    return secrets_.put(record.name, record.version, std::move(secret));
   }
 
-  static std::string versionText(const NodeRecord& record) {
-    return std::to_string(record.version);
-  }
-
-  [[nodiscard]] std::string pathOf(const std::string& name) const {
-    return fmt::format("{}/{}{}", kSecrets, percentEncode(name), suffix_);
-  }
-
-  kube::Api& api_;
-  std::string suffix_;
+  Collection secrets_;
   std::string type_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> openSecrets(kube::Api& api, const std::string& program) {
+std::unique_ptr<NodeBackend> openSecrets(kube::Api& api, const std::string& program) {
   return std::make_unique<SecretBackend>(api, program);
 }
 

@@ -122,7 +122,7 @@ class Database {
   sqlite3* handle_ = nullptr;
 };
 
-class SqliteBackend final : public Backend {
+class SqliteBackend final : public NodeBackend {
  public:
   explicit SqliteBackend(std::string path) : database_(std::move(path)) {}
 
@@ -178,7 +178,7 @@ class SqliteBackend final : public Backend {
 
 }  // namespace
 
-Result<std::unique_ptr<Backend>> openSqlite(const std::string& path) {
+Result<std::unique_ptr<NodeBackend>> openSqlite(const std::string& path) {
   if (!pathExists(path)) TRY(Database::create(path));
   auto backend = std::make_unique<SqliteBackend>(path);
   TRY(backend->open());

@@ -3,19 +3,17 @@
 namespace postern::tunnel {
 
 ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::string& program,
-                             std::function<void(const std::string&)> onNodeDeleted)
+                             std::function<void(const std::string& name, bool exists)> onNode)
     : table_(table) {
   using Change = kube::Watch::Change;
-  watches_.emplace_back(api, "/api/v1/nodes", "",
-                        [&table, label = egressLabel(program),
-                         deleted = std::move(onNodeDeleted)](const Change& node) {
-                          if (node.object != nullptr) {
-                            table.setNode(node.key, kube::Node::from(*node.object, label));
-                            return;
-                          }
-                          table.setNode(node.key, std::nullopt);
-                          deleted(node.key);
-                        });
+  watches_.emplace_back(
+      api, "/api/v1/nodes", "",
+      [&table, label = egressLabel(program), tell = std::move(onNode)](const Change& node) {
+        const bool exists = node.object != nullptr;
+        table.setNode(node.key,
+                      exists ? std::optional(kube::Node::from(*node.object, label)) : std::nullopt);
+        tell(node.key, exists);
+      });
   watches_.emplace_back(
       api, "/apis/networking.k8s.io/v1/servicecidrs", "", [&table](const Change& range) {
         table.setServiceRanges(range.key, range.object != nullptr

@@ -13,7 +13,7 @@ namespace postern::tunnel {
 class ClusterRoutes {
  public:
   ClusterRoutes(kube::Api& api, RoutingTable& table, const std::string& program,
-                std::function<void(const std::string&)> onNodeDeleted);
+                std::function<void(const std::string& name, bool exists)> onNode);
 
   // Ends once everything has been listed. The watches go on while this object lives.
   Task<> load();

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "base/address.h"
 #include "base/time.h"
@@ -11,22 +10,45 @@
 
 namespace postern::tunnel {
 
-using DialResult = Result<std::unique_ptr<Stream>>;
+// The host in a dial that means the node's own loopback.
+constexpr std::string_view kLoopback = "localhost";
 
-// One node's tunnel, whatever its protocol. It belongs to the loop that holds its connection.
+// These hold for a tunnel of any protocol.
+constexpr uint32_t kMostStreams = 4096;
+constexpr Duration kLongestSilence = 25s;
+
+inline Result<> checkStreamLimit(size_t open) {
+  if (open < kMostStreams) return {};
+  return fail(Fault::Busy, "the tunnel is at its limit of {} streams", kMostStreams);
+}
+
+using DialResult = Result<std::unique_ptr<Stream>>;
+using DialFunction = std::function<Task<DialResult>(HostPort)>;
+
+// What a kind of tunnel is called, and what it can always do. docs/tunnels.md has the table.
+struct Protocol {
+  std::string_view via;
+  std::string_view name;
+  bool halfClose = false;
+  bool dialResult = false;
+  bool flowControl = false;
+  bool reset = false;
+};
+
+// One tunnel, whatever its protocol. It belongs to the loop that holds its connection.
 class Dialer {
  public:
   struct Health {
-    std::string_view protocol;
     size_t streams = 0;
-    Duration roundTrip{};
+    Duration roundTrip{};  // Zero if it is not known.
   };
 
   virtual ~Dialer() = default;
-
-  // Ends once the far end has connected. The task, once started, and the stream may outlive the
-  // dialer.
+  // Ends once the far end has connected, if the protocol can tell. The task, once started, and the
+  // stream may outlive the dialer.
   virtual Task<DialResult> dial(HostPort target) = 0;
+  // One of the constants, which outlive it.
+  [[nodiscard]] virtual const Protocol& protocol() const = 0;
   [[nodiscard]] virtual Health health() const = 0;
   // Ends the tunnel, and tells the agent why.
   virtual void hangUp(std::string reason) = 0;

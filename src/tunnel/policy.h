@@ -8,6 +8,9 @@
 
 namespace postern::tunnel {
 
+// How a Konnectivity agent is chosen, by upstream's names.
+enum class Strategy : uint8_t { DestHost, DefaultRoute, Default };
+
 // What the server's configuration says about names and addresses.
 struct Policy {
   // Refuses a name that no node may have: a server's, a Service's, or one shaped like an address.
@@ -31,6 +34,11 @@ struct Policy {
 
   std::vector<Cidr> directRanges;        // Loopback or link-local, yet allowed.
   std::vector<std::string> directNames;  // "name", "*.suffix" or "*".
+
+  // Ports on nodes' loopback, besides the kubelet's.
+  std::vector<uint16_t> remotedialerPorts;
+  std::vector<uint16_t> sshPorts;
+  std::vector<Strategy> strategies;  // None if no Konnectivity agent may connect.
 };
 
 }  // namespace postern::tunnel

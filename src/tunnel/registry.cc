@@ -62,12 +62,22 @@ void Registry::forget(const std::string& node) {
 
 Result<std::shared_ptr<Tunnel>> Registry::find(const std::string& node) const {
   const auto entry = entries_.find(node);
-  if (entry == entries_.end()) {
-    return fail(Fault::Unreachable,
-                "no tunnel: its agent has not connected since the server started");
-  }
+  if (entry == entries_.end()) return fail(Fault::Unreachable, "no tunnel: {}", absence_);
   if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
   return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
+}
+
+std::pair<std::string, std::shared_ptr<Tunnel>> Registry::nextHealthy(
+    const std::function<bool(const std::string&)>& qualifies) const {
+  auto entry = entries_.upper_bound(lastPicked_);
+  for (size_t left = entries_.size(); left > 0; --left, ++entry) {
+    if (entry == entries_.end()) entry = entries_.begin();
+    const auto& tunnels = entry->second.tunnels;
+    if (tunnels.empty() || tunnels.back()->isAiling || !qualifies(entry->first)) continue;
+    lastPicked_ = entry->first;
+    return {entry->first, tunnels.back()};
+  }
+  return {};
 }
 
 }  // namespace postern::tunnel

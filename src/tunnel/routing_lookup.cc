@@ -36,45 +36,57 @@ Route RoutingTable::routeName(const HostPort& target) const {
   // The API server asks for a Node's host name, which need not be the Node's name.
   const auto nodes = hostnames_.of(name);
   const bool meansSomethingElse = !policy_.vetNodeName(name) || policy_.mayLookUp(name);
-  if (!nodes.empty() && !(meansSomethingElse && member(nodes.front()).hasAgent())) {
+  if (!nodes.empty() && !(meansSomethingElse && member(nodes.front()).hasTunnel())) {
     if (nodes.size() > 1) return sharedBy("the host name " + name, {nodes.begin(), nodes.end()});
     return routeToNode(nodes.front(), target.port);
   }
-  if (policy_.mayLookUp(name)) return direct({}, target, "--direct-name allows the name");
-  return refusal(fmt::format("no node is named {}, and --direct-name does not list it", name));
+  if (policy_.mayLookUp(name)) return unowned({}, target, "--direct-name allows the name");
+  Route unknown =
+      refusal(fmt::format("no node is named {}, and --direct-name does not list it", name));
+  unknown.isUnowned = !meansSomethingElse;
+  return unknown;
 }
 
 Route RoutingTable::routeToNode(const std::string& name, uint16_t port) const {
   const Member& found = member(name);
   const bool local = name == policy_.localNode;
   if (found.isRevoked()) return refusal(fmt::format("node {} is revoked", name));
-  if (found.hasAgent() && !local) return toLoopbackOf(name, port, "the name is the node's");
+  if (found.hasTunnel() && !local) return toLoopbackOf(name, port, "the name is the node's");
   if (!found.node && !local) return refusal(fmt::format("node {} has not joined yet", name));
 
   const std::vector<Ip> addresses = found.node ? found.node->addresses() : std::vector<Ip>();
   const std::string fallback = local ? "127.0.0.1" : name;
-  return direct(name, {addresses.empty() ? fallback : addresses.front().text(), port},
-                local ? "the node is the server's own" : "the node has no agent");
+  const HostPort address{addresses.empty() ? fallback : addresses.front().text(), port};
+  if (local) return direct(name, address, "the node is the server's own");
+  return unowned(name, address, "the node has no agent");
 }
 
 Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) const {
   if (policy_.mode == EgressMode::Disabled) return direct({}, target, "egress is disabled");
   if (address.isMachineLocal() || std::ranges::count(policy_.serverAddresses, address) > 0) {
-    return direct({}, target, "the address is the server's own");
+    return unowned({}, target, "the address is the server's own");
   }
-  if (isServiceAddress(address)) return direct({}, target, "the address is a Service's");
-
   const auto holders = addresses_.of(address);
-  if (!holders.empty() && holders.front().pod.empty()) return routeNodeAddress(address, target);
+  if (!isServiceAddress(address) && !holders.empty() && holders.front().pod.empty()) {
+    return routeNodeAddress(address, target);
+  }
+  Route route = routeOtherAddress(address, target);
+  route.isInClusterNetwork =
+      !route.node.empty() || isServiceAddress(address) || anyContains(policy_.podRanges, address);
+  return route;
+}
+
+Route RoutingTable::routeOtherAddress(const Ip& address, const HostPort& target) const {
+  if (isServiceAddress(address)) return unowned({}, target, "the address is a Service's");
   if (policy_.mode >= EgressMode::Pod) {
-    if (!holders.empty()) {
+    if (const auto holders = addresses_.of(address); !holders.empty()) {
       return routeThrough(holders.front().node, target, "pod " + holders.front().pod);
     }
     if (const std::string* owner = rangeOwner(address)) {
       return routeThrough(*owner, target, "a pod range");
     }
   }
-  return direct({}, target, "no node has the address");
+  return unowned({}, target, "no node has the address");
 }
 
 Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) const {
@@ -83,13 +95,13 @@ Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) 
     if (holder.pod.empty()) nodes.push_back(holder.node);
   }
   const std::string name = nodes.front();
-  if (std::ranges::none_of(nodes, [&](const auto& node) { return member(node).hasAgent(); })) {
-    return direct(name, target, "the node has no agent");
+  if (std::ranges::none_of(nodes, [&](const auto& node) { return member(node).hasTunnel(); })) {
+    return unowned(name, target, "the node has no agent");
   }
   if (nodes.size() > 1) return sharedBy("the address " + address.text(), std::move(nodes));
   if (name == policy_.localNode) return direct(name, target, "the node is the server's own");
 
-  if (member(name).node.value_or(kube::Node()).isKubeletPort(target.port)) {
+  if (nodeOf(name).isKubeletPort(target.port)) {
     return toLoopbackOf(name, target.port, "the address and port are the kubelet's");
   }
   if (policy_.mode == EgressMode::Cluster) return routeThrough(name, target, "an address");
@@ -106,8 +118,8 @@ Route RoutingTable::routeThrough(const std::string& node, const HostPort& target
   const std::string whose = fmt::format("it is {} of node {}", what, node);
   if (host.isRevoked()) return refusal(whose + ", which is revoked");
   if (node == policy_.localNode) return direct(node, target, whose + ", the server's own");
-  if (!host.hasAgent()) return direct(node, target, whose + ", which has no agent");
-  if (!host.node || !host.node->carriesPodTraffic) {
+  if (!host.hasTunnel()) return unowned(node, target, whose + ", which has no agent");
+  if (!host.overSsh && (!host.node || !host.node->carriesPodTraffic)) {
     return direct(node, target, whose + ", which lacks the egress label");
   }
   return {Route::Action::Tunnel, node, target, whose};
@@ -119,6 +131,18 @@ Route RoutingTable::direct(std::string node, HostPort address, std::string reaso
       return refusal(allowed.error().message);
   }
   return {Route::Action::Direct, std::move(node), std::move(address), std::move(reason)};
+}
+
+// A direct dial, which is left to others unless it leads to the server's own machine.
+Route RoutingTable::unowned(std::string node, HostPort address, std::string reason) const {
+  const auto ip = address.ip();
+  const bool servers = (!node.empty() && node == policy_.localNode) ||
+                       (ip ? std::ranges::count(policy_.serverAddresses, *ip) > 0
+                           : std::ranges::count(policy_.serverNames, address.host) > 0);
+  Route route = direct(std::move(node), std::move(address), std::move(reason));
+  route.isUnowned =
+      route.action == Route::Action::Direct && !servers && policy_.mode != EgressMode::Disabled;
+  return route;
 }
 
 }  // namespace postern::tunnel

@@ -1,6 +1,7 @@
 // Keeping the table, and vetting claims against it. Look-ups are in routing_lookup.cc.
 #include "tunnel/routing_table.h"
 
+#include <ranges>
 #include <tuple>
 
 namespace postern::tunnel {
@@ -24,11 +25,24 @@ bool RoutingTable::Member::isRevoked() const {
 }
 
 void RoutingTable::setRecord(const std::string& name, store::SharedRecord record) {
-  replaceMember(name, {std::move(record), member(name).node});
+  Member after = member(name);
+  after.record = std::move(record);
+  replaceMember(name, std::move(after));
 }
 
 void RoutingTable::setNode(const std::string& name, std::optional<kube::Node> node) {
-  replaceMember(name, {member(name).record, std::move(node)});
+  Member after = member(name);
+  if (node && (node->kubeletPort != kubeletPort(name) || node->isReady != nodeOf(name).isReady)) {
+    after.kubeletPortSeen = Clock::now();
+  }
+  after.node = std::move(node);
+  replaceMember(name, std::move(after));
+}
+
+void RoutingTable::setOverSsh(const std::string& name, bool overSsh) {
+  Member after = member(name);
+  after.overSsh = overSsh;
+  replaceMember(name, std::move(after));
 }
 
 void RoutingTable::replaceMember(const std::string& name, Member after) {
@@ -47,7 +61,7 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   recordedAddresses_.change(name, recorded(before), recorded(after));
   podRanges_.change(name, ranges(before), ranges(after));
   hostnames_.change(name, aliases(before), aliases(after));
-  if (after.record || after.node) {
+  if (after.record || after.node || after.overSsh) {
     members_[name] = std::move(after);
   } else {
     members_.erase(name);
@@ -69,14 +83,15 @@ std::vector<Ip> RoutingTable::routableAddresses(const Member& member) const {
 void RoutingTable::setPod(const std::string& key, std::optional<kube::Pod> pod) {
   kube::Pod after = std::move(pod).value_or(kube::Pod());
   std::erase_if(after.addresses, [&](const Ip& address) { return !mayBePod(address); });
-  const kube::Pod& before = pods_[key];
+  const kube::Pod& before = pods_[key].pod;
   if (before.node != after.node) addresses_.change({before.node, key}, before.addresses, {});
   addresses_.change({after.node, key}, before.addresses, after.addresses);
   hostPorts_.change(key, hostPortsOf(before), hostPortsOf(after));
-  if (after.addresses.empty() && after.hostPorts.empty()) {
+  shadowSuccessorsOf(key, after.isLeaving ? after : before);
+  if (after.addresses.empty() && after.hostPorts.empty() && !after.isLeaving) {
     pods_.erase(key);
-  } else {
-    pods_[key] = std::move(after);
+  } else if (after != before || pods_[key].isShadowed) {
+    pods_[key] = {std::move(after), Clock::now()};
   }
 }
 
@@ -90,15 +105,12 @@ void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> r
 
 void RoutingTable::settle() {
   // Only creation times are beyond a kubelet's reach.
-  const auto nodeOf = [&](const std::string& name) {
-    return member(name).node.value_or(kube::Node());
-  };
   podRanges_.reorder(
       [&](const Cidr& /*range*/, const std::string& name) { return nodeOf(name).created; });
   addresses_.reorder([&](const Ip& address, const Holder& holder) {
     const kube::Node node = nodeOf(holder.node);
     if (holder.pod.empty()) return std::tuple(1, node.created, std::string());
-    const std::string& podCreated = pods_[holder.pod].created;
+    const std::string& podCreated = pods_[holder.pod].pod.created;
     return anyContains(node.podRanges, address) ? std::tuple(0, node.created, podCreated)
                                                 : std::tuple(2, podCreated, node.created);
   });
@@ -106,6 +118,11 @@ void RoutingTable::settle() {
 
 Result<> RoutingTable::vetNewName(const std::string& name) const {
   TRY(policy_.vetNodeName(name));
+  if (isOverSsh(name)) {
+    return fail(Fault::Forbidden,
+                "{} is the name of a node that is reached by SSH; choose another --node-name",
+                name);
+  }
   const auto others = hostnames_.of(name);
   if (others.empty()) return {};
   return fail(Fault::Forbidden, "{} is the host name of node {}; choose another --node-name", name,
@@ -144,6 +161,11 @@ Result<> RoutingTable::vetAddress(const std::string& node, const Ip& address) co
     if (other.node != node) return refuse("the public address of node " + other.node);
   }
   return {};
+}
+
+std::vector<std::string> RoutingTable::nodeNames() const {
+  const auto names = std::views::keys(members_);
+  return {names.begin(), names.end()};
 }
 
 size_t RoutingTable::size() const {

@@ -10,12 +10,10 @@
 #include "kube/objects.h"
 #include "store/records.h"
 #include "tunnel/claims.h"
+#include "tunnel/dialer.h"
 #include "tunnel/policy.h"
 
 namespace postern::tunnel {
-
-// The host in a dial that an agent takes to mean its own loopback.
-constexpr std::string_view kLoopback = "localhost";
 
 struct Route {
   enum class Action : uint8_t { Tunnel, Direct, Refuse };
@@ -24,6 +22,9 @@ struct Route {
   std::string node;  // Whose tunnel, or whose address.
   HostPort address;  // What the agent or the server dials.
   std::string reason;
+  // It is neither the server's nor an authenticated node's, so any tunnel may carry it.
+  bool isUnowned = false;
+  bool isInClusterNetwork = false;  // A pod's address, or a Service's.
 };
 
 // Decides where a CONNECT goes, and what a node may claim. Does no I/O.
@@ -36,6 +37,7 @@ class RoutingTable {
   void setNode(const std::string& name, std::optional<kube::Node> node);
   void setPod(const std::string& key, std::optional<kube::Pod> pod);
   void setServiceRanges(const std::string& name, std::vector<Cidr> ranges);
+  void setOverSsh(const std::string& name, bool overSsh);
 
   // A list does not tell who claimed an address first. Call this after the first lists: a pod
   // within its own node's range then comes first, the oldest node's before others, and after
@@ -46,6 +48,22 @@ class RoutingTable {
 
   // Nothing if there is no such Node.
   [[nodiscard]] std::optional<uint16_t> kubeletPort(const std::string& node) const;
+  // With Kubernetes' defaults if there is no such Node.
+  [[nodiscard]] kube::Node nodeOf(const std::string& name) const {
+    return member(name).node.value_or(kube::Node());
+  }
+  [[nodiscard]] bool hasNode(const std::string& name) const {
+    return member(name).node.has_value();
+  }
+  [[nodiscard]] bool isOverSsh(const std::string& name) const { return member(name).overSsh; }
+  [[nodiscard]] bool isRevoked(const std::string& name) const { return member(name).isRevoked(); }
+  // Of all that have a record or a Node, or are reached by SSH.
+  [[nodiscard]] std::vector<std::string> nodeNames() const;
+
+  // When the server saw what an agent must have seen too, if the agent need have seen anything.
+  using News = std::optional<Clock::time_point>;
+  // Refuses a route through a node's tunnel that a k3s agent might not allow.
+  [[nodiscard]] Result<News> vetStockDial(const Route& route) const;
 
   [[nodiscard]] Result<> vetNewName(const std::string& name) const;
   [[nodiscard]] Result<> vetAddress(const std::string& node, const Ip& address) const;
@@ -57,10 +75,19 @@ class RoutingTable {
  private:
   struct Member {
     [[nodiscard]] bool hasAgent() const;
+    [[nodiscard]] bool hasTunnel() const { return hasAgent() || overSsh; }
     [[nodiscard]] bool isRevoked() const;
 
     store::SharedRecord record;
     std::optional<kube::Node> node;
+    bool overSsh = false;
+    Clock::time_point kubeletPortSeen;
+  };
+  struct PodEntry {
+    kube::Pod pod;
+    Clock::time_point seen;  // As it now is.
+    // Since its last event, a pod that was being deleted has had its address or port.
+    bool isShadowed = false;
   };
   // A node's claim to an address of its own has no pod.
   struct Holder {
@@ -70,6 +97,7 @@ class RoutingTable {
   };
 
   void replaceMember(const std::string& name, Member after);
+  void shadowSuccessorsOf(const std::string& key, const kube::Pod& leaving);
   [[nodiscard]] const Member& member(const std::string& name) const;
   [[nodiscard]] std::vector<Ip> routableAddresses(const Member& member) const;
   [[nodiscard]] bool isServiceAddress(const Ip& address) const;
@@ -80,13 +108,15 @@ class RoutingTable {
   [[nodiscard]] Route routeToNode(const std::string& name, uint16_t port) const;
   [[nodiscard]] Route routeAddress(const Ip& address, const HostPort& target) const;
   [[nodiscard]] Route routeNodeAddress(const Ip& address, const HostPort& target) const;
+  [[nodiscard]] Route routeOtherAddress(const Ip& address, const HostPort& target) const;
   [[nodiscard]] Route routeThrough(const std::string& node, const HostPort& target,
                                    const std::string& what) const;
   [[nodiscard]] Route direct(std::string node, HostPort address, std::string reason) const;
+  [[nodiscard]] Route unowned(std::string node, HostPort address, std::string reason) const;
 
   Policy policy_;
   std::map<std::string, Member> members_;
-  std::map<std::string, kube::Pod> pods_;
+  std::map<std::string, PodEntry> pods_;
   std::map<std::string, std::vector<Cidr>> serviceRanges_;
 
   Claims<Ip, Holder> addresses_;

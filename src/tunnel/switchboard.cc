@@ -24,14 +24,10 @@ Result<> Switchboard::checkReady() const {
   return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
 }
 
-Task<Result<Switchboard::Plan>> Switchboard::plan(HostPort target) {
+Task<Result<Plan>> Switchboard::plan(HostPort target) {
   return callOn(control_, [this, to = std::move(target)]() -> Result<Plan> {
     TRY(checkReady());
-    Plan chosen{table_.route(to)};
-    if (chosen.route.action == Route::Action::Tunnel) {
-      chosen.tunnel = registry_.find(chosen.route.node);
-    }
-    return chosen;
+    return directory_.plan(to);
   });
 }
 
@@ -41,7 +37,12 @@ Task<Result<Route>> Switchboard::explain(HostPort target) {
 }
 
 Task<DialResult> Switchboard::dial(HostPort target) {
-  CO_TRY_ASSIGN(const Plan chosen, co_await plan(std::move(target)));
+  CO_TRY_ASSIGN(Plan chosen, co_await plan(target));
+  // What was waited for may have changed meanwhile, and be news again. The caller can give up.
+  while (chosen.notBefore != Clock::time_point() && chosen.notBefore > Clock::now()) {
+    co_await sleepFor(chosen.notBefore - Clock::now());
+    CO_TRY_ASSIGN(chosen, co_await plan(target));
+  }
   const Route& route = chosen.route;
   if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
   if (route.action == Route::Action::Direct) {
@@ -50,11 +51,15 @@ Task<DialResult> Switchboard::dial(HostPort target) {
     co_return stream.error().within("dialled {} directly, as {}", route.address.text(),
                                     route.reason);
   }
-  if (!chosen.tunnel) co_return chosen.tunnel.error().within("node {}", route.node);
-  auto stream = co_await withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
-                                     (*chosen.tunnel)->dial(route.address));
+  if (!chosen.tunnel) co_return chosen.tunnel.error().within("{}", chosen.carrier);
+  const auto dialThrough = [&](const HostPort& address) {
+    return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
+                       (*chosen.tunnel)->dial(address));
+  };
+  auto stream = co_await dialThrough(route.address);
+  if (!stream && chosen.secondAddress) stream = co_await dialThrough(*chosen.secondAddress);
   if (stream) co_return stream;
-  co_return stream.error().within("node {}", route.node);
+  co_return stream.error().within("{}", chosen.carrier);
 }
 
 Task<DialResult> Switchboard::dialDirectly(HostPort target) {

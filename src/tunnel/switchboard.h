@@ -5,16 +5,15 @@
 
 #include "http/message.h"
 #include "io/network.h"
-#include "tunnel/registry.h"
-#include "tunnel/routing_table.h"
+#include "tunnel/directory.h"
 
 namespace postern::tunnel {
 
-// Connects callers on any loop to targets. The table and the registry stay on the loop that makes
-// the switchboard, the control loop; bytes never pass through it.
+// Connects callers on any loop to targets. The directory stays on the loop that makes the
+// switchboard, the control loop; bytes never pass through it.
 class Switchboard {
  public:
-  Switchboard(Policy policy, Network& network) : table_(std::move(policy)), network_(network) {}
+  Switchboard(Policy policy, Network& network) : directory_(std::move(policy)), network_(network) {}
 
   // From any loop.
   Task<DialResult> dial(HostPort target);
@@ -26,26 +25,21 @@ class Switchboard {
   // The records come first, and are all that the API and revocation need.
   [[nodiscard]] Result<> checkRecordsLoaded() const;
   [[nodiscard]] Loop& loop() const { return control_; }
-  [[nodiscard]] const Policy& policy() const { return table_.policy(); }
+  [[nodiscard]] const Policy& policy() const { return directory_.table.policy(); }
 
   // On the control loop.
-  RoutingTable& table() { return table_; }
-  Registry& registry() { return registry_; }
+  Directory& directory() { return directory_; }
+  RoutingTable& table() { return directory_.table; }
+  Registry& registry() { return directory_.agents; }
   void markRecordsLoaded() { recordsLoaded_ = true; }
   void markReady() { ready_ = true; }
 
  private:
-  struct Plan {
-    Route route;
-    Result<std::shared_ptr<Tunnel>> tunnel;
-  };
-
   Task<Result<Plan>> plan(HostPort target);
   Task<DialResult> dialDirectly(HostPort target);
 
   Loop& control_ = Loop::current();
-  RoutingTable table_;
-  Registry registry_;
+  Directory directory_;
   Network& network_;
   std::atomic<bool> recordsLoaded_ = false;
   std::atomic<bool> ready_ = false;

@@ -4,6 +4,12 @@
 namespace postern::gateway::filters {
 namespace {
 
+// Not by a bootstrap token that the API server has judged, without its terms.
+bool isBootstrapper(const auth::Caller& caller) {
+  return caller.user->inGroup(auth::kBootstrappersGroup) &&
+         !caller.user->name.starts_with(auth::kBootstrapUserPrefix);
+}
+
 Answer turnAway(Exchange& exchange, std::string_view needed) {
   exchange.annotate("authorization.k8s.io/decision", "forbid");
   const std::string who = exchange.impersonation
@@ -37,10 +43,14 @@ Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exc
   switch (exchange.route->access) {
     case auth::Access::Anyone: return next(exchange);
     case auth::Access::Joiner:
-      if (joinToken || kubelet) return next(exchange);
+      if (joinToken || kubelet || isBootstrapper(caller)) return next(exchange);
       return turnAway(exchange, "a join token or a kubelet's certificate");
     case auth::Access::Kubelet:
       return kubelet ? next(exchange) : turnAway(exchange, "a kubelet's certificate");
+    case auth::Access::KonnectivityAgent:
+      if (caller.proof == auth::Caller::Proof::KonnectivityAgent) return next(exchange);
+      return turnAway(exchange,
+                      "an agent that --konnectivity-agent or --konnectivity-ca-file names");
     case auth::Access::Administrator:
       if (caller.isKubernetesUser()) return review(authorizer, exchange, next);
       return turnAway(exchange, "an administrator");

@@ -80,7 +80,7 @@ Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Nex
   if (!wanted.fitsInHeaders()) {
     return refuse({Fault::Invalid, "an impersonated value has a control character"});
   }
-  if (access == auth::Access::Joiner || access == auth::Access::Kubelet) {
+  if (access != auth::Access::Administrator && access != auth::Access::ApiServer) {
     return refuse({Fault::Forbidden, "a node cannot join by impersonation"});
   }
   return become(std::move(wanted), authorizer, exchange, next);

@@ -41,7 +41,12 @@ Task<http::Response> Observe::operator()(Exchange& exchange, Next next) {
   // By then the route is known, even if the client leaves first.
   const ScopeExit leaving([&] { awaitEnd(exchange); });
   http::Response response = co_await next(exchange);
-  if (response.isRefusal()) {
+  // Stock agents do not show why they were refused.
+  if (response.isRefusal() && exchange.route != nullptr && exchange.route->isTunnel &&
+      refusedTunnels_.allows(Clock::now())) {
+    log::warning("refused a tunnel from {}: {}", exchange.caller.peer.address.text(),
+                 response.reason);
+  } else if (response.isRefusal()) {
     log::debug("{} {} from {}: {}", exchange.request.method, exchange.request.path(),
                exchange.caller.peer.address.text(), response.reason);
   }

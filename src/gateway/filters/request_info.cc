@@ -11,6 +11,7 @@ Answer requestInfo(const std::vector<auth::Route>& routes, Exchange& exchange, N
   if (request.isConnect()) exchange.annotate("postern/target", request.target);
   exchange.route = auth::findRoute(routes, exchange);
   if (exchange.route == nullptr) return refuse({Fault::NotFound, "there is no such route"});
+  if (exchange.route->isTunnel) exchange.info.connects = exchange.info.isLongRunning = true;
   return next(exchange);
 }
 

@@ -12,7 +12,7 @@ namespace postern::tunnel::native {
 struct AgentDuties {
   std::function<void(Hello)> greeted;
   // An error ends that stream alone, and its message goes to the caller.
-  std::function<Task<DialResult>(HostPort)> dial;
+  DialFunction dial;
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.

@@ -6,6 +6,7 @@
 
 #include "base/address.h"
 #include "http/http2_session.h"
+#include "tunnel/dialer.h"
 #include "tunnel/egress_mode.h"
 
 // What both ends of the native tunnel agree on. docs/tunnel-protocol.md describes it.
@@ -15,12 +16,12 @@ constexpr std::string_view kProtocol = "postern-tunnel/1";
 constexpr std::string_view kHelloPath = "/v1/hello";
 constexpr size_t kLargestMessage = size_t{16} * 1024;
 
-constexpr http::Http2Limits kLimits{.streams = 4096,
+constexpr http::Http2Limits kLimits{.streams = kMostStreams,
                                     .firstWindow = 64 * 1024,
                                     .largestWindow = 16 * 1024 * 1024,
                                     .windowBudget = 32 * 1024 * 1024,
                                     .pingInterval = 10s,
-                                    .silence = 25s,
+                                    .silence = kLongestSilence,
                                     .idleness = 0s,
                                     .trustResets = true,
                                     .compressHeaders = false};

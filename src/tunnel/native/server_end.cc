@@ -27,8 +27,6 @@ Task<DialResult> ServerEnd::dial(HostPort target) {
   co_return fail(fitting ? refusal : refusal.as(Fault::Unreachable));
 }
 
-Dialer::Health ServerEnd::health() const {
-  return {kProtocol, session_.streamCount(), session_.roundTrip()};
-}
+Dialer::Health ServerEnd::health() const { return {session_.streamCount(), session_.roundTrip()}; }
 
 }  // namespace postern::tunnel::native

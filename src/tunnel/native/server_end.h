@@ -8,6 +8,13 @@
 
 namespace postern::tunnel::native {
 
+inline constexpr Protocol kAbilities{.via = "postern",
+                                     .name = kProtocol,
+                                     .halfClose = true,
+                                     .dialResult = true,
+                                     .flowControl = true,
+                                     .reset = true};
+
 // The server's end of a connection that an agent opened. It is the HTTP/2 client.
 class ServerEnd final : public Dialer {
  public:
@@ -20,6 +27,7 @@ class ServerEnd final : public Dialer {
   Task<> greet(const Hello& hello);
 
   Task<DialResult> dial(HostPort target) override;
+  [[nodiscard]] const Protocol& protocol() const override { return kAbilities; }
   [[nodiscard]] Health health() const override;
   void hangUp(std::string reason) override { session_.shutDown(std::move(reason)); }
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "admin/routes.h"
+
+// What `postern node` shows. On the control loop.
+namespace postern::admin {
+
+Task<Result<json::Value>> listNodes(Subjects subjects);
+Task<Result<json::Value>> showNode(Subjects subjects, std::string name);
+
+}  // namespace postern::admin

@@ -1,0 +1,94 @@
+#include "join/agent_config.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/encoding.h"
+
+namespace postern::join {
+namespace {
+
+// As Go writes a net.IPNet.
+json::Object rangeForGo(const Cidr& range) {
+  std::string mask(range.network().bytes().size(), '\0');
+  for (size_t bit = 0; std::cmp_less(bit, range.bits()); ++bit) {
+    mask[bit / 8] = static_cast<char>(mask[bit / 8] | 0x80 >> bit % 8);
+  }
+  return {{"IP", range.network().text()}, {"Mask", toBase64(mask)}};
+}
+
+std::optional<Cidr> rangeFromGo(const json::Value& value) {
+  const auto address = Ip::parse(json::text(value, "/IP"));
+  const std::string mask = fromBase64(json::text(value, "/Mask")).value_or("");
+  if (!address || mask.size() < address->bytes().size()) return std::nullopt;
+  int bits = 0;
+  for (const char byte : mask.substr(mask.size() - address->bytes().size())) {
+    bits += std::popcount(static_cast<uint8_t>(byte));
+  }
+  return Cidr(*address, bits);
+}
+
+Result<> setRanges(json::Object& config, const std::string& key, const std::vector<Cidr>& ranges,
+                   std::string_view flag) {
+  const std::vector<Cidr> given = rangesUnder(config, key);
+  if (!given.empty() && given != ranges) {
+    return fail(Fault::Invalid, "its {} is {}; give the server that {}", key,
+                fmt::join(textsOf(given), ","), flag);
+  }
+  json::Array& all = config[key + "s"].emplace_array();
+  for (const Cidr& range : ranges) all.push_back(rangeForGo(range));
+  if (!ranges.empty()) config[key] = rangeForGo(ranges.front());
+  return {};
+}
+
+// As in k3s and kubeadm.
+std::string tenthHost(const Cidr& range) {
+  std::string bytes(range.network().bytes());
+  bytes.back() = static_cast<char>(bytes.back() + 10);
+  return Ip::fromBytes(bytes).value().text();
+}
+
+}  // namespace
+
+std::vector<Cidr> rangesUnder(const json::Value& config, const std::string& key) {
+  json::Array entries = json::items(config, "/" + key + "s");
+  if (entries.empty()) entries.push_back(json::at(config, "/" + key));
+  std::vector<Cidr> ranges;
+  for (const json::Value& entry : entries) {
+    if (const auto range = rangeFromGo(entry)) ranges.push_back(*range);
+  }
+  return ranges;
+}
+
+Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
+                                 const json::Value& given) {
+  json::Object config = given.is_object() ? given.get_object() : json::Object();
+  TRY(setRanges(config, "ClusterIPRange", policy.podRanges, "--cluster-cidr"));
+  TRY(setRanges(config, "ServiceIPRange", policy.serviceRanges, "--service-cidr"));
+  const std::string domain = json::text(given, "/ClusterDomain");
+  if (!domain.empty() && domain != policy.clusterDomain) {
+    return fail(Fault::Invalid, "its ClusterDomain is {}; give the server that --cluster-domain",
+                domain);
+  }
+  config["ClusterDomain"] = policy.clusterDomain;
+  config["EgressSelectorMode"] = tunnel::nameOf(policy.mode);
+  config["SupervisorPort"] = ports.supervisor;
+  config["HTTPSPort"] = ports.api;
+  config["DisableAPIServer"] = !policy.hasKubernetes;
+
+  // These do not replace what is there.
+  if (!config.contains("ClusterDNS") && !config.contains("ClusterDNSs") &&
+      !policy.serviceRanges.empty()) {
+    const std::string dns = tenthHost(policy.serviceRanges.front());
+    config["ClusterDNS"] = dns;
+    config["ClusterDNSs"] = json::arrayOf({dns});
+  }
+  config.emplace("ServiceNodePortRange", json::Object{{"Base", 30000}, {"Size", 2768}});
+  config.emplace("FlannelBackend", "none");
+  config.emplace("DisableCCM", true);
+  config.emplace("DisableNPC", true);
+  config.emplace("DisableKubeProxy", false);
+  return config;
+}
+
+}  // namespace postern::join

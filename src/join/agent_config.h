@@ -1,0 +1,20 @@
+#pragma once
+
+#include "base/json.h"
+#include "tunnel/policy.h"
+
+namespace postern::join {
+
+struct AgentPorts {
+  uint16_t supervisor;
+  uint16_t api;
+};
+
+// The answer to /v1-PROGRAM/config, by k3s's names. `given` is the user's object, or null.
+Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
+                                 const json::Value& given);
+
+// The ranges in such an object, under KEYs or else KEY.
+std::vector<Cidr> rangesUnder(const json::Value& config, const std::string& key);
+
+}  // namespace postern::join

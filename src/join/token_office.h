@@ -1,0 +1,42 @@
+#pragma once
+
+#include "auth/token.h"
+#include "join/passwords.h"
+#include "store/records.h"
+#include "tunnel/policy.h"
+
+namespace postern::join {
+
+// Makes bootstrap tokens, and holds them to their terms. Lives on the control loop.
+class TokenOffice {
+ public:
+  // `pin` is the server CA's hash.
+  TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
+              const tunnel::Policy& policy, std::string pin);
+
+  Task<> load() { return tokens_.load(); }
+  // Never ends.
+  Task<> deleteExpired();
+
+  // For administrators. docs/routes.md has the request.
+  Task<Result<json::Value>> create(json::Value request);
+  [[nodiscard]] Result<json::Value> list() const;
+  Task<Result<json::Value>> remove(std::string id);
+
+  [[nodiscard]] Result<> authenticate(const auth::BootstrapLogin& login) const;
+  // Refuses a token that is for another node, or has been used by one.
+  [[nodiscard]] Result<> vetUse(const std::string& id, const std::string& node) const;
+  // For a new claim, before that is stored. The same machine may spend it again. Gives its marks.
+  Task<Result<kube::Marks>> spend(std::string id, std::string node, std::string password,
+                                  std::string passwordHash);
+
+ private:
+  [[nodiscard]] Result<> checkLoaded() const;
+
+  store::Tokens tokens_;
+  Passwords& passwords_;
+  const tunnel::Policy& policy_;
+  std::string pin_;
+};
+
+}  // namespace postern::join

@@ -1,0 +1,140 @@
+#include "join/upkeep.h"
+
+#include "base/log.h"
+#include "store/deferral.h"
+
+namespace postern::join {
+
+void Upkeep::onNode(const std::string& name, bool exists) {
+  const store::SharedRecord record = parts_.records.find(name);
+  if (exists && (!record || record->hadNode)) return;
+  if (!exists) deleted_[name] = record;
+  due_.insert(name);
+  news_.notify();
+}
+
+Task<> Upkeep::run() {
+  started_ = Clock::now();
+  return race(sweepForEver(), moveClaimsForEver());
+}
+
+Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
+  if (record.state != store::NodeState::Admitted) return Chore::None;
+  if (parts_.table.hasNode(record.name)) return record.hadNode ? Chore::None : Chore::NoteProgress;
+  if (record.hadNode) return parts_.api != nullptr ? Chore::Release : Chore::None;
+  if (!record.isUnfinished) return Chore::None;
+  if (tunnels_.hasEverConnected(record.name)) return Chore::NoteProgress;
+  // A node cannot finish while the server is down.
+  const bool overdue = wallNow() - record.joined > parts_.claimLifetime &&
+                       Clock::now() - started_ > parts_.claimLifetime;
+  return overdue ? Chore::Release : Chore::None;
+}
+
+Task<> Upkeep::sweepForEver() {
+  const Duration interval = std::min<Duration>(10s, parts_.claimLifetime / 4);
+  for (Clock::time_point nextSweep;;) {
+    if (Clock::now() >= nextSweep) {
+      nextSweep = Clock::now() + interval;
+      for (const auto& [name, record] : parts_.records.all()) {
+        if (choreFor(*record) != Chore::None) due_.insert(name);
+      }
+      for (const auto& [name, record] : deleted_) due_.insert(name);
+    }
+    // A deleted Node's keys must not wait behind a fleet's book-keeping.
+    while (!due_.empty()) {
+      const auto urgent = std::ranges::find_if(
+          deleted_, [this](const auto& entry) { return due_.contains(entry.first); });
+      const std::string name = urgent != deleted_.end() ? urgent->first : *due_.begin();
+      due_.erase(name);
+      const Result<> done = co_await attend(name);
+      if (!done) log::warning("keeping the record of node {}: {}", name, done.error().message);
+    }
+    const Duration pause = std::max<Duration>(nextSweep - Clock::now(), 10ms);
+    co_await Unless(news_, then<bool>(sleepFor(pause), true));
+  }
+}
+
+Task<Result<>> Upkeep::attend(std::string node) {
+  if (deleted_.contains(node)) CO_TRY(co_await releaseDeleted(node));
+  const store::SharedRecord known = parts_.records.find(node);
+  const Chore chore = known ? choreFor(*known) : Chore::None;
+  if (chore == Chore::NoteProgress) {
+    co_return co_await parts_.records.update(
+        node, [&](store::NodeRecord& record) -> Task<Result<>> {
+          if (record.version == 0) co_return fail(Fault::Conflict, "it was just deleted");
+          if (choreFor(record) != Chore::NoteProgress) co_return {};
+          record.hadNode = parts_.table.hasNode(node);
+          record.isUnfinished = false;
+          co_return {};
+        });
+  }
+  if (chore != Chore::Release) co_return {};
+  CO_TRY_ASSIGN(const bool registered, co_await registrar_.nodeExists(node));
+  if (registered) co_return {};
+  const auto stillDue = [this](const auto& record) { return choreFor(record) == Chore::Release; };
+  CO_TRY_ASSIGN(const bool removed, co_await parts_.records.removeIf(node, stillDue));
+  if (removed) {
+    log::info("the name {} is free: {}", node,
+              known->hadNode ? "its Node is gone" : "neither a Node nor a tunnel came");
+  }
+  co_return {};
+}
+
+// That frees the name even if a Node has been made under it since, and ends Postern's keys.
+Task<Result<>> Upkeep::releaseDeleted(const std::string& node) {
+  const store::SharedRecord then = deleted_.at(node);
+  const auto isThatNodes = [&](const store::NodeRecord& record) {
+    // With no record then, there may be a Secret that k3s made.
+    return record.state == store::NodeState::Admitted &&
+           (then ? record.passwordHash == then->passwordHash && record.joined == then->joined
+                 : record.keys.empty());
+  };
+  CO_TRY(co_await parts_.records.removeIf(node, isThatNodes));
+  if (deleted_.at(node) == then) deleted_.erase(node);
+  co_return {};
+}
+
+Task<> Upkeep::moveClaimsForEver() {
+  for (;;) {
+    co_await sleepFor(store::kSettleInterval);
+    co_await moveClaimsFromDisk();
+  }
+}
+
+Task<> Upkeep::moveClaimsFromDisk() {
+  if (parts_.onDisk == nullptr) co_return;
+  const auto claims = parts_.onDisk->all();  // A copy, since they are removed on the way.
+  for (const auto& [node, claim] : claims) {
+    const Result<> moved = co_await moveClaim(claim);
+    if (moved) {
+      complaints_.erase(node);
+    } else if (std::exchange(complaints_[node], moved.error().message) != moved.error().message) {
+      co_await store::reportSettlement(*parts_.api, node, moved);
+    }
+  }
+}
+
+// An error means that it is to be tried again.
+Task<Result<>> Upkeep::moveClaim(store::SharedRecord claim) {
+  const std::string& node = claim->name;
+  const Result<> carried = co_await registrar_.carryOver(*claim);
+  if (!carried && carried.error().fault != Fault::Forbidden) co_return carried;
+
+  // If it has only got as far as a Lease, that will be reported in its turn.
+  bool isInLease = false;
+  if (carried) {
+    CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+      isInLease = record.deferredOver.has_value();
+      if (record.version == 0) co_return fail(Fault::Unavailable, "its record was just deleted");
+      co_return {};
+    }));
+  }
+  const auto unchanged = [&](const auto& stored) { return stored.version == claim->version; };
+  CO_TRY_ASSIGN(const bool removed, co_await parts_.onDisk->removeIf(node, unchanged));
+  if (removed && !isInLease && claim->state == store::NodeState::Admitted) {
+    co_await store::reportSettlement(*parts_.api, node, carried);
+  }
+  co_return {};
+}
+
+}  // namespace postern::join

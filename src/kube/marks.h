@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+
+#include "kube/api.h"
+
+namespace postern::kube {
+
+// Labels and taints for a Node.
+struct Marks {
+  static constexpr size_t kMostOfEach = 32;
+
+  struct Taint {
+    std::string key;
+    std::string value;
+    std::string effect;
+    bool operator==(const Taint&) const = default;
+  };
+
+  // As kubectl takes them: KEY=VALUE, and KEY[=VALUE]:EFFECT.
+  static Result<Marks> parse(const std::vector<std::string>& labels,
+                             const std::vector<std::string>& taints);
+  // Both as lists of such texts, under "labels" and "taints".
+  static Result<Marks> fromJson(const json::Value& object);
+  [[nodiscard]] json::Object toJson() const;
+
+  [[nodiscard]] bool empty() const { return labels.empty() && taints.empty(); }
+  // With those of the others whose keys it lacks.
+  [[nodiscard]] Marks over(const Marks& others) const;
+  // Refuses a label that Kubernetes' NodeRestriction keeps from kubelets.
+  [[nodiscard]] Result<> vetAsKubelets() const;
+  bool operator==(const Marks&) const = default;
+
+  std::map<std::string, std::string> labels;
+  std::vector<Taint> taints;
+};
+
+// Makes the Node with the marks, or adds them to it. A taint that it has keeps its value.
+Task<Result<>> markNode(Api& api, std::string node, Marks marks);
+
+}  // namespace postern::kube

@@ -1,0 +1,116 @@
+#include "server/agent_routes.h"
+
+#include "base/log.h"
+#include "base/scope_exit.h"
+#include "io/cross_loop.h"
+#include "join/rules.h"
+#include "tunnel/konnectivity/server_end.h"
+#include "tunnel/remotedialer/agent_end.h"
+#include "tunnel/remotedialer/server_end.h"
+
+namespace postern::server {
+namespace {
+
+namespace konnectivity = tunnel::konnectivity;
+
+Task<http::Headers> holdRemotedialer(tunnel::Switchboard& switchboard, std::string node,
+                                     HostPort from, Stream& link) {
+  tunnel::remotedialer::ServerEnd end(link, node);
+  tunnel::Registration registration(switchboard, node, end, from);
+  co_await registration.publish();
+  log::info("node {} connected from {}, by remotedialer", node, from.text());
+  const Error why = co_await end.run();
+  registration.noteEnd(why.message);
+  log::info("node {} disconnected: {}", node, why.message);
+  co_return {};
+}
+
+// The connection's own watch on the certificate ends the tunnel with the node's key.
+Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const join::KeyRing& keys,
+                                                auth::Call& call) {
+  const auth::ClientCertificate& kubelet = *call.caller.certificate();
+  const std::string node(kubelet.kubeletOf());
+  call.annotate("postern/node", node);
+  CO_TRY_ASSIGN(http::Response response, http::websocket::acceptUpgrade(call.request));
+
+  // An agent that joined k3s itself has k3s's certificate, and no record.
+  const store::SharedRecord record = keys.find(node);
+  if (!record || record->state != store::NodeState::Admitted) {
+    CO_TRY(control.switchboard.checkReady());
+    auto adopt = [control, kubelet] { return control.registrar.adopt(kubelet, std::nullopt); };
+    CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
+  }
+  response.takeover = std::make_unique<http::Takeover>(std::bind_front(
+      holdRemotedialer, std::ref(control.switchboard), node, call.caller.peer.address));
+  co_return response;
+}
+
+Result<> vetAgent(const tunnel::Directory& directory, const konnectivity::Agent& agent) {
+  if (directory.table.isRevoked(agent.node)) return fail(join::revokedError(agent.node));
+  return directory.konnectivity.checkRoomFor(agent.id);
+}
+
+Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectivity::Agent agent,
+                                     HostPort from, Stream& link) {
+  using konnectivity::AgentPool;
+  tunnel::Directory& directory = switchboard.directory();
+  const auto tellPool = [&](void (AgentPool::*news)(const std::string&, const tunnel::Tunnel&)) {
+    switchboard.loop().post([&directory, news, id = agent.id, tunnel = agent.tunnel] {
+      (directory.konnectivity.*news)(id, *tunnel);
+    });
+  };
+  konnectivity::ServerEnd end(link, agent.describe(), [&] { tellPool(&AgentPool::noteDrain); });
+  agent.tunnel = std::make_shared<tunnel::Tunnel>(end, from);
+  const ScopeExit leave([&] {
+    agent.tunnel->detach();
+    tellPool(&AgentPool::remove);
+  });
+
+  auto add = [&directory, agent]() -> Result<> {
+    TRY(vetAgent(directory, agent));
+    directory.konnectivity.add(agent);
+    return {};
+  };
+  const Result<> added = co_await callOn(switchboard.loop(), std::move(add));
+  if (!added) co_return konnectivity::trailersFor(added);
+  log::info("{} connected from {}, as {}", agent.describe(), from.text(), agent.user);
+  const Error why = co_await end.run();
+  log::info("{} disconnected: {}", agent.describe(), why.message);
+  co_return konnectivity::trailersFor(fail(why));
+}
+
+Task<Result<http::Response>> acceptKonnectivity(const Config& config,
+                                                tunnel::Switchboard& switchboard,
+                                                auth::Call& call) {
+  CO_TRY_ASSIGN(konnectivity::Agent agent, konnectivity::Agent::from(call.request.headers));
+  const auth::User& user = *call.caller.user;
+  agent.user = user.name;
+  const auto bound = user.extra.find("authentication.kubernetes.io/node-name");
+  if (bound != user.extra.end() && !bound->second.empty()) agent.node = bound->second.front();
+
+  const http::Takeover hold{
+      std::bind_front(holdKonnectivity, std::ref(switchboard), agent, call.caller.peer.address),
+      tunnel::kLongestSilence};
+  CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, hold));
+  CO_TRY(switchboard.checkRecordsLoaded());
+  auto vet = [&switchboard, agent] { return vetAgent(switchboard.directory(), agent); };
+  CO_TRY(co_await callOn(switchboard.loop(), std::move(vet)));
+  response.headers.add("serverid", config.konnectivity.serverId);
+  response.headers.add("servercount", std::to_string(config.konnectivity.serverCount));
+  co_return response;
+}
+
+}  // namespace
+
+std::vector<auth::Route> agentRoutes(const Config& config, admin::Subjects control,
+                                     const join::KeyRing& keys) {
+  return {
+      {"*", tunnel::remotedialer::connectPath(config.program), auth::Access::Kubelet,
+       std::bind_front(acceptRemotedialer, control, std::cref(keys)), /*isTunnel=*/true},
+      {"POST", std::string(konnectivity::kAgentPath), auth::Access::KonnectivityAgent,
+       std::bind_front(acceptKonnectivity, std::cref(config), std::ref(control.switchboard)),
+       /*isTunnel=*/true},
+  };
+}
+
+}  // namespace postern::server

@@ -1,0 +1,48 @@
+#include "store/bootstrap_token.h"
+
+namespace postern::store {
+namespace {
+
+constexpr int64_t kTokenFormat = 1;
+
+}  // namespace
+
+json::Object BootstrapToken::describe() const {
+  json::Object object = marks.toJson();
+  object["id"] = name;
+  object["description"] = description;
+  if (expires) object["expires"] = formatTime(*expires);
+  object["singleUse"] = singleUse;
+  object["node"] = node;
+  object["usedBy"] = usedBy;
+  return object;
+}
+
+json::Object BootstrapToken::encode() const {
+  json::Object object = describe();
+  object["format"] = kTokenFormat;
+  object["usedWith"] = usedWith;
+  return object;
+}
+
+Result<BootstrapToken> BootstrapToken::decode(const json::Value& value) {
+  if (json::number(value, "/format") > kTokenFormat) {
+    return fail(Fault::Internal, "a token was written by a newer Postern");
+  }
+  const auto marks = kube::Marks::fromJson(value);
+  const auto expires = parseTime(json::text(value, "/expires"));
+  if (json::number(value, "/format") != kTokenFormat || !marks ||
+      json::at(value, "/expires").is_null() == expires.has_value()) {
+    return fail(Fault::Internal, "a token is damaged");
+  }
+  return BootstrapToken{.name = json::text(value, "/id"),
+                        .description = json::text(value, "/description"),
+                        .expires = expires,
+                        .singleUse = json::flag(value, "/singleUse"),
+                        .node = json::text(value, "/node"),
+                        .marks = *marks,
+                        .usedBy = json::text(value, "/usedBy"),
+                        .usedWith = json::text(value, "/usedWith")};
+}
+
+}  // namespace postern::store

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "base/time.h"
+#include "kube/marks.h"
+
+namespace postern::store {
+
+// A Kubernetes bootstrap token, and the terms that Postern holds it to.
+struct BootstrapToken {
+  // What an administrator may see: all but the hashes.
+  [[nodiscard]] json::Object describe() const;
+  // That, and what a used token was used with. Each store keeps the secret its own way.
+  [[nodiscard]] json::Object encode() const;
+  static Result<BootstrapToken> decode(const json::Value& value);
+
+  [[nodiscard]] bool hasExpiredBy(WallTime time) const { return expires && *expires <= time; }
+  [[nodiscard]] bool isNarrowed() const { return singleUse || !node.empty() || !marks.empty(); }
+  bool operator==(const BootstrapToken&) const = default;
+
+  std::string name;  // Its id.
+  std::string secretHash;
+  std::string newSecret;  // Only on its way to being stored for the first time.
+  std::string description;
+  std::optional<WallTime> expires;
+  bool singleUse = false;
+  std::string node;
+  kube::Marks marks;
+  std::string usedBy;
+  std::string usedWith;    // The hash of that node's password.
+  bool isPosterns = true;  // Not kubeadm's or k3s's.
+  uint64_t version = 0;
+};
+
+}  // namespace postern::store

@@ -1,0 +1,209 @@
+#include "store/deferral.h"
+
+#include "base/crypto.h"
+#include "base/encoding.h"
+#include "base/log.h"
+#include "io/concurrency.h"
+#include "store/cluster_objects.h"
+
+namespace postern::store {
+namespace {
+
+constexpr std::string_view kLeases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+// A webhook may hang for 30 s, and k3s's agents wait for 10.
+constexpr Duration kTimeForSecret = 3s;
+
+class DeferringBackend final : public NodeBackend {
+ public:
+  DeferringBackend(kube::Api& api, const std::string& program, Deferral deferral)
+      : api_(api),
+        secrets_(openSecrets(api, program)),
+        leases_(api, kLeases, "the claim in a Lease", "", ".node-password." + program),
+        deferral_(std::move(deferral)) {}
+
+  // The Lease is read first, since it is deleted last.
+  Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
+    CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
+    if (auto claim = claimIn(name, lease)) co_return claim;
+    co_return co_await secrets_->get(name);
+  }
+
+  Task<Result<uint64_t>> put(NodeRecord record) override {
+    if (record.deferredOver) co_return co_await writeLease(record);
+    const auto stored =
+        co_await withTimeout(kTimeForSecret, "writing the Secret", secrets_->put(record));
+    if (stored || stored.error().fault == Fault::Conflict) co_return stored;
+
+    // A webhook is asked before the version is checked, so it may have hidden a conflict.
+    CO_TRY_ASSIGN(const auto present, co_await secrets_->get(record.name));
+    if (present && present->version != record.version) {
+      co_return fail(Fault::Conflict, "the record was changed meanwhile");
+    }
+    record.deferredOver = std::exchange(record.version, 0);
+    const auto leased = co_await writeLease(record);
+    if (!leased) co_return leased.error().within("{}; and", stored.error().message);
+    log::warning("the record of node {} waits in a Lease: {}", record.name, stored.error().message);
+    co_return leased;
+  }
+
+  Task<Result<>> remove(NodeRecord record) override {
+    if (!record.deferredOver) co_return co_await secrets_->remove(record);
+    CO_TRY_ASSIGN(const auto secret, co_await secrets_->get(record.name));
+    if (secret && secret->version == record.deferredOver)
+      CO_TRY(co_await secrets_->remove(*secret));
+    co_return co_await leases_.remove(record.name, record.version);
+  }
+
+  Task<> follow(Observer observer) override {
+    Latch leasesListed;
+    TaskSet following;
+    following.spawn(leases_.follow("labelSelector=" + percentEncode(kRecordKey),
+                                   std::bind_front(&DeferringBackend::onLease, this, observer),
+                                   [&] { leasesListed.open(); }));
+    co_await leasesListed.wait();
+    const auto unlessDeferred = [&](const std::string& name, auto record, uint64_t version) {
+      if (!deferred_.contains(name)) observer.changed(name, std::move(record), version);
+    };
+    co_await secrets_->follow({unlessDeferred, observer.loaded});
+  }
+
+ private:
+  [[nodiscard]] std::string signatureOf(const std::string& name, const std::string& claim) const {
+    return toHex(hmacBytes("SHA256", deferral_.signingKey, name + "\n" + claim));
+  }
+
+  Task<Result<uint64_t>> writeLease(const NodeRecord& record) {
+    const std::string claim =
+        json::serialize(json::Object{{"record", record.encode()},
+                                     {"passwordHash", record.passwordHash},
+                                     {"secretVersion", *record.deferredOver}});
+    json::Object annotations{{kRecordKey, claim},
+                             {"postern/signature", signatureOf(record.name, claim)}};
+    json::Object metadata{{"labels", json::Object{{kRecordKey, "true"}}},
+                          {"annotations", std::move(annotations)}};
+    return leases_.put(record.name, record.version, {{"metadata", std::move(metadata)}});
+  }
+
+  // Nothing, unless a server signed it.
+  [[nodiscard]] std::optional<NodeRecord> claimIn(const std::string& name,
+                                                  const json::Value& lease) const {
+    const std::string text = json::text(lease, kRecordPointer);
+    const std::string signature = json::text(lease, "/metadata/annotations/postern~1signature");
+    if (text.empty() || !secretsEqual(signature, signatureOf(name, text))) return std::nullopt;
+    const json::Value claim = json::parse(text).value_or(nullptr);
+    auto record = NodeRecord::decode(name, json::text(claim, "/record"));
+    if (!record) return std::nullopt;
+    record->passwordHash = json::text(claim, "/passwordHash");
+    record->deferredOver = json::number(claim, "/secretVersion");
+    record->version = kube::versionOf(lease);
+    return *record;
+  }
+
+  void onLease(const Observer& observer, const std::string& name, const json::Value* lease,
+               uint64_t version) {
+    if (auto claim = lease != nullptr ? claimIn(name, *lease) : std::nullopt) {
+      observer.changed(name, std::move(claim), version);
+      const auto [entry, isNew] = deferred_.try_emplace(name);
+      entry->second = {};
+      if (isNew) settling_.spawn(settle(observer, name));
+    } else if (const auto entry = deferred_.find(name); entry != deferred_.end()) {
+      entry->second = version;
+      leaseGone_.notify();
+    }
+  }
+
+  // Runs from a Lease's coming until the Secret has been reported in its place.
+  Task<> settle(Observer observer, std::string name) {
+    for (std::string complaint;;) {
+      const std::optional<uint64_t> goneAt = deferred_.at(name);
+      if (goneAt) {
+        const auto secret = co_await secrets_->get(name);
+        if (secret && deferred_.at(name) == goneAt) {
+          deferred_.erase(name);
+          observer.changed(name, *secret, std::max(*goneAt, *secret ? (*secret)->version : 0));
+          co_return;
+        }
+      } else if (const Result<> moved = co_await moveToSecret(name);
+                 !moved && moved.error().fault != Fault::Conflict &&
+                 std::exchange(complaint, moved.error().message) != moved.error().message) {
+        reporting_.spawn(reportSettlement(api_, name, moved));
+      }
+      const auto until = Clock::now() + kSettleInterval;
+      while (deferred_.at(name) == goneAt && Clock::now() < until) {
+        co_await Unless(leaseGone_, then<bool>(sleepFor(until - Clock::now()), true));
+      }
+    }
+  }
+
+  Task<Result<>> moveToSecret(const std::string& name) {
+    CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
+    const std::optional<NodeRecord> claim = claimIn(name, lease);
+    if (!claim) co_return {};
+    CO_TRY_ASSIGN(const auto secret, co_await secrets_->get(name));
+
+    NodeRecord record = *claim;
+    record.version = secret ? secret->version : 0;
+    // An administrator's revocation stands over anything. A password must be the Secret's, if
+    // someone has written that since.
+    bool stands = true;
+    if (secret && secret->version != claim->deferredOver && claim->state == NodeState::Admitted) {
+      CO_TRY_ASSIGN(stands,
+                    co_await deferral_.haveSamePassword(claim->passwordHash, secret->passwordHash));
+      stands = stands && secret->state == NodeState::Admitted;
+      record.passwordHash = secret->passwordHash;
+    }
+    if (stands) CO_TRY(co_await secrets_->put(record));
+    CO_TRY(co_await leases_.remove(name, claim->version));
+    reporting_.spawn(
+        reportSettlement(api_, name, stands ? Result<>() : fail(passwordDiffers(name))));
+    co_return {};
+  }
+
+  kube::Api& api_;
+  std::unique_ptr<NodeBackend> secrets_;
+  Collection leases_;
+  Deferral deferral_;
+  // The names that a Lease speaks for, with the version of its deletion once it is gone.
+  std::map<std::string, std::optional<uint64_t>> deferred_;
+  Signal leaseGone_;
+  TaskSet reporting_;
+  TaskSet settling_;
+};
+
+}  // namespace
+
+std::unique_ptr<NodeBackend> openSecretsOrLeases(kube::Api& api, const std::string& program,
+                                                 Deferral deferral) {
+  return std::make_unique<DeferringBackend>(api, program, std::move(deferral));
+}
+
+Error passwordDiffers(const std::string& node) {
+  return {Fault::Forbidden,
+          fmt::format("the Secret of node {} holds another password, so the claim's keys are ended",
+                      node)};
+}
+
+Task<> reportSettlement(kube::Api& api, std::string node, Result<> outcome) {
+  const std::string message =
+      outcome ? "The deferred node password is verified, and is in its Secret"
+              : "The deferred node password is not verified: " + outcome.error().message;
+  log::write(outcome ? log::Level::Info : log::Level::Warning, "node {}: {}",
+             fmt::make_format_args(node, message));
+  const std::string now = formatTime(wallNow());
+  json::Object event{
+      {"metadata", json::Object{{"generateName", "node-password-"}}},
+      // A kubelet's Events give the Node's name as its UID too, and kubectl looks for that.
+      {"involvedObject", json::Object{{"kind", "Node"}, {"name", node}, {"uid", node}}},
+      {"type", outcome ? "Normal" : "Warning"},
+      {"reason", outcome ? "NodePasswordValidationComplete" : "NodePasswordValidationFailed"},
+      {"message", message},
+      {"source", json::Object{{"component", "postern"}}},
+      {"firstTimestamp", now},
+      {"lastTimestamp", now},
+      {"count", 1}};
+  const auto made =
+      co_await api.call("POST", "/api/v1/namespaces/default/events", std::move(event));
+  if (!made) log::warning("making an Event for node {}: {}", node, made.error().message);
+}
+
+}  // namespace postern::store
