@@ -1,60 +1,43 @@
-"""Streams through the tunnel: their bytes, their ends, and what they leave behind."""
+"""Streams through every kind of tunnel: their bytes, their ends, and what they leave behind.
 
-import functools
-import hashlib
+What a test expects depends on the abilities that the tunnel declares, never on its kind.
+"""
+
 import itertools
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.e2e.streams import (
-    CommandEnd,
-    Refused,
-    TlsEnd,
-    connect,
-    connect_head,
-    egress_socket,
-    forwarded,
+from tests.e2e import dialers
+from tests.e2e.stream_support import (
+    CONNECT,
+    EGRESS,
+    EVERY_WAY,
+    FORWARD,
+    GRPC,
+    MIB,
+    TLS,
+    WAYS_THAT_HALF_CLOSE,
+    WAYS_THAT_TELL_A_CUT,
+    StreamTest,
+    by_each,
+    checksum,
+    send_and_finish,
 )
-from tests.e2e.support import NODE, LoopbackTest
-from tests.harness.postern import Forward
+from tests.e2e.streams import Refused, connect_head, egress_socket
+from tests.e2e.support import NODE
+from tests.harness.postern import REPOSITORY
 from tests.harness.wait import wait_until
 
-MIB = 1 << 20
 
-EGRESS, TLS, CONNECT, FORWARD = "egress socket", "TLS port", "postern connect", "postern forward"
-EVERY_WAY = (EGRESS, TLS, CONNECT, FORWARD)
-# A Unix socket has no reset, so there a cut looks like any other end.
-WAYS_THAT_TELL_A_CUT = (TLS, CONNECT, FORWARD)
-
-# Connections go to the loops in turn, so of two in a row, one is on the tunnel's loop.
-TWICE = range(2)
-
-
-def by_each(*ways):
-    """Runs a test on the two ends of a new stream, twice for each way to open one."""
-
-    def decorate(test):
-        @functools.wraps(test)
-        def run(self):
-            for way, turn in itertools.product(ways, TWICE):
-                with self.subTest(way=way, turn=turn):
-                    near, far = self.open(way, turn)
-                    with near, far:
-                        test(self, near, far)
-
-        return run
-
-    return decorate
-
-
-def checksum(data):
-    return len(data), hashlib.sha256(data).hexdigest()
-
-
-def send_and_finish(end, data):
-    end.send(data)
-    end.finish()
+def documented_abilities(via):
+    """Those with a plain "Yes" in the manual's table."""
+    manual = (REPOSITORY / "docs/tunnels.md").read_text()
+    column = re.findall(r"`(\w+)`", re.search(r"(?m)^\| \|.*", manual)[0]).index(via)
+    rows = dict(re.findall(r"(?m)^\| `(\w+)`: [^|]*\| (.*) \|$", manual))
+    assert rows.keys() == {"halfClose", "dialResult", "flowControl", "reset"}, rows
+    return {ability for ability, cells in rows.items() if cells.split(" | ")[column] == "Yes"}
 
 
 def descriptors(daemon):
@@ -62,145 +45,111 @@ def descriptors(daemon):
 
 
 class StreamTests:
-    threads: int
+    rounds = 20  # Of each way to end a stream.
 
-    def setUp(self):
-        super().setUp()
-        self.target = self.new_target()
-        self.shut = self.new_target(listening=False)
-        self.unattended = self.new_target()
-        allowed = ",".join(str(each.port) for each in (self.target, self.shut, self.unattended))
-        self.server = self.start_server("--threads", self.threads)
-        self.agent = self.join(self.server, "--allow", allowed)
-        self.admin = self.administrator(self.server)
-        self.address = f"{NODE}:{self.target.port}"
-        self.forwards = {}
-
-    def forward(self, turn):
-        """A `postern forward` keeps one connection, so it takes two to visit both loops."""
-        if turn not in self.forwards:
-            log = self.directory / f"forward-{turn}.log"
-            self.forwards[turn] = self.start(Forward(self.server, self.address, log))
-        return self.forwards[turn]
-
-    def ask(self, way, target, early=b""):
-        """CONNECT by HTTP/1.1."""
-        end = egress_socket(self.server) if way == EGRESS else TlsEnd(self.admin)
-        return connect(end, target, early)
-
-    def open(self, way, turn=0):
-        if way == CONNECT:
-            near = CommandEnd(self.server, self.address)
-        elif way == FORWARD:
-            near = forwarded(self.forward(turn))
-        else:
-            near = self.ask(way, self.address)
-        return near, self.target.accept()
-
-    def open_all(self, ways):
-        streams = {}
-        for way, turn in itertools.product(ways, TWICE):
-            near, far = streams[way, turn] = tuple(map(self.enterContext, self.open(way, turn)))
-            self.assert_carries(near, far)
-        return streams
-
-    def assert_all_cut(self, streams, *, far_too=True):
-        for (way, turn), (near, far) in streams.items():
-            with self.subTest(way=way, turn=turn):
-                if way == EGRESS:
-                    self.assertEqual(near.read_to_end(), b"")
-                else:
-                    self.assertRaises(ConnectionError, near.read_to_end)
-                if far_too:
-                    self.assertRaises(ConnectionResetError, far.read_to_end)
-
-    def assert_dial_fails(self, target, status, cause):
-        for way, _ in itertools.product((EGRESS, TLS), TWICE):
-            with self.subTest(way=way), self.assertRaisesRegex(Refused, f"^{status} {cause}"):
-                self.ask(way, target)
-        self.assert_refused(self.server.admin("connect", target, check=False), cause)
-
-    def stall(self, writer):
-        """Writes until no room comes back however much a neighbour carries. Returns the bytes."""
-        block = random.randbytes(MIB)
-        sent = bytearray()
-        neighbour = self.open_stream(self.server, self.target)
-        while True:
-            for _ in range(10):
-                self.assert_carries(*neighbour)
-            before = len(sent)
-            while taken := writer.offer(block[len(sent) % MIB:]):
-                sent += taken
-                self.assertLess(len(sent), 128 * MIB, "nothing holds the writer back")
-            if len(sent) == before:
-                return sent
+    def test_the_node_list_gives_the_manuals_abilities_and_counts_open_streams(self):
+        self.assertEqual(self.abilities, documented_abilities(self.dialer.via))
+        self.wait_for_streams(0)
+        streams = self.open_all()
+        tunnel = self.dialer.tunnel()
+        self.assertEqual(tunnel["streams"], len(streams))
+        self.assertLessEqual({"protocol", "from", "since", "roundTripMicroseconds"}, tunnel.keys())
+        self.assertIn(self.dialer.via, self.server.admin("node", "list").stdout.lower())
 
     @by_each(*EVERY_WAY)
     def test_bulk_data_crosses_intact_both_ways_at_once(self, near, far):
         up, down = random.randbytes(8 * MIB + 1), random.randbytes(8 * MIB + 3)
         with ThreadPoolExecutor(3) as pool:
-            sending = [pool.submit(send_and_finish, near, up), pool.submit(far.send, down)]
-            downloaded = pool.submit(near.read_to_end)
-            self.assertEqual(checksum(far.read_to_end()), checksum(up))
+            sending = [pool.submit(near.send, up), pool.submit(far.send, down)]
+            downloaded = pool.submit(near.read, len(down))
+            self.assertEqual(checksum(far.read(len(up))), checksum(up))
+            self.assertEqual(checksum(downloaded.result()), checksum(down))
             for sender in sending:
                 sender.result()
-            far.finish()
-            self.assertEqual(checksum(downloaded.result()), checksum(down))
+
+    def test_many_streams_at_once_keep_their_bytes_apart(self):
+        def exchange(ends):
+            for sender, receiver in (ends, ends[::-1]) * 2:
+                data = random.randbytes(random.randrange(1, 40_000))
+                sender.send(data)
+                self.assertEqual(checksum(receiver.read(len(data))), checksum(data))
+
+        ways = [EGRESS, GRPC] * 50
+        streams = [tuple(map(self.enterContext, self.open(way))) for way in ways]
+        with ThreadPoolExecutor(len(streams)) as pool:
+            list(pool.map(exchange, streams))
 
     def test_bytes_sent_with_the_connect_head_are_delivered(self):
         early = b"GET / HTTP/1.1\r\n\r\n" + random.randbytes(20_000)
-        for way, _ in itertools.product((EGRESS, TLS), TWICE):
+        for way, _ in self.each((EGRESS, TLS)):
             with self.subTest(way=way), self.ask(way, self.address, early) as near:
-                near.finish()
                 with self.target.accept() as far:
-                    self.assertEqual(checksum(far.read_to_end()), checksum(early))
+                    self.assertEqual(checksum(far.read(len(early))), checksum(early))
+                    self.assert_carries(near, far)
 
-    @by_each(*EVERY_WAY)
-    def test_a_client_that_has_finished_still_hears_the_answer(self, near, far):
-        send_and_finish(near, b"question")
-        self.assertEqual(far.read_to_end(), b"question")
-        send_and_finish(far, b"answer")
-        self.assertEqual(near.read_to_end(), b"answer")
+    def test_a_client_that_has_finished_still_hears_the_answer(self):
+        streams = self.open_all(WAYS_THAT_HALF_CLOSE).values()
+        for near, far in streams:
+            send_and_finish(near, b"question")
+            if "halfClose" in self.abilities:
+                self.assertEqual(far.read_to_end(), b"question")
+                send_and_finish(far, b"answer")
+            else:
+                self.assertEqual(far.read(8), b"question")
+                far.send(b"answer")
+        # With no half-close, it is the target's silence that ends them.
+        for near, far in streams:
+            self.assertEqual(near.read_to_end(), b"answer")
+            self.assertEqual(far.read_to_end(), b"")
+        self.wait_for_streams(0)
 
-    # Not `postern connect`: like netcat, it exits when the far end has finished.
-    @by_each(EGRESS, TLS, FORWARD)
-    def test_a_target_that_has_finished_still_hears_the_client(self, near, far):
-        send_and_finish(far, b"greeting")
-        self.assertEqual(near.read_to_end(), b"greeting")
-        send_and_finish(near, b"reply")
-        self.assertEqual(far.read_to_end(), b"reply")
+    def test_a_target_that_has_finished_hears_the_client_only_with_half_close(self):
+        # Not `postern connect`: like netcat, it exits when the far end has finished.
+        for near, far in self.open_all((EGRESS, TLS, FORWARD)).values():
+            send_and_finish(far, b"greeting")
+            self.assertEqual(near.read_to_end(), b"greeting")
+            if "halfClose" in self.abilities:
+                send_and_finish(near, b"reply")
+                self.assertEqual(far.read_to_end(), b"reply")
+            else:
+                self.assertEqual(far.read_to_end(), b"")
+        self.wait_for_streams(0)
 
     @by_each(*EVERY_WAY)
     def test_a_target_that_answers_and_closes_ends_the_stream_cleanly(self, near, far):
-        far.send(b"goodbye")
-        far.close()
-        self.assertEqual(near.read_to_end(), b"goodbye")
+        answer = random.randbytes(MIB)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: (far.send(answer), far.close()))
+            self.assertEqual(checksum(near.read_to_end()), checksum(answer))
+
+    @by_each(GRPC)
+    def test_a_grpc_client_that_closes_ends_both_ways_after_its_bytes(self, near, far):
+        request = random.randbytes(MIB)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(send_and_finish, near, request)
+            self.assertEqual(checksum(far.read_to_end()), checksum(request))
+        self.assertEqual(near.read_to_end(), b"")
+        self.wait_for_streams(0)
 
     @by_each(*WAYS_THAT_TELL_A_CUT)
-    def test_a_target_that_resets_is_not_a_clean_end(self, near, far):
+    def test_a_target_that_resets_ends_the_stream(self, near, far):
         self.assert_carries(near, far)
         far.reset()
-        self.assertRaises(ConnectionError, near.read_to_end)
+        self.assert_broken(near)
 
-    @by_each(TLS, FORWARD)
-    def test_a_client_that_resets_is_not_a_clean_end(self, near, far):
+    @by_each(GRPC, TLS, FORWARD)
+    def test_a_client_that_resets_ends_the_stream(self, near, far):
         self.assert_carries(near, far)
         near.reset()
-        self.assertRaises(ConnectionResetError, far.read_to_end)
+        self.assert_broken(far)
 
-    @by_each(CONNECT)
-    def test_connect_says_that_it_was_cut(self, near, far):
-        self.assert_carries(near, far)
-        far.reset()
-        with self.assertRaisesRegex(ConnectionError, "exit 1: postern: the connection was cut"):
-            near.read_to_end()
-
-    def test_a_killed_agent_is_not_a_clean_end(self):
-        streams = self.open_all(EVERY_WAY)
-        self.agent.kill()
+    def test_a_lost_tunnel_is_not_a_clean_end(self):
+        streams = self.open_all()
+        self.dialer.lose_tunnel()
         self.assert_all_cut(streams, far_too=False)
-        wait_until("the tunnel to go", lambda: not self.server.nodes()[NODE]["connected"])
-        self.assert_dial_fails(self.address, 502, f"node {NODE}: no tunnel: the last one ended at")
+        wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
+        for way, _ in self.each((EGRESS, GRPC, TLS)):
+            self.assertRaises(Refused, self.ask, way, self.address)
 
     @by_each(*EVERY_WAY)
     def test_a_stalled_client_stalls_no_neighbour_and_resumes_intact(self, near, far):
@@ -209,44 +158,35 @@ class StreamTests:
         far.finish()
         self.assertEqual(checksum(near.read_to_end()), checksum(sent))
 
-    @by_each(EGRESS, CONNECT, FORWARD)
+    @by_each(EGRESS, GRPC, CONNECT, FORWARD)
     def test_a_stalled_target_stalls_no_neighbour_and_resumes_intact(self, near, far):
         sent = self.stall(near)
         self.assert_reachable(self.server, self.target)
-        near.finish()
-        self.assertEqual(checksum(far.read_to_end()), checksum(sent))
-
-    def test_a_stalled_stream_stalls_no_other_of_the_same_forward(self):
-        _, far = map(self.enterContext, self.open(FORWARD))
-        self.stall(far)
-        self.assert_carries(*map(self.enterContext, self.open(FORWARD)))
+        if "halfClose" in self.abilities:
+            near.finish()
+            self.assertEqual(checksum(far.read_to_end()), checksum(sent))
+        else:
+            self.assertEqual(checksum(far.read(len(sent))), checksum(sent))
 
     def test_a_failed_dial_names_its_cause_and_ends_no_other_stream(self):
-        streams = self.open_all(EVERY_WAY)
-        barred, shut = self.new_target().port, self.shut.port
-        for target, status, cause in (
-            (f"{NODE}:{barred}", 403, f"node {NODE}: its agent does not allow port {barred}"),
-            (f"{NODE}:{shut}", 502, f"node {NODE}: dial 127.0.0.1:{shut}: connection refused"),
-            (f"{NODE}:0", 400, "port 0 cannot be dialled"),
-            (NODE, 400, f'"{NODE}" is not HOST:PORT'),
-        ):
-            with self.subTest(target=target):
-                self.assert_dial_fails(target, status, cause)
+        streams = self.open_all()
+        shut, cause = f"{NODE}:{self.shut.port}", ".*[Cc]onnection refused"
+        if "dialResult" in self.abilities:
+            self.assert_dial_fails(shut, 502, cause)
+        else:
+            for way, _ in self.each((GRPC, TLS)):
+                with self.subTest(way=way), self.ask(way, shut) as near:
+                    self.assertRaises(ConnectionError, near.read_to_end)
+        self.server.wait_for_log(cause)
         for near, far in streams.values():
             self.assert_carries(near, far)
-
-    def test_forward_resets_a_connection_whose_dial_fails_and_says_why(self):
-        log = self.directory / "forward.log"
-        forward = self.start(Forward(self.server, f"{NODE}:{self.shut.port}", log))
-        for count in (1, 2):
-            with self.assertRaises(ConnectionResetError), forwarded(forward) as near:
-                near.read_to_end()
-            forward.wait_for_log(f"node {NODE}: dial .*: connection refused", count=count)
+        self.wait_for_streams(len(streams))
 
     def test_ended_streams_leave_nothing_behind(self):
         def close(near, far):
             near.finish()
-            self.assertEqual(far.read_to_end(), b"")
+            if "halfClose" in self.abilities:
+                self.assertEqual(far.read_to_end(), b"")
             far.close()
             self.assertEqual(near.read_to_end(), b"")
 
@@ -260,54 +200,74 @@ class StreamTests:
 
         def nothing_is_left():
             extra = {each.name: descriptors(each) - most for each, most in baseline.items()}
-            extra["streams"] = self.server.nodes()[NODE]["streams"]
             self.assertEqual({what: count for what, count in extra.items() if count > 0}, {})
             return True
 
         # Each forward dials the server when it is first used, and keeps that connection.
-        baseline = {forward: descriptors(forward) + 1 for forward in map(self.forward, TWICE)}
-        baseline[self.server] = descriptors(self.server) + len(TWICE)
-        baseline[self.agent] = descriptors(self.agent)
+        forwards = [self.forward(turn) for _, turn in self.each((FORWARD,))]
+        baseline = {forward: descriptors(forward) + 1 for forward in forwards}
+        baseline[self.server] = descriptors(self.server) + len(forwards)
+        if self.dialer.agent:
+            baseline[self.dialer.agent] = descriptors(self.dialer.agent)
+        origin = [self.dialer.tunnel()[field] for field in ("from", "since")]
 
-        cases = list(itertools.product((EGRESS, FORWARD), (close, reset_far, reset_near), TWICE))
-        for way, ending, turn in cases * 200:
+        ways = self.each((EGRESS, GRPC, FORWARD))
+        cases = list(itertools.product(ways, (close, reset_far, reset_near)))
+        for (way, turn), ending in cases * self.rounds:
             near, far = self.open(way, turn)
             with near, far:
                 ending(near, far)
-        for _ in range(600):
+        for _ in range(3 * self.rounds):
             with egress_socket(self.server) as cancelled:
                 cancelled.send(connect_head(f"{NODE}:{self.unattended.port}"))
         self.assert_reachable(self.server, self.target)
-        wait_until("the streams and their descriptors to go", nothing_is_left)
-        self.assertEqual(self.agent.log().count("tunnel connected"), 1)
-
-    def test_the_node_list_counts_open_streams(self):
-        streams = self.open_all(EVERY_WAY)
-        self.assertEqual(self.server.nodes()[NODE]["streams"], len(streams))
+        if "halfClose" in self.abilities and "reset" not in self.abilities:
+            # A client that left may pass for one that only finished, until its target closes.
+            self.unattended.close()
+        self.wait_for_streams(0)
+        wait_until("their descriptors to go", nothing_is_left)
+        self.assertEqual([self.dialer.tunnel()[field] for field in ("from", "since")], origin)
 
     def test_the_server_stops_cleanly_with_streams_open(self):
-        streams = self.open_all(EVERY_WAY)
+        streams = self.open_all()
         self.stall(self.open_stream(self.server, self.target)[1])
         self.assertEqual(self.server.stop(), 0)
         self.assert_all_cut(streams)
 
-    def test_the_agent_stops_cleanly_with_streams_open(self):
-        streams = self.open_all(EVERY_WAY)
-        self.stall(self.open_stream(self.server, self.target)[0])
-        self.assertEqual(self.agent.stop(), 0)
-        self.assert_all_cut(streams)
 
-    def test_revoking_a_node_closes_its_tunnel(self):
-        streams = self.open_all(EVERY_WAY)
-        self.server.admin("node", "revoke", NODE)
-        self.assert_all_cut(streams)
-        self.agent.wait_for_log(f"node {NODE} is revoked")
-        self.assert_dial_fails(self.address, 403, f"node {NODE} is revoked")
+class PosternOneLoopTest(StreamTests, StreamTest):
+    dialer_type, threads, ways, rounds = dialers.PosternAgent, 1, EVERY_WAY, 200
 
 
-class OneLoopTest(StreamTests, LoopbackTest):
-    threads = 1
+class PosternTwoLoopsTest(PosternOneLoopTest):
+    threads = 2
 
 
-class TwoLoopsTest(StreamTests, LoopbackTest):
+class RemotedialerOneLoopTest(StreamTests, StreamTest):
+    """v0.2 has no Pause, so the two classes differ in more than their loops."""
+
+    dialer_type, threads = dialers.OldRemotedialer, 1
+
+
+class RemotedialerTwoLoopsTest(StreamTests, StreamTest):
+    dialer_type, threads = dialers.Remotedialer, 2
+
+
+class PosternOnRemotedialerTest(StreamTests, StreamTest):
+    dialer_type, threads = dialers.PosternAgentOnRemotedialer, 1
+
+
+class KonnectivityOneLoopTest(StreamTests, StreamTest):
+    dialer_type, threads = dialers.Konnectivity, 1
+
+
+class KonnectivityTwoLoopsTest(KonnectivityOneLoopTest):
+    threads = 2
+
+
+class SshOneLoopTest(StreamTests, StreamTest):
+    dialer_type, threads = dialers.Ssh, 1
+
+
+class SshTwoLoopsTest(SshOneLoopTest):
     threads = 2

@@ -1,0 +1,68 @@
+"""What only Postern's own agent and commands do with a stream."""
+
+from tests.e2e import dialers
+from tests.e2e.stream_support import CONNECT, EVERY_WAY, FORWARD, StreamTest, by_each
+from tests.e2e.streams import forwarded
+from tests.e2e.support import NODE
+from tests.harness.postern import Forward
+from tests.harness.wait import wait_until
+
+
+class OneLoopTest(StreamTest):
+    dialer_type, threads, ways = dialers.PosternAgent, 1, EVERY_WAY
+
+    @by_each(CONNECT)
+    def test_connect_says_that_it_was_cut(self, near, far):
+        self.assert_carries(near, far)
+        far.reset()
+        with self.assertRaisesRegex(ConnectionError, "exit 1: postern: the connection was cut"):
+            near.read_to_end()
+
+    def test_a_stalled_stream_stalls_no_other_of_the_same_forward(self):
+        _, far = map(self.enterContext, self.open(FORWARD))
+        self.stall(far)
+        self.assert_carries(*map(self.enterContext, self.open(FORWARD)))
+
+    def test_a_refused_dial_names_its_cause_and_ends_no_other_stream(self):
+        streams = self.open_all()
+        barred, shut = self.new_target().port, self.shut.port
+        for target, status, cause in (
+            (f"{NODE}:{barred}", 403, f"node {NODE}: its agent does not allow port {barred}"),
+            (f"{NODE}:{shut}", 502, f"node {NODE}: dial 127.0.0.1:{shut}: connection refused"),
+            (f"{NODE}:0", 400, "port 0 cannot be dialled"),
+            (NODE, 400, f'"{NODE}" is not HOST:PORT'),
+        ):
+            with self.subTest(target=target):
+                self.assert_dial_fails(target, status, cause)
+        for near, far in streams.values():
+            self.assert_carries(near, far)
+
+    def test_forward_resets_a_connection_whose_dial_fails_and_says_why(self):
+        log = self.directory / "forward.log"
+        forward = self.start(Forward(self.server, f"{NODE}:{self.shut.port}", log))
+        for count in (1, 2):
+            with self.assertRaises(ConnectionResetError), forwarded(forward) as near:
+                near.read_to_end()
+            forward.wait_for_log(f"node {NODE}: dial .*: connection refused", count=count)
+
+    def test_a_dial_says_when_a_killed_agents_tunnel_ended(self):
+        self.dialer.lose_tunnel()
+        wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
+        self.assert_dial_fails(self.address, 502, f"node {NODE}: no tunnel: the last one ended at")
+
+    def test_the_agent_stops_cleanly_with_streams_open(self):
+        streams = self.open_all()
+        self.stall(self.open_stream(self.server, self.target)[0])
+        self.assertEqual(self.dialer.agent.stop(), 0)
+        self.assert_all_cut(streams)
+
+    def test_revoking_a_node_closes_its_tunnel(self):
+        streams = self.open_all()
+        self.server.admin("node", "revoke", NODE)
+        self.assert_all_cut(streams)
+        self.dialer.agent.wait_for_log(f"node {NODE} is revoked")
+        self.assert_dial_fails(self.address, 403, f"node {NODE} is revoked")
+
+
+class TwoLoopsTest(OneLoopTest):
+    threads = 2
