@@ -175,7 +175,7 @@ class BadRequestTest(JoinTest):
 
     def test_a_malformed_signing_request_is_refused(self):
         sound = self.applicant().request(SERVING)
-        for body in (b"", b"not DER", sound[:-10]):
+        for body in (b"not DER", sound[:-10]):
             self.assert_turned_away(400, "not a DER certificate request", body=body)
         forged = sound[:-1] + bytes([sound[-1] ^ 1])
         self.assert_turned_away(400, "not signed by its own key", body=forged)

@@ -3,33 +3,43 @@
 import re
 from typing import NamedTuple
 
-from tests.e2e.applicant import KUBE_PROXY, KUBELET, Applicant, basic
+from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, Applicant, authorization, basic
+from tests.e2e.joining import id_of
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.certificates import Authority
 from tests.harness.postern import REPOSITORY
 
 IN = "let in"
-ACCESS = ("anyone", "joiner", "kubelet", "administrator", "API client")
+ACCESS = ("anyone", "joiner", "kubelet", "Konnectivity agent", "administrator", "API client")
 EXPECTED = {
-    "no credentials": (IN, 403, 403, 403, IN),
-    "wrong token": (IN, 401, 401, 401, 401),
-    "agent token": (IN, IN, 403, 403, 403),
-    "server token": (IN, IN, 403, 403, 403),
-    "kubelet": (IN, IN, IN, 403, IN),
-    "kube-proxy": (IN, 403, 403, 403, IN),
-    "ordinary user": (IN, 403, 403, 403, IN),
-    "system:masters": (IN, 403, 403, IN, IN),
-    "foreign CA": (IN, 401, 401, 401, 401),
-    "bearer token": (IN, 403, 403, 403, IN),
+    "no credentials": (IN, 403, 403, 403, 403, IN),
+    "wrong token": (IN, 401, 401, 401, 401, 401),
+    "agent token": (IN, IN, 403, 403, 403, 403),
+    "server token": (IN, IN, 403, 403, 403, 403),
+    "bootstrap token": (IN, IN, 403, 403, 403, 403),
+    "wrong bootstrap token": (IN, 401, 401, 401, 401, 401),
+    "system:bootstrappers": (IN, IN, 403, 403, 403, IN),
+    "kubelet": (IN, IN, IN, 403, 403, IN),
+    "kube-proxy": (IN, 403, 403, 403, 403, IN),
+    "controller": (IN, 403, 403, 403, 403, IN),
+    "Konnectivity user": (IN, 403, 403, IN, 403, IN),
+    "Konnectivity CA": (IN, 401, 401, IN, 401, 401),
+    "ordinary user": (IN, 403, 403, 403, 403, IN),
+    "system:masters": (IN, 403, 403, 403, IN, IN),
+    "foreign CA": (IN, 401, 401, 401, 401, 401),
+    "bearer token": (IN, 403, 403, 403, 403, IN),
 }
 NEEDS = {
     "joiner": "a join token or a kubelet's certificate",
     "kubelet": "a kubelet's certificate",
+    "Konnectivity agent": ".*Konnectivity.*",
     "administrator": "an administrator",
     "API client": "Kubernetes credentials",
 }
 CAUSE_OF_401 = {
     "wrong token": "the token is wrong",
+    "wrong bootstrap token": "token",
+    "Konnectivity CA": "not signed by this cluster's CA",
     "foreign CA": "not signed by this cluster's CA",
 }
 
@@ -50,46 +60,64 @@ def documented_routes():
 class RoutesTest(LoopbackTest):
     def setUp(self):
         super().setUp()
-        self.server = self.start_server()
+        self.agents_ca = Authority.create(self.directory, "agents")
+        self.server = self.start_server(
+            *("--konnectivity-agent", "relay", "--konnectivity-ca-file", self.agents_ca.certificate)
+        )
         self.target = self.new_target()
         self.join(self.server, "--allow", self.target.port)
         self.node = Applicant(self.server, self.directory, "caller")
         # For the routes that revoke and replace.
         Applicant(self.server, self.directory, "spare").obtain()
+        self.token, self.spare_token = (
+            self.server.admin("token", "create").stdout.strip() for _ in range(2)
+        )
 
     def callers(self):
         """Each one's certificate and headers."""
         ours, foreign = client_ca(self.server), Authority.create(self.directory, "foreign")
         master = "/O=system:masters/CN=root"
+        bootstrapper = "/O=system:bootstrappers/CN=new"
         return {
             "no credentials": (None, {}),
             "wrong token": (None, basic("0" * 32)),
             "agent token": (None, basic(self.server.token)),
             "server token": (None, basic((self.server.data_dir / "server/token").read_text())),
+            "bootstrap token": (None, authorization(self.token)),
+            "wrong bootstrap token": (None, authorization(f"{id_of(self.token)}.{'0' * 16}")),
+            "system:bootstrappers": (ours.issue(self.directory / "new.pem", bootstrapper), {}),
             "kubelet": (self.node.obtain(KUBELET), {}),
             "kube-proxy": (self.node.obtain(KUBE_PROXY), {}),
+            "controller": (self.node.obtain(CONTROLLER), {}),
+            "Konnectivity user": (ours.issue(self.directory / "relay.pem", "/CN=relay"), {}),
+            "Konnectivity CA": (self.agents_ca.issue(self.directory / "agent.pem", master), {}),
             "ordinary user": (ours.issue(self.directory / "ann.pem", "/O=staff/CN=ann"), {}),
             "system:masters": (ours.issue(self.directory / "root.pem", master), {}),
             "foreign CA": (foreign.issue(self.directory / "foreign.pem", master), {}),
-            "bearer token": (None, {"Authorization": "Bearer abcdef.0123456789abcdef"}),
+            "bearer token": (None, {"Authorization": "Bearer for-the-api-server"}),
         }
 
     def call(self, route, certificate, headers):
         """Makes a request that succeeds if the caller is let in."""
-        path = route.path.format(name="spare", target=f"{NODE}:{self.target.port}")
-        body = None
-        if route.method == "POST" and path.endswith(".crt"):
-            headers = {**headers, **self.node.headers()}
-            body = self.node.request(path.rpartition("/")[2].removesuffix(".crt"))
-        elif route.method == "POST":
-            body = {}
+        names = {"certificates": KUBELET, "tokens": id_of(self.spare_token)}
+        name = next((name for kind, name in names.items() if f"/{kind}/" in route.path), "spare")
+        path = route.path.format(name=name, target=f"{NODE}:{self.target.port}")
         method = "GET" if route.method == "any" else route.method
+        body = {} if method == "POST" else None
+        if purpose := re.search(r"/((?:serving|client)-(?!ca)[\w-]+)", path):
+            method, headers = "POST", {**headers, **self.node.headers()}
+            body = self.node.request(purpose[1])
         client = client_of(self.server, certificate)
         return client.request(method, path.replace("*", "anything"), headers, body)
 
     def assert_let_in(self, route, answer):
         if route.access == "API client":
             self.assert_status(answer, 503, "apiserver disabled")
+        elif route.path.lower().endswith("/connect"):
+            # The tunnels' own tests speak their protocols.
+            self.assert_status(answer, 400, "(?i)WebSocket|gRPC")
+        elif route.path == "/static/*":
+            self.assert_status(answer, 404, "anything")
         elif route.path.endswith("*"):
             self.assert_status(answer, 404, "Postern has no route for")
         else:

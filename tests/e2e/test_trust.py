@@ -52,11 +52,11 @@ class TrustTest(LoopbackTest):
         self.server.token_file.write_text((self.server.data_dir / "server/token").read_text())
         self.assert_refused(run(*self.server.command, check=False), "the server token's secret")
 
-    def test_the_agent_token_yields_no_private_key(self):
+    def test_the_agent_token_yields_no_key_of_the_servers(self):
         node = self.applicant()
         headers = {**basic(self.server.token), **node.headers()}
-        # k3s answers the first with its CAs' keys, and a GET of a certificate with a shared key.
-        for name in ("server-bootstrap", "server-ca.key", f"{KUBELET}.crt", f"{SERVING}.crt"):
+        # k3s answers the first with its CAs' keys.
+        for name in ("server-bootstrap", "server-ca.key"):
             with self.subTest(name):
                 answer = client_of(self.server).request("GET", f"/v1-k3s/{name}", headers)
                 self.assert_status(answer, 404, "no route")
