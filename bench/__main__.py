@@ -1,13 +1,16 @@
 """Measures Postern beside other tunnels, and prints the medians and the targets as Markdown."""
 
 import argparse
+import os
+from pathlib import Path
 
-from bench import cli, machine, peers
-from bench.measures import MEASURES
+from bench import cli, machine, peers, remotedialer
+from bench.measures import MEASURES, REMOTEDIALER_PEER
 from bench.names import POSTERN
 from bench.runner import run_all
 from bench.targets import TARGETS
 from bench.trial import Settings
+from bench.tunnel import Programs
 
 
 def main() -> int:
@@ -19,8 +22,11 @@ def main() -> int:
         target_port=options.target_port,
         agents=options.agents,
         server_flags=tuple(options.server_flags),
+        remotedialer=options.remotedialer,
     )
     chosen = [peers.BUILT_IN[name] for name in options.peers] + options.proxy
+    if options.remotedialer and any(measure.needs_remotedialer for measure in options.measures):
+        chosen.append(REMOTEDIALER_PEER)
     if not chosen:
         parser.error("there is no peer to measure")
     cli.require_programs(parser, options, needs_postern=POSTERN in options.peers)
@@ -44,9 +50,27 @@ def _parser() -> argparse.ArgumentParser:
         help="also measure the CONNECT proxy at IPV4:PORT or /PATH, asking it for HOST (default:"
         " 127.0.0.1); its process ids give CPU and memory; may be repeated",
     )
+    add(
+        "--remotedialer",
+        type=_programs,
+        default=os.environ.get(remotedialer.VARIABLE) or None,
+        metavar="CLIENT,SERVER",
+        help="programs for the remotedialer measures, which attach this client to Postern and to"
+        f" this server (default: ${remotedialer.VARIABLE}; with neither, they are skipped)",
+    )
     add("--agents", type=cli.count, default=5000, metavar="N", help="in the fleet (default: 5000)")
     add("--target-port", type=int, default=0, metavar="PORT", help="default: any free one")
     return parser
+
+
+def _programs(text: str) -> Programs:
+    paths = [Path(name).resolve() for name in text.split(",")]
+    if len(paths) != 2:
+        raise argparse.ArgumentTypeError(f"expected CLIENT,SERVER, not {text!r}")
+    for path in paths:
+        if not (path.is_file() and os.access(path, os.X_OK)):
+            raise argparse.ArgumentTypeError(f"{path} is not a program")
+    return Programs(*paths)
 
 
 if __name__ == "__main__":

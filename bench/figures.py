@@ -41,6 +41,14 @@ class Figure(Enum):
     FLEET_MEMORY = "Server memory per idle agent, KiB"
     JOIN_CPU = "Server CPU per join, ms"
     SCRYPT = "One scrypt(2^15, 8, 1), ms"
+    SSH_DOWNLOAD_RATE = f"SSH dialer: one stream, {_DOWN}, MiB/s"
+    SSH_UPLOAD_RATE = f"SSH dialer: one stream, {_UP}, MiB/s"
+    SSH_DOWNLOAD_SERVER_CPU = f"SSH dialer: CPU s per GiB, server alone, {_DOWN}"
+    SSH_UPLOAD_SERVER_CPU = f"SSH dialer: CPU s per GiB, server alone, {_UP}"
+    REMOTEDIALER_DOWNLOAD_RATE = f"remotedialer: one stream, {_DOWN}, MiB/s"
+    REMOTEDIALER_UPLOAD_RATE = f"remotedialer: one stream, {_UP}, MiB/s"
+    REMOTEDIALER_DOWNLOAD_SERVER_CPU = f"remotedialer: CPU s per GiB, server alone, {_DOWN}"
+    REMOTEDIALER_UPLOAD_SERVER_CPU = f"remotedialer: CPU s per GiB, server alone, {_UP}"
 
 
 Sample = dict[Figure, float]

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from bench import haproxy_process
 from bench.links import Host
-from bench.tunnel import Site, Tunnel, free_port
+from bench.tunnel import Site, Tunnel
+from tests.harness.ports import free_port
 from tests.harness.process import Daemon, run
 
 _STOCK_BUFFER_SIZE = 16384

@@ -1,14 +1,14 @@
 """What is measured. Each measure takes one sample through a tunnel that is ready."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from bench import fleet, links
+from bench import fleet, links, openssh, remotedialer
 from bench.figures import UNREAD_STREAMS, Figure, Sample
 from bench.load_client import LoadFailed
-from bench.names import POSTERN
+from bench.names import OPENSSH, POSTERN, REMOTEDIALER
 from bench.trial import Trial
 from bench.tunnel import Peer
 from bench.usage import cpu_seconds, resident_bytes
@@ -16,6 +16,8 @@ from bench.usage import cpu_seconds, resident_bytes
 _MIB = 2**20
 _GIB = 2**30
 _DIRECTIONS = ("download", "upload")
+
+REMOTEDIALER_PEER = Peer(REMOTEDIALER, remotedialer.start, guest=True)
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,25 @@ class Measure:
     rounds: int = 5  # Fewer for those that are slow and steady.
     link: links.LinkMaker = links.loopback
     only_for: str | None = None
+    # If there are any, only the peers of these names take part, and these are run in their place.
+    stand_ins: tuple[Peer, ...] = ()
 
     @property
     def needs_root(self) -> bool:
         return self.link is not links.loopback
 
+    @property
+    def needs_remotedialer(self) -> bool:
+        return REMOTEDIALER_PEER in self.stand_ins
+
     def applies_to(self, peer: Peer) -> bool:
-        return self.only_for in (None, peer.name) and not (self.needs_root and peer.loopback_only)
+        if self.stand_ins:
+            return any(each.name == peer.name for each in self.stand_ins)
+        unfit = peer.guest or (self.needs_root and peer.loopback_only)
+        return self.only_for in (None, peer.name) and not unfit
+
+    def stand_in_for(self, peer: Peer) -> Peer:
+        return next((each for each in self.stand_ins if each.name == peer.name), peer)
 
 
 def _bulk(direction: str, trial: Trial) -> Sample:
@@ -47,6 +61,18 @@ def _bulk(direction: str, trial: Trial) -> Sample:
     if trial.tunnel.server_pids:
         sample[Figure[f"{prefix}_SERVER_CPU"]] = server / gibibytes
     return sample
+
+
+def _dialer_bulk(dialer: str, direction: str, trial: Trial) -> Sample:
+    sample = _bulk(direction, trial)
+    names = f"{direction.upper()}_RATE", f"{direction.upper()}_SERVER_CPU"
+    return {Figure[f"{dialer.upper()}_{name}"]: sample[Figure[name]] for name in names}
+
+
+def _dialer_measures(dialer: str, *stand_ins: Peer) -> Iterator[Measure]:
+    """One stream each way, by a protocol that is not Postern's own."""
+    for way in _DIRECTIONS:
+        yield Measure(f"{dialer}-{way}", partial(_dialer_bulk, dialer, way), stand_ins=stand_ins)
 
 
 def _echo(trial: Trial) -> Sample:
@@ -137,4 +163,8 @@ MEASURES = (
     Measure("half-close", _half_close, 1),
     Measure("idle", _idle, 1),
     Measure("fleet", fleet.measure, 1, only_for=POSTERN),
+    *_dialer_measures(
+        "ssh", Peer(POSTERN, openssh.start_postern), Peer(OPENSSH, openssh.start_local_forward)
+    ),
+    *_dialer_measures(REMOTEDIALER, Peer(POSTERN, remotedialer.start_postern), REMOTEDIALER_PEER),
 )

@@ -1,22 +1,26 @@
-"""OpenSSH: the node runs `ssh -R` to an sshd of its own on the server's host."""
+"""Tunnels through an sshd of their own, with OpenSSH's client or with Postern's."""
 
 import getpass
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench.tunnel import Site, Tunnel, free_port, wait_for_socket
-from bench.usage import with_descendants
-from tests.harness.process import Daemon, run
+from bench.links import Host
+from bench.tunnel import NODE_NAME, Site, Tunnel, wait_for_socket
+from tests.harness.ports import free_port
+from tests.harness.postern import Server
+from tests.harness.process import Daemon, run, with_descendants
 
 _SSHD_CONFIG = """\
 ListenAddress {host}:{port}
 HostKey {folder}/host-key
 AuthorizedKeysFile {folder}/user-key.pub
 AuthenticationMethods publickey
+# Only one, so that every client uses the same.
+Ciphers aes128-gcm@openssh.com
 PidFile none
 PermitUserRC no
 # The keys lie under the temporary folder, which anyone may write to.
@@ -29,39 +33,84 @@ Port {port}
 User {user}
 IdentityFile {folder}/user-key
 IdentitiesOnly yes
-HostKeyAlias server
 UserKnownHostsFile {folder}/known-hosts
 BatchMode yes
-Ciphers aes128-gcm@openssh.com
 # The default exchange is slow, and happens once, before anything is measured.
 KexAlgorithms curve25519-sha256
-RemoteForward {folder}/front.sock 127.0.0.1:{target_port}
 ExitOnForwardFailure yes
 """
 
 
 @contextmanager
 def start(site: Site, terminal: bool = False) -> Iterator[Tunnel]:
-    """With a `terminal` session beside the tunnel, both ends turn Nagle's algorithm off."""
-    folder, link = site.folder, site.link
-    _configure(site)
+    """The node runs `ssh -R` to the server's host.
+
+    With a `terminal` session beside the tunnel, both ends turn Nagle's algorithm off.
+    """
+    session = ["-tt", "peer", "echo ready; exec cat"] if terminal else ["-N", "peer"]
+    with (
+        _sshd(site, site.link.server, free_port()) as sshd,
+        _ssh(site, site.link.node, "-R", session) as ssh,
+    ):
+        if terminal:
+            ssh.wait_for_log("^ready")
+        yield Tunnel(site.folder / "front.sock", server_pids=(sshd.pid,), agent_pids=(ssh.pid,))
+
+
+@contextmanager
+def start_local_forward(site: Site) -> Iterator[Tunnel]:
+    """The server's host runs `ssh -L` to the node."""
+    with (
+        _sshd(site, site.link.node, free_port()) as sshd,
+        _ssh(site, site.link.server, "-L", ["-N", "peer"]) as ssh,
+    ):
+        yield Tunnel(site.folder / "front.sock", server_pids=(ssh.pid,), agent_pids=(sshd.pid,))
+
+
+@contextmanager
+def start_postern(site: Site) -> Iterator[Tunnel]:
+    """Postern's SSH dialer, in the place of that `ssh -L`."""
+    near, far, port = site.link.server, site.link.node, free_port()
+    server = Server(
+        site.folder / "server",
+        *("--ssh-node", f"{NODE_NAME}={far.address}:{port}"),
+        *("--ssh-user", getpass.getuser()),
+        *("--ssh-keyfile", site.folder / "user-key"),
+        *("--ssh-known-hosts", site.folder / "known-hosts"),
+        *("--ssh-allow", site.target_port),
+        *site.server_flags,
+        prefix=near.prefix,
+    )
+    with _sshd(site, far, port) as sshd, server:
+        authority = f"{NODE_NAME}:{site.target_port}"
+        yield Tunnel(server.egress_socket, authority, (server.pid,), (sshd.pid,))
+
+
+@contextmanager
+def _sshd(site: Site, host: Host, port: int) -> Iterator[Daemon]:
+    """Also writes the keys and the configuration that its clients need."""
+    _configure(site.folder, host.address, port)
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # Its own service would have made this.
 
-    sshd_path = shutil.which("sshd") or "/usr/sbin/sshd"
-    listen = [sshd_path, "-D", "-e", "-f", f"{folder}/sshd_config"]
-    with Daemon(listen, folder / "sshd.log", prefix=link.server.prefix) as sshd:
+    program = shutil.which("sshd") or "/usr/sbin/sshd"
+    command = [program, "-D", "-e", "-f", f"{site.folder}/sshd_config"]
+    with Daemon(command, site.folder / "sshd.log", prefix=host.prefix) as sshd:
         sshd.wait_for_log("Server listening")
-        session = ["-tt", "server", "echo ready; exec cat"] if terminal else ["-N", "server"]
-        connect = ["ssh", "-F", f"{folder}/ssh_config", *session]
-        with Daemon(connect, folder / "ssh.log", prefix=link.node.prefix) as ssh:
-            wait_for_socket(folder / "front.sock", ssh)
-            if terminal:
-                ssh.wait_for_log("^ready")
-            try:
-                yield Tunnel(folder / "front.sock", server_pids=(sshd.pid,), agent_pids=(ssh.pid,))
-            finally:
-                _end_sessions(sshd)
+        try:
+            yield sshd
+        finally:
+            _end_sessions(sshd)
+
+
+@contextmanager
+def _ssh(site: Site, host: Host, forward: str, session: Sequence[str]) -> Iterator[Daemon]:
+    front = site.folder / "front.sock"
+    route = f"{front}:127.0.0.1:{site.target_port}"
+    command = ["ssh", "-F", f"{site.folder}/ssh_config", forward, route, *session]
+    with Daemon(command, site.folder / "ssh.log", prefix=host.prefix) as ssh:
+        wait_for_socket(front, ssh)
+        yield ssh
 
 
 def _end_sessions(sshd: Daemon) -> None:
@@ -72,17 +121,10 @@ def _end_sessions(sshd: Daemon) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def _configure(site: Site) -> None:
-    folder = site.folder
+def _configure(folder: Path, host: str, port: int) -> None:
     for key in "host-key", "user-key":
         run("ssh-keygen", "-t", "ed25519", "-N", "", "-f", folder / key)
-    (folder / "known-hosts").write_text("server " + (folder / "host-key.pub").read_text())
-    settings = {
-        "folder": folder,
-        "host": site.link.server.address,
-        "port": free_port(),
-        "user": getpass.getuser(),
-        "target_port": site.target_port,
-    }
+    (folder / "known-hosts").write_text(f"[{host}]:{port} {(folder / 'host-key.pub').read_text()}")
+    settings = {"folder": folder, "host": host, "port": port, "user": getpass.getuser()}
     (folder / "sshd_config").write_text(_SSHD_CONFIG.format_map(settings))
     (folder / "ssh_config").write_text(_SSH_CONFIG.format_map(settings))

@@ -6,12 +6,10 @@ from functools import partial
 
 from bench import haproxy, openssh
 from bench.names import DIRECT, HAPROXY, OPENSSH, POSTERN
-from bench.tunnel import Peer, Site, Tunnel
+from bench.tunnel import NODE_NAME, Peer, Site, Tunnel
 from tests.harness.postern import Agent, Server
 
 DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY)
-
-_NODE_NAME = "bench"
 
 
 def running_proxy(description: str) -> Peer:
@@ -44,7 +42,7 @@ def _start_postern(site: Site) -> Iterator[Tunnel]:
             site.folder / "agent",
             server.url,
             *("--token-file", server.token_file),
-            *("--node-name", _NODE_NAME),
+            *("--node-name", NODE_NAME),
             *("--allow", f"127.0.0.1:{site.target_port}"),
             prefix=far.prefix,
         )
@@ -52,7 +50,7 @@ def _start_postern(site: Site) -> Iterator[Tunnel]:
             agent.wait_until_connected()
             yield Tunnel(
                 server.egress_socket,
-                f"{_NODE_NAME}:{site.target_port}",
+                f"{NODE_NAME}:{site.target_port}",
                 server_pids=(server.pid,),
                 agent_pids=(agent.pid,),
                 postern=server,

@@ -1,7 +1,7 @@
 """What the tunnel is to achieve. Most bounds are multiples of a figure from the same run."""
 
 from bench.figures import Figure
-from bench.names import DIRECT, HAPROXY, OPENSSH, POSTERN
+from bench.names import DIRECT, HAPROXY, OPENSSH, POSTERN, REMOTEDIALER
 from bench.verdicts import Side, Target
 
 # "Unaffected", less the spread between two short samples on a shared machine.
@@ -26,4 +26,8 @@ TARGETS = (
     Target(Figure.IDLE_AGENT_MEMORY, Side.AT_MOST, 12),
     Target(Figure.FLEET_MEMORY, Side.AT_MOST, 40),
     Target(Figure.JOIN_CPU, Side.AT_MOST, 0.25, (POSTERN,), Figure.SCRYPT),
+    Target(Figure.SSH_DOWNLOAD_RATE, Side.AT_LEAST, 0.7, (OPENSSH,)),
+    Target(Figure.SSH_UPLOAD_RATE, Side.AT_LEAST, 0.7, (OPENSSH,)),
+    Target(Figure.REMOTEDIALER_DOWNLOAD_SERVER_CPU, Side.AT_MOST, 0.5, (REMOTEDIALER,)),
+    Target(Figure.REMOTEDIALER_UPLOAD_SERVER_CPU, Side.AT_MOST, 0.5, (REMOTEDIALER,)),
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.links import Link
 from bench.load_client import run_client
-from bench.tunnel import Peer, Site, Tunnel
+from bench.tunnel import Peer, Programs, Site, Tunnel
 from tests.harness.process import Argument, Daemon, words
 from tests.harness.wait import wait_until
 
@@ -24,6 +24,7 @@ class Settings:
     target_port: int
     agents: int
     server_flags: tuple[str, ...]
+    remotedialer: Programs | None
 
     @property
     def load_binary(self) -> Path:
@@ -70,7 +71,7 @@ def set_up(settings: Settings, link: Link, peer: Peer, folder: Path) -> Iterator
     command = words(settings.load_binary, "target", "--listen", listen)
     with Daemon(command, folder / "target.log", prefix=link.node.prefix) as target:
         port = int(target.wait_for_log(r"listening on port (\d+)")[1])
-        site = Site(link, port, folder, settings.server_flags)
+        site = Site(link, port, folder, settings.server_flags, settings.remotedialer)
         with peer.start(site) as tunnel:
             trial = Trial(settings, site, tunnel)
             wait_until(f"a first stream through {peer.name}", trial.dial_once, _READY_TIMEOUT)

@@ -1,6 +1,5 @@
 """What every peer is given, and what it must provide."""
 
-import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -11,6 +10,16 @@ from tests.harness.postern import Server
 from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
 
+NODE_NAME = "bench"
+
+
+@dataclass(frozen=True)
+class Programs:
+    """The two ends of a tunnel, which the user supplies."""
+
+    client: Path
+    server: Path
+
 
 @dataclass(frozen=True)
 class Site:
@@ -20,6 +29,7 @@ class Site:
     target_port: int
     folder: Path  # For its keys, sockets and logs; removed afterwards.
     server_flags: tuple[str, ...]  # For `postern server`.
+    remotedialer: Programs | None
 
 
 @dataclass(frozen=True)
@@ -38,12 +48,7 @@ class Peer:
     name: str
     start: Callable[[Site], AbstractContextManager[Tunnel]]
     loopback_only: bool = False
-
-
-def free_port() -> int:
-    """For programs that cannot listen on port 0. It is free in a new namespace too."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    guest: bool = False  # It takes part only in the measures that name it.
 
 
 def wait_for_socket(path: Path, maker: Daemon) -> None:

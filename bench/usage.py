@@ -3,9 +3,10 @@
 import ctypes
 import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
+
+from tests.harness.process import with_descendants
 
 _LIBC = ctypes.CDLL(None)
 
@@ -28,15 +29,6 @@ def peak_resident_bytes(pid: int) -> int:
     """The kernel's own high-water mark since `reset_peak`, so no spike falls between readings."""
     _, _, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
     return int(rest.split()[0]) * 1024
-
-
-def with_descendants(pids: Iterable[int]) -> Iterator[int]:
-    # sshd does its work in a child of the process that was started.
-    for pid in pids:
-        yield pid
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(FileNotFoundError, ProcessLookupError):  # A thread may end meanwhile.
-                yield from with_descendants(map(int, (thread / "children").read_text().split()))
 
 
 def _cpu_clock(pid: int) -> int:
