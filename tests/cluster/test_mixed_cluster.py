@@ -18,7 +18,7 @@ from tests.lab.workloads import WEB_PORT, greeting
 from tests.peers import konnectivity
 from tests.peers.sshd import fingerprint, new_ssh_key
 
-KUBELET = "127.0.0.1:10250"
+KUBELET = "localhost:10250"
 RACK_PAGE = f"{PODS}/{web(RACK)}:{WEB_PORT}/proxy/"
 
 
@@ -84,7 +84,7 @@ class ThroughSsh(reach.ReachesNode):
                     near.send(b"ping")
                     self.assertEqual(far.read(4), b"ping")
         asked = [target for target in rack_sshd.targets() if target.endswith(":10010")]
-        self.assertEqual(asked, ["127.0.0.1:10010", f"{rack_sshd.host}:10010"])
+        self.assertEqual(asked, ["localhost:10010", f"{rack_sshd.host}:10010"])
 
 
 class SshOutages(ClusterTest):

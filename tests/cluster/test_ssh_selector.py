@@ -81,7 +81,7 @@ class Selector(SshTest):
         self.set_addresses(NODE, InternalIP=self.sshd.host, ExternalIP=outside.host)
         outside.wait_for_log("Accepted publickey")
         self.assert_comes_up()
-        self.assertEqual(outside.targets(), [f"127.0.0.1:{self.target.port}"])
+        self.assertEqual(outside.targets(), [f"localhost:{self.target.port}"])
 
     def test_a_nodes_loopback_address_needs_direct_cidr(self):
         del self.options["--direct-cidr"]

@@ -1,11 +1,10 @@
 """Tests in which the test itself is the agent, and what holds for both of the foreign protocols."""
 
 import random
-import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.e2e.stream_support import MIB, by_grpc, checksum, read_until_cut
+from tests.e2e.stream_support import MIB, allow_many_files, by_grpc, checksum, read_until_cut
 from tests.e2e.streams import End, Refused, connect, connect_head, egress_socket
 from tests.e2e.support import NODE, LoopbackTest
 from tests.harness.postern import Server
@@ -16,6 +15,7 @@ KUBELET = f"{NODE}:10250"
 
 _MOST_STREAMS = 4096
 _LINGER_SECONDS = 2
+_OVERFLOW = "a stream was reset: its reader is .* behind"
 
 
 class ByHand(LoopbackTest):
@@ -63,19 +63,20 @@ class WithNoFlowControl(ByHand):
         self.tunnel.send_data(second, data)
         self.assertEqual(self.next_closed(), second)
         self.assertTrue(data.startswith(read_until_cut(beyond)))
-        self.server.wait_for_log("16 MiB")
+        self.server.wait_for_log(_OVERFLOW)
         self.assert_delivers(*neighbour)
         self.assertEqual(checksum(within.read(16 * MIB)), checksum(data[:16 * MIB]))
 
-    def test_the_stream_that_takes_a_tunnel_past_64_mib_is_reset_alone(self) -> None:
-        neighbour, *within, (beyond, last) = (self.open() for _ in range(6))
-        data = random.randbytes(15 * MIB)
+    def test_a_tunnel_holds_64_mib_and_past_that_its_fullest_stream_is_reset_alone(self) -> None:
+        neighbour, (beyond, fullest), *within = (self.open() for _ in range(6))
+        most = random.randbytes(16 * MIB)
+        data = most[:14 * MIB]
+        self.tunnel.send_data(fullest, most)
         for _, stream in within:
             self.tunnel.send_data(stream, data)
-        self.tunnel.send_data(last, data[:8 * MIB])
-        self.assertEqual(self.next_closed(), last)
-        self.assertTrue(data.startswith(read_until_cut(beyond)))
-        self.server.wait_for_log("64 MiB")
+        self.assertEqual(self.next_closed(), fullest)
+        self.assertTrue(most.startswith(read_until_cut(beyond)))
+        self.server.wait_for_log(_OVERFLOW)
         self.assert_delivers(*neighbour)
         self.assertEqual(checksum(within[0][0].read(len(data))), checksum(data))
 
@@ -106,8 +107,7 @@ class WithNoFlowControl(ByHand):
         self.assertEqual(near.read_to_end(), b"")
 
     def test_a_tunnel_carries_4096_streams_and_no_more(self) -> None:
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        allow_many_files()
         streams = [self.open_by_connect() for _ in range(_MOST_STREAMS)]
         self.assertEqual(len({stream for _, stream in streams}), _MOST_STREAMS)
         with self.assertRaisesRegex(Refused, "^429 "):

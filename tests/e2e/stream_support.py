@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import os
 import random
+import resource
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -45,6 +47,15 @@ def by_each(*ways: str) -> Callable[[OnEnds], Callable[[Any], None]]:
 
 def checksum(data: bytes) -> tuple[int, str]:
     return len(data), hashlib.sha256(data).hexdigest()
+
+
+def allow_many_files() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def descriptors(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
 
 
 def send_and_finish(end: End, data: bytes) -> None:

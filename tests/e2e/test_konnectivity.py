@@ -57,13 +57,13 @@ class AuthenticationTest(KonnectivityTest):
         self.assertIs(agent["draining"], False)
         self.assertIn("till", str(agent["identifiers"]))
 
-    def test_bad_credentials_get_401(self):
+    def test_a_forged_certificate_gets_401_and_with_no_kubernetes_a_token_is_no_proof(self):
         self.serve()
         stranger = Authority.create(self.directory, "stranger")
         forged = stranger.issue(self.directory / "forged.pem", f"/CN={AGENT_USER}")
         self.assert_barred(401, metadata("one"), client_of(self.server, forged))
         for token in "guess", secret_of(self.server.token):
-            self.assert_barred(401, metadata("one", token=token), client_of(self.server))
+            self.assert_barred(403, metadata("one", token=token), client_of(self.server))
 
     def test_a_certificate_under_the_agents_ca_is_an_agent_and_nothing_else(self):
         ca = Authority.create(self.directory, "agents")
@@ -201,6 +201,13 @@ class ChoiceTest(KonnectivityTest):
         self.add("owner", "host=till%2Eexample")
         self.assertEqual(self.carrier("till.example"), "owner")
 
+    def test_an_ipv6_address_is_claimed_however_it_is_written(self):
+        self.serve()
+        self.add("router", EVERYTHING)
+        self.add("owner", "ipv6=2001%3ADB8%3A0%3A%3A0001")
+        for address, name in ("2001:db8::1", "owner"), ("2001:db8::2", "router"):
+            self.assertIn(name, self.server.admin_json("route", f"[{address}]:80")["reason"])
+
     def test_of_an_ids_connections_the_oldest_is_used(self):
         self.serve()
         for name in "older", "newer":
@@ -222,20 +229,25 @@ class ChoiceTest(KonnectivityTest):
 
     def test_no_claim_takes_the_route_of_a_node_that_has_joined(self):
         self.serve()
-        self.add("thief", f"host={NODE}&ipv4=10.7.0.1&{EVERYTHING}")
+        self.add("thief", f"host={NODE}&{EVERYTHING}")
         self.assertEqual(self.carrier(NODE), "thief")
 
         own = self.new_target()
-        agent = self.join(self.server, "--node-ip", "10.7.0.1", "--allow", own.port)
+        agent = self.join(self.server, "--allow", own.port)
         self.agents["thief"].dialled.clear()
         self.assert_reachable(self.server, own)
         agent.stop()
         wait_until("the tunnel to go", lambda: not self.server.nodes()[NODE]["connected"])
         self.assert_no_agent_is_asked(NODE, f"^502 node {NODE}: no tunnel")
-        route = self.server.admin_json("route", "10.7.0.1:10250")
-        self.assertEqual((route["action"], route["node"]), ("tunnel", NODE))
         self.server.admin("node", "revoke", NODE)
         self.assert_no_agent_is_asked(NODE, f"^403 node {NODE} is revoked")
+
+    def test_no_claim_takes_the_address_of_a_node_that_has_joined(self):
+        self.serve()
+        self.add("thief", f"ipv4=10.7.0.1&{EVERYTHING}")
+        kubelet_of(self, self.server, ip="10.7.0.1")
+        route = self.server.admin_json("route", "10.7.0.1:10250")
+        self.assertEqual((route["action"], route["node"]), ("tunnel", NODE))
 
     def test_no_claim_takes_the_route_of_a_node_whose_tunnel_has_yet_to_come(self):
         shut = self.new_target(listening=False)

@@ -8,7 +8,7 @@ from tests.e2e.applicant import Applicant, basic
 from tests.e2e.dialers import kubelet_of
 from tests.e2e.stream_support import MIB, checksum, read_until_cut
 from tests.e2e.streams import Refused, TlsEnd, connect, egress_socket
-from tests.e2e.support import NODE, LoopbackTest, client_of
+from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.certificates import Authority
 from tests.harness.wait import wait_until
 from tests.peers import websocket
@@ -80,6 +80,14 @@ class HandshakeTest(RemotedialerTest):
             with self.subTest(status=status), self.assertRaisesRegex(Refused, f"^{status} "):
                 Tunnel(client, changes=headers)
         self.assert_delivers(*self.open())
+
+    def test_a_kubelet_whose_certificate_is_from_before_postern_is_recorded_by_its_tunnel(self):
+        subject = "/O=system:nodes/CN=system:node:veteran"
+        certificate = client_ca(self.server).issue(self.directory / "veteran.pem", subject)
+        with closing(Tunnel(client_of(self.server, certificate))):
+            wait_until("the tunnel", lambda: self.server.nodes()["veteran"]["connected"])
+        wait_until("it to end", lambda: not self.server.nodes()["veteran"]["connected"])
+        self.assertEqual(self.server.nodes()["veteran"]["state"], "admitted")
 
     def test_anything_but_a_websocket_upgrade_gets_400(self):
         for name, value in (
@@ -249,7 +257,7 @@ class PauseTest(RemotedialerTest):
 
     def test_streams_are_paused_sooner_once_their_tunnel_holds_16_mib(self):
         for _ in range(3):
-            self.replies_to(self.open()[1], 6 * MIB)
+            self.replies_to(self.open()[1], 7 * MIB)
         self.assertEqual(self.replies_to(self.open()[1], 900 * KIB), {PAUSE})
 
     def test_a_paused_stream_is_resumed_before_it_is_closed(self):

@@ -1,11 +1,12 @@
 """SSH: which nodes and ports it reaches, and how its connections stay up."""
 
+import time
 from pathlib import Path
 
 from tests.e2e.applicant import Applicant
 from tests.e2e.ssh_support import SshTest
-from tests.e2e.stream_support import by_grpc
-from tests.e2e.streams import Refused, connect, egress_socket
+from tests.e2e.stream_support import allow_many_files, by_grpc
+from tests.e2e.streams import Refused, connect, connect_head, egress_socket
 from tests.e2e.support import NODE
 from tests.harness.process import run
 from tests.harness.wait import wait_until
@@ -21,7 +22,7 @@ class NodeTest(SshTest):
         for stream in streams:
             self.assert_carries(*stream)
         self.assertEqual(self.sshd.logins(), 1)
-        self.assertEqual(set(self.sshd.targets()), {f"127.0.0.1:{self.target.port}"})
+        self.assertEqual(set(self.sshd.targets()), {f"localhost:{self.target.port}"})
         self.assertNotIn("ctype session", self.sshd.log())
         node = self.server.nodes()[NODE]
         self.assertEqual((node["state"], node["via"]), ("unrecorded", "ssh"))
@@ -32,7 +33,7 @@ class NodeTest(SshTest):
         barred = self.new_target().port
         with self.assertRaisesRegex(Refused, f"^403 .*{barred}"):
             connect(egress_socket(self.server), f"{NODE}:{barred}")
-        self.assertNotIn(f"127.0.0.1:{barred}", self.sshd.targets())
+        self.assertEqual(set(self.sshd.targets()), {f"localhost:{self.target.port}"})
 
     def test_an_sshd_that_forbids_forwarding_says_so_at_each_dial(self):
         self.sshd.command += ["-o", "AllowTcpForwarding=no"]
@@ -56,7 +57,7 @@ class NodeTest(SshTest):
 
     def test_a_node_that_has_an_agent_too_is_reached_by_that(self):
         self.server = self.start_server()
-        self.join(self.server, "--allow", self.target.port)
+        agent = self.join(self.server, "--allow", self.target.port)
         self.server.stop()
         self.server.command += self.flags()
         self.server.start()
@@ -65,12 +66,54 @@ class NodeTest(SshTest):
         self.assert_reachable(self.server, self.target)
         self.assertEqual(self.sshd.targets(), [])
 
+        agent.stop()
+        wait_until("SSH instead", lambda: self.server.nodes()[NODE].get("via") == "ssh")
+        self.assert_comes_up()
+
+    def test_revoking_a_node_closes_its_connection_and_opens_no_other(self):
+        self.serve()
+        self.assert_comes_up()
+        near = self.enterContext(by_grpc(self.server, f"{NODE}:{self.target.port}"))
+        self.server.admin("node", "revoke", NODE)
+        self.assertRaises(ConnectionError, near.read_to_end)
+        with self.assertRaisesRegex(Refused, f"^403 node {NODE} is revoked"):
+            connect(egress_socket(self.server), f"{NODE}:{self.target.port}")
+        wait_until("another attempt", lambda: self.metrics.total(OPENS, outcome="failed"))
+        self.assertEqual(self.sshd.logins(), 1)
+
+    def test_a_host_may_be_a_name(self):
+        self.options["--ssh-node"] = f"{NODE}=localhost:{self.sshd.port}"
+        self.known_hosts.write_text(self.sshd.known_hosts_line().replace("127.0.0.1", "localhost"))
+        self.serve()
+        self.assert_comes_up()
+
+    def test_a_connection_carries_4096_streams_and_no_more(self):
+        allow_many_files()
+        self.sshd.restart()
+        self.serve()
+        self.assert_comes_up()
+        wait_until("no stream", lambda: self.server.nodes()[NODE]["streams"] == 0)
+        streams = []
+        for _ in range(32):  # In batches, since each turn of sshd's loop visits every channel.
+            batch = [self.enterContext(egress_socket(self.server)) for _ in range(128)]
+            for near in batch:
+                near.send(connect_head(f"{NODE}:{self.target.port}"))
+            for near in batch:
+                self.assertRegex(near.read_head(), "^HTTP/1.1 200 ")
+                streams.append(self.enterContext(self.target.accept()))
+        with self.assertRaisesRegex(Refused, "^429 "):
+            self.open_stream(self.server, self.target)
+        for far in streams[-len(batch):]:
+            far.send(b"alive")
+        self.assertEqual({near.read(5) for near in batch}, {b"alive"})
+        self.sshd.kill()  # Or it would log all its channels as it frees each.
+
     def test_options_that_cannot_work_stop_the_server(self):
         usual = self.options
         for changed, cause in (
             ({"--ssh-node": "nameless"}, "--ssh-node"),
             ({"--ssh-node": f"Not_A_Name={self.sshd.address}"}, "Not_A_Name"),
-            ({"--ssh-node": f"{NODE}={self.sshd.address},{NODE}={self.sshd.address}"}, NODE),
+            ({"--ssh-node": f"{NODE}={self.sshd.address},{NODE}=127.0.0.2:{self.sshd.port}"}, NODE),
             ({"--ssh-health-url": "healthz"}, "--ssh-health-url"),
             ({"--ssh-health-url": f"https://127.0.0.1:{self.target.port}/"}, "--ssh-health-url"),
             ({"--ssh-user": None}, "--ssh-user"),
@@ -113,6 +156,16 @@ class StayingUpTest(SshTest):
             self.assert_fails_at("SSH handshake", name)
             self.enterContext(listener.accept())
 
+    def test_the_pause_between_attempts_grows(self):
+        rude = self.new_target()
+        self.options["--ssh-node"] = f"{NODE}=127.0.0.1:{rude.port}"
+        self.serve()
+        for least in 0.25, 0.5, 1:  # A pause is drawn from the upper half of its limit.
+            with rude.accept():
+                closed = time.monotonic()
+            wait_until("the next attempt", rude.was_dialled)
+            self.assertGreaterEqual(time.monotonic() - closed, least)
+
     def test_a_peer_that_does_not_speak_ssh_fails_the_handshake(self):
         web = self.new_target()
         self.options["--ssh-node"] = f"{NODE}=127.0.0.1:{web.port}"
@@ -147,7 +200,7 @@ class StayingUpTest(SshTest):
         self.assertGreater(self.sshd.log().count("SSH2_MSG_NEWKEYS received"), 2)
 
     def test_with_no_selector_and_no_command_both_ages_stay_0(self):
-        self.serve("--ssh-sync-interval", "1ms")
+        self.serve("--ssh-sync-interval", "100ms")
         self.assert_comes_up()
         series = self.metrics.series()
         for which in "node", "key":
@@ -159,15 +212,22 @@ class HealthTest(SshTest):
     def setUp(self):
         super().setUp()
         self.health = self.new_target()
-        url = f"http://127.0.0.1:{self.health.port}/healthz?brief"
+
+    def check(self, path="/healthz"):
+        self.path, url = path, f"http://127.0.0.1:{self.health.port}{path}"
         self.serve("--ssh-health-url", url, "--ssh-keepalive", "500ms", "--ssh-timeout", "2s")
 
     def answer(self, status):
         with self.health.accept() as end:
-            self.assertRegex(end.read_head(), r"^GET /healthz\?brief HTTP/1.1\r\n")
+            self.assertEqual(end.read_head().splitlines()[0], f"GET {self.path} HTTP/1.1")
             end.send(f"HTTP/1.1 {status} Status\r\nContent-Length: 0\r\n\r\n".encode())
 
+    def test_the_url_may_have_a_query(self):
+        self.check("/healthz?exclude=log")
+        self.answer(200)
+
     def test_a_sick_node_keeps_its_connection_and_its_streams(self):
+        self.check()
         self.answer(200)
         self.assertIn(f"127.0.0.1:{self.health.port}", self.sshd.targets())
         stream = self.open_stream(self.server, self.target)
@@ -180,6 +240,7 @@ class HealthTest(SshTest):
         self.assertEqual(self.sshd.logins(), 1)
 
     def test_a_request_that_hangs_has_the_connection_opened_anew(self):
+        self.check()
         self.answer(200)
         with self.health.accept():
             self.sshd.wait_for_log("Accepted publickey", count=2)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.e2e.ssh_support import SshTest
+from tests.e2e.stream_support import descriptors
 from tests.harness.json_lines import read_json_lines
 from tests.harness.process import run, with_descendants
 from tests.harness.wait import wait_until
@@ -38,6 +39,19 @@ class KeyTest(SshTest):
         with self.assert_unchanged(key.parent):
             self.server.restart()
             self.assert_comes_up()
+
+    def test_the_public_half_that_a_crash_left_alone_is_replaced(self):
+        old = public_key(self.key)
+        self.key.unlink()
+        self.serve()
+        self.assertNotEqual(public_key(self.key), old)
+        self.assertEqual(Path(f"{self.key}.pub").read_text().strip(), public_key(self.key))
+
+    def test_a_link_to_a_key_that_is_away_is_not_taken_for_a_missing_key(self):
+        self.key.unlink()
+        self.key.symlink_to(self.directory / "unmounted")
+        self.assert_refused(run(*self.new_server().command, check=False), str(self.key))
+        self.assertTrue(self.key.is_symlink() and not self.key.exists())
 
     def test_a_supplied_key_is_used_as_it_is_and_gets_its_public_half(self):
         public = Path(f"{self.key}.pub")
@@ -119,6 +133,7 @@ class InstallTest(SshTest):
         SshTest.serve(self, "--ssh-install-command", f"{sys.executable} {script}")
         self.assert_comes_up()
         command = wait_until("the command", lambda: list(with_descendants([self.server.pid]))[1])
+        wait_until("it to hold none of the server's files", lambda: descriptors(command) == 3)
         self.assertEqual(self.server.stop(timeout=30), 0)
         wait_until("the command to end", lambda: not Path(f"/proc/{command}/cwd").exists())
 

@@ -4,7 +4,6 @@ What a test expects depends on the abilities that the tunnel declares, never on 
 """
 
 import itertools
-import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from tests.e2e.stream_support import (
     StreamTest,
     by_each,
     checksum,
+    descriptors,
     send_and_finish,
 )
 from tests.e2e.streams import Refused, connect_head, egress_socket
@@ -38,10 +38,6 @@ def documented_abilities(via):
     rows = dict(re.findall(r"(?m)^\| `(\w+)`: [^|]*\| (.*) \|$", manual))
     assert rows.keys() == {"halfClose", "dialResult", "flowControl", "reset"}, rows
     return {ability for ability, cells in rows.items() if cells.split(" | ")[column] == "Yes"}
-
-
-def descriptors(daemon):
-    return len(os.listdir(f"/proc/{daemon.pid}/fd"))
 
 
 class StreamTests:
@@ -199,16 +195,16 @@ class StreamTests:
             near.reset()
 
         def nothing_is_left():
-            extra = {each.name: descriptors(each) - most for each, most in baseline.items()}
+            extra = {each.name: descriptors(each.pid) - most for each, most in baseline.items()}
             self.assertEqual({what: count for what, count in extra.items() if count > 0}, {})
             return True
 
         # Each forward dials the server when it is first used, and keeps that connection.
         forwards = [self.forward(turn) for _, turn in self.each((FORWARD,))]
-        baseline = {forward: descriptors(forward) + 1 for forward in forwards}
-        baseline[self.server] = descriptors(self.server) + len(forwards)
+        baseline = {forward: descriptors(forward.pid) + 1 for forward in forwards}
+        baseline[self.server] = descriptors(self.server.pid) + len(forwards)
         if self.dialer.agent:
-            baseline[self.dialer.agent] = descriptors(self.dialer.agent)
+            baseline[self.dialer.agent] = descriptors(self.dialer.agent.pid)
         origin = [self.dialer.tunnel()[field] for field in ("from", "since")]
 
         ways = self.each((EGRESS, GRPC, FORWARD))

@@ -25,6 +25,8 @@ HostKey {sshd.host_key}
 AuthorizedKeysFile {sshd.authorized_keys}
 AuthenticationMethods publickey
 PidFile none
+# One sshd may stand for many nodes.
+MaxStartups 100
 PermitUserRC no
 # The keys lie under the temporary folder, which anyone may write to.
 StrictModes no
@@ -92,6 +94,16 @@ class Sshd(Daemon):
         for pid in list(with_descendants([self.pid])):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
+
+    def sessions(self) -> list[int]:
+        """The processes that serve its connections. Of each one's, the last does the forwarding."""
+        return list(with_descendants([self.pid]))[1:]
+
+    def end_sessions(self) -> None:
+        """Cuts its connections, and goes on listening."""
+        for pid in self.sessions():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
     def authorize(self, key: str) -> None:
         """Lets that public key, and no other, forward."""
