@@ -2,13 +2,12 @@
 
 import base64
 import secrets
-from datetime import datetime, timedelta, timezone
 
 from tests.cluster.gateway_support import WHOAMI
 from tests.cluster.joining_support import NODES, SECRETS, ClusterJoiningTest
 from tests.e2e import token_terms
 from tests.e2e.applicant import KUBELET, authorization
-from tests.e2e.joining import id_of, new_name
+from tests.e2e.joining import hours_from_now, id_of, new_name
 from tests.harness.postern import Agent
 from tests.harness.process import run
 from tests.harness.wait import wait_until
@@ -17,10 +16,6 @@ from tests.lab import tools
 
 def path_of(token):
     return f"{SECRETS}/bootstrap-token-{id_of(token)}"
-
-
-def hours_from_now(hours):
-    return (datetime.now(timezone.utc) + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class TermsInACluster(ClusterJoiningTest, token_terms.TokenTerms):
@@ -74,7 +69,7 @@ class TokenSecrets(ClusterJoiningTest):
         wait_until("the last one to count", lambda: self.fetch("config", sound).status == 200)
         for what, token in unsound.items():
             with self.subTest(what):
-                self.assert_status(self.applicant(token=token).ask(), 401, "")
+                self.assert_status(self.applicant(token=token).ask(), 401, "token")
 
     def test_deleting_the_secret_ends_the_token(self):
         token = self.new_token()
@@ -163,7 +158,7 @@ class LabelsAndTaints(ClusterJoiningTest):
     def test_no_kubelet_gets_a_certificate_while_its_node_cannot_be_made(self):
         node = self.applicant(token=self.new_token("--taint", "new:NoSchedule"))
         with self.broken_webhook("nodes"):
-            self.assert_status(node.ask(), 503, "")
+            self.assert_status(node.ask(), 503, "webhook")
         node.obtain()
         self.assertEqual(self.taints(), {"new=:NoSchedule"})
 

@@ -12,7 +12,7 @@ from tests.cluster.joining_support import (
     NODES,
     ClusterJoiningTest,
 )
-from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, SERVING
+from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, SERVING, ask_together
 from tests.e2e.calls import Call
 from tests.e2e.joining import new_name
 from tests.harness.wait import wait_until
@@ -55,6 +55,9 @@ class InALease(DeferralTest):
             self.assertEqual(self.events(COMPLETE), [])
 
         self.wait_until_moved()
+        self.create_node()
+        described = self.lab.kubectl().output("describe", "node", self.name)
+        self.assertRegex(described, f"Normal +{COMPLETE} ")
         self.assert_carries(near, far)
         self.assert_taken()
         password = (agent.credentials_dir / "node-password").read_text().strip()
@@ -71,6 +74,32 @@ class InALease(DeferralTest):
             self.server = second
             self.assert_taken()
             wait_until("its key to count there", lambda: self.is_accepted(kubelet))
+
+    def test_one_of_many_simultaneous_machines_gets_the_lease(self):
+        rivals = [self.applicant() for _ in range(8)]
+        with self.broken_webhook("secrets"):
+            statuses = ask_together(rivals)
+        self.assertEqual(sorted(statuses), [200] + [403] * 7)
+        self.wait_until_moved()
+        self.assertEqual(ask_together(rivals), statuses)
+
+    def test_deleting_the_node_meanwhile_frees_the_name(self):
+        with self.broken_webhook("secrets"):
+            node = self.applicant()
+            kubelet = node.obtain()
+            self.create_node()
+            node.obtain(SERVING, certificate=kubelet)
+            self.delete_node()
+            self.wait_until_ended(kubelet)
+            self.assert_becomes_free()
+
+    def test_a_claim_in_a_lease_expires_too(self):
+        with self.broken_webhook("secrets"):
+            kubelet = self.applicant().obtain()
+            self.server.command += ["--claim-lifetime", "1s"]
+            self.crash_and_restart()
+            self.wait_until_ended(kubelet)
+            self.assertEqual((self.lease(), self.secret()), (None, None))
 
     def test_a_webhook_that_never_answers_is_not_waited_for(self):
         with self.broken_webhook("secrets", silent=True):
@@ -104,11 +133,11 @@ class InALease(DeferralTest):
             client = self.lab.https(self.server, kubelet)
             watch = self.enterContext(Call(client, "GET", "/api/v1/services?watch=1"))
             self.assertEqual(watch.status, 200)
-            near, _ = self.open_stream(self.server, target, self.name)
+            near, far = self.open_stream(self.server, target, self.name)
 
             self.create_k3s_secret()
-            with self.assertRaises(ConnectionError):
-                near.read(1)
+            self.assertRaises(ConnectionError, far.read, 1)
+            self.assertEqual(near.read_to_end(), b"")  # A Unix socket has no reset.
             with self.assertRaises((IncompleteRead, ConnectionError)):
                 watch.response.read()
             self.assertFalse(self.is_accepted(kubelet))
@@ -183,7 +212,7 @@ class OnDisk(DeferralTest):
         self.serve(*self.own_node())
         self.apiserver.kill()
         try:
-            self.assert_status(self.applicant(new_name()).ask(), 503, "")
+            self.assert_status(self.applicant(new_name()).ask(), 503, "apiserver|API server")
             self.assert_status(self.applicant().ask(), 403, "password")
             kubelet = self.applicant(password=PASSWORD).obtain()
         finally:
@@ -210,6 +239,19 @@ class OnDisk(DeferralTest):
         self.wait_for_event(FAILED)
         self.assertFalse(self.is_accepted(kubelet))
         self.assertEqual(self.stored_hash(), K3S_HASH)
+
+    def test_a_revoked_own_node_does_not_come_back_by_way_of_the_disk(self):
+        self.serve(*self.own_node(), "--apiserver-url", self.apiserver.url)
+        node = self.applicant(password=PASSWORD)
+        node.obtain()
+        self.server.admin("node", "revoke", self.name)
+        self.server.command[-1] = f"https://127.0.0.1:{self.new_target(listening=False).port}"
+        self.server.restart()
+        kubelet = node.obtain()
+        self.reach_cluster()
+        self.assertFalse(self.is_accepted(kubelet))
+        self.wait_for_event(FAILED)
+        self.assert_status(node.ask(), 403, "is revoked")
 
     def test_records_made_with_no_kubernetes_are_carried_over_and_tokens_are_not(self):
         self.serve_alone()

@@ -120,7 +120,8 @@ class Passwords(ClusterJoiningTest):
         self.assert_granted(node.ask(certificate=kubelet))
 
     def test_the_certificate_of_a_node_that_is_gone_claims_nothing(self):
-        self.assert_status(self.applicant().ask(certificate=self.clusters_kubelet()), 401, "")
+        answer = self.applicant().ask(certificate=self.clusters_kubelet())
+        self.assert_status(answer, 401, "has no Node")
         self.assertIsNone(self.secret())
 
 
@@ -170,6 +171,17 @@ class FreeingAName(ClusterJoiningTest):
         self.assertTrue(self.is_accepted(kubelet))
         self.assert_taken()
 
+    def test_an_old_secret_of_k3s_holds_its_name_only_if_it_has_a_node(self):
+        held = self.name
+        self.create_node()
+        self.create_k3s_secret()
+        self.name = new_name()
+        self.create_k3s_secret()
+        self.serve("--claim-lifetime", "1s")
+        successor = self.applicant()
+        wait_until("the name to be free", successor.obtain)
+        self.assert_taken(held)
+
 
 class WhatAnAgentIsTold(ClusterJoiningTest):
     def test_api_requests_go_to_the_api_servers_port_and_tunnels_to_posterns(self):
@@ -182,24 +194,16 @@ class WhatAnAgentIsTold(ClusterJoiningTest):
     def test_apiservers_follows_the_endpoints_of_the_kubernetes_service(self):
         self.serve()
         # The lab's API server publishes none of its own. Nothing dials these.
-        slices = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
-        labels = {"kubernetes.io/service-name": "kubernetes"}
-        published = {
-            "metadata": {"name": "kubernetes", "labels": labels},
-            "addressType": "IPv4",
-            "ports": [{"name": "https", "port": 6443}],
-            "endpoints": [{"addresses": [f"192.0.2.{host}"]} for host in (1, 2)],
-        }
-        self.lab.api("POST", slices, published)
-        self.addCleanup(self.lab.api, "DELETE", f"{slices}/kubernetes")
-
-        def listed():
-            return sorted(self.fetch("apiservers").json())
-
-        self.assertEqual(wait_until("the endpoints", listed), ["192.0.2.1:6443", "192.0.2.2:6443"])
-        published["endpoints"].pop()
-        self.lab.api("PUT", f"{slices}/kubernetes", published)
-        wait_until("one to go", lambda: listed() == ["192.0.2.1:6443"])
+        endpoints = "/api/v1/namespaces/default/endpoints"
+        addresses = [{"ip": f"192.0.2.{host}"} for host in (1, 2)]
+        subset = {"addresses": addresses, "ports": [{"name": "https", "port": 6443}]}
+        published = {"metadata": {"name": "kubernetes"}, "subsets": [subset]}
+        self.lab.api("POST", endpoints, published)
+        self.addCleanup(self.lab.api, "DELETE", f"{endpoints}/kubernetes")
+        self.assertEqual(self.fetch("apiservers").json(), ["192.0.2.1:6443", "192.0.2.2:6443"])
+        addresses.pop()
+        self.lab.api("PUT", f"{endpoints}/kubernetes", published)
+        self.assertEqual(self.fetch("apiservers").json(), ["192.0.2.1:6443"])
 
     def test_the_shipped_role_lets_its_controller_watch_and_not_read_secrets(self):
         self.serve()

@@ -2,6 +2,9 @@
 
 import base64
 import secrets
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -97,3 +100,16 @@ class Applicant:
         own_key = "" if "PRIVATE KEY" in answer.text else self.key(purpose).read_text()
         path.write_text(answer.text + own_key)
         return path
+
+
+def ask_together(rivals: Sequence[Applicant]) -> list[int]:
+    """The status that each gets, when all ask for a kubelet's certificate at one moment."""
+    together = threading.Barrier(len(rivals))
+
+    def ask(rival: Applicant) -> int:
+        rival.request(KUBELET)
+        together.wait()
+        return rival.ask().status
+
+    with ThreadPoolExecutor(len(rivals)) as pool:
+        return list(pool.map(ask, rivals))

@@ -1,6 +1,7 @@
 """What the tests of joining have in common, with Kubernetes and without."""
 
 import secrets
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ def new_name() -> str:
 
 def id_of(token: str) -> str:
     return secret_of(token).partition(".")[0]
+
+
+def hours_from_now(hours: float) -> str:
+    return (datetime.now(timezone.utc) + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class JoiningTest(LoopbackTest):

@@ -30,6 +30,8 @@ _STATUS_REASONS = {
     403: "Forbidden",
     404: "NotFound",
     413: "RequestEntityTooLarge",
+    429: "TooManyRequests",
+    500: "InternalError",
     503: "ServiceUnavailable",
 }
 

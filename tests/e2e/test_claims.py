@@ -78,7 +78,7 @@ class OwnNode(JoiningTest):
         self.serve_with_file()
         self.assert_status(self.applicant().ask(), 403, "a name of the server")
         self.password_file.write_text("\n")
-        self.assertEqual(self.applicant().ask().status, 403)
+        self.assert_status(self.applicant().ask(), 500, "is empty")
         self.assertEqual(self.server.nodes(), {})
 
     def test_the_password_does_not_stand_in_for_a_token(self):

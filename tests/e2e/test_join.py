@@ -3,11 +3,9 @@
 import codecs
 import hashlib
 import re
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
-from tests.e2e.applicant import KUBE_PROXY, KUBELET, SERVING, Applicant, basic
+from tests.e2e.applicant import KUBE_PROXY, KUBELET, SERVING, Applicant, ask_together, basic
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of, files_under, secret_of
 from tests.harness.certificates import RSA, Certificate, new_key, signing_request
 from tests.harness.postern import Agent, postern
@@ -114,15 +112,7 @@ class ProtocolTest(JoinTest):
         self.server.command += ["--threads", "2"]
         self.server.restart()
         rivals = [self.applicant() for _ in range(8)]
-        together = threading.Barrier(len(rivals))
-
-        def ask(rival):
-            rival.request(KUBELET)
-            together.wait()
-            return rival.ask().status
-
-        with ThreadPoolExecutor(len(rivals)) as pool:
-            statuses = list(pool.map(ask, rivals))
+        statuses = ask_together(rivals)
         self.assertEqual(sorted(statuses), [200] + [403] * 7)
         self.assertEqual([rival.ask().status for rival in rivals], statuses)
 

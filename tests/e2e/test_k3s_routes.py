@@ -7,6 +7,8 @@ from tests.e2e.applicant import KUBE_PROXY, KUBELET, SERVING, basic
 from tests.e2e.joining import JoiningTest
 from tests.e2e.support import client_of, files_under
 from tests.harness.certificates import Authority, Certificate, write_kubeconfig
+from tests.harness.https import Answer
+from tests.harness.ports import free_port
 from tests.harness.postern import postern
 
 SLASH_16 = "//8AAA=="
@@ -96,8 +98,17 @@ class K3sCertificates(JoiningTest):
         kubelet = node.obtain()
         for purpose in self.helpers:
             for legacy in False, True:
-                self.assert_status(node.ask(purpose, legacy=legacy, **NO_HEADERS), 403, "")
+                answer = node.ask(purpose, legacy=legacy, **NO_HEADERS)
+                self.assert_status(answer, 400, "node name not set")
             self.assert_granted(node.ask(purpose, certificate=kubelet, token=token, **NO_HEADERS))
+
+    def test_an_old_agent_sends_a_bootstrap_token_as_a_password(self):
+        def ask(token):
+            path = f"/v1-{self.program}/{KUBELET}.crt"
+            return client_of(self.server).request("GET", path, basic(token) | self.node.headers())
+
+        self.assert_status(ask(self.new_token("--node", "other")), 403, "is for the node other")
+        self.assert_granted(ask(self.new_token()))
 
     def test_a_helpers_certificate_buys_no_other(self):
         for purpose in self.helpers:
@@ -154,11 +165,14 @@ class K3sSettings(JoiningTest):
         )
 
     def test_config_follows_the_options(self):
-        self.serve(
+        port = free_port()
+        self.server = self.start_server(
             *("--cluster-cidr", "10.8.0.0/14,fd08::/56", "--service-cidr", "10.96.0.0/12"),
             *("--cluster-domain", "shops.example", "--egress-selector-mode", "cluster"),
-            *("--advertise-port", 9345),
+            *("--advertise-port", 9345, "--program", self.program),
+            listen=f"127.0.0.1:{port}",
         )
+        self.server.port = port  # The one that it prints is the advertised one.
         pods = [
             {"IP": "10.8.0.0", "Mask": "//wAAA=="},
             {"IP": "fd08::", "Mask": "/////////wAAAAAAAAAAAA=="},
@@ -201,10 +215,26 @@ class K3sSettings(JoiningTest):
         ):
             if content:
                 path.write_text(content)
-            with self.subTest(content), self.assert_unchanged(data_dir):
+            with self.subTest(content):
                 where = ("--data-dir", data_dir, "--listen", "127.0.0.1:0")
                 options = ("--program", self.program, "--agent-config", path)
                 self.assert_refused(postern("server", *where, *options, check=False), cause)
+                self.assertEqual(files_under(data_dir), [])
+
+    def test_the_routes_that_only_tell_answer_any_method_alike(self):
+        client, proof = client_of(self.serve()), basic(self.server.token)
+        for route, content_type in (
+            ("server-ca.crt", "text/plain"),
+            ("client-ca.crt", "text/plain"),
+            ("readyz", "text/plain"),
+            ("config", "application/json"),
+            ("apiservers", "application/json"),
+        ):
+            path, expected = f"/v1-{self.program}/{route}", self.fetch(route).text
+            for method in "GET", "POST", "PUT", "HEAD":
+                text = "" if method == "HEAD" else expected
+                answer = client.request(method, path, proof)
+                self.assertEqual(answer, Answer(200, text, content_type), f"{method} {path}")
 
     def test_with_no_kubernetes_agents_are_sent_to_the_server_itself(self):
         port = self.serve().port

@@ -16,8 +16,9 @@ EXPECTED = {
     "wrong token": (IN, 401, 401, 401, 401, 401),
     "agent token": (IN, IN, 403, 403, 403, 403),
     "server token": (IN, IN, 403, 403, 403, 403),
-    "bootstrap token": (IN, IN, 403, 403, 403, 403),
-    "wrong bootstrap token": (IN, 401, 401, 401, 401, 401),
+    # Where it does not join, it is a bearer token like any other: the API server's to judge.
+    "bootstrap token": (IN, IN, 403, 403, 403, IN),
+    "wrong bootstrap token": (IN, 401, 403, 403, 403, IN),
     "system:bootstrappers": (IN, IN, 403, 403, 403, IN),
     "kubelet": (IN, IN, IN, 403, 403, IN),
     "kube-proxy": (IN, 403, 403, 403, 403, IN),
@@ -32,7 +33,7 @@ EXPECTED = {
 NEEDS = {
     "joiner": "a join token or a kubelet's certificate",
     "kubelet": "a kubelet's certificate",
-    "Konnectivity agent": ".*Konnectivity.*",
+    "Konnectivity agent": "an agent that --konnectivity-agent or --konnectivity-ca-file names",
     "administrator": "an administrator",
     "API client": "Kubernetes credentials",
 }
@@ -115,9 +116,9 @@ class RoutesTest(LoopbackTest):
             self.assert_status(answer, 503, "apiserver disabled")
         elif route.path.lower().endswith("/connect"):
             # The tunnels' own tests speak their protocols.
-            self.assert_status(answer, 400, "(?i)WebSocket|gRPC")
+            self.assert_status(answer, 400, "WebSocket|agentid")
         elif route.path == "/static/*":
-            self.assert_status(answer, 404, "anything")
+            self.assert_status(answer, 404, "no such file")
         elif route.path.endswith("*"):
             self.assert_status(answer, 404, "Postern has no route for")
         else:

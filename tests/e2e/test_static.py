@@ -49,6 +49,17 @@ class StaticTest(LoopbackTest):
         (chart,) = self.links(charts)
         self.assertEqual(self.get(chart).body, b"a chart")
 
+    def test_a_folder_with_no_slash_leads_to_its_listing(self):
+        answer = self.get("/static/charts")
+        target = urljoin("/static/charts", answer.headers["Location"])
+        self.assertEqual((answer.status, target), (301, "/static/charts/"))
+
+    def test_no_file_has_a_type_that_a_browser_would_run(self):
+        (self.folder / "index.html").write_text("<script></script>")
+        content_type = self.get("/static/index.html").headers.get_content_type()
+        self.assertEqual(content_type, "application/octet-stream")
+        self.assertNotIn(b"<script>", self.get("/static/").body)
+
     def test_an_odd_name_is_escaped_in_a_listing_and_its_link_works(self):
         name = '<b>"a&b" 100%?#é'
         (self.folder / "charts" / name).write_bytes(b"odd")

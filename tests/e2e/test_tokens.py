@@ -1,11 +1,15 @@
 """Bootstrap tokens with no Kubernetes: their terms, bad input, their file, and their secrecy."""
 
+import json
+from contextlib import contextmanager
+
 from tests.e2e import token_terms
 from tests.e2e.applicant import authorization
-from tests.e2e.joining import JoiningTest, id_of
+from tests.e2e.joining import JoiningTest, hours_from_now, id_of
 from tests.e2e.observe import RequestLog, write_policy
 from tests.e2e.support import client_of, files_under
 from tests.harness.process import run
+from tests.harness.wait import wait_until
 
 TOKENS = "/postern/v1/tokens"
 BAD_LABELS = ("site", "=north", "a b=c", "a=b c", "a/b/c=d", f"{'k' * 64}=v", f"k={'v' * 64}")
@@ -52,20 +56,21 @@ class BadTokenInput(JoiningTest):
     def test_a_malformed_request_makes_no_token(self):
         # A term that was passed over would leave the token wider than was meant.
         admin = self.administrator(self.server)
-        for body in (
-            b"{",
-            [],
-            {"ttlSeconds": -1},
-            {"ttlSeconds": "60"},
-            {"ttlSeconds": 2**63},
-            {"singleUse": "true"},
-            {"node": ["shop"]},
-            {"labels": {"site": "north"}},
-            {"taints": "new:NoSchedule"},
-            {"taints": [7]},
+        for body, cause in (
+            (b"{", "JSON"),
+            ([], "JSON object"),
+            ({"ttlSeconds": -1}, "ttl"),
+            ({"ttlSeconds": "60"}, "ttl"),
+            ({"ttlSeconds": 2**63}, "ttl"),
+            ({"singleUse": "true"}, "singleUse"),
+            ({"single_use": True}, "single_use"),
+            ({"node": ["shop"]}, "node"),
+            ({"labels": {"site": "north"}}, "label"),
+            ({"taints": "new:NoSchedule"}, "taint"),
+            ({"taints": [7]}, "taint"),
         ):
             with self.subTest(body):
-                self.assert_status(admin.request("POST", TOKENS, body=body), 400, "")
+                self.assert_status(admin.request("POST", TOKENS, body=body), 400, cause)
         self.assertEqual(self.tokens(), {})
 
     def test_deleting_what_is_not_there_fails_and_repeats_no_secret(self):
@@ -96,10 +101,11 @@ class BadTokenInput(JoiningTest):
 
     def test_an_agent_with_a_malformed_label_or_taint_does_not_join(self):
         options = ("--token-file", self.server.token_file, "--node-name", self.name)
-        for flag, values in ("--node-label", BAD_LABELS), ("--node-taint", BAD_TAINTS):
+        for kind, values in ("label", BAD_LABELS), ("taint", BAD_TAINTS):
             for value in values:
                 with self.subTest(value):
-                    self.assert_refused(self.run_agent(self.server, *options, flag, value), flag)
+                    result = self.run_agent(self.server, *options, f"--node-{kind}", value)
+                    self.assert_refused(result, f'the {kind} "{value}"')
         self.assertEqual(self.server.nodes(), {})
 
     def test_an_agent_says_which_label_it_may_not_have(self):
@@ -121,6 +127,49 @@ class BadTokenInput(JoiningTest):
 
 
 class TokenKeeping(JoiningTest):
+    @contextmanager
+    def stored_tokens(self):
+        """The file's list, to change while the server is stopped."""
+        self.server.stop()
+        path = self.server.data_dir / "server/db/tokens.json"
+        stored = json.loads(path.read_text())
+        yield stored["tokens"]
+        path.write_text(json.dumps(stored))
+        self.server.start()
+
+    def test_an_expired_one_is_listed_as_such_for_an_hour_and_then_deleted(self):
+        self.serve()
+        recent, old = self.new_token(), self.new_token()
+        expiries = {id_of(recent): hours_from_now(-0.5), id_of(old): hours_from_now(-2)}
+        with self.stored_tokens() as stored:
+            for token in stored:
+                token["expires"] = expiries[token["id"]]
+        wait_until("the old one to go", lambda: list(self.tokens()) == [id_of(recent)])
+        self.assertRegex(self.server.admin("token", "list").stdout, f"\n{id_of(recent)} +expired ")
+        self.assert_status(self.fetch("config", recent), 401, "expired at")
+
+    def test_there_may_be_10000_and_no_more(self):
+        self.serve()
+        self.new_token()
+        with self.stored_tokens() as stored:
+            stored[:] = [stored[0] | {"id": f"{number:06}"} for number in range(9_999)]
+        last = self.new_token()
+        self.assert_refused(self.server.admin("token", "create", check=False), "10000 tokens")
+        self.assertEqual(len(self.tokens()), 10_000)
+        self.assert_granted(self.applicant(token=last).ask())
+
+    def test_a_use_that_cannot_be_written_down_joins_nothing(self):
+        self.server = self.start_server(prefix=self.ordinary_user())
+        token, folder = self.new_token("--single-use"), self.server.data_dir / "server/db"
+        folder.chmod(0o500)
+        try:
+            self.assertIn(self.applicant(token=token).ask().status, (500, 503))
+            self.assert_refused(self.server.admin("token", "create", check=False), "tokens.json")
+        finally:
+            folder.chmod(0o700)
+        self.assertEqual(list(self.tokens()), [id_of(token)])
+        self.assert_granted(self.applicant(token=token).ask())
+
     def test_a_damaged_file_stops_the_start_and_is_left_alone(self):
         server = self.serve()
         token = self.new_token()

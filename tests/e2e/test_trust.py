@@ -213,6 +213,6 @@ class TrustTest(LoopbackTest):
             user = client_ca(self.server).issue(self.directory / "user.pem", subject)
             return client_of(self.server, user).request("GET", "/postern/v1/nodes")
 
-        self.assertEqual(list_nodes("/O=system:masters/CN=ann").json(), {"items": []})
+        self.assertEqual(list_nodes("/O=system:masters/CN=ann").json()["items"], [])
         for subject in ("/O=kubeadm:cluster-admins/CN=ann", "/CN=system:masters"):
             self.assert_status(list_nodes(subject), 403, "that takes an administrator")

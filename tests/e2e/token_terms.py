@@ -1,10 +1,8 @@
 """What a bootstrap token allows. It holds wherever tokens are kept, so two suites run it."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
-from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, SERVING, Applicant
+from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, SERVING, ask_together
 from tests.e2e.joining import JoiningTest, id_of, new_name
 from tests.e2e.support import secret_of
 from tests.harness.wait import wait_until
@@ -111,15 +109,7 @@ class TokenTerms(JoiningTest):
     def test_single_use_has_one_winner_among_simultaneous_machines(self) -> None:
         token = self.new_token("--single-use")
         rivals = [self.applicant(new_name(), token=token) for _ in range(8)]
-        together = threading.Barrier(len(rivals))
-
-        def ask(rival: Applicant) -> int:
-            rival.request(KUBELET)
-            together.wait()
-            return rival.ask().status
-
-        with ThreadPoolExecutor(len(rivals)) as pool:
-            statuses = list(pool.map(ask, rivals))
+        statuses = ask_together(rivals)
         self.assertEqual(sorted(statuses), [200] + [403] * 7)
         winner = rivals[statuses.index(200)].name
         self.assertEqual(self.tokens()[id_of(token)]["usedBy"], winner)
