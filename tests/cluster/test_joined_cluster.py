@@ -23,9 +23,21 @@ SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
 
 
+class OneShopByBootstrapToken(JoinedCluster):
+    """So every test of that shop also tries a kubelet on a Node that Postern made."""
+
+    def join(self, name, host):
+        if name != SHOP_B:
+            return super().join(name, host)
+        terms = ("--single-use", "--label", "site=north", "--taint", "new:PreferNoSchedule")
+        token = self.server.admin("token", "create", *terms).stdout.strip()
+        identity = ("--node-name", name, "--node-ip", host.address, "--node-label", "till=3")
+        return self.start_agent(name, host, "--token", token, *identity)
+
+
 def setUpModule():
     global cluster, before_apiserver, prometheus
-    cluster = cluster_for_module(JoinedCluster)
+    cluster = cluster_for_module(OneShopByBootstrapToken)
     cluster.start_postern("--audit-log-path", clients.audit_log(cluster))
     before_apiserver = {
         path: cluster.https(cluster.certificate_for("early", "system:masters")).request("GET", path)
@@ -87,6 +99,12 @@ class StartUp(ClusterTest):
         for name in SHOPS:
             self.assertEqual((nodes[name]["state"], nodes[name]["connected"]), ("admitted", True))
             self.assertIn(PRIVATE_ADDRESS, nodes[name]["addresses"])
+
+    def test_kubelet_takes_over_the_node_that_postern_made_and_leaves_its_marks(self):
+        node = self.kubectl.json("get", "node", SHOP_B)
+        labels = {"site": "north", "till": "3", "kubernetes.io/hostname": SHOP_B}
+        self.assertLessEqual(labels.items(), node["metadata"]["labels"].items())
+        self.assertIn({"key": "new", "effect": "PreferNoSchedule"}, node["spec"]["taints"])
 
     def test_agent_labels_its_node_for_egress(self):
         def label():

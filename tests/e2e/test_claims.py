@@ -100,7 +100,19 @@ class OwnNode(JoiningTest):
 class CostlyHashes(JoiningTest):
     """A password that a person might have chosen gets k3s's full cost."""
 
-    QUEUED = 24
+    QUEUED = 16
+
+    def enqueue(self, count):
+        """All at one moment, however slow their handshakes."""
+        node, path = self.applicant(password="chosen"), f"/v1-k3s/{KUBELET}.crt"
+
+        def call(number):
+            headers = basic(self.server.token) | node.headers(name=f"costly-{number}")
+            body = node.request(KUBELET)
+            return Call(client_of(self.server), "POST", path, headers, body, unfinished=True)
+
+        held = [self.enterContext(call(number)) for number in range(count)]
+        return [each.finish() for each in held]
 
     def test_a_queue_of_them_holds_up_neither_a_cheap_one_nor_one_that_has_matched(self):
         server = self.serve()
@@ -110,12 +122,7 @@ class CostlyHashes(JoiningTest):
             known.obtain()
         cheap.request(KUBELET)
 
-        def enqueue(number):
-            headers = basic(server.token) | known.headers(name=f"costly-{number}")
-            call = Call(client_of(server), "GET", f"/v1-k3s/{KUBELET}.crt", headers)
-            return self.enterContext(call)
-
-        queue = [enqueue(number) for number in range(self.QUEUED)]
+        queue = self.enqueue(self.QUEUED)
         self.assertEqual(queue[0].status, 200)
         self.assert_granted(cheap.ask())
         self.assert_granted(known.ask())
@@ -123,3 +130,10 @@ class CostlyHashes(JoiningTest):
         self.assertLess(len(joined), 2 + self.QUEUED, "they waited for the whole queue")
         self.assertEqual({call.status for call in queue}, {200})
         self.assert_status(known.ask(password="guessed"), 403, "is taken")
+
+    def test_a_full_queue_tells_the_next_to_come_back(self):
+        self.serve()
+        answer = next(call for call in reversed(self.enqueue(100)) if call.status != 200)
+        self.assertEqual(answer.refusal(), (429, "TooManyRequests"))
+        self.assertEqual(answer.headers["Retry-After"], "1")
+        self.assert_granted(self.applicant().ask())

@@ -51,7 +51,7 @@ class StartTest(LoopbackTest):
         token = (server.data_dir / "server/token").read_text()
         self.assertRegex(token, r"\AK10[0-9a-f]{64}::server:[0-9a-f]{32}\n\Z")
         listed = postern("node", "list", "--kubeconfig", server.admin_kubeconfig, "-o", "json")
-        self.assertEqual(json.loads(listed.stdout), {"items": []})
+        self.assertEqual(json.loads(listed.stdout)["items"], [])
         self.assertTrue(server.egress_socket.is_socket())
         self.assert_private(server.data_dir)
 
