@@ -17,7 +17,8 @@ _MIB = 2**20
 _GIB = 2**30
 _DIRECTIONS = ("download", "upload")
 
-REMOTEDIALER_PEER = Peer(REMOTEDIALER, remotedialer.start, guest=True)
+# Upstream's client loses an upload's answer if that comes while it has paused its server.
+REMOTEDIALER_PEER = Peer(REMOTEDIALER, remotedialer.start, guest=True, spare_attempts=4)
 
 
 @dataclass(frozen=True)

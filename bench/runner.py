@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import remotedialer
 from bench.figures import Sample
+from bench.load_client import LoadFailed
 from bench.measures import Measure
 from bench.results import Results
 from bench.rounds import progress, take_turns
@@ -40,6 +41,15 @@ def _obstacle(settings: Settings, measure: Measure) -> str | None:
 
 
 def _take_sample(settings: Settings, measure: Measure, peer: Peer) -> Sample:
+    for _ in range(peer.spare_attempts):
+        try:
+            return _attempt(settings, measure, peer)
+        except LoadFailed as error:
+            progress(f"{measure.name}, {peer.name}: {error}; trying again")
+    return _attempt(settings, measure, peer)
+
+
+def _attempt(settings: Settings, measure: Measure, peer: Peer) -> Sample:
     with (
         tempfile.TemporaryDirectory(prefix="postern-bench-") as folder,
         measure.link(settings.load_binary, Path(folder)) as link,
