@@ -40,13 +40,18 @@ class StockAgentRules(LoopbackTest):
         self.target = self.new_target()
         self.allowed: set[str] = set()
 
-    def serve(self, *options: Argument) -> None:
-        """Starts a server, joins it, and makes the Node."""
+    def serve(self, *options: Argument, joins: bool = True) -> None:
+        """Starts a server, and makes the Node. One that never `joins` has a certificate already."""
         self.server = self.start(self.cluster.another_server(self.directory / "control", *options))
         with self.cluster.control.entered():
             anyone = client_of(self.server)
             wait_until("the server", lambda: anyone.request("GET", "/postern/readyz").status == 200)
-            kubelet = kubelet_of(self, self.server, self.node, self.address)
+            if joins:
+                kubelet = kubelet_of(self, self.server, self.node, self.address)
+            else:
+                subject = f"/O=system:nodes/CN=system:node:{self.node}"
+                certificate = self.cluster.client_ca.issue(self.directory / "kubelet.pem", subject)
+                kubelet = client_of(self.server, certificate)
         self.kubelet = replace(kubelet, network=self.cluster.control)
         metadata = {"name": self.node, "labels": {_EGRESS_LABEL: "true"}}
         self.kubectl.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
@@ -169,6 +174,14 @@ class StockAgentRules(LoopbackTest):
         self.add_pod("outside", "10.99.0.1")
         self.wait_for_the_watch(self.pods[2])
         self.assert_not_sent(f"10.99.0.1:{self.target.port}", "(403|50.)")
+
+    def test_mode_cluster_sends_only_pods_to_an_agent_that_got_its_mode_elsewhere(self) -> None:
+        self.serve("--egress-selector-mode", "cluster", "--cluster-cidr", POD_CIDR, joins=False)
+        self.open_tunnel()
+        self.wait_for_the_watch(self.pods[2])
+        self.assert_sent(self.pods[2])
+        for host in self.pods[9], self.address:
+            self.assert_not_sent(f"{host}:{self.target.port}")
 
     def test_the_kubelets_port_is_the_one_that_its_node_reports(self) -> None:
         self.serve()

@@ -20,6 +20,15 @@ from tests.peers.sshd import fingerprint, new_ssh_key
 
 KUBELET = "localhost:10250"
 RACK_PAGE = f"{PODS}/{web(RACK)}:{WEB_PORT}/proxy/"
+SHUT_ON_LOOPBACK = """
+table inet shut {
+  chain input {
+    type filter hook input priority filter
+    ip daddr 127.0.0.1 tcp dport 10250 reject with tcp reset
+    ip6 daddr ::1 tcp dport 10250 reject with tcp reset
+  }
+}
+"""
 
 
 def setUpModule():
@@ -78,13 +87,12 @@ class ThroughSsh(reach.ReachesNode):
                 socket.create_connection(address).close()
 
     def test_a_kubelets_port_that_is_shut_on_loopback_is_tried_on_the_nodes_address(self):
-        with listen_on_rack(10010) as listener:
-            with connect(egress_socket(cluster.server), f"{RACK}:10010") as near:
-                with End(listener.accept()[0]) as far:
-                    near.send(b"ping")
-                    self.assertEqual(far.read(4), b"ping")
-        asked = [target for target in rack_sshd.targets() if target.endswith(":10010")]
-        self.assertEqual(asked, ["localhost:10010", f"{rack_sshd.host}:10010"])
+        rack = cluster.nodes[RACK].host.namespace
+        rack.run("nft", "-f", "-", stdin=SHUT_ON_LOOPBACK)
+        self.addCleanup(rack.run, "nft", "delete", "table", "inet", "shut")
+        before = len(rack_sshd.targets())
+        self.assertEqual(self.kubectl.output("exec", self.pod, "--", "echo", "in"), "in\n")
+        self.assertEqual(rack_sshd.targets()[before:], [KUBELET, f"{rack_sshd.host}:10250"])
 
 
 class SshOutages(ClusterTest):
@@ -182,8 +190,9 @@ class ThroughKonnectivityAgent(reach.ReachesNode):
         cls.addClassCleanup(cls.agent.close)
         wait_until("it", lambda: cluster.server.admin_json("node", "list")["konnectivityAgents"])
 
-    def test_the_agent_is_asked_for_the_nodes_address_and_never_for_a_joined_node(self):
+    def test_the_agent_is_asked_for_the_nodes_address_and_never_for_a_joined_node_or_its_pods(self):
         self.agent.dialled.clear()
+        self.assertEqual(self.kubectl.raw(f"{PODS}/{web(SHOP)}:{WEB_PORT}/proxy/"), greeting(SHOP))
         for node in SHOP, RACK:
             self.kubectl.run("exec", web(node), "--", "true")
         with connect(egress_socket(cluster.server), f"{RACK}:10250"):

@@ -164,12 +164,12 @@ class StreamTest(LoopbackTest):
 
         wait_until(f"the tunnel to have {count} streams", counted)
 
-    def stall(self, writer: End) -> bytes:
+    def stall(self, writer: End, most: int = 128 * MIB) -> bytes:
         """Writes until no room comes back however much a neighbour carries. Returns the bytes.
 
         Without flow control nothing may hold the writer back, so it stops well under the cap.
         """
-        enough = 128 * MIB if "flowControl" in self.abilities else 7 * MIB
+        enough = most if "flowControl" in self.abilities else min(most, 7 * MIB)
         block = random.randbytes(MIB)
         sent = bytearray()
         neighbour = self.open_stream(self.server, self.target)
@@ -177,7 +177,7 @@ class StreamTest(LoopbackTest):
             for _ in range(10):
                 self.assert_carries(*neighbour)
             before = len(sent)
-            while len(sent) < enough and (taken := writer.offer(block[len(sent) % MIB:])):
+            while taken := writer.offer(block[len(sent) % MIB:][:enough - len(sent)]):
                 sent += taken
             self.assertLess(len(sent), 128 * MIB, "nothing holds the writer back")
             if len(sent) == before:

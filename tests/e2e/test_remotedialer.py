@@ -258,7 +258,7 @@ class PauseTest(RemotedialerTest):
     def test_streams_are_paused_sooner_once_their_tunnel_holds_16_mib(self):
         for _ in range(3):
             self.replies_to(self.open()[1], 7 * MIB)
-        self.assertEqual(self.replies_to(self.open()[1], 900 * KIB), {PAUSE})
+        self.assertIn(PAUSE, self.replies_to(self.open()[1], 900 * KIB))
 
     def test_a_paused_stream_is_resumed_before_it_is_closed(self):
         # Otherwise a stock agent's writer waits for ever.

@@ -1,11 +1,13 @@
 """SSH: which nodes and ports it reaches, and how its connections stay up."""
 
+import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.e2e.applicant import Applicant
 from tests.e2e.ssh_support import SshTest
-from tests.e2e.stream_support import allow_many_files, by_grpc
+from tests.e2e.stream_support import MIB, allow_many_files, by_grpc, checksum
 from tests.e2e.streams import Refused, connect, connect_head, egress_socket
 from tests.e2e.support import NODE
 from tests.harness.process import run
@@ -187,16 +189,20 @@ class StayingUpTest(SshTest):
         self.assert_comes_up()
         self.assertEqual(self.sshd.logins(), 2)
 
-    def test_streams_outlast_a_change_of_session_keys(self):
+    def test_busy_streams_and_new_dials_outlast_each_change_of_session_keys(self):
         self.sshd.command += ["-o", "RekeyLimit=64K"]
         self.sshd.restart()
         self.serve()
         self.assert_comes_up()
         near, far = self.open_stream(self.server, self.target)
-        for number in range(20):
-            for sender, receiver in (near, far), (far, near):
-                sender.send(data := bytes([number]) * 50_000)
-                self.assertEqual(receiver.read(len(data)), data)
+        data = random.randbytes(2 * MIB)
+        with ThreadPoolExecutor(4) as pool:
+            for end in near, far:
+                pool.submit(end.send, data)
+            reads = [pool.submit(end.read, len(data)) for end in (near, far)]
+            while not all(read.done() for read in reads):
+                self.assert_reachable(self.server, self.target)
+        self.assertEqual({checksum(read.result()) for read in reads}, {checksum(data)})
         self.assertGreater(self.sshd.log().count("SSH2_MSG_NEWKEYS received"), 2)
 
     def test_with_no_selector_and_no_command_both_ages_stay_0(self):

@@ -154,6 +154,18 @@ class StreamTests:
         far.finish()
         self.assertEqual(checksum(near.read_to_end()), checksum(sent))
 
+    def test_an_answer_waits_whole_for_a_stalled_client_after_the_target_has_closed(self):
+        # For one size or another, the close arrives while each layer on the way holds the tail.
+        for size in MIB // 2, MIB, 3 * MIB // 2, 2 * MIB, 3 * MIB:
+            near, far = self.open_stream(self.server, self.target)
+            if "halfClose" in self.abilities:
+                near.finish()
+                self.assertEqual(far.read_to_end(), b"")
+            sent = self.stall(far, size)
+            far.close()
+            self.assert_reachable(self.server, self.target)
+            self.assertEqual(checksum(near.read_to_end()), checksum(sent))
+
     @by_each(EGRESS, GRPC, CONNECT, FORWARD)
     def test_a_stalled_target_stalls_no_neighbour_and_resumes_intact(self, near, far):
         sent = self.stall(near)
