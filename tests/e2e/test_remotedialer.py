@@ -276,7 +276,19 @@ class PauseTest(RemotedialerTest):
             neighbour.send(b"free")
             self.assertEqual(self.tunnel.next()[:3], (DATA, other, b"free"))
         self.tunnel.send(RESUME, stream)
-        self.assertEqual(self.tunnel.next()[:3], (DATA, stream, b"held"))
+        # A stock agent's own writer sleeps until that answer.
+        replies = {self.tunnel.next()[:3] for _ in range(2)}
+        self.assertEqual(replies, {(RESUME, stream, b""), (DATA, stream, b"held")})
+
+    def test_a_pause_that_crosses_the_servers_resume_is_ignored(self):
+        # A stock agent forgets it at that resume, and so would never lift it.
+        near, stream = self.open()
+        self.assertEqual(self.replies_to(stream, 2 * MIB), {PAUSE})
+        near.read(2 * MIB)
+        self.tunnel.send(PAUSE, stream)
+        self.assertEqual([message[:2] for message in self.tunnel.settle()], [(RESUME, stream)])
+        near.send(b"free")
+        self.assertEqual(self.tunnel.next()[:3], (DATA, stream, b"free"))
 
 
 class SyncTest(RemotedialerTest):

@@ -198,5 +198,5 @@ class _Stream(Relay):
 
     def _announce(self, paused: bool) -> None:
         if self._agent.pauses and paused != self._paused:
-            self.set_paused(paused)
+            self._paused = paused  # Like Go's, it does not wake its own writer.
             self._agent.tunnel.send(PAUSE if paused else RESUME, self._number)
