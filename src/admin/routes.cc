@@ -35,8 +35,9 @@ Task<Result<json::Value>> deleteToken(Subjects subjects, std::string id) {
 
 template <store::NodeState Next>
 Task<Result<json::Value>> resetNode(Subjects subjects, std::string name) {
-  if (!isDnsName(name))
+  if (!isDnsName(name)) {
     co_return fail(Fault::Invalid, "\"{}\" is not a node name", printable(name, 80));
+  }
   CO_TRY(co_await subjects.registrar.reset(name, Next));
   co_return co_await showNode(subjects, name);
 }

@@ -104,8 +104,9 @@ Task<tunnel::DialResult> Session::dial(HostPort target) {
   }
   auto socket = co_await withTimeout(kTimeToDial, "it", Network::dial(*addresses, target.port));
   if (socket) co_return *std::move(socket);
-  if (socket.error().fault == Fault::Timeout)
+  if (socket.error().fault == Fault::Timeout) {
     socket = socket.error().within("dial {}", target.text());
+  }
   log::warning("{}", socket.error().message);
   co_return fail(socket.error());
 }

@@ -154,8 +154,9 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
 Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
                                              bool mayJoin) const {
   const auto matches = [&](const std::string& known) { return secretsEqual(secret, known); };
-  if (std::ranges::any_of(options_.joinPasswords, matches))
+  if (std::ranges::any_of(options_.joinPasswords, matches)) {
     co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
+  }
   // An old agent sends one as a password.
   if (const auto login = BootstrapLogin::parse(secret); login && mayJoin) {
     CO_TRY(co_await options_.checkBootstrapToken(*login));

@@ -26,8 +26,9 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                 .notAfter = leaf.notAfter()};
   for (const std::string& uri : subject.uris) {
     if (uri.starts_with(kIssuedToPrefix)) certificate.issuedTo = uri.substr(kIssuedToPrefix.size());
-    if (uri.starts_with(kIssuedUnderPrefix))
+    if (uri.starts_with(kIssuedUnderPrefix)) {
       certificate.issuedUnder = uri.substr(kIssuedUnderPrefix.size());
+    }
   }
   // These travel on in headers, where a stray byte would name someone else.
   if (!certificate.toUser().fitsInHeaders()) {

@@ -27,7 +27,10 @@ Task<Result<SharedUser>> Reviewer::askAboutToken(std::string token, std::string 
   if (!audience.empty()) spec["audiences"] = json::arrayOf({audience});
   CO_TRY_ASSIGN(const json::Value status,
                 co_await statusOfReview("/apis/authentication.k8s.io/v1/tokenreviews", spec));
-  if (!json::flag(status, "/authenticated")) co_return fail(Fault::Unauthenticated, "Unauthorized");
+  if (!json::flag(status, "/authenticated")) {
+    if (audience.empty()) co_return fail(Fault::Unauthenticated, "Unauthorized");
+    co_return fail(Fault::Unauthenticated, "the token is not valid for the audience {}", audience);
+  }
   // An authenticator that knows no audiences passes any token, and says so by listing others.
   if (!audience.empty() && std::ranges::count(json::texts(status, "/audiences"), audience) == 0) {
     co_return fail(Fault::Unauthenticated, "the token is not for the audience {}", audience);

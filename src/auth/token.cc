@@ -32,8 +32,9 @@ std::string randomTokenPart(size_t size) {
 
 std::optional<BootstrapLogin> BootstrapLogin::parse(std::string_view text) {
   const auto parts = cut(text, ".");
-  if (!parts || !isId(parts->first) || !isTokenPart(parts->second, kSecretSize))
+  if (!parts || !isId(parts->first) || !isTokenPart(parts->second, kSecretSize)) {
     return std::nullopt;
+  }
   return BootstrapLogin{std::string(parts->first), std::string(parts->second)};
 }
 

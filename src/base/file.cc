@@ -91,8 +91,9 @@ Result<> writeFile(const std::string& path, std::string_view text) {
 Result<> makeFolders(const std::string& path) {
   if (pathExists(path)) return {};
   TRY(makeFolders(parentOf(path)));
-  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST)
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     return fileError("make the folder", path);
+  }
   return {};
 }
 

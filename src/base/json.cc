@@ -29,8 +29,11 @@ std::string text(const Value& value, std::string_view pointer) {
 }
 
 int64_t number(const Value& value, std::string_view pointer) {
-  const auto* found = at(value, pointer).if_int64();
-  return found != nullptr ? *found : 0;
+  const Value& found = at(value, pointer);
+  if (found.is_uint64() && std::in_range<int64_t>(found.get_uint64())) {
+    return static_cast<int64_t>(found.get_uint64());
+  }
+  return found.is_int64() ? found.get_int64() : 0;
 }
 
 bool flag(const Value& value, std::string_view pointer) {

@@ -18,6 +18,17 @@ TEST(Duration, ParsesAsGoWritesIt) {
   }
 }
 
+TEST(Time, ParsesRfc3339WithAnyOffset) {
+  for (const char* text :
+       {"1970-01-02T00:00:01Z", "1970-01-02T01:30:01.999+01:30", "1970-01-01T22:00:01-02:00"}) {
+    EXPECT_EQ(parseTime(text), WallTime(24h + 1s)) << text;
+  }
+  for (const char* text :
+       {"", "1970-01-02", "1970-01-02T00:00:01", "1970-13-02T00:00:01Z", "1970-01-02T00:00:01Zx"}) {
+    EXPECT_EQ(parseTime(text), std::nullopt) << text;
+  }
+}
+
 TEST(Backoff, DoublesUpToItsLimitWithJitter) {
   Backoff backoff(1s, 4s);
   std::set<Duration> waits;

@@ -43,8 +43,9 @@ Result<tunnel::Policy> policyFrom(const Settings& settings) {
   tunnel::Policy policy{.localNode = lowerCase(settings.text("node-name")),
                         .clusterDomain = lowerCase(settings.text("cluster-domain")),
                         .podsStayInRanges = settings.given("cluster-cidr")};
-  if (!isDnsName(policy.clusterDomain))
+  if (!isDnsName(policy.clusterDomain)) {
     return fail(Fault::Invalid, "--cluster-domain is not a DNS name");
+  }
   TRY_ASSIGN(policy.mode, settings.parsed("egress-selector-mode", tunnel::parseEgressMode));
   TRY_ASSIGN(policy.serviceRanges, settings.parsedList("service-cidr", parseCidrs));
   TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
@@ -102,8 +103,9 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.policy, policyFrom(settings));
   TRY_ASSIGN(config.threads, settings.number("threads", 1, 256));
   TRY_ASSIGN(config.certificateLifetime, settings.parsed("cert-lifetime", parseDuration));
-  if (config.certificateLifetime < 1min)
+  if (config.certificateLifetime < 1min) {
     return fail(Fault::Invalid, "--cert-lifetime must be 1m or more");
+  }
 
   TRY_ASSIGN(config.apiServers, settings.parsedList("apiserver-url", parseServerUrls));
   TRY(readGatewayOptions(settings, config));

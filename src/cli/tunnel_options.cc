@@ -89,8 +89,11 @@ Result<> readSshNodes(const Settings& settings, server::Config& config) {
 }
 
 Result<Url> parseHealthUrl(const std::string& text) {
-  TRY_ASSIGN(Url url, Url::parse(text));
-  if (!url.secure && url.userinfo.empty()) return url;
+  const auto parts = cut(text, "?");
+  TRY_ASSIGN(Url url, Url::parse(parts ? parts->first : text));
+  if (parts) url.path = fmt::format("{}?{}", url.path.empty() ? "/" : url.path, parts->second);
+  const bool isPlain = printable(url.path) == url.path && !url.path.contains(' ');
+  if (!url.secure && url.userinfo.empty() && isPlain) return url;
   return fail(Fault::Invalid, "the URL must look like http://HOST:PORT/PATH");
 }
 

@@ -14,8 +14,9 @@ Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(er
 
 auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   std::vector<auth::Authorizer> all{auth::allowMasters};
-  if (reviewer != nullptr)
+  if (reviewer != nullptr) {
     all.emplace_back(std::bind_front(&auth::Reviewer::reviewAccess, reviewer));
+  }
   return auth::unionOf(std::move(all));
 }
 

@@ -120,7 +120,11 @@ int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_fram
 int Http2Callbacks::onFrameSent(nghttp2_session* raw, const nghttp2_frame* frame, void* self) {
   Http2Session& session = sessionOf(self);
   if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
-    session.noteEnd({Fault::Broken, "the peer broke HTTP/2's rules: " + describe(frame->goaway)});
+    // gRPC's Go client says goodbye with a stream id of its own, which nghttp2 refuses.
+    const std::string why = describe(frame->goaway);
+    session.noteEnd({Fault::Broken, why.starts_with("GOAWAY:")
+                                        ? "connection closed by peer"
+                                        : "the peer broke HTTP/2's rules: " + why});
   }
   // Its answer will show that the client has seen the notice. Sent sooner, it would overtake it.
   if (frame->hd.type == NGHTTP2_GOAWAY &&

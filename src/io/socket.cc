@@ -151,6 +151,10 @@ Task<Error> Socket::untilUnwritable() {
   co_return Error{Fault::Broken, "connection closed by peer"};
 }
 
+void Socket::wakeReadsAt(size_t bytes) {
+  if (kind_ == Kind::Tcp) setReadMark(descriptor_.get(), static_cast<int>(bytes));
+}
+
 HostPort Socket::localAddress() const { return localAddressOf(descriptor_.get()); }
 HostPort Socket::peerAddress() const { return peerAddressOf(descriptor_.get()); }
 

@@ -37,6 +37,9 @@ class Stream : public Source {
   // Ends when the peer is gone and a write would fail, without trying one. What the peer sent
   // before that can still be read. It means nothing after closeWrite().
   virtual Task<Error> untilUnwritable() = 0;
+
+  // Lets a waiting read sleep until this much has come, if the stream is over TCP.
+  virtual void wakeReadsAt(size_t /*bytes*/) {}
 };
 
 // Everything up to the end of input. More than `limit` bytes is Fault::TooLarge.

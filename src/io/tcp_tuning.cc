@@ -25,6 +25,8 @@ void tuneForLatency(int socket) {
   setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLeastUnsent);
 }
 
+void setReadMark(int socket, int bytes) { setOption(socket, SOL_SOCKET, SO_RCVLOWAT, bytes); }
+
 void keepAlive(int socket) {
   setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);

@@ -14,6 +14,9 @@ void keepAlive(int socket);
 // whenever the loop is late.
 void fitQueueToLink(int socket);
 
+// The socket counts as readable only with this much input, or its end.
+void setReadMark(int socket, int bytes);
+
 // Makes closing the socket reset the connection.
 void resetOnClose(int socket);
 

@@ -221,6 +221,24 @@ Task<Result<>> Registrar::noteRenewal(auth::ClientCertificate kubelet) {
   });
 }
 
+Task<> Registrar::noteTunnel(store::SharedRecord known) {
+  if (!known || !known->isUnfinished) co_return;
+  auto finish = [this, node = known->name] { return finishClaim(node); };
+  std::ignore = co_await withTimeout(1s, "it", runOn(control_, std::move(finish)));
+}
+
+Task<Result<>> Registrar::finishClaim(std::string node) {
+  return parts_.records.update(std::move(node),
+                               [this](store::NodeRecord& record) -> Task<Result<>> {
+                                 if (record.version == 0)
+                                   co_return fail(Fault::Conflict, "it was just deleted");
+                                 if (record.state != store::NodeState::Admitted) co_return {};
+                                 record.isUnfinished = false;
+                                 noteNode(record);
+                                 co_return {};
+                               });
+}
+
 Task<Result<>> Registrar::mark(auth::ClientCertificate kubelet, kube::Marks marks) {
   const std::string node(kubelet.kubeletOf());
   CO_TRY(marks.vetAsKubelets());

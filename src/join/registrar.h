@@ -42,6 +42,9 @@ class Registrar {
   // it gets those of its Node that it may have.
   Task<Result<>> adopt(auth::ClientCertificate kubelet, std::optional<std::vector<Ip>> addresses);
   Task<Result<>> noteRenewal(auth::ClientCertificate kubelet);
+  // From any loop: a tunnel has come, so the claim no longer expires. This waits only briefly,
+  // since the upkeep tries again.
+  Task<> noteTunnel(store::SharedRecord known);
   // Adds the labels and taints that a node asks for itself.
   Task<Result<>> mark(auth::ClientCertificate kubelet, kube::Marks marks);
   // For administrators: ends the node's password and keys, and leaves it revoked or open.
@@ -49,6 +52,8 @@ class Registrar {
 
   // Puts a claim from the disk into the cluster's records. Fault::Forbidden if it cannot stand.
   Task<Result<>> carryOver(store::NodeRecord claim);
+  // Records that a tunnel or a Node has come.
+  Task<Result<>> finishClaim(std::string node);
   // Gives the Node its token's labels and taints, if that is still owed.
   Task<Result<>> applyTokenMarks(std::string node);
   // Asked of the API server, not of a cache that may lag behind it.

@@ -67,8 +67,9 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
 
 Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
   const auto endpoints = co_await api.get("/api/v1/namespaces/default/endpoints/kubernetes");
-  if (!endpoints)
+  if (!endpoints) {
     co_return endpoints.error().as(Fault::Unavailable).within("asking the API server");
+  }
   std::vector<std::string> all;
   for (const json::Value& subset : json::items(*endpoints, "/subsets")) {
     const auto port = static_cast<uint16_t>(json::number(subset, "/ports/0/port"));

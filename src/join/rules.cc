@@ -22,8 +22,9 @@ Result<Standing> judge(const auth::ClientCertificate& certificate,
                 "node {} has no record: it was deleted, and must join again with a token",
                 printable(node));
   }
-  if (record->state == store::NodeState::Revoked)
+  if (record->state == store::NodeState::Revoked) {
     return fail(revokedError(node).as(Fault::Unauthenticated));
+  }
   if (record->listsKey(certificate.keyFingerprint)) return Standing::Listed;
 
   const bool current = isCurrentClusterCertificate(certificate, *record);

@@ -58,16 +58,7 @@ Task<Result<>> Upkeep::attend(std::string node) {
   if (deleted_.contains(node)) CO_TRY(co_await releaseDeleted(node));
   const store::SharedRecord known = parts_.records.find(node);
   const Chore chore = known ? choreFor(*known) : Chore::None;
-  if (chore == Chore::NoteProgress) {
-    co_return co_await parts_.records.update(
-        node, [&](store::NodeRecord& record) -> Task<Result<>> {
-          if (record.version == 0) co_return fail(Fault::Conflict, "it was just deleted");
-          if (choreFor(record) != Chore::NoteProgress) co_return {};
-          record.hadNode = parts_.table.hasNode(node);
-          record.isUnfinished = false;
-          co_return {};
-        });
-  }
+  if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
   if (chore != Chore::Release) co_return {};
   CO_TRY_ASSIGN(const bool registered, co_await registrar_.nodeExists(node));
   if (registered) co_return {};

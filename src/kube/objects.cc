@@ -38,8 +38,9 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
     const std::string address = lowerCase(json::text(entry, "/address"));
     if (type == "InternalIP") addAddress(node.internalAddresses, address);
     if (type == "ExternalIP") addAddress(node.externalAddresses, address);
-    if (type == "Hostname" && node.hostname.empty() && address.size() <= 253)
+    if (type == "Hostname" && node.hostname.empty() && address.size() <= 253) {
       node.hostname = address;
+    }
   }
   const int64_t port = json::number(object, "/status/daemonEndpoints/kubeletEndpoint/Port");
   if (isPort(port)) node.kubeletPort = static_cast<uint16_t>(port);
@@ -48,8 +49,9 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
   node.isControlPlane =
       labels != nullptr && labels->contains("node-role.kubernetes.io/control-plane");
   for (const json::Value& condition : json::items(object, "/status/conditions")) {
-    if (json::text(condition, "/type") == "Ready")
+    if (json::text(condition, "/type") == "Ready") {
       node.isReady = json::text(condition, "/status") == "True";
+    }
   }
   node.created = json::text(object, "/metadata/creationTimestamp");
   return node;

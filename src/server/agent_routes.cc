@@ -40,6 +40,7 @@ Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const j
     auto adopt = [control, kubelet] { return control.registrar.adopt(kubelet, std::nullopt); };
     CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
   }
+  co_await control.registrar.noteTunnel(record);
   response.takeover = std::make_unique<http::Takeover>(std::bind_front(
       holdRemotedialer, std::ref(control.switchboard), node, call.caller.peer.address));
   co_return response;
@@ -66,16 +67,22 @@ Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectiv
     tellPool(&AgentPool::remove);
   });
 
-  auto add = [&directory, agent]() -> Result<> {
+  auto add = [&directory, agent]() -> Result<bool> {
     TRY(vetAgent(directory, agent));
+    const bool isFirst = !directory.konnectivity.all().contains(agent.id);
     directory.konnectivity.add(agent);
-    return {};
+    return isFirst;
   };
-  const Result<> added = co_await callOn(switchboard.loop(), std::move(add));
-  if (!added) co_return konnectivity::trailersFor(added);
-  log::info("{} connected from {}, as {}", agent.describe(), from.text(), agent.user);
+  const Result<bool> isFirst = co_await callOn(switchboard.loop(), std::move(add));
+  if (!isFirst) co_return konnectivity::trailersFor(fail(isFirst.error()));
+  // An agent that looks for more servers connects again each second, only to leave.
+  const auto note = [level =
+                         *isFirst ? log::Level::Info : log::Level::Debug](const std::string& text) {
+    log::write(level, "{}", fmt::make_format_args(text));
+  };
+  note(fmt::format("{} connected from {}, as {}", agent.describe(), from.text(), agent.user));
   const Error why = co_await end.run();
-  log::info("{} disconnected: {}", agent.describe(), why.message);
+  note(fmt::format("{} disconnected: {}", agent.describe(), why.message));
   co_return konnectivity::trailersFor(fail(why));
 }
 

@@ -206,6 +206,7 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
     end.hangUp(node.error().message);
     co_return;
   }
+  co_await shared_.control.registrar.noteTunnel(keys_.find(*node));
   registration.emplace(shared_.control.switchboard, *node, end, peer.address);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());

@@ -174,8 +174,9 @@ class Server {
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
     switchboard_.table().setRecord(name, record);
     if (!record) switchboard_.registry().forget(name);
-    if (switchboard_.table().isRevoked(name))
+    if (switchboard_.table().isRevoked(name)) {
       switchboard_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
+    }
     onEveryFront([name, record](Front& front) { front.keys().set(name, record); });
   }
 

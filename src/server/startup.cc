@@ -126,8 +126,9 @@ Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
   }
 
   if (!config.ssh.isUsed()) return {};
-  if (config.ssh.selector && !startup.policy.hasKubernetes)
+  if (config.ssh.selector && !startup.policy.hasKubernetes) {
     return fail(Fault::Invalid, "--ssh-node-selector needs --kubeconfig");
+  }
   const auto key = tunnel::ssh::ClientKey::loadOrCreate(config.ssh.keyFile);
   if (!key) return key.error().within("--ssh-keyfile");
   startup.sshKey = *key;

@@ -39,7 +39,10 @@ class DeferringBackend final : public NodeBackend {
     if (present && present->version != record.version) {
       co_return fail(Fault::Conflict, "the record was changed meanwhile");
     }
-    record.deferredOver = std::exchange(record.version, 0);
+    // A Lease that no server signed is nobody's, and is written over.
+    CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(record.name));
+    if (claimIn(record.name, lease)) co_return fail(Fault::Conflict, "it was claimed meanwhile");
+    record.deferredOver = std::exchange(record.version, kube::versionOf(lease));
     const auto leased = co_await writeLease(record);
     if (!leased) co_return leased.error().within("{}; and", stored.error().message);
     log::warning("the record of node {} waits in a Lease: {}", record.name, stored.error().message);
@@ -49,8 +52,9 @@ class DeferringBackend final : public NodeBackend {
   Task<Result<>> remove(NodeRecord record) override {
     if (!record.deferredOver) co_return co_await secrets_->remove(record);
     CO_TRY_ASSIGN(const auto secret, co_await secrets_->get(record.name));
-    if (secret && secret->version == record.deferredOver)
+    if (secret && secret->version == record.deferredOver) {
       CO_TRY(co_await secrets_->remove(*secret));
+    }
     co_return co_await leases_.remove(record.name, record.version);
   }
 

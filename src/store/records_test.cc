@@ -36,6 +36,9 @@ TEST_F(StoredRecords, EveryFieldSurvivesARestart) {
                                record = {"shop",       NodeState::Open, "$1:hash", {ip("fd00::1")},
                                          {{"p", "f"}}, wallNow(),       true,      wallNow() - 1h,
                                          {"old"},      "$1:old"};
+                               record.isUnfinished = record.hadNode = record.owesTokenMarks = true;
+                               record.tokenMarks = {{{"site", "north"}}};
+                               record.ownMarks = {{}, {{"gpu", "x", "NoSchedule"}}};
                                co_return {};
                              })),
       Succeeds());
@@ -55,20 +58,13 @@ TEST_F(StoredRecords, EditsAtTheSameMomentAreAllKept) {
   EXPECT_EQ(records().find("shop")->keys.size(), 3);
 }
 
-TEST_F(StoredRecords, ReleaseForgetsAnAdmittedNodeButNotARevokedOne) {
+TEST_F(StoredRecords, ARecordIsRemovedOnlyIfItPassesTheTest) {
   ASSERT_THAT(await(addKey("p")), Succeeds());
-  ASSERT_THAT(await(records().release("shop")), Succeeds());
-  EXPECT_EQ(records().find("shop"), nullptr);
-
-  ASSERT_THAT(await(records().update("shop",
-                                     [](NodeRecord& record) -> Task<Result<>> {
-                                       record.reset(NodeState::Revoked, wallNow());
-                                       co_return {};
-                                     })),
-              Succeeds());
-  ASSERT_THAT(await(records().release("shop")), Succeeds());
+  EXPECT_EQ(await(records().removeIf("shop", [](const auto&) { return false; })), false);
+  EXPECT_NE(records().find("shop"), nullptr);
+  EXPECT_EQ(await(records().removeIf("shop", [](const auto&) { return true; })), true);
   reopen();
-  EXPECT_EQ(records().find("shop")->state, NodeState::Revoked);
+  EXPECT_EQ(records().find("shop"), nullptr);
 }
 
 TEST_F(StoredRecords, DamagedFileIsNamedAndLeftAsItIs) {

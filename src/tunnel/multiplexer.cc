@@ -224,14 +224,17 @@ void Multiplexer::resume(Channel& channel) {
   sendPause(channel.id, false);
   // A stock peer has one flag for both directions, and has now forgotten that it paused us. If it
   // is still behind, it will say so again.
-  notePause(channel.id, false);
+  channel.pausedByPeer = false;
+  channel.writable.notify();
 }
 
 void Multiplexer::notePause(int64_t id, bool paused) {
-  if (Channel* channel = findLive(id)) {
-    channel->pausedByPeer = paused;
-    channel->writable.notify();
-  }
+  Channel* channel = findLive(id);
+  if (channel == nullptr) return;
+  const bool wasPaused = std::exchange(channel->pausedByPeer, paused);
+  channel->writable.notify();
+  // That flag has stopped its own writer too, which only a resume from us will wake.
+  if (wasPaused && !paused && !channel->sincePause) sendPause(id, false);
 }
 
 void Multiplexer::noteClose(int64_t id, Result<> outcome) {

@@ -127,8 +127,9 @@ Route RoutingTable::routeThrough(const std::string& node, const HostPort& target
 
 Route RoutingTable::direct(std::string node, HostPort address, std::string reason) const {
   if (const auto ip = address.ip()) {
-    if (const auto allowed = policy_.vetDirect(*ip); !allowed)
+    if (const auto allowed = policy_.vetDirect(*ip); !allowed) {
       return refusal(allowed.error().message);
+    }
   }
   return {Route::Action::Direct, std::move(node), std::move(address), std::move(reason)};
 }

@@ -51,8 +51,9 @@ Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const 
   Clock::time_point newest;
   for (const std::string& key : pods) {
     const auto entry = pods_.find(key);
-    if (entry == pods_.end() || entry->second.pod.isLeaving)
+    if (entry == pods_.end() || entry->second.pod.isLeaving) {
       return refuse("pod " + key + " is being deleted");
+    }
     if (entry->second.isShadowed) {
       return refuse("it forgot that when another pod was deleted; any change to pod " + key +
                     " reminds it");

@@ -33,6 +33,13 @@ constexpr std::array<Fields, std::to_underlying(Packet::Type::Unknown)> kFields{
     {.payload = 8},
 }};
 
+// All of a length-delimited field but its bytes.
+void beginField(std::string& out, uint32_t field, size_t size) {
+  protozero::add_varint_to_buffer(
+      &out, protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited));
+  protozero::add_varint_to_buffer(&out, size);
+}
+
 void readPayload(protozero::pbf_reader payload, const Fields& fields, Packet& packet) {
   const auto readNumber = [&](uint32_t field, int64_t& into) {
     const bool fits =
@@ -83,21 +90,25 @@ void Packet::appendTo(Bytes& out) const {
   for (const auto& [field, number] : {std::pair(fields.stream, stream), {fields.random, random}}) {
     if (number != 0) inner.add_int64(field, number);
   }
-  for (const auto& [field, text] : {std::pair(fields.protocol, protocol),
-                                    {fields.address, address},
-                                    {fields.error, error},
-                                    {fields.data, data}}) {
+  for (const auto& [field, text] :
+       {std::pair(fields.protocol, protocol), {fields.address, address}, {fields.error, error}}) {
     if (!text.empty()) inner.add_bytes(field, text.data(), text.size());
   }
+  // The data comes last, so that it is copied only once.
+  if (!data.empty()) beginField(payload, fields.data, data.size());
 
-  std::string message(kPrefixSize, '\0');
-  protozero::pbf_writer outer(message);
-  if (type != Type::DialRequest) outer.add_enum(kTypeField, std::to_underlying(type));
-  outer.add_message(fields.payload, payload);
-  for (size_t i = 1; i < kPrefixSize; ++i) {
-    message[kPrefixSize - i] = static_cast<char>((message.size() - kPrefixSize) >> (8 * (i - 1)));
+  std::string head(kPrefixSize, '\0');
+  if (type != Type::DialRequest) {
+    protozero::pbf_writer(head).add_enum(kTypeField, std::to_underlying(type));
   }
-  out.append(message);
+  beginField(head, fields.payload, payload.size() + data.size());
+  head += payload;
+  const size_t size = head.size() - kPrefixSize + data.size();
+  for (size_t i = 1; i < kPrefixSize; ++i) {
+    head[kPrefixSize - i] = static_cast<char>(size >> (8 * (i - 1)));
+  }
+  out.append(head);
+  out.append(data);
 }
 
 void PacketReader::feed(Bytes input) {

@@ -42,7 +42,7 @@ Result<> ServerEnd::onPacket(const Packet& packet) {
   switch (packet.type) {
     case Packet::Type::DialResponse: return onDialResponse(packet);
     case Packet::Type::Data:
-      if (!has(packet.stream)) sendClose(packet.stream, {});
+      if (!has(packet.stream) && !closing_.contains(packet.stream)) requestClose(packet.stream);
       deliver(packet.stream, packet.data);
       break;
     case Packet::Type::CloseResponse:
@@ -65,7 +65,7 @@ Result<> ServerEnd::onDialResponse(const Packet& packet) {
   }
   const auto waiting = dials_.extract(packet.random);
   if (waiting.empty()) {
-    if (connected) sendClose(packet.stream, {});
+    if (connected) requestClose(packet.stream);
     return {};
   }
   // Opened here, since its data may be in the next packet.
@@ -76,10 +76,25 @@ Result<> ServerEnd::onDialResponse(const Packet& packet) {
 }
 
 void ServerEnd::sendData(int64_t id, std::string_view data) {
+  lastData_ = Clock::now();
   Packet{.type = Packet::Type::Data, .stream = id, .data = data}.appendTo(outbox().forData());
 }
 
-void ServerEnd::sendClose(int64_t id, std::string_view /*failure*/) {
+// A stock agent drops what it has not yet written to the target when it is asked to close.
+void ServerEnd::sendClose(int64_t id, std::string_view failure) {
+  const Duration wait = lastData_ + kTimeToWriteOut - Clock::now();
+  if (!failure.empty() || wait <= 0s || closers_.size() >= kMostStreams) return requestClose(id);
+  closing_.insert(id);
+  closers_.spawn(closeAfter(wait, id));
+}
+
+Task<> ServerEnd::closeAfter(Duration wait, int64_t id) {
+  co_await sleepFor(wait);
+  closing_.erase(id);
+  requestClose(id);
+}
+
+void ServerEnd::requestClose(int64_t id) {
   Packet{.type = Packet::Type::CloseRequest, .stream = id}.appendTo(outbox().forControl());
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <set>
 #include "tunnel/konnectivity/packet.h"
 #include "tunnel/multiplexer.h"
 
@@ -25,6 +26,8 @@ class ServerEnd final : public Multiplexer, public Dialer {
   void hangUp(std::string reason) override { shutDown({Fault::Broken, std::move(reason)}); }
 
  private:
+  static constexpr Duration kTimeToWriteOut = 1s;
+
   // It lives in the task that waits for it.
   struct Dial {
     std::optional<DialResult> outcome;
@@ -37,11 +40,16 @@ class ServerEnd final : public Multiplexer, public Dialer {
 
   Result<> onPacket(const Packet& packet);
   Result<> onDialResponse(const Packet& packet);
+  Task<> closeAfter(Duration wait, int64_t id);
+  void requestClose(int64_t id);
 
   std::function<void()> onDrain_;
   PacketReader reader_;
   std::map<int64_t, Dial*> dials_;
   int64_t lastRandom_ = 0;
+  Clock::time_point lastData_;
+  std::set<int64_t> closing_;
+  TaskSet closers_;
 };
 
 }  // namespace postern::tunnel::konnectivity

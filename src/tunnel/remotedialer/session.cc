@@ -12,6 +12,7 @@ using http::websocket::Opcode;
 
 // Stock peers count only pings and pongs as signs of life, and v0.2 waits 10 s for one.
 constexpr Duration kPingInterval = 5s;
+constexpr size_t kMostPings = 256;
 // A Connect may still be on its way when the client lists its streams.
 constexpr Duration kTooYoungToSync = 10s;
 constexpr size_t kLargestControlMessage = size_t{256} * 1024;
@@ -20,7 +21,7 @@ constexpr size_t kLongestError = 100;  // Stock peers read no more.
 }  // namespace
 
 Session::Session(Stream& link, http::websocket::Role role, std::string peer, Duration linger)
-    : Multiplexer(link, std::move(peer), linger), role_(role) {}
+    : Multiplexer(link, std::move(peer), linger), role_(role), gatherer_(link) {}
 
 Task<Error> Session::run() {
   shutDown(co_await race(Multiplexer::run(), watchPeer()));
@@ -29,14 +30,20 @@ Task<Error> Session::run() {
 
 Task<Error> Session::watchPeer() {
   for (auto now = Clock::now(); now - lastHeard_ < kLongestSilence; now = Clock::now()) {
-    if (!pingSent_) pingSent_ = now;
-    sendControl(Opcode::Ping, {});
+    ping(std::nullopt);
     co_await sleepFor(std::min(kPingInterval, lastHeard_ + kLongestSilence - now + 10ms));
   }
   co_return Error{Fault::Timeout, "the peer was silent for " + formatDuration(kLongestSilence)};
 }
 
+void Session::ping(std::optional<int64_t> resumed) {
+  if (pings_.size() == kMostPings) pings_.erase(pings_.begin());
+  pings_.push_back({Clock::now(), resumed});
+  sendControl(Opcode::Ping, {});
+}
+
 Result<> Session::receive(Bytes input) {
+  gatherer_.noteRead(input.size());
   lastHeard_ = Clock::now();
   for (;;) {
     TRY_ASSIGN(const auto piece, parser_.next(input));
@@ -50,7 +57,9 @@ Result<> Session::onPiece(const http::websocket::Parser::Piece& piece) {
     case Opcode::Binary: return onBinary(piece.bytes, piece.last);
     case Opcode::Ping: sendControl(Opcode::Pong, piece.bytes); return {};
     case Opcode::Pong:
-      if (pingSent_) roundTrip_ = lastHeard_ - *std::exchange(pingSent_, std::nullopt);
+      if (pings_.empty()) return {};
+      roundTrip_ = lastHeard_ - pings_.front().sent;
+      pings_.erase(pings_.begin());
       return {};
     case Opcode::Close:
       if (piece.bytes.size() <= 2) return fail(Fault::Broken, "the peer hung up");
@@ -99,7 +108,9 @@ Result<> Session::onMessage(Head head, std::string_view payload) {
       }
       return {};
     case Type::Pause:
-    case Type::Resume: notePause(id, head.type == Type::Pause); return {};
+      if (std::ranges::count(pings_, std::optional(id), &Ping::resumed) == 0) notePause(id, true);
+      return {};
+    case Type::Resume: notePause(id, false); return {};
     case Type::Sync: {
       TRY_ASSIGN(const std::vector<int64_t> listed, parseSync(payload));
       for (const int64_t held : liveIds(lastHeard_ - kTooYoungToSync)) {
@@ -130,6 +141,9 @@ void Session::sendClose(int64_t id, std::string_view failure) {
 
 void Session::sendPause(int64_t id, bool paused) {
   send({id, paused ? Type::Pause : Type::Resume});
+  // A stock peer forgets its own pause at our resume, so one that crosses it on the wire would
+  // never be lifted. The pong marks where those end.
+  if (!paused) ping(id);
 }
 
 void Session::sendGoodbye(std::string_view reason) {

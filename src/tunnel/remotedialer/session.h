@@ -1,6 +1,7 @@
 #pragma once
 
 #include "http/websocket.h"
+#include "io/gatherer.h"
 #include "tunnel/multiplexer.h"
 #include "tunnel/remotedialer/message.h"
 
@@ -22,6 +23,11 @@ class Session : public Multiplexer {
   [[nodiscard]] Duration roundTrip() const { return roundTrip_; }
 
  private:
+  struct Ping {
+    Clock::time_point sent;
+    std::optional<int64_t> resumed;  // The stream whose resume it follows.
+  };
+
   Result<> receive(Bytes input) override;
   void sendData(int64_t id, std::string_view data) override;
   void sendPause(int64_t id, bool paused) override;
@@ -32,9 +38,11 @@ class Session : public Multiplexer {
   Result<> onMessage(Head head, std::string_view payload);
   void sendControl(http::websocket::Opcode opcode, std::string_view payload);
   Task<Error> watchPeer();
+  void ping(std::optional<int64_t> resumed);
 
   http::websocket::Role role_;
   http::websocket::Parser parser_{role_};
+  Gatherer gatherer_;  // A stock client writes 4 KiB at a time.
   int64_t lastNumber_ = 0;
 
   // Of the message that is coming. Data is passed on as it comes, and so is not gathered.
@@ -42,7 +50,7 @@ class Session : public Multiplexer {
   std::string gathered_;
 
   Clock::time_point lastHeard_ = Clock::now();
-  std::optional<Clock::time_point> pingSent_;
+  std::vector<Ping> pings_;  // Unanswered, oldest first: a stock peer's pongs are empty.
   Duration roundTrip_{};
 };
 

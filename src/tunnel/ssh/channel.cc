@@ -1,5 +1,6 @@
 #include "tunnel/ssh/channel.h"
 
+#include "base/text.h"
 #include "io/outbox.h"
 
 namespace postern::tunnel::ssh {
@@ -11,6 +12,14 @@ constexpr size_t kMostQueued = size_t{512} * 1024;
 constexpr size_t kMostWithheld = size_t{8} << 20;
 
 Channel& channelOf(void* self) { return *static_cast<Channel*>(self); }
+
+// libssh puts "Channel opening failure: channel 43 error (2) " before sshd's own words.
+Error refusal(Error error) {
+  const auto parts = cut(error.message, ") ");
+  if (!parts || !error.message.starts_with("Channel opening failure")) return error;
+  const char* context = parts->first.ends_with("(1") ? "sshd does not permit it: " : "";
+  return {error.fault, context + std::string(parts->second)};
+}
 
 }  // namespace
 
@@ -57,7 +66,7 @@ Task<Result<>> Channel::open(HostPort target) {
     opening_ = outcome == SSH_AGAIN;
     connection_->noteActivity();
     if (outcome == SSH_OK) co_return {};
-    if (!opening_) co_return connection_->lastError().within("dial {}", target.text());
+    if (!opening_) co_return refusal(connection_->lastError()).within("dial {}", target.text());
     co_await connection_->progress_.wait();
     if (connection_ == nullptr || connection_->ending_) {
       co_return fail(closed_->as(Fault::Unreachable));

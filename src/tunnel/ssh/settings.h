@@ -20,7 +20,7 @@ struct Settings {
   std::string knownHostsFile;
   bool trustsOnFirstUse = false;
   std::vector<std::string> installCommand;
-  std::optional<Url> healthUrl;
+  std::optional<Url> healthUrl;  // Its path has the query too.
   Duration timeout{};
   Duration keepalive{};
   Duration syncInterval{};

@@ -1,0 +1,44 @@
+#include "io/subprocess.h"
+
+#include <csignal>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "io/testing.h"
+
+namespace postern {
+namespace {
+
+using Subprocess = LoopTest;
+
+TEST_F(Subprocess, ArgumentsReachItAsTheyAre) {
+  const std::string word = "a b; $(false) '*'";
+  EXPECT_THAT(await(runProgram({"test", word, "=", word})), Succeeds());
+  EXPECT_THAT(await(runProgram({"test", word, "=", "a b"})), Fails(Fault::Internal, "status 1"));
+}
+
+TEST_F(Subprocess, FailureHasItsCauseAndTheEndOfAnyAmountOfOutput) {
+  const Result<> loud = await(runProgram({"sh", "-c", "seq 300000; echo oh no >&2; exit 3"}));
+  EXPECT_THAT(loud, Fails(Fault::Internal, "sh ended with status 3"));
+  EXPECT_THAT(loud.error().message, testing::EndsWith("oh no"));
+  EXPECT_LT(loud.error().message.size(), 1024);
+
+  EXPECT_THAT(await(runProgram({"sh", "-c", "kill -PIPE $$"})),
+              Fails(Fault::Internal, "signal 13"));
+  EXPECT_THAT(await(runProgram({"no-such-program"})), Fails(Fault::Internal, "cannot run"));
+}
+
+TEST_F(Subprocess, CancellingKillsIt) {
+  const ScratchFolder folder;
+  const std::string file = folder / "pid";
+  std::optional<Result<>> outcome;
+  TaskSet running;
+  running.spawn(storeIn(outcome, runProgram({"sh", "-c", "echo $$ > $0; exec sleep 600", file})));
+  awaitCondition([&] { return readFile(file).value_or("").ends_with('\n'); });
+
+  running.cancelAll();
+  EXPECT_EQ(::kill(std::stoi(readFile(file).value()), 0), -1);
+}
+
+}  // namespace
+}  // namespace postern
