@@ -3,11 +3,12 @@
 import codecs
 import hashlib
 import re
+import ssl
 from datetime import datetime, timedelta, timezone
 
 from tests.e2e.applicant import KUBE_PROXY, KUBELET, SERVING, Applicant, ask_together, basic
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of, files_under, secret_of
-from tests.harness.certificates import RSA, Certificate, new_key, signing_request
+from tests.harness.certificates import RSA, Authority, Certificate, new_key, signing_request
 from tests.harness.postern import Agent, postern
 from tests.harness.wait import wait_until
 
@@ -222,6 +223,24 @@ class AgentJoinTest(JoinTest):
         self.assert_refused(self.run_agent(self.server, *options), TAKEN)
         self.server.admin("node", "replace", NODE)
         self.join(self.server, "--node-name", NODE, name="newcomer")
+
+    def test_a_first_handshake_that_is_cut_is_tried_again(self):
+        # As a crowded server cuts a slow one, after a certificate that the agent cannot check yet.
+        door, stranger = self.new_target(), Authority.create(self.directory, "stranger")
+        options = ("--token-file", self.server.token_file, "--node-name", NODE)
+        agent = self.start(Agent(self.directory / NODE, f"https://127.0.0.1:{door.port}", *options))
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(stranger.issue(self.directory / "door.pem", "/CN=door"))
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        tls = context.wrap_bio(incoming, outgoing, server_side=True)
+        with door.accept() as link:
+            while not outgoing.pending:
+                incoming.write(link.receive(4096))
+                self.assertRaises(ssl.SSLWantReadError, tls.do_handshake)
+            with agent.paused():
+                link.send(outgoing.read())
+                link.reset()
+        agent.wait_for_log("cannot join: .*reset.*trying again")
 
     def test_program_k8e_renames_the_routes_and_headers(self):
         server = self.start_server("--program", "k8e", name="k8e")
