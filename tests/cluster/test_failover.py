@@ -133,13 +133,14 @@ class TwoServers(LoadTest):
                 self.assert_unknown(outcome)
 
     def test_a_hung_server_is_taken_out_and_its_reads_are_answered(self):
-        with SteadyLoad(client, writers=0) as load:
+        with SteadyLoad(client, writers=0) as warm_up:
+            warm_up.wait_for_more()
+        retries = self.retries()
+        # Not under load: a response that hangs halfway is held back for only a second.
+        with self.victim.paused(), SteadyLoad(client, writers=0) as load:
+            wait_for_health(self.victim, False)
             load.wait_for_more()
-            retries = self.retries()
-            with self.victim.paused():
-                wait_for_health(self.victim, False)
-                load.wait_for_more()
-                self.assertGreater(self.retries(), retries)
+            self.assertGreater(self.retries(), retries)
         self.assert_all(load.outcomes[read], 200)
 
     def test_a_watch_on_a_killed_server_is_aborted_and_the_others_go_on(self):
