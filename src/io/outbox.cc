@@ -21,11 +21,6 @@ Task<Error> Outbox::run() {
 }
 
 Task<> Outbox::flush() {
-  constexpr Duration kPatience = 30s;
-  return race(untilIdle(), sleepFor(kPatience));
-}
-
-Task<> Outbox::untilIdle() {
   while (writing_ || !pending_.empty()) co_await idle_.wait();
 }
 

@@ -33,15 +33,13 @@ class Outbox {
   // Whether the peer causes such frames and does not read them.
   [[nodiscard]] bool isFlooded() const { return controlFrames_ > kMostControlFrames; }
 
-  // Ends once all is written, or soon in any case. run() must be running.
+  // Ends once all is written. run() must be running.
   Task<> flush();
   // For the senders that wait, when their stream has ended.
   void wakeSenders() { taken_.notify(); }
 
  private:
   static constexpr size_t kMostControlFrames = 32'768;
-
-  Task<> untilIdle();
 
   Stream& to_;
   Bytes pending_;

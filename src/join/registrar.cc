@@ -63,7 +63,8 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
     co_return issued.pem;
   }
   CO_TRY(entered);
-  CO_TRY(co_await applyTokenMarks(node));
+  if (application.purpose == kKubeletServing && !application.isRenewal)
+    parts_.table.noteAgentStart(node);
   co_return issued.pem;
 }
 
@@ -75,23 +76,47 @@ Task<Result<>> Registrar::vet(const Application& application, bool isLocal, bool
   if (!application.bootstrapToken.empty()) {
     CO_TRY(parts_.tokens.vetUse(application.bootstrapToken, node));
   }
-  if (!application.needsNode || parts_.api == nullptr || !isReady) co_return {};
+  if (!needsNode(application) || parts_.api == nullptr || !isReady) co_return {};
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
   if (registered) co_return {};
   co_return fail(Fault::Unauthenticated,
                  "unable to verify node identity: the cluster has no Node named {}", node);
 }
 
+// k3s's rule, for its kubelets' certificates; and no certificate alone may claim a name.
+bool Registrar::needsNode(const Application& application) const {
+  if (!application.isNodeIdentity) return false;
+  const bool isKubelets =
+      application.purpose == kKubeletServing || application.purpose == kKubeletClient;
+  if (isKubelets && !application.isRenewal) return true;
+  const store::SharedRecord record = parts_.records.find(application.node);
+  return !application.password.empty() && (!record || record->keys.empty());
+}
+
 Task<Result<>> Registrar::enter(store::Records& records, const Entry& entry) {
+  CO_TRY_ASSIGN(bool listed, co_await listKey(records, entry));
+  if (listed) co_return {};
+  CO_TRY(co_await applyTokenMarks(entry.application.node));
+  CO_TRY_ASSIGN(listed, co_await listKey(records, entry));
+  co_return listed ? Result<>() : fail(Fault::Busy, "its record changed meanwhile; try again");
+}
+
+Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entry) {
   const Application& application = entry.application;
+  const bool isInCluster = parts_.api != nullptr && &records == &parts_.records;
+  bool listed = false;
   bool joined = false;
   CO_TRY(
       co_await records.update(application.node, [&](store::NodeRecord& record) -> Task<Result<>> {
         CO_TRY(co_await proveHolder(record, entry));
-        joined = record.keys.empty();
-        if (joined) admit(record);
+        // Or a node that still has a certificate for this key could make its Node first.
+        listed = !isInCluster || !record.owesTokenMarks;
+        if (!listed) co_return {};
+        const bool isFirst = record.keys.empty();
+        joined = joined || isFirst;
+        if (isFirst) admit(record);
         // A node that comes from k3s goes on showing k3s's certificate until it has ours.
-        if (joined && application.kubelet &&
+        if (isFirst && application.kubelet &&
             isCurrentClusterCertificate(*application.kubelet, record)) {
           record.addKey(std::string(kKubeletClient), application.kubelet->keyFingerprint);
         }
@@ -102,7 +127,7 @@ Task<Result<>> Registrar::enter(store::Records& records, const Entry& entry) {
         co_return {};
       }));
   if (joined) log::info("node {} joined", application.node);
-  co_return {};
+  co_return listed;
 }
 
 Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& entry) {
@@ -123,7 +148,8 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& en
     CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
   if (!isFree) co_return fail(nameTaken(node));
-  if (record.version == 0 && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
+  const bool isNewName = record.version == 0 || !record.passwordHash.empty();
+  if (isNewName && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
   co_return co_await claim(record, application);
 }
 
@@ -323,12 +349,21 @@ Result<> Registrar::vetAddresses(const std::string& node, const std::vector<Ip>&
 
 void Registrar::noteNode(store::NodeRecord& record) const {
   if (!parts_.table.hasNode(record.name)) return;
+  if (record.nodeUid.empty()) record.nodeUid = parts_.table.nodeOf(record.name).uid;
   record.hadNode = true;
   record.isUnfinished = false;
 }
 
 Task<Result<bool>> Registrar::nodeExists(const std::string& node) {
   return exists("/api/v1/nodes/" + percentEncode(node));
+}
+
+Task<Result<std::string>> Registrar::uidOfNode(std::string node) {
+  if (parts_.api == nullptr) co_return "";
+  const auto found = co_await parts_.api->get("/api/v1/nodes/" + percentEncode(node));
+  if (found) co_return json::text(*found, "/metadata/uid");
+  if (found.error().fault == Fault::NotFound) co_return "";
+  co_return found.error().as(Fault::Unavailable).within("asking the API server");
 }
 
 Task<Result<bool>> Registrar::exists(std::string path) {

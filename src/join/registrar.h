@@ -13,8 +13,9 @@ struct Application : Issuer::Order {
   std::string password;
   std::optional<auth::ClientCertificate> kubelet;
 
-  std::string bootstrapToken;  // Its id, if that is what the caller showed.
-  bool needsNode = false;      // The cluster must have its Node.
+  std::string bootstrapToken;   // Its id, if that is what the caller showed.
+  bool isNodeIdentity = false;  // The kubelet's certificate is all that it showed.
+  bool isRenewal = false;       // By Postern's own route.
 };
 
 // Decides who holds a name, and makes every change to a node's record. Lives on the control loop.
@@ -23,7 +24,7 @@ class Registrar {
   // All of it outlives the registrar.
   struct Parts {
     store::Records& records;
-    const tunnel::RoutingTable& table;
+    tunnel::RoutingTable& table;
     Passwords& passwords;
     TokenOffice& tokens;
     const Issuer& issuer;
@@ -58,6 +59,8 @@ class Registrar {
   Task<Result<>> applyTokenMarks(std::string node);
   // Asked of the API server, not of a cache that may lag behind it.
   Task<Result<bool>> nodeExists(const std::string& node);
+  // Likewise. Empty if there is no such Node.
+  Task<Result<std::string>> uidOfNode(std::string node);
 
   [[nodiscard]] Loop& loop() const { return control_; }
   [[nodiscard]] const Parts& parts() const { return parts_; }
@@ -71,7 +74,10 @@ class Registrar {
   };
 
   Task<Result<>> vet(const Application& application, bool isLocal, bool isReady);
+  [[nodiscard]] bool needsNode(const Application& application) const;
   Task<Result<>> enter(store::Records& records, const Entry& entry);
+  // False if it has stored only the claim, since the Node's marks must come first.
+  Task<Result<bool>> listKey(store::Records& records, const Entry& entry);
   Task<Result<>> proveHolder(store::NodeRecord& record, const Entry& entry);
   Task<Result<>> claim(store::NodeRecord& record, const Application& application);
   Task<Result<bool>> isAbandoned(const store::NodeRecord& record);

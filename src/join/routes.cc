@@ -41,6 +41,11 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
     const bool hasLastingToken =
         caller.proof == auth::Caller::Proof::JoinToken && application.bootstrapToken.empty();
     if (kubelet.empty() && hasLastingToken) return application;
+    if (kubelet.empty() && !application.bootstrapToken.empty()) {
+      return fail(
+          Fault::Invalid,
+          "node name not set; an agent this old needs the agent token, not a bootstrap token");
+    }
     application.node = kubelet;
   } else if (!application.node.empty() && application.password.empty()) {
     return fail(Fault::Invalid, "node password not set");
@@ -56,8 +61,8 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
   } else if (isNodeIdentity) {
     return fail(Fault::Invalid, "header node name does not match auth node name");
   }
-  application.needsNode =
-      isNodeIdentity && isKubelets && !call.info.path.starts_with(kRenewalPrefix);
+  application.isNodeIdentity = isNodeIdentity;
+  application.isRenewal = call.info.path.starts_with(kRenewalPrefix);
   if (purpose == kKubeletServing) {
     const auto addresses = splitList(header("ip"));
     TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));

@@ -13,6 +13,8 @@ namespace postern::join {
 namespace {
 
 constexpr size_t kMostListed = 10'000;
+// Anyone may ask for a file and then not read it.
+constexpr size_t kMostOpenFiles = 256;
 
 // A file, or a folder's listing.
 struct Found {
@@ -23,8 +25,8 @@ struct Found {
 
 class FileBody final : public Source {
  public:
-  FileBody(HelperPool& disk, Found found)
-      : disk_(disk), file_(std::move(found.file)), size_(found.size) {}
+  FileBody(HelperPool& disk, Found found, std::shared_ptr<void> place)
+      : disk_(disk), file_(std::move(found.file)), size_(found.size), place_(std::move(place)) {}
 
   Task<Result<Bytes>> read() override {
     if (exhausted()) co_return Bytes();
@@ -48,6 +50,7 @@ class FileBody final : public Source {
   std::shared_ptr<Descriptor> file_;
   size_t size_;
   size_t offset_ = 0;
+  std::shared_ptr<void> place_;
 };
 
 std::string listingOf(const Descriptor& folder) {
@@ -87,13 +90,17 @@ Result<Found> findBeneath(const std::string& folder, const std::string& path) {
 }  // namespace
 
 Task<Result<http::Response>> StaticFiles::serve(std::string path) {
+  const std::shared_ptr<void> place = places_;
+  if (std::cmp_greater(place.use_count() - 1, kMostOpenFiles)) {
+    co_return fail(Fault::Busy, "{} static files are being sent already", kMostOpenFiles);
+  }
   auto find = [this, path] { return findBeneath(folder_, path); };
   CO_TRY_ASSIGN(Found found, co_await disk_.run(std::move(find)));
   if (found.file) {
     // Never a type that a browser would run: this is the API's origin too.
     http::Response response = http::Response::of(200, "application/octet-stream", "");
     response.headers.set("content-length", std::to_string(found.size));
-    response.body = std::make_unique<FileBody>(disk_, std::move(found));
+    response.body = std::make_unique<FileBody>(disk_, std::move(found), place);
     co_return response;
   }
   if (path.empty() || path.ends_with('/')) {

@@ -16,6 +16,7 @@ class StaticFiles {
 
  private:
   std::string folder_;
+  std::shared_ptr<void> places_ = std::make_shared<char>();  // Each response holds a copy.
   HelperPool disk_{"reads of static files", 2, 256};
 };
 

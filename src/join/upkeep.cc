@@ -7,7 +7,7 @@ namespace postern::join {
 
 void Upkeep::onNode(const std::string& name, bool exists) {
   const store::SharedRecord record = parts_.records.find(name);
-  if (exists && (!record || record->hadNode)) return;
+  if (exists && (!record || choreFor(*record) == Chore::None)) return;
   if (!exists) deleted_[name] = record;
   due_.insert(name);
   news_.notify();
@@ -20,7 +20,10 @@ Task<> Upkeep::run() {
 
 Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
   if (record.state != store::NodeState::Admitted) return Chore::None;
-  if (parts_.table.hasNode(record.name)) return record.hadNode ? Chore::None : Chore::NoteProgress;
+  if (parts_.table.hasNode(record.name)) {
+    if (record.nodeUid.empty()) return Chore::NoteProgress;
+    return record.nodeUid == parts_.table.nodeOf(record.name).uid ? Chore::None : Chore::Release;
+  }
   if (record.hadNode) return parts_.api != nullptr ? Chore::Release : Chore::None;
   if (!record.isUnfinished) return Chore::None;
   if (tunnels_.hasEverConnected(record.name)) return Chore::NoteProgress;
@@ -60,8 +63,8 @@ Task<Result<>> Upkeep::attend(std::string node) {
   const Chore chore = known ? choreFor(*known) : Chore::None;
   if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
   if (chore != Chore::Release) co_return {};
-  CO_TRY_ASSIGN(const bool registered, co_await registrar_.nodeExists(node));
-  if (registered) co_return {};
+  CO_TRY_ASSIGN(const std::string uid, co_await registrar_.uidOfNode(node));
+  if (!uid.empty() && (known->nodeUid.empty() || known->nodeUid == uid)) co_return {};
   const auto stillDue = [this](const auto& record) { return choreFor(record) == Chore::Release; };
   CO_TRY_ASSIGN(const bool removed, co_await parts_.records.removeIf(node, stillDue));
   if (removed) {

@@ -51,9 +51,11 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
   for (const json::Value& condition : json::items(object, "/status/conditions")) {
     if (json::text(condition, "/type") == "Ready") {
       node.isReady = json::text(condition, "/status") == "True";
+      node.heartbeat = json::text(condition, "/lastHeartbeatTime");
     }
   }
   node.created = json::text(object, "/metadata/creationTimestamp");
+  node.uid = json::text(object, "/metadata/uid");
   return node;
 }
 

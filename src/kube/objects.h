@@ -33,6 +33,8 @@ struct Node {
   bool isControlPlane = false;
   bool isReady = false;
   std::string created;
+  std::string heartbeat;  // Of its Ready condition.
+  std::string uid;
 
   bool operator==(const Node&) const = default;
 };

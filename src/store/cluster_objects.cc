@@ -55,6 +55,7 @@ std::string Collection::pathOf(const std::string& name) const {
 }
 
 std::unexpected<Error> Collection::trouble(const Error& error) const {
+  if (error.fault == Fault::Busy) return error.within("storing {}", what_);
   const bool raced = error.fault == Fault::Conflict || error.fault == Fault::NotFound;
   return error.as(raced ? Fault::Conflict : Fault::Unavailable).within("storing {}", what_);
 }

@@ -10,7 +10,11 @@ constexpr std::string_view kSecrets = "/api/v1/namespaces/kube-system/secrets";
 constexpr std::string_view kRecordKey = "postern/node-record";
 constexpr std::string_view kRecordPointer = "/metadata/annotations/postern~1node-record";
 
-// A collection in kube-system. An error is Fault::Conflict, or else Fault::Unavailable: whatever
+inline bool isBeingDeleted(const json::Value& object) {
+  return !json::at(object, "/metadata/deletionTimestamp").is_null();
+}
+
+// A collection in kube-system. An error is Fault::Conflict or Busy, or else Unavailable: whatever
 // the API server says against Postern's own credentials is no fault of the caller's.
 class Collection {
  public:

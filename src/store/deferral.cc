@@ -4,6 +4,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "io/concurrency.h"
+#include "io/fair_queue.h"
 #include "store/cluster_objects.h"
 
 namespace postern::store {
@@ -12,6 +13,9 @@ namespace {
 constexpr std::string_view kLeases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 // A webhook may hang for 30 s, and k3s's agents wait for 10.
 constexpr Duration kTimeForSecret = 3s;
+// A fleet that joins at once must not slow the API server so much that its Secrets are deferred.
+constexpr size_t kMostAtOnce = 16;
+constexpr Duration kTimeInQueue = 20s;
 
 class DeferringBackend final : public NodeBackend {
  public:
@@ -23,26 +27,26 @@ class DeferringBackend final : public NodeBackend {
 
   // The Lease is read first, since it is deleted last.
   Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
+    CO_TRY_ASSIGN(const FairQueue::Seat seat, co_await queue_.take(name));
     CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
     if (auto claim = claimIn(name, lease)) co_return claim;
     co_return co_await secrets_->get(name);
   }
 
   Task<Result<uint64_t>> put(NodeRecord record) override {
+    CO_TRY_ASSIGN(const FairQueue::Seat seat, co_await queue_.take(record.name));
     if (record.deferredOver) co_return co_await writeLease(record);
     const auto stored =
         co_await withTimeout(kTimeForSecret, "writing the Secret", secrets_->put(record));
-    if (stored || stored.error().fault == Fault::Conflict) co_return stored;
+    if (stored || stored.error().fault == Fault::Conflict || stored.error().fault == Fault::Busy)
+      co_return stored;
 
     // A webhook is asked before the version is checked, so it may have hidden a conflict.
     CO_TRY_ASSIGN(const auto present, co_await secrets_->get(record.name));
     if (present && present->version != record.version) {
       co_return fail(Fault::Conflict, "the record was changed meanwhile");
     }
-    // A Lease that no server signed is nobody's, and is written over.
-    CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(record.name));
-    if (claimIn(record.name, lease)) co_return fail(Fault::Conflict, "it was claimed meanwhile");
-    record.deferredOver = std::exchange(record.version, kube::versionOf(lease));
+    record.deferredOver = std::exchange(record.version, 0);
     const auto leased = co_await writeLease(record);
     if (!leased) co_return leased.error().within("{}; and", stored.error().message);
     log::warning("the record of node {} waits in a Lease: {}", record.name, stored.error().message);
@@ -72,20 +76,40 @@ class DeferringBackend final : public NodeBackend {
   }
 
  private:
-  [[nodiscard]] std::string signatureOf(const std::string& name, const std::string& claim) const {
-    return toHex(hmacBytes("SHA256", deferral_.signingKey, name + "\n" + claim));
+  // With the Lease's UID, so that a copy of one that has been deleted does not count.
+  [[nodiscard]] std::string signatureOf(const std::string& name, const json::Value& lease,
+                                        const std::string& claim) const {
+    const std::string uid = json::text(lease, "/metadata/uid");
+    return toHex(
+        hmacBytes("SHA256", deferral_.signingKey, fmt::format("{}\n{}\n{}", name, uid, claim)));
+  }
+
+  // The Lease to write the record in. One that no server has signed is nobody's.
+  Task<Result<json::Value>> leaseFor(const NodeRecord& record) {
+    CO_TRY_ASSIGN(json::Value lease, co_await leases_.get(record.name));
+    if (lease.is_null()) {
+      CO_TRY(co_await leases_.put(record.name, 0, {{"metadata", json::Object()}}));
+      CO_TRY_ASSIGN(lease, co_await leases_.get(record.name));
+    }
+    if (isBeingDeleted(lease))
+      co_return fail(Fault::Unavailable, "a finalizer holds the node's Lease");
+    const uint64_t claimed = claimIn(record.name, lease) ? kube::versionOf(lease) : 0;
+    if (!lease.is_null() && claimed == record.version) co_return lease;
+    co_return fail(Fault::Conflict, "the claim was changed meanwhile");
   }
 
   Task<Result<uint64_t>> writeLease(const NodeRecord& record) {
+    CO_TRY_ASSIGN(const json::Value lease, co_await leaseFor(record));
     const std::string claim =
         json::serialize(json::Object{{"record", record.encode()},
                                      {"passwordHash", record.passwordHash},
                                      {"secretVersion", *record.deferredOver}});
     json::Object annotations{{kRecordKey, claim},
-                             {"postern/signature", signatureOf(record.name, claim)}};
+                             {"postern/signature", signatureOf(record.name, lease, claim)}};
     json::Object metadata{{"labels", json::Object{{kRecordKey, "true"}}},
                           {"annotations", std::move(annotations)}};
-    return leases_.put(record.name, record.version, {{"metadata", std::move(metadata)}});
+    co_return co_await leases_.put(record.name, kube::versionOf(lease),
+                                   {{"metadata", std::move(metadata)}});
   }
 
   // Nothing, unless a server signed it.
@@ -93,7 +117,12 @@ class DeferringBackend final : public NodeBackend {
                                                   const json::Value& lease) const {
     const std::string text = json::text(lease, kRecordPointer);
     const std::string signature = json::text(lease, "/metadata/annotations/postern~1signature");
-    if (text.empty() || !secretsEqual(signature, signatureOf(name, text))) return std::nullopt;
+    // With no label it would not be watched, and so never be settled.
+    const bool isLabelled = json::at(lease, "/metadata/labels/postern~1node-record").is_string();
+    if (!isLabelled || isBeingDeleted(lease) ||
+        !secretsEqual(signature, signatureOf(name, lease, text))) {
+      return std::nullopt;
+    }
     const json::Value claim = json::parse(text).value_or(nullptr);
     auto record = NodeRecord::decode(name, json::text(claim, "/record"));
     if (!record) return std::nullopt;
@@ -167,6 +196,7 @@ class DeferringBackend final : public NodeBackend {
   std::unique_ptr<NodeBackend> secrets_;
   Collection leases_;
   Deferral deferral_;
+  FairQueue queue_{kMostAtOnce, kTimeInQueue};
   // The names that a Lease speaks for, with the version of its deletion once it is gone.
   std::map<std::string, std::optional<uint64_t>> deferred_;
   Signal leaseGone_;

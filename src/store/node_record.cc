@@ -41,6 +41,7 @@ std::string NodeRecord::encode() const {
                                       {"retiredPasswordHash", retiredPasswordHash},
                                       {"unfinished", isUnfinished},
                                       {"hadNode", hadNode},
+                                      {"nodeUid", nodeUid},
                                       {"tokenMarks", tokenMarks.toJson()},
                                       {"ownMarks", ownMarks.toJson()},
                                       {"owesTokenMarks", owesTokenMarks}});
@@ -72,6 +73,7 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .retiredPasswordHash = json::text(value, "/retiredPasswordHash"),
                     .isUnfinished = json::flag(value, "/unfinished"),
                     .hadNode = json::flag(value, "/hadNode"),
+                    .nodeUid = json::text(value, "/nodeUid"),
                     .tokenMarks = *tokenMarks,
                     .ownMarks = *ownMarks,
                     .owesTokenMarks = json::flag(value, "/owesTokenMarks")};
@@ -102,6 +104,7 @@ void NodeRecord::reset(NodeState next, WallTime now) {
   if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
   followsKubelet = isUnfinished = hadNode = owesTokenMarks = false;
+  nodeUid.clear();
   tokenMarks = ownMarks = {};
   certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);
 }

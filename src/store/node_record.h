@@ -56,6 +56,7 @@ struct NodeRecord {
 
   bool isUnfinished = false;  // Neither a Node nor a tunnel has come for it, so it may expire.
   bool hadNode = false;       // So the lack of one means that it was deleted.
+  std::string nodeUid;        // And so does a Node with another.
 
   kube::Marks tokenMarks;
   kube::Marks ownMarks;

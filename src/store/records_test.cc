@@ -37,6 +37,7 @@ TEST_F(StoredRecords, EveryFieldSurvivesARestart) {
                                          {{"p", "f"}}, wallNow(),       true,      wallNow() - 1h,
                                          {"old"},      "$1:old"};
                                record.isUnfinished = record.hadNode = record.owesTokenMarks = true;
+                               record.nodeUid = "uid";
                                record.tokenMarks = {{{"site", "north"}}};
                                record.ownMarks = {{}, {{"gpu", "x", "NoSchedule"}}};
                                co_return {};

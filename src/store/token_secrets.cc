@@ -19,7 +19,7 @@ std::optional<BootstrapToken> tokenIn(const std::string& id, const json::Value& 
   auto token = terms.empty() ? BootstrapToken{.isPosterns = false}
                              : BootstrapToken::decode(json::parse(terms).value_or(nullptr));
   if (!token || json::text(secret, "/type") != kTokenType || field("token-id") != id ||
-      !json::at(secret, "/metadata/deletionTimestamp").is_null() ||
+      isBeingDeleted(secret) ||
       (!token->isNarrowed() && field("usage-bootstrap-authentication") != "true")) {
     return std::nullopt;
   }

@@ -108,7 +108,8 @@ Task<Result<std::unique_ptr<Connection>>> Connection::connect(std::unique_ptr<St
   const auto shaken = co_await connection->handshake();
   SSL_set_verify(ssl, SSL_get_verify_mode(ssl), [](int, X509_STORE_CTX*) { return 0; });
   if (shaken) co_return connection;
-  if (!refusal) co_return fail(shaken.error());
+  // With nothing to verify against, a refusal is not what ended the handshake.
+  if (!refusal || SSL_get_verify_mode(ssl) == SSL_VERIFY_NONE) co_return fail(shaken.error());
   co_return refusal->within("the certificate of {} is refused", serverName);
 }
 

@@ -127,6 +127,13 @@ TEST_F(Plans, AStockAgentLearnsAnUnusualKubeletPortOnlyFromAReadyNode) {
   node.isReady = true;
   table().setNode("shop", node);
   EXPECT_EQ(to("shop:10251"), "shop>127.0.0.1:10251");
+
+  table().noteAgentStart("shop");
+  table().setNode("shop", node);
+  EXPECT_THAT(to("shop:10251"), HasSubstr("since it started"));
+  node.heartbeat = "later";
+  table().setNode("shop", node);
+  EXPECT_EQ(to("shop:10251"), "shop>127.0.0.1:10251");
 }
 
 TEST_F(Plans, AnotherNodesSshCarriesPodsAndServicesButNeverANodesOwnPorts) {
@@ -144,6 +151,21 @@ TEST_F(Plans, AnotherNodesSshCarriesPodsAndServicesButNeverANodesOwnPorts) {
   second->isAiling = true;
   EXPECT_THAT(to("10.42.1.5:80"), HasSubstr("it fell over"));
   EXPECT_EQ(to("10.42.2.5:80"), "rack2>10.42.2.5:80");
+}
+
+TEST_F(Plans, ANodeWithNoRecordCannotTakeAPodsAddressForItsOwn) {
+  start(EgressMode::Pod);
+  addSshNode("good", 1);
+  addSshNode("evil", 2);
+  table().setNode(
+      "evil",
+      kube::Node{.internalAddresses = {ip("10.42.1.7")}, .kubeletPort = 9443, .created = "2030"});
+  table().setPod("n/hook", kube::Pod{.node = "good", .addresses = {ip("10.42.1.7")}});
+  EXPECT_EQ(to("10.42.1.7:9443"), "good>10.42.1.7:9443");
+
+  // Nor can a newer one take a node's address by putting it in its pod range.
+  table().setNode("evil", kube::Node{.podRanges = {cidr("192.168.0.0/24")}, .created = "2030"});
+  EXPECT_EQ(to("192.168.0.1:10250"), "good>localhost:10250");
 }
 
 TEST_F(Plans, AnIdentifierNeverTakesAnAuthenticatedNodesRoute) {

@@ -36,10 +36,10 @@ class Multiplexer::Channel final : public Stream {
 
   Task<Result<Bytes>> read() override {
     while (received.empty() && !outcome) {
-      if (!writeClosed) {
+      if (!writeClosed || closeSent) {
         co_await readable.wait();
       } else if (co_await Unless(readable, then<bool>(sleepFor(owner->linger_), true))) {
-        if (received.empty() && !outcome) owner->close(*this, {});
+        if (received.empty() && !outcome) owner->closeSilent(*this);
       }
     }
     if (received.empty()) {
@@ -92,6 +92,7 @@ class Multiplexer::Channel final : public Stream {
   ByteQueue received;
   std::optional<Result<>> outcome;
   bool writeClosed = false;
+  bool closeSent = false;
   bool pausedByPeer = false;
   std::optional<size_t> sincePause;  // Bytes that have come since we paused the peer, if we have.
   Clock::time_point opened = Clock::now();
@@ -135,6 +136,7 @@ Task<Error> Multiplexer::readLink() {
     if (!input) co_return input.error();
     if (input->empty()) co_return Error{Fault::Broken, "connection closed by peer"};
     if (const Result<> taken = receive(*std::move(input)); !taken) co_return taken.error();
+    for (const int64_t id : std::exchange(silent_, {})) noteClose(id, {});
     if (outbox_.isFlooded()) {
       co_return Error{Fault::Broken, "the peer sends messages and does not read the replies"};
     }
@@ -251,8 +253,18 @@ void Multiplexer::abort(int64_t id, Error why) {
 void Multiplexer::close(Channel& channel, Result<> outcome) {
   if (channel.outcome) return;
   resume(channel);  // Or the peer's writer would wait for ever.
-  sendClose(channel.id, outcome ? std::string_view() : outcome.error().message);
+  if (!std::exchange(channel.closeSent, true)) {
+    sendClose(channel.id, outcome ? std::string_view() : outcome.error().message);
+  }
   channel.end(std::move(outcome));
+}
+
+// The silence may be the link's, so the stream ends cleanly only once the peer is heard again.
+void Multiplexer::closeSilent(Channel& channel) {
+  channel.closeSent = true;
+  sendClose(channel.id, {});
+  askForAnswer();
+  silent_.push_back(channel.id);
 }
 
 std::vector<int64_t> Multiplexer::liveIds(Clock::time_point openedBefore) const {

@@ -36,6 +36,8 @@ class Multiplexer {
   virtual void sendClose(int64_t id, std::string_view failure) = 0;
   virtual void sendPause(int64_t /*id*/, bool /*paused*/) {}
   virtual void sendGoodbye(std::string_view /*reason*/) {}
+  // For a protocol whose peers do not answer a close.
+  virtual void askForAnswer() {}
 
   // Whether another stream may be opened, when so many more are on their way.
   [[nodiscard]] Result<> checkRoom(size_t opening = 0);
@@ -69,6 +71,7 @@ class Multiplexer {
   void noteTaken(Channel& channel, size_t count);
   void resume(Channel& channel);
   void close(Channel& channel, Result<> outcome);
+  void closeSilent(Channel& channel);
   void overflow(Channel& channel);
 
   Stream& link_;
@@ -78,6 +81,7 @@ class Multiplexer {
   std::unordered_map<int64_t, Channel*> channels_;
   size_t held_ = 0;  // By all of them.
   std::optional<int64_t> crowding_;
+  std::vector<int64_t> silent_;
   Clock::time_point lastDial_;
   Signal taken_;
   std::optional<Error> ending_;

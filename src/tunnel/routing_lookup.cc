@@ -61,12 +61,25 @@ Route RoutingTable::routeToNode(const std::string& name, uint16_t port) const {
   return unowned(name, address, "the node has no agent");
 }
 
+// A record's addresses have been vetted. A Node's word alone does not count in the pod network, as
+// far as that is known from the administrator or from an older Node.
+std::vector<RoutingTable::Holder> RoutingTable::holdersOf(const Ip& address) const {
+  std::vector<Holder> holders;
+  std::ranges::copy_if(addresses_.of(address), std::back_inserter(holders), [&](const Holder& one) {
+    if (!one.pod.empty() || member(one.node).hasAgent()) return true;
+    if (policy_.podsStayInRanges && anyContains(policy_.podRanges, address)) return false;
+    const std::string* owner = rangeOwner(address);
+    return owner == nullptr || nodeOf(*owner).created >= nodeOf(one.node).created;
+  });
+  return holders;
+}
+
 Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) const {
   if (policy_.mode == EgressMode::Disabled) return direct({}, target, "egress is disabled");
   if (address.isMachineLocal() || std::ranges::count(policy_.serverAddresses, address) > 0) {
     return unowned({}, target, "the address is the server's own");
   }
-  const auto holders = addresses_.of(address);
+  const auto holders = holdersOf(address);
   if (!isServiceAddress(address) && !holders.empty() && holders.front().pod.empty()) {
     return routeNodeAddress(address, target);
   }
@@ -79,7 +92,7 @@ Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) cons
 Route RoutingTable::routeOtherAddress(const Ip& address, const HostPort& target) const {
   if (isServiceAddress(address)) return unowned({}, target, "the address is a Service's");
   if (policy_.mode >= EgressMode::Pod) {
-    if (const auto holders = addresses_.of(address); !holders.empty()) {
+    if (const auto holders = holdersOf(address); !holders.empty()) {
       return routeThrough(holders.front().node, target, "pod " + holders.front().pod);
     }
     if (const std::string* owner = rangeOwner(address)) {
@@ -91,7 +104,7 @@ Route RoutingTable::routeOtherAddress(const Ip& address, const HostPort& target)
 
 Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) const {
   std::vector<std::string> nodes;
-  for (const Holder& holder : addresses_.of(address)) {
+  for (const Holder& holder : holdersOf(address)) {
     if (holder.pod.empty()) nodes.push_back(holder.node);
   }
   const std::string name = nodes.front();

@@ -24,7 +24,11 @@ Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const 
     }
     if (port == kube::kKubeletPort || port == kube::kStreamingPort) return News();
     // It looks each second until its Node is ready.
-    if (!node.isReady) return refuse("it learns its kubelet's port only once its Node is ready");
+    if (!node.isReady || host.awaitsHeartbeat) {
+      return refuse(
+          "it learns its kubelet's port only once its Node is ready, and has said so since it "
+          "started");
+    }
     return host.kubeletPortSeen + 1s;
   }
   if (!node.carriesPodTraffic) return refuse("its Node lacks the egress label");

@@ -32,8 +32,13 @@ void RoutingTable::setRecord(const std::string& name, store::SharedRecord record
 
 void RoutingTable::setNode(const std::string& name, std::optional<kube::Node> node) {
   Member after = member(name);
-  if (node && (node->kubeletPort != kubeletPort(name) || node->isReady != nodeOf(name).isReady)) {
-    after.kubeletPortSeen = Clock::now();
+  if (node) {
+    const kube::Node before = nodeOf(name);
+    const bool isHeard =
+        node->heartbeat != before.heartbeat && std::exchange(after.awaitsHeartbeat, false);
+    if (isHeard || node->kubeletPort != before.kubeletPort || node->isReady != before.isReady) {
+      after.kubeletPortSeen = Clock::now();
+    }
   }
   after.node = std::move(node);
   replaceMember(name, std::move(after));
@@ -43,6 +48,11 @@ void RoutingTable::setOverSsh(const std::string& name, bool overSsh) {
   Member after = member(name);
   after.overSsh = overSsh;
   replaceMember(name, std::move(after));
+}
+
+void RoutingTable::noteAgentStart(const std::string& name) {
+  const auto found = members_.find(name);
+  if (found != members_.end()) found->second.awaitsHeartbeat = true;
 }
 
 void RoutingTable::replaceMember(const std::string& name, Member after) {
@@ -69,7 +79,7 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
 }
 
 // With an agent, an address needs the record's consent, and the Node's too so that it goes when
-// the Node drops it. Without one, the Node's word leads only to a direct dial.
+// the Node drops it. Without one, see holdersOf().
 std::vector<Ip> RoutingTable::routableAddresses(const Member& member) const {
   std::vector<Ip> reported = member.node ? member.node->addresses() : std::vector<Ip>();
   if (!member.hasAgent()) return member.isRevoked() ? std::vector<Ip>() : reported;

@@ -38,6 +38,8 @@ class RoutingTable {
   void setPod(const std::string& key, std::optional<kube::Pod> pod);
   void setServiceRanges(const std::string& name, std::vector<Cidr> ranges);
   void setOverSsh(const std::string& name, bool overSsh);
+  // A k3s agent asks for its serving certificate each time that it starts.
+  void noteAgentStart(const std::string& name);
 
   // A list does not tell who claimed an address first. Call this after the first lists: a pod
   // within its own node's range then comes first, the oldest node's before others, and after
@@ -82,6 +84,7 @@ class RoutingTable {
     std::optional<kube::Node> node;
     bool overSsh = false;
     Clock::time_point kubeletPortSeen;
+    bool awaitsHeartbeat = false;  // Its kubelet has not reported since its agent started.
   };
   struct PodEntry {
     kube::Pod pod;
@@ -104,6 +107,7 @@ class RoutingTable {
   [[nodiscard]] bool mayBePod(const Ip& address) const;
   [[nodiscard]] const std::string* rangeOwner(const Ip& address) const;
 
+  [[nodiscard]] std::vector<Holder> holdersOf(const Ip& address) const;
   [[nodiscard]] Route routeName(const HostPort& target) const;
   [[nodiscard]] Route routeToNode(const std::string& name, uint16_t port) const;
   [[nodiscard]] Route routeAddress(const Ip& address, const HostPort& target) const;

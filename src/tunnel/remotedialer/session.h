@@ -32,6 +32,7 @@ class Session : public Multiplexer {
   void sendData(int64_t id, std::string_view data) override;
   void sendPause(int64_t id, bool paused) override;
   void sendGoodbye(std::string_view reason) override;
+  void askForAnswer() override { ping(std::nullopt); }
 
   Result<> onPiece(const http::websocket::Parser::Piece& piece);
   Result<> onBinary(std::string_view bytes, bool last);

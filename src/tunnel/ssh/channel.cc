@@ -47,12 +47,13 @@ Channel::Channel(Connection& connection)
 
 Channel::~Channel() {
   if (connection_ == nullptr) return;
+  if (withheld_ > 0 && !closed_) takeWithheld();
   connection_->channels_.erase(this);
   lib().ssh_remove_channel_callbacks(channel_, &callbacks_);
   // Freeing it says EOF, which would pass a lost connection off as a clean end.
   if (connection_->ending_) return;
-  if (opening_) {
-    connection_->abandoned_.spawn(connection_->closeOnceAnswered(channel_));
+  if (opening_ || !closed_) {
+    connection_->abandoned_.spawn(connection_->close(channel_, opening_));
   } else {
     lib().ssh_channel_free(channel_);
     connection_->noteActivity();
@@ -66,7 +67,10 @@ Task<Result<>> Channel::open(HostPort target) {
     opening_ = outcome == SSH_AGAIN;
     connection_->noteActivity();
     if (outcome == SSH_OK) co_return {};
-    if (!opening_) co_return refusal(connection_->lastError()).within("dial {}", target.text());
+    if (!opening_) {
+      cut(refusal(connection_->lastError()));
+      co_return closed_->within("dial {}", target.text());
+    }
     co_await connection_->progress_.wait();
     if (connection_ == nullptr || connection_->ending_) {
       co_return fail(closed_->as(Fault::Unreachable));

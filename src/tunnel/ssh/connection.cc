@@ -16,6 +16,9 @@ constexpr const char* kCiphers =
 
 // Each takes a few KiB.
 constexpr int kMostReadsInTurn = 32;
+// libssh answers a peer's requests whether or not the peer reads, and does not say what it holds.
+constexpr uint64_t kMostQueuedSinceIdle = uint64_t{32} << 20;
+constexpr uint64_t kPacketOverhead = 64;
 
 }  // namespace
 
@@ -45,6 +48,12 @@ Connection::Connection(Descriptor socket, const std::string& user,
   set(SSH_OPTIONS_CIPHERS_S_C, kCiphers);
   lib().ssh_set_blocking(session_, 0);
   lib().ssh_set_counters(session_, nullptr, &state_->packets);
+  // Otherwise libssh would keep each for ever.
+  const auto refuseRequest = [](ssh_session, ssh_message, void* self) {
+    static_cast<Connection*>(self)->hangUp("the node asked for a channel or a service");
+    return 1;
+  };
+  lib().ssh_set_message_callback(session_, refuseRequest, this);
 
   // Not edge-triggered, since libssh does not read until the socket is empty.
   const auto wake = [](int, short, void* signal) { static_cast<Signal*>(signal)->notify(); };
@@ -140,6 +149,10 @@ void Connection::noteActivity() {
   if (heard) lastHeard_ = Clock::now();
   if (heard || (hadUnsent_ && !unsent)) progress_.notify();
   hadUnsent_ = unsent;
+  const uint64_t queued = state_->packets.out_bytes + state_->packets.out_packets * kPacketOverhead;
+  if (!unsent) queuedWhenIdle_ = queued;
+  if (queued - queuedWhenIdle_ > kMostQueuedSinceIdle)
+    hangUp("the node does not read what it is sent");
   if (unsent) event_add(writeEvent_.get(), nullptr);
   if ((lib().ssh_get_status(session_) & (SSH_CLOSED | SSH_CLOSED_ERROR)) != 0) io_.notify();
 }
@@ -160,12 +173,31 @@ Task<DialResult> Connection::dial(HostPort target) {
   co_return channel;
 }
 
-Task<> Connection::closeOnceAnswered(ssh_channel channel) {
-  // The request has been sent, so these arguments are not used.
-  while (lib().ssh_channel_open_forward(channel, "", 0, "", 0) == SSH_AGAIN) {
-    noteActivity();
-    co_await progress_.wait();
+Task<> Connection::close(ssh_channel channel, bool opening) {
+  Latch closed;
+  ssh_channel_callbacks_struct discarding{.size = sizeof(discarding), .userdata = &closed};
+  discarding.channel_data_function = [](ssh_session, ssh_channel, void*, uint32_t size, int,
+                                        void*) { return static_cast<int>(size); };
+  discarding.channel_close_function = [](ssh_session, ssh_channel, void* latch) {
+    static_cast<Latch*>(latch)->open();
+  };
+  {
+    lib().ssh_set_channel_callbacks(channel, &discarding);
+    const ScopeExit forget([&] { lib().ssh_remove_channel_callbacks(channel, &discarding); });
+    int outcome = SSH_OK;
+    // The request has been sent, so these arguments are not used.
+    while (opening &&
+           (outcome = lib().ssh_channel_open_forward(channel, "", 0, "", 0)) == SSH_AGAIN) {
+      noteActivity();
+      co_await progress_.wait();
+    }
+    if (outcome == SSH_OK && !ending_) {
+      lib().ssh_channel_close(channel);
+      noteActivity();
+      co_await closed.wait();
+    }
   }
+  if (ending_) co_return;
   lib().ssh_channel_free(channel);
   noteActivity();
 }

@@ -49,8 +49,9 @@ class Connection final : public Dialer {
   void noteActivity();
   [[nodiscard]] bool hasUnsent() const;
   [[nodiscard]] Error lastError() const;
-  // A channel that is freed before its answer comes would stay open at the other end.
-  Task<> closeOnceAnswered(ssh_channel_struct* channel);
+  // Frees a channel once the peer has closed it too. Freed sooner, it would stay open at the other
+  // end if its answer had not come, and libssh would keep whatever still came for it.
+  Task<> close(ssh_channel_struct* channel, bool opening);
 
   Descriptor socket_;
   std::unique_ptr<State> state_;
@@ -61,6 +62,7 @@ class Connection final : public Dialer {
   Signal progress_;  // A packet has come, or all that was unsent has gone.
   uint64_t packetsSeen_ = 0;
   bool hadUnsent_ = false;
+  uint64_t queuedWhenIdle_ = 0;
   Clock::time_point lastHeard_ = Clock::now();
   std::set<Channel*> channels_;
   std::optional<Error> ending_;

@@ -134,6 +134,7 @@ Task<Result<std::unique_ptr<Connection>>> Fleet::open(const std::string& node,
 
   stage = "login";
   CO_TRY(co_await connection->logIn(key_));
+  if (directory_.table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
   co_return connection;
 }
 

@@ -16,7 +16,7 @@ namespace postern::tunnel::ssh {
   EACH(ssh_connect) EACH(ssh_get_server_publickey) EACH(ssh_userauth_publickey)                   \
   EACH(ssh_get_error) EACH(ssh_get_status) EACH(ssh_get_poll_flags) EACH(ssh_send_keepalive)      \
   EACH(ssh_event_new) EACH(ssh_event_free) EACH(ssh_event_dopoll) EACH(ssh_event_add_session)     \
-  EACH(ssh_event_remove_session)                                                                  \
+  EACH(ssh_event_remove_session) EACH(ssh_set_message_callback) EACH(ssh_channel_close)           \
   EACH(ssh_channel_new) EACH(ssh_channel_free) EACH(ssh_channel_open_forward)                     \
   EACH(ssh_set_channel_callbacks) EACH(ssh_remove_channel_callbacks) EACH(ssh_channel_write)      \
   EACH(ssh_channel_window_size) EACH(ssh_channel_read_nonblocking) EACH(ssh_channel_send_eof)     \
