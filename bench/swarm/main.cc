@@ -88,19 +88,21 @@ class Swarm {
     const http::Endpoint endpoint{server_, std::move(context)};
     CO_TRY_ASSIGN(http::Link link, co_await http::connectTo(
                                        network_, endpoint, std::string(tunnel::native::kProtocol)));
-    const auto greeted = std::make_shared<bool>(false);
-    tunnels_.spawn(hold(std::move(link.stream), greeted));
-    while (!*greeted && outcome_) co_await progress_.wait();
-    co_return outcome_;
+    const auto greeting = std::make_shared<std::optional<Result<>>>();
+    tunnels_.spawn(hold(std::move(link.stream), greeting));
+    while (!*greeting && outcome_) co_await progress_.wait();
+    co_return greeting->value_or(outcome_);
   }
 
-  Task<> hold(std::unique_ptr<Stream> stream, std::shared_ptr<bool> greeted) {
+  // A tunnel that ends before its greeting may be tried again. After that, it fails the run.
+  Task<> hold(std::unique_ptr<Stream> stream, std::shared_ptr<std::optional<Result<>>> greeting) {
     const auto onHello = [&](const auto& /*hello*/) {
-      *greeted = true;
+      greeting->emplace();
       progress_.notify();
     };
     tunnel::native::AgentDuties duties{onHello, refuse};
-    outcome_ = fail(co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(duties)));
+    const Error why = co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(duties));
+    (*greeting ? outcome_ : greeting->emplace()) = fail(why);
     progress_.notify();
   }
 
