@@ -36,7 +36,7 @@ class InALease(DeferralTest):
         """What another writer of Leases can make of one that it has read."""
         copy = json.loads(json.dumps(lease).replace(self.name, name))
         for key in "uid", "resourceVersion", "managedFields":
-            copy["metadata"].pop(key)
+            copy["metadata"].pop(key, None)
         return copy
 
     def test_a_node_joins_and_keeps_its_name_until_the_secret_can_be_written(self):
@@ -156,11 +156,24 @@ class InALease(DeferralTest):
         wait_until("the Lease to go", lambda: self.lease() is None)
         self.assert_status(node.ask(), 403, "is revoked")
 
-    def test_a_single_use_token_still_joins_at_most_one_machine(self):
-        token = self.new_token("--single-use")
+    def test_a_node_that_has_its_secret_can_be_revoked_too(self):
+        node = self.applicant()
+        kubelet = node.obtain()
         with self.broken_webhook("secrets"):
-            statuses = [self.applicant(new_name(), token=token).ask().status for _ in range(2)]
-        self.assertIn(statuses, ([200, 403], [503, 503]))
+            self.server.admin("node", "revoke", self.name)
+            self.crash_and_restart()
+            self.assertFalse(self.is_accepted(kubelet))
+        wait_until("the Lease to go", lambda: self.lease() is None)
+        self.assert_status(node.ask(), 403, "is revoked")
+
+    def test_a_single_use_token_cannot_wait_and_any_other_can(self):
+        single, labelling = self.new_token("--single-use"), self.new_token("--label", "site=north")
+        with self.broken_webhook("secrets"):
+            self.assert_status(self.applicant(token=single).ask(), 503, "webhook")
+            self.assert_granted(self.applicant(token=labelling).ask())
+            node = self.find(f"{NODES}/{self.name}")
+            self.assertEqual(node["metadata"]["labels"]["site"], "north")
+        self.assert_granted(self.applicant(new_name(), token=single).ask())
 
     def test_a_lease_copied_to_another_name_or_made_up_is_ignored(self):
         copied, made_up = new_name(), new_name()

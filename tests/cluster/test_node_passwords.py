@@ -1,5 +1,7 @@
 """Node passwords in a cluster: k3s's Secrets, kubelets' certificates, and freeing a name."""
 
+import json
+
 from tests.cluster.joining_support import (
     K3S_HASH,
     K3S_PASSWORD,
@@ -81,6 +83,11 @@ class Passwords(ClusterJoiningTest):
         super().setUp()
         self.serve()
 
+    def renew(self, node, kubelet):
+        return self.lab.https(self.server, kubelet).request(
+            "POST", f"/postern/v1/certificates/{KUBELET}", node.headers(), node.request(KUBELET)
+        )
+
     def test_a_damaged_or_ruinous_hash_matches_nothing_and_is_not_replaced(self):
         for stored in "", "rubbish", K3S_HASH[:-9], K3S_HASH.replace(":15:", ":40:"):
             with self.subTest(stored):
@@ -112,16 +119,15 @@ class Passwords(ClusterJoiningTest):
         for purpose in SERVING, KUBELET:
             self.assert_status(node.ask(purpose, certificate=kubelet), 401, self.name)
         self.assert_granted(node.ask(certificate=kubelet, token=self.server.token))
-        renewal = self.lab.https(self.server, kubelet).request(
-            "POST", f"/postern/v1/certificates/{KUBELET}", node.headers(), node.request(KUBELET)
-        )
-        self.assert_granted(renewal)
+        self.assert_granted(self.renew(node, kubelet))
         self.create_node()
         self.assert_granted(node.ask(certificate=kubelet))
 
     def test_the_certificate_of_a_node_that_is_gone_claims_nothing(self):
-        answer = self.applicant().ask(certificate=self.clusters_kubelet())
-        self.assert_status(answer, 401, "has no Node")
+        node, kubelet = self.applicant(), self.clusters_kubelet()
+        for purpose in SERVING, KUBELET, KUBE_PROXY, CONTROLLER:
+            self.assert_status(node.ask(purpose, certificate=kubelet), 401, "has no Node")
+        self.assert_status(self.renew(node, kubelet), 401, "has no Node")
         self.assertIsNone(self.secret())
 
 
@@ -130,8 +136,9 @@ class FreeingAName(ClusterJoiningTest):
         """Joins, makes the Node as a kubelet would, and asks again as a restarted agent does."""
         node = self.applicant()
         kubelet = node.obtain()
-        self.create_node()
+        uid = self.create_node()["metadata"]["uid"]
         node.obtain(SERVING, certificate=kubelet)
+        wait_until("the server to note the Node", lambda: uid in json.dumps(self.secret()))
         return kubelet
 
     def test_deleting_the_node_frees_it_and_ends_its_keys(self):
@@ -152,6 +159,15 @@ class FreeingAName(ClusterJoiningTest):
         self.assert_becomes_free()
         self.assertFalse(self.is_accepted(kubelet))
         self.assertTrue(self.is_accepted(bystander), "its Node has yet to come")
+
+    def test_a_node_that_is_made_again_while_the_server_is_down_does_not_save_its_keys(self):
+        self.serve()
+        kubelet = self.register()
+        self.server.stop()
+        self.delete_node()
+        self.create_node()
+        self.server.start()
+        self.wait_until_ended(kubelet)
 
     def test_a_revoked_name_stays_barred(self):
         self.serve()

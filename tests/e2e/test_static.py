@@ -4,8 +4,9 @@ import os
 import re
 from urllib.parse import quote, urljoin
 
-from tests.e2e.calls import completed
+from tests.e2e.calls import Call, completed
 from tests.e2e.support import LoopbackTest, client_of, secret_of
+from tests.harness.wait import wait_until
 
 
 class StaticTest(LoopbackTest):
@@ -39,6 +40,17 @@ class StaticTest(LoopbackTest):
             answer = self.get("/static/file?ignored=1")
             self.assertEqual(answer.status, 200)
             self.assertTrue(answer.body == content, f"{len(answer.body)} bytes of {size}")
+
+    def test_256_files_are_sent_at_once_and_no_more(self):
+        with (self.folder / "large").open("wb") as sparse:
+            sparse.truncate(2**30)
+        client = client_of(self.server)
+        unread = [self.enterContext(Call(client, "GET", "/static/large")) for _ in range(256)]
+        self.assertEqual({call.status for call in unread}, {200})
+        self.assertEqual(self.get("/static/charts/web.tgz").refusal(), (429, "TooManyRequests"))
+        unread[0].response.close()
+        unread[0].close()
+        wait_until("a place", lambda: self.get("/static/charts/web.tgz").status == 200)
 
     def test_head_gives_the_length_alone(self):
         answer = self.get("/static/charts/web.tgz", "HEAD")
