@@ -1,0 +1,75 @@
+"""With no half-close, silence ends an answer. If the silence is the tunnel's, that is a cut."""
+
+from contextlib import closing
+
+from tests.e2e.dialers import AGENT_USER, konnectivity_user, kubelet_of
+from tests.e2e.stream_support import read_until_cut
+from tests.e2e.streams import TlsEnd, connect_head
+from tests.e2e.support import NODE, LoopbackTest
+from tests.harness.wait import wait_until
+from tests.peers import konnectivity, packets, remotedialer
+from tests.peers.packets import Packet
+
+
+class SilentAnswerTests:
+    """Each starts when the caller has finished, and the server has given up on a begun answer."""
+
+    def setUp(self):
+        super().setUp()
+        self.server = self.start_server("--konnectivity-agent", AGENT_USER)
+        self.tunnel = self.enterContext(closing(self.open_tunnel()))
+        self.near = self.enterContext(TlsEnd(self.administrator(self.server)))
+        self.near.send(connect_head(f"{NODE}:10250"))
+        self.stream = self.accept_dial()
+        self.assertRegex(self.near.read_head(), "^HTTP/1.1 200 ")
+        self.tunnel.send_data(self.stream, b"begun")
+        self.assertEqual(self.near.read(5), b"begun")
+        self.near.finish()
+        self.wait_for_close()
+
+    def test_it_ends_cleanly_once_the_agent_is_heard(self):
+        self.answer_close()
+        self.assertEqual(self.near.read_to_end(), b"")
+
+    def test_it_is_cut_if_the_tunnel_is_lost_first(self):
+        self.tunnel.close()
+        self.assertEqual(read_until_cut(self.near), b"")
+
+    def test_it_is_cut_if_more_of_the_answer_was_held_up(self):
+        self.tunnel.send_data(self.stream, b"late")
+        read_until_cut(self.near)
+
+
+class RemotedialerTest(SilentAnswerTests, LoopbackTest):
+    def open_tunnel(self):
+        tunnel = remotedialer.Tunnel(kubelet_of(self, self.server))
+        wait_until("the tunnel", lambda: self.server.nodes()[NODE]["connected"])
+        return tunnel
+
+    def accept_dial(self):
+        return self.tunnel.next(remotedialer.CONNECT).stream
+
+    def wait_for_close(self):
+        self.tunnel.next(remotedialer.ERROR)
+
+    def answer_close(self):
+        self.tunnel.settle()  # Reading on answers the server's ping.
+
+
+class KonnectivityTest(SilentAnswerTests, LoopbackTest):
+    def open_tunnel(self):
+        user = konnectivity_user(self, self.server)
+        tunnel = konnectivity.Tunnel(user, konnectivity.metadata("agent", f"host={NODE}"))
+        wait_until("it", lambda: self.server.admin_json("node", "list")["konnectivityAgents"])
+        return tunnel
+
+    def accept_dial(self):
+        stream, request = self.tunnel.new_stream(), self.tunnel.next(packets.DIAL_REQ)
+        self.tunnel.send_packets(Packet(packets.DIAL_RSP, stream, random=request.random))
+        return stream
+
+    def wait_for_close(self):
+        self.tunnel.next(packets.CLOSE_REQ)
+
+    def answer_close(self):
+        self.tunnel.send_packets(Packet(packets.CLOSE_RSP, self.stream))
