@@ -21,6 +21,23 @@ Task<> throwLater() {
   throw std::runtime_error("thrown");
 }
 
+TEST_F(Tasks, ARationedCrowdGoesInOrderAndLeavesTurnsToOthers) {
+  std::vector<int> served;
+  const auto join = [&](int number) -> Task<> {
+    co_await Loop::current().rationed();
+    served.push_back(number);
+  };
+  const auto countTurns = [&]() -> Task<int> {
+    int turns = 0;
+    for (; served.size() < 800; ++turns) co_await Loop::current().nextTurn();
+    co_return turns;
+  };
+  TaskSet crowd;
+  for (int i = 0; i < 800; ++i) crowd.spawn(join(i));
+  EXPECT_GE(await(countTurns()), 99);
+  EXPECT_TRUE(std::ranges::is_sorted(served));
+}
+
 TEST_F(Tasks, StackStaysFlatOverAMillionAwaitsThatEndAtOnce) {
   const auto count = []() -> Task<int> {
     int sum = 0;

@@ -16,6 +16,7 @@ thread_local Loop* currentLoop = nullptr;
 
 // Tasks that keep waking each other get this many steps before the sockets get their turn.
 constexpr int kStepsPerTurn = 1024;
+constexpr int kRationsPerTurn = 8;
 
 void notifySignal(int /*fd*/, short /*what*/, void* signal) {
   static_cast<Signal*>(signal)->notify();
@@ -43,8 +44,10 @@ void WaitList::push(Waiter& waiter) {
 }
 
 void WaitList::moveAllTo(WaitList& other) {
-  while (!empty()) other.push(*head_.next_);
+  while (!empty()) moveFirstTo(other);
 }
+
+void WaitList::moveFirstTo(WaitList& other) { other.push(*head_.next_); }
 
 void WaitList::resumeFirst() {
   Waiter& first = *head_.next_;
@@ -95,10 +98,19 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
     }
     if (done()) return;
     afterOthers_.moveAllTo(ready_);
-    const bool busy = !ready_.empty() || !nextTurn_.empty();
+    const bool busy = !ready_.empty() || !nextTurn_.empty() || !rationed_.empty();
     event_base_loop(base(), busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
     nextTurn_.moveAllTo(ready_);
+    for (rationsLeft_ = kRationsPerTurn; rationsLeft_ > 0 && !rationed_.empty(); --rationsLeft_) {
+      rationed_.moveFirstTo(ready_);
+    }
   }
+}
+
+Waiter Loop::rationed() {
+  if (rationsLeft_ == 0) return Waiter(&rationed_);
+  --rationsLeft_;
+  return Waiter(&ready_);
 }
 
 void Loop::post(Job job) {

@@ -44,8 +44,9 @@ class WaitList {
   [[nodiscard]] bool empty() const { return head_.next_ == &head_; }
   void push(Waiter& waiter);
   void moveAllTo(WaitList& other);
-  // The list must not be empty.
+  // For these, the list must not be empty.
   void resumeFirst();
+  void moveFirstTo(WaitList& other);
 
  private:
   Waiter head_;
@@ -98,6 +99,9 @@ class Loop {
   // probably find nothing, and should not delay an answer.
   Waiter afterOthers() { return Waiter(&afterOthers_); }
 
+  // Resumes only a few tasks in a turn, in order. For a costly step that a crowd may take at once.
+  Waiter rationed();
+
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
  private:
@@ -113,6 +117,8 @@ class Loop {
   WaitList ready_;
   WaitList afterOthers_;
   WaitList nextTurn_;
+  WaitList rationed_;
+  int rationsLeft_ = 0;
 
   Descriptor doorbell_;
   EventHandle doorbellEvent_;

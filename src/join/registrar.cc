@@ -178,10 +178,12 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const Application& ap
   CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password));
   if (isUnclaimed(record)) record.isUnfinished = true;
   admit(record);
-  if (application.bootstrapToken.empty()) co_return {};
-  CO_TRY_ASSIGN(record.tokenMarks,
-                co_await parts_.tokens.spend(application.bootstrapToken, record.name, password,
-                                             record.passwordHash));
+  record.tokenMarks = {};
+  if (!application.bootstrapToken.empty()) {
+    CO_TRY_ASSIGN(record.tokenMarks,
+                  co_await parts_.tokens.spend(application.bootstrapToken, record.name, password,
+                                               record.passwordHash));
+  }
   record.owesTokenMarks = !record.tokenMarks.empty();
   co_return {};
 }

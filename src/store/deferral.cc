@@ -30,6 +30,10 @@ class DeferringBackend final : public NodeBackend {
     CO_TRY_ASSIGN(const FairQueue::Seat seat, co_await queue_.take(name));
     CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
     if (auto claim = claimIn(name, lease)) co_return claim;
+    // Whoever took its label or signature off could put that back, once the Secret has moved on.
+    if (!lease.is_null() && !isBeingDeleted(lease)) {
+      std::ignore = co_await leases_.remove(name, kube::versionOf(lease));
+    }
     co_return co_await secrets_->get(name);
   }
 
@@ -179,10 +183,10 @@ class DeferringBackend final : public NodeBackend {
     // An administrator's revocation stands over anything. A password must be the Secret's, if
     // someone has written that since.
     bool stands = true;
-    if (secret && secret->version != claim->deferredOver && claim->state == NodeState::Admitted) {
+    if (secret && secret->version != claim->deferredOver && claim->state != NodeState::Revoked) {
       CO_TRY_ASSIGN(stands,
                     co_await deferral_.haveSamePassword(claim->passwordHash, secret->passwordHash));
-      stands = stands && secret->state == NodeState::Admitted;
+      stands = stands && secret->state == claim->state;
       record.passwordHash = secret->passwordHash;
     }
     if (stands) CO_TRY(co_await secrets_->put(record));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "io/loop.h"
 #include "pki/openssl.h"
 
 namespace postern::tls {
@@ -128,6 +129,7 @@ Task<Result<>> Connection::handshake() {
     if (step && need == SSL_ERROR_NONE) co_return {};
     if (step) receive(co_await transport_->read());
     if (!step || !readState_) co_return (step ? readState_ : step).error().within("TLS handshake");
+    if (SSL_is_server(ssl_) == 1) co_await Loop::current().rationed();
   }
 }
 

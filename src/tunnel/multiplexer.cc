@@ -17,6 +17,7 @@ constexpr Duration kShortPatience = 50ms;
 constexpr Duration kLongPatience = 1s;
 
 constexpr Duration kTimeForGoodbye = 1s;
+constexpr Duration kTimeToConfirm = 1s;
 
 }  // namespace
 
@@ -36,7 +37,7 @@ class Multiplexer::Channel final : public Stream {
 
   Task<Result<Bytes>> read() override {
     while (received.empty() && !outcome) {
-      if (!writeClosed || closeSent) {
+      if (!writeClosed || closedForSilence) {
         co_await readable.wait();
       } else if (co_await Unless(readable, then<bool>(sleepFor(owner->linger_), true))) {
         if (received.empty() && !outcome) owner->closeSilent(*this);
@@ -92,7 +93,7 @@ class Multiplexer::Channel final : public Stream {
   ByteQueue received;
   std::optional<Result<>> outcome;
   bool writeClosed = false;
-  bool closeSent = false;
+  std::optional<Clock::time_point> closedForSilence;
   bool pausedByPeer = false;
   std::optional<size_t> sincePause;  // Bytes that have come since we paused the peer, if we have.
   Clock::time_point opened = Clock::now();
@@ -136,7 +137,7 @@ Task<Error> Multiplexer::readLink() {
     if (!input) co_return input.error();
     if (input->empty()) co_return Error{Fault::Broken, "connection closed by peer"};
     if (const Result<> taken = receive(*std::move(input)); !taken) co_return taken.error();
-    for (const int64_t id : std::exchange(silent_, {})) noteClose(id, {});
+
     if (outbox_.isFlooded()) {
       co_return Error{Fault::Broken, "the peer sends messages and does not read the replies"};
     }
@@ -182,6 +183,9 @@ std::unique_ptr<Stream> Multiplexer::open(int64_t id) {
 void Multiplexer::deliver(int64_t id, std::string_view data) {
   Channel* channel = findLive(id);
   if (channel == nullptr || data.empty()) return;
+  if (channel->closedForSilence) {
+    return channel->end(fail(Fault::Broken, "the answer went on after it was taken to be over"));
+  }
   channel->received.append(data);
   held_ += data.size();
   channel->readable.notify();
@@ -240,10 +244,13 @@ void Multiplexer::notePause(int64_t id, bool paused) {
 }
 
 void Multiplexer::noteClose(int64_t id, Result<> outcome) {
-  if (Channel* channel = findLive(id)) {
-    resume(*channel);
-    channel->end(std::move(outcome));
+  Channel* channel = findLive(id);
+  if (channel == nullptr) return;
+  resume(*channel);
+  if (channel->closedForSilence && Clock::now() - *channel->closedForSilence > kTimeToConfirm) {
+    outcome = fail(Fault::Broken, "its agent stalled, and the answer was taken to be over");
   }
+  channel->end(std::move(outcome));
 }
 
 void Multiplexer::abort(int64_t id, Error why) {
@@ -253,18 +260,17 @@ void Multiplexer::abort(int64_t id, Error why) {
 void Multiplexer::close(Channel& channel, Result<> outcome) {
   if (channel.outcome) return;
   resume(channel);  // Or the peer's writer would wait for ever.
-  if (!std::exchange(channel.closeSent, true)) {
+  if (!channel.closedForSilence) {
     sendClose(channel.id, outcome ? std::string_view() : outcome.error().message);
   }
   channel.end(std::move(outcome));
 }
 
-// The silence may be the link's, so the stream ends cleanly only once the peer is heard again.
+// The silence may be the link's, so the stream ends cleanly only once the peer confirms that.
 void Multiplexer::closeSilent(Channel& channel) {
-  channel.closeSent = true;
+  channel.closedForSilence = Clock::now();
   sendClose(channel.id, {});
-  askForAnswer();
-  silent_.push_back(channel.id);
+  confirmClose(channel.id);
 }
 
 std::vector<int64_t> Multiplexer::liveIds(Clock::time_point openedBefore) const {

@@ -36,8 +36,8 @@ class Multiplexer {
   virtual void sendClose(int64_t id, std::string_view failure) = 0;
   virtual void sendPause(int64_t /*id*/, bool /*paused*/) {}
   virtual void sendGoodbye(std::string_view /*reason*/) {}
-  // For a protocol whose peers do not answer a close.
-  virtual void askForAnswer() {}
+  // Sees to it that noteClose() is called as soon as the peer has read the close.
+  virtual void confirmClose(int64_t id) = 0;
 
   // Whether another stream may be opened, when so many more are on their way.
   [[nodiscard]] Result<> checkRoom(size_t opening = 0);
@@ -81,7 +81,7 @@ class Multiplexer {
   std::unordered_map<int64_t, Channel*> channels_;
   size_t held_ = 0;  // By all of them.
   std::optional<int64_t> crowding_;
-  std::vector<int64_t> silent_;
+
   Clock::time_point lastDial_;
   Signal taken_;
   std::optional<Error> ending_;

@@ -30,16 +30,29 @@ Task<Error> Session::run() {
 
 Task<Error> Session::watchPeer() {
   for (auto now = Clock::now(); now - lastHeard_ < kLongestSilence; now = Clock::now()) {
-    ping(std::nullopt);
+    ping({});
     co_await sleepFor(std::min(kPingInterval, lastHeard_ + kLongestSilence - now + 10ms));
   }
   co_return Error{Fault::Timeout, "the peer was silent for " + formatDuration(kLongestSilence)};
 }
 
-void Session::ping(std::optional<int64_t> resumed) {
-  if (pings_.size() == kMostPings) pings_.erase(pings_.begin());
-  pings_.push_back({Clock::now(), resumed});
+void Session::ping(Ping ping) {
+  if (pings_.size() >= kMostPings + streamCount()) {
+    const std::optional<int64_t> closed = pings_.front().closed;
+    pings_.erase(pings_.begin());
+    if (closed) noteClose(*closed, fail(Fault::Broken, "the peer answers no pings"));
+  }
+  ping.sent = Clock::now();
+  pings_.push_back(ping);
   sendControl(Opcode::Ping, {});
+}
+
+void Session::onPong() {
+  if (pings_.empty()) return;
+  const Ping answered = pings_.front();
+  pings_.erase(pings_.begin());
+  roundTrip_ = lastHeard_ - answered.sent;
+  if (answered.closed) noteClose(*answered.closed, {});
 }
 
 Result<> Session::receive(Bytes input) {
@@ -56,11 +69,7 @@ Result<> Session::onPiece(const http::websocket::Parser::Piece& piece) {
   switch (piece.opcode) {
     case Opcode::Binary: return onBinary(piece.bytes, piece.last);
     case Opcode::Ping: sendControl(Opcode::Pong, piece.bytes); return {};
-    case Opcode::Pong:
-      if (pings_.empty()) return {};
-      roundTrip_ = lastHeard_ - pings_.front().sent;
-      pings_.erase(pings_.begin());
-      return {};
+    case Opcode::Pong: onPong(); return {};
     case Opcode::Close:
       if (piece.bytes.size() <= 2) return fail(Fault::Broken, "the peer hung up");
       return fail(Fault::Broken, "the peer hung up: {}", printable(piece.bytes.substr(2)));
@@ -143,7 +152,7 @@ void Session::sendPause(int64_t id, bool paused) {
   send({id, paused ? Type::Pause : Type::Resume});
   // A stock peer forgets its own pause at our resume, so one that crosses it on the wire would
   // never be lifted. The pong marks where those end.
-  if (!paused) ping(id);
+  if (!paused) ping({.resumed = id});
 }
 
 void Session::sendGoodbye(std::string_view reason) {

@@ -24,22 +24,25 @@ class Session : public Multiplexer {
 
  private:
   struct Ping {
+    // The stream whose resume or close it follows.
+    std::optional<int64_t> resumed;
+    std::optional<int64_t> closed;
     Clock::time_point sent;
-    std::optional<int64_t> resumed;  // The stream whose resume it follows.
   };
 
   Result<> receive(Bytes input) override;
   void sendData(int64_t id, std::string_view data) override;
   void sendPause(int64_t id, bool paused) override;
   void sendGoodbye(std::string_view reason) override;
-  void askForAnswer() override { ping(std::nullopt); }
+  void confirmClose(int64_t id) override { ping({.closed = id}); }
 
   Result<> onPiece(const http::websocket::Parser::Piece& piece);
   Result<> onBinary(std::string_view bytes, bool last);
   Result<> onMessage(Head head, std::string_view payload);
   void sendControl(http::websocket::Opcode opcode, std::string_view payload);
   Task<Error> watchPeer();
-  void ping(std::optional<int64_t> resumed);
+  void ping(Ping ping);
+  void onPong();
 
   http::websocket::Role role_;
   http::websocket::Parser parser_{role_};
