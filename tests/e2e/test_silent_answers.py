@@ -1,5 +1,6 @@
 """With no half-close, silence ends an answer. If the silence is the tunnel's, that is a cut."""
 
+import time
 from contextlib import closing
 
 from tests.e2e.dialers import AGENT_USER, konnectivity_user, kubelet_of
@@ -27,9 +28,14 @@ class SilentAnswerTests:
         self.near.finish()
         self.wait_for_close()
 
-    def test_it_ends_cleanly_once_the_agent_is_heard(self):
+    def test_it_ends_cleanly_if_the_agent_confirms_at_once(self):
         self.answer_close()
         self.assertEqual(self.near.read_to_end(), b"")
+
+    def test_it_is_cut_if_the_agent_takes_over_a_second_to_confirm(self):
+        time.sleep(1.2)
+        self.answer_close()
+        self.assertEqual(read_until_cut(self.near), b"")
 
     def test_it_is_cut_if_the_tunnel_is_lost_first(self):
         self.tunnel.close()
