@@ -26,7 +26,7 @@ Route RoutingTable::route(const HostPort& target) const {
 }
 
 std::optional<uint16_t> RoutingTable::kubeletPort(const std::string& node) const {
-  return member(node).node.transform([](const kube::Node& found) { return found.kubeletPort; });
+  return hasNode(node) ? std::optional(member(node).node->kubeletPort) : std::nullopt;
 }
 
 Route RoutingTable::routeName(const HostPort& target) const {

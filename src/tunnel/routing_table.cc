@@ -40,7 +40,7 @@ void RoutingTable::setNode(const std::string& name, std::optional<kube::Node> no
       after.kubeletPortSeen = Clock::now();
     }
   }
-  after.node = std::move(node);
+  after.node = node ? std::make_shared<const kube::Node>(*std::move(node)) : nullptr;
   replaceMember(name, std::move(after));
 }
 

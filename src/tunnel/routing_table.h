@@ -52,11 +52,9 @@ class RoutingTable {
   [[nodiscard]] std::optional<uint16_t> kubeletPort(const std::string& node) const;
   // With Kubernetes' defaults if there is no such Node.
   [[nodiscard]] kube::Node nodeOf(const std::string& name) const {
-    return member(name).node.value_or(kube::Node());
+    return hasNode(name) ? *member(name).node : kube::Node();
   }
-  [[nodiscard]] bool hasNode(const std::string& name) const {
-    return member(name).node.has_value();
-  }
+  [[nodiscard]] bool hasNode(const std::string& name) const { return member(name).node != nullptr; }
   [[nodiscard]] bool isOverSsh(const std::string& name) const { return member(name).overSsh; }
   [[nodiscard]] bool isRevoked(const std::string& name) const { return member(name).isRevoked(); }
   // Of all that have a record or a Node, or are reached by SSH.
@@ -81,7 +79,7 @@ class RoutingTable {
     [[nodiscard]] bool isRevoked() const;
 
     store::SharedRecord record;
-    std::optional<kube::Node> node;
+    std::shared_ptr<const kube::Node> node;
     bool overSsh = false;
     Clock::time_point kubeletPortSeen;
     bool awaitsHeartbeat = false;  // Its kubelet has not reported since its agent started.

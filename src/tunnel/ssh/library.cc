@@ -1,23 +1,13 @@
 #include "tunnel/ssh/library.h"
 
-#include <dlfcn.h>
-
 namespace postern::tunnel::ssh {
 namespace {
 
 Result<Library> openLibrary() {
-  const auto missing = [] {
-    return fail(Fault::Internal, "SSH needs libssh 0.10 or later: {}", ::dlerror());
-  };
-  void* handle = ::dlopen("libssh.so.4", RTLD_NOW);
-  if (handle == nullptr) return missing();
-  Library library{};
-#define POSTERN_FIND(name)                                                         \
-  library.name = reinterpret_cast<decltype(library.name)>(::dlsym(handle, #name)); \
-  if (library.name == nullptr) return missing();
-  POSTERN_LIBSSH_FUNCTIONS(POSTERN_FIND)
-#undef POSTERN_FIND
-  return library;
+  TRY_ASSIGN(const SharedLibrary library, SharedLibrary::open("libssh.so.4"));
+  Library functions{};
+  POSTERN_LIBSSH_FUNCTIONS(POSTERN_FIND_FUNCTION)
+  return functions;
 }
 
 const Result<Library>& loadedLibrary() {
@@ -28,8 +18,8 @@ const Result<Library>& loadedLibrary() {
 }  // namespace
 
 Result<> loadLibrary() {
-  TRY(loadedLibrary());
-  return {};
+  if (loadedLibrary()) return {};
+  return loadedLibrary().error().within("SSH needs libssh 0.10 or later");
 }
 
 const Library& lib() { return *loadedLibrary(); }

@@ -5,9 +5,9 @@
 #include <libssh/server.h>
 
 #include "base/error.h"
+#include "base/shared_library.h"
 
-// libssh, loaded when it is first needed. Linked in, it and its Kerberos libraries would be
-// resident in every agent. Only this folder's .cc files include this.
+// libssh, loaded when it is first needed. Only this folder's .cc files include this.
 namespace postern::tunnel::ssh {
 
 // clang-format off
@@ -26,10 +26,7 @@ namespace postern::tunnel::ssh {
 // clang-format on
 
 struct Library {
-  // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
-#define POSTERN_DECLARE(name) decltype(&::name) name;
-  POSTERN_LIBSSH_FUNCTIONS(POSTERN_DECLARE)
-#undef POSTERN_DECLARE
+  POSTERN_LIBSSH_FUNCTIONS(POSTERN_DECLARE_FUNCTION)
 };
 
 // Blocks the first time.
