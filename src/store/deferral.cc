@@ -42,8 +42,9 @@ class DeferringBackend final : public NodeBackend {
     if (record.deferredOver) co_return co_await writeLease(record);
     const auto stored =
         co_await withTimeout(kTimeForSecret, "writing the Secret", secrets_->put(record));
-    if (stored || stored.error().fault == Fault::Conflict || stored.error().fault == Fault::Busy)
+    if (stored || stored.error().fault == Fault::Conflict || stored.error().fault == Fault::Busy) {
       co_return stored;
+    }
 
     // A webhook is asked before the version is checked, so it may have hidden a conflict.
     CO_TRY_ASSIGN(const auto present, co_await secrets_->get(record.name));
@@ -95,8 +96,9 @@ class DeferringBackend final : public NodeBackend {
       CO_TRY(co_await leases_.put(record.name, 0, {{"metadata", json::Object()}}));
       CO_TRY_ASSIGN(lease, co_await leases_.get(record.name));
     }
-    if (isBeingDeleted(lease))
+    if (isBeingDeleted(lease)) {
       co_return fail(Fault::Unavailable, "a finalizer holds the node's Lease");
+    }
     const uint64_t claimed = claimIn(record.name, lease) ? kube::versionOf(lease) : 0;
     if (!lease.is_null() && claimed == record.version) co_return lease;
     co_return fail(Fault::Conflict, "the claim was changed meanwhile");
