@@ -24,7 +24,8 @@ Session::Session(Network& network, const Config& config, Membership& membership,
       config_(config),
       membership_(membership),
       marked_(marked),
-      api_(network, membership.endpoint()),
+      client_(network, membership.endpoint()),
+      api_([this](http::Request request) { return client_.send(std::move(request)); }),
       rules_{.allowed = config.allowed} {}
 
 Task<Error> Session::run() {
@@ -183,6 +184,12 @@ Task<> Session::keepRecord() {
     if (addresses == refused && Clock::now() - refusedAt < kPauseAfterRefusal) addresses.clear();
     if (!membership_.wantsUpdate(addresses)) continue;
     const auto updated = co_await membership_.update(addresses);
+    if (updated) client_.replaceEndpoint(membership_.endpoint());
+    if (updated && membership_.wantsUpdate(addresses)) {
+      log::warning("a new certificate is due at once; is this machine's clock, at {}, right?",
+                   formatTime(wallNow()));
+      co_await sleepFor(kPauseAfterRefusal);
+    }
     if (!updated) log::warning("updating the node's record: {}", updated.error().message);
     if (!updated && updated.error().fault == Fault::Forbidden) {
       refused = std::move(addresses);

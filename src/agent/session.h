@@ -5,6 +5,7 @@
 #include "agent/config.h"
 #include "agent/dial_rules.h"
 #include "agent/membership.h"
+#include "http/client.h"
 #include "kube/watch.h"
 #include "tunnel/native/agent_end.h"
 
@@ -42,6 +43,7 @@ class Session {
   const Config& config_;
   Membership& membership_;
   bool& marked_;
+  http::Client client_;
   kube::Api api_;
 
   bool reached_ = false;

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "join/applicant.h"
+#include "join/routes.h"
 #include "join/rules.h"
 
 namespace postern::agent {
@@ -57,6 +58,11 @@ class TokenMembership final : public Membership {
   Task<Result<>> establish(bool refused) override {
     if (held_ && !refused) co_return {};
     if (held_) {
+      if (isDue(held_->kubelet) && !config_.speaksRemotedialer) {
+        const Result<> recovered = co_await recover();
+        if (recovered) co_return {};
+        log::warning("renewing with the node's password: {}", recovered.error().message);
+      }
       if (!config_.token) co_return {};
       join::Applicant probe(network_, endpoint(), config_.program, std::nullopt);
       const auto taken = co_await probe.fetchClientAuthorities();
@@ -67,13 +73,44 @@ class TokenMembership final : public Membership {
   }
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
-    if (password_.empty()) {
-      co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
-    }
     // An old k8e takes no certificate here, and k3s none whose Node does not exist yet.
     join::Applicant applicant(network_, endpoint(), config_.program,
                               config_.speaksRemotedialer ? config_.token : std::nullopt);
-    if (!config_.speaksRemotedialer) applicant.renewWithPostern();
+    if (!config_.speaksRemotedialer) applicant.renewAt(join::kRenewalPrefix);
+    co_return co_await renew(applicant, std::move(addresses));
+  }
+
+  [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
+    std::vector<Ip> certified = held_.value().serving.chain.front().subject().addresses;
+    std::erase_if(certified, std::mem_fn(&Ip::isLoopback));  // k3s adds it.
+    return !std::ranges::is_permutation(certified, addresses) || isDue(held_.value().serving) ||
+           isDue(held_.value().kubelet);
+  }
+
+  [[nodiscard]] http::Endpoint endpoint() const override {
+    return {config_.server, tls_.value(), "", config_.proxy};
+  }
+  [[nodiscard]] const std::string& nodeName() const override { return name_; }
+  [[nodiscard]] bool isMember() const override { return held_.has_value(); }
+
+ private:
+  // For a node whose certificate has ended, or has not begun. Its addresses follow with the tunnel.
+  Task<Result<>> recover() {
+    CO_TRY_ASSIGN(auto nameless,
+                  tls::Context::forClient(pki::Trust(held_.value().serverAuthorities)));
+    join::Applicant applicant(network_, {config_.server, std::move(nameless), "", config_.proxy},
+                              config_.program, std::nullopt);
+    applicant.renewAt(join::kRecoveryPrefix);
+    const Result<> renewed = co_await renew(applicant, config_.addresses);
+    if (renewed || renewed.error().fault != Fault::Forbidden || config_.addresses.empty())
+      co_return renewed;
+    co_return co_await renew(applicant, {});
+  }
+
+  Task<Result<>> renew(join::Applicant& applicant, std::vector<Ip> addresses) {
+    if (password_.empty()) {
+      co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
+    }
     const join::Applicant::Claim claim{name_, password_, std::move(addresses)};
     NodeCredentials renewed = held_.value();
     CO_TRY_ASSIGN(renewed.serving, co_await applicant.requestCertificate(
@@ -92,20 +129,6 @@ class TokenMembership final : public Membership {
     co_return {};
   }
 
-  [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
-    std::vector<Ip> certified = held_.value().serving.chain.front().subject().addresses;
-    std::erase_if(certified, std::mem_fn(&Ip::isLoopback));  // k3s adds it.
-    return !std::ranges::is_permutation(certified, addresses) || isDue(held_.value().serving) ||
-           isDue(held_.value().kubelet);
-  }
-
-  [[nodiscard]] http::Endpoint endpoint() const override {
-    return {config_.server, tls_.value(), "", config_.proxy};
-  }
-  [[nodiscard]] const std::string& nodeName() const override { return name_; }
-  [[nodiscard]] bool isMember() const override { return held_.has_value(); }
-
- private:
   Task<Result<>> joinWithToken() {
     CO_TRY_ASSIGN(const pki::Chain serverAuthorities,
                   co_await join::fetchPinnedAuthorities(network_, config_.server, config_.proxy,

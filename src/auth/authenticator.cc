@@ -135,10 +135,6 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
   if (!peer.presented) co_return fail(Fault::Unauthenticated, "no client certificate was sent");
   if (!*peer.presented) co_return fail(peer.presented->error());
   const ClientCertificate& certificate = **peer.presented;
-  if (wallNow() > certificate.notAfter) {
-    co_return fail(Fault::Unauthenticated, "the client certificate expired at {}",
-                   formatTime(certificate.notAfter));
-  }
   const auto isItsToken = [&](const std::string& known) {
     return markOfToken(known) == certificate.issuedUnder;
   };
@@ -147,7 +143,7 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
     co_return fail(Fault::Unauthenticated,
                    "the client certificate was issued under an agent token that has been replaced");
   }
-  if (certificate.owner().empty()) co_return {};
+  if (certificate.owner().empty()) co_return checkExpiry(certificate.notAfter);
   co_return co_await options_.vouch(certificate);
 }
 

@@ -22,7 +22,7 @@ struct AgentTrust {
 // in that order. A bad credential with no good one is an error, never an anonymous caller.
 class Authenticator {
  public:
-  // Refuses a certificate that its node's record does not stand behind.
+  // Refuses a certificate that has expired, or that its node's record does not stand behind.
   using Vouch = std::function<Task<Result<>>(const ClientCertificate&)>;
 
   using CheckBootstrapToken = std::function<Task<Result<>>(BootstrapLogin)>;

@@ -69,4 +69,9 @@ std::string markOfToken(std::string_view password) {
   return toHex(hmacBytes("SHA256", password, kIssuedUnderPrefix)).substr(0, 32);
 }
 
+Result<> checkExpiry(WallTime end) {
+  if (wallNow() <= end) return {};
+  return fail(Fault::Unauthenticated, "the client certificate expired at {}", formatTime(end));
+}
+
 }  // namespace postern::auth

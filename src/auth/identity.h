@@ -90,4 +90,6 @@ struct Caller {
   SharedUser user = anonymousUser();
 };
 
+Result<> checkExpiry(WallTime end);
+
 }  // namespace postern::auth

@@ -29,7 +29,8 @@ struct Route {
   std::string path;    // May have one {name} for a segment, and a last * for the rest.
   Access access;
   Handler handler;
-  bool isTunnel = false;  // It is long-running, and its body has no limit.
+  bool isTunnel = false;        // It is long-running, and its body has no limit.
+  bool checksOwnProof = false;  // Anyone may call it, but it gives out credentials.
 };
 
 // The first route that matches the call's method and decoded path, or null. Sets its argument.

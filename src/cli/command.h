@@ -72,6 +72,7 @@ struct Command {
 // One file each.
 Command agentCommand();
 Command apiServerFlagsCommand();
+Command certificateCheckCommand();
 Command connectCommand();
 Command forwardCommand();
 std::vector<Command> nodeCommands();

@@ -19,9 +19,9 @@ constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
 std::vector<Command> allCommands() {
-  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(), rbacCommand(),
-                                agentCommand(),  connectCommand(),        forwardCommand(),
-                                routeCommand()};
+  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(),  rbacCommand(),
+                                agentCommand(),  connectCommand(),         forwardCommand(),
+                                routeCommand(),  certificateCheckCommand()};
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
   std::ranges::move(tokenCommands(), std::back_inserter(commands));
   for (Command& command : commands) {
@@ -93,6 +93,7 @@ int dispatch(int argc, char** argv) {
   root.add_subcommand("node", "List and manage nodes")->require_subcommand(0, 1);
   root.add_subcommand("token", "Make, list and delete bootstrap tokens")->require_subcommand(0, 1);
 
+  root.add_subcommand("certificate", "Check certificates")->require_subcommand(0, 1);
   const std::vector<Command> commands = allCommands();
   std::vector<CLI::App*> apps;
   std::set<std::string> knownKeys;

@@ -24,10 +24,12 @@ std::string renderTable(const Table& rows) {
   return text;
 }
 
+Option outputOption() { return {"output", "table or json", "table", Option::Kind::Text, "-o"}; }
+
 Command reportCommand(Command command, std::function<Result<AdminCall>(const Settings&)> callFor,
                       Tabulate tabulate) {
   std::ranges::move(AdminClient::options(), std::back_inserter(command.options));
-  command.options.push_back({"output", "table or json", "table", Option::Kind::Text, "-o"});
+  command.options.push_back(outputOption());
   command.run = [=](const Settings& settings) -> Result<> {
     TRY_ASSIGN(const std::string output, settings.oneOf("output", {"table", "json"}));
     TRY_ASSIGN(const AdminCall call, callFor(settings));

@@ -36,6 +36,8 @@ class Gateway {
     return chain_.serve(peer, request);
   }
   Task<> drain() { return drain_.finish(); }
+  // Only with a pool.
+  void useKubeletClient(const tls::Context& context) { nodeProxy_.value().useCertificate(context); }
 
   [[nodiscard]] const auth::Authenticator& authenticator() const { return authenticator_; }
   void report(metrics::Report& report) const;

@@ -22,6 +22,8 @@ class NodeProxy {
 
   Task<Result<http::Response>> serve(auth::Call& call);
 
+  void useCertificate(const tls::Context& kubeletClient) { kubeletClient_ = kubeletClient; }
+
  private:
   Task<Result<>> authorize(auth::Call& call);
   Task<Result<http::Response>> askKubelet(const std::string& node, uint16_t port,

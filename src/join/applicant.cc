@@ -49,8 +49,9 @@ Task<Result<pki::Chain>> Applicant::fetchClientAuthorities() {
 Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view purpose,
                                                             const Claim& claim, pki::Key key) {
   http::Request request{.method = "POST",
-                        .target = renews_ ? fmt::format("{}{}", kRenewalPrefix, purpose)
-                                          : fmt::format("/v1-{}/{}.crt", program_, purpose)};
+                        .target = !renewalPrefix_.empty()
+                                      ? fmt::format("{}{}", renewalPrefix_, purpose)
+                                      : fmt::format("/v1-{}/{}.crt", program_, purpose)};
   request.headers.add(program_ + "-node-name", claim.node);
   request.headers.add(program_ + "-node-password", claim.password);
   if (!claim.addresses.empty()) {

@@ -35,8 +35,9 @@ class Applicant {
   Task<Result<pki::Credential>> requestCertificate(std::string_view purpose, const Claim& claim,
                                                    pki::Key key);
 
-  // Has requestCertificate() use Postern's own route, which takes no token and needs no Node.
-  void renewWithPostern() { renews_ = true; }
+  // Has requestCertificate() use one of Postern's own routes, which take no token and need no Node.
+  void renewAt(std::string_view prefix) { renewalPrefix_ = prefix; }
+
   Task<Result<>> mark(const kube::Marks& marks);
   Task<Result<>> registerKubelet(const std::vector<Ip>& addresses);
 
@@ -47,7 +48,7 @@ class Applicant {
   http::Client client_;
   std::string program_;
   std::optional<auth::Token> token_;
-  bool renews_ = false;
+  std::string renewalPrefix_;
 };
 
 }  // namespace postern::join

@@ -36,7 +36,7 @@ Result<Issuer::Issued> Issuer::issue(const Order& order) const {
   const pki::Usage usage = serving ? pki::Usage::Server : pki::Usage::Client;
   const pki::Certificate leaf = ca.issue(subjectFor(order, *this), usage, key, lifetime).front();
   return Issued{leaf.pem() + ca.bundlePem() + (fresh ? key.privatePem() : ""),
-                leaf.keyFingerprint()};
+                leaf.keyFingerprint(), leaf.notAfter()};
 }
 
 }  // namespace postern::join

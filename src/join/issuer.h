@@ -16,6 +16,7 @@ struct Issuer {
   struct Issued {
     std::string pem;  // The certificate, its CAs, and any fresh key.
     std::string keyFingerprint;
+    WallTime until;
   };
 
   // Takes a few hundred microseconds.

@@ -31,6 +31,7 @@ store::SharedRecord KeyRing::find(std::string_view name) const {
 }
 
 Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) const {
+  if (wallNow() > certificate.notAfter) TRY(auth::checkExpiry(endOf(certificate)));
   if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
   return judge(certificate, find(certificate.owner()).get());
 }
@@ -45,6 +46,23 @@ Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, 
     if (wasGood && !standing) co_return standing.error();
     wasGood = standing.has_value();
   }
+}
+
+Task<Error> KeyRing::untilExpired(const auth::ClientCertificate& certificate) const {
+  // In steps, since the wall clock may be set meanwhile.
+  while (wallNow() <= endOf(certificate)) {
+    Timer timer(std::min<std::chrono::seconds>(endOf(certificate) - wallNow() + 1s, 1h));
+    co_await timer.elapsed.wait();
+  }
+  co_return Error{Fault::Unauthenticated, "the node's certificate has expired"};
+}
+
+WallTime KeyRing::endOf(const auth::ClientCertificate& certificate) const {
+  const store::SharedRecord record = find(certificate.owner());
+  if (!record) return certificate.notAfter;
+  const auto key = std::ranges::find(record->keys, certificate.keyFingerprint,
+                                     &store::NodeRecord::Key::fingerprint);
+  return std::max(certificate.notAfter, key != record->keys.end() ? key->until : WallTime());
 }
 
 }  // namespace postern::join

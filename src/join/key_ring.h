@@ -22,8 +22,13 @@ class KeyRing {
   // refused from the start may be joining again with a token, and is left alone.
   Task<Error> untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood);
 
+  Task<Error> untilExpired(const auth::ClientCertificate& certificate) const;
+
  private:
   struct Interest;
+
+  // A connection has proved that it holds the key, so it lasts while that key is certified.
+  [[nodiscard]] WallTime endOf(const auth::ClientCertificate& certificate) const;
 
   std::unordered_map<std::string, store::SharedRecord> records_;
   std::unordered_map<std::string, std::weak_ptr<Interest>> interests_;

@@ -27,6 +27,17 @@ void admit(store::NodeRecord& record) {
   record.joined = wallNow();
 }
 
+bool listsFor(const store::NodeRecord& record, std::string_view purpose,
+              std::string_view fingerprint) {
+  return std::ranges::any_of(record.keys, [&](const store::NodeRecord::Key& key) {
+    return key.purpose == purpose && key.fingerprint == fingerprint;
+  });
+}
+
+Error notRecognised() {
+  return {Fault::Forbidden, "no node has that name, key and password; it must join with a token"};
+}
+
 Error nameTaken(const std::string& node) {
   return {Fault::Forbidden,
           fmt::format("the name {0} is taken: another machine joined under it first, with another "
@@ -39,6 +50,10 @@ Error nameTaken(const std::string& node) {
 
 Task<Result<std::string>> Registrar::certify(Application application, Result<> readiness) {
   const std::string& node = application.node;
+  if (application.isRecovery) {
+    CO_TRY(readiness);
+    CO_TRY(co_await recognise(application));
+  }
   const bool isOwn = !node.empty() && node == parts_.table.policy().localNode;
   bool isLocal = false;
   if (isOwn && !application.password.empty()) {
@@ -53,7 +68,7 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
   CO_TRY_ASSIGN(const Issuer::Issued issued, co_await signing_.run(std::move(issue)));
   if (node.empty()) co_return issued.pem;
 
-  const Entry entry{application, issued.keyFingerprint, isLocal};
+  const Entry entry{application, issued, isLocal};
   // While a claim waits on disk, the cluster's record lacks its keys.
   Result<> entered = readiness;
   if (mayWait && parts_.onDisk->find(node)) entered = fail(Fault::Unavailable, "it is on disk");
@@ -66,6 +81,24 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
   if (application.purpose == kKubeletServing && !application.isRenewal)
     parts_.table.noteAgentStart(node);
   co_return issued.pem;
+}
+
+// Anyone may ask, so one refusal serves every cause, and only the key's owner gets a password
+// tried.
+Task<Result<>> Registrar::recognise(const Application& application) {
+  const store::SharedRecord record = parts_.records.find(application.node);
+  if (!record || record->passwordHash.empty()) co_return fail(notRecognised());
+  auto read = [request = application.signingRequest]() -> Result<std::string> {
+    const auto key = pki::Key::fromSigningRequest(request);
+    return key ? key->fingerprint() : "";
+  };
+  CO_TRY_ASSIGN(const std::string fingerprint, co_await recognising_.run(std::move(read)));
+  if (!listsFor(*record, application.purpose, fingerprint)) co_return fail(notRecognised());
+  CO_TRY_ASSIGN(const bool matches,
+                co_await parts_.passwords.verify(application.password, record->passwordHash));
+  if (matches) co_return {};
+  log::warning("someone has a key of node {}, but not its password", record->name);
+  co_return fail(notRecognised());
 }
 
 Task<Result<>> Registrar::vet(const Application& application, bool isLocal, bool isReady) {
@@ -120,7 +153,8 @@ Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entr
             isCurrentClusterCertificate(*application.kubelet, record)) {
           record.addKey(std::string(kKubeletClient), application.kubelet->keyFingerprint);
         }
-        record.addKey(std::string(application.purpose), entry.keyFingerprint);
+        record.addKey(std::string(application.purpose), entry.issued.keyFingerprint,
+                      entry.issued.until);
         if (application.purpose == kKubeletServing) record.addresses = application.addresses;
         if (application.purpose == kKubeletClient) record.followsKubelet = false;
         noteNode(record);
@@ -134,6 +168,10 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& en
   const Application& application = entry.application;
   const std::string& node = application.node;
   if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
+  if (application.isRecovery &&
+      !listsFor(record, application.purpose, entry.issued.keyFingerprint)) {
+    co_return fail(notRecognised());
+  }
   const bool isItsKubelet = application.kubelet && judge(*application.kubelet, ifStored(record));
   if (application.password.empty()) {
     if (isItsKubelet && !isUnclaimed(record)) co_return {};
@@ -147,6 +185,7 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& en
     if (matches) co_return {};
     CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
+  if (application.isRecovery) co_return fail(notRecognised());
   if (!isFree) co_return fail(nameTaken(node));
   const bool isNewName = record.version == 0 || !record.passwordHash.empty();
   if (isNewName && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
@@ -330,7 +369,7 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
     if (!same || record.state != store::NodeState::Admitted) {
       co_return fail(store::passwordDiffers(node));
     }
-    for (const auto& key : claim.keys) record.addKey(key.purpose, key.fingerprint);
+    for (const auto& key : claim.keys) record.addKey(key.purpose, key.fingerprint, key.until);
     record.addresses = claim.addresses;
     co_return {};
   }));

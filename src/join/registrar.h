@@ -16,6 +16,7 @@ struct Application : Issuer::Order {
   std::string bootstrapToken;   // Its id, if that is what the caller showed.
   bool isNodeIdentity = false;  // The kubelet's certificate is all that it showed.
   bool isRenewal = false;       // By Postern's own route.
+  bool isRecovery = false;      // It has shown neither a token nor a certificate.
 };
 
 // Decides who holds a name, and makes every change to a node's record. Lives on the control loop.
@@ -69,10 +70,11 @@ class Registrar {
   // An application on its way into a record.
   struct Entry {
     const Application& application;
-    std::string keyFingerprint;
+    const Issuer::Issued& issued;
     bool isLocal;  // It has shown the password of the server's own node.
   };
 
+  Task<Result<>> recognise(const Application& application);
   Task<Result<>> vet(const Application& application, bool isLocal, bool isReady);
   [[nodiscard]] bool needsNode(const Application& application) const;
   Task<Result<>> enter(store::Records& records, const Entry& entry);
@@ -90,6 +92,8 @@ class Registrar {
   Loop& control_ = Loop::current();
   Parts parts_;
   HelperPool signing_{"joins", 2, 2048};
+  // Apart, or strangers could hold every join up with keys that are costly to check.
+  HelperPool recognising_{"recoveries", 1, 64};
 };
 
 }  // namespace postern::join

@@ -62,7 +62,8 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
     return fail(Fault::Invalid, "header node name does not match auth node name");
   }
   application.isNodeIdentity = isNodeIdentity;
-  application.isRenewal = call.info.path.starts_with(kRenewalPrefix);
+  application.isRecovery = call.info.path.starts_with(kRecoveryPrefix);
+  application.isRenewal = application.isRecovery || call.info.path.starts_with(kRenewalPrefix);
   if (purpose == kKubeletServing) {
     const auto addresses = splitList(header("ip"));
     TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
@@ -99,8 +100,16 @@ class JoinRoutes {
       return self.registrar_.certify(application, self.switchboard_.checkReady());
     };
     const auto pem = co_await runOn(registrar_.loop(), std::move(work));
+    if (pem && application.isRecovery) {
+      log::info("node {} got {} by its password, from {}", application.node, purpose,
+                call.caller.peer.address.text());
+    }
     if (pem) co_return http::Response::text(200, *pem);
-    log::warning("no certificate for {}: {}", call.caller.peer.address.text(), pem.error().message);
+    // Strangers must not fill the log.
+    if (!application.isRecovery) {
+      log::warning("no certificate for {}: {}", call.caller.peer.address.text(),
+                   pem.error().message);
+    }
     co_return fail(pem.error());
   }
 
@@ -193,6 +202,8 @@ std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard&
       {"*", prefix + "readyz", Joiner, bind_front(&JoinRoutes::reportReady, handlers)},
       {"POST", fmt::format("{}{{name}}", kRenewalPrefix), Kubelet,
        bind_front(&JoinRoutes::renew, handlers)},
+      {"POST", fmt::format("{}{{name}}", kRecoveryPrefix), Anyone,
+       bind_front(&JoinRoutes::renew, handlers), /*isTunnel=*/false, /*checksOwnProof=*/true},
       {"POST", std::string(kRegisterPath), Kubelet, bind_front(&JoinRoutes::adopt, handlers)},
       {"POST", std::string(kMarksPath), Kubelet, bind_front(&JoinRoutes::mark, handlers)},
   };

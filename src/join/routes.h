@@ -10,6 +10,7 @@ namespace postern::join {
 constexpr std::string_view kRegisterPath = "/postern/v1/register";
 constexpr std::string_view kMarksPath = "/postern/v1/marks";
 constexpr std::string_view kRenewalPrefix = "/postern/v1/certificates/";
+constexpr std::string_view kRecoveryPrefix = "/postern/v1/recovery/";
 
 // What stock agents are told.
 struct Briefing {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <openssl/err.h>
 #include "base/file.h"
 #include "pki/openssl.h"
 
@@ -99,6 +100,13 @@ Result<Authority> Authority::load(const std::string& stem) {
   // The file is served to anyone who asks, so only certificates may be in it.
   if (pem.contains("PRIVATE KEY")) pem = toPem(credential.chain);
   return Authority(std::move(credential), std::move(pem));
+}
+
+bool Authority::shouldRenew(const Certificate& leaf) const {
+  if (!leaf.wantsRenewal()) return false;
+  const bool isOurs = X509_verify(leaf.get(), credential_.key.get()) == 1;
+  ERR_clear_error();
+  return isOurs && (leaf.notAfter() < bundle().front().notAfter() || wallNow() < leaf.notBefore());
 }
 
 Chain Authority::issue(const Subject& subject, Usage usage, const Key& key,

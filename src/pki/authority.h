@@ -26,6 +26,9 @@ class Authority {
   [[nodiscard]] Credential issueWithNewKey(const Subject& subject, Usage usage,
                                            Duration lifetime) const;
 
+  // Whether it signed the certificate, that is due, and a new one would be any better.
+  [[nodiscard]] bool shouldRenew(const Certificate& leaf) const;
+
   [[nodiscard]] const Credential& credential() const { return credential_; }
   [[nodiscard]] const Chain& bundle() const { return credential_.chain; }
   // The bundle as its file has it, byte for byte: a token's pin is a hash of this.

@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509.h>
 
+#include "base/crypto.h"
 #include "base/file.h"
 #include "pki/openssl.h"
 
@@ -55,6 +56,8 @@ Result<Key> Key::fromSigningRequest(std::string_view der) {
   }
   return key;
 }
+
+std::string Key::fingerprint() const { return sha256(derOf(get(), i2d_PUBKEY)); }
 
 std::string Key::privatePem() const {
   return written([&](BIO* out) {

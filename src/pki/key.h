@@ -25,6 +25,8 @@ class Key {
   static Result<Key> fromSigningRequest(std::string_view der);
 
   [[nodiscard]] std::string privatePem() const;
+  // As Certificate::keyFingerprint().
+  [[nodiscard]] std::string fingerprint() const;
   // With an empty subject: the server decides every name.
   [[nodiscard]] std::string signingRequest() const;
 

@@ -1,5 +1,6 @@
 #include "server/credentials.h"
 
+#include "gateway/cluster_objects.h"
 #include "kube/kubeconfig.h"
 #include "server/layout.h"
 #include "tunnel/native/protocol.h"
@@ -12,9 +13,17 @@ Result<tls::Context> serverContext(const pki::Credential& credential) {
                                  {std::string(tunnel::native::kProtocol), "h2", "http/1.1"});
 }
 
-Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Credential& own) {
+Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Authority& ca,
+                                         const pki::Subject& subject) {
+  const auto own = ca.issueWithNewKey(subject, pki::Usage::Server, config.certificateLifetime);
   TRY_ASSIGN(tls::Context context, serverContext(own));
-  if (config.certificateFile.empty()) return Loaded{context};
+  const pki::Certificate& leaf = own.chain.front();
+  Loaded loaded{context,
+                {},
+                {{"serving", leaf.notAfter()}},
+                [=] { return ca.shouldRenew(leaf); },
+                "the serving certificate"};
+  if (config.certificateFile.empty()) return loaded;
   TRY_ASSIGN(pki::Chain chain, pki::loadChain(config.certificateFile));
   TRY_ASSIGN(pki::Key key, pki::Key::load(config.keyFile));
   const auto pair = pki::Credential::of(std::move(chain), std::move(key));
@@ -25,7 +34,9 @@ Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Creden
                 config.certificateFile);
   }
   context.deferTo(*named);
-  return Loaded{context, {config.certificateFile, config.keyFile}};
+  loaded.files = {config.certificateFile, config.keyFile};
+  loaded.expiries["tls-cert-file"] = pair->chain.front().notAfter();
+  return loaded;
 }
 
 Result<Loaded<pki::Chain>> loadBundle(const std::string& path) {
@@ -34,7 +45,16 @@ Result<Loaded<pki::Chain>> loadBundle(const std::string& path) {
 }
 
 Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
-                                                           const pki::Credential& frontProxy) {
+                                                           const pki::Authority& frontProxyCa,
+                                                           const std::string& frontProxyUser,
+                                                           const pki::Authority& clientCa) {
+  const auto issue = [&](const pki::Authority& issuer, std::string_view user) {
+    return issuer.issueWithNewKey({std::string(user)}, pki::Usage::Client,
+                                  config.certificateLifetime);
+  };
+  const pki::Credential frontProxy = issue(frontProxyCa, frontProxyUser);
+  const pki::Credential forKubelets = issue(clientCa, gateway::kKubeletClientUser);
+  TRY_ASSIGN(const tls::Context kubelet, tls::Context::forClient(std::nullopt, forKubelets));
   TRY_ASSIGN(const kube::Kubeconfig kubeconfig, kube::Kubeconfig::load(config.kubeconfig));
   TRY_ASSIGN(const http::Endpoint own, kubeconfig.endpoint());
   TRY_ASSIGN(const http::Endpoint asFrontProxy, kubeconfig.endpointAs(frontProxy));
@@ -42,14 +62,22 @@ Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
   // Its certificate is known to be good for the kubeconfig's name, and maybe for no other.
   const std::string& name = own.serverName.empty() ? own.url.authority.host : own.serverName;
   return Loaded{gateway::UpstreamAccess{name, own.proxy, own.tls, kubeconfig.token,
-                                        asFrontProxy.tls, anonymous.tls},
-                kubeconfig.files};
+                                        asFrontProxy.tls, anonymous.tls, kubelet},
+                kubeconfig.files,
+                {{"front-proxy", frontProxy.chain.front().notAfter()},
+                 {"kubelet-client", forKubelets.chain.front().notAfter()}},
+                [=] {
+                  return frontProxyCa.shouldRenew(frontProxy.chain.front()) ||
+                         clientCa.shouldRenew(forKubelets.chain.front());
+                },
+                "the client certificates"};
 }
 
 }  // namespace
 
-Reloadable<tls::Context>::Loader servingLoader(const Config& config, pki::Credential own) {
-  return std::bind_front(loadServing, config, std::move(own));
+Reloadable<tls::Context>::Loader servingLoader(const Config& config, pki::Authority serverCa,
+                                               pki::Subject own) {
+  return std::bind_front(loadServing, config, std::move(serverCa), std::move(own));
 }
 
 Result<ClientCas> ClientCas::load(const Config& config, pki::Chain own) {
@@ -78,8 +106,9 @@ auth::ClientTrust ClientCas::trust() const {
 }
 
 Reloadable<gateway::UpstreamAccess>::Loader upstreamLoader(const Config& config,
-                                                           pki::Credential frontProxy) {
-  return std::bind_front(loadUpstreamAccess, config, std::move(frontProxy));
+                                                           const DataDir& data) {
+  return std::bind_front(loadUpstreamAccess, config, data.frontProxyCa(), data.frontProxyUser(),
+                         data.clientCa());
 }
 
 }  // namespace postern::server

@@ -24,15 +24,6 @@ Result<> requireThat(bool holds, std::string_view otherwise) {
   return fail(Fault::Unavailable, "{}", otherwise);
 }
 
-Task<Error> untilExpiry(const auth::ClientCertificate& certificate) {
-  // In steps, since the wall clock may be set meanwhile.
-  while (wallNow() <= certificate.notAfter) {
-    Timer timer(std::min<std::chrono::seconds>(certificate.notAfter - wallNow() + 1s, 1h));
-    co_await timer.elapsed.wait();
-  }
-  co_return Error{Fault::Unauthenticated, "the node's certificate has expired"};
-}
-
 }  // namespace
 
 Front::Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool)
@@ -90,6 +81,11 @@ void Front::useTrust(auth::ClientTrust trust) {
   trust.version = trust_.version + 1;
   trust_ = std::move(trust);
   trustChanged_.notify();
+}
+
+void Front::useAccess(const gateway::UpstreamAccess& access) {
+  pool_->useAccess(access);
+  gateway_.useKubeletClient(access.kubelet);
 }
 
 metrics::Report Front::report() const {
@@ -165,7 +161,7 @@ Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const a
 Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
   const auth::ClientCertificate* certificate = peer.certificate();
   if (certificate == nullptr || certificate->owner().empty()) return untilJudgedAnew(peer);
-  return race(keys_.untilWithdrawn(*certificate, admitted), untilExpiry(*certificate),
+  return race(keys_.untilWithdrawn(*certificate, admitted), keys_.untilExpired(*certificate),
               untilJudgedAnew(peer));
 }
 

@@ -48,6 +48,7 @@ class Front {
   gateway::Pool* pool() { return pool_.get(); }
   void useServing(const tls::Context& serving) { serving_ = serving; }
   void useTrust(auth::ClientTrust trust);
+  void useAccess(const gateway::UpstreamAccess& access);
   [[nodiscard]] metrics::Report report() const;
 
  private:

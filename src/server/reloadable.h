@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "io/helper_pool.h"
+#include "pki/expiry.h"
 
 namespace postern::server {
 
@@ -14,10 +15,14 @@ template <typename T>
 struct Loaded {
   T value;
   std::vector<std::string> files;  // All that it was made from.
+  pki::Expiries expiries;
+  // If it holds certificates that the loader issues: whether they are due, and what they are.
+  std::function<bool()> isDue;
+  std::string_view issued;
 };
 
-// A value that is made from files, and made again when they change. They are polled, which also
-// sees a change behind a symbolic link, as in a mounted Secret.
+// A value that is made from files, and made again when they change or it is due. They are polled,
+// which also sees a change behind a symbolic link, as in a mounted Secret.
 template <typename T>
 class Reloadable {
  public:
@@ -36,14 +41,18 @@ class Reloadable {
         digest_(digestOf(loaded_.files)) {}
 
   [[nodiscard]] const T& value() const { return loaded_.value; }
+  [[nodiscard]] const pki::Expiries& expiries() const { return loaded_.expiries; }
 
   // Blocks. For a file that was written after the value was made, and agrees with it.
   void takeFilesAsRead() { digest_ = digestOf(loaded_.files); }
 
   // Calls `apply` with each new value, for ever. Files that cannot be used change nothing.
   Task<> follow(HelperPool& disk, std::function<void(const T&)> apply) {
-    for (std::string complaint; !loaded_.files.empty(); co_await sleepFor(1s)) {
-      auto outcome = co_await disk.run(std::bind_front(reload, loader_, loaded_.files, digest_));
+    for (std::string complaint;; co_await sleepFor(1s)) {
+      const bool due = loaded_.isDue && loaded_.isDue();
+      if (!due && loaded_.files.empty()) continue;
+      const auto known = due ? std::nullopt : std::optional(digest_);
+      auto outcome = co_await disk.run(std::bind_front(reload, loader_, loaded_.files, known));
       if (!outcome) {
         if (std::exchange(complaint, outcome.error().message) == outcome.error().message) continue;
         ++failed_;
@@ -53,9 +62,9 @@ class Reloadable {
       complaint.clear();
       if (!*outcome) continue;
       std::tie(loaded_, digest_) = **std::move(outcome);
-      ++applied_;
+      applied_ += due ? 0 : 1;
       apply(value());
-      log::info("reloaded {}", what_);
+      log::info("{} {}", due ? "renewed" : "reloaded", due ? loaded_.issued : what_);
     }
   }
 
@@ -76,7 +85,7 @@ class Reloadable {
 
   // The digest is taken first, so that a change during the load is seen next time.
   static Result<Update> reload(const Loader& loader, const std::vector<std::string>& files,
-                               const std::string& known) {
+                               const std::optional<std::string>& known) {
     std::string digest = digestOf(files);
     if (digest == known) return std::nullopt;
     TRY_ASSIGN(Loaded<T> loaded, loader());

@@ -63,6 +63,7 @@ class Server {
     background_.spawn(load());
     background_.spawn(acceptOnPort());
     background_.spawn(acceptOnEgressSocket());
+    background_.spawn(renewLeaves());
     followFiles();
   }
 
@@ -191,8 +192,33 @@ class Server {
     }
     if (!startup_.upstream) return;
     background_.spawn(startup_.upstream->follow(disk_, [this](const auto& access) {
-      onEveryFront([access](Front& front) { front.pool()->useAccess(access); });
+      onEveryFront([access](Front& front) { front.useAccess(access); });
     }));
+  }
+
+  Task<> renewLeaves() {
+    // Often, since a clock may be set, and others may write these files with a shorter lifetime.
+    const Duration interval = std::min<Duration>(config_.certificateLifetime / 30, 1min);
+    for (;; co_await sleepFor(interval)) {
+      auto renew = [leaves = startup_.leaves]() -> Result<pki::Expiries> { return leaves.renew(); };
+      if (auto ends = co_await disk_.run(std::move(renew))) storedExpiries_ = *std::move(ends);
+    }
+  }
+
+  void reportExpiries(metrics::Report& report) const {
+    pki::Expiries all = storedExpiries_;
+    all.merge(pki::Expiries(startup_.serving.expiries()));
+    if (startup_.upstream) all.merge(pki::Expiries(startup_.upstream->expiries()));
+    for (const auto& [name, record] : records_.all()) {
+      if (const auto end = record->firstExpiry()) {
+        WallTime& first = all.try_emplace("nodes", *end).first->second;
+        first = std::min(first, *end);
+      }
+    }
+    for (const auto& [name, end] : all) {
+      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
+                   {{"certificate", name}}, end.time_since_epoch().count());
+    }
   }
 
   Task<metrics::Report> gatherMetrics() {
@@ -202,6 +228,7 @@ class Server {
           co_await callOn(workers_.loop(i), std::bind_front(&Front::report, fronts_[i].get())));
     }
     startup_.report(report);
+    reportExpiries(report);
     report.gauge({"postern_connections", "Connections on the TLS port."}, {},
                  status_.connections.load());
     report.counter({"postern_connections_refused_total", "Connections past --max-connections."}, {},
@@ -244,6 +271,7 @@ class Server {
   Startup startup_;
   Status status_;
   uint64_t connectionsRefused_ = 0;
+  pki::Expiries storedExpiries_;
   Workers workers_;
   Network network_;
   HelperPool disk_{"reloads", 1, 8};

@@ -33,19 +33,10 @@ Result<std::vector<Url>> findApiServers(const Config& config, const HostPort& li
   return urls;
 }
 
-// Postern's own client certificates stay in memory.
 Result<> reachCluster(const Config& config, const DataDir& data, Startup& startup) {
-  const auto issue = [&](const pki::Authority& issuer, std::string_view user) {
-    return issuer.issueWithNewKey({std::string(user)}, pki::Usage::Client,
-                                  config.certificateLifetime);
-  };
-  TRY_ASSIGN(startup.upstream,
-             Reloadable<gateway::UpstreamAccess>::load(
-                 "the kubeconfig",
-                 upstreamLoader(config, issue(data.frontProxyCa(), data.frontProxyUser()))));
-  TRY_ASSIGN(
-      startup.gateway.kubeletClient,
-      tls::Context::forClient(std::nullopt, issue(data.clientCa(), gateway::kKubeletClientUser)));
+  TRY_ASSIGN(startup.upstream, Reloadable<gateway::UpstreamAccess>::load(
+                                   "the kubeconfig", upstreamLoader(config, data)));
+  startup.gateway.kubeletClient = startup.upstream->value().kubelet;
   for (const Url& url : startup.apiServers) {
     startup.policy.serverNames.push_back(url.authority.host);
     if (const auto address = url.authority.ip()) startup.policy.serverAddresses.push_back(*address);
@@ -169,10 +160,9 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   TRY_ASSIGN(Descriptor lock, lockFolder(layout.root()));
   const pki::Subject serving = data.servingSubject(config);
-  const pki::Credential own =
-      data.serverCa().issueWithNewKey(serving, pki::Usage::Server, config.certificateLifetime);
   TRY_ASSIGN(auto contexts,
-             Reloadable<tls::Context>::load("the serving certificate", servingLoader(config, own)));
+             Reloadable<tls::Context>::load("the serving certificate",
+                                            servingLoader(config, data.serverCa(), serving)));
   TRY_ASSIGN(ClientCas clientCas, ClientCas::load(config, data.clientCa().bundle()));
   TRY_ASSIGN(const pki::Credential admin,
              data.leaf("client-admin", data.clientCa(),
@@ -191,6 +181,8 @@ Result<Startup> Startup::prepare(const Config& config) {
       .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
       .serving = std::move(contexts),
       .clientCas = std::move(clientCas),
+      .leaves = {layout, data.serverCa(), data.clientCa(), data.frontProxyCa(),
+                 config.certificateLifetime, urlOnThisMachine(listening)},
       .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime, config.program,
                  std::string(auth::kIssuedUnderPrefix) +
                      auth::markOfToken(data.tokens()[0].password)},

@@ -11,6 +11,7 @@
 #include "join/routes.h"
 #include "server/config.h"
 #include "server/credentials.h"
+#include "server/renewal.h"
 #include "store/backend.h"
 #include "tunnel/ssh/client_key.h"
 
@@ -32,6 +33,7 @@ struct Startup {
 
   Reloadable<tls::Context> serving;
   ClientCas clientCas;
+  StoredLeaves leaves;
   join::Issuer issuer;
   gateway::Setup gateway;
   tunnel::Policy policy;

@@ -28,7 +28,9 @@ void retire(NodeRecord& record, std::vector<NodeRecord::Key>::iterator key) {
 std::string NodeRecord::encode() const {
   json::Array keyList;
   for (const Key& key : keys) {
-    keyList.push_back(json::Object{{"purpose", key.purpose}, {"sha256", key.fingerprint}});
+    keyList.push_back(json::Object{{"purpose", key.purpose},
+                                   {"sha256", key.fingerprint},
+                                   {"until", key.until.time_since_epoch().count()}});
   }
   return json::serialize(json::Object{{"format", kFormat},
                                       {"state", stateName()},
@@ -78,7 +80,8 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .ownMarks = *ownMarks,
                     .owesTokenMarks = json::flag(value, "/owesTokenMarks")};
   for (const json::Value& key : json::items(value, "/keys")) {
-    record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256")});
+    record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256"),
+                           WallTime(std::chrono::seconds(json::number(key, "/until")))});
   }
   return record;
 }
@@ -89,10 +92,24 @@ bool NodeRecord::listsKey(std::string_view fingerprint) const {
   return std::ranges::find(keys, fingerprint, &Key::fingerprint) != keys.end();
 }
 
-void NodeRecord::addKey(const std::string& purpose, const std::string& fingerprint) {
-  const Key key{purpose, fingerprint};
-  if (std::ranges::count(keys, key) > 0) return;
-  keys.push_back(key);
+std::optional<WallTime> NodeRecord::firstExpiry() const {
+  std::map<std::string_view, WallTime> newest;
+  for (const Key& key : keys) newest[key.purpose] = key.until;
+  std::optional<WallTime> first;
+  for (const auto& [purpose, until] : newest) {
+    if (until != WallTime()) first = std::min(first.value_or(until), until);
+  }
+  return first;
+}
+
+void NodeRecord::addKey(const std::string& purpose, const std::string& fingerprint,
+                        WallTime until) {
+  for (Key& key : keys) {
+    if (key.purpose != purpose || key.fingerprint != fingerprint) continue;
+    if (until != WallTime()) key.until = until;
+    return;
+  }
+  keys.push_back({purpose, fingerprint, until});
   if (std::ranges::count(keys, purpose, &Key::purpose) > kKeysPerPurpose) {
     retire(*this, std::ranges::find(keys, purpose, &Key::purpose));
   }

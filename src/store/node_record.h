@@ -23,6 +23,7 @@ struct NodeRecord {
   struct Key {
     std::string purpose;
     std::string fingerprint;
+    WallTime until;  // The end of the newest certificate that Postern gave it, or else zero.
     bool operator==(const Key&) const = default;
   };
 
@@ -33,7 +34,9 @@ struct NodeRecord {
   [[nodiscard]] std::string_view stateName() const;
   [[nodiscard]] bool listsKey(std::string_view fingerprint) const;
   // Two keys a purpose stay valid, so that a node can change over; older ones are retired.
-  void addKey(const std::string& purpose, const std::string& fingerprint);
+  void addKey(const std::string& purpose, const std::string& fingerprint, WallTime until = {});
+  // Of the certificates for each purpose's newest key, if Postern issued any.
+  [[nodiscard]] std::optional<WallTime> firstExpiry() const;
   // Ends the password and every key, and leaves the record in the new state.
   void reset(NodeState next, WallTime now);
 

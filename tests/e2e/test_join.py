@@ -10,7 +10,6 @@ from tests.e2e.applicant import KUBE_PROXY, KUBELET, SERVING, Applicant, ask_tog
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of, files_under, secret_of
 from tests.harness.certificates import RSA, Authority, Certificate, new_key, signing_request
 from tests.harness.postern import Agent, postern
-from tests.harness.wait import wait_until
 
 TAKEN = f"the name {NODE} is taken.*postern node replace {NODE}"
 
@@ -314,39 +313,3 @@ class BadJoinTest(JoinTest):
                 result = self.run_agent(self.server, *options)
                 self.assertNotIn(secret_of(token), result.stderr)
                 self.assert_refused(result, cause)
-
-
-class RenewalTest(LoopbackTest):
-    """Time passes by signing the kubelet's key again, with earlier dates."""
-
-    def setUp(self):
-        super().setUp()
-        self.server = self.start_server("--cert-lifetime", "1h")
-        self.agent = self.join(self.server)
-        self.kubelet = Certificate(self.agent.credentials_dir / f"{KUBELET}.crt")
-
-    def restart_with(self, time_left):
-        self.agent.stop()
-        client_ca(self.server).issue(
-            self.kubelet.path,
-            f"/O=system:nodes/CN=system:node:{NODE}",
-            key=self.kubelet.path.with_suffix(".key"),
-            start=now() + time_left - timedelta(hours=1),
-            expiry=now() + time_left,
-        )
-        self.agent.start().wait_until_connected()
-
-    def assert_renewed(self):
-        wait_until("a renewal", lambda: self.kubelet.expiry() > now() + timedelta(minutes=50))
-        self.assertLess(self.kubelet.expiry(), now() + timedelta(minutes=61))
-        self.assertTrue(self.kubelet.belongs_to(self.kubelet.path.with_suffix(".key")))
-
-    def test_a_certificate_near_its_end_is_renewed_with_no_token(self):
-        at = self.agent.command.index("--token-file")
-        del self.agent.command[at:at + 2]
-        self.restart_with(timedelta(minutes=10))
-        self.assert_renewed()
-
-    def test_a_node_that_was_off_past_expiry_comes_back_with_its_token(self):
-        self.restart_with(timedelta(minutes=-10))
-        self.assert_renewed()

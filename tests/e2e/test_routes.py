@@ -100,7 +100,7 @@ class RoutesTest(LoopbackTest):
 
     def call(self, route, certificate, headers):
         """Makes a request that succeeds if the caller is let in."""
-        names = {"certificates": KUBELET, "tokens": id_of(self.spare_token)}
+        names = {"certificates": KUBELET, "recovery": KUBELET, "tokens": id_of(self.spare_token)}
         name = next((name for kind, name in names.items() if f"/{kind}/" in route.path), "spare")
         path = route.path.format(name=name, target=f"{NODE}:{self.target.port}")
         method = "GET" if route.method == "any" else route.method

@@ -9,8 +9,9 @@ bool bodiesMayHoldSecrets(const Exchange& exchange) {
   const kube::RequestInfo& info = exchange.info;
   const auth::Access access = exchange.route->access;
   return access == auth::Access::Joiner || access == auth::Access::Kubelet ||
-         info.path == "/postern/v1/tokens" || info.resource == "secrets" ||
-         info.resource == "tokenreviews" || info.subresource == "token";
+         exchange.route->checksOwnProof || info.path == "/postern/v1/tokens" ||
+         info.resource == "secrets" || info.resource == "tokenreviews" ||
+         info.subresource == "token";
 }
 
 std::string withoutSecrets(std::string_view target) {

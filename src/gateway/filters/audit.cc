@@ -5,7 +5,8 @@ namespace {
 
 // Liveness must not hang on a disk, and these routes give nothing away.
 bool mustBeLogged(const audit::Log& log, const Exchange& exchange) {
-  return log.strict && exchange.route->access != auth::Access::Anyone;
+  return log.strict &&
+         (exchange.route->access != auth::Access::Anyone || exchange.route->checksOwnProof);
 }
 
 Answer refuseUnlogged() { return refuse({Fault::Unavailable, "the audit log cannot be written"}); }

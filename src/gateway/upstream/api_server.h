@@ -14,6 +14,7 @@ struct UpstreamAccess {
   tls::Context frontProxy;
   // With no certificate. Under the front proxy's, a caller with no credentials would get 401.
   tls::Context anonymous;
+  tls::Context kubelet;  // For the node proxy.
 };
 
 // Which connections a request takes.
