@@ -12,7 +12,7 @@ Task<Result<std::string>> Passwords::hash(std::string password) {
   auto work = [password] { return auth::hashPassword(password); };
   CO_TRY_ASSIGN(std::string hashed, co_await pool.run(std::move(work)));
   if (&pool == &costly_) matched_.put(sha256(hashed + "\n" + password), true, Clock::now());
-  claimed_.put(hashed, std::move(password), Clock::now());
+  if (hasSecrets_) claimed_.put(hashed, std::move(password), Clock::now());
   co_return hashed;
 }
 

@@ -9,7 +9,8 @@ namespace postern::join {
 class Passwords {
  public:
   // The first of `localFiles` that exists holds the password of the server's own node.
-  explicit Passwords(std::vector<std::string> localFiles) : localFiles_(std::move(localFiles)) {}
+  Passwords(std::vector<std::string> localFiles, bool hasSecrets)
+      : localFiles_(std::move(localFiles)), hasSecrets_(hasSecrets) {}
 
   Task<Result<std::string>> hash(std::string password);
   Task<Result<bool>> verify(std::string password, std::string hash);
@@ -22,6 +23,7 @@ class Passwords {
   Task<Result<std::string>> readLocal();
 
   std::vector<std::string> localFiles_;
+  bool hasSecrets_;
   // A fleet's agents each send theirs several times when they start.
   ExpiringCache<bool> matched_{16'384, 1h};
   // By their hashes, for claims whose Secret may yet turn up with another salt.

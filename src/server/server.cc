@@ -28,7 +28,7 @@ class Server {
         controlPool_(makePool(/*logs=*/true)),
         api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
         switchboard_(startup_.policy, network_),
-        passwords_(config.nodePasswordFiles),
+        passwords_(config.nodePasswordFiles, /*hasSecrets=*/api_ != nullptr),
         records_(api_ ? recordsInCluster() : std::move(startup_.localRecords),
                  std::bind_front(&Server::spreadRecord, this)),
         onDisk_(api_ ? std::make_unique<store::Records>(std::move(startup_.localRecords))

@@ -87,7 +87,9 @@ Registration::~Registration() {
   tunnel_->detach();
   switchboard_.loop().post([&registry = switchboard_.registry(), node = std::move(node_),
                             tunnel = std::move(tunnel_),
-                            why = std::move(end_)] { registry.remove(node, *tunnel, why); });
+                            why = end_.empty() ? "the server closed it" : end_] {
+    registry.remove(node, *tunnel, why);
+  });
 }
 
 Task<> Registration::publish() {

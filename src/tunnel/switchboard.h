@@ -61,7 +61,7 @@ class Registration {
   Switchboard& switchboard_;
   std::string node_;
   std::shared_ptr<Tunnel> tunnel_;
-  std::string end_ = "the server closed it";
+  std::string end_;
 };
 
 }  // namespace postern::tunnel
