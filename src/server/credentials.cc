@@ -16,7 +16,7 @@ Result<tls::Context> serverContext(const pki::Credential& credential) {
 Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Authority& ca,
                                          const pki::Subject& subject) {
   const auto own = ca.issueWithNewKey(subject, pki::Usage::Server, config.certificateLifetime);
-  TRY_ASSIGN(tls::Context context, serverContext(own));
+  TRY_ASSIGN(const tls::Context context, serverContext(own));
   const pki::Certificate& leaf = own.chain.front();
   Loaded loaded{context,
                 {},
@@ -33,7 +33,7 @@ Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Author
     return fail(Fault::Invalid, "{} holds no DNS name, so no client could ask for it",
                 config.certificateFile);
   }
-  context.deferTo(*named);
+  loaded.value.deferTo(*named);
   loaded.files = {config.certificateFile, config.keyFile};
   loaded.expiries["tls-cert-file"] = pair->chain.front().notAfter();
   return loaded;
