@@ -102,8 +102,9 @@ class TokenMembership final : public Membership {
                               config_.program, std::nullopt);
     applicant.renewAt(join::kRecoveryPrefix);
     const Result<> renewed = co_await renew(applicant, config_.addresses);
-    if (renewed || renewed.error().fault != Fault::Forbidden || config_.addresses.empty())
+    if (renewed || renewed.error().fault != Fault::Forbidden || config_.addresses.empty()) {
       co_return renewed;
+    }
     co_return co_await renew(applicant, {});
   }
 

@@ -9,11 +9,11 @@
 namespace postern::cli {
 namespace {
 
-std::vector<std::string> certificateFilesIn(const std::string& dataDir) {
+std::vector<std::string> certificateFilesIn(const std::filesystem::path& dataDir) {
   std::vector<std::string> files;
   for (const std::string folder : {"server/tls", "agent"}) {
     std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(dataDir + "/" + folder, missing)) {
+    for (const auto& entry : std::filesystem::directory_iterator(dataDir / folder, missing)) {
       const std::filesystem::path name = entry.path().filename();
       if (name.extension() == ".crt") files.push_back(folder + "/" + name.string());
     }
@@ -42,11 +42,11 @@ Result<> checkCertificates(const Settings& settings) {
   Table table{{"FILE", "SUBJECT", "EXPIRES", "STATE"}};
   std::vector<std::string> unusable;
   for (const std::string& file : certificateFilesIn(dataDir)) {
-    const json::Value& item =
-        items.emplace_back(describeCertificate(file, pki::loadChain(dataDir + "/" + file)));
+    const json::Value& item = items.emplace_back(
+        describeCertificate(file, pki::loadChain(fmt::format("{}/{}", dataDir, file))));
     const std::string state = json::text(item, "/state");
     table.push_back({file, json::text(item, "/subject"), json::text(item, "/expires"), state});
-    if (state != "ok" && state != "due") unusable.push_back(file + " is " + state);
+    if (state != "ok" && state != "due") unusable.push_back(fmt::format("{} is {}", file, state));
   }
   if (items.empty()) {
     return fail(Fault::NotFound, "{} holds no certificates that this user can list", dataDir);
