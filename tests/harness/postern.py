@@ -10,6 +10,11 @@ from tests.harness.process import Argument, Completed, Daemon, run, words
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
+# Tests stop servers and agents all the time, and few mean to wait for them. Flags beat these.
+_STOP_AT_ONCE = {"POSTERN_DRAIN_TIMEOUT": "0s", "POSTERN_SHUTDOWN_DELAY_DURATION": "0s"}
+# As `env`, it has a Server or an Agent stop as a user's does: an empty variable counts as unset.
+DEFAULT_DRAINING = dict.fromkeys(_STOP_AT_ONCE, "")
+
 
 def binary() -> Path:
     path = Path(os.environ.get("POSTERN_BINARY") or REPOSITORY / "build/release/postern").resolve()
@@ -46,6 +51,7 @@ class Server(Daemon):
         env: Mapping[str, str] | None = None,
     ) -> None:
         command = words(binary(), "server", "--data-dir", data_dir, "--listen", listen, *options)
+        env = {**_STOP_AT_ONCE, **(env or {})}
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir
         self.token_file = data_dir / "server/agent-token"
@@ -107,6 +113,7 @@ class Agent(Daemon):
         env: Mapping[str, str] | None = None,
     ) -> None:
         command = words(binary(), "agent", "--server", server_url, "--data-dir", data_dir, *options)
+        env = {**_STOP_AT_ONCE, **(env or {})}
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir
         self.credentials_dir = data_dir / "agent"
