@@ -1,19 +1,17 @@
-"""Ports for programs that cannot pick their own."""
+"""Ports that stay a test's own, also while the program that listens there restarts."""
 
 import random
 import socket
 
 # Below the kernel's ephemeral range, so no connection takes the port of a server that restarts.
 _CANDIDATES = range(20000, 32768)
-_given: set[int] = set()
 
 
 def free_port() -> int:
-    """A loopback port that nothing listens on, and that this process has not been given yet."""
+    """A loopback port that nothing listens on, and that no running test process has been given."""
     while True:
         port = random.choice(_CANDIDATES)
-        if port not in _given and _can_bind(port):
-            _given.add(port)
+        if _can_bind(port) and _claim(port):
             return port
 
 
@@ -23,4 +21,15 @@ def _can_bind(port: int) -> bool:
             probe.bind(("127.0.0.1", port))
         except OSError:
             return False
+    return True
+
+
+def _claim(port: int) -> bool:
+    """Takes an abstract socket name, which the kernel frees when this process ends."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        try:
+            claim.bind(f"\0postern-test-port-{port}")
+        except OSError:
+            return False
+        claim.detach()
     return True

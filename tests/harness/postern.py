@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from tests.harness.ports import free_port
 from tests.harness.process import Argument, Completed, Daemon, run, words
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -46,10 +47,11 @@ class Server(Daemon):
         self,
         data_dir: Path,
         *options: Argument,
-        listen: str = "127.0.0.1:0",
+        listen: str = "",
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
+        listen = listen or f"127.0.0.1:{free_port()}"
         command = words(binary(), "server", "--data-dir", data_dir, "--listen", listen, *options)
         env = {**_STOP_AT_ONCE, **(env or {})}
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)

@@ -1,6 +1,7 @@
 """What every lab cluster has: a directory, a network, nodes, Postern, and a tidy end."""
 
 import atexit
+import os
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -20,10 +21,11 @@ from tests.lab.network import Host, Network
 from tests.lab.node import Node
 
 POSTERN_URL = f"https://{network.CONTROL_ADDRESS}:{network.POSTERN_PORT}"
-KEPT_LOGS = REPOSITORY / "build/lab-logs"
+# tests.run names the module, since several that run at once may have the same kind of lab.
+KEPT_LOGS = REPOSITORY / "build/lab-logs" / os.environ.get("TEST_MODULE", "")
 
-_LISTEN = f"0.0.0.0:{network.POSTERN_PORT}"
-_RANGES = ("--cluster-cidr", network.POD_CIDR, "--service-cidr", network.SERVICE_CIDR)
+LISTEN = f"0.0.0.0:{network.POSTERN_PORT}"
+RANGES = ("--cluster-cidr", network.POD_CIDR, "--service-cidr", network.SERVICE_CIDR)
 
 D = TypeVar("D", bound=Daemon)
 
@@ -122,12 +124,12 @@ class Cluster:
         return self.nodes[name]
 
     def _apiserver_flags(self, *options: Argument) -> list[str]:
-        place = ("--data-dir", self._data_dir, "--listen", _LISTEN)
-        return postern("apiserver-flags", *place, *_RANGES, *options).stdout.splitlines()
+        place = ("--data-dir", self._data_dir, "--listen", LISTEN)
+        return postern("apiserver-flags", *place, *RANGES, *options).stdout.splitlines()
 
     def _start_server(self, *options: Argument) -> None:
         self.server = self.supervise(
-            Server(self._data_dir, *_RANGES, *options, listen=_LISTEN, prefix=self.control.prefix)
+            Server(self._data_dir, *RANGES, *options, listen=LISTEN, prefix=self.control.prefix)
         )
 
     def _keep_logs(self) -> None:
