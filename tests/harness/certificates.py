@@ -73,6 +73,11 @@ class Certificate:
     def is_signed_by(self, ca: Path) -> bool:
         return run("openssl", "verify", "-CAfile", ca, self.path, check=False).returncode == 0
 
+    def leads_to(self, ca: Path) -> bool:
+        """With the help of the other certificates in its file."""
+        verify = ("openssl", "verify", "-CAfile", ca, "-untrusted", self.path, self.path)
+        return run(*verify, check=False).returncode == 0
+
     def _show(self, *options: str) -> str:
         return run("openssl", "x509", "-noout", "-in", self.path, *options).stdout.strip()
 
