@@ -9,32 +9,24 @@
         lab.https(apiserver, alice).request("GET", "/api/v1/configmaps")
 """
 
-import atexit
-import itertools
 import json
 import shutil
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.https import Client
 from tests.harness.netns import CurrentNamespace
-from tests.harness.ports import free_port
 from tests.harness.postern import Server, postern
-from tests.harness.process import Argument, Daemon
+from tests.harness.process import Argument
 from tests.harness.wait import wait_until
 from tests.lab.apiserver import ApiServer
-from tests.lab.cluster import KEPT_LOGS
-from tests.lab.control_plane import stock_apiserver_flags
+from tests.lab.etcd_lab import EtcdLab
 from tests.lab.kubectl import Kubectl, Manifest
 from tests.lab.rbac import RBAC_GROUP, Rule, binding, renamed
 
 Door = ApiServer | Server  # Where a client sends its requests.
 Credential = Path | str  # A certificate with its key, or a bearer token.
-
-D = TypeVar("D", bound=Daemon)
 
 
 def obstacle() -> str | None:
@@ -42,16 +34,9 @@ def obstacle() -> str | None:
     return None if shutil.which("etcd") else "the API lab needs the package etcd-server"
 
 
-class ApiLab(ExitStack):
-    """Closing it, or the end of the program, removes all but its logs, which go to KEPT_LOGS."""
-
+class ApiLab(EtcdLab):
     def __init__(self, name: str = "ApiLab") -> None:
-        super().__init__()
-        atexit.register(self.close)
-        self.directory = Path(tempfile.mkdtemp(prefix="postern-lab-"))
-        self.callback(shutil.rmtree, self.directory)
-        self.callback(self._keep_logs, KEPT_LOGS / name)
-        self._serial = itertools.count(1)
+        super().__init__(name)
         self.apiservers: list[ApiServer] = []
 
         # The one Postern server that is given this as `--egress-socket` dials for the API servers.
@@ -63,16 +48,7 @@ class ApiLab(ExitStack):
         self.server_ca = Authority.at(self.tls_dir, "server-ca")
         self.front_proxy_ca = Authority.at(self.tls_dir, "request-header-ca")
         self.admin = self.certificate("admin", "system:masters")
-
-        etcd_url = f"http://127.0.0.1:{free_port()}"
-        self.etcd = self._start_etcd(etcd_url)
-        self._flags += stock_apiserver_flags(etcd_url, self.tls_dir / "service.key")
-        # With it, a watch that names no version needs progress reports that Debian's etcd lacks.
-        self._flags.append("--feature-gates=WatchList=false")
-
-    def path(self, stem: str, suffix: str = "") -> Path:
-        """A new name in the lab's directory."""
-        return self.directory / f"{stem}-{next(self._serial)}{suffix}"
+        self._flags += self._stock_flags(self.tls_dir)
 
     def start_apiservers(
         self, *flags: Argument, count: int = 1, audit: bool = False
@@ -186,27 +162,3 @@ class ApiLab(ExitStack):
 
     def _a_running_apiserver(self) -> ApiServer:
         return next(each for each in self.apiservers if each.running)
-
-    def _start_etcd(self, url: str) -> Daemon:
-        # In memory, where etcd never waits for a disk.
-        data_dir = tempfile.mkdtemp(prefix="postern-etcd-", dir="/dev/shm")
-        self.callback(shutil.rmtree, data_dir)
-        command = [
-            "etcd",
-            f"--data-dir={data_dir}",
-            f"--listen-client-urls={url}",
-            f"--advertise-client-urls={url}",
-            f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
-        ]
-        return self._run(Daemon(command, self.directory / "etcd.log"))
-
-    def _run(self, daemon: D) -> D:
-        # Killed, since an API server would wait a minute for open watches.
-        self.callback(daemon.kill)
-        return daemon.start()
-
-    def _keep_logs(self, kept: Path) -> None:
-        shutil.rmtree(kept, ignore_errors=True)
-        kept.mkdir(parents=True, exist_ok=True)
-        for log in self.directory.glob("*.log"):
-            shutil.copy(log, kept)

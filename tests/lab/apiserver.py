@@ -8,7 +8,7 @@ from typing import Any, Self
 from tests.harness.https import Client
 from tests.harness.json_lines import read_json_lines
 from tests.harness.ports import free_port
-from tests.harness.process import Argument, Daemon
+from tests.harness.process import Argument, Daemon, words
 from tests.harness.wait import wait_until
 from tests.lab import tools
 
@@ -39,7 +39,12 @@ class ApiServer(Daemon):
             policy = log_path.with_suffix(".policy")
             policy.write_text(json.dumps(_AUDIT_EVERYTHING))
             command += [f"--audit-policy-file={policy}", f"--audit-log-path={self.audit_log}"]
+        self._own_command = command
         super().__init__([*command, *flags], log_path)
+
+    def set_flags(self, *flags: Argument) -> None:
+        """Replaces those that it was made with, from its next start."""
+        self.command = words(*self._own_command, *flags)
 
     def wait_until_ready(self, certificate: Path) -> Self:
         client = Client(("127.0.0.1", self.port), self.ca, certificate)
