@@ -6,9 +6,8 @@ import json
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from tests.cluster import clients, reach, webhook
+from tests.cluster import admission, clients, reach
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
 from tests.e2e.calls import Call
 from tests.harness.process import Daemon
@@ -17,7 +16,7 @@ from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
 from tests.lab.network import PRIVATE_ADDRESS
 from tests.lab.prometheus import Prometheus
-from tests.lab.workloads import WEB_PORT, greeting, python_pod, service, web_pod
+from tests.lab.workloads import WEB_PORT, greeting, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
@@ -179,46 +178,10 @@ class Workloads(ClusterTest):
 class Webhook(ClusterTest):
     @classmethod
     def setUpClass(cls):
-        certificate = cluster.server_ca.issue(
-            cluster.directory / "webhook.pem", "/CN=webhook", dns_name="webhook.default.svc"
-        )
-        cluster.run_pods(
-            python_pod("webhook", SHOP_B, Path(webhook.__file__), certificate),
-            service("webhook", webhook.PORT),
-            cls.configuration(),
-        )
-        cls.addClassCleanup(cluster.kubectl.run, "delete", "validatingwebhookconfiguration", "lab")
-        wait_until("the webhook to answer", lambda: cls.assert_denies("forbidden-first"))
-
-    @staticmethod
-    def configuration():
-        ca = base64.b64encode(cluster.server_ca.certificate.read_bytes()).decode()
-        address = {"namespace": "default", "name": "webhook", "port": webhook.PORT}
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
-        return {
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": "ValidatingWebhookConfiguration",
-            "metadata": {"name": "lab"},
-            "webhooks": [
-                {
-                    "name": "names.lab.test",
-                    "clientConfig": {"service": address, "caBundle": ca},
-                    "rules": [{**rule, "operations": ["CREATE"]}],
-                    "failurePolicy": "Fail",
-                    "sideEffects": "None",
-                    "admissionReviewVersions": ["v1"],
-                }
-            ],
-        }
-
-    @staticmethod
-    def assert_denies(name):
-        result = cluster.kubectl.run("create", "configmap", name, "--dry-run=server", check=False)
-        assert "denied the request: reviewed by webhook" in result.stderr, result
-        return True
+        cls.enterClassContext(admission.webhook_on(cluster, SHOP_B))
 
     def test_pod_behind_nat_denies_an_object(self):
-        self.assert_denies("forbidden-fruit")
+        admission.assert_denies(self.kubectl)
 
     def test_pod_behind_nat_admits_an_object(self):
         self.kubectl.run("create", "configmap", "welcome")
@@ -226,7 +189,7 @@ class Webhook(ClusterTest):
     def test_webhook_answers_again_after_the_server_is_killed(self):
         cluster.server.kill()
         cluster.server.start()
-        wait_until("the webhook to answer", lambda: self.assert_denies("forbidden-again"))
+        wait_until("the webhook to answer", lambda: admission.assert_denies(self.kubectl))
         cluster.wait_for_tunnels()
 
 
