@@ -9,7 +9,6 @@ from tests.lab.kubectl import Kubectl
 from tests.lab.machine import Machine
 from tests.lab.network import APISERVER_PORT, CONTROL_ADDRESS, POD_CIDR, SERVICE_CIDR
 
-_ETCD_URL = "http://127.0.0.1:2379"
 _SINGLE_AND_SILENT = ("--leader-elect=false", "--secure-port=0")
 
 
@@ -29,16 +28,23 @@ def stock_apiserver_flags(etcd_url: str, service_account_key: Path) -> list[str]
 class ControlPlane:
     """`kubectl` is an administrator's, and talks straight to the API server."""
 
-    def __init__(self, machine: Machine, kubectl: Kubectl, service_account_key: Path) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        kubectl: Kubectl,
+        service_account_key: Path,
+        etcd_url: str = "http://127.0.0.1:2379",
+    ) -> None:
         self._machine = machine
         self._kubectl = kubectl
         self._service_account_key = service_account_key
+        self._etcd_url = etcd_url
         # /var/lib is in memory, where etcd never waits for a disk.
         machine.start(
             "etcd",
             "--data-dir=/var/lib/etcd",
-            f"--listen-client-urls={_ETCD_URL}",
-            f"--advertise-client-urls={_ETCD_URL}",
+            f"--listen-client-urls={etcd_url}",
+            f"--advertise-client-urls={etcd_url}",
         )
 
     def start_apiserver(self, flags: Sequence[str]) -> None:
@@ -47,7 +53,7 @@ class ControlPlane:
             tools.kubernetes("kube-apiserver"),
             f"--advertise-address={CONTROL_ADDRESS}",
             f"--secure-port={APISERVER_PORT}",
-            *stock_apiserver_flags(_ETCD_URL, self._service_account_key),
+            *stock_apiserver_flags(self._etcd_url, self._service_account_key),
             *flags,
         )
         self._wait_for("the API server", "/readyz")

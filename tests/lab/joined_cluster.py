@@ -1,5 +1,7 @@
 """A cluster built on Postern: it makes the CAs, and nodes behind NAT join with a token."""
 
+from pathlib import Path
+
 from tests.harness.certificates import Authority
 from tests.harness.postern import Agent
 from tests.harness.process import Argument
@@ -11,7 +13,7 @@ from tests.lab.node import NodeCredentials
 SHOPS = ("shop-a", "shop-b")
 
 # A leader that cannot renew its lease exits, and the tests stop Postern for a while.
-_ELECTED_THROUGH_POSTERN = (
+ELECTED_THROUGH_POSTERN = (
     f"--master={POSTERN_URL}",
     "--leader-elect=true",
     "--leader-elect-lease-duration=3m",
@@ -45,14 +47,14 @@ class JoinedCluster(Cluster):
             self._kubeconfigs / "controller.kubeconfig",
             self._kubeconfigs / "scheduler.kubeconfig",
             root_ca=self.server_ca.certificate,
-            flags=_ELECTED_THROUGH_POSTERN,
+            flags=ELECTED_THROUGH_POSTERN,
         )
 
     def join_shops(self) -> None:
         """Adds two nodes at one private address, each behind a router of its own."""
         for name in SHOPS:
             node = self._add_node(name, self.network.add_host_behind_nat())
-            written = self.join(name, node.host).wait_until_connected().credentials_dir
+            written = self._credentials_from(self.join(name, node.host))
             node.start(
                 NodeCredentials(
                     kubelet_kubeconfig=written / "kubelet.kubeconfig",
@@ -68,3 +70,7 @@ class JoinedCluster(Cluster):
         """Starts an agent that has the join token and nothing else."""
         identity = ("--node-name", name, "--node-ip", host.address)
         return self.start_agent(name, host, "--token-file", self.server.token_file, *identity)
+
+    def _credentials_from(self, agent: Agent) -> Path:
+        """Waits until a kubelet may start on the agent's files, and returns their folder."""
+        return agent.wait_until_connected().credentials_dir

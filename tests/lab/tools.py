@@ -34,6 +34,7 @@ _DEBIAN_PACKAGES = {
     "busybox": "busybox-static",
     "containerd": "containerd",
     "etcd": "etcd-server",
+    "haproxy": "haproxy",
     "ip": "iproute2",
     "nft": "nftables",
     "openssl": "openssl",
