@@ -22,9 +22,6 @@ from tests.lab.apiserver import ApiServer
 from tests.lab.etcd_lab import EtcdLab
 from tests.lab.kubectl import Kubectl
 
-# As variables, so that a test's own flags beat them.
-QUICK_STOP = {"POSTERN_SHUTDOWN_DELAY_DURATION": "0s", "POSTERN_DRAIN_TIMEOUT": "1s"}
-
 
 class Member(Server):
     """One server of a group. Its clients read its files anew, and so outlast a rotation."""
@@ -38,7 +35,7 @@ class Member(Server):
         self.server_token_file = data_dir / "server/token"
         self.options = ("--apiserver-url", apiserver.url, *options)
         kubeconfig = ("--kubeconfig", data_dir / "server/cred/supervisor.kubeconfig")
-        super().__init__(data_dir, *kubeconfig, *self.options, listen=self.address, env=QUICK_STOP)
+        super().__init__(data_dir, *kubeconfig, *self.options, listen=self.address)
         self.url, self.port = f"https://{self.address}", port
 
     @property
@@ -180,7 +177,7 @@ class ServerGroup(EtcdLab):
     def join(self, name: str, server: Member, *options: Argument) -> Agent:
         """Starts an agent that ends with the group, and waits for its tunnel."""
         identity = ("--token-file", server.token_file, "--node-name", name)
-        agent = Agent(self.directory / name, server.url, *identity, *options, env=QUICK_STOP)
+        agent = Agent(self.directory / name, server.url, *identity, *options)
         self.callback(agent.stop)
         return agent.start().wait_until_connected()
 
