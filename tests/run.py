@@ -27,8 +27,9 @@ from tests.worker import Outcome, load
 
 SUITES = ("e2e", "cluster")
 CORES = len(os.sched_getaffinity(0))
-# A cluster with real kubelets keeps about a core busy.
-MOST_CLUSTERS = CORES
+MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
+# These take a minute or so. They start right after the clusters, so that none is left to run alone.
+LONG = ("e2e.test_streams", "cluster.test_deferred_claims", "cluster.test_failover")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Worker:
 
     def finish(self) -> Outcome:
         status = self.process.wait()
-        print(self._output.read_text(errors="replace"), end="")
+        print(self._output.read_text(errors="replace").rstrip())
         print(f"--- {self.module.name} took {time.monotonic() - self._began:.0f} s\n", flush=True)
         if not self._outcome.exists() or status != 0:
             return Outcome(failed=[f"{self.module.name}: its worker crashed, with status {status}"])
@@ -86,7 +87,7 @@ def discover(selectors: Sequence[str]) -> list[Module]:
             if tests := list(cases(load(path, names))):
                 runs_kubelets = any(isinstance(test, ClusterTest) for test in tests)
                 modules.append(Module(path, names, runs_kubelets))
-    return sorted(modules, key=lambda module: not module.runs_kubelets)
+    return sorted(modules, key=lambda module: (not module.runs_kubelets, module.name not in LONG))
 
 
 def run(modules: Sequence[Module], jobs: int, scratch: Path) -> list[Outcome]:
