@@ -25,10 +25,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(line)
 
 
+class _Server(ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 128  # Every route dials at once, and a full queue fails a Unix dial.
+
+
 @contextmanager
 def echo_pod(egress_socket: Path) -> Iterator[None]:
-    with ThreadingUnixStreamServer(str(egress_socket), _Handler) as server:
-        server.daemon_threads = True
+    with _Server(str(egress_socket), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield
