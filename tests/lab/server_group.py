@@ -108,7 +108,10 @@ class ServerGroup(EtcdLab):
         """Starts a server, and its API server if it has its own. Does not wait for links."""
         if self.servers:
             options = (*self._a_running_server().joining_options, *options)
-        server = self.new_member(*options, host=host)
+        return self.admit(self.new_member(*options, host=host))
+
+    def admit(self, server: Member) -> Member:
+        """As `add`, for a `new_member` whose data directory a test has prepared."""
         if server.apiserver not in self._owners:
             self._owners[server.apiserver] = server
             self.callback(server.apiserver.kill)
