@@ -11,6 +11,7 @@ Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   into["connected"] = true;
   into.emplace("via", protocol.via);
   into["protocol"] = protocol.name;
+  if (!tunnel->server.empty()) into["server"] = tunnel->server;
   into["from"] = tunnel->from().text();
   into["since"] = formatTime(tunnel->since());
   into["streams"] = health.streams;
@@ -45,7 +46,7 @@ Task<json::Value> describeNode(Subjects subjects, std::string name) {
   node["streams"] = 0;
 
   // How its kubelet would be reached, unless its agent is here to say so.
-  auto tunnel = directory.agents.find(name);
+  auto tunnel = directory.agentOf(name);
   const tunnel::Plan plan = directory.plan({name, object.kubeletPort});
   if (plan.route.action == tunnel::Route::Action::Direct) {
     node["via"] = "direct";
@@ -72,7 +73,9 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
     nodes.push_back(co_await describeNode(subjects, name));
     if (nodes.size() % 128 == 0) co_await Loop::current().nextTurn();
   }
-  const auto connected = directory.konnectivity.all();
+  auto connected = directory.konnectivity.all();
+  for (const auto& [id, connections] : directory.relayed.konnectivity.all())
+    connected.try_emplace(id, connections);
   json::Array agents;
   for (const auto& [id, connections] : connected) {
     for (const tunnel::konnectivity::Agent& agent : connections) {

@@ -8,6 +8,57 @@ namespace {
 
 // A tunnel that lasted this long was sound, so the next attempt comes soon.
 constexpr Duration kSoundTunnel = 10s;
+// Where another server may be waiting, a loss says less about the next attempt.
+constexpr Duration kSoundTunnelOfSeveral = 2s;
+constexpr Duration kTimeToClose = 2s;
+
+Task<Result<>> stayConnected(Commons& commons) {
+  const Config& config = commons.config;
+  CO_TRY_ASSIGN(commons.membership,
+                config.kubeconfig.empty()
+                    ? membershipByToken(commons.network, config, commons.servers)
+                    : membershipByKubelet(commons.network, config, commons.servers));
+  Backoff backoff(500ms, 15s);
+  for (std::optional<Error> refusal; !commons.isStopping;) {
+    std::string trouble;
+    if (const auto established = co_await commons.membership->establish(refusal); established) {
+      Session session(commons);
+      trouble = "no tunnel: " + (co_await session.run()).message;
+      refusal = session.refusal();
+      const Duration sound = commons.servers.areSeveral() ? kSoundTunnelOfSeveral : kSoundTunnel;
+      if (session.hasLasted(sound)) backoff.reset();
+      if (session.hasLasted(0s)) commons.servers.dropLocalConnections();
+    } else if (!commons.membership->isMember() && isFinal(established.error())) {
+      co_return established.error().within("cannot join");
+    } else {
+      trouble = "cannot join: " + established.error().message;
+      commons.servers.moveOn();
+    }
+    if (commons.isStopping) break;
+    const Duration pause = backoff.next();
+    log::warning("{}; trying again in {}", trouble, formatDuration(pause));
+    co_await sleepFor(pause);
+  }
+  co_return {};
+}
+
+// The next agent can start at once, and the server prefers its newer tunnel.
+Task<> handOver(Commons& commons) {
+  commons.isStopping = true;
+  commons.servers.closeLocalPort();
+  if (commons.membership) co_await commons.membership->releaseFiles();
+  log::info("stopping");
+  co_await race(commons.curfew.untilNone(), sleepFor(commons.config.drainTimeout));
+  co_await commons.curfew.cutWhenQuiet();
+  commons.closing.open();
+  co_await race(commons.tunnels.untilNone(), sleepFor(kTimeToClose));
+}
+
+Task<Result<>> stopWhenTold(Commons& commons) {
+  co_await untilInterrupted();
+  co_await race(untilInterrupted(), handOver(commons));
+  co_return {};
+}
 
 }  // namespace
 
@@ -18,29 +69,8 @@ bool isFinal(const Error& error) {
 }
 
 Task<Result<>> run(Config config) {
-  Network network;
-  CO_TRY_ASSIGN(const auto membership, config.kubeconfig.empty()
-                                           ? membershipByToken(network, config)
-                                           : membershipByKubelet(network, config));
-  Backoff backoff(500ms, 15s);
-  bool marked = config.marks.empty();
-  for (bool refused = false;;) {
-    const auto start = Clock::now();
-    std::string trouble;
-    if (const auto established = co_await membership->establish(refused); established) {
-      Session session(network, config, *membership, marked);
-      trouble = "no tunnel: " + (co_await session.run()).message;
-      refused = session.wasRefused();
-      if (Clock::now() - start > kSoundTunnel) backoff.reset();
-    } else if (!membership->isMember() && isFinal(established.error())) {
-      co_return established.error().within("cannot join");
-    } else {
-      trouble = "cannot join: " + established.error().message;
-    }
-    const Duration pause = backoff.next();
-    log::warning("{}; trying again in {}", trouble, formatDuration(pause));
-    co_await sleepFor(pause);
-  }
+  Commons commons{std::move(config)};
+  co_return co_await race(stopWhenTold(commons), stayConnected(commons));
 }
 
 }  // namespace postern::agent

@@ -5,8 +5,8 @@
 
 namespace postern::agent {
 
-// Joins, and then holds a tunnel for ever. Ends only if the node's files are unusable, or if its
-// first join is refused for a reason that waiting will not mend.
+// Joins, and then holds a tunnel until it is interrupted. Fails only if the node's files are
+// unusable, or if its first join is refused for a reason that waiting will not mend.
 Task<Result<>> run(Config config);
 
 // Whether a join that failed so would only fail again.

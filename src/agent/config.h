@@ -6,13 +6,27 @@
 
 #include "auth/token.h"
 #include "base/url.h"
+#include "http/endpoint.h"
 #include "kube/marks.h"
 
 namespace postern::agent {
 
-struct Config {
-  Url server;
+// One way to the cluster: a server, or a balancer before several.
+struct Server {
+  [[nodiscard]] http::Endpoint reachedWith(tls::Context tls) const {
+    return {url, std::move(tls), name, proxy};
+  }
+
+  Url url;
+  std::string name;  // What its certificate must name, if not the URL's host.
   std::optional<Url> proxy;
+};
+
+struct Config {
+  std::vector<Server> servers;  // At least one.
+  std::optional<uint16_t>
+      localPort;  // 0 for none. Without a value, it opens when there are several servers.
+  Duration drainTimeout{};
   std::string program;
 
   // A node joins with a token and keeps its credentials in the data directory, or else uses its

@@ -25,32 +25,35 @@ Result<KubeletIdentity> readIdentity(const Config& config) {
     return fail(Fault::Invalid, "{} belongs to node {}, not to --node-name", config.kubeconfig,
                 node);
   }
-  kubeconfig.server = config.server;
-  kubeconfig.serverName.clear();
-  if (config.proxy) kubeconfig.proxy = config.proxy;
+  kubeconfig.server = config.servers.front().url;
   TRY_ASSIGN(http::Endpoint endpoint, kubeconfig.endpoint());
   return KubeletIdentity{std::move(endpoint), node};
 }
 
 class KubeletMembership final : public Membership {
  public:
-  KubeletMembership(Network& network, const Config& config, KubeletIdentity identity)
+  KubeletMembership(Network& network, const Config& config, Servers& servers,
+                    KubeletIdentity identity)
       : network_(network),
         config_(config),
+        servers_(servers),
         identity_(std::move(identity)),
         recorded_(config.addresses) {}
 
   // Read anew each time, since the kubelet renews its certificate.
-  Task<Result<>> establish(bool /*refused*/) override {
+  Task<Result<>> establish(std::optional<Error> refusal) override {
     CO_TRY_ASSIGN(identity_, co_await disk_.run([this] { return readIdentity(config_); }));
+    if (isRegistered_ && !refusal) co_return {};
     const auto registered = co_await update(recorded_);
+    isRegistered_ = registered.has_value();
     // An address that was granted once may have become a server's or a Service's.
     if (!registered && registered.error().fault == Fault::Forbidden) recorded_ = config_.addresses;
     co_return registered;
   }
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
-    join::Applicant applicant(network_, endpoint(), config_.program, std::nullopt);
+    join::Applicant applicant(network_, endpointAt(servers_.current()), config_.program,
+                              std::nullopt);
     if (!config_.speaksRemotedialer) CO_TRY(co_await applicant.registerKubelet(addresses));
     recorded_ = std::move(addresses);
     co_return {};
@@ -59,23 +62,31 @@ class KubeletMembership final : public Membership {
   [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
     return addresses != recorded_;
   }
-  [[nodiscard]] http::Endpoint endpoint() const override { return identity_.endpoint; }
+  [[nodiscard]] http::Endpoint endpointAt(const Server& server) const override {
+    http::Endpoint endpoint = server.reachedWith(identity_.endpoint.tls);
+    if (!endpoint.proxy) endpoint.proxy = identity_.endpoint.proxy;
+    return endpoint;
+  }
   [[nodiscard]] const std::string& nodeName() const override { return identity_.node; }
   [[nodiscard]] bool isMember() const override { return true; }
 
  private:
   Network& network_;
   const Config& config_;
+  Servers& servers_;
   KubeletIdentity identity_;
+  bool isRegistered_ = false;
   std::vector<Ip> recorded_;
   HelperPool disk_{"reads", 1, 8};
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Membership>> membershipByKubelet(Network& network, const Config& config) {
+Result<std::unique_ptr<Membership>> membershipByKubelet(Network& network, const Config& config,
+                                                        Servers& servers) {
   TRY_ASSIGN(KubeletIdentity identity, readIdentity(config));
-  return std::make_unique<KubeletMembership>(network, config, std::move(identity));
+  TRY(servers.start({}));
+  return std::make_unique<KubeletMembership>(network, config, servers, std::move(identity));
 }
 
 }  // namespace postern::agent

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/config.h"
-#include "http/endpoint.h"
+#include "agent/servers.h"
 
 namespace postern::agent {
 
@@ -15,21 +14,30 @@ class Membership {
   virtual ~Membership() = default;
 
   // Makes sure that the node has credentials and that the server has its record. After the first
-  // success it is cheap. `refused` says that one end did not trust the other last time.
-  virtual Task<Result<>> establish(bool refused) = 0;
+  // success it is cheap. `refusal` is why one end did not trust the other last time.
+  virtual Task<Result<>> establish(std::optional<Error> refusal) = 0;
   // Has the record hold these addresses, and renews certificates that are due.
   virtual Task<Result<>> update(std::vector<Ip> addresses) = 0;
   [[nodiscard]] virtual bool wantsUpdate(const std::vector<Ip>& addresses) const = 0;
 
-  // The server, as this node's kubelet. Only after establish() has succeeded.
-  [[nodiscard]] virtual http::Endpoint endpoint() const = 0;
+  // Has the next update fetch the CAs, unless it holds those of this digest.
+  virtual void expectAuthorities(std::string /*digest*/) {}
+  // Keeps what was learned of the servers, for the next start and for the kubelet.
+  virtual Task<Result<>> saveServers() { co_return {}; }
+  // Leaves the data directory to another agent.
+  virtual Task<> releaseFiles() { co_return; }
+
+  // A server, as this node's kubelet. Only after establish() has succeeded.
+  [[nodiscard]] virtual http::Endpoint endpointAt(const Server& server) const = 0;
   [[nodiscard]] virtual const std::string& nodeName() const = 0;
   // Whether it has credentials. Without them, a refusal is final.
   [[nodiscard]] virtual bool isMember() const = 0;
 };
 
-// Each blocks while it reads and checks the node's files. The config must outlive the result.
-Result<std::unique_ptr<Membership>> membershipByToken(Network& network, const Config& config);
-Result<std::unique_ptr<Membership>> membershipByKubelet(Network& network, const Config& config);
+// Each blocks while it reads and checks the node's files. It starts the servers.
+Result<std::unique_ptr<Membership>> membershipByToken(Network& network, const Config& config,
+                                                      Servers& servers);
+Result<std::unique_ptr<Membership>> membershipByKubelet(Network& network, const Config& config,
+                                                        Servers& servers);
 
 }  // namespace postern::agent

@@ -1,11 +1,17 @@
 #include "agent/node_files.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "join/rules.h"
 #include "kube/kubeconfig.h"
 
 namespace postern::agent {
+namespace {
+
+constexpr int64_t kFolderFormat = 1;
+
+}  // namespace
 
 NodeFiles::NodeFiles(const std::string& dataDir) : folder_(absolutePath(dataDir + "/agent")) {}
 
@@ -30,20 +36,45 @@ Result<std::optional<NodeCredentials>> NodeFiles::load() const {
                          std::move(serving), std::move(kubeProxy), std::move(kubelet)};
 }
 
-Result<> NodeFiles::save(const NodeCredentials& credentials, const Url& server) const {
-  const std::string serverCa = path("server-ca.crt");
-  TRY(writeFile(serverCa, pki::toPem(credentials.serverAuthorities)));
+Result<> NodeFiles::save(const NodeCredentials& credentials) const {
+  TRY(writeFile(path("server-ca.crt"), pki::toPem(credentials.serverAuthorities)));
   TRY(writeFile(path("client-ca.crt"), pki::toPem(credentials.clientAuthorities)));
   TRY(credentials.serving.save(path(join::kKubeletServing)));
   if (credentials.kubeProxy) TRY(credentials.kubeProxy->save(path(join::kKubeProxyClient)));
   // The kubelet's certificate marks the join as whole, so only the files that name it come later.
-  TRY(credentials.kubelet.save(path(join::kKubeletClient)));
-  if (credentials.kubeProxy) {
-    TRY(writeFile(path("kubeproxy.kubeconfig"),
-                  kube::kubeconfigNaming(server, serverCa, path(join::kKubeProxyClient))));
+  return credentials.kubelet.save(path(join::kKubeletClient));
+}
+
+Result<Remembered> NodeFiles::loadServers() const {
+  const std::string file = path("state.json");
+  if (!pathExists(file)) return Remembered();
+  TRY_ASSIGN(const std::string text, readFile(file));
+  const json::Value state = json::parse(text).value_or(nullptr);
+  const int64_t format = json::number(state, "/format");
+  if (format > kFolderFormat) {
+    return fail(Fault::Invalid, "{} has format {}, from a newer Postern; this one reads up to {}",
+                file, format, kFolderFormat);
   }
-  return writeFile(path("kubelet.kubeconfig"),
-                   kube::kubeconfigNaming(server, serverCa, path(join::kKubeletClient)));
+  const int64_t port = json::number(state, "/localPort");
+  if (format < 1 || !std::in_range<uint16_t>(port)) {
+    return fail(Fault::Invalid,
+                "{} is damaged; if you remove it, the agent learns the servers again", file);
+  }
+  return Remembered{hostPortsAmong(json::texts(state, "/servers")), static_cast<uint16_t>(port)};
+}
+
+Result<> NodeFiles::saveServers(const Remembered& servers, const Url& forKubelet) const {
+  const json::Object state{{"format", kFolderFormat},
+                           {"servers", json::arrayOf(textsOf(servers.servers))},
+                           {"localPort", servers.localPort}};
+  TRY(writeFile(path("state.json"), json::serialize(state) + "\n"));
+  const auto naming = [&](std::string_view user) {
+    return kube::kubeconfigNaming(forKubelet, path("server-ca.crt"), path(user));
+  };
+  if (pathExists(path(join::kKubeProxyClient) + ".crt")) {
+    TRY(writeFile(path("kubeproxy.kubeconfig"), naming(join::kKubeProxyClient)));
+  }
+  return writeFile(path("kubelet.kubeconfig"), naming(join::kKubeletClient));
 }
 
 Result<std::string> NodeFiles::loadPassword() const {

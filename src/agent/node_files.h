@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/servers.h"
 #include "base/url.h"
 #include "pki/certificate.h"
 
@@ -25,7 +26,12 @@ class NodeFiles {
   [[nodiscard]] bool hasJoined() const;
   // Nothing if the node has not joined.
   [[nodiscard]] Result<std::optional<NodeCredentials>> load() const;
-  [[nodiscard]] Result<> save(const NodeCredentials& credentials, const Url& server) const;
+  [[nodiscard]] Result<> save(const NodeCredentials& credentials) const;
+
+  // Fails if a newer Postern wrote the folder.
+  [[nodiscard]] Result<Remembered> loadServers() const;
+  // Also writes the kubeconfigs, which name `forKubelet`. Only after save().
+  [[nodiscard]] Result<> saveServers(const Remembered& servers, const Url& forKubelet) const;
 
   // Empty if there is none.
   [[nodiscard]] Result<std::string> loadPassword() const;

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "join/agent_config.h"
 #include "join/applicant.h"
-#include "tunnel/remotedialer/agent_end.h"
 
 namespace postern::agent {
 namespace {
@@ -15,50 +14,43 @@ constexpr Duration kTimeToHearOfPod = 2s;
 constexpr Duration kRecordCheckInterval = 10s;
 constexpr Duration kPauseAfterRefusal = 10min;
 
-Task<> untilNotified(Signal& signal) { co_await signal.wait(); }
+// Half of the least time that a rotation takes.
+constexpr Duration kAuthoritiesCheckInterval = 5min;
 
 }  // namespace
 
-Session::Session(Network& network, const Config& config, Membership& membership, bool& marked)
-    : network_(network),
-      config_(config),
-      membership_(membership),
-      marked_(marked),
-      client_(network, membership.endpoint()),
+Session::Session(Commons& commons)
+    : commons_(commons),
+      config_(commons.config),
+      membership_(*commons.membership),
+      client_(commons.network, endpoint()),
       api_([this](http::Request request) { return client_.send(std::move(request)); }),
-      rules_{.allowed = config.allowed} {}
+      rules_{.allowed = config_.allowed},
+      tunnels_(commons,
+               {std::bind_front(&Session::onConnected, this),
+                std::bind_front(&Session::onHello, this), std::bind_front(&Session::dial, this)}) {}
 
-Task<Error> Session::run() {
-  const std::string protocol(config_.speaksRemotedialer ? "http/1.1" : tunnel::native::kProtocol);
-  auto link = co_await http::connectTo(network_, membership_.endpoint(), protocol);
-  reached_ = link || link.error().fault == Fault::Unauthenticated;
-  if (!link) co_return link.error();
-  if (link->stream->protocol() != protocol && !config_.speaksRemotedialer) {
-    co_return Error{Fault::Unreachable, config_.server.text() + " does not speak " + protocol +
-                                            "; for a k3s server, give --tunnel remotedialer"};
+http::Endpoint Session::endpoint() const {
+  return membership_.endpointAt(commons_.servers.current());
+}
+
+void Session::onConnected(std::optional<Ip> linkAddress) {
+  client_.replaceEndpoint(endpoint());
+  if (!connected_) connected_ = Clock::now();
+  if (!linkAddress_) linkAddress_ = linkAddress;
+  if (config_.speaksRemotedialer) {
+    background_.spawn(fetchHello());
+  } else {
+    logConnection();
   }
-  // On the server's own machine, the address is the server's.
-  const auto local = link->local.ip();
-  if (local && !local->isMachineLocal() && local != link->remote.ip()) linkAddress_ = local;
-  if (config_.speaksRemotedialer) co_return co_await runRemotedialer(std::move(link->stream));
-  tunnel::native::AgentDuties duties{std::bind_front(&Session::onHello, this),
-                                     std::bind_front(&Session::dial, this)};
-  co_return co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(duties));
 }
 
-Task<Error> Session::runRemotedialer(std::unique_ptr<Stream> connection) {
-  auto webSocket = co_await withTimeout(
-      kTimeToDial, "opening the WebSocket",
-      tunnel::remotedialer::openWebSocket(std::move(connection), config_.server, config_.program));
-  if (!webSocket) co_return webSocket.error();
-  TaskSet briefing;
-  briefing.spawn(fetchHello());
-  greeted_ = true;
-  co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket),
-                                                         std::bind_front(&Session::dial, this));
+void Session::logConnection() const {
+  log::info("tunnel connected to {} as node {}", commons_.servers.current().url.text(),
+            membership_.nodeName());
 }
 
-// This protocol has none. Until it is known, only the kubelet and --allow are dialled.
+// remotedialer has none. Until it is known, only the kubelet and --allow are dialled.
 Task<> Session::fetchHello() {
   for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
     const auto told = co_await api_.get("/v1-" + config_.program + "/config");
@@ -67,23 +59,29 @@ Task<> Session::fetchHello() {
       continue;
     }
     const auto mode = tunnel::parseEgressMode(json::text(*told, "/EgressSelectorMode"));
+    logConnection();
     onHello({mode.value_or(tunnel::EgressMode::Agent), !json::flag(*told, "/DisableAPIServer"),
              tunnel::egressLabel(config_.program), join::rangesUnder(*told, "ClusterIPRange")});
-    co_return;
+    break;
+  }
+  for (;; co_await sleepFor(kAuthoritiesCheckInterval)) {
+    toldAuthorities_ = "unknown";
+    news_.notify();
   }
 }
 
 void Session::onHello(tunnel::native::Hello hello) {
+  if (commons_.servers.learn(hello.servers)) background_.spawn(saveServers());
+  toldAuthorities_ = hello.authorities;
+  news_.notify();
   if (hello_) return;
-  greeted_ = true;
   const std::string& node = membership_.nodeName();
-  log::info("tunnel connected to {} as node {}", config_.server.text(), node);
   rules_.mode = hello.mode;
   rules_.clusterRanges = hello.podRanges;
   nodeListed_ = !hello.hasKubernetes;
   hello_ = std::move(hello);
   background_.spawn(keepRecord());
-  if (!marked_) background_.spawn(sendMarks());
+  if (!commons_.hasSentMarks) background_.spawn(sendMarks());
   if (!hello_->hasKubernetes) return;
   background_.spawn(
       watch("/api/v1/nodes", "metadata.name=" + node, std::bind_front(&Session::onNode, this)));
@@ -104,7 +102,7 @@ Task<tunnel::DialResult> Session::dial(HostPort target) {
     co_return fail(addresses.error());
   }
   auto socket = co_await withTimeout(kTimeToDial, "it", Network::dial(*addresses, target.port));
-  if (socket) co_return *std::move(socket);
+  if (socket) co_return commons_.curfew.watch(*std::move(socket));
   if (socket.error().fault == Fault::Timeout) {
     socket = socket.error().within("dial {}", target.text());
   }
@@ -166,11 +164,11 @@ Task<> Session::keepLabel() {
 // Once, so that a taint which someone has taken off does not come back with each reconnection.
 Task<> Session::sendMarks() {
   for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
-    join::Applicant applicant(network_, membership_.endpoint(), config_.program, std::nullopt);
+    join::Applicant applicant(commons_.network, endpoint(), config_.program, std::nullopt);
     const Result<> sent = co_await applicant.mark(config_.marks);
     if (!sent) log::warning("sending the node's labels and taints: {}", sent.error().message);
-    marked_ = sent || sent.error().fault == Fault::Forbidden;
-    if (marked_) co_return;
+    commons_.hasSentMarks = sent || sent.error().fault == Fault::Forbidden;
+    if (commons_.hasSentMarks) co_return;
   }
 }
 
@@ -178,13 +176,20 @@ Task<> Session::keepRecord() {
   while (!nodeListed_) co_await news_.wait();
   std::vector<Ip> refused;
   Clock::time_point refusedAt;
-  for (;; co_await untilNews(kRecordCheckInterval)) {
+  Backoff backoff(1s, kRecordCheckInterval);
+  while (!commons_.isStopping) {
+    if (toldAuthorities_) membership_.expectAuthorities(*std::move(toldAuthorities_));
+    toldAuthorities_.reset();
     std::vector<Ip> addresses = wantedAddresses();
     // The node is still reached by name.
     if (addresses == refused && Clock::now() - refusedAt < kPauseAfterRefusal) addresses.clear();
-    if (!membership_.wantsUpdate(addresses)) continue;
+    if (!membership_.wantsUpdate(addresses)) {
+      backoff.reset();
+      co_await untilNotified(news_, kRecordCheckInterval);
+      continue;
+    }
     const auto updated = co_await membership_.update(addresses);
-    if (updated) client_.replaceEndpoint(membership_.endpoint());
+    client_.replaceEndpoint(endpoint());
     if (updated && membership_.wantsUpdate(addresses)) {
       log::warning("a new certificate is due at once; is this machine's clock, at {}, right?",
                    formatTime(wallNow()));
@@ -195,12 +200,13 @@ Task<> Session::keepRecord() {
       refused = std::move(addresses);
       refusedAt = Clock::now();
     }
-    co_await sleepFor(1s);
+    co_await sleepFor(updated ? 1s : backoff.next());
   }
 }
 
-Task<> Session::untilNews(Duration longest) {
-  return race(untilNotified(news_), sleepFor(longest));
+Task<> Session::saveServers() {
+  const Result<> saved = co_await membership_.saveServers();
+  if (!saved) log::warning("keeping the servers' addresses: {}", saved.error().message);
 }
 
 std::vector<Ip> Session::wantedAddresses() const {

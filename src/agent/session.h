@@ -2,29 +2,29 @@
 
 #include <optional>
 
-#include "agent/config.h"
 #include "agent/dial_rules.h"
-#include "agent/membership.h"
+#include "agent/tunnels.h"
 #include "http/client.h"
 #include "kube/watch.h"
-#include "tunnel/native/agent_end.h"
 
 namespace postern::agent {
 
-// An agent's work while one tunnel lasts: it dials for the server, and keeps its rules, its
+// An agent's work while it has a tunnel: it dials for the server, and keeps its rules, its
 // Node's label and its record in step with the cluster.
 class Session {
  public:
-  // `marked` says whether this process has sent the node's labels and taints, and outlives it.
-  Session(Network& network, const Config& config, Membership& membership, bool& marked);
+  explicit Session(Commons& commons);
 
-  // Says why the tunnel ended.
-  Task<Error> run();
-  // Whether one end turned the other down, as opposed to not reaching it or hanging up later.
-  [[nodiscard]] bool wasRefused() const { return reached_ && !greeted_; }
+  // Says why there is no tunnel.
+  Task<Error> run() { return tunnels_.run(); }
+  [[nodiscard]] const std::optional<Error>& refusal() const { return tunnels_.refusal(); }
+  [[nodiscard]] bool hasLasted(Duration time) const {
+    return connected_ && Clock::now() - *connected_ >= time;
+  }
 
  private:
-  Task<Error> runRemotedialer(std::unique_ptr<Stream> connection);
+  void onConnected(std::optional<Ip> linkAddress);
+  void logConnection() const;
   Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
   Task<tunnel::DialResult> dial(HostPort target);
@@ -36,18 +36,19 @@ class Session {
   Task<> keepLabel();
   Task<> sendMarks();
   Task<> keepRecord();
-  Task<> untilNews(Duration longest);
+  Task<> saveServers();
+  [[nodiscard]] http::Endpoint endpoint() const;
   [[nodiscard]] std::vector<Ip> wantedAddresses() const;
 
-  Network& network_;
+  Commons& commons_;
   const Config& config_;
   Membership& membership_;
-  bool& marked_;
+
   http::Client client_;
   kube::Api api_;
 
-  bool reached_ = false;
-  bool greeted_ = false;
+  std::optional<Clock::time_point> connected_;
+  std::optional<std::string> toldAuthorities_;  // Until the membership has been told.
   std::optional<Ip> linkAddress_;
   std::optional<tunnel::native::Hello> hello_;
   DialRules rules_;
@@ -55,6 +56,7 @@ class Session {
   bool nodeExists_ = false;
   Signal news_;
   TaskSet background_;
+  Tunnels tunnels_;
 };
 
 }  // namespace postern::agent

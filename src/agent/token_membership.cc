@@ -13,9 +13,12 @@
 #include "join/applicant.h"
 #include "join/routes.h"
 #include "join/rules.h"
+#include "tunnel/native/protocol.h"
 
 namespace postern::agent {
 namespace {
+
+constexpr std::string_view kUnknownSigner = "not signed by this cluster's CA";
 
 std::string hostName() {
   std::array<char, 256> name{};
@@ -27,12 +30,23 @@ std::string nearestExisting(const std::string& path) {
   return pathExists(path) ? path : nearestExisting(parentOf(path));
 }
 
+std::string digestOf(const NodeCredentials& credentials) {
+  return tunnel::native::digestOf(credentials.serverAuthorities, credentials.clientAuthorities);
+}
+
+// The first CA of each bundle is the one that signs.
+bool isFromFormerSigner(const NodeCredentials& held) {
+  return !held.serving.chain.front().isSignedBy(held.serverAuthorities.front()) ||
+         !held.kubelet.chain.front().isSignedBy(held.clientAuthorities.front());
+}
+
 class TokenMembership final : public Membership {
  public:
-  TokenMembership(Network& network, const Config& config)
-      : network_(network), config_(config), files_(config.dataDir) {}
+  TokenMembership(Network& network, const Config& config, Servers& servers)
+      : network_(network), config_(config), servers_(servers), files_(config.dataDir) {}
 
   Result<> load() {
+    TRY_ASSIGN(const Remembered remembered, files_.loadServers());
     TRY_ASSIGN(held_, files_.load());
     TRY_ASSIGN(password_, files_.loadPassword());
     TRY(checkWritable(files_.folder()));
@@ -42,7 +56,7 @@ class TokenMembership final : public Membership {
     }
     if (!held_) {
       name_ = config_.nodeName.empty() ? hostName() : config_.nodeName;
-      if (config_.token) return {};
+      if (config_.token) return servers_.start(remembered);
       return fail(Fault::Invalid, "this node has not joined yet: give --token or --token-file");
     }
     name_ = held_->serving.chain.front().subject().commonName;
@@ -52,13 +66,15 @@ class TokenMembership final : public Membership {
                   files_.folder(), name_);
     }
     TRY(adoptCredentials(*held_));
-    return files_.save(*held_, config_.server);  // The server's address may have changed.
+    TRY(servers_.start(remembered));
+    return files_.saveServers(servers_.toRemember(), servers_.urlForKubelet());
   }
 
-  Task<Result<>> establish(bool refused) override {
-    if (held_ && !refused) co_return {};
-    if (held_) {
-      if (isDue(held_->kubelet) && !config_.speaksRemotedialer) {
+  Task<Result<>> establish(std::optional<Error> refusal) override {
+    if (held_ && !refusal) co_return {};
+    if (held_ && refusal) {
+      const bool isOutdated = isDue(held_->kubelet) || refusal->message.contains(kUnknownSigner);
+      if (isOutdated && !config_.speaksRemotedialer) {
         const Result<> recovered = co_await recover();
         if (recovered) co_return {};
         log::warning("renewing with the node's password: {}", recovered.error().message);
@@ -77,38 +93,86 @@ class TokenMembership final : public Membership {
     join::Applicant applicant(network_, endpoint(), config_.program,
                               config_.speaksRemotedialer ? config_.token : std::nullopt);
     if (!config_.speaksRemotedialer) applicant.renewAt(join::kRenewalPrefix);
-    co_return co_await renew(applicant, std::move(addresses));
+    if (!expectedAuthorities_.empty()) {
+      const Result<> fetched = co_await fetchAuthorities(applicant);
+      // That protocol does not say when they change, and its server may not have the routes.
+      if (config_.speaksRemotedialer) expectedAuthorities_.clear();
+      if (!fetched && !config_.speaksRemotedialer)
+        co_return fetched.error().within("fetching the CAs");
+    }
+    if (!wantsUpdate(addresses)) co_return {};
+    const bool all = isDue(held_.value().kubelet) || isFromFormerSigner_;
+    co_return co_await renew(applicant, std::move(addresses), all ? Renew::All : Renew::Serving);
   }
 
   [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
     std::vector<Ip> certified = held_.value().serving.chain.front().subject().addresses;
     std::erase_if(certified, std::mem_fn(&Ip::isLoopback));  // k3s adds it.
     return !std::ranges::is_permutation(certified, addresses) || isDue(held_.value().serving) ||
-           isDue(held_.value().kubelet);
+           isDue(held_.value().kubelet) || isFromFormerSigner_ || !expectedAuthorities_.empty();
   }
 
-  [[nodiscard]] http::Endpoint endpoint() const override {
-    return {config_.server, tls_.value(), "", config_.proxy};
+  void expectAuthorities(std::string digest) override {
+    expectedAuthorities_ = digest == digestOf(held_.value()) ? "" : std::move(digest);
+  }
+
+  Task<Result<>> saveServers() override {
+    return write([this, servers = servers_.toRemember(), url = servers_.urlForKubelet()] {
+      return files_.saveServers(servers, url);
+    });
+  }
+
+  // On the thread that writes, so that a write under way ends first.
+  Task<> releaseFiles() override {
+    std::ignore = co_await write([this]() -> Result<> {
+      isReleased_ = true;
+      lock_ = Descriptor();
+      return {};
+    });
+  }
+
+  [[nodiscard]] http::Endpoint endpointAt(const Server& server) const override {
+    return server.reachedWith(tls_.value());
   }
   [[nodiscard]] const std::string& nodeName() const override { return name_; }
   [[nodiscard]] bool isMember() const override { return held_.has_value(); }
 
  private:
-  // For a node whose certificate has ended, or has not begun. Its addresses follow with the tunnel.
+  enum class Renew : uint8_t { Serving, All };
+
+  [[nodiscard]] http::Endpoint endpoint() const { return endpointAt(servers_.current()); }
+
+  Task<Result<>> fetchAuthorities(join::Applicant& applicant) {
+    NodeCredentials fetched = held_.value();
+    CO_TRY_ASSIGN(fetched.serverAuthorities, co_await applicant.fetchServerAuthorities());
+    CO_TRY_ASSIGN(fetched.clientAuthorities, co_await applicant.fetchClientAuthorities());
+    if (digestOf(fetched) != expectedAuthorities_ && !config_.speaksRemotedialer) {
+      co_return fail(Fault::Conflict, "the servers do not agree on them yet");
+    }
+    if (digestOf(fetched) != digestOf(held_.value())) {
+      CO_TRY(co_await keep(std::move(fetched)));
+      log::info("took the cluster's new CAs");
+    }
+    expectedAuthorities_.clear();
+    co_return {};
+  }
+
+  // For a node whose certificate has ended, has not begun, or is from a CA that was dropped. Its
+  // addresses and the new CAs follow with the tunnel.
   Task<Result<>> recover() {
     CO_TRY_ASSIGN(auto nameless,
                   tls::Context::forClient(pki::Trust(held_.value().serverAuthorities)));
-    join::Applicant applicant(network_, {config_.server, std::move(nameless), "", config_.proxy},
+    join::Applicant applicant(network_, servers_.current().reachedWith(std::move(nameless)),
                               config_.program, std::nullopt);
     applicant.renewAt(join::kRecoveryPrefix);
-    const Result<> renewed = co_await renew(applicant, config_.addresses);
+    const Result<> renewed = co_await renew(applicant, config_.addresses, Renew::All);
     if (renewed || renewed.error().fault != Fault::Forbidden || config_.addresses.empty()) {
       co_return renewed;
     }
-    co_return co_await renew(applicant, {});
+    co_return co_await renew(applicant, {}, Renew::All);
   }
 
-  Task<Result<>> renew(join::Applicant& applicant, std::vector<Ip> addresses) {
+  Task<Result<>> renew(join::Applicant& applicant, std::vector<Ip> addresses, Renew which) {
     if (password_.empty()) {
       co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
     }
@@ -116,7 +180,7 @@ class TokenMembership final : public Membership {
     NodeCredentials renewed = held_.value();
     CO_TRY_ASSIGN(renewed.serving, co_await applicant.requestCertificate(
                                        join::kKubeletServing, claim, renewed.serving.key));
-    if (isDue(renewed.kubelet)) {
+    if (which == Renew::All) {
       if (renewed.kubeProxy) {
         CO_TRY_ASSIGN(renewed.kubeProxy,
                       co_await applicant.requestCertificate(join::kKubeProxyClient, claim,
@@ -126,17 +190,19 @@ class TokenMembership final : public Membership {
                                          join::kKubeletClient, claim, renewed.kubelet.key));
     }
     CO_TRY(co_await keep(std::move(renewed)));
+    certified_ = wallNow();
     log::info("certified again, for the addresses [{}]", joinWith(textsOf(claim.addresses), ", "));
     co_return {};
   }
 
   Task<Result<>> joinWithToken() {
+    const Server server = servers_.current();
     CO_TRY_ASSIGN(const pki::Chain serverAuthorities,
-                  co_await join::fetchPinnedAuthorities(network_, config_.server, config_.proxy,
+                  co_await join::fetchPinnedAuthorities(network_, server.url, server.proxy,
                                                         config_.token.value().pin));
     CO_TRY_ASSIGN(tls::Context verified, tls::Context::forClient(pki::Trust(serverAuthorities)));
-    join::Applicant applicant(network_, {config_.server, std::move(verified), "", config_.proxy},
-                              config_.program, config_.token);
+    join::Applicant applicant(network_, server.reachedWith(std::move(verified)), config_.program,
+                              config_.token);
     const auto clientAuthorities = co_await applicant.fetchClientAuthorities();
     if (!clientAuthorities) co_return fail(explained(clientAuthorities.error()));
 
@@ -153,7 +219,13 @@ class TokenMembership final : public Membership {
                                 kubeProxy ? std::optional(*kubeProxy) : std::nullopt,
                                 std::move(kubelet)};
     CO_TRY(co_await mark(credentials));
+    // Before the kubeconfigs exist, since a kubelet reads its server's address only once.
+    if (!config_.speaksRemotedialer) {
+      CO_TRY_ASSIGN(auto addresses, co_await applicant.fetchServers());
+      servers_.learn(std::move(addresses));
+    }
     CO_TRY(co_await keep(std::move(credentials)));
+    certified_ = wallNow();
     log::info("joined as node {}; its credentials are in {}", name_, files_.folder());
     co_return {};
   }
@@ -164,7 +236,7 @@ class TokenMembership final : public Membership {
     if (fresh) {
       const std::string password = randomSecret();
       auto save = [this, password] { return savePassword(password); };
-      CO_TRY(co_await disk_.run(std::move(save)));
+      CO_TRY(co_await write(std::move(save)));
       password_ = password;
     }
     const join::Applicant::Claim claim{name_, password_, config_.addresses};
@@ -205,7 +277,7 @@ class TokenMembership final : public Membership {
   Task<Result<>> mark(const NodeCredentials& credentials) {
     if (config_.marks.empty()) co_return {};
     CO_TRY_ASSIGN(tls::Context context, contextFor(credentials));
-    join::Applicant applicant(network_, {config_.server, std::move(context), "", config_.proxy},
+    join::Applicant applicant(network_, servers_.current().reachedWith(std::move(context)),
                               config_.program, std::nullopt);
     co_return co_await applicant.mark(config_.marks);
   }
@@ -219,7 +291,7 @@ class TokenMembership final : public Membership {
   }
 
   static Error explained(Error error) {
-    if (error.message.ends_with("it is not signed by this cluster's CA")) {
+    if (error.message.ends_with(kUnknownSigner)) {
       error.message +=
           "; the CA is right, so something before the server, such as a load balancer, ends TLS";
     }
@@ -227,36 +299,49 @@ class TokenMembership final : public Membership {
     return error;
   }
 
+  Task<Result<>> write(std::function<Result<>()> change) {
+    return disk_.run([this, change = std::move(change)]() -> Result<> {
+      if (isReleased_) return fail(Fault::Conflict, "the agent is stopping");
+      return change();
+    });
+  }
+
   Task<Result<>> keep(NodeCredentials credentials) {
-    auto save = [this, credentials] { return files_.save(credentials, config_.server); };
-    CO_TRY(co_await disk_.run(std::move(save)));
-    certified_ = wallNow();
+    auto save = [this, credentials] { return files_.save(credentials); };
+    CO_TRY(co_await write(std::move(save)));
+    CO_TRY(co_await saveServers());
     co_return adoptCredentials(credentials);
   }
 
   Result<> adoptCredentials(const NodeCredentials& credentials) {
     TRY_ASSIGN(tls_, contextFor(credentials));
     held_ = credentials;
+    isFromFormerSigner_ = isFromFormerSigner(credentials);
     return {};
   }
 
   Network& network_;
   const Config& config_;
+  Servers& servers_;
   NodeFiles files_;
   std::string existingFolder_;
   Descriptor lock_;
+  bool isReleased_ = false;  // Of the thread that writes.
   std::string name_;
   std::string password_;
   std::optional<NodeCredentials> held_;
-  WallTime certified_;  // By this process.
+  bool isFromFormerSigner_ = false;
+  std::string expectedAuthorities_;  // Empty if they are those that it holds.
+  WallTime certified_;               // By this process.
   std::optional<tls::Context> tls_;
   HelperPool disk_{"writes", 1, 8};
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Membership>> membershipByToken(Network& network, const Config& config) {
-  auto membership = std::make_unique<TokenMembership>(network, config);
+Result<std::unique_ptr<Membership>> membershipByToken(Network& network, const Config& config,
+                                                      Servers& servers) {
+  auto membership = std::make_unique<TokenMembership>(network, config, servers);
   TRY(membership->load());
   return membership;
 }

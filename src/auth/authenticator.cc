@@ -12,6 +12,8 @@ namespace postern::auth {
 namespace {
 
 const SharedUser kJoinTokenUser = std::make_shared<User>("postern:join-token");
+const SharedUser kServerTokenUser = std::make_shared<User>("postern:server-token");
+const SharedUser kPeerUser = std::make_shared<User>(std::string(kServerUser));
 const SharedUser kEgressSocketUser = std::make_shared<User>(
     User{.name = "postern:egress-socket", .groups = {std::string(kMastersGroup)}});
 
@@ -46,8 +48,29 @@ Result<> acceptCertificate(Caller& caller) {
 }  // namespace
 
 Task<Result<>> Authenticator::authenticate(Call& call, Access access) const {
-  return access == Access::KonnectivityAgent ? authenticateAgent(call)
-                                             : authenticateUser(call, access == Access::Joiner);
+  if (access == Access::KonnectivityAgent) return authenticateAgent(call);
+  if (access == Access::ServerToken || access == Access::Peer)
+    return authenticateServer(call, access);
+  return authenticateUser(call, access == Access::Joiner);
+}
+
+Task<Result<>> Authenticator::authenticateServer(Call& call, Access access) const {
+  if (access == Access::Peer && wallNow() <= call.caller.peer.serverUntil) {
+    co_return accept(call.caller, Caller::Proof::Peer, kPeerUser);
+  }
+  const auto login = cut(call.request.headers.get("authorization"), " ");
+  if (access == Access::ServerToken && login && equalsIgnoringCase(login->first, "basic")) {
+    const std::string password = passwordIn(login->second);
+    if (secretsEqual(password, options_.joinPasswords.server)) {
+      co_return accept(call.caller, Caller::Proof::ServerToken, kServerTokenUser);
+    }
+    if (!secretsEqual(password, options_.joinPasswords.agent)) {
+      co_return fail(Fault::Unauthenticated,
+                     "the token is wrong, or has been rotated; copy a running server's token file");
+    }
+  }
+  // Whoever else is known is turned away by name.
+  co_return co_await authenticateUser(call, false);
 }
 
 Task<Result<>> Authenticator::authenticateUser(Call& call, bool mayJoin) const {
@@ -135,11 +158,8 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
   if (!peer.presented) co_return fail(Fault::Unauthenticated, "no client certificate was sent");
   if (!*peer.presented) co_return fail(peer.presented->error());
   const ClientCertificate& certificate = **peer.presented;
-  const auto isItsToken = [&](const std::string& known) {
-    return markOfToken(known) == certificate.issuedUnder;
-  };
   if (!certificate.issuedUnder.empty() &&
-      std::ranges::none_of(options_.joinPasswords, isItsToken)) {
+      certificate.issuedUnder != markOfToken(options_.joinPasswords.agent)) {
     co_return fail(Fault::Unauthenticated,
                    "the client certificate was issued under an agent token that has been replaced");
   }
@@ -149,8 +169,8 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
 
 Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
                                              bool mayJoin) const {
-  const auto matches = [&](const std::string& known) { return secretsEqual(secret, known); };
-  if (std::ranges::any_of(options_.joinPasswords, matches)) {
+  const JoinPasswords& known = options_.joinPasswords;
+  if (secretsEqual(secret, known.agent) || secretsEqual(secret, known.server)) {
     co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
   }
   // An old agent sends one as a password.

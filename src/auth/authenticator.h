@@ -11,6 +11,13 @@
 
 namespace postern::auth {
 
+struct JoinPasswords {
+  bool operator==(const JoinPasswords&) const = default;
+
+  std::string agent;
+  std::string server;
+};
+
 // Who may be a Konnectivity agent.
 struct AgentTrust {
   std::vector<std::string> users;
@@ -28,7 +35,7 @@ class Authenticator {
   using CheckBootstrapToken = std::function<Task<Result<>>(BootstrapLogin)>;
 
   struct Options {
-    std::vector<std::string> joinPasswords;
+    JoinPasswords joinPasswords;
     Vouch vouch;
     CheckBootstrapToken checkBootstrapToken;
     AgentTrust agents;
@@ -43,8 +50,11 @@ class Authenticator {
   // Checked on every use, since a connection can outlast a certificate or a node.
   [[nodiscard]] Task<Result<>> checkCertificate(const Peer& peer) const;
 
+  void usePasswords(JoinPasswords passwords) { options_.joinPasswords = std::move(passwords); }
+
  private:
   [[nodiscard]] Task<Result<>> authenticateUser(Call& call, bool mayJoin) const;
+  [[nodiscard]] Task<Result<>> authenticateServer(Call& call, Access access) const;
   [[nodiscard]] Task<Result<>> authenticateAgent(Call& call) const;
   [[nodiscard]] Task<Result<>> checkJoinToken(Caller& caller, std::string secret,
                                               bool mayJoin) const;

@@ -8,6 +8,12 @@ void ClientTrust::identify(Peer& peer) const {
   peer.trustVersion = version;
   if (peer.chain.empty()) return;
   peer.presented = ClientCertificate::verify(peer.chain, users);
+  if (servers && peer.certificate() == nullptr &&
+      peer.chain.front().subject().commonName == kServerUser &&
+      servers->verify(peer.chain, pki::Usage::Client)) {
+    peer.serverUntil = peer.chain.front().notAfter();
+    return;
+  }
   if (!frontProxies || !frontProxies->verify(peer.chain, pki::Usage::Client)) return;
   const std::string name = peer.chain.front().subject().commonName;
   // Where one CA signs for both, "any" must not make every user a front proxy.

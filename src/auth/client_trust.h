@@ -12,6 +12,8 @@ struct ClientTrust {
   pki::Trust users;
   std::optional<pki::Trust> frontProxies;
   std::vector<std::string> frontProxyNames;  // "*" is any.
+  std::optional<pki::Trust> servers;
+  std::string signerMark;  // Of the CA that certifies nodes now.
   uint64_t version = 0;
 };
 

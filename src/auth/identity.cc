@@ -22,6 +22,7 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                 .uid = uids.empty() ? "" : uids.front(),
                                 .fingerprint = sha256(leaf.der()),
                                 .keyFingerprint = leaf.keyFingerprint(),
+                                .issuerMark = leaf.issuerMark(),
                                 .notBefore = leaf.notBefore(),
                                 .notAfter = leaf.notAfter()};
   for (const std::string& uri : subject.uris) {
@@ -57,6 +58,7 @@ std::string_view ClientCertificate::kubeletOf() const {
 
 std::string Caller::describe() const {
   if (isKubernetesUser()) return fmt::format("user \"{}\"", printable(user->name));
+  if (proof == Proof::ServerToken) return "the server token";
   return proof == Proof::JoinToken ? "a join token" : "a caller with no credentials";
 }
 

@@ -21,6 +21,8 @@ constexpr std::string_view kIssuedUnderPrefix = "urn:postern:token:";
 std::string markOfToken(std::string_view password);
 
 constexpr std::string_view kBootstrapUserPrefix = "system:bootstrap:";
+// Whom the request-header CA certifies, on a link between servers.
+constexpr std::string_view kServerUser = "postern:server";
 
 // A verified client certificate, read as Kubernetes reads it.
 struct ClientCertificate {
@@ -40,6 +42,7 @@ struct ClientCertificate {
   std::string issuedUnder;
   std::string fingerprint;
   std::string keyFingerprint;
+  std::string issuerMark;
   WallTime notBefore;
   WallTime notAfter;
 };
@@ -55,6 +58,7 @@ struct Peer {
   std::optional<Result<ClientCertificate>> presented;
   pki::Chain chain;
   WallTime frontProxyUntil;   // In the past, unless it may name other users.
+  WallTime serverUntil;       // In the past, unless it is another server.
   uint64_t trustVersion = 0;  // That judged its chain.
   bool isEgressSocket = false;
   mutable SharedUser certificateUser;  // Made by its first request. A tunnel needs none.
@@ -69,7 +73,9 @@ struct Caller {
     Certificate,
     BearerToken,
     EgressSocket,
-    KonnectivityAgent
+    KonnectivityAgent,
+    ServerToken,
+    Peer
   };
 
   // The certificate, if that is what the caller is known by.
@@ -78,7 +84,8 @@ struct Caller {
   }
   // Whether Postern can vouch for its user to the API server.
   [[nodiscard]] bool isKubernetesUser() const {
-    return proof != Proof::None && proof != Proof::JoinToken && proof != Proof::KonnectivityAgent;
+    return proof == Proof::Certificate || proof == Proof::BearerToken ||
+           proof == Proof::FrontProxy || proof == Proof::EgressSocket;
   }
   // Empty unless it is known by one.
   [[nodiscard]] std::string_view bootstrapTokenId() const;

@@ -12,6 +12,10 @@ namespace postern::auth {
 // What a CONNECT, which has no path, is authorized and audited as.
 constexpr std::string_view kConnectPath = "/postern/connect";
 
+// Likewise for one that another server relays, which says so in this header.
+constexpr std::string_view kRelayPath = "/postern/v1/link/connect";
+constexpr std::string_view kRelayHeader = "postern-relay";
+
 // Who may call a route.
 enum class Access : uint8_t {
   Anyone,
@@ -19,6 +23,8 @@ enum class Access : uint8_t {
   Kubelet,            // A kubelet's certificate.
   KonnectivityAgent,  // Whoever the options name.
   Administrator,      // Whoever the authorizers allow the request's verb and path.
+  ServerToken,        // The server token, and nothing else.
+  Peer,               // Another server of the cluster.
   ApiServer,          // The API server decides, as the caller. Not a join token.
 };
 

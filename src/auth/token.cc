@@ -105,4 +105,14 @@ Result<PinnedBundle> PinnedBundle::of(std::string_view pem) {
   return PinnedBundle{sha256(pem), bundle};
 }
 
+Result<pki::Chain> PinnedBundle::vouchedFor(std::string_view pem, std::string_view pin) {
+  TRY_ASSIGN(const PinnedBundle whole, of(pem));
+  if (whole.pin == pin) return whole.authorities;
+  TRY_ASSIGN(pki::Chain named, pki::parseChain(pem));
+  std::erase_if(named, [&](const pki::Certificate& one) {
+    return sha256(one.pem()) != pin && sha256(one.der()) != pin;
+  });
+  return named;
+}
+
 }  // namespace postern::auth

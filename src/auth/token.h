@@ -38,6 +38,9 @@ struct BootstrapLogin {
 // A CA bundle's hash as k3s takes it, and the certificates which that hash vouches for.
 struct PinnedBundle {
   static Result<PinnedBundle> of(std::string_view pem);
+  // Those of the bundle's certificates that the pin vouches for, which may be none. While a CA is
+  // being rotated, the old one's pin still vouches for it.
+  static Result<pki::Chain> vouchedFor(std::string_view pem, std::string_view pin);
 
   std::string pin;
   pki::Chain authorities;

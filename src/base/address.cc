@@ -147,4 +147,12 @@ Result<std::vector<Cidr>> parseCidrs(const std::vector<std::string>& texts) {
   return ranges;
 }
 
+std::vector<HostPort> hostPortsAmong(const std::vector<std::string>& texts) {
+  std::vector<HostPort> all;
+  for (const std::string& text : texts) {
+    if (auto one = HostPort::parse(text)) all.push_back(*std::move(one));
+  }
+  return all;
+}
+
 }  // namespace postern

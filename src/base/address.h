@@ -76,6 +76,8 @@ struct HostPort {
 
 Result<std::vector<Ip>> parseIps(const std::vector<std::string>& texts);
 Result<std::vector<Cidr>> parseCidrs(const std::vector<std::string>& texts);
+// Those that parse.
+std::vector<HostPort> hostPortsAmong(const std::vector<std::string>& texts);
 
 // Each item's text().
 template <typename Range>

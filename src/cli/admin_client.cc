@@ -6,6 +6,13 @@
 #include "server/layout.h"
 
 namespace postern::cli {
+namespace {
+
+std::string ownKubeconfig(const Settings& settings) {
+  return server::Layout(settings.text("data-dir")).kubeconfig("admin");
+}
+
+}  // namespace
 
 std::vector<Option> AdminClient::options() {
   return {dataDirOption(),
@@ -13,11 +20,15 @@ std::vector<Option> AdminClient::options() {
           {"server", "Postern's URL, if not the kubeconfig's"}};
 }
 
-Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings) {
-  // In a file that also configures the server, the kubeconfig leads to the API server.
-  const std::string own = server::Layout(settings.text("data-dir")).kubeconfig("admin");
-  const bool local =
-      !settings.given("kubeconfig") || (settings.given("data-dir") && pathExists(own));
+// In a file that also configures the server, the kubeconfig leads to the API server.
+bool AdminClient::usesDataDir(const Settings& settings) {
+  return !settings.given("kubeconfig") ||
+         (settings.given("data-dir") && pathExists(ownKubeconfig(settings)));
+}
+
+Result<kube::Kubeconfig> AdminClient::locate(const Settings& settings) {
+  const std::string own = ownKubeconfig(settings);
+  const bool local = usesDataDir(settings);
   if (local && !pathExists(own)) {
     return fail(Fault::NotFound, "there is no {}; give the server's --data-dir, or a --kubeconfig",
                 own);
@@ -31,6 +42,11 @@ Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings)
   if (!local && !loopback && !kubeconfig.proxy) {
     TRY_ASSIGN(kubeconfig.proxy, http::proxyFromEnvironment(address));
   }
+  return kubeconfig;
+}
+
+Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings) {
+  TRY_ASSIGN(const kube::Kubeconfig kubeconfig, locate(settings));
   TRY_ASSIGN(http::Endpoint endpoint, kubeconfig.endpoint());
   return std::make_unique<AdminClient>(std::move(endpoint), kubeconfig.token);
 }

@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "kube/api.h"
+#include "kube/kubeconfig.h"
 
 namespace postern::cli {
 
@@ -20,6 +21,8 @@ class AdminClient {
  public:
   // The options by which it finds the server.
   static std::vector<Option> options();
+  static bool usesDataDir(const Settings& settings);
+  static Result<kube::Kubeconfig> locate(const Settings& settings);
   static Result<std::unique_ptr<AdminClient>> open(const Settings& settings);
   // Makes one call, on a loop of its own.
   static Result<json::Value> callOnce(const Settings& settings, const AdminCall& call);

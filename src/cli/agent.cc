@@ -32,8 +32,23 @@ Result<std::optional<auth::Token>> tokenFrom(const Settings& settings) {
   return token;
 }
 
+Result<> readServers(const Settings& settings, agent::Config& config) {
+  for (const std::string& text : settings.list("server")) {
+    const auto url = parseServerUrl(text);
+    if (!url) return url.error().within("--server");
+    TRY_ASSIGN(auto proxy, http::proxyFromEnvironment(url->authority));
+    config.servers.push_back({.url = *url, .proxy = std::move(proxy)});
+  }
+  if (config.servers.empty()) return fail(Fault::Invalid, "--server is required");
+  if (settings.given("lb-server-port")) {
+    TRY_ASSIGN(const auto port, settings.number("lb-server-port", 0, 65535));
+    config.localPort = static_cast<uint16_t>(port);
+  }
+  TRY_ASSIGN(config.drainTimeout, settings.parsed("drain-timeout", parseDuration));
+  return {};
+}
+
 Result<agent::Config> agentConfigFrom(const Settings& settings) {
-  if (!settings.given("server")) return fail(Fault::Invalid, "--server is required");
   agent::Config config{.dataDir = settings.text("data-dir"),
                        .kubeconfig = settings.text("kubeconfig"),
                        .nodeName = lowerCase(settings.text("node-name"))};
@@ -42,8 +57,7 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
                 "--node-name: \"{}\" is not a node name: use letters, digits, hyphens and dots",
                 printable(config.nodeName, 80));
   }
-  TRY_ASSIGN(config.server, settings.parsed("server", parseServerUrl));
-  TRY_ASSIGN(config.proxy, http::proxyFromEnvironment(config.server.authority));
+  TRY(readServers(settings, config));
   TRY_ASSIGN(config.program, settings.oneOf("program", {"k3s", "k8e"}));
   TRY_ASSIGN(config.token, tokenFrom(settings));
   TRY_ASSIGN(config.addresses, settings.parsedList("node-ip", parseIps));
@@ -69,29 +83,33 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
 
 Result<> runAgent(const Settings& settings) {
   TRY_ASSIGN(agent::Config config, agentConfigFrom(settings));
-  return Loop().run(race(then<Result<>>(untilInterrupted(), {}), agent::run(std::move(config))));
+  return Loop().run(agent::run(std::move(config)));
 }
 
 }  // namespace
 
 Command agentCommand() {
   constexpr auto kList = Option::Kind::List;
-  return {"agent",
-          "Join a node, and hold its tunnel",
-          {},
-          {{"server", "The server's URL"},
-           {"token", "The join token, needed only once"},
-           {"token-file", "A file that holds it, which keeps it out of the process list"},
-           {"kubeconfig", "For a node that is in the cluster already: its kubelet's kubeconfig"},
-           dataDirOption(),
-           {"node-name", "The node's name, if not the host name"},
-           {"node-ip", "The node's addresses, if not those of its Node", "", kList},
-           {"allow", "HOST:PORT that the server may have dialled, besides the kubelet", "", kList},
-           {"node-label", "KEY=VALUE, for the server to put on its Node", "", kList},
-           {"node-taint", "KEY[=VALUE]:EFFECT, likewise", "", kList},
-           {"tunnel", "postern, or remotedialer for a k3s server", "postern"},
-           {"program", "The name in the join routes and headers: k3s or k8e", "k3s"}},
-          runAgent};
+  return {
+      "agent",
+      "Join a node, and hold its tunnel",
+      {},
+      {{"server", "The URL of a server or a balancer; of several, they are tried in order", "",
+        kList},
+       {"token", "The join token, needed only once"},
+       {"token-file", "A file that holds it, which keeps it out of the process list"},
+       {"kubeconfig", "For a node that is in the cluster already: its kubelet's kubeconfig"},
+       dataDirOption(),
+       {"node-name", "The node's name, if not the host name"},
+       {"node-ip", "The node's addresses, if not those of its Node", "", kList},
+       {"allow", "HOST:PORT that the server may have dialled, besides the kubelet", "", kList},
+       {"node-label", "KEY=VALUE, for the server to put on its Node", "", kList},
+       {"node-taint", "KEY[=VALUE]:EFFECT, likewise", "", kList},
+       {"lb-server-port", "A port on loopback that leads the kubelet to a live server; 0 for none"},
+       {"drain-timeout", "How long open streams may go on after SIGTERM", "20s"},
+       {"tunnel", "postern, or remotedialer for a k3s server", "postern"},
+       {"program", "The name in the join routes and headers: k3s or k8e", "k3s"}},
+      runAgent};
 }
 
 }  // namespace postern::cli

@@ -1,12 +1,15 @@
 #include "server/apiserver_flags.h"
 
 #include "cli/server_options.h"
+#include "io/loop.h"
+#include "server/joining.h"
 
 namespace postern::cli {
 namespace {
 
 Result<> printApiServerFlags(const Settings& settings) {
   TRY_ASSIGN(const server::Config config, serverConfigFrom(settings));
+  TRY(Loop().run(server::joinCluster(config)));
   TRY_ASSIGN(const auto setup, server::ApiServerSetup::prepare(config));
   return print(settings.on("kubeadm") ? setup.asKubeadm() : setup.asFlags());
 }

@@ -67,6 +67,7 @@ struct Command {
   std::vector<std::string> arguments;  // Required, in order.
   std::vector<Option> options;
   std::function<Result<>(const Settings&)> run;
+  std::vector<std::string> actions;  // Options of which exactly one must be given as a flag.
 };
 
 // One file each.
@@ -76,8 +77,12 @@ Command certificateCheckCommand();
 Command connectCommand();
 Command forwardCommand();
 std::vector<Command> nodeCommands();
+std::vector<Command> peerCommands();
 Command rbacCommand();
+Command rotateCaCommand();
+Command rotateTokenCommand();
 Command routeCommand();
+std::vector<Command> secretsEncryptCommands();
 Command serverCommand();
 std::vector<Command> tokenCommands();
 

@@ -67,7 +67,10 @@ Result<> readLimits(const Settings& settings, server::Config& config) {
   TRY_ASSIGN(http2.idleness, settings.parsed("idle-timeout", parseTimeLimit));
   http2.pingInterval = std::min(http2.pingInterval, http2.idleness / 2);  // It is checked as often.
   TRY_ASSIGN(config.http.stall, settings.parsed("stall-timeout", parseTimeLimit));
-  TRY_ASSIGN(config.shutdownDelay, settings.parsed("shutdown-delay-duration", parseDuration));
+  if (settings.given("shutdown-delay-duration")) {
+    TRY_ASSIGN(config.shutdownDelay, settings.parsed("shutdown-delay-duration", parseDuration));
+  }
+  TRY_ASSIGN(config.drainTimeout, settings.parsed("drain-timeout", parseDuration));
   TRY_ASSIGN(config.shutdownTimeout, settings.parsed("shutdown-timeout", parseDuration));
   return {};
 }
@@ -114,7 +117,9 @@ std::vector<Option> gatewayOptions() {
       {"http2-max-streams-per-connection", "Requests at once on a client's connection", "250"},
       {"idle-timeout", "How long a connection may have no request", "120s"},
       {"stall-timeout", "How long a client may take nothing of a long-running response", "5m"},
-      {"shutdown-delay-duration", "How long a stopping server serves while unready", "0s"},
+      {"shutdown-delay-duration",
+       "How long a stopping server serves while unready: 5s if linked to another, else 0s"},
+      {"drain-timeout", "How long it then waits for streams, and for agents to move", "20s"},
       {"shutdown-timeout", "How long it then waits for short requests", "30s"},
       {"goaway-chance", "How often an HTTP/2 client is asked to reconnect, such as 0.001", "0"},
       {"cors-allowed-origins", "Regular expressions for pages that may call the API", "", List},

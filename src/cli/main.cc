@@ -18,12 +18,23 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
+constexpr std::array<std::pair<const char*, const char*>, 5> kGroups{{
+    {"node", "List and manage nodes"},
+    {"peer", "List and remove servers"},
+    {"token", "Make, list, delete and rotate tokens"},
+    {"certificate", "Check certificates, and rotate CAs"},
+    {"secrets-encrypt", "Encrypt Secrets, and rotate their keys"},
+}};
+
 std::vector<Command> allCommands() {
-  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(),  rbacCommand(),
-                                agentCommand(),  connectCommand(),         forwardCommand(),
-                                routeCommand(),  certificateCheckCommand()};
+  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(),   rbacCommand(),
+                                agentCommand(),  connectCommand(),          forwardCommand(),
+                                routeCommand(),  certificateCheckCommand(), rotateCaCommand()};
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
   std::ranges::move(tokenCommands(), std::back_inserter(commands));
+  commands.push_back(rotateTokenCommand());
+  std::ranges::move(peerCommands(), std::back_inserter(commands));
+  std::ranges::move(secretsEncryptCommands(), std::back_inserter(commands));
   for (Command& command : commands) {
     command.options.push_back({"config", "YAML file with any of these options as keys"});
     command.options.push_back({"log-level", "debug, info, warning or error", "info"});
@@ -90,10 +101,8 @@ int dispatch(int argc, char** argv) {
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
   root.require_subcommand(0, 1);
   root.get_formatter()->column_width(48);
-  root.add_subcommand("node", "List and manage nodes")->require_subcommand(0, 1);
-  root.add_subcommand("token", "Make, list and delete bootstrap tokens")->require_subcommand(0, 1);
-
-  root.add_subcommand("certificate", "Check certificates")->require_subcommand(0, 1);
+  for (const auto& [group, summary] : kGroups)
+    root.add_subcommand(group, summary)->require_subcommand(0, 1);
   const std::vector<Command> commands = allCommands();
   std::vector<CLI::App*> apps;
   std::set<std::string> knownKeys;
@@ -117,7 +126,12 @@ int dispatch(int argc, char** argv) {
     return kMisused;
   }
   const Command& command = commands.at(static_cast<size_t>(chosen - apps.begin()));
-  const auto outcome = execute(command, flagsOf(**chosen, command), knownKeys);
+  const Settings flags = flagsOf(**chosen, command);
+  const auto isGiven = [&](const std::string& name) { return flags.given(name); };
+  if (!command.actions.empty() && std::ranges::count_if(command.actions, isGiven) != 1) {
+    return complain("give exactly one of --" + joinWith(command.actions, ", --"), kMisused);
+  }
+  const auto outcome = execute(command, flags, knownKeys);
   return outcome ? 0 : complain(outcome.error().message, kFailed);
 }
 

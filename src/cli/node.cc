@@ -15,18 +15,20 @@ std::string tunnelStateOf(const json::Value& node) {
 }
 
 Table nodeListTable(const json::Value& list) {
-  Table rows{{"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP"}};
+  Table rows{
+      {"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP", "SERVER"}};
   for (const json::Value& node : json::items(list, "/items")) {
     rows.push_back({json::text(node, "/name"), json::text(node, "/state"), tunnelStateOf(node),
                     json::text(node, "/via"), joinWith(json::texts(node, "/addresses"), ","),
                     json::text(node, "/from"), std::to_string(json::number(node, "/streams")),
-                    roundTripOf(node)});
+                    roundTripOf(node), json::text(node, "/server")});
   }
   for (const json::Value& agent : json::items(list, "/konnectivityAgents")) {
-    rows.push_back(
-        {"agent/" + json::text(agent, "/id"), json::flag(agent, "/draining") ? "draining" : "",
-         "connected", json::text(agent, "/via"), json::text(agent, "/identifiers"),
-         json::text(agent, "/from"), std::to_string(json::number(agent, "/streams")), ""});
+    rows.push_back({"agent/" + json::text(agent, "/id"),
+                    json::flag(agent, "/draining") ? "draining" : "", "connected",
+                    json::text(agent, "/via"), json::text(agent, "/identifiers"),
+                    json::text(agent, "/from"), std::to_string(json::number(agent, "/streams")), "",
+                    json::text(agent, "/server")});
   }
   return rows;
 }
@@ -47,6 +49,8 @@ Table nodeTable(const json::Value& node) {
   } else {
     rows.push_back({"Tunnel:", json::text(node, "/reason")});
   }
+  if (const std::string holder = json::text(node, "/server"); !holder.empty())
+    rows.push_back({"Server:", holder});
   for (const json::Value& key : json::items(node, "/keys")) {
     rows.push_back({"Key:", json::text(key, "/sha256") + " " + json::text(key, "/purpose")});
   }

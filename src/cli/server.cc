@@ -19,6 +19,10 @@ void announce(const std::string& joinCommand, const std::string& withToken) {
 
 Result<> runServer(const Settings& settings) {
   TRY_ASSIGN(server::Config config, serverConfigFrom(settings));
+  if (config.joinUrl && config.kubeconfig.empty()) {
+    return fail(Fault::Invalid,
+                "--server needs --kubeconfig: servers find each other through Kubernetes");
+  }
   recycler::keepUpTo(size_t{512} * 1024);  // What some thirty requests use.
   return Loop().run(server::run(std::move(config), announce, untilInterrupted()));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "base/text.h"
 #include "cli/gateway_options.h"
+#include "cli/peer_options.h"
 #include "cli/tunnel_options.h"
 
 namespace postern::cli {
@@ -86,6 +87,7 @@ std::vector<Option> serverOptions() {
       {"node-password-file", "The password of the node on this machine"},
       {"agent-config", "A JSON object of more that k3s's agents are told"},
   };
+  std::ranges::move(peerOptions(), std::back_inserter(options));
   std::ranges::move(tunnelOptions(), std::back_inserter(options));
   std::ranges::move(gatewayOptions(), std::back_inserter(options));
   return options;
@@ -101,6 +103,7 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.listen, settings.parsed("listen", parseListen));
   TRY_ASSIGN(config.tlsNames, settings.parsedList("tls-san", parseHosts));
   TRY_ASSIGN(config.policy, policyFrom(settings));
+  config.policy.hasKubernetes = !config.kubeconfig.empty();
   TRY_ASSIGN(config.threads, settings.number("threads", 1, 256));
   TRY_ASSIGN(config.certificateLifetime, settings.parsed("cert-lifetime", parseDuration));
   if (config.certificateLifetime < 1min) {
@@ -110,6 +113,7 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.apiServers, settings.parsedList("apiserver-url", parseServerUrls));
   TRY(readGatewayOptions(settings, config));
   TRY(readTunnelOptions(settings, config));
+  TRY(readPeerOptions(settings, config));
   TRY_ASSIGN(config.claimLifetime, settings.parsed("claim-lifetime", parseTimeLimit));
   config.agentConfigFile = settings.text("agent-config");
   config.nodePasswordFiles = settings.list("node-password-file");

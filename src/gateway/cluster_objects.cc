@@ -24,7 +24,19 @@ Task<Result<>> bindKubeletClient(kube::Api& api) {
         one(Object{{"apiGroup", kGroup}, {"kind", "User"}, {"name", kKubeletClientUser}})}});
 }
 
-Task<Result<>> pointServiceAt(kube::Api& api, const HostPort& address) {
+Task<Result<>> pointServiceAt(kube::Api& api, std::vector<HostPort> addresses) {
+  if (addresses.empty()) co_return {};
+  // A slice has one port and one family.
+  const HostPort& address = addresses.front();
+  Array inSlice;
+  Array inSubset;
+  for (const HostPort& each : addresses) {
+    if (each.port != address.port || each.host.contains(':') != address.host.contains(':'))
+      continue;
+    inSlice.push_back(Object{{"addresses", one(json::Value(each.host))},
+                             {"conditions", Object{{"ready", true}}}});
+    inSubset.push_back(Object{{"ip", each.host}});
+  }
   const auto labelled = [](std::string_view key, std::string_view value) {
     return Object{{"name", "kubernetes"}, {"labels", Object{{key, value}}}};
   };
@@ -34,42 +46,44 @@ Task<Result<>> pointServiceAt(kube::Api& api, const HostPort& address) {
                {"kind", "EndpointSlice"},
                {"metadata", labelled("kubernetes.io/service-name", "kubernetes")},
                {"addressType", address.host.contains(':') ? "IPv6" : "IPv4"},
-               {"endpoints", one(Object{{"addresses", one(json::Value(address.host))},
-                                        {"conditions", Object{{"ready", true}}}})},
+               {"endpoints", inSlice},
                {"ports", ports}};
-  Object endpoints{
-      {"apiVersion", "v1"},
-      {"kind", "Endpoints"},
-      {"metadata", labelled("endpointslice.kubernetes.io/skip-mirror", "true")},
-      {"subsets", one(Object{{"addresses", one(Object{{"ip", address.host}})}, {"ports", ports}})}};
+  Object endpoints{{"apiVersion", "v1"},
+                   {"kind", "Endpoints"},
+                   {"metadata", labelled("endpointslice.kubernetes.io/skip-mirror", "true")},
+                   {"subsets", one(Object{{"addresses", inSubset}, {"ports", ports}})}};
   CO_TRY(co_await api.apply(
       "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", std::move(slice)));
   co_return co_await api.apply("/api/v1/namespaces/default/endpoints/kubernetes",
                                std::move(endpoints));
 }
 
-Task<> keep(std::string_view what, std::function<Task<Result<>>()> apply) {
+Task<> keep(std::string_view what, std::function<Task<Result<>>()> apply, Signal& changed) {
   for (Backoff backoff(500ms, 5min);;) {
-    const auto applied = co_await apply();
+    const auto outcome = co_await Unless(changed, apply());
+    if (!outcome) continue;
+    const Result<>& applied = *outcome;
     if (applied) {
       backoff.reset();
     } else {
       log::warning("writing {}: {}", what, applied.error().message);
     }
-    co_await sleepFor(applied ? Duration(1min) : backoff.next());
+    co_await untilNotified(changed, applied ? Duration(1min) : backoff.next());
   }
 }
 
 }  // namespace
 
-Task<> keepClusterObjects(kube::Api& api, std::optional<HostPort> advertised) {
-  TaskSet keeping;
-  keeping.spawn(keep("the role binding for node proxy", [&] { return bindKubeletClient(api); }));
-  if (advertised) {
-    keeping.spawn(keep("the kubernetes Service's endpoint",
-                       [&] { return pointServiceAt(api, *advertised); }));
-  }
-  co_await keeping.untilEmpty();
+Task<> keepKubeletClientRole(kube::Api& api) {
+  Signal never;
+  co_await keep("the role binding for node proxy", [&] { return bindKubeletClient(api); }, never);
+}
+
+Task<> keepServiceEndpoints(kube::Api& api, const std::vector<HostPort>& addresses,
+                            Signal& changed) {
+  return keep(
+      "the kubernetes Service's endpoints", [&] { return pointServiceAt(api, addresses); },
+      changed);
 }
 
 }  // namespace postern::gateway

@@ -12,8 +12,12 @@ namespace postern::gateway {
 // connection anywhere, so the user may call kubelets and do nothing else.
 constexpr std::string_view kKubeletClientUser = "postern:kubelet-client";
 
-// Keeps, for ever, what the gateway needs in the cluster: that user's role and, given an address,
-// the `kubernetes` Service's endpoint, for which the API server's own reconciler must be off.
-Task<> keepClusterObjects(kube::Api& api, std::optional<HostPort> advertised);
+// Keeps that user's role, for ever.
+Task<> keepKubeletClientRole(kube::Api& api);
+// Keeps the `kubernetes` Service's endpoints, for ever, and writes them anew at each notification.
+// The API server's own reconciler must be off. The addresses must be sorted; with none, nothing is
+// written.
+Task<> keepServiceEndpoints(kube::Api& api, const std::vector<HostPort>& addresses,
+                            Signal& changed);
 
 }  // namespace postern::gateway

@@ -17,7 +17,7 @@ struct Setup {
   filters::Cors cors;
   std::unique_ptr<audit::Log> auditLog;
   std::unique_ptr<LineLog> accessLog;
-  std::vector<std::string> joinPasswords;
+  auth::JoinPasswords joinPasswords;
   auth::AgentTrust agents;
   std::optional<tls::Context> kubeletClient;  // With Kubernetes.
 };
@@ -35,7 +35,10 @@ class Gateway {
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
     return chain_.serve(peer, request);
   }
-  Task<> drain() { return drain_.finish(); }
+  filters::Drain& drain() { return drain_; }
+  void usePasswords(auth::JoinPasswords passwords) {
+    authenticator_.usePasswords(std::move(passwords));
+  }
   // Only with a pool.
   void useKubeletClient(const tls::Context& context) { nodeProxy_.value().useCertificate(context); }
 

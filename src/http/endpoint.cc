@@ -62,4 +62,12 @@ Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string pr
   co_return link;
 }
 
+Task<Result<std::unique_ptr<Stream>>> dialThrough(Network& network, std::optional<Url> proxy,
+                                                  HostPort server) {
+  CO_TRY_ASSIGN(std::unique_ptr<Stream> stream,
+                co_await network.dial(proxy ? proxy->authority : server));
+  if (!proxy) co_return stream;
+  co_return co_await throughProxy(std::move(stream), *proxy, server);
+}
+
 }  // namespace postern::http

@@ -28,4 +28,8 @@ struct Link {
 // all of it, and an error names the stage.
 Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocol);
 
+// The same without the handshake, for bytes that bring their own TLS. It has no time limit.
+Task<Result<std::unique_ptr<Stream>>> dialThrough(Network& network, std::optional<Url> proxy,
+                                                  HostPort server);
+
 }  // namespace postern::http

@@ -123,6 +123,14 @@ class Unless {
   Waiter waiter_;
 };
 
+// Ends at the signal's next notification, or after the pause.
+inline Task<> untilNotified(Signal& signal, Duration longest) {
+  co_await Unless(signal, [](Duration pause) -> Task<bool> {
+    co_await sleepFor(pause);
+    co_return true;
+  }(longest));
+}
+
 // Turns the end of a task into a value, so that it can race a task that has one.
 template <typename T>
 Task<T> then(Task<> task, std::type_identity_t<T> value) {

@@ -31,17 +31,17 @@ Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
   const auto pem =
       co_await answerTo(client.send({.target = "/cacerts"}, http::Client::Connection::Own));
   if (!pem) co_return pem.error().within("fetching {}/cacerts", server.text());
-  const auto bundle = auth::PinnedBundle::of(*pem);
-  if (!bundle) co_return bundle.error().within("{}/cacerts", server.text());
-  if (bundle->pin == pin) co_return bundle->authorities;
+  const auto pinned = auth::PinnedBundle::vouchedFor(*pem, pin);
+  if (!pinned) co_return pinned.error().within("{}/cacerts", server.text());
+  if (!pinned->empty()) co_return pinned;
   co_return fail(Fault::Unauthenticated,
                  "the CA of {} does not match the hash in the token: the token is another "
-                 "cluster's, or something else answers at that address",
+                 "cluster's, or something else answers at that address, or the CA has been rotated",
                  server.text());
 }
 
-Task<Result<pki::Chain>> Applicant::fetchClientAuthorities() {
-  http::Request request{.target = fmt::format("/v1-{}/client-ca.crt", program_)};
+Task<Result<pki::Chain>> Applicant::fetchAuthorities(std::string_view kind) {
+  http::Request request{.target = fmt::format("/v1-{}/{}-ca.crt", program_, kind)};
   CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
   co_return chainIn(pem);
 }
@@ -70,6 +70,13 @@ Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view pur
   });
   if (chain.empty()) co_return fail(Fault::Invalid, "the server sent no certificate for our key");
   co_return pki::Credential::of(std::move(chain), std::move(key));
+}
+
+Task<Result<std::vector<HostPort>>> Applicant::fetchServers() {
+  http::Request request{.target = std::string(kServersPath)};
+  CO_TRY_ASSIGN(const std::string text, co_await call(std::move(request)));
+  CO_TRY_ASSIGN(const json::Value answer, json::parse(text));
+  co_return hostPortsAmong(json::texts(answer, "/servers"));
 }
 
 Task<Result<>> Applicant::registerKubelet(const std::vector<Ip>& addresses) {

@@ -25,7 +25,9 @@ class Applicant {
         token_(std::move(token)) {}
 
   // Also shows, with no effect on the server, whether it takes this node's proof.
-  Task<Result<pki::Chain>> fetchClientAuthorities();
+  Task<Result<pki::Chain>> fetchClientAuthorities() { return fetchAuthorities("client"); }
+  Task<Result<pki::Chain>> fetchServerAuthorities() { return fetchAuthorities("server"); }
+  Task<Result<std::vector<HostPort>>> fetchServers();
 
   struct Claim {
     std::string node;
@@ -42,6 +44,7 @@ class Applicant {
   Task<Result<>> registerKubelet(const std::vector<Ip>& addresses);
 
  private:
+  Task<Result<pki::Chain>> fetchAuthorities(std::string_view kind);
   Task<Result<std::string>> call(http::Request request);
   Task<Result<>> post(std::string_view path, const json::Value& body);
 

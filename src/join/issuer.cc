@@ -35,8 +35,9 @@ Result<Issuer::Issued> Issuer::issue(const Order& order) const {
   const pki::Authority& ca = serving ? serverCa : clientCa;
   const pki::Usage usage = serving ? pki::Usage::Server : pki::Usage::Client;
   const pki::Certificate leaf = ca.issue(subjectFor(order, *this), usage, key, lifetime).front();
-  return Issued{leaf.pem() + ca.bundlePem() + (fresh ? key.privatePem() : ""),
-                leaf.keyFingerprint(), leaf.notAfter()};
+  return Issued{
+      leaf.pem() + ca.bundlePem() + pki::toPem(ca.bridges()) + (fresh ? key.privatePem() : ""),
+      {std::string(order.purpose), leaf.keyFingerprint(), leaf.notAfter(), leaf.issuerMark()}};
 }
 
 }  // namespace postern::join

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pki/authority.h"
+#include "store/node_record.h"
 
 namespace postern::join {
 
@@ -15,8 +16,7 @@ struct Issuer {
   };
   struct Issued {
     std::string pem;  // The certificate, its CAs, and any fresh key.
-    std::string keyFingerprint;
-    WallTime until;
+    store::NodeRecord::Key key;
   };
 
   // Takes a few hundred microseconds.

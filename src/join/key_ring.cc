@@ -65,4 +65,15 @@ WallTime KeyRing::endOf(const auth::ClientCertificate& certificate) const {
   return std::max(certificate.notAfter, key != record->keys.end() ? key->until : WallTime());
 }
 
+bool KeyRing::isCertifiedBy(const auth::ClientCertificate& certificate,
+                            std::string_view issuerMark) const {
+  const store::SharedRecord record = find(certificate.kubeletOf());
+  if (!record || certificate.groups.size() != 1 || certificate.issuedTo != record->name)
+    return false;
+  return std::ranges::any_of(record->keys, [&](const store::NodeRecord::Key& key) {
+    return key.purpose == kKubeletClient && key.fingerprint == certificate.keyFingerprint &&
+           key.issuer == issuerMark;
+  });
+}
+
 }  // namespace postern::join

@@ -23,6 +23,9 @@ class KeyRing {
   Task<Error> untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood);
 
   Task<Error> untilExpired(const auth::ClientCertificate& certificate) const;
+  // Whether it is a kubelet's and no more, and that CA has certified its key for the same since.
+  [[nodiscard]] bool isCertifiedBy(const auth::ClientCertificate& certificate,
+                                   std::string_view issuerMark) const;
 
  private:
   struct Interest;

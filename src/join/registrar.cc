@@ -64,7 +64,9 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
   if (!mayWait && !node.empty()) CO_TRY(readiness);
 
   if (!node.empty()) CO_TRY(co_await vet(application, isLocal, readiness.has_value()));
-  auto issue = [this, order = Issuer::Order(application)] { return parts_.issuer.issue(order); };
+  auto issue = [issuer = parts_.issuer.get(), order = Issuer::Order(application)] {
+    return issuer->issue(order);
+  };
   CO_TRY_ASSIGN(const Issuer::Issued issued, co_await signing_.run(std::move(issue)));
   if (node.empty()) co_return issued.pem;
 
@@ -151,10 +153,9 @@ Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entr
         // A node that comes from k3s goes on showing k3s's certificate until it has ours.
         if (isFirst && application.kubelet &&
             isCurrentClusterCertificate(*application.kubelet, record)) {
-          record.addKey(std::string(kKubeletClient), application.kubelet->keyFingerprint);
+          record.addKey(keyOfKubelet(*application.kubelet));
         }
-        record.addKey(std::string(application.purpose), entry.issued.keyFingerprint,
-                      entry.issued.until);
+        record.addKey(entry.issued.key);
         if (application.purpose == kKubeletServing) record.addresses = application.addresses;
         if (application.purpose == kKubeletClient) record.followsKubelet = false;
         noteNode(record);
@@ -169,7 +170,7 @@ Task<Result<>> Registrar::proveHolder(store::NodeRecord& record, const Entry& en
   const std::string& node = application.node;
   if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
   if (application.isRecovery &&
-      !listsFor(record, application.purpose, entry.issued.keyFingerprint)) {
+      !listsFor(record, application.purpose, entry.issued.key.fingerprint)) {
     co_return fail(notRecognised());
   }
   const bool isItsKubelet = application.kubelet && judge(*application.kubelet, ifStored(record));
@@ -369,7 +370,7 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
     if (!same || record.state != store::NodeState::Admitted) {
       co_return fail(store::passwordDiffers(node));
     }
-    for (const auto& key : claim.keys) record.addKey(key.purpose, key.fingerprint, key.until);
+    for (const auto& key : claim.keys) record.addKey(key);
     record.addresses = claim.addresses;
     co_return {};
   }));

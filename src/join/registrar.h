@@ -1,6 +1,7 @@
 #pragma once
 
 #include "auth/identity.h"
+#include "base/published.h"
 #include "join/issuer.h"
 #include "join/token_office.h"
 #include "tunnel/routing_table.h"
@@ -28,7 +29,7 @@ class Registrar {
     tunnel::RoutingTable& table;
     Passwords& passwords;
     TokenOffice& tokens;
-    const Issuer& issuer;
+    const Published<Issuer>& issuer;
     Duration claimLifetime;
     // Both are null with no Kubernetes. There are then no Nodes or Services to protect.
     kube::Api* api;

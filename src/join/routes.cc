@@ -89,7 +89,9 @@ Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
 class JoinRoutes {
  public:
   JoinRoutes(Registrar& registrar, const tunnel::Switchboard& switchboard)
-      : registrar_(registrar), switchboard_(switchboard) {}
+      : registrar_(registrar),
+        switchboard_(switchboard),
+        program_(registrar.parts().issuer.get()->program) {}
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
     CO_TRY_ASSIGN(Application application, readHeaders(call, program(), purpose));
@@ -141,8 +143,13 @@ class JoinRoutes {
     co_return kube::jsonResponse(json::Object());
   }
 
-  Answer listServers(const std::optional<HostPort>& only, auth::Call& /*call*/) const {
-    if (only) co_return kube::jsonResponse(json::arrayOf({only->text()}));
+  Answer listServers(const std::optional<HostPort>& own, const Published<Servers>& servers,
+                     auth::Call& /*call*/) const {
+    if (own) {
+      const std::vector<HostPort> serving = servers.get()->serving;
+      co_return kube::jsonResponse(
+          json::arrayOf(textsOf(serving.empty() ? std::vector{*own} : serving)));
+    }
     CO_TRY(switchboard_.checkReady());
     auto work = [api = registrar_.parts().api] { return endpointsOfApi(*api); };
     CO_TRY_ASSIGN(const auto endpoints, co_await runOn(registrar_.loop(), std::move(work)));
@@ -156,9 +163,14 @@ class JoinRoutes {
     co_return fail(Fault::Unavailable, "{}", kNotReady);
   }
 
- private:
-  [[nodiscard]] const std::string& program() const { return registrar_.parts().issuer.program; }
+  Answer showAuthority(pki::Authority Issuer::* which, auth::Call& /*call*/) const {
+    co_return http::Response::of(200, "text/plain",
+                                 (*registrar_.parts().issuer.get().*which).bundlePem());
+  }
 
+  [[nodiscard]] const std::string& program() const { return program_; }
+
+ private:
   Task<Result<json::Value>> readKubeletsClaim(auth::Call& call) const {
     call.annotate("postern/node", call.caller.certificate()->kubeletOf());
     CO_TRY(switchboard_.checkReady());
@@ -168,17 +180,23 @@ class JoinRoutes {
 
   Registrar& registrar_;
   const tunnel::Switchboard& switchboard_;
+  std::string program_;
 };
 
 }  // namespace
 
 std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
-                                const Briefing& briefing, StaticFiles& staticFiles) {
+                                const Briefing& briefing, const Published<Servers>& servers,
+                                StaticFiles& staticFiles) {
   using enum auth::Access;
   using std::bind_front;
   const JoinRoutes handlers(registrar, switchboard);
-  const Issuer& issuer = registrar.parts().issuer;
-  const std::string prefix = "/v1-" + issuer.program + "/";
+  const std::string prefix = "/v1-" + handlers.program() + "/";
+  const auto serverCa = bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::serverCa);
+  const auto listFallbacks = [&servers](auth::Call& /*call*/) -> Answer {
+    co_return kube::jsonResponse(
+        json::Object{{"servers", json::arrayOf(textsOf(servers.get()->all))}});
+  };
   const auto certificate = [&](std::string_view name, std::string_view purpose) {
     return auth::Route{"*", fmt::format("{}{}.crt", prefix, name), Joiner,
                        bind_front(&JoinRoutes::certify, handlers, purpose)};
@@ -188,17 +206,19 @@ std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard&
   };
   return {
       {"*", "/ping", Anyone, fixed("pong")},
-      {"*", "/cacerts", Anyone, fixed(issuer.serverCa.bundlePem())},
+      {"*", "/cacerts", Anyone, serverCa},
       {"*", "/static/*", Anyone, serveStatic},
-      {"*", prefix + "server-ca.crt", Joiner, fixed(issuer.serverCa.bundlePem())},
-      {"*", prefix + "client-ca.crt", Joiner, fixed(issuer.clientCa.bundlePem())},
+      {"*", prefix + "server-ca.crt", Joiner, serverCa},
+      {"*", prefix + "client-ca.crt", Joiner,
+       bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::clientCa)},
       certificate(kKubeletServing, kKubeletServing),
       certificate(kKubeletClient, kKubeletClient),
       certificate(kKubeProxyClient, kKubeProxyClient),
-      certificate("client-" + issuer.program + "-controller", kControllerClient),
+      certificate("client-" + handlers.program() + "-controller", kControllerClient),
       {"*", prefix + "config", Joiner, fixed(briefing.config, "application/json")},
       {"*", prefix + "apiservers", Joiner,
-       bind_front(&JoinRoutes::listServers, handlers, briefing.server)},
+       bind_front(&JoinRoutes::listServers, handlers, briefing.server, std::cref(servers))},
+      {"GET", std::string(kServersPath), Joiner, listFallbacks},
       {"*", prefix + "readyz", Joiner, bind_front(&JoinRoutes::reportReady, handlers)},
       {"POST", fmt::format("{}{{name}}", kRenewalPrefix), Kubelet,
        bind_front(&JoinRoutes::renew, handlers)},

@@ -9,6 +9,7 @@ namespace postern::join {
 
 constexpr std::string_view kRegisterPath = "/postern/v1/register";
 constexpr std::string_view kMarksPath = "/postern/v1/marks";
+constexpr std::string_view kServersPath = "/postern/v1/servers";
 constexpr std::string_view kRenewalPrefix = "/postern/v1/certificates/";
 constexpr std::string_view kRecoveryPrefix = "/postern/v1/recovery/";
 
@@ -19,9 +20,18 @@ struct Briefing {
   std::optional<HostPort> server;
 };
 
+// What agents are told of the cluster's servers.
+struct Servers {
+  bool operator==(const Servers&) const = default;
+
+  std::vector<HostPort> all;      // Empty if there is only one.
+  std::vector<HostPort> serving;  // Those with an advertised address that are up, and not draining.
+};
+
 // k3s's routes for agents, under /v1-PROGRAM, and Postern's own for a kubelet. They may be served
 // on any loop. The arguments must outlive them.
 std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
-                                const Briefing& briefing, StaticFiles& staticFiles);
+                                const Briefing& briefing, const Published<Servers>& servers,
+                                StaticFiles& staticFiles);
 
 }  // namespace postern::join

@@ -42,9 +42,13 @@ bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
          std::ranges::count(record.retiredKeys, certificate.keyFingerprint) == 0;
 }
 
+store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate) {
+  return {std::string(kKubeletClient), certificate.keyFingerprint, {}, certificate.issuerMark};
+}
+
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate) {
   record.followsKubelet = true;
-  record.addKey(std::string(kKubeletClient), certificate.keyFingerprint);
+  record.addKey(keyOfKubelet(certificate));
   record.certifiedAfter = std::max(record.certifiedAfter, certificate.notBefore - kDatingSlack);
 }
 

@@ -28,6 +28,7 @@ Result<Standing> judge(const auth::ClientCertificate& certificate, const store::
 bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
                                  const store::NodeRecord& record);
 
+store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate);
 // Lists the key of a certificate that the cluster signed, and bars older ones that were not seen.
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate);
 

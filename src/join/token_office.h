@@ -14,6 +14,7 @@ class TokenOffice {
   TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
               const tunnel::Policy& policy, std::string pin);
 
+  void usePin(std::string pin) { pin_ = std::move(pin); }
   Task<> load() { return tokens_.load(); }
   // Never ends.
   Task<> deleteExpired();

@@ -30,7 +30,7 @@ Task<Result<json::Value>> Api::call(std::string method, std::string path, json::
   http::Request request{.method = std::move(method), .target = std::move(path)};
   if (!body.is_null()) request.setBody(type, json::serialize(body));
   CO_TRY_ASSIGN(const std::string reply, co_await fetch(std::move(request)));
-  co_return json::parse(reply);
+  co_return reply.empty() ? json::Value() : json::parse(reply);
 }
 
 Task<Result<>> Api::apply(std::string path, json::Object object) {

@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "io/lines.h"
 #include "kube/status.h"
 
 namespace postern::kube {
@@ -102,22 +103,11 @@ Task<Result<>> Watch::follow() {
   }
   currentUntil_ = Clock::time_point::max();
   const ScopeExit ended([this] { currentUntil_ = Clock::now(); });
-  std::string line;
-  while (response.body) {
-    CO_TRY_ASSIGN(const Bytes bytes, co_await response.body->read());
-    if (bytes.empty()) break;
-    std::string_view rest = bytes.view();
-    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
-      CO_TRY(applyEvent(std::exchange(line, {}).append(rest.substr(0, end))));
-      rest.remove_prefix(end + 1);
-    }
-    line += rest;
-    if (line.size() > kLargestReply) {
-      version_.clear();
-      co_return fail(Fault::TooLarge, "an event is larger than {} bytes", kLargestReply);
-    }
-  }
-  co_return {};
+  if (!response.body) co_return {};
+  const Result<> read = co_await forEachLine(*response.body, kLargestReply,
+                                             std::bind_front(&Watch::applyEvent, this));
+  if (!read && read.error().fault == Fault::TooLarge) version_.clear();
+  co_return read;
 }
 
 Result<> Watch::applyEvent(std::string_view line) {

@@ -44,14 +44,18 @@ void addExtension(X509* certificate, X509* issuer, int nid, const char* value) {
   require(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
 }
 
+void setRandomSerial(X509* certificate) {
+  const auto serial = own(BN_new(), BN_free);
+  require(BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1);
+  require(BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(certificate)) != nullptr);
+}
+
 Certificate draft(const Subject& subject, const Key& key, WallTime notBefore, WallTime notAfter) {
   Certificate certificate(X509_new());
   X509* raw = certificate.get();
   require(X509_set_version(raw, X509_VERSION_3) == 1 && X509_set_pubkey(raw, key.get()) == 1);
 
-  const auto serial = own(BN_new(), BN_free);
-  require(BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1);
-  require(BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(raw)) != nullptr);
+  setRandomSerial(raw);
   require(ASN1_TIME_set(X509_getm_notBefore(raw), notBefore.time_since_epoch().count()) != nullptr);
   require(ASN1_TIME_set(X509_getm_notAfter(raw), notAfter.time_since_epoch().count()) != nullptr);
 
@@ -68,11 +72,15 @@ void sign(X509* certificate, X509* issuer, const Key& issuerKey) {
 
 }  // namespace
 
-Authority::Authority(Credential credential, std::string bundlePem)
-    : credential_(std::move(credential)), bundlePem_(std::move(bundlePem)) {
+Authority::Authority(Credential credential, std::string bundlePem, Chain bridges)
+    : credential_(std::move(credential)),
+      bundlePem_(std::move(bundlePem)),
+      bridges_(std::move(bridges)) {
+  std::erase_if(bridges_, [](const Certificate& one) { return one.notAfter() < wallNow(); });
   for (const Certificate& certificate : bundle()) {
     if (!certificate.isSelfSigned()) intermediates_.push_back(certificate);
   }
+  intermediates_.insert(intermediates_.end(), bridges_.begin(), bridges_.end());
 }
 
 Authority Authority::create(const std::string& commonName) {
@@ -89,24 +97,60 @@ Authority Authority::create(const std::string& commonName) {
 
 Result<Authority> Authority::load(const std::string& stem) {
   TRY_ASSIGN(Credential credential, Credential::load(stem));
+  TRY_ASSIGN(std::string pem, readFile(stem + ".crt"));
+  std::string bridges;
+  if (pathExists(stem + ".bridge.pem")) {
+    TRY_ASSIGN(bridges, readFile(stem + ".bridge.pem"));
+  }
+  auto authority = of(std::move(credential), std::move(pem), bridges);
+  if (authority) return authority;
+  return fail(Fault::Invalid, "{}.crt {}", stem, authority.error().message);
+}
+
+Result<Authority> Authority::fromPem(const std::string& bundle, const std::string& key,
+                                     const std::string& bridges) {
+  TRY_ASSIGN(Chain chain, parseChain(bundle));
+  TRY_ASSIGN(Key signingKey, Key::fromPem(key));
+  TRY_ASSIGN(Credential credential, Credential::of(std::move(chain), std::move(signingKey)));
+  auto authority = of(std::move(credential), bundle, bridges);
+  if (authority) return authority;
+  return fail(Fault::Invalid, "it {}", authority.error().message);
+}
+
+// An error lacks its subject.
+Result<Authority> Authority::of(Credential credential, std::string bundlePem,
+                                const std::string& bridges) {
   const Certificate& signer = credential.chain.front();
-  if (!signer.isAuthority()) return fail(Fault::Invalid, "{}.crt is not a CA's certificate", stem);
+  if (!signer.isAuthority()) return fail(Fault::Invalid, "is not a CA's certificate");
   if (wallNow() < signer.notBefore() || wallNow() > signer.notAfter()) {
-    return fail(Fault::Invalid, "{}.crt is valid from {} to {}, and this machine's clock says {}",
-                stem, formatTime(signer.notBefore()), formatTime(signer.notAfter()),
+    return fail(Fault::Invalid, "is valid from {} to {}, and this machine's clock says {}",
+                formatTime(signer.notBefore()), formatTime(signer.notAfter()),
                 formatTime(wallNow()));
   }
-  TRY_ASSIGN(std::string pem, readFile(stem + ".crt"));
+  const Result<Chain> crossed = bridges.empty() ? Chain() : parseChain(bridges);
+  if (!crossed) return fail(Fault::Invalid, "has a damaged .bridge.pem beside it");
   // The file is served to anyone who asks, so only certificates may be in it.
-  if (pem.contains("PRIVATE KEY")) pem = toPem(credential.chain);
-  return Authority(std::move(credential), std::move(pem));
+  if (bundlePem.contains("PRIVATE KEY")) bundlePem = toPem(credential.chain);
+  return Authority(std::move(credential), std::move(bundlePem), *crossed);
+}
+
+Certificate Authority::crossSign(const Certificate& other) const {
+  const Certificate copy(X509_dup(other.get()));
+  X509* raw = copy.get();
+  X509* issuer = bundle().front().get();
+  setRandomSerial(raw);
+  X509_EXTENSION_free(
+      X509_delete_ext(raw, X509_get_ext_by_NID(raw, NID_authority_key_identifier, -1)));
+  if (X509_get0_subject_key_id(issuer) != nullptr) {
+    addExtension(raw, issuer, NID_authority_key_identifier, "keyid");
+  }
+  sign(raw, issuer, credential_.key);
+  return parseChain(copy.pem()).value().front();  // OpenSSL may have cached the old extensions.
 }
 
 bool Authority::shouldRenew(const Certificate& leaf) const {
-  if (!leaf.wantsRenewal()) return false;
-  const bool isOurs = X509_verify(leaf.get(), credential_.key.get()) == 1;
-  ERR_clear_error();
-  return isOurs && (leaf.notAfter() < bundle().front().notAfter() || wallNow() < leaf.notBefore());
+  return leaf.wantsRenewal() && leaf.isSignedBy(bundle().front()) &&
+         (leaf.notAfter() < bundle().front().notAfter() || wallNow() < leaf.notBefore());
 }
 
 Chain Authority::issue(const Subject& subject, Usage usage, const Key& key,

@@ -19,6 +19,9 @@ class Authority {
   static Authority create(const std::string& commonName);
   // From STEM.crt, which may be a bundle with the signer first, and STEM.key.
   static Result<Authority> load(const std::string& stem);
+  // From the texts of those files, and of STEM.bridge.pem, which may be empty.
+  static Result<Authority> fromPem(const std::string& bundle, const std::string& key,
+                                   const std::string& bridges);
 
   // The leaf, then the CAs that a peer needs to reach a root. It ends no later than the CA does.
   [[nodiscard]] Chain issue(const Subject& subject, Usage usage, const Key& key,
@@ -26,6 +29,8 @@ class Authority {
   [[nodiscard]] Credential issueWithNewKey(const Subject& subject, Usage usage,
                                            Duration lifetime) const;
 
+  // Another CA's certificate, signed by this one, so that whoever trusts this accepts that.
+  [[nodiscard]] Certificate crossSign(const Certificate& other) const;
   // Whether it signed the certificate, that is due, and a new one would be any better.
   [[nodiscard]] bool shouldRenew(const Certificate& leaf) const;
 
@@ -34,11 +39,17 @@ class Authority {
   // The bundle as its file has it, byte for byte: a token's pin is a hash of this.
   [[nodiscard]] const std::string& bundlePem() const { return bundlePem_; }
 
+  // Earlier CAs' cross-signatures. They are sent with each chain, but are not trusted.
+  [[nodiscard]] const Chain& bridges() const { return bridges_; }
+
  private:
-  Authority(Credential credential, std::string bundlePem);
+  Authority(Credential credential, std::string bundlePem, Chain bridges = {});
+  static Result<Authority> of(Credential credential, std::string bundlePem,
+                              const std::string& bridges);
 
   Credential credential_;
   std::string bundlePem_;
+  Chain bridges_;
   Chain intermediates_;
 };
 

@@ -16,6 +16,10 @@ std::string_view bytesOf(const ASN1_STRING* text) {
   return asText(ASN1_STRING_get0_data(text), static_cast<size_t>(ASN1_STRING_length(text)));
 }
 
+std::string markOf(const ASN1_OCTET_STRING* identifier) {
+  return identifier != nullptr ? sha256(bytesOf(identifier)).substr(0, 12) : "";
+}
+
 WallTime toWallTime(const ASN1_TIME* time) {
   std::tm fields{};
   if (ASN1_TIME_to_tm(time, &fields) != 1) return {};
@@ -83,6 +87,15 @@ bool Certificate::belongsTo(const Key& key) const {
   ERR_clear_error();
   return same;
 }
+
+bool Certificate::isSignedBy(const Certificate& issuer) const {
+  const bool signedIt = X509_verify(get(), X509_get0_pubkey(issuer.get())) == 1;
+  ERR_clear_error();
+  return signedIt;
+}
+
+std::string Certificate::keyMark() const { return markOf(X509_get0_subject_key_id(get())); }
+std::string Certificate::issuerMark() const { return markOf(X509_get0_authority_key_id(get())); }
 
 std::string Certificate::keyFingerprint() const {
   return sha256(derOf(X509_get_X509_PUBKEY(get()), i2d_X509_PUBKEY));

@@ -18,11 +18,22 @@ Key Key::generate() { return Key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-25
 Key Key::generateRsa() { return Key(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", size_t{2048})); }
 
 Result<Key> Key::fromPem(std::string_view pem) {
+  TRY_ASSIGN(const std::vector<Key> all, allInPem(pem));
+  return all.front();
+}
+
+Result<std::vector<Key>> Key::allInPem(std::string_view pem) {
   const auto neverPrompt = [](char*, int, int, void*) { return -1; };
-  EVP_PKEY* key = PEM_read_bio_PrivateKey(readerOf(pem).get(), nullptr, neverPrompt, nullptr);
+  const auto reader = readerOf(pem);
+  std::vector<Key> all;
+  while (BIO_eof(reader.get()) != 1) {
+    EVP_PKEY* key = PEM_read_bio_PrivateKey(reader.get(), nullptr, neverPrompt, nullptr);
+    if (key == nullptr) break;
+    all.emplace_back(key);
+  }
   ERR_clear_error();
-  if (key == nullptr) return fail(Fault::Invalid, "it holds no unencrypted PEM private key");
-  return Key(key);
+  if (all.empty()) return fail(Fault::Invalid, "it holds no unencrypted PEM private key");
+  return all;
 }
 
 Result<Key> Key::load(const std::string& path) {

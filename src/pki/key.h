@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "base/error.h"
 
 struct evp_pkey_st;
@@ -20,6 +21,8 @@ class Key {
   static Key generateRsa();
   // PKCS#1, SEC 1 or PKCS#8, not encrypted. Other PEM blocks are skipped.
   static Result<Key> fromPem(std::string_view pem);
+  // At least one.
+  static Result<std::vector<Key>> allInPem(std::string_view pem);
   static Result<Key> load(const std::string& path);
   // The public key of a DER PKCS#10 request, if it signed the request and is strong enough.
   static Result<Key> fromSigningRequest(std::string_view der);

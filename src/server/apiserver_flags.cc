@@ -42,10 +42,27 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
   TRY(addKubeconfig("supervisor", {"system:" + config.program + "-supervisor", masters}));
   TRY(addKubeconfig("controller", {"system:kube-controller-manager"}));
   TRY(addKubeconfig("scheduler", {"system:kube-scheduler"}));
-  // RSA, which is all that many readers of service-account tokens take.
-  if (!pathExists(layout.tls("service.key"))) {
-    data.stage(layout.tls("service.key"), pki::Key::generateRsa().privatePem());
+  if (pathExists(layout.tls("service.key"))) return {};
+  if (config.joinUrl) {
+    return fail(Fault::Invalid,
+                "the cluster has no service.key yet; run apiserver-flags on its first server");
   }
+  // RSA, which is all that many readers of service-account tokens take.
+  data.stage(layout.tls("service.key"), pki::Key::generateRsa().privatePem());
+  return {};
+}
+
+Result<> addEncryption(const Config& config, const DataDir& data, ApiServerSetup& setup) {
+  if (!data.hasEncryption()) {
+    if (!config.encryptsSecrets) return {};
+    return fail(
+        Fault::Invalid,
+        "--secrets-encryption is for a new cluster; run `postern secrets-encrypt enable` first");
+  }
+  const std::string file = data.layout().encryptionConfig();
+  setup.flags.emplace_back("encryption-provider-config", file);
+  setup.flags.emplace_back("encryption-provider-config-automatic-reload", "true");
+  setup.volumes.push_back({"postern-encryption", parentOf(file), true});
   return {};
 }
 
@@ -78,6 +95,7 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
     setup.volumes.push_back({"postern-socket", parentOf(socket), false});
   }
   if (config.advertiseAddress) setup.flags.emplace_back("endpoint-reconciler-type", "none");
+  TRY(addEncryption(config, data, setup));
   TRY(data.commit());
   return setup;
 }

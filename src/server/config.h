@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "admin/etcd.h"
 #include "base/address.h"
 #include "base/line_log.h"
 #include "base/time.h"
@@ -28,6 +29,13 @@ struct Config {
   uint16_t advertisePort = 0;  // Zero for the port that it listens on.
   std::vector<std::string> tlsNames;
   std::string egressSocket;  // Empty for the one in the data directory.
+
+  // A server of the cluster that this one is to be part of.
+  std::optional<Url> joinUrl;
+  std::string joinTokenFile;
+  std::optional<HostPort> peerAddress;  // With port zero for the one that it listens on.
+  admin::EtcdSettings etcd;
+  bool encryptsSecrets = false;
 
   // The server adds its own names and addresses.
   tunnel::Policy policy;
@@ -56,7 +64,8 @@ struct Config {
 
   http::ServerOptions http;
   size_t mostConnections = 0;
-  Duration shutdownDelay{};
+  std::optional<Duration> shutdownDelay;
+  Duration drainTimeout{};
   Duration shutdownTimeout{};
 
   std::string accessLog;

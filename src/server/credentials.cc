@@ -2,6 +2,7 @@
 
 #include "gateway/cluster_objects.h"
 #include "kube/kubeconfig.h"
+#include "peer/news.h"
 #include "server/layout.h"
 #include "tunnel/native/protocol.h"
 
@@ -13,17 +14,7 @@ Result<tls::Context> serverContext(const pki::Credential& credential) {
                                  {std::string(tunnel::native::kProtocol), "h2", "http/1.1"});
 }
 
-Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Authority& ca,
-                                         const pki::Subject& subject) {
-  const auto own = ca.issueWithNewKey(subject, pki::Usage::Server, config.certificateLifetime);
-  TRY_ASSIGN(const tls::Context context, serverContext(own));
-  const pki::Certificate& leaf = own.chain.front();
-  Loaded loaded{context,
-                {},
-                {{"serving", leaf.notAfter()}},
-                [=] { return ca.shouldRenew(leaf); },
-                "the serving certificate"};
-  if (config.certificateFile.empty()) return loaded;
+Result<> addUsersCertificate(const Config& config, Loaded<OwnContexts>& loaded) {
   TRY_ASSIGN(pki::Chain chain, pki::loadChain(config.certificateFile));
   TRY_ASSIGN(pki::Key key, pki::Key::load(config.keyFile));
   const auto pair = pki::Credential::of(std::move(chain), std::move(key));
@@ -33,9 +24,37 @@ Result<Loaded<tls::Context>> loadServing(const Config& config, const pki::Author
     return fail(Fault::Invalid, "{} holds no DNS name, so no client could ask for it",
                 config.certificateFile);
   }
-  loaded.value.deferTo(*named);
+  loaded.value.serving.deferTo(*named);
   loaded.files = {config.certificateFile, config.keyFile};
   loaded.expiries["tls-cert-file"] = pair->chain.front().notAfter();
+  return {};
+}
+
+Result<Loaded<OwnContexts>> loadContexts(const Config& config, const rotation::Authorities& all,
+                                         const pki::Subject& subject) {
+  using enum pki::Usage;
+  const Duration lifetime = config.certificateLifetime;
+  const std::string user(auth::kServerUser);
+  const auto own = all.server.issueWithNewKey(subject, Server, lifetime);
+  const auto answering =
+      all.frontProxy.issueWithNewKey({user, {}, {std::string(peer::kLinkName)}}, Server, lifetime);
+  const auto calling = all.frontProxy.issueWithNewKey({user}, Client, lifetime);
+  TRY_ASSIGN(tls::Context serving, serverContext(own));
+  TRY_ASSIGN(const tls::Context forLinks, serverContext(answering));
+  TRY_ASSIGN(const tls::Context linking,
+             tls::Context::forClient(pki::Trust(all.frontProxy.bundle()), calling));
+  serving.deferTo(forLinks);
+
+  const auto isDue = [all, first = own.chain.front(), second = calling.chain.front()] {
+    return all.server.shouldRenew(first) || all.frontProxy.shouldRenew(second);
+  };
+  Loaded<OwnContexts> loaded{
+      {serving, linking},
+      {},
+      {{"serving", own.chain.front().notAfter()}, {"peer", calling.chain.front().notAfter()}},
+      isDue,
+      "the serving certificate"};
+  if (!config.certificateFile.empty()) TRY(addUsersCertificate(config, loaded));
   return loaded;
 }
 
@@ -75,40 +94,59 @@ Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
 
 }  // namespace
 
-Reloadable<tls::Context>::Loader servingLoader(const Config& config, pki::Authority serverCa,
-                                               pki::Subject own) {
-  return std::bind_front(loadServing, config, std::move(serverCa), std::move(own));
-}
+Result<Credentials> Credentials::load(const Config& config, Names names,
+                                      const rotation::Authorities& authorities) {
+  const Layout layout(config.dataDir);
+  TRY_ASSIGN(auto contexts, Reloadable<OwnContexts>::load(
+                                "the serving certificate",
+                                std::bind_front(loadContexts, config, authorities, names.serving)));
+  StoredLeaves leaves{layout, authorities, config.certificateLifetime, names.ownUrl};
+  Credentials all{
+      std::move(names), std::move(leaves), std::move(contexts), {}, config.frontProxyNames};
 
-Result<ClientCas> ClientCas::load(const Config& config, pki::Chain own) {
-  ClientCas cas{.frontProxyNames = config.frontProxyNames};
-  const std::string ownPath = Layout(config.dataDir).tls("client-ca.crt");
-  cas.bundles.emplace_back("the client CA", std::bind_front(loadBundle, ownPath),
-                           Loaded{std::move(own), {ownPath}});
+  const std::string ownPath = layout.tls("client-ca.crt");
+  all.clientCas.emplace_back("the client CA", std::bind_front(loadBundle, ownPath),
+                             Loaded{authorities.client.bundle(), {ownPath}});
   for (const std::string& path : {config.clientCaFile, config.frontProxyCaFile}) {
     if (path.empty()) continue;
     TRY_ASSIGN(auto bundle,
                Reloadable<pki::Chain>::load("a CA bundle", std::bind_front(loadBundle, path)));
-    cas.bundles.push_back(std::move(bundle));
+    all.clientCas.push_back(std::move(bundle));
   }
-  return cas;
+  if (config.kubeconfig.empty()) return all;
+
+  const auto loader = std::bind_front(loadUpstreamAccess, config, authorities.frontProxy,
+                                      all.names.frontProxyUser, authorities.client);
+  TRY_ASSIGN(all.upstream, Reloadable<gateway::UpstreamAccess>::load("the kubeconfig", loader));
+  return all;
 }
 
-auth::ClientTrust ClientCas::trust() const {
+void Credentials::replaceWith(Credentials next) {
+  leaves = std::move(next.leaves);
+  contexts.replaceWith(std::move(next.contexts));
+  for (size_t i = 0; i < clientCas.size(); ++i)
+    clientCas[i].replaceWith(std::move(next.clientCas[i]));
+  if (upstream && next.upstream) upstream->replaceWith(*std::move(next.upstream));
+}
+
+auth::ClientTrust Credentials::trust() const {
   const bool hasProxies = !frontProxyNames.empty();
   pki::Chain users;
-  for (size_t i = 0; i < bundles.size() - (hasProxies ? 1 : 0); ++i) {
-    std::ranges::copy(bundles[i].value(), std::back_inserter(users));
+  for (size_t i = 0; i < clientCas.size() - (hasProxies ? 1 : 0); ++i) {
+    std::ranges::copy(clientCas[i].value(), std::back_inserter(users));
   }
-  auth::ClientTrust trust{.users = pki::Trust(users), .frontProxyNames = frontProxyNames};
-  if (hasProxies) trust.frontProxies.emplace(bundles.back().value());
+  auth::ClientTrust trust{.users = pki::Trust(users),
+                          .frontProxyNames = frontProxyNames,
+                          .servers = pki::Trust(leaves.authorities.frontProxy.bundle()),
+                          .signerMark = leaves.authorities.client.bundle().front().keyMark()};
+  if (hasProxies) trust.frontProxies.emplace(clientCas.back().value());
   return trust;
 }
 
-Reloadable<gateway::UpstreamAccess>::Loader upstreamLoader(const Config& config,
-                                                           const DataDir& data) {
-  return std::bind_front(loadUpstreamAccess, config, data.frontProxyCa(), data.frontProxyUser(),
-                         data.clientCa());
+void Credentials::report(metrics::Report& report) const {
+  contexts.report(report);
+  for (const auto& bundle : clientCas) bundle.report(report);
+  if (upstream) upstream->report(report);
 }
 
 }  // namespace postern::server

@@ -1,32 +1,48 @@
 #pragma once
 
 #include "auth/client_trust.h"
-#include "gateway/upstream/api_server.h"
-#include "pki/authority.h"
+#include "gateway/upstream/pool.h"
 #include "server/config.h"
-#include "server/data_dir.h"
 #include "server/reloadable.h"
+#include "server/renewal.h"
 
-// The certificates, CAs and tokens that a server reads from files, and reads again as they change.
 namespace postern::server {
 
-// Postern's own certificate, and the user's for the names that it holds.
-Reloadable<tls::Context>::Loader servingLoader(const Config& config, pki::Authority serverCa,
-                                               pki::Subject own);
-
-// Each bundle reloads by itself, so that a broken one cannot keep a CA in another.
-struct ClientCas {
-  // `own` is what the data directory's bundle holds, or is about to.
-  static Result<ClientCas> load(const Config& config, pki::Chain own);
-
-  [[nodiscard]] auth::ClientTrust trust() const;
-
-  std::vector<Reloadable<pki::Chain>> bundles;  // The front proxies' is last, if they have names.
-  std::vector<std::string> frontProxyNames;
+struct OwnContexts {
+  // Postern's own certificate, the one for other servers' links, and the user's for its names.
+  tls::Context serving;
+  tls::Context linking;
 };
 
-// The kubeconfig's credentials, and Postern's own as a front proxy and for kubelets.
-Reloadable<gateway::UpstreamAccess>::Loader upstreamLoader(const Config& config,
-                                                           const DataDir& data);
+// The certificates, CAs and tokens that a server makes from the cluster's CAs or reads from files,
+// and makes again as those change.
+struct Credentials {
+  // What stays the same while a server runs.
+  struct Names {
+    pki::Subject serving;
+    std::string frontProxyUser;
+    Url ownUrl;
+  };
+
+  // Blocks. The CAs are what the data directory holds, or is about to.
+  static Result<Credentials> load(const Config& config, Names names,
+                                  const rotation::Authorities& authorities);
+
+  // Becomes the other, but keeps its counts.
+  void replaceWith(Credentials next);
+
+  [[nodiscard]] auth::ClientTrust trust() const;
+  void report(metrics::Report& report) const;
+
+  Names names;
+  StoredLeaves leaves;
+  Reloadable<OwnContexts> contexts;
+  // Each reloads by itself, so that a broken one cannot keep a CA in another. The cluster's is
+  // first, and the front proxies' is last if they have names.
+  std::vector<Reloadable<pki::Chain>> clientCas;
+  std::vector<std::string> frontProxyNames;
+  // With Kubernetes: the kubeconfig's credentials, and Postern's as a front proxy and for kubelets.
+  std::optional<Reloadable<gateway::UpstreamAccess>> upstream;
+};
 
 }  // namespace postern::server

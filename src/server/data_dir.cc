@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "io/socket_address.h"
 #include "kube/yaml.h"
+#include "rotation/encryption_file.h"
+#include "server/secret_files.h"
 
 namespace postern::server {
 namespace {
@@ -61,9 +63,11 @@ Result<DataDir> DataDir::open(const Config& config) {
     if (!stems) return stems.error().within("--pki-dir");
     data.adoptedStems_ = *stems;
   }
+  TRY(readState(layout));
   TRY(checkWritable(layout.root()));
   TRY(makeFolders(layout.tlsFolder()));
   TRY_ASSIGN(data.lock_, lockFolder(layout.tlsFolder(), true));
+  TRY(finishInstalling(layout, config.certificateLifetime));
 
   // The links remember --pki-dir for the commands that are not given it.
   if (!data.isAdopted() && isSymlink(layout.tls("server-ca.crt"))) {
@@ -74,6 +78,7 @@ Result<DataDir> DataDir::open(const Config& config) {
     }
   }
   for (size_t i = 0; i < kK3sNames.size(); ++i) TRY(data.loadAuthority(i, config.program));
+  TRY(data.loadState(config));
   TRY(data.loadToken(layout.agentToken(), "node"));
   TRY(data.loadToken(layout.serverToken(), "server"));
   if (data.tokens_[0].password == data.tokens_[1].password) {
@@ -111,6 +116,33 @@ Result<> DataDir::loadAuthority(size_t index, const std::string& program) {
     }
   }
   authorities_.push_back(std::move(authority));
+  return {};
+}
+
+Result<> DataDir::loadState(const Config& config) {
+  TRY_ASSIGN(const auto stored, readState(layout_));
+
+  const bool isNew =
+      !pathExists(layout_.serverToken()) && !pathExists(layout_.tls("client-ca.crt"));
+  if (stored && !isNew) {
+    state_ = *stored;
+  } else {
+    state_ = {.changed = wallNow(),
+              .cluster = rotation::clusterOf(clientCa()),
+              .isBorrowed = isAdopted()};
+    stage(layout_.clusterState(), state_.encode());
+  }
+
+  hasEncryption_ = pathExists(layout_.encryptionConfig());
+  // Elsewhere an API server may be running that could not read what another has encrypted.
+  if (hasEncryption_ || !config.encryptsSecrets || !isNew || isAdopted()) return {};
+  rotation::Files files;
+  rotation::EncryptionFile::withNewKey(/*isEnabled=*/true).storeIn(files);
+  for (const auto& [key, path] : rotation::kSharedFiles) {
+    if (auto file = files.extract(std::string(key)))
+      stage(fmt::format("{}/{}", layout_.root(), path), std::move(file.mapped()));
+  }
+  hasEncryption_ = true;
   return {};
 }
 
@@ -204,6 +236,7 @@ pki::Subject DataDir::servingSubject(const Config& config) const {
   hosts.insert(hosts.end(), config.tlsNames.begin(), config.tlsNames.end());
   for (const Url& url : config.apiServers) hosts.push_back(url.authority.host);
   if (config.advertiseAddress) hosts.push_back(config.advertiseAddress->text());
+  if (config.peerAddress) hosts.push_back(config.peerAddress->host);
   for (const Cidr& range : config.policy.serviceRanges) hosts.push_back(range.firstHost().text());
 
   // Whatever the API server answers to, clients may ask of Postern, and no node may claim.

@@ -7,6 +7,7 @@
 
 #include "auth/token.h"
 #include "pki/authority.h"
+#include "rotation/secrets.h"
 #include "server/config.h"
 #include "server/layout.h"
 
@@ -30,6 +31,12 @@ class DataDir {
   [[nodiscard]] const pki::Authority& serverCa() const { return authorities_[0]; }
   [[nodiscard]] const pki::Authority& clientCa() const { return authorities_[1]; }
   [[nodiscard]] const pki::Authority& frontProxyCa() const { return authorities_[2]; }
+  [[nodiscard]] rotation::Authorities authorities() const {
+    return {serverCa(), clientCa(), frontProxyCa()};
+  }
+  [[nodiscard]] const rotation::State& state() const { return state_; }
+  // Whether there is an encryption file, or will be after commit().
+  [[nodiscard]] bool hasEncryption() const { return hasEncryption_; }
   [[nodiscard]] const std::vector<auth::Token>& tokens() const { return tokens_; }
 
   // Whether the CAs are an existing cluster's, which the data directory only links to.
@@ -46,6 +53,7 @@ class DataDir {
 
   Result<> loadAuthority(size_t index, const std::string& program);
   Result<> loadToken(const std::string& path, const std::string& user);
+  Result<> loadState(const Config& config);
 
   Layout layout_;
   Duration lifetime_;
@@ -53,6 +61,8 @@ class DataDir {
   std::vector<std::string> adoptedStems_;
   std::vector<pki::Authority> authorities_;
   std::vector<auth::Token> tokens_;
+  rotation::State state_;
+  bool hasEncryption_ = false;
   std::vector<std::pair<std::string, std::string>> stagedLinks_;
   std::vector<std::pair<std::string, std::string>> stagedFiles_;
 };

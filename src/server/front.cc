@@ -26,14 +26,12 @@ Result<> requireThat(bool holds, std::string_view otherwise) {
 
 }  // namespace
 
-Front::Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool)
-    : shared_(shared),
-      hello_{shared.startup.policy.mode, shared.startup.policy.hasKubernetes,
-             tunnel::egressLabel(shared.config.program), shared.startup.policy.podRanges},
-      serving_(shared.startup.serving.value()),
-      trust_(shared.startup.clientCas.trust()),
+Front::Front(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool)
+    : shared_(std::move(shared)),
+      serving_(credentials.contexts.value().serving),
+      trust_(credentials.trust()),
       pool_(std::move(pool)),
-      gateway_(shared.startup.gateway, pool_.get(), shared.control.switchboard,
+      gateway_(shared_.startup.gateway, pool_.get(), shared_.control.switchboard,
                std::bind_front(&Front::vouch, this),
                std::bind_front(&Front::checkBootstrapToken, this), ownRoutes()) {}
 
@@ -47,8 +45,8 @@ std::vector<auth::Route> Front::ownRoutes() {
   std::vector<auth::Route> all;
   for (const auto& part :
        {join::routes(control.registrar, control.switchboard, shared_.startup.briefing,
-                     shared_.staticFiles),
-        agentRoutes(shared_.config, control, keys_), admin::routes(control),
+                     shared_.presence.servers(), shared_.staticFiles),
+        shared_.controlRoutes, agentRoutes(shared_.config, control, keys_), admin::routes(control),
         admin::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
     all.insert(all.end(), part.begin(), part.end());
   }
@@ -125,6 +123,9 @@ Task<> Front::servePort(Descriptor accepted) {
   auth::Peer peer;
   auto connection = co_await shakeHands(std::move(accepted), peer);
   if (!connection) co_return;
+  clients_.enter();
+  const ScopeExit leave([this] { clients_.leave(); });
+
   const auto serve = connection->protocol() == tunnel::native::kProtocol ? &Front::serveTunnel
                                                                          : &Front::serveRequests;
   co_await (this->*serve)(std::move(connection), peer);
@@ -145,8 +146,6 @@ Task<std::unique_ptr<tls::Connection>> Front::shakeHands(Descriptor accepted, au
 }
 
 Task<> Front::serveRequests(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
-  clients_.enter();
-  const ScopeExit leave([this] { clients_.leave(); });
   const http::Handler handler =
       std::bind_front(&gateway::Gateway::serve, &gateway_, std::cref(peer));
   http::ServerOptions options = shared_.config.http;
@@ -179,8 +178,14 @@ Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
 bool Front::judgesAlike(const auth::Peer& peer) const {
   auth::Peer again{.chain = peer.chain};
   trust_.identify(again);
+  // A node has proved that it holds the key, and the new CA has certified that since.
+  if (peer.certificate() != nullptr && again.certificate() == nullptr &&
+      !trust_.signerMark.empty() && peer.certificate()->issuerMark != trust_.signerMark &&
+      keys_.isCertifiedBy(*peer.certificate(), trust_.signerMark)) {
+    return true;
+  }
   return again.presented->has_value() == peer.presented->has_value() &&
-         again.frontProxyUntil == peer.frontProxyUntil;
+         again.frontProxyUntil == peer.frontProxyUntil && again.serverUntil == peer.serverUntil;
 }
 
 Task<> Front::serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
@@ -206,12 +211,13 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
   registration.emplace(shared_.control.switchboard, *node, end, peer.address);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
-  TaskSet greeting;
-  greeting.spawn(end.greet(hello_));
+  end.greet(shared_.presence.greeting()->hello);
   end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
 }
 
 Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
+  if (shared_.presence.greeting()->isDraining)
+    co_return fail(Fault::Unavailable, "the server is shutting down");
   CO_TRY(co_await gateway_.authenticator().checkCertificate(peer));
   const std::string node(peer.certificate()->kubeletOf());
   if (node.empty()) co_return fail(Fault::Forbidden, "a tunnel takes a kubelet's certificate");

@@ -6,6 +6,7 @@
 #include "admin/routes.h"
 #include "join/key_ring.h"
 #include "join/routes.h"
+#include "server/presence.h"
 #include "server/startup.h"
 #include "tunnel/native/server_end.h"
 #include "tunnel/ssh/fleet.h"
@@ -26,27 +27,29 @@ class Front {
   struct Shared {
     const Config& config;
     const Startup& startup;
+    const Presence& presence;
     Status& status;
     admin::Subjects control;
     admin::GatherMetrics gatherMetrics;
     join::StaticFiles& staticFiles;
-    const tunnel::ssh::Fleet* sshFleet;  // Null if SSH is not used.
+    const tunnel::ssh::Fleet* sshFleet;      // Null if SSH is not used.
+    std::vector<auth::Route> controlRoutes;  // For rotation, other servers and etcd.
   };
 
   // The pool is null with no Kubernetes.
-  Front(const Shared& shared, std::shared_ptr<gateway::Pool> pool);
+  Front(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool);
 
   Task<> servePort(Descriptor accepted);
   Task<> serveEgressSocket(Descriptor accepted);
 
-  // Turns new requests away, and ends once the short ones have been answered.
-  Task<> drain() { return gateway_.drain(); }
-  // Aborts the rest, and ends once its clients' connections have closed.
+  gateway::filters::Drain& drain() { return gateway_.drain(); }
+  // Aborts all requests, and ends once its connections have closed.
   Task<> close();
 
   join::KeyRing& keys() { return keys_; }
   gateway::Pool* pool() { return pool_.get(); }
   void useServing(const tls::Context& serving) { serving_ = serving; }
+  void usePasswords(const auth::JoinPasswords& passwords) { gateway_.usePasswords(passwords); }
   void useTrust(auth::ClientTrust trust);
   void useAccess(const gateway::UpstreamAccess& access);
   [[nodiscard]] metrics::Report report() const;
@@ -68,7 +71,7 @@ class Front {
   [[nodiscard]] bool judgesAlike(const auth::Peer& peer) const;
 
   Shared shared_;
-  tunnel::native::Hello hello_;
+
   tls::Context serving_;
   auth::ClientTrust trust_;
   Signal trustChanged_;

@@ -15,6 +15,11 @@ class Layout {
   [[nodiscard]] const std::string& root() const { return root_; }
   [[nodiscard]] std::string serverToken() const { return root_ + "/token"; }
   [[nodiscard]] std::string agentToken() const { return root_ + "/agent-token"; }
+  [[nodiscard]] std::string clusterState() const { return root_ + "/cred/cluster.json"; }
+  [[nodiscard]] std::string incoming() const { return root_ + "/cred/incoming.json"; }
+  [[nodiscard]] std::string encryptionConfig() const {
+    return root_ + "/cred/encryption-config.json";
+  }
   [[nodiscard]] std::string database() const { return root_ + "/db/nodes.db"; }
   [[nodiscard]] std::string tokens() const { return root_ + "/db/tokens.json"; }
   [[nodiscard]] std::string staticFolder() const { return root_ + "/static"; }

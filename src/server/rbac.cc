@@ -66,6 +66,10 @@ std::vector<Rule> rulesFor(const Config& config) {
   } else {
     rules.push_back({"default", "", "endpoints", {"get"}, "kubernetes"});
   }
+  if (config.encryptsSecrets) {
+    rules.push_back({"", "", "/metrics", {"get"}});
+    rules.push_back({"", "", "secrets", {"get", "list", "patch"}});
+  }
   if (config.gateway.forwarding == gateway::Forwarding::Impersonation) {
     addImpersonation(rules, config.impersonatedExtras);
   }

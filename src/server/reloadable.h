@@ -46,6 +46,13 @@ class Reloadable {
   // Blocks. For a file that was written after the value was made, and agrees with it.
   void takeFilesAsRead() { digest_ = digestOf(loaded_.files); }
 
+  // Keeps the counts. Nothing may be following it.
+  void replaceWith(Reloadable next) {
+    next.applied_ = applied_;
+    next.failed_ = failed_;
+    *this = std::move(next);
+  }
+
   // Calls `apply` with each new value, for ever. Files that cannot be used change nothing.
   Task<> follow(HelperPool& disk, std::function<void(const T&)> apply) {
     for (std::string complaint;; co_await sleepFor(1s)) {

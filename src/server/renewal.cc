@@ -1,15 +1,17 @@
 #include "server/renewal.h"
 
-#include "base/file.h"
 #include "base/log.h"
 #include "kube/kubeconfig.h"
 
 namespace postern::server {
 namespace {
 
+using rotation::Authorities;
+
 struct StoredLeaf {
   std::string_view name;
-  pki::Authority StoredLeaves::* issuer = &StoredLeaves::clientCa;
+  std::string_view issuerName = "client-ca";
+  pki::Authority Authorities::* issuer = &Authorities::client;
   pki::Usage usage = pki::Usage::Client;
 };
 
@@ -20,25 +22,27 @@ constexpr std::array kStoredLeaves{
     StoredLeaf{"client-controller"},
     StoredLeaf{"client-scheduler"},
     StoredLeaf{"client-kube-apiserver"},
-    StoredLeaf{"client-auth-proxy", &StoredLeaves::frontProxyCa},
-    StoredLeaf{"serving-kube-apiserver", &StoredLeaves::serverCa, pki::Usage::Server}};
+    StoredLeaf{"client-auth-proxy", "request-header-ca", &Authorities::frontProxy},
+    StoredLeaf{"serving-kube-apiserver", "server-ca", &Authorities::server, pki::Usage::Server}};
 
-Result<> renewIfDue(const StoredLeaves& leaves, const StoredLeaf& leaf) {
-  const std::string stem = leaves.layout.tls(leaf.name);
-  const pki::Authority& issuer = leaves.*leaf.issuer;
-  TRY_ASSIGN(pki::Credential held, pki::Credential::load(stem));
-  if (!issuer.shouldRenew(held.chain.front())) return {};
-
+pki::Credential certifyAgain(const StoredLeaves& leaves, const StoredLeaf& leaf,
+                             const pki::Certificate& present, const pki::Key& key) {
   // Kubernetes' clients may take five minutes to read a new one.
   const Duration lifetime =
       std::max<Duration>(leaves.lifetime, leaf.name == kAdministrator ? 0h : 1h);
-  held.chain = issuer.issue(held.chain.front().subject(), leaf.usage, held.key, lifetime);
+  return {(leaves.authorities.*leaf.issuer).issue(present.subject(), leaf.usage, key, lifetime),
+          key};
+}
+
+Result<> renewIfDue(const StoredLeaves& leaves, const StoredLeaf& leaf) {
+  const std::string stem = leaves.layout.tls(leaf.name);
+  TRY_ASSIGN(const pki::Credential held, pki::Credential::load(stem));
+  if (!(leaves.authorities.*leaf.issuer).shouldRenew(held.chain.front())) return {};
+
+  const pki::Credential renewed = certifyAgain(leaves, leaf, held.chain.front(), held.key);
   // The copy comes first, so that a failure leaves the certificate due.
-  if (leaf.name == kAdministrator) {
-    TRY(writeFile(leaves.layout.kubeconfig("admin"),
-                  kube::kubeconfigHolding(leaves.ownUrl, leaves.serverCa.bundle(), held)));
-  }
-  TRY(writeFile(stem + ".crt", pki::toPem(held.chain)));
+  if (leaf.name == kAdministrator) TRY(leaves.writeAdminKubeconfig(renewed));
+  TRY(writeFile(stem + ".crt", pki::toPem(renewed.chain)));
   log::info("renewed {}.crt", stem);
   return {};
 }
@@ -46,9 +50,9 @@ Result<> renewIfDue(const StoredLeaves& leaves, const StoredLeaf& leaf) {
 }  // namespace
 
 pki::Expiries StoredLeaves::renew() const {
-  pki::Expiries expiries{{"server-ca", serverCa.bundle().front().notAfter()},
-                         {"client-ca", clientCa.bundle().front().notAfter()},
-                         {"request-header-ca", frontProxyCa.bundle().front().notAfter()}};
+  pki::Expiries expiries{{"server-ca", authorities.server.bundle().front().notAfter()},
+                         {"client-ca", authorities.client.bundle().front().notAfter()},
+                         {"request-header-ca", authorities.frontProxy.bundle().front().notAfter()}};
   const auto lock = lockFolder(layout.tlsFolder());  // Against `apiserver-flags`.
   if (!lock) log::warning("certificates are not renewed this time: {}", lock.error().message);
   for (const StoredLeaf& leaf : kStoredLeaves) {
@@ -60,6 +64,28 @@ pki::Expiries StoredLeaves::renew() const {
     if (present) expiries[std::string(leaf.name)] = present->front().notAfter();
   }
   return expiries;
+}
+
+Result<> StoredLeaves::moveToNewSigners() const {
+  for (const StoredLeaf& leaf : kStoredLeaves) {
+    const std::string stem = layout.tls(leaf.name);
+    const auto held = pki::loadChain(stem + ".crt");
+    const auto old = pki::loadChain(layout.tls(leaf.issuerName) + ".crt");
+    if (!held || !old || !held->front().isSignedBy(old->front()) ||
+        held->front().isSignedBy((authorities.*leaf.issuer).bundle().front())) {
+      continue;
+    }
+    // The key is written first, so a pair that a crash has split is made again.
+    const pki::Credential moved = certifyAgain(*this, leaf, held->front(), pki::Key::generate());
+    TRY(writeFile(stem + ".key", moved.key.privatePem()));
+    TRY(writeFile(stem + ".crt", pki::toPem(moved.chain)));
+  }
+  return {};
+}
+
+Result<> StoredLeaves::writeAdminKubeconfig(const pki::Credential& administrator) const {
+  return writeFile(layout.kubeconfig("admin"),
+                   kube::kubeconfigHolding(ownUrl, authorities.server.bundle(), administrator));
 }
 
 }  // namespace postern::server

@@ -1,22 +1,27 @@
 #pragma once
 
 #include "base/url.h"
-#include "pki/authority.h"
 #include "pki/expiry.h"
+#include "rotation/secrets.h"
 #include "server/layout.h"
 
 namespace postern::server {
 
-// The certificates that Postern has written for the administrator and the control plane.
+// The certificates that Postern has written for the administrator and the control plane. Every call
+// blocks.
 struct StoredLeaves {
-  // Blocks. Certifies again, with the same key and names, each that is there and is due. Gives when
-  // they and the CAs end. A file that cannot be renewed is logged, and holds up no other.
+  // Certifies again, with the same key and names, each that is there and is due. Gives when they
+  // and the CAs end. A file that cannot be renewed is logged, and holds up no other.
   [[nodiscard]] pki::Expiries renew() const;
 
+  // Gives a new key and certificate to each whose CA on disk is about to be replaced. The caller
+  // holds the tls folder's lock.
+  [[nodiscard]] Result<> moveToNewSigners() const;
+
+  [[nodiscard]] Result<> writeAdminKubeconfig(const pki::Credential& administrator) const;
+
   Layout layout;
-  pki::Authority serverCa;
-  pki::Authority clientCa;
-  pki::Authority frontProxyCa;
+  rotation::Authorities authorities;
   Duration lifetime;
   Url ownUrl;  // For the administrator's kubeconfig.
 };

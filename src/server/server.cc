@@ -7,7 +7,11 @@
 #include "io/workers.h"
 #include "join/rules.h"
 #include "join/upkeep.h"
+#include "peer/routes.h"
+#include "rotation/routes.h"
+#include "server/custodian.h"
 #include "server/front.h"
+#include "server/joining.h"
 #include "server/layout.h"
 #include "server/rbac.h"
 #include "store/deferral.h"
@@ -16,8 +20,16 @@
 namespace postern::server {
 namespace {
 
+// For a balancer, and the `kubernetes` Service, to hear that the server is unready.
+constexpr Duration kUsualShutdownDelay = 5s;
 // For last responses to reach their clients before the connections are dropped.
 constexpr Duration kTimeToClose = 1s;
+
+std::vector<std::string> hostsIn(const pki::Subject& subject) {
+  std::vector<std::string> hosts = textsOf(subject.addresses);
+  hosts.insert(hosts.end(), subject.dnsNames.begin(), subject.dnsNames.end());
+  return hosts;
+}
 
 class Server {
  public:
@@ -25,6 +37,7 @@ class Server {
       : config_(config),
         startup_(std::move(startup)),
         workers_(config.threads),
+        custodian_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
         controlPool_(makePool(/*logs=*/true)),
         api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
         switchboard_(startup_.policy, network_),
@@ -35,11 +48,21 @@ class Server {
                      : nullptr),
         tokens_(
             api_ ? store::openTokenSecrets(*api_, config.program) : std::move(startup_.localTokens),
-            passwords_, switchboard_.policy(), startup_.pin),
-        registrar_({records_, switchboard_.table(), passwords_, tokens_, startup_.issuer,
+            passwords_, switchboard_.policy(), custodian_.pin()),
+        registrar_({records_, switchboard_.table(), passwords_, tokens_, custodian_.issuer(),
                     config.claimLifetime, api_.get(), onDisk_.get()}),
         upkeep_(registrar_, switchboard_.registry()),
-        staticFiles_(Layout(config.dataDir).staticFolder()) {
+        staticFiles_(Layout(config.dataDir).staticFolder()),
+        mesh_(network_, switchboard_, api_.get(),
+              {startup_.peerAddress, startup_.advertised, custodian_.secrets().state.generation,
+               rotation::markOfTokens(custodian_.secrets().passwords)},
+              hostsIn(custodian_.credentials().names.serving)),
+        presence_(mesh_, switchboard_.directory(), config.program),
+        keeper_(custodian_.secrets(), custodian_.shelf(), mesh_, api_.get()),
+        caRotation_(keeper_, records_, switchboard_.table()),
+        etcd_(network_, config.etcd) {
+    if (api_)
+      encryption_ = std::make_unique<rotation::Encryption>(keeper_, *api_, controlPool_->senders());
     if (startup_.sshKey) {
       sshFleet_ = std::make_unique<tunnel::ssh::Fleet>(
           config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());
@@ -48,11 +71,12 @@ class Server {
       return runOn(workers_.loop(0), std::bind_front(&Server::gatherMetrics, this));
     };
     const Front::Shared shared{
-        config, startup_,     status_,        {records_, registrar_, switchboard_},
-        gather, staticFiles_, sshFleet_.get()};
+        config, startup_,     presence_,       status_,        {records_, registrar_, switchboard_},
+        gather, staticFiles_, sshFleet_.get(), controlRoutes()};
     while (fronts_.size() < workers_.size()) {
-      fronts_.push_back(std::make_unique<Front>(
-          shared, fronts_.empty() ? controlPool_ : makePool(/*logs=*/false)));
+      fronts_.push_back(
+          std::make_unique<Front>(shared, custodian_.credentials(),
+                                  fronts_.empty() ? controlPool_ : makePool(/*logs=*/false)));
     }
   }
 
@@ -60,19 +84,36 @@ class Server {
     for (size_t i = 0; api_ && i < fronts_.size(); ++i) {
       workers_.spawn(i, [pool = fronts_[i]->pool()] { return pool->watchHealth(); });
     }
+    followCredentials();
+    background_.spawn(presence_.followMesh());
     background_.spawn(load());
     background_.spawn(acceptOnPort());
-    background_.spawn(acceptOnEgressSocket());
-    background_.spawn(renewLeaves());
-    followFiles();
+    egress_.spawn(acceptOnEgressSocket());
+  }
+
+  // docs/servers.md has the steps.
+  Task<> drain() {
+    using gateway::filters::Drain;
+    status_.stopping = true;
+    const bool hasSuccessor = mesh_.isAnotherServing();
+    presence_.leave();
+    if (hasSuccessor) onEveryFront([](Front& front) { front.drain().sendClientsOn(); });
+    co_await sleepFor(config_.shutdownDelay.value_or(hasSuccessor ? kUsualShutdownDelay : 0s));
+    co_await race(untilLeftAlone(), sleepFor(config_.drainTimeout));
+    co_await race(untilEveryDrain(&Drain::finish), sleepFor(config_.shutdownTimeout));
+    egress_.cancelAll();
+    startup_.egressSocket.reset();
+    if (config_.drainTimeout > 0s) co_await untilEveryDrain(&Drain::cutDials);
   }
 
   Task<> stop() {
-    status_.stopping = true;
-    co_await sleepFor(config_.shutdownDelay);
-    co_await race(untilEveryFront(&Front::drain), sleepFor(config_.shutdownTimeout));
     background_.cancelAll();
+    custodian_.stop();
+    switchboard_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
+      one.hangUp("the server is shutting down");
+    });
     co_await race(untilEveryFront(&Front::close), sleepFor(kTimeToClose));
+    mesh_.stop();
     if (sshFleet_) sshFleet_->stop();
     co_await workers_.stop();
     // Each holds connections of its own loop.
@@ -88,17 +129,24 @@ class Server {
 
  private:
   std::unique_ptr<store::NodeBackend> recordsInCluster() {
-    const std::string caKey = startup_.issuer.clientCa.credential().key.privatePem();
     return store::openSecretsOrLeases(
         *api_, config_.program,
-        {hmacBytes("SHA256", caKey, "deferred node records"),
+        {std::bind_front(&Custodian::leaseKeys, &custodian_),
          std::bind_front(&join::Passwords::haveSamePassword, &passwords_)});
   }
 
   std::shared_ptr<gateway::Pool> makePool(bool logs) {
-    if (!startup_.upstream) return nullptr;
-    return std::make_shared<gateway::Pool>(network_, startup_.apiServers,
-                                           startup_.upstream->value(), logs);
+    const auto& upstream = custodian_.credentials().upstream;
+    if (!upstream) return nullptr;
+    return std::make_shared<gateway::Pool>(network_, startup_.apiServers, upstream->value(), logs);
+  }
+
+  std::vector<auth::Route> controlRoutes() {
+    auto all =
+        rotation::routes({keeper_, caRotation_, encryption_.get(), switchboard_, config_.program});
+    std::ranges::move(peer::routes(mesh_, switchboard_), std::back_inserter(all));
+    all.push_back(etcd_.route());
+    return all;
   }
 
   Task<> acceptOnPort() {
@@ -130,25 +178,37 @@ class Server {
 
   Task<> load() {
     std::optional<tunnel::ClusterRoutes> routes;
+    TaskSet meeting;
     if (api_) {
       co_await onDisk_->load();
       co_await controlPool_->untilHealthy();
       background_.spawn(checkRights());
+      meeting.spawn(meetOtherServers());
       routes.emplace(*api_, switchboard_.table(), config_.program,
                      std::bind_front(&join::Upkeep::onNode, &upkeep_));
     }
     co_await records_.load();
     onEveryFront([](Front& front) { front.keys().markLoaded(); });
     switchboard_.markRecordsLoaded();
-    if (api_) background_.spawn(gateway::keepClusterObjects(*api_, advertisedAddress()));
+    if (api_) background_.spawn(gateway::keepKubeletClientRole(*api_));
     co_await tokens_.load();
     background_.spawn(tokens_.deleteExpired());
     if (routes) co_await routes->load();
     if (sshFleet_) co_await sshFleet_->untilListed();
     co_await upkeep_.moveClaimsFromDisk();
+    co_await meeting.untilEmpty();
     switchboard_.markReady();
     log::info("ready, with {} node records", records_.all().size());
+    if (api_ && startup_.advertised) background_.spawn(presence_.keepServiceEndpoints(*api_));
+    if (encryption_) background_.spawn(encryption_->work());
+    background_.spawn(keeper_.follow());
+    background_.spawn(caRotation_.finishInTime());
     co_await upkeep_.run();
+  }
+
+  Task<> meetOtherServers() {
+    co_await mesh_.start();
+    std::ignore = co_await keeper_.catchUp();  // Following tries again, and says what is wrong.
   }
 
   Task<> checkRights() {
@@ -165,13 +225,6 @@ class Server {
     status_.hasRights = true;
   }
 
-  [[nodiscard]] std::optional<HostPort> advertisedAddress() const {
-    if (!config_.advertiseAddress) return std::nullopt;
-    const uint16_t port = config_.advertisePort;
-    return HostPort{config_.advertiseAddress->text(),
-                    port != 0 ? port : startup_.port->address().port};
-  }
-
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
     switchboard_.table().setRecord(name, record);
     if (!record) switchboard_.registry().forget(name);
@@ -181,34 +234,32 @@ class Server {
     onEveryFront([name, record](Front& front) { front.keys().set(name, record); });
   }
 
-  void followFiles() {
-    background_.spawn(startup_.serving.follow(disk_, [this](const tls::Context& serving) {
-      onEveryFront([serving](Front& front) { front.useServing(serving); });
-    }));
-    for (auto& bundle : startup_.clientCas.bundles) {
-      background_.spawn(bundle.follow(disk_, [this](const pki::Chain& /*changed*/) {
-        onEveryFront([trust = startup_.clientCas.trust()](Front& front) { front.useTrust(trust); });
-      }));
-    }
-    if (!startup_.upstream) return;
-    background_.spawn(startup_.upstream->follow(disk_, [this](const auto& access) {
+  void followCredentials() {
+    const auto useContexts = [this](const OwnContexts& contexts) {
+      mesh_.useContext(contexts.linking);
+      onEveryFront([serving = contexts.serving](Front& front) { front.useServing(serving); });
+    };
+    const auto useTrust = [this](const auth::ClientTrust& trust) {
+      onEveryFront([trust](Front& front) { front.useTrust(trust); });
+    };
+    const auto useAccess = [this](const gateway::UpstreamAccess& access) {
       onEveryFront([access](Front& front) { front.useAccess(access); });
-    }));
-  }
-
-  Task<> renewLeaves() {
-    // Often, since a clock may be set, and others may write these files with a shorter lifetime.
-    const Duration interval = std::min<Duration>(config_.certificateLifetime / 30, 1min);
-    for (;; co_await sleepFor(interval)) {
-      auto renew = [leaves = startup_.leaves]() -> Result<pki::Expiries> { return leaves.renew(); };
-      if (auto ends = co_await disk_.run(std::move(renew))) storedExpiries_ = *std::move(ends);
-    }
+    };
+    const auto useSecrets = [this] {
+      onEveryFront([passwords = custodian_.secrets().passwords](Front& front) {
+        front.usePasswords(passwords);
+      });
+      tokens_.usePin(custodian_.pin());
+      presence_.useAuthorities(custodian_.authorities().server.bundle(),
+                               custodian_.authorities().client.bundle());
+    };
+    useContexts(custodian_.credentials().contexts.value());
+    useSecrets();
+    custodian_.start({useContexts, useTrust, useAccess, useSecrets});
   }
 
   void reportExpiries(metrics::Report& report) const {
-    pki::Expiries all = storedExpiries_;
-    all.merge(pki::Expiries(startup_.serving.expiries()));
-    if (startup_.upstream) all.merge(pki::Expiries(startup_.upstream->expiries()));
+    pki::Expiries all = custodian_.expiries();
     for (const auto& [name, record] : records_.all()) {
       if (const auto end = record->firstExpiry()) {
         WallTime& first = all.try_emplace("nodes", *end).first->second;
@@ -227,7 +278,10 @@ class Server {
       report.add(
           co_await callOn(workers_.loop(i), std::bind_front(&Front::report, fronts_[i].get())));
     }
-    startup_.report(report);
+    custodian_.credentials().report(report);
+    if (startup_.gateway.auditLog) startup_.gateway.auditLog->report(report);
+    if (startup_.gateway.accessLog) startup_.gateway.accessLog->report(report);
+    mesh_.report(report);
     reportExpiries(report);
     report.gauge({"postern_connections", "Connections on the TLS port."}, {},
                  status_.connections.load());
@@ -254,27 +308,35 @@ class Server {
     }
   }
 
+  Task<> untilLeftAlone() {
+    co_await presence_.untilTunnelsReplaced();
+    co_await untilEveryDrain(&gateway::filters::Drain::untilNoStreams);
+  }
+
+  Task<> untilEveryDrain(Task<> (gateway::filters::Drain::*step)()) {
+    return untilEveryFront([step](Front& front) { return (front.drain().*step)(); });
+  }
+
   // Runs the step on all at once.
-  Task<> untilEveryFront(Task<> (Front::*step)()) {
+  Task<> untilEveryFront(std::function<Task<>(Front&)> step) {
     TaskSet steps;
     for (size_t i = 0; i < fronts_.size(); ++i) steps.spawn(untilFront(i, step));
     co_await steps.untilEmpty();
   }
 
-  Task<> untilFront(size_t index, Task<> (Front::*step)()) {
-    co_await runOn(workers_.loop(index), [front = fronts_[index].get(), step] {
-      return then<bool>((front->*step)(), true);
-    });
+  Task<> untilFront(size_t index, std::function<Task<>(Front&)> step) {
+    co_await runOn(workers_.loop(index),
+                   [front = fronts_[index].get(), step] { return then<bool>(step(*front), true); });
   }
 
   const Config& config_;
   Startup startup_;
   Status status_;
   uint64_t connectionsRefused_ = 0;
-  pki::Expiries storedExpiries_;
+
   Workers workers_;
   Network network_;
-  HelperPool disk_{"reloads", 1, 8};
+  Custodian custodian_;
   std::shared_ptr<gateway::Pool> controlPool_;  // The first front's too.
   std::unique_ptr<kube::Api> api_;
   tunnel::Switchboard switchboard_;
@@ -285,14 +347,22 @@ class Server {
   join::Registrar registrar_;
   join::Upkeep upkeep_;
   join::StaticFiles staticFiles_;
+  peer::Mesh mesh_;
+  Presence presence_;
+  rotation::Keeper keeper_;
+  rotation::CaRotation caRotation_;
+  std::unique_ptr<rotation::Encryption> encryption_;  // With Kubernetes.
+  admin::Etcd etcd_;
   std::unique_ptr<tunnel::ssh::Fleet> sshFleet_;
   std::vector<std::unique_ptr<Front>> fronts_;
   TaskSet background_;
+  TaskSet egress_;
 };
 
 }  // namespace
 
 Task<Result<>> run(Config config, Announce announce, Task<> stop) {
+  CO_TRY(co_await joinCluster(config));
   CO_TRY_ASSIGN(Startup startup, Startup::prepare(config));
   log::info("Postern {} listens on {}", POSTERN_VERSION, startup.port->address().text());
   const std::string command = startup.joinCommand;
@@ -305,6 +375,7 @@ Task<Result<>> run(Config config, Announce announce, Task<> stop) {
   announce(command, withToken);
   co_await stopping.untilEmpty();
   log::info("stopping");
+  co_await server.drain();
   co_await server.stop();
   co_return {};
 }

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "gateway/cluster_objects.h"
 #include "io/socket_address.h"
 #include "join/agent_config.h"
 #include "kube/kubeconfig.h"
 #include "kube/yaml.h"
 #include "server/data_dir.h"
+#include "server/secret_files.h"
 
 namespace postern::server {
 namespace {
@@ -33,15 +35,26 @@ Result<std::vector<Url>> findApiServers(const Config& config, const HostPort& li
   return urls;
 }
 
-Result<> reachCluster(const Config& config, const DataDir& data, Startup& startup) {
-  TRY_ASSIGN(startup.upstream, Reloadable<gateway::UpstreamAccess>::load(
-                                   "the kubeconfig", upstreamLoader(config, data)));
-  startup.gateway.kubeletClient = startup.upstream->value().kubelet;
+void noteApiServers(Startup& startup) {
+  startup.gateway.kubeletClient = startup.credentials.upstream.value().value().kubelet;
   for (const Url& url : startup.apiServers) {
     startup.policy.serverNames.push_back(url.authority.host);
     if (const auto address = url.authority.ip()) startup.policy.serverAddresses.push_back(*address);
   }
-  return {};
+}
+
+// Where the other servers reach this one.
+HostPort peerAddressOf(const Config& config, const HostPort& listening) {
+  if (const auto& given = config.peerAddress)
+    return {given->host, given->port != 0 ? given->port : listening.port};
+  const Ip bound = listening.ip().value_or(Ip());
+  if (!bound.isUnspecified()) return listening;
+  std::vector<Ip> own = interfaceAddresses();
+  std::erase_if(own, [&](const Ip& address) { return bound.isV4() && !address.isV4(); });
+  auto best = std::ranges::find(own, config.advertiseAddress.value_or(Ip()));
+  if (best == own.end()) best = std::ranges::find_if(own, &Ip::isV4);
+  if (best == own.end()) best = own.begin();
+  return {best != own.end() ? best->text() : "127.0.0.1", listening.port};
 }
 
 Result<gateway::audit::Policy> loadAuditPolicy(const std::string& path) {
@@ -94,20 +107,14 @@ Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
   join::AgentPorts ports{own.port, own.port};
   if (config.advertiseAddress) {
     startup.briefing.server = {config.advertiseAddress->text(), own.port};
+    startup.advertised = startup.briefing.server;
   } else if (startup.policy.hasKubernetes) {
     ports.api = startup.apiServers.front().authority.port;
   } else {
     startup.briefing.server = own;
   }
-  Result<json::Value> given;
-  if (const std::string& file = config.agentConfigFile; !file.empty()) {
-    const auto text = readFile(file);
-    given = text ? json::parse(*text) : fail(text.error());
-    if (given && !given->is_object()) given = fail(Fault::Invalid, "it must hold a JSON object");
-  }
-  const auto told = given ? join::agentConfig(startup.policy, ports, *given) : fail(given.error());
-  if (!told) return told.error().within("--agent-config {}", config.agentConfigFile);
-  startup.briefing.config = json::serialize(*told) + "\n";
+  TRY_ASSIGN(const json::Object told, agentConfigOf(config, ports));
+  startup.briefing.config = json::serialize(told) + "\n";
 
   startup.gateway.agents = {config.konnectivity.users, config.konnectivity.audience};
   if (!config.konnectivity.caFile.empty()) {
@@ -126,9 +133,9 @@ Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
   return {};
 }
 
-Result<> openStores(const Config& config, const DataDir& data, Startup& startup) {
+Result<> openStores(const DataDir& data, Startup& startup) {
   if (startup.policy.hasKubernetes) {
-    TRY(reachCluster(config, data, startup));
+    noteApiServers(startup);
   } else {
     TRY_ASSIGN(startup.localTokens, store::openTokenFile(data.layout().tokens()));
   }
@@ -145,6 +152,18 @@ std::string forShell(const std::string& word) {
 
 }  // namespace
 
+Result<json::Object> agentConfigOf(const Config& config, join::AgentPorts ports) {
+  Result<json::Value> given;
+  if (const std::string& file = config.agentConfigFile; !file.empty()) {
+    const auto text = readFile(file);
+    given = text ? json::parse(*text) : fail(text.error());
+    if (given && !given->is_object()) given = fail(Fault::Invalid, "it must hold a JSON object");
+  }
+  auto told = given ? join::agentConfig(config.policy, ports, *given) : fail(given.error());
+  if (!told) return told.error().within("--agent-config {}", config.agentConfigFile);
+  return told;
+}
+
 Result<Startup> Startup::prepare(const Config& config) {
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const std::string socketPath, egressSocketFor(config));
@@ -157,13 +176,15 @@ Result<Startup> Startup::prepare(const Config& config) {
   const auto auditPolicy = loadAuditPolicy(config.auditPolicyFile);
   if (!auditPolicy) return auditPolicy.error().within("--audit-policy-file");
 
+  TRY(admin::Etcd::check(config.etcd));
+
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   TRY_ASSIGN(Descriptor lock, lockFolder(layout.root()));
   const pki::Subject serving = data.servingSubject(config);
-  TRY_ASSIGN(auto contexts,
-             Reloadable<tls::Context>::load("the serving certificate",
-                                            servingLoader(config, data.serverCa(), serving)));
-  TRY_ASSIGN(ClientCas clientCas, ClientCas::load(config, data.clientCa().bundle()));
+  TRY_ASSIGN(
+      Credentials credentials,
+      Credentials::load(config, {serving, data.frontProxyUser(), urlOnThisMachine(listening)},
+                        data.authorities()));
   TRY_ASSIGN(const pki::Credential admin,
              data.leaf("client-admin", data.clientCa(),
                        {"system:admin", {std::string(auth::kMastersGroup)}}, pki::Usage::Client));
@@ -174,42 +195,31 @@ Result<Startup> Startup::prepare(const Config& config) {
   const std::string command = "postern agent --server " +
                               forShell(urlForAgents(config, listening).text()) +
                               (config.program == "k3s" ? "" : " --program " + config.program);
-  Startup startup{
-      .lock = std::move(lock),
-      .port = std::move(port),
-      .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
-      .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
-      .serving = std::move(contexts),
-      .clientCas = std::move(clientCas),
-      .leaves = {layout, data.serverCa(), data.clientCa(), data.frontProxyCa(),
-                 config.certificateLifetime, urlOnThisMachine(listening)},
-      .issuer = {data.serverCa(), data.clientCa(), config.certificateLifetime, config.program,
-                 std::string(auth::kIssuedUnderPrefix) +
-                     auth::markOfToken(data.tokens()[0].password)},
-      .gateway = {config.gateway, config.threads, *cors},
-      .policy = config.policy,
-      .apiServers = std::move(apiServers),
-      .pin = data.tokens()[0].pin};
+  Startup startup{.lock = std::move(lock),
+                  .port = std::move(port),
+                  .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
+                  .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
+                  .credentials = std::move(credentials),
+                  .peerAddress = peerAddressOf(config, listening),
+                  .gateway = {config.gateway, config.threads, *cors},
+                  .policy = config.policy,
+                  .apiServers = std::move(apiServers)};
   startup.gateway.joinPasswords = {data.tokens()[0].password, data.tokens()[1].password};
-  startup.policy.hasKubernetes = !startup.apiServers.empty();
+
   startup.policy.serverNames = serving.dnsNames;
   startup.policy.serverAddresses = serving.addresses;
   TRY(prepareForOtherNodes(config, startup));
   TRY(openLogs(config, *auditPolicy, startup.gateway));
-  TRY(openStores(config, data, startup));
+  TRY(openStores(data, startup));
   TRY(makeFolders(parentOf(socketPath)));
   TRY_ASSIGN(startup.egressSocket, Listener::onPath(socketPath));
   TRY(data.commit());
-  startup.clientCas.bundles.front().takeFilesAsRead();
+  startup.credentials.clientCas.front().takeFilesAsRead();
+  TRY_ASSIGN(startup.secrets, readSecrets(layout));
+  if (config.encryptsSecrets && !data.hasEncryption()) {
+    log::warning("Secrets are not encrypted; `postern secrets-encrypt enable` begins that");
+  }
   return startup;
-}
-
-void Startup::report(metrics::Report& report) const {
-  serving.report(report);
-  for (const auto& bundle : clientCas.bundles) bundle.report(report);
-  if (upstream) upstream->report(report);
-  if (gateway.auditLog) gateway.auditLog->report(report);
-  if (gateway.accessLog) gateway.accessLog->report(report);
 }
 
 }  // namespace postern::server

@@ -7,6 +7,7 @@
 
 #include "gateway/gateway.h"
 #include "io/listener.h"
+#include "join/agent_config.h"
 #include "join/registrar.h"
 #include "join/routes.h"
 #include "server/config.h"
@@ -22,32 +23,31 @@ struct Startup {
   // Blocks. What can fail for a bad setting fails before anything is written.
   static Result<Startup> prepare(const Config& config);
 
-  // On its files and logs.
-  void report(metrics::Report& report) const;
-
   Descriptor lock;
   std::unique_ptr<Listener> port;
   std::unique_ptr<Listener> egressSocket;
   std::string joinCommand;
   std::string joinCommandWithToken;
 
-  Reloadable<tls::Context> serving;
-  ClientCas clientCas;
-  StoredLeaves leaves;
-  join::Issuer issuer;
+  Credentials credentials;
+  rotation::Secrets secrets;
+  HostPort peerAddress;
+  std::optional<HostPort> advertised;
   gateway::Setup gateway;
   tunnel::Policy policy;
 
   // With Kubernetes.
   std::vector<Url> apiServers;
-  std::optional<Reloadable<gateway::UpstreamAccess>> upstream;
+
   // With it, these are only the claims that are not in the cluster yet.
   std::unique_ptr<store::NodeBackend> localRecords;
   std::unique_ptr<store::TokenBackend> localTokens;  // Without.
 
-  std::string pin;
   join::Briefing briefing;
   std::optional<tunnel::ssh::ClientKey> sshKey;
 };
+
+// Blocks. The answer to /v1-PROGRAM/config.
+Result<json::Object> agentConfigOf(const Config& config, join::AgentPorts ports);
 
 }  // namespace postern::server

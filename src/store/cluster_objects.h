@@ -6,6 +6,7 @@
 namespace postern::store {
 
 constexpr std::string_view kSecrets = "/api/v1/namespaces/kube-system/secrets";
+constexpr std::string_view kLeases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 // Both the label that marks a node's record and the annotation that holds it.
 constexpr std::string_view kRecordKey = "postern/node-record";
 constexpr std::string_view kRecordPointer = "/metadata/annotations/postern~1node-record";

@@ -10,12 +10,16 @@
 namespace postern::store {
 namespace {
 
-constexpr std::string_view kLeases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 // A webhook may hang for 30 s, and k3s's agents wait for 10.
 constexpr Duration kTimeForSecret = 3s;
 // A fleet that joins at once must not slow the API server so much that its Secrets are deferred.
 constexpr size_t kMostAtOnce = 16;
 constexpr Duration kTimeInQueue = 20s;
+
+Result<NodeRecord> decodeClaim(const std::string& name, const json::Value& lease) {
+  const json::Value claim = json::parse(json::text(lease, kRecordPointer)).value_or(nullptr);
+  return NodeRecord::decode(name, json::text(claim, "/record"));
+}
 
 class DeferringBackend final : public NodeBackend {
  public:
@@ -29,7 +33,10 @@ class DeferringBackend final : public NodeBackend {
   Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
     CO_TRY_ASSIGN(const FairQueue::Seat seat, co_await queue_.take(name));
     CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
-    if (auto claim = claimIn(name, lease)) co_return claim;
+    if (auto claim = claimIn(name, lease)) {
+      CO_TRY(decodeClaim(name, lease));
+      co_return claim;
+    }
     // Whoever took its label or signature off could put that back, once the Secret has moved on.
     if (!lease.is_null() && !isBeingDeleted(lease)) {
       std::ignore = co_await leases_.remove(name, kube::versionOf(lease));
@@ -82,11 +89,10 @@ class DeferringBackend final : public NodeBackend {
 
  private:
   // With the Lease's UID, so that a copy of one that has been deleted does not count.
-  [[nodiscard]] std::string signatureOf(const std::string& name, const json::Value& lease,
-                                        const std::string& claim) const {
+  static std::string signatureOf(const std::string& key, const std::string& name,
+                                 const json::Value& lease, const std::string& claim) {
     const std::string uid = json::text(lease, "/metadata/uid");
-    return toHex(
-        hmacBytes("SHA256", deferral_.signingKey, fmt::format("{}\n{}\n{}", name, uid, claim)));
+    return toHex(hmacBytes("SHA256", key, fmt::format("{}\n{}\n{}", name, uid, claim)));
   }
 
   // The Lease to write the record in. One that no server has signed is nobody's.
@@ -111,7 +117,8 @@ class DeferringBackend final : public NodeBackend {
                                      {"passwordHash", record.passwordHash},
                                      {"secretVersion", *record.deferredOver}});
     json::Object annotations{{kRecordKey, claim},
-                             {"postern/signature", signatureOf(record.name, lease, claim)}};
+                             {"postern/signature", signatureOf(deferral_.signingKeys().front(),
+                                                               record.name, lease, claim)}};
     json::Object metadata{{"labels", json::Object{{kRecordKey, "true"}}},
                           {"annotations", std::move(annotations)}};
     co_return co_await leases_.put(record.name, kube::versionOf(lease),
@@ -125,13 +132,17 @@ class DeferringBackend final : public NodeBackend {
     const std::string signature = json::text(lease, "/metadata/annotations/postern~1signature");
     // With no label it would not be watched, and so never be settled.
     const bool isLabelled = json::at(lease, "/metadata/labels/postern~1node-record").is_string();
+    const auto signedIt = [&](const std::string& key) {
+      return secretsEqual(signature, signatureOf(key, name, lease, text));
+    };
     if (!isLabelled || isBeingDeleted(lease) ||
-        !secretsEqual(signature, signatureOf(name, lease, text))) {
+        std::ranges::none_of(deferral_.signingKeys(), signedIt)) {
       return std::nullopt;
     }
     const json::Value claim = json::parse(text).value_or(nullptr);
-    auto record = NodeRecord::decode(name, json::text(claim, "/record"));
-    if (!record) return std::nullopt;
+    auto record = decodeClaim(name, lease);
+    // One of a newer format stands, and bars its node.
+    if (!record) record = NodeRecord{.name = name, .state = NodeState::Revoked};
     record->passwordHash = json::text(claim, "/passwordHash");
     record->deferredOver = json::number(claim, "/secretVersion");
     record->version = kube::versionOf(lease);
@@ -178,6 +189,7 @@ class DeferringBackend final : public NodeBackend {
     CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
     const std::optional<NodeRecord> claim = claimIn(name, lease);
     if (!claim) co_return {};
+    CO_TRY(decodeClaim(name, lease));
     CO_TRY_ASSIGN(const auto secret, co_await secrets_->get(name));
 
     NodeRecord record = *claim;

@@ -5,8 +5,9 @@
 namespace postern::store {
 
 struct Deferral {
-  // Many may write Leases who may not write Secrets, so each is signed. Every server has this key.
-  std::string signingKey;
+  // Many may write Leases who may not write Secrets, so each is signed. Every server has these
+  // keys: the first signs, and a second is accepted while the client CA is being rotated.
+  std::function<std::vector<std::string>()> signingKeys;
   // Whether two hashes, a claim's and a Secret's, are known to be of one password.
   std::function<Task<Result<bool>>(std::string claimed, std::string stored)> haveSamePassword;
 };

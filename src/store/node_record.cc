@@ -30,7 +30,8 @@ std::string NodeRecord::encode() const {
   for (const Key& key : keys) {
     keyList.push_back(json::Object{{"purpose", key.purpose},
                                    {"sha256", key.fingerprint},
-                                   {"until", key.until.time_since_epoch().count()}});
+                                   {"until", key.until.time_since_epoch().count()},
+                                   {"issuer", key.issuer}});
   }
   return json::serialize(json::Object{{"format", kFormat},
                                       {"state", stateName()},
@@ -81,7 +82,8 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .owesTokenMarks = json::flag(value, "/owesTokenMarks")};
   for (const json::Value& key : json::items(value, "/keys")) {
     record.keys.push_back({json::text(key, "/purpose"), json::text(key, "/sha256"),
-                           WallTime(std::chrono::seconds(json::number(key, "/until")))});
+                           WallTime(std::chrono::seconds(json::number(key, "/until"))),
+                           json::text(key, "/issuer")});
   }
   return record;
 }
@@ -102,16 +104,15 @@ std::optional<WallTime> NodeRecord::firstExpiry() const {
   return first;
 }
 
-void NodeRecord::addKey(const std::string& purpose, const std::string& fingerprint,
-                        WallTime until) {
-  for (Key& key : keys) {
-    if (key.purpose != purpose || key.fingerprint != fingerprint) continue;
-    if (until != WallTime()) key.until = until;
+void NodeRecord::addKey(const Key& key) {
+  for (Key& listed : keys) {
+    if (listed.purpose != key.purpose || listed.fingerprint != key.fingerprint) continue;
+    if (key.until != WallTime()) listed = key;
     return;
   }
-  keys.push_back({purpose, fingerprint, until});
-  if (std::ranges::count(keys, purpose, &Key::purpose) > kKeysPerPurpose) {
-    retire(*this, std::ranges::find(keys, purpose, &Key::purpose));
+  keys.push_back(key);
+  if (std::ranges::count(keys, key.purpose, &Key::purpose) > kKeysPerPurpose) {
+    retire(*this, std::ranges::find(keys, key.purpose, &Key::purpose));
   }
 }
 

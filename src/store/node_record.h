@@ -23,7 +23,8 @@ struct NodeRecord {
   struct Key {
     std::string purpose;
     std::string fingerprint;
-    WallTime until;  // The end of the newest certificate that Postern gave it, or else zero.
+    WallTime until;      // The end of the newest certificate that Postern gave it, or else zero.
+    std::string issuer;  // The mark of the CA that signed the newest certificate for it.
     bool operator==(const Key&) const = default;
   };
 
@@ -34,7 +35,7 @@ struct NodeRecord {
   [[nodiscard]] std::string_view stateName() const;
   [[nodiscard]] bool listsKey(std::string_view fingerprint) const;
   // Two keys a purpose stay valid, so that a node can change over; older ones are retired.
-  void addKey(const std::string& purpose, const std::string& fingerprint, WallTime until = {});
+  void addKey(const Key& key);
   // Of the certificates for each purpose's newest key, if Postern issued any.
   [[nodiscard]] std::optional<WallTime> firstExpiry() const;
   // Ends the password and every key, and leaves the record in the new state.

@@ -18,7 +18,7 @@ class StoredRecords : public LoopTest {
 
   Task<Result<>> addKey(std::string purpose) {
     return records().update("shop", [purpose](NodeRecord& record) -> Task<Result<>> {
-      record.addKey(purpose, "f00d");
+      record.addKey({purpose, "f00d"});
       co_return {};
     });
   }
@@ -99,7 +99,7 @@ TEST(NodeRecord, ReadsFormatOne) {
 
 TEST(NodeRecord, StaysSmallHoweverManyKeysANodeAsksFor) {
   NodeRecord record;
-  for (int i = 0; i < 100; ++i) record.addKey("p", std::to_string(i));
+  for (int i = 0; i < 100; ++i) record.addKey({"p", std::to_string(i)});
   EXPECT_EQ(record.keys, (std::vector<NodeRecord::Key>{{"p", "98"}, {"p", "99"}}));
   EXPECT_EQ(record.retiredKeys.size(), 12);
 }

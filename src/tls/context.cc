@@ -18,11 +18,14 @@ int selectProtocol(SSL* /*ssl*/, const uint8_t** chosen, uint8_t* chosenSize,
 }
 
 int selectByName(SSL* ssl, int* /*alert*/, void* argument) {
-  auto* other = static_cast<SSL_CTX*>(argument);
   const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-  if (name != nullptr && X509_check_host(SSL_CTX_get0_certificate(other), name, 0,
-                                         X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, nullptr) == 1) {
-    SSL_set_SSL_CTX(ssl, other);
+  if (name == nullptr) return SSL_TLSEXT_ERR_OK;
+  for (const Context& other : *static_cast<const std::vector<Context>*>(argument)) {
+    if (X509_check_host(SSL_CTX_get0_certificate(other.get()), name, 0,
+                        X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, nullptr) == 1) {
+      SSL_set_SSL_CTX(ssl, other.get());
+      break;
+    }
   }
   return SSL_TLSEXT_ERR_OK;
 }
@@ -71,9 +74,10 @@ Result<Context> Context::forServer(const pki::Credential& credential,
 }
 
 void Context::deferTo(const Context& other) {
-  deferred_ = std::make_shared<Context>(other);
+  if (!deferred_) deferred_ = std::make_shared<std::vector<Context>>();
+  deferred_->push_back(other);
   SSL_CTX_set_tlsext_servername_callback(get(), selectByName);
-  SSL_CTX_set_tlsext_servername_arg(get(), other.get());
+  SSL_CTX_set_tlsext_servername_arg(get(), deferred_.get());
 }
 
 Result<Context> Context::forClient(const std::optional<pki::Trust>& trust,

@@ -22,7 +22,7 @@ class Context {
   static Result<Context> forServer(const pki::Credential& credential,
                                    const std::vector<std::string>& protocols);
   // Has a server's clients who ask for a name in the other's certificate served by the other.
-  // Call it before any connection uses this context.
+  // Call it before any connection uses this context. Earlier calls take precedence.
   void deferTo(const Context& other);
 
   // With no `trust`, the server is not verified.
@@ -37,7 +37,7 @@ class Context {
 
   std::shared_ptr<ssl_ctx_st> context_;
   std::shared_ptr<std::string> protocols_;
-  std::shared_ptr<Context> deferred_;
+  std::shared_ptr<std::vector<Context>> deferred_;
 };
 
 }  // namespace postern::tls

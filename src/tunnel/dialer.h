@@ -25,6 +25,12 @@ inline Result<> checkStreamLimit(size_t open) {
 using DialResult = Result<std::unique_ptr<Stream>>;
 using DialFunction = std::function<Task<DialResult>(HostPort)>;
 
+// Names a stream that can move to another tunnel. Empty for one that cannot.
+struct StreamTag {
+  std::string id;
+  bool resumes = false;
+};
+
 // What a kind of tunnel is called, and what it can always do. docs/tunnels.md has the table.
 struct Protocol {
   std::string_view via;
@@ -47,6 +53,13 @@ class Dialer {
   // Ends once the far end has connected, if the protocol can tell. The task, once started, and the
   // stream may outlive the dialer.
   virtual Task<DialResult> dial(HostPort target) = 0;
+  // The same, unless the protocol's streams can move.
+  virtual Task<DialResult> dialTagged(HostPort target, StreamTag tag) {
+    if (tag.resumes) co_return fail(Fault::NotFound, "this tunnel's streams cannot move");
+    co_return co_await dial(std::move(target));
+  }
+  // Passes on the server's hello, if the protocol has one.
+  virtual void greet(const std::string& /*hello*/) {}
   // One of the constants, which outlive it.
   [[nodiscard]] virtual const Protocol& protocol() const = 0;
   [[nodiscard]] virtual Health health() const = 0;

@@ -10,6 +10,9 @@ namespace {
 // A stock agent's watches may lag the server's, and start no sooner than its tunnel.
 constexpr Duration kTimeForAgentToHear = 1s;
 constexpr Duration kTimeForAgentToList = 3s;
+// An agent that restarts, or whose server has gone, is usually back by then.
+constexpr Duration kTimeForAgentToReturn = 2s;
+constexpr Duration kBetweenPlans = 25ms;
 
 Plan refused(std::string reason) { return {{Route::Action::Refuse, {}, {}, std::move(reason)}}; }
 
@@ -26,22 +29,29 @@ Plan throughStockAgent(const RoutingTable& table, Plan plan) {
 }
 
 // The plan, unless another node's SSH connection can carry it.
-Plan orThroughAnySsh(const Directory& directory, Plan plan) {
+Plan orThroughAnySsh(const Directory& directory, Plan plan, Reach reach) {
   const RoutingTable& table = directory.table;
   if (!plan.route.isInClusterNetwork || table.policy().mode < EgressMode::Pod) return plan;
-  auto [node, tunnel] =
-      directory.ssh.nextHealthy([&](const std::string& name) { return !table.isRevoked(name); });
+  const auto qualifies = [&](const std::string& name) { return !table.isRevoked(name); };
+  auto [node, tunnel] = directory.ssh.nextHealthy(qualifies);
+  if (!tunnel && reach == Reach::AnyServer)
+    std::tie(node, tunnel) = directory.relayed.ssh.nextHealthy(qualifies);
   if (!tunnel) return plan;
   const std::string reason = fmt::format("{}; node {} carries it by SSH", plan.route.reason, node);
   return {{Route::Action::Tunnel, node, plan.route.address, reason}, "node " + node, tunnel};
 }
 
 // No agent has rules of its own there, so the server has them.
-Plan throughOwnSsh(const Directory& directory, Plan plan) {
+Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
   plan.tunnel = directory.ssh.find(plan.route.node);
+  if (auto held = directory.relayed.ssh.find(plan.route.node);
+      held && !plan.tunnel && reach == Reach::AnyServer) {
+    plan.tunnel = std::move(held);
+    return plan;
+  }
   const HostPort& address = plan.route.address;
   if (address.host != kLoopback) {
-    return plan.tunnel ? plan : orThroughAnySsh(directory, std::move(plan));
+    return plan.tunnel ? plan : orThroughAnySsh(directory, std::move(plan), reach);
   }
   const kube::Node node = directory.table.nodeOf(plan.route.node);
   if (!node.isKubeletPort(address.port) &&
@@ -57,17 +67,44 @@ Plan throughOwnSsh(const Directory& directory, Plan plan) {
   return plan;
 }
 
-Plan throughOwnTunnel(const Directory& directory, Route route) {
+bool isStock(const Tunnel& tunnel) { return &tunnel.protocol() == &remotedialer::kProtocol; }
+
+Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
   const std::string node = route.node;
-  Plan plan{std::move(route), "node " + node, directory.agents.find(node)};
+  Plan plan{std::move(route), "node " + node, directory.agentOf(node, reach)};
+  if (!plan.tunnel && directory.table.isOverSsh(node))
+    return throughOwnSsh(directory, std::move(plan), reach);
+  plan.isAgents = true;
   if (!plan.tunnel) {
-    return directory.table.isOverSsh(node) ? throughOwnSsh(directory, std::move(plan)) : plan;
+    const auto ended =
+        std::max(directory.agents.lastEnded(node), directory.relayed.agents.lastEnded(node));
+    const auto now = Clock::now();
+    if (reach == Reach::AnyServer && now < ended + kTimeForAgentToReturn)
+      plan.notBefore = now + kBetweenPlans;
+    return plan;
   }
-  const bool stock = &(*plan.tunnel)->protocol() == &remotedialer::kProtocol;
-  return stock ? throughStockAgent(directory.table, std::move(plan)) : plan;
+  const bool isOursToVet = isStock(**plan.tunnel) && (*plan.tunnel)->server.empty();
+  return isOursToVet ? throughStockAgent(directory.table, std::move(plan)) : plan;
 }
 
-Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route route) {
+// An earlier strategy counts for more than being this server's, and not draining for more still.
+const konnectivity::Agent* pickAgent(const Directory& directory,
+                                     std::span<const Strategy> strategies,
+                                     const std::vector<std::string>& hosts, Reach reach) {
+  const konnectivity::Agent* draining = nullptr;
+  for (const Strategy& strategy : strategies) {
+    for (const auto* pool : {&directory.konnectivity, &directory.relayed.konnectivity}) {
+      const konnectivity::Agent* agent = pool->pick({&strategy, 1}, hosts);
+      if (agent != nullptr && !agent->draining) return agent;
+      if (draining == nullptr) draining = agent;
+      if (reach == Reach::ThisServer) break;
+    }
+  }
+  return draining;
+}
+
+Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route route,
+                      Reach reach) {
   std::span<const Strategy> strategies = directory.table.policy().strategies;
   std::vector<std::string> hosts{target.host};
   // A name that is no Node's goes only to an agent that claims it.
@@ -79,7 +116,7 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
     if (!route.node.empty()) hosts.push_back(route.node);
     hosts.push_back(route.address.host);
   }
-  if (const konnectivity::Agent* agent = directory.konnectivity.pick(strategies, hosts)) {
+  if (const konnectivity::Agent* agent = pickAgent(directory, strategies, hosts, reach)) {
     const std::string reason =
         fmt::format("{}; {} carries it", isUnknownName ? "the name is claimed" : route.reason,
                     agent->describe());
@@ -88,7 +125,7 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
             agent->tunnel};
   }
 
-  Plan plan = orThroughAnySsh(directory, {std::move(route)});
+  Plan plan = orThroughAnySsh(directory, {std::move(route)}, reach);
   // A private address that is meant for an agent might be some other machine's here.
   const auto takesAll = [](Strategy strategy) { return strategy != Strategy::DestHost; };
   if (plan.route.action == Route::Action::Direct && std::ranges::any_of(strategies, takesAll)) {
@@ -102,11 +139,33 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
 
 }  // namespace
 
-Plan Directory::plan(const HostPort& target) const {
+Plan Directory::plan(const HostPort& target, Reach reach) const {
   Route route = table.route(target);
-  if (route.action == Route::Action::Tunnel) return throughOwnTunnel(*this, std::move(route));
-  if (route.isUnowned) return throughAnyTunnel(*this, target, std::move(route));
+  if (route.action == Route::Action::Tunnel)
+    return throughOwnTunnel(*this, std::move(route), reach);
+  if (route.isUnowned) return throughAnyTunnel(*this, target, std::move(route), reach);
   return {std::move(route)};
+}
+
+Result<std::shared_ptr<Tunnel>> Directory::agentOf(const std::string& node, Reach reach) const {
+  auto own = agents.find(node);
+  // A stock agent holds a tunnel to every server, and none replaces another.
+  if (reach == Reach::ThisServer || !relayed.agents.hasEverConnected(node) ||
+      (own && isStock(**own)))
+    return own;
+  auto other = relayed.agents.find(node);
+  if (own && other) return (*other)->opened() > (*own)->opened() ? other : own;
+  if (own || other) return own ? own : other;
+  return relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
+}
+
+void Directory::supersedeOlder(const std::string& node) const {
+  const auto best = agentOf(node);
+  for (const Registry* registry : {&agents, &relayed.agents}) {
+    for (const auto& tunnel : registry->tunnelsOf(node)) {
+      if (tunnel != best) tunnel->supersede();
+    }
+  }
 }
 
 void Directory::hangUpUnkeyed(const std::string& node, const std::string& reason) {

@@ -5,16 +5,16 @@
 
 namespace postern::tunnel {
 
-Task<DialResult> Tunnel::dial(HostPort target) {
+Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag) {
   const bool foreign = &home_ != &Loop::current();
-  return runOn(home_, [self = shared_from_this(), to = std::move(target), foreign] {
-    return self->dialAtHome(to, foreign);
-  });
+  return runOn(home_, [self = shared_from_this(), to = std::move(target), named = std::move(tag),
+                       foreign] { return self->dialAtHome(to, named, foreign); });
 }
 
-Task<DialResult> Tunnel::dialAtHome(HostPort target, bool forAnotherLoop) {
-  if (dialer_ == nullptr) co_return fail(Fault::Unreachable, "its tunnel has just ended");
-  CO_TRY_ASSIGN(auto stream, co_await dialer_->dial(std::move(target)));
+Task<DialResult> Tunnel::dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop) {
+  if (dialer_ == nullptr)
+    co_return fail(tag.resumes ? Fault::NotFound : Fault::Broken, "its tunnel has just ended");
+  CO_TRY_ASSIGN(auto stream, co_await dialer_->dialTagged(std::move(target), std::move(tag)));
   co_return forAnotherLoop ? shareAcrossLoops(std::move(stream)) : std::move(stream);
 }
 
@@ -30,14 +30,31 @@ void Tunnel::hangUp(std::string reason) {
   });
 }
 
+void Tunnel::greet(std::shared_ptr<const std::string> hello) {
+  home_.post([self = shared_from_this(), text = std::move(hello)] {
+    if (self->dialer_ != nullptr) self->dialer_->greet(*text);
+  });
+}
+
+void Tunnel::supersede() {
+  home_.post([self = shared_from_this()] { self->superseded_.open(); });
+}
+
+Task<> Tunnel::untilSuperseded() {
+  co_await runOn(
+      home_, [self = shared_from_this()] { return then<bool>(self->superseded_.wait(), true); });
+}
+
 void Registry::add(const std::string& node, std::shared_ptr<Tunnel> tunnel) {
   auto& tunnels = entries_[node].tunnels;
-  if (tunnels.size() == 2) {
+  if (tunnels.size() == mostPerNode_) {
     tunnels.front()->hangUp(
         fmt::format("node {} has connected again, from {}", node, tunnel->from().text()));
     tunnels.erase(tunnels.begin());
   }
-  tunnels.push_back(std::move(tunnel));
+  const auto place = std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &Tunnel::opened);
+  tunnels.insert(place, std::move(tunnel));
+  onChange(node);
 }
 
 void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::string& why) {
@@ -45,6 +62,25 @@ void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
   entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
+  entry->second.lastEnded = Clock::now();
+  onChange(node);
+}
+
+std::span<const std::shared_ptr<Tunnel>> Registry::tunnelsOf(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return {};
+  return entry->second.tunnels;
+}
+
+Clock::time_point Registry::lastEnded(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  return entry != entries_.end() ? entry->second.lastEnded : Clock::time_point();
+}
+
+void Registry::forEach(const std::function<void(const std::string&, Tunnel&)>& visit) const {
+  for (const auto& [node, entry] : entries_) {
+    for (const auto& tunnel : entry.tunnels) visit(node, *tunnel);
+  }
 }
 
 size_t Registry::connectedNodes() const {
@@ -58,6 +94,7 @@ void Registry::forget(const std::string& node) {
   for (const auto& tunnel : entry.mapped().tunnels) {
     tunnel->hangUp(fmt::format("node {} was deleted", node));
   }
+  onChange(node);
 }
 
 Result<std::shared_ptr<Tunnel>> Registry::find(const std::string& node) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/concurrency.h"
 #include "io/loop.h"
 #include "tunnel/dialer.h"
 
@@ -15,14 +16,22 @@ namespace postern::tunnel {
 class Tunnel : public std::enable_shared_from_this<Tunnel> {
  public:
   // On the dialer's loop. Call detach() there before the dialer is destroyed.
-  Tunnel(Dialer& dialer, HostPort from)
-      : dialer_(&dialer), protocol_(dialer.protocol()), from_(std::move(from)) {}
+  Tunnel(Dialer& dialer, HostPort from, Duration age = {})
+      : dialer_(&dialer),
+        protocol_(dialer.protocol()),
+        from_(std::move(from)),
+        opened_(Clock::now() - age),
+        since_(wallNow() - std::chrono::floor<std::chrono::seconds>(age)) {}
   void detach() { dialer_ = nullptr; }
 
   // Gives a stream for the caller's loop.
-  Task<DialResult> dial(HostPort target);
+  Task<DialResult> dial(HostPort target, StreamTag tag = {});
   Task<Dialer::Health> health();
   void hangUp(std::string reason);
+  void greet(std::shared_ptr<const std::string> hello);
+  // Has its streams that can move look for a newer tunnel.
+  void supersede();
+  Task<> untilSuperseded();
 
   [[nodiscard]] const HostPort& from() const { return from_; }
   [[nodiscard]] WallTime since() const { return since_; }
@@ -30,23 +39,26 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   [[nodiscard]] const Protocol& protocol() const { return protocol_; }
 
   bool isAiling = false;  // Its health check fails. On the control loop.
+  std::string server;     // Empty, unless another server holds it. Set before it is shared.
 
  private:
-  Task<DialResult> dialAtHome(HostPort target, bool forAnotherLoop);
+  Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop);
 
   Loop& home_ = Loop::current();
   Dialer* dialer_;
   const Protocol& protocol_;
   HostPort from_;
-  WallTime since_ = wallNow();
-  Clock::time_point opened_ = Clock::now();
+  Clock::time_point opened_;
+  WallTime since_;
+  Latch superseded_;
 };
 
 // Which nodes have a tunnel. Lives on the control loop.
 class Registry {
  public:
   // `absence` says why a node that has never had a tunnel has none.
-  explicit Registry(std::string_view absence) : absence_(absence) {}
+  explicit Registry(std::string_view absence, size_t mostPerNode = 2)
+      : absence_(absence), mostPerNode_(mostPerNode) {}
 
   // New streams use the newest tunnel. The one before may finish its own; any older is ended.
   void add(const std::string& node, std::shared_ptr<Tunnel> tunnel);
@@ -61,6 +73,11 @@ class Registry {
   [[nodiscard]] Result<std::shared_ptr<Tunnel>> find(const std::string& node) const;
 
   [[nodiscard]] size_t connectedNodes() const;
+  // Oldest first. Good until the registry changes.
+  [[nodiscard]] std::span<const std::shared_ptr<Tunnel>> tunnelsOf(const std::string& node) const;
+  // The clock's beginning if none has.
+  [[nodiscard]] Clock::time_point lastEnded(const std::string& node) const;
+  void forEach(const std::function<void(const std::string& node, Tunnel&)>& visit) const;
   [[nodiscard]] bool hasEverConnected(const std::string& node) const {
     return entries_.contains(node);
   }
@@ -69,13 +86,18 @@ class Registry {
   [[nodiscard]] std::pair<std::string, std::shared_ptr<Tunnel>> nextHealthy(
       const std::function<bool(const std::string&)>& qualifies) const;
 
+  // Called once a node has gained or lost a tunnel.
+  std::function<void(const std::string& node)> onChange = [](const std::string&) {};
+
  private:
   struct Entry {
     std::vector<std::shared_ptr<Tunnel>> tunnels;
     std::string lastEnd;
+    Clock::time_point lastEnded;
   };
   std::map<std::string, Entry> entries_;
   std::string_view absence_;
+  size_t mostPerNode_;
   mutable std::string lastPicked_;
 };
 

@@ -132,7 +132,7 @@ Route RoutingTable::routeThrough(const std::string& node, const HostPort& target
   if (host.isRevoked()) return refusal(whose + ", which is revoked");
   if (node == policy_.localNode) return direct(node, target, whose + ", the server's own");
   if (!host.hasTunnel()) return unowned(node, target, whose + ", which has no agent");
-  if (!host.overSsh && (!host.node || !host.node->carriesPodTraffic)) {
+  if (!host.isOverSsh() && (!host.node || !host.node->carriesPodTraffic)) {
     return direct(node, target, whose + ", which lacks the egress label");
   }
   return {Route::Action::Tunnel, node, target, whose};

@@ -50,6 +50,12 @@ void RoutingTable::setOverSsh(const std::string& name, bool overSsh) {
   replaceMember(name, std::move(after));
 }
 
+void RoutingTable::setOverPeersSsh(const std::string& name, bool overSsh) {
+  Member after = member(name);
+  after.overPeersSsh = overSsh;
+  replaceMember(name, std::move(after));
+}
+
 void RoutingTable::noteAgentStart(const std::string& name) {
   const auto found = members_.find(name);
   if (found != members_.end()) found->second.awaitsHeartbeat = true;
@@ -71,7 +77,7 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   recordedAddresses_.change(name, recorded(before), recorded(after));
   podRanges_.change(name, ranges(before), ranges(after));
   hostnames_.change(name, aliases(before), aliases(after));
-  if (after.record || after.node || after.overSsh) {
+  if (after.record || after.node || after.isOverSsh()) {
     members_[name] = std::move(after);
   } else {
     members_.erase(name);
@@ -128,6 +134,13 @@ void RoutingTable::settle() {
 
 Result<> RoutingTable::vetNewName(const std::string& name) const {
   TRY(policy_.vetNodeName(name));
+  const auto isIt = [&](std::string_view host) {
+    return host.starts_with('*') ? name.ends_with(host.substr(1)) : name == host;
+  };
+  if (std::ranges::any_of(otherServers_, isIt)) {
+    return fail(Fault::Forbidden, "{} is a name of another server; choose another --node-name",
+                name);
+  }
   if (isOverSsh(name)) {
     return fail(Fault::Forbidden,
                 "{} is the name of a node that is reached by SSH; choose another --node-name",
@@ -151,6 +164,7 @@ Result<> RoutingTable::vetAddress(const std::string& node, const Ip& address) co
   if (isServiceAddress(address)) return refuse("in the Service range");
   // What was granted stands, or another node could take it away by claiming it for a pod.
   if (std::ranges::count(recordedAddresses_.of(address), node) > 0) return {};
+  if (otherServers_.contains(address.text())) return refuse("an address of another server");
 
   const auto holders = addresses_.of(address);
   if (anyContains(policy_.podRanges, address) || rangeOwner(address) != nullptr ||

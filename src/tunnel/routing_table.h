@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <set>
 #include "kube/objects.h"
 #include "store/records.h"
 #include "tunnel/claims.h"
@@ -38,6 +39,10 @@ class RoutingTable {
   void setPod(const std::string& key, std::optional<kube::Pod> pod);
   void setServiceRanges(const std::string& name, std::vector<Cidr> ranges);
   void setOverSsh(const std::string& name, bool overSsh);
+  // Likewise, by another server's connection.
+  void setOverPeersSsh(const std::string& name, bool overSsh);
+  // The names and addresses in the other servers' certificates, which no node may claim.
+  void setOtherServers(std::set<std::string> hosts) { otherServers_ = std::move(hosts); }
   // A k3s agent asks for its serving certificate each time that it starts.
   void noteAgentStart(const std::string& name);
 
@@ -55,7 +60,7 @@ class RoutingTable {
     return hasNode(name) ? *member(name).node : kube::Node();
   }
   [[nodiscard]] bool hasNode(const std::string& name) const { return member(name).node != nullptr; }
-  [[nodiscard]] bool isOverSsh(const std::string& name) const { return member(name).overSsh; }
+  [[nodiscard]] bool isOverSsh(const std::string& name) const { return member(name).isOverSsh(); }
   [[nodiscard]] bool isRevoked(const std::string& name) const { return member(name).isRevoked(); }
   // Of all that have a record or a Node, or are reached by SSH.
   [[nodiscard]] std::vector<std::string> nodeNames() const;
@@ -75,12 +80,14 @@ class RoutingTable {
  private:
   struct Member {
     [[nodiscard]] bool hasAgent() const;
-    [[nodiscard]] bool hasTunnel() const { return hasAgent() || overSsh; }
+    [[nodiscard]] bool isOverSsh() const { return overSsh || overPeersSsh; }
+    [[nodiscard]] bool hasTunnel() const { return hasAgent() || isOverSsh(); }
     [[nodiscard]] bool isRevoked() const;
 
     store::SharedRecord record;
     std::shared_ptr<const kube::Node> node;
     bool overSsh = false;
+    bool overPeersSsh = false;
     Clock::time_point kubeletPortSeen;
     bool awaitsHeartbeat = false;  // Its kubelet has not reported since its agent started.
   };
@@ -117,6 +124,7 @@ class RoutingTable {
   [[nodiscard]] Route unowned(std::string node, HostPort address, std::string reason) const;
 
   Policy policy_;
+  std::set<std::string> otherServers_;
   std::map<std::string, Member> members_;
   std::map<std::string, PodEntry> pods_;
   std::map<std::string, std::vector<Cidr>> serviceRanges_;

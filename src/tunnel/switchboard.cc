@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "io/concurrency.h"
 #include "io/cross_loop.h"
+#include "tunnel/native/moving_stream.h"
+#include "tunnel/native/server_end.h"
 
 namespace postern::tunnel {
 namespace {
@@ -10,6 +12,9 @@ namespace {
 // The agent gives up first, since it can say more about why.
 constexpr Duration kTimeForDirectDial = 10s;
 constexpr Duration kTimeForTunnelDial = 15s;
+// A dial may meet a tunnel or a link just as it ends, before the directory has heard.
+constexpr int kMostTriesOfDial = 3;
+constexpr Duration kTimeForDirectoryToHear = 50ms;
 
 }  // namespace
 
@@ -24,26 +29,46 @@ Result<> Switchboard::checkReady() const {
   return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
 }
 
-Task<Result<Plan>> Switchboard::plan(HostPort target) {
-  return callOn(control_, [this, to = std::move(target)]() -> Result<Plan> {
+Task<Result<Plan>> Switchboard::plan(HostPort target, Reach reach) {
+  return callOn(control_, [this, to = std::move(target), reach]() -> Result<Plan> {
     TRY(checkReady());
-    return directory_.plan(to);
+    return directory_.plan(to, reach);
   });
 }
 
+// What was waited for may have changed meanwhile, and be news again. The caller can give up.
+Task<Result<Plan>> Switchboard::planInTime(HostPort target, Reach reach) {
+  for (;;) {
+    CO_TRY_ASSIGN(Plan chosen, co_await plan(target, reach));
+    if (chosen.notBefore == Clock::time_point() || chosen.notBefore <= Clock::now())
+      co_return chosen;
+    co_await sleepFor(chosen.notBefore - Clock::now());
+  }
+}
+
 Task<Result<Route>> Switchboard::explain(HostPort target) {
-  CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target)));
+  CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target), Reach::AnyServer));
+  if (chosen.tunnel && *chosen.tunnel && !(*chosen.tunnel)->server.empty()) {
+    chosen.route.reason += "; server " + (*chosen.tunnel)->server + " holds the tunnel";
+  }
   co_return std::move(chosen.route);
 }
 
 Task<DialResult> Switchboard::dial(HostPort target) {
-  CO_TRY_ASSIGN(Plan chosen, co_await plan(target));
-  // What was waited for may have changed meanwhile, and be news again. The caller can give up.
-  while (chosen.notBefore != Clock::time_point() && chosen.notBefore > Clock::now()) {
-    co_await sleepFor(chosen.notBefore - Clock::now());
-    CO_TRY_ASSIGN(chosen, co_await plan(target));
+  for (int tries = 1;; ++tries, co_await sleepFor(kTimeForDirectoryToHear)) {
+    CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
+    const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
+                         &(*chosen.tunnel)->protocol() == &native::kAbilities;
+    auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
+    if (stream || !chosen.isAgents || tries == kMostTriesOfDial) co_return stream;
+    const Fault fault = stream.error().fault;
+    if (fault != Fault::Broken && fault != Fault::Unavailable) co_return stream;
   }
-  const Route& route = chosen.route;
+}
+
+Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
+                                     const StreamTag& tag) {
+  const Route& route = plan.route;
   if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
   if (route.action == Route::Action::Direct) {
     auto stream = co_await withTimeout(kTimeForDirectDial, "the dial", dialDirectly(route.address));
@@ -51,15 +76,68 @@ Task<DialResult> Switchboard::dial(HostPort target) {
     co_return stream.error().within("dialled {} directly, as {}", route.address.text(),
                                     route.reason);
   }
-  if (!chosen.tunnel) co_return chosen.tunnel.error().within("{}", chosen.carrier);
+  if (!plan.tunnel) co_return plan.tunnel.error().within("{}", plan.carrier);
+
+  Tunnel& tunnel = **plan.tunnel;
   const auto dialThrough = [&](const HostPort& address) {
     return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
-                       (*chosen.tunnel)->dial(address));
+                       tunnel.dial(address, tag));
   };
-  auto stream = co_await dialThrough(route.address);
-  if (!stream && chosen.secondAddress) stream = co_await dialThrough(*chosen.secondAddress);
+  // The holder routes the target by its own rules.
+  auto stream = co_await dialThrough(tunnel.server.empty() ? route.address : target);
+  if (!stream && plan.secondAddress) stream = co_await dialThrough(*plan.secondAddress);
   if (stream) co_return stream;
-  co_return stream.error().within("{}", chosen.carrier);
+  if (tunnel.server.empty()) co_return stream.error().within("{}", plan.carrier);
+  co_return stream.error().within("through server {}", tunnel.server);
+}
+
+Task<DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {
+  const StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
+  CO_TRY_ASSIGN(auto first, co_await follow(plan, target, tag));
+  const std::string& node = plan.route.node;
+  co_return native::makeMoving(
+      std::move(first), *plan.tunnel,
+      {std::bind_front(&Switchboard::findAgent, this, node, Reach::AnyServer),
+       std::bind_front(&Switchboard::resume, this, node, tag.id)});
+}
+
+Task<std::shared_ptr<Tunnel>> Switchboard::findAgent(std::string node, Reach reach) {
+  return callOn(control_, [this, name = std::move(node), reach] {
+    return directory_.agentOf(name, reach).value_or(nullptr);
+  });
+}
+
+Task<DialResult> Switchboard::resume(std::string node, std::string id, Tunnel& tunnel) {
+  auto stream = co_await withTimeout(kTimeForTunnelDial, "moving the stream",
+                                     tunnel.dial({std::move(node), 1}, {std::move(id), true}));
+  if (stream) ++moved_;
+  co_return stream;
+}
+
+Task<DialResult> Switchboard::dialForPeer(HostPort target, StreamTag tag) {
+  if (tag.resumes) {
+    const auto tunnel = co_await findAgent(target.host, Reach::ThisServer);
+    if (!tunnel) co_return fail(Fault::NotFound, "the node has no tunnel here");
+    co_return co_await tunnel->dial(target, tag);
+  }
+  CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::ThisServer));
+  const Route& route = chosen.route;
+  const bool isOwnNode = !route.node.empty() && route.node == policy().localNode;
+  if (route.action == Route::Action::Direct && !isOwnNode) {
+    co_return fail(Fault::Unavailable, "no tunnel here carries {}: {}", target.text(),
+                   route.reason);
+  }
+  auto stream = co_await follow(chosen, target, tag);
+  // The caller then looks for another holder.
+  if (!stream && (!chosen.tunnel || stream.error().fault == Fault::Broken))
+    co_return fail(stream.error().as(Fault::Unavailable));
+  co_return stream;
+}
+
+Task<Result<http::Response>> Switchboard::serveRelay(const http::Request& request) {
+  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
+  CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, native::tagIn(request.headers)));
+  co_return http::Response{.switched = std::move(stream)};
 }
 
 Task<DialResult> Switchboard::dialDirectly(HostPort target) {

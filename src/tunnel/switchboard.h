@@ -3,6 +3,7 @@
 #include <atomic>
 #include <string>
 
+#include "base/crypto.h"
 #include "http/message.h"
 #include "io/network.h"
 #include "tunnel/directory.h"
@@ -20,6 +21,9 @@ class Switchboard {
   Task<Result<Route>> explain(HostPort target);
   // Answers a CONNECT, with 200 only once the far end has connected.
   Task<Result<http::Response>> serveConnect(const http::Request& request);
+  // Likewise for one that another server relays.
+  Task<Result<http::Response>> serveRelay(const http::Request& request);
+
   // Until the table is loaded, a target might be dialled directly by mistake, so none is dialled.
   [[nodiscard]] Result<> checkReady() const;
   // The records come first, and are all that the API and revocation need.
@@ -33,9 +37,18 @@ class Switchboard {
   Registry& registry() { return directory_.agents; }
   void markRecordsLoaded() { recordsLoaded_ = true; }
   void markReady() { ready_ = true; }
+  // From now on streams are opened so that they can move, which costs a little.
+  void markShared() { isShared_ = true; }
+  [[nodiscard]] uint64_t streamsMoved() const { return moved_; }
 
  private:
-  Task<Result<Plan>> plan(HostPort target);
+  Task<Result<Plan>> plan(HostPort target, Reach reach);
+  Task<Result<Plan>> planInTime(HostPort target, Reach reach);
+  Task<DialResult> follow(const Plan& plan, const HostPort& target, const StreamTag& tag);
+  Task<DialResult> followMovably(const Plan& plan, const HostPort& target);
+  Task<std::shared_ptr<Tunnel>> findAgent(std::string node, Reach reach);
+  Task<DialResult> resume(std::string node, std::string id, Tunnel& tunnel);
+  Task<DialResult> dialForPeer(HostPort target, StreamTag tag);
   Task<DialResult> dialDirectly(HostPort target);
 
   Loop& control_ = Loop::current();
@@ -43,6 +56,10 @@ class Switchboard {
   Network& network_;
   std::atomic<bool> recordsLoaded_ = false;
   std::atomic<bool> ready_ = false;
+  std::atomic<bool> isShared_ = false;
+  std::atomic<uint64_t> moved_ = 0;
+  std::atomic<uint64_t> tagged_ = 0;
+  const std::string tagPrefix_ = randomSecret().substr(0, 16);
 };
 
 // Holds a dialer's place in the registry while it lives. Made and destroyed on the dialer's loop.

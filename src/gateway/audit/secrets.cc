@@ -9,6 +9,7 @@ bool bodiesMayHoldSecrets(const Exchange& exchange) {
   const kube::RequestInfo& info = exchange.info;
   const auth::Access access = exchange.route->access;
   return access == auth::Access::Joiner || access == auth::Access::Kubelet ||
+         access == auth::Access::ServerToken || access == auth::Access::Peer ||
          exchange.route->checksOwnProof || info.path == "/postern/v1/tokens" ||
          info.resource == "secrets" || info.resource == "tokenreviews" ||
          info.subresource == "token";

@@ -54,6 +54,12 @@ Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exc
     case auth::Access::Administrator:
       if (caller.isKubernetesUser()) return review(authorizer, exchange, next);
       return turnAway(exchange, "an administrator");
+    case auth::Access::ServerToken:
+      if (caller.proof == auth::Caller::Proof::ServerToken) return next(exchange);
+      return turnAway(exchange, "the server token");
+    case auth::Access::Peer:
+      if (caller.proof == auth::Caller::Proof::Peer) return next(exchange);
+      return turnAway(exchange, "another server of this cluster");
     case auth::Access::ApiServer:
       if (joinToken) break;
       return preauthorizes ? review(authorizer, exchange, next) : next(exchange);

@@ -2,20 +2,32 @@
 
 #include "gateway/chain.h"
 #include "io/concurrency.h"
+#include "io/curfew.h"
 
 namespace postern::gateway::filters {
 
-// Knows which short requests are under way, so that a stopping server can wait for them.
+// Knows which requests and streams are under way, so that a stopping server can wait for them. The
+// calls are that server's steps, in order.
 class Drain {
  public:
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
+  // Has each client send its next request on a new connection.
+  void sendClientsOn() { isLeaving_ = true; }
+  // Those that come to an end: not watches, tunnels or links.
+  Task<> untilNoStreams() { return streams_.untilNone(); }
   // Turns new requests away from now on, and ends once the short ones have been answered.
   Task<> finish();
+  Task<> cutDials() { return dials_.cutWhenQuiet(); }
 
  private:
+  Task<http::Response> serveDial(Exchange& exchange, Next next);
+
+  bool isLeaving_ = false;
   bool refusing_ = false;
   Tally underWay_;
+  Tally streams_;
+  Curfew dials_;
 };
 
 }  // namespace postern::gateway::filters

@@ -4,8 +4,10 @@ namespace postern::gateway::filters {
 
 Answer requestInfo(const std::vector<auth::Route>& routes, Exchange& exchange, Next next) {
   const http::Request& request = exchange.request;
-  auto info = kube::RequestInfo::parse(request.method,
-                                       request.isConnect() ? auth::kConnectPath : request.target);
+  std::string_view target = request.target;
+  if (request.isConnect())
+    target = request.headers.has(auth::kRelayHeader) ? auth::kRelayPath : auth::kConnectPath;
+  auto info = kube::RequestInfo::parse(request.method, target);
   if (!info) return refuse(info.error());
   exchange.info = *std::move(info);
   if (request.isConnect()) exchange.annotate("postern/target", request.target);

@@ -77,6 +77,16 @@ ApiServer& Pool::choose(const ApiServer* failed) {
 
 kube::Api::Sender Pool::sender() { return std::bind_front(&Pool::sendOwn, this); }
 
+std::map<std::string, kube::Api::Sender> Pool::senders() {
+  const auto sendTo = [](ApiServer* server, http::Request request) -> Task<Result<http::Response>> {
+    co_return co_await server->attempt(request, std::move(request.body),
+                                       {Lane::Credentials::Postern});
+  };
+  std::map<std::string, kube::Api::Sender> all;
+  for (ApiServer& server : servers_) all[server.url().text()] = std::bind_front(sendTo, &server);
+  return all;
+}
+
 Task<Result<http::Response>> Pool::sendOwn(http::Request request) {
   // These two groups hold reviews, and store nothing.
   const bool harmless = request.method == "GET" ||

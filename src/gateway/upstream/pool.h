@@ -23,6 +23,8 @@ class Pool {
   Task<Result<http::Response>> send(http::Request& request, Handling handling);
   // For Postern's own calls. The pool must outlive it.
   kube::Api::Sender sender();
+  // The same for each API server by itself, by its URL.
+  std::map<std::string, kube::Api::Sender> senders();
 
   void useAccess(const UpstreamAccess& access);
   // Runs for ever.

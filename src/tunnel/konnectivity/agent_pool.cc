@@ -60,6 +60,7 @@ void AgentPool::add(Agent agent) {
   claims_.change({agent.id, agent.tunnel.get()}, {}, agent.hosts);
   std::vector<Agent>& connections = agents_[agent.id];
   connections.push_back(std::move(agent));
+  onChange(connections.back().id);
 }
 
 void AgentPool::remove(const std::string& id, const Tunnel& tunnel) {
@@ -70,6 +71,7 @@ void AgentPool::remove(const std::string& id, const Tunnel& tunnel) {
   claims_.change({id, &tunnel}, agent->hosts, {});
   found->second.erase(agent);
   if (found->second.empty()) agents_.erase(found);
+  onChange(id);
 }
 
 void AgentPool::noteDrain(const std::string& id, const Tunnel& tunnel) {
@@ -77,6 +79,7 @@ void AgentPool::noteDrain(const std::string& id, const Tunnel& tunnel) {
   if (found == agents_.end()) return;
   const auto agent = std::ranges::find_if(found->second, holding(tunnel));
   if (agent != found->second.end()) agent->draining = true;
+  onChange(id);
 }
 
 void AgentPool::hangUpThoseOn(const std::string& node, const std::string& reason) {

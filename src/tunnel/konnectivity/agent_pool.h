@@ -46,6 +46,9 @@ class AgentPool {
                                   const std::vector<std::string>& hosts) const;
   [[nodiscard]] const Agents& all() const { return agents_; }
 
+  // Called once an agent has come, begun to drain or gone.
+  std::function<void(const std::string& id)> onChange = [](const std::string&) {};
+
  private:
   [[nodiscard]] const Agent* claimantOf(const std::vector<std::string>& hosts, bool draining) const;
   [[nodiscard]] const Agent* nextInTurn(bool defaultRouteOnly, bool draining) const;

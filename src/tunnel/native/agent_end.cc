@@ -5,10 +5,20 @@
 namespace postern::tunnel::native {
 namespace {
 
+Task<DialResult> openStream(const AgentDuties& duties, const http::Request& request) {
+  const StreamTag tag = tagIn(request.headers);
+  if (tag.resumes && duties.resumables == nullptr)
+    co_return fail(Fault::NotFound, "this agent moves no streams");
+  if (tag.resumes) co_return duties.resumables->resume(tag.id);
+  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
+  CO_TRY_ASSIGN(auto stream, co_await duties.dial(target));
+  if (tag.id.empty() || duties.resumables == nullptr) co_return stream;
+  co_return duties.resumables->begin(tag.id, std::move(stream));
+}
+
 Task<Result<http::Response>> perform(const AgentDuties& duties, http::Request& request) {
   if (request.isConnect()) {
-    CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-    CO_TRY_ASSIGN(auto stream, co_await duties.dial(target));
+    CO_TRY_ASSIGN(auto stream, co_await openStream(duties, request));
     co_return http::Response{.switched = std::move(stream)};
   }
   if (request.method != "POST" || request.path() != kHelloPath) {
@@ -30,7 +40,8 @@ Task<http::Response> answerServer(const AgentDuties& duties, http::Request& requ
 Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentDuties duties,
                           http::Http2Limits limits) {
   const http::Handler handler = std::bind_front(answerServer, std::cref(duties));
-  co_return co_await http::serveHttp2(std::move(connection), handler, {.http2 = limits});
+  co_return co_await http::serveHttp2(std::move(connection), handler,
+                                      {.http2 = limits, .closing = duties.closing});
 }
 
 }  // namespace postern::tunnel::native

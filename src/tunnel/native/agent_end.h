@@ -5,6 +5,7 @@
 
 #include "tunnel/dialer.h"
 #include "tunnel/native/protocol.h"
+#include "tunnel/native/resumable.h"
 
 namespace postern::tunnel::native {
 
@@ -13,6 +14,10 @@ struct AgentDuties {
   std::function<void(Hello)> greeted;
   // An error ends that stream alone, and its message goes to the caller.
   DialFunction dial;
+  // Shared by all its tunnels. With none, no stream moves.
+  Resumables* resumables = nullptr;
+  // When it opens, the tunnel ends in good order.
+  Latch* closing = nullptr;
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.

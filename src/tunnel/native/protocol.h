@@ -6,6 +6,7 @@
 
 #include "base/address.h"
 #include "http/http2_session.h"
+#include "pki/certificate.h"
 #include "tunnel/dialer.h"
 #include "tunnel/egress_mode.h"
 
@@ -26,6 +27,9 @@ constexpr http::Http2Limits kLimits{.streams = kMostStreams,
                                     .trustResets = true,
                                     .compressHeaders = false};
 
+// Every server's certificate has this name, and no node's may.
+constexpr std::string_view kNameOfAnyServer = "kubernetes.default.svc";
+
 // The server's first request, which tells the agent that it is accepted.
 struct Hello {
   static Result<Hello> decode(std::string_view text);
@@ -35,6 +39,16 @@ struct Hello {
   bool hasKubernetes = false;
   std::string egressLabel;
   std::vector<Cidr> podRanges;
+  std::vector<HostPort> servers;
+  std::string authorities;
+  bool isDraining = false;
 };
+
+// For the hello.
+std::string digestOf(const pki::Chain& serverAuthorities, const pki::Chain& clientAuthorities);
+
+// A CONNECT's headers for a stream that can move.
+StreamTag tagIn(const http::Headers& headers);
+void addTag(http::Headers& headers, const StreamTag& tag);
 
 }  // namespace postern::tunnel::native

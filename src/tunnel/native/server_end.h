@@ -24,15 +24,19 @@ class ServerEnd final : public Dialer {
   // Runs until the tunnel ends, and says why it did.
   Task<Error> run() { return session_.run(); }
   // Hangs up on an agent that does not answer.
-  Task<> greet(const Hello& hello);
+  void greet(const std::string& hello) override { greetings_.spawn(sendHello(hello)); }
 
-  Task<DialResult> dial(HostPort target) override;
+  Task<DialResult> dial(HostPort target) override { return dialTagged(std::move(target), {}); }
+  Task<DialResult> dialTagged(HostPort target, StreamTag tag) override;
   [[nodiscard]] const Protocol& protocol() const override { return kAbilities; }
   [[nodiscard]] Health health() const override;
   void hangUp(std::string reason) override { session_.shutDown(std::move(reason)); }
 
  private:
+  Task<> sendHello(std::string hello);
+
   http::Http2Session session_;
+  TaskSet greetings_;
 };
 
 }  // namespace postern::tunnel::native

@@ -77,7 +77,8 @@ class NativeTunnel : public LoopTest {
 
 TEST_F(NativeTunnel, HelloReachesTheAgent) {
   start();
-  await(server().greet({EgressMode::Cluster, true, "label", {cidr("10.42.0.0/16")}}));
+  server().greet(Hello{EgressMode::Cluster, true, "label", {cidr("10.42.0.0/16")}}.encode());
+  awaitCondition([&] { return hello_.has_value(); });
   EXPECT_EQ(hello_.value().mode, EgressMode::Cluster);
   EXPECT_EQ(hello_.value().podRanges, std::vector{cidr("10.42.0.0/16")});
 }

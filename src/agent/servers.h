@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "agent/config.h"
+#include "agent/local_port.h"
+#include "io/network.h"
+
+namespace postern::agent {
+
+// What an agent keeps of its servers from one run to the next.
+struct Remembered {
+  std::vector<HostPort> servers;
+  uint16_t localPort = 0;
+};
+
+// The servers that an agent was given or has learned, which of them it uses, and the local port
+// that leads there.
+class Servers {
+ public:
+  Servers(Network& network, const Config& config)
+      : network_(network), config_(config), current_(config.servers.front()) {}
+
+  // Opens the local port, if there is to be one.
+  Result<> start(const Remembered& remembered);
+  // Whether that changed what is to be remembered. An empty list teaches nothing.
+  bool learn(std::vector<HostPort> addresses);
+  [[nodiscard]] Remembered toRemember() const;
+
+  // Those that it was given come first.
+  [[nodiscard]] std::vector<Server> all() const;
+  [[nodiscard]] bool areSeveral() const {
+    return config_.servers.size() > 1 || learned_.size() > 1;
+  }
+  [[nodiscard]] const Server& current() const { return current_; }
+  void use(Server server) { current_ = std::move(server); }
+  void moveOn();
+
+  [[nodiscard]] Url urlForKubelet() const;
+  void dropLocalConnections();
+  void closeLocalPort();
+
+ private:
+  Result<> openLocalPort(uint16_t port);
+  void openAnyLocalPort(uint16_t former);
+  Task<Result<std::unique_ptr<Stream>>> dialAny();
+
+  Network& network_;
+  const Config& config_;
+  std::vector<HostPort> learned_;
+  Server current_;
+  bool mayOpenPort_ = false;
+  std::unique_ptr<LocalPort> port_;
+};
+
+}  // namespace postern::agent

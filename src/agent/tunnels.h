@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "agent/commons.h"
+#include "tunnel/native/agent_end.h"
+
+namespace postern::agent {
+
+// One tunnel, to whichever server answers first. When that server drains, a second one takes over,
+// and the first is kept for the streams that it still carries.
+class Tunnels {
+ public:
+  struct Observer {
+    // A tunnel has taken over. The address is this end's, if the node might claim it.
+    std::function<void(std::optional<Ip>)> connected;
+    std::function<void(tunnel::native::Hello)> greeted;
+    tunnel::DialFunction dial;
+  };
+
+  Tunnels(Commons& commons, Observer observer);
+  ~Tunnels();
+
+  // Says why there is none, or none left.
+  Task<Error> run();
+  // Why one end turned the other down, as opposed to not reaching it or hanging up later.
+  [[nodiscard]] const std::optional<Error>& refusal() const { return refusal_; }
+
+ private:
+  struct Tunnel;
+
+  Task<Result<>> openOne();
+  Task<Result<>> attempt(Server server);
+  Task<Result<>> untilAccepted(Tunnel& tunnel);
+  Task<> serve(Tunnel& tunnel, std::unique_ptr<Stream> connection);
+  Task<Error> serveRemotedialer(Tunnel& tunnel, std::unique_ptr<Stream> connection);
+  void onAccepted(Tunnel& tunnel);
+  void onHello(Tunnel& tunnel, tunnel::native::Hello hello);
+  Error noteRefusal(const Server& server, Error error);
+
+  Commons& commons_;
+  Observer observer_;
+  Signal news_;
+  Tunnel* inUse_ = nullptr;  // Null if there is none, or its server is draining.
+  std::optional<Error> refusal_;
+  std::list<std::unique_ptr<Tunnel>> held_;
+};
+
+}  // namespace postern::agent

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "peer/mesh.h"
+#include "rotation/secrets.h"
+
+namespace postern::rotation {
+
+// Keeps this server's secrets the same as the others'. Each change takes the next generation from a
+// Lease, and the highest generation wins. Lives on the control loop.
+class Keeper {
+ public:
+  // The server's own copy. Installing also puts it to use.
+  struct Shelf {
+    std::function<Task<Result<Secrets>>()> read;
+    std::function<Task<Result<>>(Secrets)> install;
+  };
+  using Edit = std::function<Task<Result<>>(Secrets&)>;
+
+  // `api` is null with no Kubernetes.
+  Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api);
+
+  // Takes newer secrets from any server that has them: once, and for ever.
+  Task<Result<>> catchUp();
+  Task<> follow();
+  // Edits the newest secrets, and waits a little for the servers that are linked to have them.
+  Task<Result<>> change(Edit edit);
+
+  [[nodiscard]] const Secrets& current() const { return current_; }
+  Task<Result<Secrets>> read() const { return shelf_.read(); }
+  // Also notified when the other servers change.
+  Signal& changed() { return mesh_.changed(); }
+  [[nodiscard]] const peer::Mesh& mesh() const { return mesh_; }
+
+ private:
+  struct Claim {
+    int64_t generation = 0;
+    std::string server;
+    uint64_t version = 0;
+  };
+
+  Task<Result<>> inTurn(Task<Result<>> work);
+  Task<Result<>> fetchNewer();
+  Task<Result<>> changeOnce(const Edit& edit);
+  Task<Result<Claim>> readClaim();
+  Task<Result<>> awaitClaimed(const Claim& claim);
+  Task<Result<>> adopt(Secrets secrets);
+  [[nodiscard]] const peer::Link* newestLink() const;
+
+  Secrets current_;
+  Shelf shelf_;
+  peer::Mesh& mesh_;
+  std::optional<store::Collection> leases_;
+  bool isBusy_ = false;
+  bool isInstalling_ = false;  // It stays set if that fails or is cancelled.
+  Signal turnEnded_;
+};
+
+// Tells servers with the same tokens from others, and gives nothing away.
+std::string markOfTokens(const auth::JoinPasswords& passwords);
+
+}  // namespace postern::rotation

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "peer/mesh.h"
+
+namespace postern::rotation {
+
+constexpr std::string_view kEncryptionPath = "/postern/v1/link/encryption";
+
+// Asks which encryption file each API server has loaded. Lives on the control loop.
+class Survey {
+ public:
+  struct Outcome {
+    // Fault::Unavailable, naming the first that has another.
+    [[nodiscard]] Result<> checkAllHave(const std::string& hash) const;
+
+    json::Array apiServers;  // Each with its server, url, id, and hash or error.
+    std::map<std::string, json::Value> answers;  // Of the other servers, by their addresses.
+  };
+
+  // `own` reaches each of this server's API servers, by its URL.
+  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peer::Mesh& mesh)
+      : api_(api), own_(std::move(own)), mesh_(mesh) {}
+
+  Task<json::Array> askOwn();
+  Task<Outcome> askAll();
+
+ private:
+  Task<> addUnclaimed(json::Array& apiServers);
+
+  kube::Api& api_;
+  std::map<std::string, kube::Api::Sender> own_;
+  const peer::Mesh& mesh_;
+};
+
+}  // namespace postern::rotation

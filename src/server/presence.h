@@ -1,0 +1,46 @@
+#pragma once
+
+#include "join/routes.h"
+#include "peer/mesh.h"
+#include "tunnel/native/protocol.h"
+
+namespace postern::server {
+
+// What agents and the `kubernetes` Service are told of this server and the others. Lives on the
+// control loop.
+class Presence {
+ public:
+  struct Greeting {
+    std::string hello;
+    bool isDraining = false;
+  };
+
+  Presence(peer::Mesh& mesh, const tunnel::Directory& directory, const std::string& program);
+
+  void useAuthorities(const pki::Chain& serverAuthorities, const pki::Chain& clientAuthorities);
+  // Has agents open their tunnels elsewhere, for as long as another server serves.
+  void leave();
+  // Ends once they have, or cannot.
+  Task<> untilTunnelsReplaced() const;
+
+  // These never end.
+  Task<> followMesh();
+  Task<> keepServiceEndpoints(kube::Api& api);
+
+  // For any loop.
+  [[nodiscard]] const Published<join::Servers>& servers() const { return published_; }
+  [[nodiscard]] std::shared_ptr<const Greeting> greeting() const { return greeting_.get(); }
+
+ private:
+  void update();
+
+  peer::Mesh& mesh_;
+  const tunnel::Directory& directory_;
+  tunnel::native::Hello hello_;
+  join::Servers servers_;
+  Signal serversChanged_;
+  Published<join::Servers> published_;
+  Published<Greeting> greeting_;
+};
+
+}  // namespace postern::server
