@@ -17,8 +17,8 @@ ROWS = (
     ("kube",),
     ("auth", "store"),
     ("tunnel",),
-    ("join", "gateway"),
-    ("admin",),
+    ("join", "gateway", "peer"),
+    ("admin", "rotation"),
     ("server", "agent"),
     ("cli",),
 )
