@@ -39,7 +39,8 @@ test-streams: build
 
 bench: build-all
 	@scripts/install-packages.sh demo bench
-	python3 -m bench; tunnels=$$?; python3 -m bench.gateway && exit $$tunnels
+	failed=0; for part in bench bench.relay bench.gateway; do python3 -m $$part || failed=1; done; \
+	  exit $$failed
 
 lint: $(BUILD)/build.ninja
 	@scripts/install-packages.sh lint

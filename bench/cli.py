@@ -1,4 +1,4 @@
-"""The options, the output and the exit status that both benchmarks have."""
+"""The options, the output and the exit status that all benchmarks have."""
 
 import argparse
 import os

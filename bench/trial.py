@@ -21,10 +21,10 @@ _READY_TIMEOUT = 5.0
 class Settings:
     build: Path
     seconds: float
-    target_port: int
-    agents: int
-    server_flags: tuple[str, ...]
-    remotedialer: Programs | None
+    target_port: int = 0
+    agents: int = 0
+    server_flags: tuple[str, ...] = ()
+    remotedialer: Programs | None = None
 
     @property
     def load_binary(self) -> Path:
