@@ -19,7 +19,7 @@ from tests.lab.control_plane import ControlPlane
 from tests.lab.joined_cluster import ELECTED_THROUGH_POSTERN, JoinedCluster
 from tests.lab.network import CONTROL_ADDRESS, Host
 
-AGENTS_LOCAL_URL = "https://127.0.0.1:6444"
+AGENTS_LOCAL_URL = "https://127.0.0.1:6445"
 
 _NAMES = ("control-1", "control-2", "control-3")
 _BALANCERS_NAME = ("--tls-san", CONTROL_ADDRESS)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.harness.https import Client
-from tests.harness.postern import Server, postern
+from tests.harness.postern import DEFAULT_DRAINING, Server, postern
 from tests.harness.process import Argument
 from tests.harness.wait import wait_until
 from tests.lab import tools
@@ -17,8 +17,9 @@ from tests.lab.network import APISERVER_PORT, CONTROL_ADDRESS, POSTERN_PORT, Hos
 
 ETCD_URL = f"http://{CONTROL_ADDRESS}:2379"
 
-# The API server's idle connections make a drain take its whole time.
-_DRAIN = ("--drain-timeout", "3s")
+# The API server's idle connections make a drain take its whole time. The delay before it is a
+# user's, which is what gives a balancer the time to notice.
+_DRAIN = ("--drain-timeout", "1s")
 
 _DROP_EVERYTHING = """
 table ip partition {
@@ -61,7 +62,13 @@ class ControlHost:
             *stock_apiserver_flags(ETCD_URL, self.tls_dir / "service.key"),
         )
         options += ("--kubeconfig", self.kubeconfigs / "supervisor.kubeconfig", *_DRAIN)
-        self.server = Server(self._data_dir, *options, listen=LISTEN, prefix=self.network.prefix)
+        self.server = Server(
+            self._data_dir,
+            *options,
+            listen=LISTEN,
+            prefix=self.network.prefix,
+            env=DEFAULT_DRAINING,
+        )
         self._cleanup.callback(self.server.stop)
         self.server.start()
 
