@@ -24,7 +24,7 @@ Result<> runServer(const Settings& settings) {
                 "--server needs --kubeconfig: servers find each other through Kubernetes");
   }
   recycler::keepUpTo(size_t{512} * 1024);  // What some thirty requests use.
-  return Loop().run(server::run(std::move(config), announce, untilInterrupted()));
+  return Loop().run(server::run(std::move(config), announce));
 }
 
 }  // namespace

@@ -35,8 +35,9 @@ Result<Issuer::Issued> Issuer::issue(const Order& order) const {
   const pki::Authority& ca = serving ? serverCa : clientCa;
   const pki::Usage usage = serving ? pki::Usage::Server : pki::Usage::Client;
   const pki::Certificate leaf = ca.issue(subjectFor(order, *this), usage, key, lifetime).front();
+  // Bridges first: OpenSSL takes the first issuer that fits, and stops at a self-signed one.
   return Issued{
-      leaf.pem() + ca.bundlePem() + pki::toPem(ca.bridges()) + (fresh ? key.privatePem() : ""),
+      leaf.pem() + pki::toPem(ca.bridges()) + ca.bundlePem() + (fresh ? key.privatePem() : ""),
       {std::string(order.purpose), leaf.keyFingerprint(), leaf.notAfter(), leaf.issuerMark()}};
 }
 

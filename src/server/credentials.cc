@@ -137,8 +137,9 @@ auth::ClientTrust Credentials::trust() const {
   }
   auth::ClientTrust trust{.users = pki::Trust(users),
                           .frontProxyNames = frontProxyNames,
-                          .servers = pki::Trust(leaves.authorities.frontProxy.bundle()),
-                          .signerMark = leaves.authorities.client.bundle().front().keyMark()};
+                          .servers = pki::Trust(leaves.authorities.frontProxy.bundle())};
+  for (const pki::Certificate& ca : leaves.authorities.client.bundle())
+    trust.signerMarks.push_back(ca.keyMark());
   if (hasProxies) trust.frontProxies.emplace(clientCas.back().value());
   return trust;
 }

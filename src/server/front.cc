@@ -178,10 +178,13 @@ Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
 bool Front::judgesAlike(const auth::Peer& peer) const {
   auth::Peer again{.chain = peer.chain};
   trust_.identify(again);
-  // A node has proved that it holds the key, and the new CA has certified that since.
+  // A node has proved that it holds the key, and a newer CA has certified that since.
+  const auto hasCertifiedSince = [&](const std::string& mark) {
+    return !mark.empty() && mark != peer.certificate()->issuerMark &&
+           keys_.isCertifiedBy(*peer.certificate(), mark);
+  };
   if (peer.certificate() != nullptr && again.certificate() == nullptr &&
-      !trust_.signerMark.empty() && peer.certificate()->issuerMark != trust_.signerMark &&
-      keys_.isCertifiedBy(*peer.certificate(), trust_.signerMark)) {
+      std::ranges::any_of(trust_.signerMarks, hasCertifiedSince)) {
     return true;
   }
   return again.presented->has_value() == peer.presented->has_value() &&

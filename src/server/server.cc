@@ -361,7 +361,7 @@ class Server {
 
 }  // namespace
 
-Task<Result<>> run(Config config, Announce announce, Task<> stop) {
+Task<Result<>> run(Config config, Announce announce) {
   CO_TRY(co_await joinCluster(config));
   CO_TRY_ASSIGN(Startup startup, Startup::prepare(config));
   log::info("Postern {} listens on {}", POSTERN_VERSION, startup.port->address().text());
@@ -371,11 +371,12 @@ Task<Result<>> run(Config config, Announce announce, Task<> stop) {
   server.start();
   // Whoever sees the announcement may stop the server at once.
   TaskSet stopping;
-  stopping.spawn(std::move(stop));
+  stopping.spawn(untilInterrupted());
   announce(command, withToken);
   co_await stopping.untilEmpty();
   log::info("stopping");
-  co_await server.drain();
+  stopping.spawn(untilInterrupted());
+  co_await race(stopping.untilEmpty(), server.drain());
   co_await server.stop();
   co_return {};
 }

@@ -11,7 +11,7 @@ namespace postern::server {
 // Called once the port is open. The second command holds the token itself.
 using Announce = std::function<void(const std::string& joinCommand, const std::string& withToken)>;
 
-// Runs a server, with the current loop as its control loop, until `stop` ends.
-Task<Result<>> run(Config config, Announce announce, Task<> stop);
+// Runs a server, with the current loop as its control loop, until it is interrupted.
+Task<Result<>> run(Config config, Announce announce);
 
 }  // namespace postern::server
