@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tests.cluster.group_support import GroupTest, group_for_module, total
@@ -106,6 +107,18 @@ class MovingTest(GroupTest):
             writer.finish()
             self.assertEqual(checksum(reader.read_to_end()), checksum(sent[writer]))
         self.assertEqual(first.wait_for_exit(), 0)
+
+    def test_no_dial_fails_while_two_servers_stop_at_once(self):
+        self.join_by(first, second)
+        near, far = self.open()
+        with ThreadPoolExecutor(2) as pool:
+            stops = [pool.submit(server.stop) for server in (first, second)]
+            while not all(stop.done() for stop in stops):
+                self.assert_reachable(near_server, self.target, self.node)
+                self.assert_carries(near, far)
+        self.assertEqual([stop.result() for stop in stops], [0, 0])
+        self.wait_for_holder(near_server)
+        self.assert_carries(near, far)
 
     def test_a_draining_server_hands_its_node_over_and_lets_its_own_stream_finish(self):
         self.join_by(first, second)

@@ -177,7 +177,7 @@ def link_status(server, method, path, certificate=None, headers=None, name=LINK_
     tls = ssl.create_default_context(cafile=server.tls_dir / ca)
     if certificate:
         tls.load_cert_chain(certificate)
-    with closing(HTTPSConnection(name)) as connection:
+    with closing(HTTPSConnection(name, context=tls)) as connection:
         plain_socket = socket.create_connection((server.host, server.port), DEFAULT_TIMEOUT)
         connection.sock = tls.wrap_socket(plain_socket, server_hostname=name)
         connection.request(method, path, headers=headers or {})
