@@ -6,11 +6,11 @@
 """
 
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import signal
 from pathlib import Path
 
 from tests.harness.certificates import Authority
-from tests.harness.postern import Agent, Server
+from tests.harness.postern import Agent
 from tests.harness.wait import wait_until
 from tests.lab.balancer import Balancer
 from tests.lab.cluster import POSTERN_URL
@@ -49,7 +49,7 @@ class BalancedCluster(JoinedCluster):
         for host in others:
             token = self._copy(first.server.data_dir / "server/token", host.name)
             host.start("--server", first.url, "--token-file", token, *_BALANCERS_NAME)
-        self._cleanup.callback(self._stop_servers_together)
+        self._cleanup.callback(self._cut_drains_short)
         self.wait_for_postern()
         control_plane.start_controllers(
             first.kubeconfigs / "controller.kubeconfig",
@@ -116,7 +116,8 @@ class BalancedCluster(JoinedCluster):
         """A machine's own copy, which a rotation leaves stale."""
         return Path(shutil.copy(token, self.directory / machine / token.name))
 
-    def _stop_servers_together(self) -> None:
-        """One by one, each would wait out its own delay."""
-        with ThreadPoolExecutor(len(self.hosts)) as pool:
-            list(pool.map(Server.stop, [host.server for host in self.hosts]))
+    def _cut_drains_short(self) -> None:
+        """The SIGTERM that then stops each is its second signal."""
+        for host in self.hosts:
+            if host.server.running:
+                host.server.send_signal(signal.SIGINT)
