@@ -29,7 +29,14 @@ SUITES = ("e2e", "cluster")
 CORES = len(os.sched_getaffinity(0))
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 # These take a minute or so. They start right after the clusters, so that none is left to run alone.
-LONG = ("e2e.test_streams", "cluster.test_deferred_claims", "cluster.test_failover")
+LONG = (
+    "e2e.test_streams",
+    "cluster.test_deferred_claims",
+    "cluster.test_failover",
+    "cluster.test_servers",
+    "cluster.test_encryption",
+    "cluster.test_relay",
+)
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,7 @@ Done configureEncryption(Desks desks, Asked asked) {
 http::Response wrongMethod() {
   const json::Object status{{"kind", "Status"},
                             {"apiVersion", "v1"},
+                            {"metadata", json::Object()},
                             {"status", "Failure"},
                             {"message", "this route takes only PUT"},
                             {"reason", "MethodNotAllowed"},

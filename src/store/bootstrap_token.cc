@@ -1,11 +1,6 @@
 #include "store/bootstrap_token.h"
 
 namespace postern::store {
-namespace {
-
-constexpr int64_t kTokenFormat = 1;
-
-}  // namespace
 
 json::Object BootstrapToken::describe() const {
   json::Object object = marks.toJson();
@@ -20,18 +15,18 @@ json::Object BootstrapToken::describe() const {
 
 json::Object BootstrapToken::encode() const {
   json::Object object = describe();
-  object["format"] = kTokenFormat;
+  object["format"] = kFormat;
   object["usedWith"] = usedWith;
   return object;
 }
 
 Result<BootstrapToken> BootstrapToken::decode(const json::Value& value) {
-  if (json::number(value, "/format") > kTokenFormat) {
+  if (json::number(value, "/format") > kFormat) {
     return fail(Fault::Internal, "a token was written by a newer Postern");
   }
   const auto marks = kube::Marks::fromJson(value);
   const auto expires = parseTime(json::text(value, "/expires"));
-  if (json::number(value, "/format") != kTokenFormat || !marks ||
+  if (json::number(value, "/format") != kFormat || !marks ||
       json::at(value, "/expires").is_null() == expires.has_value()) {
     return fail(Fault::Internal, "a token is damaged");
   }

@@ -9,6 +9,8 @@ namespace postern::store {
 
 // A Kubernetes bootstrap token, and the terms that Postern holds it to.
 struct BootstrapToken {
+  static constexpr int64_t kFormat = 1;
+
   // What an administrator may see: all but the hashes.
   [[nodiscard]] json::Object describe() const;
   // That, and what a used token was used with. Each store keeps the secret its own way.

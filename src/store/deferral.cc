@@ -3,6 +3,7 @@
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "io/concurrency.h"
 #include "io/fair_queue.h"
 #include "store/cluster_objects.h"
@@ -95,6 +96,14 @@ class DeferringBackend final : public NodeBackend {
     return toHex(hmacBytes("SHA256", key, fmt::format("{}\n{}\n{}", name, uid, claim)));
   }
 
+  static bool isSignedWith(const std::string& key, const std::string& name,
+                           const json::Value& lease) {
+    const std::string wanted = signatureOf(key, name, lease, json::text(lease, kRecordPointer));
+    const std::string signatures = json::text(lease, "/metadata/annotations/postern~1signature");
+    return std::ranges::any_of(splitList(signatures),
+                               [&](std::string_view one) { return secretsEqual(one, wanted); });
+  }
+
   // The Lease to write the record in. One that no server has signed is nobody's.
   Task<Result<json::Value>> leaseFor(const NodeRecord& record) {
     CO_TRY_ASSIGN(json::Value lease, co_await leases_.get(record.name));
@@ -116,9 +125,11 @@ class DeferringBackend final : public NodeBackend {
         json::serialize(json::Object{{"record", record.encode()},
                                      {"passwordHash", record.passwordHash},
                                      {"secretVersion", *record.deferredOver}});
-    json::Object annotations{{kRecordKey, claim},
-                             {"postern/signature", signatureOf(deferral_.signingKeys().front(),
-                                                               record.name, lease, claim)}};
+    // With each key, for a server that has not taken the new CA yet.
+    std::vector<std::string> signatures;
+    for (const std::string& key : deferral_.signingKeys())
+      signatures.push_back(signatureOf(key, record.name, lease, claim));
+    json::Object annotations{{kRecordKey, claim}, {"postern/signature", joinWith(signatures, ",")}};
     json::Object metadata{{"labels", json::Object{{kRecordKey, "true"}}},
                           {"annotations", std::move(annotations)}};
     co_return co_await leases_.put(record.name, kube::versionOf(lease),
@@ -129,14 +140,15 @@ class DeferringBackend final : public NodeBackend {
   [[nodiscard]] std::optional<NodeRecord> claimIn(const std::string& name,
                                                   const json::Value& lease) const {
     const std::string text = json::text(lease, kRecordPointer);
-    const std::string signature = json::text(lease, "/metadata/annotations/postern~1signature");
     // With no label it would not be watched, and so never be settled.
     const bool isLabelled = json::at(lease, "/metadata/labels/postern~1node-record").is_string();
-    const auto signedIt = [&](const std::string& key) {
-      return secretsEqual(signature, signatureOf(key, name, lease, text));
-    };
+    const auto signedIt = [&](const std::string& key) { return isSignedWith(key, name, lease); };
+    // What was verified stands, though its key has been dropped since.
+    const auto known = deferred_.find(name);
+    const bool wasVerified =
+        known != deferred_.end() && known->second.verifiedAt == kube::versionOf(lease);
     if (!isLabelled || isBeingDeleted(lease) ||
-        std::ranges::none_of(deferral_.signingKeys(), signedIt)) {
+        (!wasVerified && std::ranges::none_of(deferral_.signingKeys(), signedIt))) {
       return std::nullopt;
     }
     const json::Value claim = json::parse(text).value_or(nullptr);
@@ -154,10 +166,10 @@ class DeferringBackend final : public NodeBackend {
     if (auto claim = lease != nullptr ? claimIn(name, *lease) : std::nullopt) {
       observer.changed(name, std::move(claim), version);
       const auto [entry, isNew] = deferred_.try_emplace(name);
-      entry->second = {};
+      entry->second = {.verifiedAt = kube::versionOf(*lease)};
       if (isNew) settling_.spawn(settle(observer, name));
     } else if (const auto entry = deferred_.find(name); entry != deferred_.end()) {
-      entry->second = version;
+      entry->second = {.goneAt = version};
       leaseGone_.notify();
     }
   }
@@ -165,10 +177,10 @@ class DeferringBackend final : public NodeBackend {
   // Runs from a Lease's coming until the Secret has been reported in its place.
   Task<> settle(Observer observer, std::string name) {
     for (std::string complaint;;) {
-      const std::optional<uint64_t> goneAt = deferred_.at(name);
+      const std::optional<uint64_t> goneAt = deferred_.at(name).goneAt;
       if (goneAt) {
         const auto secret = co_await secrets_->get(name);
-        if (secret && deferred_.at(name) == goneAt) {
+        if (secret && deferred_.at(name).goneAt == goneAt) {
           deferred_.erase(name);
           observer.changed(name, *secret, std::max(*goneAt, *secret ? (*secret)->version : 0));
           co_return;
@@ -179,7 +191,7 @@ class DeferringBackend final : public NodeBackend {
         reporting_.spawn(reportSettlement(api_, name, moved));
       }
       const auto until = Clock::now() + kSettleInterval;
-      while (deferred_.at(name) == goneAt && Clock::now() < until) {
+      while (deferred_.at(name).goneAt == goneAt && Clock::now() < until) {
         co_await Unless(leaseGone_, then<bool>(sleepFor(until - Clock::now()), true));
       }
     }
@@ -190,6 +202,10 @@ class DeferringBackend final : public NodeBackend {
     const std::optional<NodeRecord> claim = claimIn(name, lease);
     if (!claim) co_return {};
     CO_TRY(decodeClaim(name, lease));
+    if (!isSignedWith(deferral_.signingKeys().front(), name, lease)) {
+      CO_TRY(co_await writeLease(*claim));
+      co_return {};
+    }
     CO_TRY_ASSIGN(const auto secret, co_await secrets_->get(name));
 
     NodeRecord record = *claim;
@@ -215,8 +231,12 @@ class DeferringBackend final : public NodeBackend {
   Collection leases_;
   Deferral deferral_;
   FairQueue queue_{kMostAtOnce, kTimeInQueue};
-  // The names that a Lease speaks for, with the version of its deletion once it is gone.
-  std::map<std::string, std::optional<uint64_t>> deferred_;
+  // Versions of a Lease.
+  struct Deferred {
+    std::optional<uint64_t> verifiedAt;
+    std::optional<uint64_t> goneAt;
+  };
+  std::map<std::string, Deferred> deferred_;  // The names that a Lease speaks for.
   Signal leaseGone_;
   TaskSet reporting_;
   TaskSet settling_;

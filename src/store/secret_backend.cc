@@ -57,7 +57,7 @@ class SecretBackend final : public NodeBackend {
     if (secret == nullptr) return observer.changed(name, std::nullopt, version);
     auto record = recordIn(name, *secret);
     if (!record) {
-      log::error("{}; the node is refused until its Secret is deleted", record.error().message);
+      log::error("{}; the node is refused", record.error().message);
       record = NodeRecord{.name = name, .state = NodeState::Revoked, .version = version};
     }
     observer.changed(name, *std::move(record), version);

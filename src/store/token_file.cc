@@ -22,6 +22,8 @@ class TokenFile final : public TokenBackend {
     if (!json::at(file, "/tokens").is_array()) return unusable("it is damaged");
     for (const json::Value& entry : json::items(file, "/tokens")) {
       auto token = BootstrapToken::decode(entry);
+      if (!token && json::number(entry, "/format") > BootstrapToken::kFormat)
+        return token.error().within("{}", path_);
       if (!token) return unusable(token.error().message);
       token->secretHash = json::text(entry, "/sha256");
       if (token->name.empty() || token->secretHash.empty()) return unusable("a token is damaged");

@@ -2,6 +2,7 @@
 
 #include "base/crypto.h"
 #include "base/encoding.h"
+#include "base/log.h"
 #include "store/backend.h"
 #include "store/cluster_objects.h"
 
@@ -18,6 +19,7 @@ std::optional<BootstrapToken> tokenIn(const std::string& id, const json::Value& 
   const std::string terms = json::text(secret, "/metadata/annotations/postern~1token");
   auto token = terms.empty() ? BootstrapToken{.isPosterns = false}
                              : BootstrapToken::decode(json::parse(terms).value_or(nullptr));
+  if (!token) log::warning("token {} is refused: {}", id, token.error().message);
   if (!token || json::text(secret, "/type") != kTokenType || field("token-id") != id ||
       isBeingDeleted(secret) ||
       (!token->isNarrowed() && field("usage-bootstrap-authentication") != "true")) {

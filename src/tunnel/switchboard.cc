@@ -55,15 +55,25 @@ Task<Result<Route>> Switchboard::explain(HostPort target) {
 }
 
 Task<DialResult> Switchboard::dial(HostPort target) {
-  for (int tries = 1;; ++tries, co_await sleepFor(kTimeForDirectoryToHear)) {
+  for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
                          &(*chosen.tunnel)->protocol() == &native::kAbilities;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
     if (stream || !chosen.isAgents || tries == kMostTriesOfDial) co_return stream;
-    const Fault fault = stream.error().fault;
-    if (fault != Fault::Broken && fault != Fault::Unavailable) co_return stream;
+    if (!co_await metEndOfTunnel(chosen, target, Reach::AnyServer, stream.error()))
+      co_return stream;
   }
+}
+
+// A target that accepts and resets at once also breaks a dial, and must not be dialled twice.
+Task<bool> Switchboard::metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
+                                       const Error& error) {
+  if (error.fault != Fault::Broken && error.fault != Fault::Unavailable) co_return false;
+  co_await sleepFor(kTimeForDirectoryToHear);
+  if (error.fault == Fault::Unavailable) co_return true;
+  const auto now = co_await plan(target, reach);
+  co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
 }
 
 Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
@@ -129,8 +139,10 @@ Task<DialResult> Switchboard::dialForPeer(HostPort target, StreamTag tag) {
   }
   auto stream = co_await follow(chosen, target, tag);
   // The caller then looks for another holder.
-  if (!stream && (!chosen.tunnel || stream.error().fault == Fault::Broken))
+  if (!stream && (!chosen.tunnel ||
+                  co_await metEndOfTunnel(chosen, target, Reach::ThisServer, stream.error()))) {
     co_return fail(stream.error().as(Fault::Unavailable));
+  }
   co_return stream;
 }
 

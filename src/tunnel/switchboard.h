@@ -45,6 +45,8 @@ class Switchboard {
   Task<Result<Plan>> plan(HostPort target, Reach reach);
   Task<Result<Plan>> planInTime(HostPort target, Reach reach);
   Task<DialResult> follow(const Plan& plan, const HostPort& target, const StreamTag& tag);
+  Task<bool> metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
+                            const Error& error);
   Task<DialResult> followMovably(const Plan& plan, const HostPort& target);
   Task<std::shared_ptr<Tunnel>> findAgent(std::string node, Reach reach);
   Task<DialResult> resume(std::string node, std::string id, Tunnel& tunnel);

@@ -29,6 +29,7 @@ _STATUS_REASONS = {
     401: "Unauthorized",
     403: "Forbidden",
     404: "NotFound",
+    405: "MethodNotAllowed",
     413: "RequestEntityTooLarge",
     429: "TooManyRequests",
     500: "InternalError",

@@ -11,6 +11,8 @@ from tests.harness.postern import REPOSITORY
 
 IN = "let in"
 ACCESS = ("anyone", "joiner", "kubelet", "Konnectivity agent", "administrator", "API client")
+# Each of these lets in only the caller of its own name.
+SERVERS_ONLY = ("server token", "peer")
 EXPECTED = {
     "no credentials": (IN, 403, 403, 403, 403, IN),
     "wrong token": (IN, 401, 401, 401, 401, 401),
@@ -29,6 +31,9 @@ EXPECTED = {
     "system:masters": (IN, 403, 403, 403, IN, IN),
     "foreign CA": (IN, 401, 401, 401, 401, 401),
     "bearer token": (IN, 403, 403, 403, 403, IN),
+    "peer": (IN, 401, 401, 401, 401, 401),
+    "peer's name from the client CA": (IN, 403, 403, 403, 403, IN),
+    "front proxy": (IN, 401, 401, 401, 401, 401),
 }
 NEEDS = {
     "joiner": "a join token or a kubelet's certificate",
@@ -36,13 +41,29 @@ NEEDS = {
     "Konnectivity agent": "an agent that --konnectivity-agent or --konnectivity-ca-file names",
     "administrator": "an administrator",
     "API client": "Kubernetes credentials",
+    "server token": "the server token",
+    "peer": "another server of this cluster",
 }
 CAUSE_OF_401 = {
     "wrong token": "the token is wrong",
     "wrong bootstrap token": "token",
     "Konnectivity CA": "not signed by this cluster's CA",
     "foreign CA": "not signed by this cluster's CA",
+    "front proxy": "not signed by this cluster's CA",
+    "peer": "not signed by this cluster's CA",
 }
+# What whoever is let in gets for a call that is to change nothing.
+HARMLESS_FAILURES = {
+    "/v1-k3s/token": (405, "only PUT"),
+    "/v1-k3s/cert/cacerts": (405, "only PUT"),
+    "/v1-k3s/encrypt/config": (405, "only PUT"),
+    "/v1-k3s/encrypt/status": (400, "no --kubeconfig"),
+    "/postern/v1/link/encryption": (400, "no --kubeconfig"),
+    "/postern/v1/peers/{name}": (400, "is not HOST:PORT"),
+    "/db/info": (404, "--etcd-servers"),
+}
+# One replaces the CAs that the callers rely on, and the other never ends.
+TESTED_ELSEWHERE = {("POST", "/postern/v1/ca-rotation"), ("GET", "/postern/v1/link/news")}
 
 
 class Route(NamedTuple):
@@ -56,6 +77,14 @@ def documented_routes():
     table = re.search(r"^\| Method .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1]
     rows = ([cell.strip(" `") for cell in row.split("|")] for row in table.splitlines())
     return [Route(*cells[1:4]) for cells in rows]
+
+
+def expected_outcome(caller, access):
+    if access not in SERVERS_ONLY:
+        return EXPECTED[caller][ACCESS.index(access)]
+    if caller == access:
+        return IN
+    return 401 if EXPECTED[caller][ACCESS.index("kubelet")] == 401 else 403
 
 
 class RoutesTest(LoopbackTest):
@@ -79,7 +108,13 @@ class RoutesTest(LoopbackTest):
         ours, foreign = client_ca(self.server), Authority.create(self.directory, "foreign")
         master = "/O=system:masters/CN=root"
         bootstrapper = "/O=system:bootstrappers/CN=new"
+        tls = self.server.data_dir / "server/tls"
+        proxies = Authority(tls / "request-header-ca.crt", tls / "request-header-ca.key")
+        server = "/CN=postern:server"
         return {
+            "peer": (proxies.issue(self.directory / "peer.pem", server), {}),
+            "peer's name from the client CA": (ours.issue(self.directory / "not.pem", server), {}),
+            "front proxy": (proxies.issue(self.directory / "proxy.pem", "/CN=proxy"), {}),
             "no credentials": (None, {}),
             "wrong token": (None, basic("0" * 32)),
             "agent token": (None, basic(self.server.token)),
@@ -117,6 +152,8 @@ class RoutesTest(LoopbackTest):
         elif route.path.lower().endswith("/connect"):
             # The tunnels' own tests speak their protocols.
             self.assert_status(answer, 400, "WebSocket|agentid")
+        elif route.path in HARMLESS_FAILURES:
+            self.assert_status(answer, *HARMLESS_FAILURES[route.path])
         elif route.path == "/static/*":
             self.assert_status(answer, 404, "no such file")
         elif route.path.endswith("*"):
@@ -127,10 +164,12 @@ class RoutesTest(LoopbackTest):
     def test_each_route_lets_in_whom_the_page_says_and_nobody_else(self):
         callers = self.callers()
         for route in documented_routes():
-            for caller, outcomes in EXPECTED.items():
+            for caller in EXPECTED:
+                outcome = expected_outcome(caller, route.access)
+                if outcome == IN and route[:2] in TESTED_ELSEWHERE:
+                    continue
                 with self.subTest(route=f"{route.method} {route.path}", caller=caller):
                     answer = self.call(route, *callers[caller])
-                    outcome = outcomes[ACCESS.index(route.access)]
                     if outcome == IN:
                         self.assert_let_in(route, answer)
                     elif outcome == 401:

@@ -55,11 +55,11 @@ class TrustTest(LoopbackTest):
     def test_the_agent_token_yields_no_key_of_the_servers(self):
         node = self.applicant()
         headers = {**basic(self.server.token), **node.headers()}
-        # k3s answers the first with its CAs' keys.
-        for name in ("server-bootstrap", "server-ca.key"):
+        refusals = {"server-bootstrap": (403, "server token"), "server-ca.key": (404, "no route")}
+        for name, refusal in refusals.items():
             with self.subTest(name):
                 answer = client_of(self.server).request("GET", f"/v1-k3s/{name}", headers)
-                self.assert_status(answer, 404, "no route")
+                self.assert_status(answer, *refusal)
         for purpose in (SERVING, KUBELET, KUBE_PROXY):
             self.assertNotIn("PRIVATE KEY", node.ask(purpose).text)
 

@@ -114,7 +114,8 @@ class Agent(Daemon):
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
-        command = words(binary(), "agent", "--server", server_url, "--data-dir", data_dir, *options)
+        server = () if "--server" in options else ("--server", server_url)
+        command = words(binary(), "agent", *server, "--data-dir", data_dir, *options)
         env = {**_STOP_AT_ONCE, **(env or {})}
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir
