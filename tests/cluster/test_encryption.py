@@ -11,12 +11,14 @@ import random
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime, timezone
+from functools import partial
+from http.client import HTTPSConnection
 
 from tests.cluster.joining_support import LEASES, SECRETS
 from tests.cluster.module_lab import group_for_module
 from tests.cluster.unwritable import REFUSAL, unwritable_secrets
-from tests.e2e.calls import completed
 from tests.e2e.rotating import leaks, secrets_in, shared_files, with_token
 from tests.e2e.support import LoopbackTest, client_ca
 from tests.harness.certificates import write_kubeconfig
@@ -40,29 +42,33 @@ def setUpModule():
     global group, first
     group = group_for_module("Encryption", apiserver_each=True)
     (first,) = group.start(1)
-    with ThreadPoolExecutor(4) as pool:
-        written.update(pool.map(creator(), range(COUNT)))
+    shares = [range(start, COUNT, 4) for start in range(4)]
+    with ThreadPoolExecutor(len(shares)) as pool:
+        for made in pool.map(partial(create_secrets, group.direct()), shares):
+            written.update(made)
     printed = postern("rbac", "--secrets-encryption", "--user", "door").stdout
     group.kubectl(first).run("create", "--validate=false", "-f", "-", stdin=printed)
     restart_as(first, "door")
 
 
-def creator():
-    client = group.direct()
-
-    def create(number):
-        namespace, name = ("default", "kube-public")[number % 2], f"secret-{number}"
-        value = base64.b64encode(random.randbytes(900_000 if number == 7 else 40)).decode()
-        secret = {
-            "metadata": {"name": name, "labels": {"story": name}, "annotations": {"note": "é"}},
-            "immutable": number % 3 == 0,
-            "data": {"value": value},
-        }
-        call = completed(client, "POST", f"/api/v1/namespaces/{namespace}/secrets", body=secret)
-        assert call.status == 201, call.body
-        return name, essence(call.json())
-
-    return create
+def create_secrets(client, numbers):
+    """On one connection, since a handshake costs more than a Secret."""
+    made = {}
+    with closing(HTTPSConnection(*client.address, context=client.context())) as connection:
+        for number in numbers:
+            namespace, name = ("default", "kube-public")[number % 2], f"secret-{number}"
+            value = base64.b64encode(random.randbytes(900_000 if number == 7 else 40)).decode()
+            secret = {
+                "metadata": {"name": name, "labels": {"story": name}, "annotations": {"note": "é"}},
+                "immutable": number % 3 == 0,
+                "data": {"value": value},
+            }
+            path, kind = f"/api/v1/namespaces/{namespace}/secrets", "application/json"
+            connection.request("POST", path, json.dumps(secret).encode(), {"Content-Type": kind})
+            response = connection.getresponse()
+            assert response.status == 201, response.read()
+            made[name] = essence(json.load(response))
+    return made
 
 
 def essence(secret):

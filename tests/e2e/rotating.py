@@ -12,7 +12,7 @@ from tests.e2e.observe import write_policy
 from tests.e2e.support import LoopbackTest, client_of, secret_of
 from tests.harness.https import Answer
 from tests.harness.postern import Server
-from tests.harness.process import Argument, Completed
+from tests.harness.process import Argument, Completed, words
 from tests.harness.wait import wait_until
 
 BOOTSTRAP = "/v1-k3s/server-bootstrap"
@@ -107,8 +107,8 @@ class RotationTest(LoopbackTest):
         policy = write_policy(self.directory / "policy", {"level": "RequestResponse"})
         self.audit_log = self.directory / "audit.log"
         self.server = self.start_server(
-            *("--audit-log-path", self.audit_log, "--audit-policy-file", policy),
-            *("--access-log", self.directory / "access.log", "--log-level", "debug", *options),
+            *words("--audit-log-path", self.audit_log, "--audit-policy-file", policy),
+            *words("--access-log", self.directory / "access.log", "--log-level", "debug", *options),
         )
         self.addCleanup(self.note_secrets)
         self.note_secrets()

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tests.harness.certificates import Authority, new_key
-from tests.harness.process import run
+from tests.harness.process import run, words
 
 CA_NAMES = ("server-ca", "client-ca", "request-header-ca")
 CENTURY = 36525
@@ -33,7 +33,9 @@ def pin_of_root(root: str) -> str:
 def certify_ca(key: Path, name: str, issuer: Authority | None = None, days: int = CENTURY) -> str:
     """A CA's certificate, in PEM. With no `issuer` it is a root."""
     request = run("openssl", "req", "-new", "-key", key, "-subj", f"/CN={name}").stdout
-    signer = ("-CA", issuer.certificate, "-CAkey", issuer.key) if issuer else ("-key", key)
+    signer = ["-key", str(key)]
+    if issuer:
+        signer = words("-CA", issuer.certificate, "-CAkey", issuer.key)
     with tempfile.NamedTemporaryFile("w") as extensions:
         extensions.write(_EXTENSIONS)
         extensions.flush()
