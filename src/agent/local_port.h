@@ -19,7 +19,12 @@ class LocalPort {
   static Result<std::unique_ptr<LocalPort>> open(uint16_t port, Dial dial);
   LocalPort(std::unique_ptr<Listener> listener, Dial dial);
 
-  [[nodiscard]] HostPort address() const { return listener_->address(); }
+  [[nodiscard]] const HostPort& address() const { return address_; }
+  // Frees the port. Its connections go on.
+  void stopListening() {
+    accepting_.cancelAll();
+    listener_.reset();
+  }
   // A client would take minutes to notice that a server has gone silent.
   void dropConnections() { connections_.cancelAll(); }
 
@@ -28,6 +33,7 @@ class LocalPort {
   Task<> carry(Descriptor descriptor);
 
   std::unique_ptr<Listener> listener_;
+  HostPort address_ = listener_->address();
   Dial dial_;
   TaskSet connections_;
   TaskSet accepting_;

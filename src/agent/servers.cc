@@ -84,7 +84,7 @@ void Servers::dropLocalConnections() {
 
 void Servers::closeLocalPort() {
   mayOpenPort_ = false;
-  port_.reset();
+  if (port_) port_->stopListening();
 }
 
 Result<> Servers::openLocalPort(uint16_t port) {

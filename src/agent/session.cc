@@ -74,20 +74,32 @@ void Session::onHello(tunnel::native::Hello hello) {
   if (commons_.servers.learn(hello.servers)) background_.spawn(saveServers());
   toldAuthorities_ = hello.authorities;
   news_.notify();
-  if (hello_) return;
-  const std::string& node = membership_.nodeName();
-  rules_.mode = hello.mode;
-  rules_.clusterRanges = hello.podRanges;
-  nodeListed_ = !hello.hasKubernetes;
+  const bool isFirst = !hello_;
+  const auto terms = [](const tunnel::native::Hello& one) {
+    return std::tie(one.mode, one.podRanges, one.egressLabel, one.hasKubernetes);
+  };
+  if (hello_ && terms(*hello_) == terms(hello)) return;
   hello_ = std::move(hello);
+  followCluster(*hello_);
+  if (!isFirst) return;
   background_.spawn(keepRecord());
   if (!commons_.hasSentMarks) background_.spawn(sendMarks());
-  if (!hello_->hasKubernetes) return;
-  background_.spawn(
+}
+
+// Anew when a server with other settings takes over.
+void Session::followCluster(const tunnel::native::Hello& hello) {
+  following_.cancelAll();
+  rules_.mode = hello.mode;
+  rules_.clusterRanges = hello.podRanges;
+  rules_.pods.clear();
+  nodeListed_ = !hello.hasKubernetes;
+  if (!hello.hasKubernetes) return;
+  const std::string& node = membership_.nodeName();
+  following_.spawn(
       watch("/api/v1/nodes", "metadata.name=" + node, std::bind_front(&Session::onNode, this)));
-  background_.spawn(keepLabel());
+  following_.spawn(keepLabel());
   if (rules_.mode < tunnel::EgressMode::Pod) return;
-  background_.spawn(
+  following_.spawn(
       watch("/api/v1/pods", "spec.nodeName=" + node, std::bind_front(&Session::onPod, this)));
 }
 

@@ -27,6 +27,7 @@ class Session {
   void logConnection() const;
   Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
+  void followCluster(const tunnel::native::Hello& hello);
   Task<tunnel::DialResult> dial(HostPort target);
   Task<Result<std::vector<Ip>>> untilPermitted(const HostPort& target);
 
@@ -55,6 +56,7 @@ class Session {
   bool nodeListed_ = false;
   bool nodeExists_ = false;
   Signal news_;
+  TaskSet following_;
   TaskSet background_;
   Tunnels tunnels_;
 };

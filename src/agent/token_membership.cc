@@ -75,9 +75,13 @@ class TokenMembership final : public Membership {
     if (held_ && refusal) {
       const bool isOutdated = isDue(held_->kubelet) || refusal->message.contains(kUnknownSigner);
       if (isOutdated && !config_.speaksRemotedialer) {
-        const Result<> recovered = co_await recover();
-        if (recovered) co_return {};
-        log::warning("renewing with the node's password: {}", recovered.error().message);
+        // The server that refused may be unable to renew, and another able.
+        for (size_t left = servers_.all().size(); left > 0; --left, servers_.moveOn()) {
+          const Result<> recovered = co_await recover();
+          if (recovered) co_return {};
+          log::warning("renewing with the node's password: {}", recovered.error().message);
+          if (recovered.error().fault == Fault::Forbidden) break;
+        }
       }
       if (!config_.token) co_return {};
       join::Applicant probe(network_, endpoint(), config_.program, std::nullopt);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "auth/bearer_token.h"
+#include "auth/token.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/text.h"
@@ -21,13 +22,6 @@ Result<> accept(Caller& caller, Caller::Proof proof, SharedUser user) {
   caller.proof = proof;
   caller.user = std::move(user);
   return {};
-}
-
-// Agents send the user "node" whichever token they hold, so only the password counts.
-std::string passwordIn(std::string_view basic) {
-  const std::string decoded = fromBase64(basic).value_or("");
-  const auto login = cut(decoded, ":");
-  return login ? std::string(login->second) : "";
 }
 
 Result<> acceptFrontProxy(Caller& caller, const http::Headers& headers) {

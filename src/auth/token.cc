@@ -82,6 +82,12 @@ std::string Token::text() const {
 }
 
 // k3s takes only the user "node" from an agent, whichever its token names.
+std::string passwordIn(std::string_view basic) {
+  const std::string decoded = fromBase64(basic).value_or("");
+  const auto login = cut(decoded, ":");
+  return login ? std::string(login->second) : "";
+}
+
 std::string Token::authorization() const {
   return user.empty() ? "Bearer " + password : "Basic " + toBase64("node:" + password);
 }

@@ -24,6 +24,10 @@ struct Token {
   std::string password;
 };
 
+// Of what follows "Basic". Agents send the user "node" whichever token they hold, so only the
+// password counts.
+std::string passwordIn(std::string_view basic);
+
 // Kubernetes' bootstrap token: ID.SECRET, of 6 and 16 lower-case letters and digits.
 struct BootstrapLogin {
   static std::optional<BootstrapLogin> parse(std::string_view text);

@@ -39,8 +39,9 @@ std::string describeRotation(const json::Value& status) {
         {json::text(one, "/kind"), json::text(one, "/name"), json::text(one, "/reason")});
   }
   if (waiting.size() > 1) text += "\n" + renderTable(waiting) + "\n";
-  for (const std::string& note : json::texts(status, "/restart"))
-    text += printable(note, 1024) + "\n";
+  const std::vector<std::string> notes = json::texts(status, "/restart");
+  if (!notes.empty()) text += "The last rotation asks for this, once:\n";
+  for (const std::string& note : notes) text += "- " + printable(note, 1024) + "\n";
   return text;
 }
 

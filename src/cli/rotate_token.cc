@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "auth/token.h"
 #include "base/crypto.h"
 #include "cli/rotation_client.h"
@@ -16,9 +17,16 @@ Result<> rotateToken(const Settings& settings) {
   if (!vetted) return vetted.error().within("--new-token");
   TRY_ASSIGN(const auto client, RotationClient::open(settings));
   TRY_ASSIGN(token.pin, client->fetchPin());
-  TRY(client->call({"PUT", client->k3sPath("token"),
-                    json::Object{{"newToken", token.password}, {"agent", isAgents}}}));
-  return print(token.text() + "\n");
+  const auto changed =
+      client->call({"PUT", client->k3sPath("token"),
+                    json::Object{{"newToken", token.password}, {"agent", isAgents}}});
+  constexpr std::array kUnclear{Fault::Timeout, Fault::Broken, Fault::Unreachable, Fault::Internal};
+  if (!changed && std::ranges::count(kUnclear, changed.error().fault) == 0)
+    return fail(changed.error());
+  TRY(print(token.text() + "\n"));
+  if (!changed)
+    return changed.error().within("keep both tokens, since the new one may be in force");
+  return {};
 }
 
 }  // namespace

@@ -16,8 +16,12 @@ std::string progressOf(const json::Value& status) {
 }
 
 std::string describeEncryption(const json::Value& status) {
-  if (json::text(status, "/stage").empty())
-    return "Encryption is disabled: there is no encryption file.\n";
+  if (json::text(status, "/stage").empty()) {
+    const std::string trouble = json::text(status, "/trouble");
+    return trouble.empty()
+               ? "Encryption is disabled: there is no encryption file.\n"
+               : "Postern does not manage encryption: " + printable(trouble, 1024) + "\n";
+  }
   Table rows{{"Encryption:", json::flag(status, "/enable") ? "enabled" : "disabled"},
              {"Stage:", json::text(status, "/stage")},
              {"Active key:", json::text(status, "/activekey")},

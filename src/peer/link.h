@@ -20,7 +20,7 @@ class Link {
   [[nodiscard]] kube::Api api() const;
 
   [[nodiscard]] bool isUp() const { return isUp_; }
-  [[nodiscard]] bool isServing() const { return isUp_ && !profile_.value().isDraining; }
+  [[nodiscard]] bool isServing() const { return isUp_ && profile_.value().isServing(); }
   [[nodiscard]] bool hasBeenTried() const { return isUp_ || !trouble_.empty(); }
   // Why it is down.
   [[nodiscard]] std::string trouble() const {

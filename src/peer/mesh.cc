@@ -117,9 +117,10 @@ json::Object Mesh::list() const {
   json::Array items;
   items.push_back(describeServer(own().address, "self", own(), held));
   for (const auto& [address, link] : links_) {
-    const char* state = link.isServing() ? "linked" : link.isUp() ? "draining" : "unreachable";
+    const Profile heard = link.profile().value_or(Profile());
+    const char* state = !link.isUp() ? "unreachable" : heard.isDraining ? "draining" : "linked";
     json::Object server = describeServer(address, state, link.profile(), link.tunnelCount());
-    server["reason"] = link.trouble();
+    server["reason"] = link.isUp() && !heard.isReady ? "it is not ready" : link.trouble();
     items.push_back(std::move(server));
   }
   return {{"items", std::move(items)}};

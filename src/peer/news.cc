@@ -11,6 +11,13 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kKindNames{"agent", "ssh", "konnectivity"};
 
+std::string newestKeyIn(const store::SharedRecord& record) {
+  if (!record) return "";
+  const auto newest = std::ranges::find(record->keys.rbegin(), record->keys.rend(),
+                                        "client-kubelet", &store::NodeRecord::Key::purpose);
+  return newest != record->keys.rend() ? newest->fingerprint : "";
+}
+
 const tunnel::Protocol* protocolCalled(std::string_view via) {
   for (const tunnel::Protocol* protocol :
        {&tunnel::native::kAbilities, &tunnel::remotedialer::kProtocol,
@@ -25,6 +32,7 @@ const tunnel::Protocol* protocolCalled(std::string_view via) {
 Result<Profile> Profile::decode(const json::Value& line) {
   Profile profile{.generation = json::number(line, "/generation"),
                   .tokensMark = json::text(line, "/tokensMark"),
+                  .isReady = json::flag(line, "/ready"),
                   .isDraining = json::flag(line, "/draining")};
   TRY_ASSIGN(profile.address, HostPort::parse(json::text(line, "/address")));
   if (auto advertised = HostPort::parse(json::text(line, "/advertised")))
@@ -38,6 +46,7 @@ json::Object Profile::encode() const {
           {"advertised", advertised ? advertised->text() : ""},
           {"generation", generation},
           {"tokensMark", tokensMark},
+          {"ready", isReady},
           {"draining", isDraining}};
 }
 
@@ -49,6 +58,7 @@ std::optional<TunnelNews> TunnelNews::decode(const json::Value& line) {
                     .protocol = protocolCalled(json::text(line, "/via")),
                     .from = HostPort::parse(json::text(line, "/from")).value_or(HostPort()),
                     .age = std::chrono::milliseconds(json::number(line, "/ageMilliseconds")),
+                    .nodeKey = json::text(line, "/nodeKey"),
                     .identifiers = json::text(line, "/identifiers"),
                     .user = json::text(line, "/user"),
                     .isDraining = json::flag(line, "/draining")};
@@ -75,6 +85,7 @@ TunnelNews TunnelNews::of(const tunnel::Directory& directory, TunnelKind kind,
   news.protocol = &held->protocol();
   news.from = held->from();
   news.age = Clock::now() - held->opened();
+  if (kind == TunnelKind::Agent) news.nodeKey = newestKeyIn(directory.table.recordOf(key));
   return news;
 }
 
@@ -87,6 +98,7 @@ json::Object TunnelNews::encode() const {
   line["via"] = protocol->via;
   line["from"] = from.text();
   line["ageMilliseconds"] = age / 1ms;
+  if (!nodeKey.empty()) line["nodeKey"] = nodeKey;
   if (kind != TunnelKind::Konnectivity) return line;
   line["identifiers"] = validUtf8(identifiers);
   line["user"] = user;

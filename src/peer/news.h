@@ -12,6 +12,7 @@ constexpr std::string_view kNewsPath = "/postern/v1/link/news";
 
 // A server, in its own words.
 struct Profile {
+  [[nodiscard]] bool isServing() const { return isReady && !isDraining; }
   static Result<Profile> decode(const json::Value& line);
   [[nodiscard]] json::Object encode() const;
   bool operator==(const Profile&) const = default;
@@ -20,6 +21,7 @@ struct Profile {
   std::optional<HostPort> advertised;
   int64_t generation = 0;  // Of its secrets.
   std::string tokensMark;
+  bool isReady = false;
   bool isDraining = false;
 };
 
@@ -38,7 +40,9 @@ struct TunnelNews {
   const tunnel::Protocol* protocol = nullptr;  // Null if it is gone.
   HostPort from;
   Duration age{};
-  // A Konnectivity agent's.
+  std::string
+      nodeKey;  // An agent's: the kubelet's newest key in the holder's record, if it lists any.
+                // A Konnectivity agent's.
   std::string identifiers;
   std::string user;
   bool isDraining = false;

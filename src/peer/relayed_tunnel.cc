@@ -16,8 +16,7 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
                                            http::Client::Connection::Shared);
   if (!response) {
     const bool wasSent = response.error().fault == Fault::Broken;
-    co_return fail(
-        response.error().as(tag.resumes && !wasSent ? Fault::NotFound : Fault::Unavailable));
+    co_return fail(response.error().as(wasSent ? Fault::Broken : Fault::Unavailable));
   }
   if (response->switched) co_return std::move(response->switched);
   const auto body = co_await http::readBody(response->body, http::kLargestHead);
@@ -34,6 +33,7 @@ RelayedTunnel::RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http:
     : directory_(directory), holder_(std::move(holder)), news_(std::move(news)) {
   handle_ = std::make_shared<tunnel::Tunnel>(*this, news_.from, news_.age);
   handle_->server = holder_->endpoint().url.authority.text();
+  handle_->nodeKey = news_.nodeKey;
   switch (news_.kind) {
     case TunnelKind::Agent: directory_.relayed.agents.add(news_.key, handle_); break;
     case TunnelKind::Ssh:

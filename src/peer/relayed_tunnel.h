@@ -18,7 +18,7 @@ class RelayedTunnel final : public tunnel::Dialer {
   // Whether the news is of this same tunnel, and changes nothing.
   [[nodiscard]] bool standsFor(const TunnelNews& news) const {
     return news.protocol == news_.protocol && news.from == news_.from &&
-           news.isDraining == news_.isDraining &&
+           news.nodeKey == news_.nodeKey && news.isDraining == news_.isDraining &&
            std::chrono::abs(Clock::now() - news.age - handle_->opened()) < 1s;
   }
 
@@ -28,7 +28,7 @@ class RelayedTunnel final : public tunnel::Dialer {
   Task<tunnel::DialResult> dialTagged(HostPort target, tunnel::StreamTag tag) override;
   [[nodiscard]] const tunnel::Protocol& protocol() const override { return *news_.protocol; }
   [[nodiscard]] Health health() const override { return {}; }
-  // Its holder has the same records, and does that itself.
+  // Its holder does that itself, once it has the same records.
   void hangUp(std::string /*reason*/) override {}
 
  private:

@@ -76,6 +76,10 @@ Result<Listing> Roster::listingIn(const std::string& name, const json::Value& le
                 tunnel::kMostServers);
   }
   Listing listing{*address, json::texts(value, "/hosts")};
+  // A wider pattern would bar every node's name.
+  std::erase_if(listing.hosts, [](const std::string& host) {
+    return !Ip::parse(host) && !isDnsName(host.starts_with("*.") ? host.substr(2) : host);
+  });
   listing.hosts.resize(std::min(listing.hosts.size(), kMostHosts));
   return listing;
 }

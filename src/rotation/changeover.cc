@@ -159,13 +159,19 @@ class Change {
     TRY(vet(name, next, old));
 
     const Chain path = pathOfSigner(next, &retiring);
-    secrets_.files[name] = pki::toPem(joined(path, old.bundle()));
+    // A token's hash is of the whole file, unless a later certificate is the first's root. So a
+    // lone
+    // root stands twice, and one token holds both during the rotation and after it.
+    Chain bundle = path;
+    if (name == "ServerCA" && path.size() == 1 && path.front().isSelfSigned())
+      bundle.push_back(path.front());
+    secrets_.files[name] = pki::toPem(joined(bundle, old.bundle()));
     secrets_.files[name + "Key"] = next.credential().key.privatePem();
     if (const Chain bridges = bridgesTo(path, next.bundle(), old); !bridges.empty())
       secrets_.files[name + "Bridges"] = pki::toPem(bridges);
     auto& changeover = secrets_.state.changeover;
     if (!changeover) changeover.emplace(wallNow());
-    changeover->bundles[name] = pki::toPem(path);
+    changeover->bundles[name] = pki::toPem(bundle);
     if (name == "ClientCA") changeover->oldLeaseKey = leaseKeyOf(old);
     return {};
   }
@@ -239,7 +245,8 @@ Result<> beginChangeover(Secrets& secrets, const Files& given, bool force) {
 }
 
 Result<> beginChangeoverToNew(Secrets& secrets, std::string_view program) {
-  if (secrets.state.changeover) return {};
+  const auto& underWay = secrets.state.changeover;
+  if (underWay && underWay->bundles.size() == kOwnAuthorities.size()) return {};
   Files made;
   for (const auto& [name, stem] : kOwnAuthorities) {
     // With the generation, since a chain with one name twice is taken for a loop.

@@ -49,8 +49,10 @@ Task<Result<>> Encryption::edit(const Request& request, Secrets& secrets) {
   const auto present = EncryptionFile::in(secrets.files);
   if (!present && present.error().fault == Fault::NotFound) {
     if (!request.stage.empty()) co_return fail(present.error().as(Fault::Invalid));
+    if (!request.enables) co_return {};
+    CO_TRY((co_await survey_.askAll()).checkNoneHasFile());
     // Nothing may be encrypted before every API server has the key.
-    if (request.enables) EncryptionFile::withNewKey(/*isEnabled=*/false).storeIn(secrets.files);
+    EncryptionFile::withNewKey(/*isEnabled=*/false).storeIn(secrets.files);
     co_return {};
   }
   CO_TRY_ASSIGN(EncryptionFile file, present);
@@ -159,8 +161,12 @@ Task<json::Value> Encryption::ownStatus() {
 Task<Result<json::Value>> Encryption::status() {
   CO_TRY_ASSIGN(const Secrets secrets, co_await keeper_.read());
   const auto file = EncryptionFile::in(secrets.files);
-  if (!file && file.error().fault == Fault::NotFound)
-    co_return json::Object{{"stage", ""}, {"activekey", ""}};
+  if (!file && file.error().fault == Fault::NotFound) {
+    json::Object none{{"stage", ""}, {"activekey", ""}};
+    const Result<> plain = (co_await survey_.askAll()).checkNoneHasFile();
+    if (!plain && plain.error().fault == Fault::Conflict) none["trouble"] = plain.error().message;
+    co_return none;
+  }
   CO_TRY(file);
   const Survey::Outcome found = co_await survey_.askAll();
   const std::string hash = hashOfEncryptionFile(secrets.files);

@@ -12,11 +12,23 @@ namespace {
 struct Asked {
   json::Value body;
   bool force = false;
+  std::optional<std::string> token;  // The password, unless another server asks.
 };
 
 // A null value is an answer with no body.
 using Done = Task<Result<json::Value>>;
 using Work = Done (*)(Desks, Asked);
+
+// The token may have been rotated while the request queued, or its body trickled in.
+Result<> checkToken(const Asked& asked, const Secrets& secrets) {
+  if (!asked.token || secretsEqual(*asked.token, secrets.passwords.server)) return {};
+  return fail(Fault::Unauthenticated, "the token has been rotated");
+}
+
+Done perform(Work work, Desks desks, Asked asked) {
+  CO_TRY(checkToken(asked, desks.keeper.current()));
+  co_return co_await work(desks, std::move(asked));
+}
 
 Done showSecrets(Desks desks, Asked /*asked*/) {
   CO_TRY_ASSIGN(const Secrets secrets, co_await desks.keeper.read());
@@ -37,6 +49,7 @@ Done rotateToken(Desks desks, Asked asked) {
   if (password.empty()) password = randomSecret();
   CO_TRY(vetPassword(password));
   CO_TRY(co_await desks.keeper.change([&](Secrets& secrets) -> Task<Result<>> {
+    CO_TRY(checkToken(asked, secrets));
     auth::JoinPasswords& passwords = secrets.passwords;
     (json::flag(agent, "") ? passwords.agent : passwords.server) = password;
     if (passwords.agent != passwords.server) co_return {};
@@ -109,6 +122,10 @@ struct Handler {
     const http::Request& request = call.request;
     const http::Query query(request.target);
     Asked asked{.force = query.lists("force", "true") || query.lists("force", "1")};
+    if (call.caller.proof == auth::Caller::Proof::ServerToken) {
+      const auto login = cut(request.headers.get("authorization"), " ");
+      asked.token = auth::passwordIn(login ? login->second : "");
+    }
     if (kind == Kind::Put) {
       if (request.method != "PUT") co_return wrongMethod();
       CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestPayload));
@@ -116,9 +133,9 @@ struct Handler {
     }
     // Until then it has not heard the other servers, nor of every node.
     if (kind != Kind::Always) CO_TRY(desks.switchboard.checkReady());
-    CO_TRY_ASSIGN(
-        const json::Value answer,
-        co_await runOn(desks.switchboard.loop(), std::bind_front(work, desks, std::move(asked))));
+    CO_TRY_ASSIGN(const json::Value answer,
+                  co_await runOn(desks.switchboard.loop(),
+                                 std::bind_front(perform, work, desks, std::move(asked))));
     if (call.caller.proof == auth::Caller::Proof::ServerToken &&
         (request.method != "GET" || kind == Kind::Always)) {
       log::info("the server token did {} {}, from {}", request.method, request.path(),

@@ -23,6 +23,11 @@ std::string digestIn(std::string_view line, std::string_view label) {
   return "";
 }
 
+std::string nameOf(const json::Value& apiServer) {
+  const std::string url = json::text(apiServer, "/url");
+  return url.empty() ? "server " + json::text(apiServer, "/server") : "the API server " + url;
+}
+
 Task<Result<std::string>> fetchLoadedMetric(kube::Api api) {
   http::Request request{.target = "/metrics"};
   CO_TRY_ASSIGN(const http::Response response, co_await api.send(std::move(request)));
@@ -47,12 +52,23 @@ Task<Result<std::string>> fetchLoadedMetric(kube::Api api) {
 Result<> Survey::Outcome::checkAllHave(const std::string& hash) const {
   for (const json::Value& one : apiServers) {
     if (json::text(one, "/hash") == hash) continue;
-    const std::string url = json::text(one, "/url");
     const std::string error = json::text(one, "/error");
     return fail(
-        Fault::Unavailable, "waiting for {}: {}",
-        url.empty() ? "server " + json::text(one, "/server") : "the API server " + url,
+        Fault::Unavailable, "waiting for {}: {}", nameOf(one),
         error.empty() ? "it has not loaded the present file, which it reads once a minute" : error);
+  }
+  return {};
+}
+
+Result<> Survey::Outcome::checkNoneHasFile() const {
+  for (const json::Value& one : apiServers) {
+    if (json::flag(one, "/hasNoFile")) continue;
+    if (json::text(one, "/hash").empty())
+      return fail(Fault::Unavailable, "waiting for {}: {}", nameOf(one), json::text(one, "/error"));
+    return fail(Fault::Conflict,
+                "{} has an encryption file that is not Postern's; to keep its keys, copy it to "
+                "server/cred/encryption-config.json on each server",
+                nameOf(one));
   }
   return {};
 }
@@ -66,7 +82,8 @@ Task<json::Array> Survey::askOwn() {
                                {"url", url},
                                {"id", digestIn(line.value_or(""), "apiserver_id_hash")},
                                {"hash", digestIn(line.value_or(""), "hash")},
-                               {"error", line ? "" : line.error().message}});
+                               {"error", line ? "" : line.error().message},
+                               {"hasNoFile", !line && line.error().fault == Fault::NotFound}});
   }
   co_return all;
 }

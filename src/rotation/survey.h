@@ -12,6 +12,8 @@ class Survey {
   struct Outcome {
     // Fault::Unavailable, naming the first that has another.
     [[nodiscard]] Result<> checkAllHave(const std::string& hash) const;
+    // Fault::Conflict if one has loaded any, and Fault::Unavailable if one has not said.
+    [[nodiscard]] Result<> checkNoneHasFile() const;
 
     json::Array apiServers;  // Each with its server, url, id, and hash or error.
     std::map<std::string, json::Value> answers;  // Of the other servers, by their addresses.

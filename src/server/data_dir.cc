@@ -135,12 +135,8 @@ Result<> DataDir::loadState(const Config& config) {
 
   hasEncryption_ = pathExists(layout_.encryptionConfig());
   // Elsewhere an API server may be running that could not read what another has encrypted.
-  if (hasEncryption_ || !config.encryptsSecrets) return {};
-  if ((stored && !isNew) || pathExists(layout_.serverToken()) || isAdopted()) {
-    log::warning(
-        "--secrets-encryption encrypts only a new cluster's; run `postern secrets-encrypt enable`");
-    return {};
-  }
+  const bool hasRun = (stored && !isNew) || pathExists(layout_.serverToken()) || isAdopted();
+  if (hasEncryption_ || !config.encryptsSecrets || hasRun) return {};
   rotation::Files files;
   rotation::EncryptionFile::withNewKey(/*isEnabled=*/true).storeIn(files);
   for (const auto& [key, path] : rotation::kSharedFiles) {

@@ -219,8 +219,9 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
 }
 
 Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
-  if (shared_.presence.greeting()->isDraining)
-    co_return fail(Fault::Unavailable, "the server is shutting down");
+  if (const auto greeting = shared_.presence.greeting(); !greeting->refusal.empty()) {
+    co_return fail(Fault::Unavailable, "{}", greeting->refusal);
+  }
   CO_TRY(co_await gateway_.authenticator().checkCertificate(peer));
   const std::string node(peer.certificate()->kubeletOf());
   if (node.empty()) co_return fail(Fault::Forbidden, "a tunnel takes a kubelet's certificate");

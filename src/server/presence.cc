@@ -1,5 +1,6 @@
 #include "server/presence.h"
 
+#include "base/log.h"
 #include "gateway/cluster_objects.h"
 #include "tunnel/native/server_end.h"
 
@@ -7,6 +8,9 @@ namespace postern::server {
 namespace {
 
 constexpr Duration kBetweenLooks = 50ms;
+constexpr Duration kBetweenHealthLooks = 250ms;
+// After an outage of all, the first server to recover must not draw every agent.
+constexpr Duration kTimeToRecover = 5s;
 
 // Only a server's own word counts, since many may write the Leases that list them.
 join::Servers serversIn(const peer::Mesh& mesh) {
@@ -16,7 +20,8 @@ join::Servers serversIn(const peer::Mesh& mesh) {
     all.insert(profile.advertised.value_or(profile.address));
     if (isServing && profile.advertised) serving.insert(*profile.advertised);
   };
-  add(mesh.own(), !mesh.own().isDraining);
+  // An unready server is better than none.
+  add(mesh.own(), !mesh.own().isDraining && (mesh.own().isReady || !mesh.isAnotherServing()));
   for (const auto& [address, link] : mesh.links()) {
     if (const auto& profile = link.profile()) add(*profile, link.isServing());
   }
@@ -47,6 +52,19 @@ Task<> Presence::followMesh() {
   for (;; co_await mesh_.changed().wait()) update();
 }
 
+Task<> Presence::followHealth(std::function<bool()> isReady, std::function<void(bool)> shed) {
+  for (auto lastNoWorse = Clock::now();; co_await sleepFor(kBetweenHealthLooks)) {
+    mesh_.editOwn([&](peer::Profile& own) { own.isReady = isReady(); });
+    if (mesh_.own().isReady || !mesh_.isAnotherServing()) lastNoWorse = Clock::now();
+    const bool sheds = Clock::now() - lastNoWorse > kTimeToRecover;
+    if (mesh_.own().isDraining || std::exchange(isShedding_, sheds) == sheds) continue;
+    if (sheds)
+      log::warning("this server is not ready, so it sends its agents and clients to one that is");
+    shed(sheds);
+    update();
+  }
+}
+
 void Presence::update() {
   if (join::Servers now = serversIn(mesh_); now != servers_) {
     servers_ = std::move(now);
@@ -54,10 +72,12 @@ void Presence::update() {
     serversChanged_.notify();
   }
   hello_.servers = servers_.all;
-  hello_.isDraining = mesh_.own().isDraining && mesh_.isAnotherServing();
+  hello_.isDraining = (mesh_.own().isDraining || isShedding_) && mesh_.isAnotherServing();
   const auto hello = std::make_shared<const std::string>(hello_.encode());
   if (*hello == greeting()->hello) return;
-  greeting_.set({*hello, hello_.isDraining});
+  const char* refusal =
+      isShedding_ ? "the server is not ready, and another is" : "the server is shutting down";
+  greeting_.set({*hello, hello_.isDraining ? refusal : ""});
   directory_.agents.forEach(
       [&](const std::string& /*node*/, tunnel::Tunnel& one) { one.greet(hello); });
 }

@@ -12,7 +12,7 @@ class Presence {
  public:
   struct Greeting {
     std::string hello;
-    bool isDraining = false;
+    std::string refusal;  // Empty while it takes new tunnels.
   };
 
   Presence(peer::Mesh& mesh, const tunnel::Directory& directory, const std::string& program);
@@ -25,6 +25,8 @@ class Presence {
 
   // These never end.
   Task<> followMesh();
+  // `shed` is told whether clients are to go elsewhere, as only other servers are ready.
+  Task<> followHealth(std::function<bool()> isReady, std::function<void(bool)> shed);
   Task<> keepServiceEndpoints(kube::Api& api);
 
   // For any loop.
@@ -37,6 +39,7 @@ class Presence {
   peer::Mesh& mesh_;
   const tunnel::Directory& directory_;
   tunnel::native::Hello hello_;
+  bool isShedding_ = false;
   join::Servers servers_;
   Signal serversChanged_;
   Published<join::Servers> published_;

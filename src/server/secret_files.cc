@@ -48,15 +48,17 @@ Result<> checkNothingIsLost(const Layout& layout, const Secrets& next) {
     return fail(Fault::Conflict, "the cluster's {} is not the one in --pki-dir", key);
   }
 
+  const std::string hash = rotation::hashOfEncryptionFile(present);
+  const std::string nextHash = rotation::hashOfEncryptionFile(next.files);
+  if (hash.empty() || nextHash.empty() || hash == nextHash) return {};
   const auto ours = rotation::EncryptionFile::in(present);
   const auto theirs = rotation::EncryptionFile::in(next.files);
-  if (!ours || !theirs ||
-      std::ranges::find_first_of(ours->keys, theirs->keys) != ours->keys.end()) {
+  if (ours && theirs && std::ranges::find_first_of(ours->keys, theirs->keys) != ours->keys.end())
     return {};
-  }
-  return fail(Fault::Conflict,
-              "{} has none of the cluster's keys; if no Secret needs its own, move it away",
-              layout.encryptionConfig());
+  return fail(Fault::Conflict, "{} {}; if no Secret needs its own keys, move it away",
+              layout.encryptionConfig(),
+              ours && theirs ? "has none of the cluster's keys"
+                             : "is not the cluster's, and one of them is not of k3s's shape");
 }
 
 Result<> writeSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime) {

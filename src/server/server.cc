@@ -86,6 +86,13 @@ class Server {
     }
     followCredentials();
     background_.spawn(presence_.followMesh());
+    if (api_) {
+      const auto isReady = [this] {
+        return switchboard_.checkReady() && controlPool_->checkHealthy();
+      };
+      background_.spawn(
+          presence_.followHealth(isReady, std::bind_front(&Server::sendClientsOn, this)));
+    }
     background_.spawn(load());
     background_.spawn(acceptOnPort());
     egress_.spawn(acceptOnEgressSocket());
@@ -97,7 +104,7 @@ class Server {
     status_.stopping = true;
     const bool hasSuccessor = mesh_.isAnotherServing();
     presence_.leave();
-    if (hasSuccessor) onEveryFront([](Front& front) { front.drain().sendClientsOn(); });
+    if (hasSuccessor) sendClientsOn(true);
     co_await sleepFor(config_.shutdownDelay.value_or(hasSuccessor ? kUsualShutdownDelay : 0s));
     co_await race(untilLeftAlone(), sleepFor(config_.drainTimeout));
     co_await race(untilEveryDrain(&Drain::finish), sleepFor(config_.shutdownTimeout));
@@ -208,7 +215,13 @@ class Server {
 
   Task<> meetOtherServers() {
     co_await mesh_.start();
-    std::ignore = co_await keeper_.catchUp();  // Following tries again, and says what is wrong.
+    // Or it would take tokens and certificates that the cluster has replaced.
+    for (std::string complaint;; co_await sleepFor(1s)) {
+      const Result<> caught = co_await keeper_.catchUp();
+      if (caught) co_return;
+      if (std::exchange(complaint, caught.error().message) != caught.error().message)
+        log::error("not ready, as this server's secrets are out of date: {}", complaint);
+    }
   }
 
   Task<> checkRights() {
@@ -306,6 +319,10 @@ class Server {
         workers_.loop(i).post([change, front = fronts_[i].get()] { change(*front); });
       }
     }
+  }
+
+  void sendClientsOn(bool on) {
+    onEveryFront([on](Front& front) { front.drain().sendClientsOn(on); });
   }
 
   Task<> untilLeftAlone() {

@@ -170,6 +170,8 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY(checkWritable(parentOf(socketPath)));
   TRY_ASSIGN(auto port, Listener::onTcp(config.listen));
   const HostPort listening = port->address();
+  // The kubeconfig's key and certificate may be among the files that are half replaced.
+  if (pathExists(layout.incoming())) TRY(DataDir::open(config));
   TRY_ASSIGN(std::vector<Url> apiServers, findApiServers(config, listening));
   const auto cors = gateway::filters::Cors::allowing(config.gateway.corsOrigins);
   if (!cors) return cors.error().within("--cors-allowed-origins");

@@ -67,6 +67,21 @@ Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
   return plan;
 }
 
+// A holder that is cut off from the API server may not know that the node was taken away.
+Result<std::shared_ptr<Tunnel>> relayedAgentOf(const Directory& directory,
+                                               const std::string& node) {
+  const auto tunnels = directory.relayed.agents.tunnelsOf(node);
+  if (tunnels.empty()) return directory.relayed.agents.find(node);
+  const store::SharedRecord record = directory.table.recordOf(node);
+  const auto newest = std::find_if(tunnels.rbegin(), tunnels.rend(), [&](const auto& tunnel) {
+    return tunnel->nodeKey.empty() || (record && record->listsKey(tunnel->nodeKey));
+  });
+  if (newest != tunnels.rend()) return *newest;
+  return fail(Fault::Unreachable,
+              "no tunnel: server {} holds one by a key that is not in this server's record",
+              tunnels.back()->server);
+}
+
 bool isStock(const Tunnel& tunnel) { return &tunnel.protocol() == &remotedialer::kProtocol; }
 
 Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
@@ -153,10 +168,11 @@ Result<std::shared_ptr<Tunnel>> Directory::agentOf(const std::string& node, Reac
   if (reach == Reach::ThisServer || !relayed.agents.hasEverConnected(node) ||
       (own && isStock(**own)))
     return own;
-  auto other = relayed.agents.find(node);
+  auto other = relayedAgentOf(*this, node);
   if (own && other) return (*other)->opened() > (*own)->opened() ? other : own;
   if (own || other) return own ? own : other;
-  return relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
+  const bool isHeld = !relayed.agents.tunnelsOf(node).empty();
+  return isHeld || relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
 }
 
 void Directory::supersedeOlder(const std::string& node) const {

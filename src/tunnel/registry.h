@@ -40,6 +40,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
 
   bool isAiling = false;  // Its health check fails. On the control loop.
   std::string server;     // Empty, unless another server holds it. Set before it is shared.
+  std::string nodeKey;    // If so, a key of the record by which that server admitted it.
 
  private:
   Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop);

@@ -61,6 +61,9 @@ class RoutingTable {
   }
   [[nodiscard]] bool hasNode(const std::string& name) const { return member(name).node != nullptr; }
   [[nodiscard]] bool isOverSsh(const std::string& name) const { return member(name).isOverSsh(); }
+  [[nodiscard]] store::SharedRecord recordOf(const std::string& name) const {
+    return member(name).record;
+  }
   [[nodiscard]] bool isRevoked(const std::string& name) const { return member(name).isRevoked(); }
   // Of all that have a record or a Node, or are reached by SSH.
   [[nodiscard]] std::vector<std::string> nodeNames() const;

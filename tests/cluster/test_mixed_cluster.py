@@ -162,7 +162,9 @@ class SshOutages(ClusterTest):
                 self.assertEqual(fetch(other, f"{service}:{WEB_PORT}"), greeting(RACK))
             with self.sshd_down():
                 wait_until("it to notice", lambda: not other.nodes()[RACK]["connected"])
-                self.assertRaises(Refused, fetch, other, f"{rack_pod}:{WEB_PORT}")
+                # The cluster's own server checks no health, so its connection is taken instead.
+                route = other.admin_json("route", f"{rack_pod}:{WEB_PORT}")
+                self.assertRegex(route["reason"], r"server \S+ holds the tunnel$")
         self.assertEqual(set(bastion_sshd.targets()[before:]), {health})
 
 

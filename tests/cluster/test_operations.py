@@ -207,4 +207,4 @@ class Stopping(GatewayTest):
         self.terminate(signal.SIGINT)
         self.assertIn("[-]shutdown failed", self.anonymous.request("GET", f"{READYZ}?verbose").text)
         self.assertEqual(whoami(self.alice).status, 201)
-        self.assertEqual(self.server.stop(), -signal.SIGTERM)
+        self.assertEqual(self.server.stop(), 0)

@@ -13,7 +13,7 @@ class Drain {
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
   // Has each client send its next request on a new connection.
-  void sendClientsOn() { isLeaving_ = true; }
+  void sendClientsOn(bool on) { isLeaving_ = on; }
   // Those that come to an end: not watches, tunnels or links.
   Task<> untilNoStreams() { return streams_.untilNone(); }
   // Turns new requests away from now on, and ends once the short ones have been answered.

@@ -81,9 +81,14 @@ class MovingStream final : public Stream {
         co_await sleepFor(kBetweenLooks);
         continue;
       }
-      tunnel = std::move(next);
       enter(Phase::Asking);
-      DialResult leg = co_await mover.resumeOn(*tunnel);
+      DialResult leg = co_await mover.resumeOn(*next);
+      if (!leg && leg.error().fault == Fault::Unavailable) {  // The agent was not asked.
+        enter(Phase::Settled);
+        co_await sleepFor(kBetweenLooks);
+        continue;
+      }
+      tunnel = std::move(next);
       if (leg) co_await switchTo(*std::move(leg));
       isInDoubt_ = !leg && leg.error().fault != Fault::NotFound;
       enter(Phase::Settled);
