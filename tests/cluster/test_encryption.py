@@ -299,10 +299,15 @@ class Encryption(LoopbackTest):
         self.assertEqual(keys_in_etcd(), {key: COUNT, PLAIN: len(group.apiservers)})
         self.assert_all_read_back()
 
-    def test_7_a_file_of_another_shape_is_left_alone(self):
+    def test_7_a_file_of_another_shape_or_that_only_an_api_server_has_is_left_alone(self):
         path = first.data_dir / "server/cred/encryption-config.json"
         path.write_text(f"# Now it is YAML.\n{path.read_text()}")
         self.assert_gives_up("not of k3s's shape", "prepare", "--force")
+
+        for each in path.parent.glob("encryption-*.json"):
+            each.unlink()
+        self.assert_refused(first.admin("secrets-encrypt", "enable", check=False), "copy")
+        self.assertFalse(path.exists())
 
     def test_8_the_rights_come_only_with_the_option(self):
         kubectl = group.kubectl(first)

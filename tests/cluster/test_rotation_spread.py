@@ -88,8 +88,10 @@ class Tokens(Spread):
         stale.write_text(old)
         at = third.command.index("--token-file") + 1
         live, third.command[at] = third.command[at], str(stale)
-        group.restart(third)
+        third.start().wait_until_ready()
         third.command[at] = live
+        self.assertEqual((server_token(third), third.token), (new, new_agent))
+        group.wait_until_linked()
         self.assert_replaced(old, new)
         self.assert_replaced(old_agent, new_agent, "/v1-k3s/config")
 
@@ -131,6 +133,16 @@ class Tokens(Spread):
         self.assertRegex(third.token, ":a{32}$")
         self.assertEqual(ca_status(third)["state"], "rotating")
         rotate_ca(third, "--finish", "--force")
+
+    def test_the_token_is_printed_though_a_server_is_slow_to_take_it(self):
+        old = server_token(first)
+        with third.paused():
+            result = first.admin("token", "rotate", check=False)
+        self.assertEqual(result.stdout.strip(), server_token(first))
+        # It succeeds if the link was given up first.
+        self.assertRegex(result.stderr, "keep both tokens" if result.returncode else "^$")
+        group.wait_until_linked()
+        self.assert_replaced(old, server_token(first))
 
     def test_a_lost_counter_is_made_again_and_does_not_go_back(self):
         old = rotate_token(first)

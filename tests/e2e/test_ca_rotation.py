@@ -139,7 +139,7 @@ class GeneratedTest(CaRotationTest):
 
         self.finish()
         for name, signer in zip(CA_NAMES, signers):
-            self.assertEqual(pem_blocks(tls / f"{name}.crt"), pem_blocks(signer))
+            self.assertEqual(set(pem_blocks(tls / f"{name}.crt")), {signer.read_text()})
         refused = postern("node", "list", "--kubeconfig", old_kubeconfig, check=False)
         self.assert_refused(refused, "not signed by")
         self.assertEqual(self.server.nodes(), {})
@@ -213,14 +213,16 @@ class GeneratedTest(CaRotationTest):
             self.assert_reachable(self.server, target, agent.name)
         agents[2].start().wait_for_log("no node has that name, key and password")
 
-    def test_a_token_with_the_old_hash_joins_until_the_end(self):
+    def test_a_token_with_the_old_hash_joins_until_the_end_and_the_new_one_lasts(self):
         old_token = self.server.token
         self.rotate("--generate")
+        new_token = self.server.token
         options = ("--token", old_token, "--node-name", NODE)
         self.start(Agent(self.directory / NODE, self.server.url, *options)).wait_until_connected()
         self.join(self.server, name="current")
         self.finish()
-        self.assertNotEqual(self.server.token, old_token)
+        self.assertEqual(self.server.token, new_token)
+        self.join(self.server, name="later")
         self.assert_refused(self.run_agent(self.server, "--token", old_token), "hash")
 
     def test_a_client_of_any_of_the_last_three_cas_still_connects(self):
@@ -324,7 +326,8 @@ class OwnCasTest(CaRotationTest):
         self.rotate("--path", self.new)
         other = self.directory / "other"
         cross_signed(other, "server-ca", Authority.at(self.old, "server-ca"))
-        self.assert_refused(rotate_ca(self.server, "--path", other, check=False), "under way")
+        for how in ("--path", other), ("--generate",):
+            self.assert_refused(rotate_ca(self.server, *how, check=False), "under way")
         self.assertEqual(self.shared_files(), begun)
 
         self.finish()
