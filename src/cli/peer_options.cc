@@ -5,7 +5,7 @@ namespace {
 
 Result<HostPort> parsePeerAddress(const std::string& text) {
   const auto bare = Ip::parse(text);
-  TRY_ASSIGN(const HostPort address, bare ? HostPort{bare->text(), 0} : HostPort::parse(text));
+  TRY_ASSIGN(HostPort address, bare ? HostPort{bare->text(), 0} : HostPort::parse(text));
   const auto ip = address.ip();
   if (ip && !ip->isUnspecified()) return address;
   return fail(Fault::Invalid, "give an IP address of this machine, perhaps with a port");

@@ -110,6 +110,12 @@ bool Mesh::isAnotherServing() const {
   return std::ranges::any_of(links_ | std::views::values, &Link::isServing);
 }
 
+bool Mesh::isAnotherStaying() const {
+  return std::ranges::any_of(links_ | std::views::values, [](const Link& link) {
+    return link.isUp() && !link.profile().value().isDraining;
+  });
+}
+
 json::Object Mesh::list() const {
   const tunnel::Directory& directory = switchboard_.directory();
   const size_t held = directory.agents.connectedNodes() + directory.ssh.connectedNodes() +

@@ -29,6 +29,8 @@ class Mesh {
   // They may change at any wait.
   [[nodiscard]] const Links& links() const { return links_; }
   [[nodiscard]] bool isAnotherServing() const;
+  // Ready or not, since a balancer may hear that it is before this server does.
+  [[nodiscard]] bool isAnotherStaying() const;
   Signal& changed() { return changed_; }
 
   Result<std::unique_ptr<Stream>> subscribe() { return bulletin_.subscribe(); }

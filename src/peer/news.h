@@ -40,9 +40,9 @@ struct TunnelNews {
   const tunnel::Protocol* protocol = nullptr;  // Null if it is gone.
   HostPort from;
   Duration age{};
-  std::string
-      nodeKey;  // An agent's: the kubelet's newest key in the holder's record, if it lists any.
-                // A Konnectivity agent's.
+  // An agent's: the kubelet's newest key in the holder's record, if it lists any.
+  std::string nodeKey;
+  // A Konnectivity agent's.
   std::string identifiers;
   std::string user;
   bool isDraining = false;

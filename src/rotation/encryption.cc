@@ -25,8 +25,8 @@ Result<> checkOrder(std::string_view wanted, std::string_view present) {
 }  // namespace
 
 Result<Encryption::Request> Encryption::Request::from(const json::Value& body) {
-  const Request request{json::text(body, "/stage"), json::flag(body, "/enable"),
-                        json::flag(body, "/force"), json::flag(body, "/skip")};
+  Request request{json::text(body, "/stage"), json::flag(body, "/enable"),
+                  json::flag(body, "/force"), json::flag(body, "/skip")};
   for (const char* pointer : {"/enable", "/force", "/skip"}) {
     const json::Value& flag = json::at(body, pointer);
     if (!flag.is_null() && !flag.is_bool())

@@ -102,7 +102,7 @@ class Server {
   Task<> drain() {
     using gateway::filters::Drain;
     status_.stopping = true;
-    const bool hasSuccessor = mesh_.isAnotherServing();
+    const bool hasSuccessor = mesh_.isAnotherStaying();
     presence_.leave();
     if (hasSuccessor) sendClientsOn(true);
     co_await sleepFor(config_.shutdownDelay.value_or(hasSuccessor ? kUsualShutdownDelay : 0s));
@@ -205,6 +205,7 @@ class Server {
     co_await upkeep_.moveClaimsFromDisk();
     co_await meeting.untilEmpty();
     switchboard_.markReady();
+    mesh_.editOwn([](peer::Profile& own) { own.isReady = true; });
     log::info("ready, with {} node records", records_.all().size());
     if (api_ && startup_.advertised) background_.spawn(presence_.keepServiceEndpoints(*api_));
     if (encryption_) background_.spawn(encryption_->work());

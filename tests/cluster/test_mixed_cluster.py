@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from tests.cluster import reach, stock_agent_rules
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
-from tests.e2e.streams import End, Refused, connect, egress_socket
+from tests.e2e.streams import End, connect, egress_socket
 from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
 from tests.lab.kubeadm_cluster import RACK, SHOP

@@ -89,8 +89,8 @@ class MovingStream final : public Stream {
         continue;
       }
       tunnel = std::move(next);
-      if (leg) co_await switchTo(*std::move(leg));
       isInDoubt_ = !leg && leg.error().fault != Fault::NotFound;
+      if (leg) co_await switchTo(*std::move(leg));
       enter(Phase::Settled);
       if (isInDoubt_) co_return;
     }
