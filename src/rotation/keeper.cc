@@ -150,7 +150,7 @@ Task<Result<Keeper::Claim>> Keeper::readClaim() {
   const json::Value claim =
       json::parse(json::text(lease, "/metadata/annotations/postern~1secrets")).value_or(nullptr);
   if (json::number(claim, "/format") > kClaimFormat) {
-    co_return fail(Fault::Internal, "the Lease {} was written by a newer Postern", kClaimName);
+    co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kClaimName);
   }
   co_return Claim{json::number(claim, "/generation"), json::text(claim, "/server"),
                   kube::versionOf(lease)};

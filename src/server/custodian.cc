@@ -63,7 +63,7 @@ std::string Custodian::pin() const {
 
 std::vector<std::string> Custodian::leaseKeys() const {
   std::vector<std::string> keys;
-  // The old one signs until the end, since a server that lags knows no other.
+
   const auto& changeover = secrets_.state.changeover;
   if (changeover && !changeover->oldLeaseKey.empty()) keys.push_back(changeover->oldLeaseKey);
   keys.push_back(rotation::leaseKeyOf(authorities().client));

@@ -202,7 +202,7 @@ class DeferringBackend final : public NodeBackend {
     const std::optional<NodeRecord> claim = claimIn(name, lease);
     if (!claim) co_return {};
     CO_TRY(decodeClaim(name, lease));
-    if (!isSignedWith(deferral_.signingKeys().front(), name, lease)) {
+    if (!isSignedWith(deferral_.signingKeys().back(), name, lease)) {
       CO_TRY(co_await writeLease(*claim));
       co_return {};
     }

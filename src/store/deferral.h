@@ -6,7 +6,7 @@ namespace postern::store {
 
 struct Deferral {
   // Many may write Leases who may not write Secrets, so each is signed. Every server has these
-  // keys: the first signs, and a second is accepted while the client CA is being rotated.
+  // keys: one, or while the client CA is being rotated, the old and then the new.
   std::function<std::vector<std::string>()> signingKeys;
   // Whether two hashes, a claim's and a Secret's, are known to be of one password.
   std::function<Task<Result<bool>>(std::string claimed, std::string stored)> haveSamePassword;
