@@ -39,13 +39,14 @@ postern_module(agent postern_join)
 postern_module(cli postern_server postern_agent CLI11::CLI11)
 
 # All of the program's code is resident in an idle agent, so all but the data path is made small.
-foreach(name kube tunnel gateway server)
+foreach(name kube tunnel gateway)
   target_compile_options(postern_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()
-foreach(name pki store join peer admin rotation agent cli)
+foreach(name pki store join peer admin rotation server agent cli)
   target_compile_options(postern_${name} PRIVATE $<$<CONFIG:Release>:-Oz>)
 endforeach()
 
 add_executable(postern cli/main.cc)
 target_link_libraries(postern PRIVATE postern_cli)
+target_compile_options(postern PRIVATE $<$<CONFIG:Release>:-Oz>)
 install(TARGETS postern)

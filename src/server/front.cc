@@ -202,8 +202,15 @@ Task<> Front::serveTunnel(std::unique_ptr<tls::Connection> connection, const aut
   log::info("node {} disconnected: {}", peer.certificate()->kubeletOf(), why.message);
 }
 
+// Apart from registering, so that the frame that every idle tunnel keeps is small.
 Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                          std::optional<tunnel::Registration>& registration) {
+  co_await registerTunnel(end, peer, registration);
+  if (registration) end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
+}
+
+Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                             std::optional<tunnel::Registration>& registration) {
   const auto node = co_await admitTunnel(peer);
   if (!node) {
     log::warning("refused a tunnel from {}: {}", peer.address.text(), node.error().message);
@@ -215,7 +222,6 @@ Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
   end.greet(shared_.presence.greeting()->hello);
-  end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
 }
 
 Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {

@@ -65,6 +65,8 @@ class Front {
   Task<> serveTunnel(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
   Task<> holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                     std::optional<tunnel::Registration>& registration);
+  Task<> registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                        std::optional<tunnel::Registration>& registration);
   Task<Result<std::string>> admitTunnel(const auth::Peer& peer);
   Task<Error> untilCutOff(const auth::Peer& peer, bool admitted);
   Task<Error> untilJudgedAnew(const auth::Peer& peer);
