@@ -9,6 +9,7 @@ from datetime import datetime
 from tests.cluster.group_support import GroupTest, group_for_module, total
 from tests.cluster.joining_support import LEASES
 from tests.e2e.applicant import SERVING, Applicant, basic
+from tests.e2e.rotating import BOOTSTRAP, PAYLOAD_FILES
 from tests.e2e.support import LoopbackTest, client_of, secret_of
 from tests.harness.certificates import new_key
 from tests.harness.ports import free_port
@@ -17,17 +18,7 @@ from tests.harness.process import Daemon, run
 from tests.harness.wait import wait_until
 from tests.lab.api_lab import ApiLab
 
-BOOTSTRAP = "/v1-k3s/server-bootstrap"
-K3S_FILES = {
-    "ServerCA": "tls/server-ca.crt",
-    "ServerCAKey": "tls/server-ca.key",
-    "ClientCA": "tls/client-ca.crt",
-    "ClientCAKey": "tls/client-ca.key",
-    "RequestHeaderCA": "tls/request-header-ca.crt",
-    "RequestHeaderCAKey": "tls/request-header-ca.key",
-    "ServiceKey": "tls/service.key",
-    "EncryptionConfig": "cred/encryption-config.json",
-}
+K3S_FILES = {**PAYLOAD_FILES, "EncryptionConfig": "cred/encryption-config.json"}
 TOKENS = ("token", "agent-token")
 # Only names in a certificate: nothing dials them.
 SECOND_NAME, SECOND_ADDRESS = "second.example", "192.0.2.77"
