@@ -18,6 +18,7 @@ add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initi
                     -fPIE -fstack-protector-strong -fno-omit-frame-pointer -ffunction-sections
                     -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS POSTERN_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(FMT_USE_LONG_DOUBLE=0)  # Or libm is loaded, for one function.
 add_link_options(-pie LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)

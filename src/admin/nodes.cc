@@ -11,7 +11,7 @@ Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   into["connected"] = true;
   into.emplace("via", protocol.via);
   into["protocol"] = protocol.name;
-  if (!tunnel->server.empty()) into["server"] = tunnel->server;
+  if (tunnel->holder) into["server"] = tunnel->holder->server;
   into["from"] = tunnel->from().text();
   into["since"] = formatTime(tunnel->since());
   into["streams"] = health.streams;

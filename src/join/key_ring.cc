@@ -36,13 +36,17 @@ Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) cons
   return judge(certificate, find(certificate.owner()).get());
 }
 
-Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood) {
-  const std::string node(certificate.owner());
-  auto interest = interests_[node].lock();
-  if (!interest) interests_[node] = interest = std::make_shared<Interest>(*this, node);
+std::shared_ptr<KeyRing::Interest> KeyRing::interestIn(std::string_view node) {
+  std::weak_ptr<Interest>& known = interests_[std::string(node)];
+  auto interest = known.lock();
+  if (!interest) known = interest = std::make_shared<Interest>(*this, std::string(node));
+  return interest;
+}
 
+Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood) {
+  const auto interest = interestIn(certificate.owner());
   for (;; co_await interest->changed.wait()) {
-    const auto standing = judge(certificate, find(node).get());
+    const auto standing = judge(certificate, find(interest->node).get());
     if (wasGood && !standing) co_return standing.error();
     wasGood = standing.has_value();
   }

@@ -30,6 +30,7 @@ class KeyRing {
  private:
   struct Interest;
 
+  std::shared_ptr<Interest> interestIn(std::string_view node);
   // A connection has proved that it holds the key, so it lasts while that key is certified.
   [[nodiscard]] WallTime endOf(const auth::ClientCertificate& certificate) const;
 

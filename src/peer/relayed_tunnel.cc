@@ -32,8 +32,8 @@ RelayedTunnel::RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http:
                              TunnelNews news)
     : directory_(directory), holder_(std::move(holder)), news_(std::move(news)) {
   handle_ = std::make_shared<tunnel::Tunnel>(*this, news_.from, news_.age);
-  handle_->server = holder_->endpoint().url.authority.text();
-  handle_->nodeKey = news_.nodeKey;
+  handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(
+      holder_->endpoint().url.authority.text(), news_.nodeKey);
   switch (news_.kind) {
     case TunnelKind::Agent: directory_.relayed.agents.add(news_.key, handle_); break;
     case TunnelKind::Ssh:

@@ -74,12 +74,13 @@ Result<std::shared_ptr<Tunnel>> relayedAgentOf(const Directory& directory,
   if (tunnels.empty()) return directory.relayed.agents.find(node);
   const store::SharedRecord record = directory.table.recordOf(node);
   const auto newest = std::find_if(tunnels.rbegin(), tunnels.rend(), [&](const auto& tunnel) {
-    return tunnel->nodeKey.empty() || (record && record->listsKey(tunnel->nodeKey));
+    const std::string& key = tunnel->holder->nodeKey;
+    return key.empty() || (record && record->listsKey(key));
   });
   if (newest != tunnels.rend()) return *newest;
   return fail(Fault::Unreachable,
               "no tunnel: server {} holds one by a key that is not in this server's record",
-              tunnels.back()->server);
+              tunnels.back()->holder->server);
 }
 
 bool isStock(const Tunnel& tunnel) { return &tunnel.protocol() == &remotedialer::kProtocol; }
@@ -98,7 +99,7 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
       plan.notBefore = now + kBetweenPlans;
     return plan;
   }
-  const bool isOursToVet = isStock(**plan.tunnel) && (*plan.tunnel)->server.empty();
+  const bool isOursToVet = isStock(**plan.tunnel) && !(*plan.tunnel)->holder;
   return isOursToVet ? throughStockAgent(directory.table, std::move(plan)) : plan;
 }
 

@@ -38,9 +38,13 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   [[nodiscard]] Clock::time_point opened() const { return opened_; }
   [[nodiscard]] const Protocol& protocol() const { return protocol_; }
 
-  bool isAiling = false;  // Its health check fails. On the control loop.
-  std::string server;     // Empty, unless another server holds it. Set before it is shared.
-  std::string nodeKey;    // If so, a key of the record by which that server admitted it.
+  struct Holder {
+    std::string server;
+    std::string nodeKey;  // A key of the record by which that server admitted the node, if any.
+  };
+
+  bool isAiling = false;                 // Its health check fails. On the control loop.
+  std::unique_ptr<const Holder> holder;  // If another server holds it. Set before it is shared.
 
  private:
   Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop);

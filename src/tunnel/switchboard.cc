@@ -48,8 +48,8 @@ Task<Result<Plan>> Switchboard::planInTime(HostPort target, Reach reach) {
 
 Task<Result<Route>> Switchboard::explain(HostPort target) {
   CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target), Reach::AnyServer));
-  if (chosen.tunnel && *chosen.tunnel && !(*chosen.tunnel)->server.empty()) {
-    chosen.route.reason += "; server " + (*chosen.tunnel)->server + " holds the tunnel";
+  if (chosen.tunnel && *chosen.tunnel && (*chosen.tunnel)->holder) {
+    chosen.route.reason += "; server " + (*chosen.tunnel)->holder->server + " holds the tunnel";
   }
   co_return std::move(chosen.route);
 }
@@ -94,11 +94,11 @@ Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
                        tunnel.dial(address, tag));
   };
   // The holder routes the target by its own rules.
-  auto stream = co_await dialThrough(tunnel.server.empty() ? route.address : target);
+  auto stream = co_await dialThrough(tunnel.holder ? target : route.address);
   if (!stream && plan.secondAddress) stream = co_await dialThrough(*plan.secondAddress);
   if (stream) co_return stream;
-  if (tunnel.server.empty()) co_return stream.error().within("{}", plan.carrier);
-  co_return stream.error().within("through server {}", tunnel.server);
+  if (!tunnel.holder) co_return stream.error().within("{}", plan.carrier);
+  co_return stream.error().within("through server {}", tunnel.holder->server);
 }
 
 Task<DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {

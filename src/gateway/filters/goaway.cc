@@ -15,7 +15,9 @@ Answer asLastOnConnection(Exchange& exchange, Next next) {
 
 Answer goaway(double chance, Exchange& exchange, Next next) {
   thread_local std::minstd_rand random(std::random_device{}());
-  const bool chosen = exchange.request.overHttp2 && std::bernoulli_distribution(chance)(random);
+  // Not bernoulli_distribution, which would load libm into every agent. A draw is never 0.
+  const bool chosen = exchange.request.overHttp2 &&
+                      static_cast<double>(random()) <= chance * std::minstd_rand::max();
   return chosen ? asLastOnConnection(exchange, next) : next(exchange);
 }
 
