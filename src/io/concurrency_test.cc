@@ -21,6 +21,14 @@ Task<> throwLater() {
   throw std::runtime_error("thrown");
 }
 
+TEST_F(Tasks, ASleepIsNeverShort) {
+  for (Duration wanted = 100us; wanted < 6ms; wanted += 100us) {
+    const auto began = Clock::now();
+    await(sleepFor(wanted));
+    ASSERT_GE(Clock::now() - began, wanted);
+  }
+}
+
 TEST_F(Tasks, ARationedCrowdGoesInOrderAndLeavesTurnsToOthers) {
   std::vector<int> served;
   const auto join = [&](int number) -> Task<> {

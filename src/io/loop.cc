@@ -130,9 +130,18 @@ void Loop::runPosted() {
   for (Job& job : jobs) std::exchange(job, nullptr)();
 }
 
-Timer::Timer(Duration duration)
-    : event_(evtimer_new(Loop::current().base(), notifySignal, &elapsed)) {
-  const auto micros = std::max(duration, Duration::zero()) / 1us;
+Timer::Timer(Duration duration) : due_(Clock::now() + duration) {
+  // libevent's clock is the coarse one, and may be a tick behind when a timer is set.
+  const auto onTimeout = [](int, short, void* argument) {
+    auto* self = static_cast<Timer*>(argument);
+    Clock::now() < self->due_ ? self->arm() : self->elapsed.notify();
+  };
+  event_.reset(evtimer_new(Loop::current().base(), onTimeout, this));
+  arm();
+}
+
+void Timer::arm() {
+  const auto micros = std::max<Duration>(due_ - Clock::now(), Duration::zero()) / 1us;
   const timeval delay{.tv_sec = micros / 1'000'000, .tv_usec = micros % 1'000'000};
   evtimer_add(event_.get(), &delay);
 }

@@ -126,7 +126,7 @@ class Loop {
   std::vector<Job> posted_;
 };
 
-// Notifies `elapsed` once, unless it is destroyed first.
+// Notifies `elapsed` once, and never early, unless it is destroyed first.
 class Timer {
  public:
   explicit Timer(Duration duration);
@@ -136,6 +136,9 @@ class Timer {
   Signal elapsed;
 
  private:
+  void arm();
+
+  Clock::time_point due_;
   EventHandle event_;
 };
 
