@@ -39,6 +39,7 @@ class Curfew::Watched final : public Stream {
   }
   Task<Result<>> closeWrite() override { return target_->closeWrite(); }
   Task<Error> untilUnwritable() override { return target_->untilUnwritable(); }
+  [[nodiscard]] bool hasUndelivered() const override { return target_->hasUndelivered(); }
 
   void cutIfQuietFor(Duration quiet, Clock::time_point now) {
     if (now - lastUsed_ < (isAnswered_ ? quiet : kLongestAnswer)) return;

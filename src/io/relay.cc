@@ -77,6 +77,15 @@ class Relay {
   Result<> outcome_;
 };
 
+// The kernel has no event for this.
+Task<> untilDelivered(const Stream& a, const Stream& b) {
+  const auto deadline = Clock::now() + kDrainPatience;
+  Backoff pauses(2ms, 200ms);
+  while ((a.hasUndelivered() || b.hasUndelivered()) && Clock::now() < deadline) {
+    co_await sleepFor(pauses.next());
+  }
+}
+
 }  // namespace
 
 Task<Result<>> pump(Source& from, Stream& to) {
@@ -86,7 +95,9 @@ Task<Result<>> pump(Source& from, Stream& to) {
 
 Task<Result<>> relay(Stream& a, Stream& b) {
   Relay both(a, b);
-  co_return co_await both.run();
+  auto outcome = co_await both.run();
+  if (!outcome) co_await untilDelivered(a, b);
+  co_return outcome;
 }
 
 }  // namespace postern

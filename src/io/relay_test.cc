@@ -46,6 +46,23 @@ TEST_F(Relaying, ResetIsPassedOnAfterTheBytesBeforeIt) {
   EXPECT_THAT(receiveAll(*client_), Fails(Fault::Broken, "reset"));
 }
 
+TEST_F(Relaying, WhatIsQueuedForASlowReaderOutlastsTheTarget) {
+  auto [reader, inner] = connectedPair();
+  auto [outer, target] = connectedPair();
+  const std::string bulk(size_t{64} << 20, 'x');
+  size_t queued = 0;
+  await(race(feed(*inner, bulk, queued), sleepFor(200ms)));
+  ASSERT_TRUE(inner->hasUndelivered());
+  target.reset();
+  await(outer->untilUnwritable());
+
+  background_.spawn(carry(std::move(inner), std::move(outer)));
+  send(*reader, "ping");
+  await(sleepFor(20ms));
+  EXPECT_GE(receive(*reader, bulk.size()).size(), queued);
+  awaitCondition([this] { return outcome_.has_value(); });
+}
+
 TEST_F(Relaying, EndsWhenAHalfClosedPeerVanishesWhileTheOtherIsSilent) {
   finish(*client_);
   EXPECT_EQ(receiveAll(*target_), "");

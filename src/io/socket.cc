@@ -151,6 +151,10 @@ Task<Error> Socket::untilUnwritable() {
   co_return Error{Fault::Broken, "connection closed by peer"};
 }
 
+bool Socket::hasUndelivered() const {
+  return kind_ == Kind::Tcp && hasUnacknowledged(descriptor_.get()) && pollNow(0) == 0;
+}
+
 void Socket::wakeReadsAt(size_t bytes) {
   if (kind_ == Kind::Tcp) setReadMark(descriptor_.get(), static_cast<int>(bytes));
 }

@@ -28,6 +28,7 @@ class Socket final : public Stream {
   Task<Result<>> write(Bytes bytes) override;
   Task<Result<>> closeWrite() override;
   Task<Error> untilUnwritable() override;
+  [[nodiscard]] bool hasUndelivered() const override;
   void wakeReadsAt(size_t bytes) override;
 
   [[nodiscard]] HostPort localAddress() const;

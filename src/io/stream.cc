@@ -34,6 +34,7 @@ class PrefixedStream final : public Stream {
   Task<Result<>> write(Bytes bytes) override { return stream_->write(std::move(bytes)); }
   Task<Result<>> closeWrite() override { return stream_->closeWrite(); }
   Task<Error> untilUnwritable() override { return stream_->untilUnwritable(); }
+  [[nodiscard]] bool hasUndelivered() const override { return stream_->hasUndelivered(); }
   void wakeReadsAt(size_t bytes) override { stream_->wakeReadsAt(bytes); }
 
  private:

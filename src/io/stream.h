@@ -38,6 +38,10 @@ class Stream : public Source {
   // before that can still be read. It means nothing after closeWrite().
   virtual Task<Error> untilUnwritable() = 0;
 
+  // Whether a TCP peer that can still send has yet to acknowledge some bytes. They would be lost
+  // to a reset, and closing the socket causes one if the peer sends any more.
+  [[nodiscard]] virtual bool hasUndelivered() const { return false; }
+
   // Lets a waiting read sleep until this much has come, if the stream is over TCP.
   virtual void wakeReadsAt(size_t /*bytes*/) {}
 };

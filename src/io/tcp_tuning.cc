@@ -1,7 +1,9 @@
 #include "io/tcp_tuning.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -45,6 +47,11 @@ void fitQueueToLink(int socket) {
       info.tcpi_rtt > kQueuedMicros ? window * kQueuedMicros / info.tcpi_rtt : 0;
   setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
             static_cast<int>(std::clamp<uint64_t>(unsent, kLeastUnsent, kMostUnsent)));
+}
+
+bool hasUnacknowledged(int socket) {
+  int bytes = 0;
+  return ::ioctl(socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 void resetOnClose(int socket) {

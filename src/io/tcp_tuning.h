@@ -17,6 +17,8 @@ void fitQueueToLink(int socket);
 // The socket counts as readable only with this much input, or its end.
 void setReadMark(int socket, int bytes);
 
+bool hasUnacknowledged(int socket);
+
 // Makes closing the socket reset the connection.
 void resetOnClose(int socket);
 

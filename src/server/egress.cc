@@ -26,6 +26,7 @@ class Dialled final : public Stream {
     return response.switched->closeWrite();
   }
   Task<Error> untilUnwritable() override { return response.switched->untilUnwritable(); }
+  [[nodiscard]] bool hasUndelivered() const override { return response.switched->hasUndelivered(); }
 
   http::Request request;
   http::Response response;

@@ -33,6 +33,7 @@ class Connection final : public Stream {
   Task<Result<>> write(Bytes bytes) override;
   Task<Result<>> closeWrite() override;
   Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
+  [[nodiscard]] bool hasUndelivered() const override { return transport_->hasUndelivered(); }
   void wakeReadsAt(size_t bytes) override { transport_->wakeReadsAt(bytes); }
 
   // What ALPN chose, or nothing.

@@ -88,6 +88,8 @@ class Resumables::Leg final : public Stream {
     co_return broken();
   }
 
+  [[nodiscard]] bool hasUndelivered() const override { return shared_->target->hasUndelivered(); }
+
  private:
   static Error broken() { return {Fault::Broken, "the stream was reset"}; }
 
