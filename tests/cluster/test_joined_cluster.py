@@ -20,6 +20,7 @@ from tests.lab.workloads import WEB_PORT, greeting, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
+LINGERING_TAR = '#!/bin/sh\nbusybox tar "$@" && while [ -e /tmp/big ]; do sleep 1; done\n'
 
 
 class OneShopByBootstrapToken(JoinedCluster):
@@ -171,6 +172,12 @@ class Workloads(ClusterTest):
         self.kubectl.run("cp", sent, f"{web(SHOP_A)}:/tmp/big", timeout=600)
         in_pod = self.kubectl.output("exec", web(SHOP_A), "--", "sha256sum", "/tmp/big")
         self.assertEqual(in_pod.split()[0], checksum)
+
+        # The kubelet drops what it has not yet sent if a ping comes after the command has ended.
+        in_shell = ("exec", "-i", web(SHOP_A), "--", "sh", "-ec")
+        self.addCleanup(self.kubectl.run, *in_shell, "rm /tmp/big; ln -sf busybox /bin/tar")
+        install = "rm /bin/tar; cat >/bin/tar; chmod +x /bin/tar"
+        self.kubectl.run(*in_shell, install, stdin=LINGERING_TAR)
         self.kubectl.run("cp", f"{web(SHOP_A)}:/tmp/big", returned, timeout=600)
         self.assertEqual(hashlib.sha256(returned.read_bytes()).hexdigest(), checksum)
 
