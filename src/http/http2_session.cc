@@ -194,10 +194,7 @@ Task<Error> Http2Session::watchPeer() {
         now - lastBusy_ >= limits_.idleness) {
       shutDown("the connection was idle");
     }
-    // Sent whatever else flows: the side that only receives must be heard too.
-    if (!pingSent_) pingSent_ = now;
-    nghttp2_submit_ping(session_, 0, nullptr);
-    sendable_.notify();
+    ping();  // Whatever else flows: the side that only receives must be heard too.
     Timer timer(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
     pingDue_ = &timer.elapsed;
     const ScopeExit forget([this] { pingDue_ = nullptr; });
@@ -242,6 +239,12 @@ void Http2Session::retire() {
   sendable_.notify();
 }
 
+void Http2Session::ping() {
+  if (!pingSent_) pingSent_ = Clock::now();
+  nghttp2_submit_ping(session_, 0, nullptr);
+  sendable_.notify();
+}
+
 void Http2Session::notePong() {
   if (retirement_ == Retirement::Announced) {
     retirement_ = Retirement::Final;
@@ -253,6 +256,9 @@ void Http2Session::notePong() {
   if (roundTrip() == 0s) roundTrips_.fill(sample);
   std::shift_left(roundTrips_.begin(), roundTrips_.end(), 1);
   roundTrips_.back() = sample;
+  if (limits_.extraPings == 0) return;
+  --limits_.extraPings;
+  ping();
 }
 
 Duration Http2Session::roundTrip() const { return std::ranges::min(roundTrips_); }

@@ -24,6 +24,8 @@ struct Http2Limits {
   uint32_t largestWindow = 2 * 1024 * 1024;
   // What the windows of one connection may grow by, together.
   uint32_t windowBudget = 4 * 1024 * 1024;
+  // Sent one after another behind the first, whose answer also waits for the peer's setting up.
+  uint32_t extraPings = 0;
   Duration pingInterval = 30s;
   Duration silence = 75s;
   // How long the connection may have no stream. Zero is for ever.
@@ -75,6 +77,7 @@ class Http2Session {
   Task<Error> watchPeer();
   Result<Bytes> collectFrames();
   void noteDeadline(Clock::time_point deadline);
+  void ping();
   void notePong();
   void noteEnd(Error why);
   void closeStreams(const Error& why);

@@ -195,6 +195,21 @@ TEST_F(NativeTunnel, AgentCannotKeepItsStreamsByAnnouncingThatItWillLeave) {
   EXPECT_THAT(receiveAll(*dialled.value().value()), Fails(Fault::Broken, "revoked"));
 }
 
+// Windows are sized by the round trip, and would let megabytes stand before a keystroke.
+TEST_F(NativeTunnel, APeersSlowStartIsNotTakenForDistance) {
+  constexpr Duration kSettingUp = 100ms;
+  http::Http2Limits limits = kLimits;
+  limits.pingInterval = 1h;
+  auto [near, far] = connectedPair();
+  running_.spawn(storeIn(serverEnd_, server_.emplace(std::move(near), limits).run()));
+  await(sleepFor(kSettingUp));
+  agent_.spawn(storeIn(agentEnd_, serveAgentEnd(std::move(far), {}, limits)));
+  awaitCondition([&] {
+    const Duration measured = server().health().roundTrip;
+    return measured > 0s && measured < kSettingUp / 2;
+  });
+}
+
 TEST_F(NativeTunnel, EitherEndDropsASilentPeer) {
   const http::Http2Limits impatient{.pingInterval = 5ms, .silence = 30ms};
   auto [toAgent, mutedAgent] = connectedPair();
