@@ -1,6 +1,7 @@
 #include "admission/probe_stage.h"
 
 #include <algorithm>
+#include <set>
 
 #include "admission/grants.h"
 #include "admission/probe_pods.h"
@@ -72,8 +73,10 @@ ProbePlan planProbes(const Run& run, const std::vector<Echo>& echoes) {
   const Profile::Probes& probes = run.profile.probes;
   ProbePlan plan{.control = {echoes.front().addresses.front(), ProbeObjects(run).controlPort()}};
   const auto add = [](std::vector<Target>& list, const std::vector<Target>& targets) {
+    std::set<std::string> names;
+    for (const Target& target : list) names.insert(target.name);
     for (const Target& target : targets) {
-      if (std::ranges::count(list, target.name, &Target::name) == 0) list.push_back(target);
+      if (names.insert(target.name).second) list.push_back(target);
     }
   };
   for (const Echo& echo : echoes)

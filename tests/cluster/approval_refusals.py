@@ -122,6 +122,15 @@ class UnsoundNetwork(ApprovalTest):
         outcome = self.admin.approve(RACK_A, profile)
         self.assert_turned_away(outcome, "policy gate", "no NetworkPolicy in tenants limits")
 
+    def test_more_than_4000_targets(self) -> None:
+        for node in range(4):
+            addresses = [f"198.51.100.{16 * node + number}" for number in range(1, 17)]
+            status = {"addresses": [{"type": "InternalIP", "address": it} for it in addresses]}
+            self.admin.call("POST", NODES, {"metadata": {"name": f"wide-{node}"}, "status": status})
+            self.addCleanup(self.admin.call, "DELETE", f"{NODES}/wide-{node}")
+        outcome = self.admin.approve(RACK_A, probing(closedNodePorts=[*range(1, 65)], wait="2m"))
+        self.assert_turned_away(outcome, f"reach echo on {RACK_A}", "more than 4000 targets")
+
     def test_service_that_would_send_its_users_to_the_probes(self) -> None:
         spec = {"selector": {"role": "workload"}, "publishNotReadyAddresses": True}
         services = f"/api/v1/namespaces/{site.NAMESPACE}/services"

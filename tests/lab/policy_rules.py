@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Network, collapse_addresses
 
 from tests.lab.kubectl import Manifest
 
@@ -83,8 +84,9 @@ def _rules_for(view: View, pod: Manifest, direction: str) -> Iterator[str]:
 def _peer_matches(view: View, namespace: str, peer: Manifest, field: str) -> Iterator[str]:
     if block := peer.get("ipBlock"):
         if ":" not in block["cidr"]:
-            exceptions = (f" {field} != {cidr}" for cidr in block.get("except", []))
-            yield f"{field} {block['cidr']}{''.join(exceptions)}"
+            ranges = collapse_addresses(map(IPv4Network, block.get("except", [])))
+            excepted = ", ".join(map(str, ranges))
+            yield f"{field} {block['cidr']}" + (f" {field} != {{ {excepted} }}" if excepted else "")
         return
     namespaces = {namespace}
     if (selector := peer.get("namespaceSelector")) is not None:
