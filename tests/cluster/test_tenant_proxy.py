@@ -9,13 +9,16 @@ import json
 import re
 import socket
 import ssl
+import threading
 import unittest
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import replace
 from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from tests.cluster.tenant_stand_in import Reply, Seen, StandIn
 from tests.harness.https import Answer
@@ -609,6 +612,21 @@ class Kubelets(ProxyTest):
             self.assert_refused(answer, 404, "not found")
         unused = {"Host": "unused.nodes.cluster.local"}
         self.assert_refused(one.api.request("GET", "/metrics", None, unused), 404, "not found")
+
+    def test_a_users_fifth_scrape_at_once_gets_429_and_holds_up_nobody_else(self) -> None:
+        stalled, released = "/metrics/probes", threading.Event()
+        self.enterContext(mock.patch.dict(stand_in.replies))
+        stand_in.replies[stalled] = lambda _: (200 if released.wait(60) else 500, "cores 2\n")
+        greedy = user(one, "greedy", rule("get", "nodes/proxy"))
+        pool = self.enterContext(ThreadPoolExecutor(5))
+        self.addCleanup(released.set)
+        scrapes = [pool.submit(greedy.request, "GET", f"{NODE}/proxy{stalled}") for _ in range(5)]
+        wait_until("four to arrive", lambda: len(stand_in.seen_at(stalled)) >= 4)
+
+        self.assert_tenants_metrics(one.api.request("GET", f"{NODE}/proxy/metrics"))
+        self.assert_refused(next(as_completed(scrapes)).result(), 429, "too many scrapes")
+        released.set()
+        self.assertCountEqual([it.result().status for it in scrapes], [200] * 4 + [429])
 
     def test_they_are_off_unless_the_operator_opts_in(self) -> None:
         for path, headers in (f"{NODE}/proxy/metrics", {}), ("/metrics", {"Host": KUBELET}):
