@@ -342,6 +342,7 @@ void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
 
 void Http2Session::forget(Http2Stream& stream) {
   streams_.erase(stream.id_);
+  if (streams_.empty()) streams_ = decltype(streams_)();  // An idle tunnel keeps no buckets.
   windowBudget_ += stream.window_.grown();
   headBytes_ -= stream.headSize_;
   if (stream.headReceived_) lastBusy_ = Clock::now();
