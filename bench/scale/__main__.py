@@ -27,7 +27,7 @@ class Size:
 
 FEW, MANY = Size("N", 1), Size("10 N", 10)
 SIZES = {size.name: size for size in (FEW, MANY)}
-NODES, PODS, STREAMS = Measure("nodes", 1), Measure("pods", 1), Measure("streams", 3)
+NODES, PODS, STREAMS = Measure("nodes", 1), Measure("pods", 3), Measure("streams", 3)
 USUAL_COUNTS = {NODES: 300, PODS: 300, STREAMS: 800}
 TARGETS = [Target(figure, Side.AT_MOST, 12, (FEW.name,), subject=MANY.name) for figure in Figure]
 
