@@ -1,6 +1,7 @@
 #include "facade/rules/kubelet_reports.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/crypto.h"
 #include "base/json_edit.h"
@@ -18,6 +19,11 @@ constexpr auto kPlainLabels = std::to_array<std::string_view>(
      "type",      "udp_state",       "ulimit",         "verb"});
 // And those that, in a sample of the tenant's pod, it has chosen itself.
 constexpr auto kPodLabels = std::to_array<std::string_view>({"container", "image", "interface"});
+
+bool isMetricsName(std::string_view text) {
+  const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == ':'; };
+  return !text.empty() && std::ranges::all_of(text, fits);
+}
 
 struct Sample {
   // Values stay escaped. Nothing if the line is malformed.
@@ -40,7 +46,7 @@ std::optional<Sample> Sample::parse(std::string_view line) {
   if (line.starts_with('{')) {
     for (line.remove_prefix(1); !line.starts_with('}');) {
       const auto parts = cut(line, "=\"");
-      if (!parts) return std::nullopt;
+      if (!parts || !isMetricsName(trim(parts->first))) return std::nullopt;
       line = parts->second;
       size_t end = 0;
       while (end < line.size() && line[end] != '"') end += line[end] == '\\' ? 2U : 1U;
@@ -52,7 +58,8 @@ std::optional<Sample> Sample::parse(std::string_view line) {
     line.remove_prefix(1);
   }
   sample.rest = line;
-  if (sample.name.empty() || !line.starts_with(' ') || line.find_first_of("{\"") != line.npos)
+  if (!isMetricsName(sample.name) || !line.starts_with(' ') ||
+      line.find_first_of("{\"") != line.npos)
     return std::nullopt;
   return sample;
 }

@@ -61,6 +61,9 @@ TEST(KubeletReports, KeepsOnlyTotalsThatNameNothing) {
            R"(m {pod="theirs"} 1)",
            R"(m{pod="unended\)",
            "m{",
+           R"(m{ }a="b=""} 1)",
+           R"(m{pod='theirs',a=""} 1)",
+           "pod=theirs 1",
            "# a remark about tenant-b",
        }) {
     EXPECT_EQ(filtered(line), "") << line;
