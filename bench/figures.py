@@ -29,6 +29,7 @@ class Figure(Enum):
     NARROW_DOWNLOAD_RATE = f"{_NARROW}: bulk beside that echo, {_DOWN}, MiB/s"
     NARROW_UPLOAD_P99 = f"{_NARROW}: echo p99 beside bulk, {_UP}, ms"
     NARROW_UPLOAD_RATE = f"{_NARROW}: bulk beside that echo, {_UP}, MiB/s"
+    LONG_COPY_P99 = f"{_NARROW}: echo p99 a minute into bulk, {_DOWN}, ms"
     DISTANT_DOWNLOAD_RATE = f"{_DISTANT}, {_DOWN}, MiB/s"
     DISTANT_UPLOAD_RATE = f"{_DISTANT}, {_UP}, MiB/s"
     DIAL_RATE = "Dial, echo, close, one at a time, per s"

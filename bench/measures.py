@@ -97,6 +97,12 @@ def _narrow(direction: str, trial: Trial) -> Sample:
     }
 
 
+def _long_copy(trial: Trial) -> Sample:
+    command = "echo-beside", "--bulk", "download", "--interval", "0.005"
+    # By then, every recent ping has waited behind the copy.
+    return {Figure.LONG_COPY_P99: trial.load(*command, warmup=60, length=3)["p99"] * 1e3}
+
+
 def _distant(direction: str, trial: Trial) -> Sample:
     # Thirty round trips for the windows to open, and twenty that count.
     reading = trial.load(direction, warmup=1.5)
@@ -158,6 +164,7 @@ MEASURES = (
     Measure("echo", _echo),
     *(Measure(f"busy-{way}", partial(_busy, way)) for way in _DIRECTIONS),
     *(Measure(f"narrow-{way}", partial(_narrow, way), 3, links.narrow) for way in _DIRECTIONS),
+    Measure("long-copy", _long_copy, 1, links.narrow),
     *(Measure(f"distant-{way}", partial(_distant, way), 2, links.distant) for way in _DIRECTIONS),
     Measure("dial", _dial),
     Measure("unread", _unread, 3),

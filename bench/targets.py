@@ -16,6 +16,7 @@ TARGETS = (
     Target(Figure.BUSY_UPLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.NARROW_DOWNLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.NARROW_UPLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
+    Target(Figure.LONG_COPY_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.DISTANT_DOWNLOAD_RATE, Side.AT_LEAST, 0.8, (DIRECT,)),
     Target(Figure.DISTANT_UPLOAD_RATE, Side.AT_LEAST, 0.8, (DIRECT,)),
     Target(Figure.DIAL_RATE, Side.AT_LEAST, 0.25, (DIRECT,)),

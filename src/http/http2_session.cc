@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <limits>
-
 #include <span>
+
 #include "base/recycler.h"
 #include "base/scope_exit.h"
 #include "http/http2_callbacks.h"
@@ -121,6 +122,7 @@ Task<Error> Http2Session::readFrames() {
       co_return Error{Fault::Broken, "connection closed by peer"};
     }
     lastHeard_ = Clock::now();
+    roundTrip_.noteTraffic(bytes->size());
     const ssize_t used =
         nghttp2_session_mem_recv(session_, asOctets(bytes->view().data()), bytes->size());
     if (used < 0) co_return libraryError(used).error();
@@ -150,6 +152,7 @@ Task<Error> Http2Session::writeFrames() {
       co_await Loop::current().afterOthers();
       continue;
     }
+    roundTrip_.noteTraffic(batch->size());
     const bool full = batch->size() >= batchLimit_;
     const auto start = Clock::now();
     // A peer that is gone may have said why, so the reader gets to end the session.
@@ -240,7 +243,7 @@ void Http2Session::retire() {
 }
 
 void Http2Session::ping() {
-  if (!pingSent_) pingSent_ = Clock::now();
+  roundTrip_.notePing(Clock::now());
   nghttp2_submit_ping(session_, 0, nullptr);
   sendable_.notify();
 }
@@ -251,17 +254,10 @@ void Http2Session::notePong() {
     nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_),
                           NGHTTP2_NO_ERROR, nullptr, 0);
   }
-  if (!pingSent_) return;
-  const Duration sample = Clock::now() - *std::exchange(pingSent_, std::nullopt);
-  if (roundTrip() == 0s) roundTrips_.fill(sample);
-  std::shift_left(roundTrips_.begin(), roundTrips_.end(), 1);
-  roundTrips_.back() = sample;
-  if (limits_.extraPings == 0) return;
+  if (!roundTrip_.notePong(Clock::now()) || limits_.extraPings == 0) return;
   --limits_.extraPings;
   ping();
 }
-
-Duration Http2Session::roundTrip() const { return std::ranges::min(roundTrips_); }
 
 void Http2Session::noteEnd(Error why) {
   if (!ending_) ending_ = std::move(why);
@@ -334,7 +330,7 @@ void Http2Session::resumeSending(Http2Stream& stream) {
 void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
   const uint32_t credit =
       stream.window_.consume(static_cast<uint32_t>(consumed), stream.received_.size(), Clock::now(),
-                             roundTrip(), windowBudget_);
+                             roundTrip_.unloaded(), windowBudget_);
   if (credit == 0) return;
   nghttp2_submit_window_update(session_, 0, stream.id_, static_cast<int32_t>(credit));
   sendable_.notify();

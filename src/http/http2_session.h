@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -12,6 +11,7 @@
 #include "base/time.h"
 #include "http/http2_stream.h"
 #include "http/message.h"
+#include "http/round_trip.h"
 #include "io/loop.h"
 
 struct nghttp2_session;
@@ -66,7 +66,7 @@ class Http2Session {
 
   [[nodiscard]] size_t streamCount() const { return streams_.size(); }
   // The least of the last few pings; zero before the first is answered.
-  [[nodiscard]] Duration roundTrip() const;
+  [[nodiscard]] Duration roundTrip() const { return roundTrip_.recent(); }
 
  private:
   friend class Http2Stream;
@@ -113,9 +113,8 @@ class Http2Session {
 
   Clock::time_point lastHeard_ = Clock::now();
   Clock::time_point lastBusy_ = lastHeard_;
-  std::optional<Clock::time_point> pingSent_;
   Signal* pingDue_ = nullptr;  // While watchPeer() waits for it.
-  std::array<Duration, 4> roundTrips_{};
+  RoundTrip roundTrip_;
 };
 
 }  // namespace postern::http
