@@ -87,6 +87,7 @@ bool checkJsonEdit(std::string_view input) {
   if (!parts || !parts->first.starts_with('/')) return false;
   auto document = json::parse(parts->second);
   if (!accepted(document)) return false;
+  require(json::parse(json::serialize(*document)).has_value());
   const json::Value before = *document;
   json::forEach(*document, parts->first, [](json::Value& /*value*/) {});
   require(*document == before);

@@ -1,9 +1,28 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <cmath>
+#include <limits>
 
 namespace postern::json {
+namespace {
+
+// Boost reads 1e999 as Infinity and 0e999 as NaN, and would write those words, which are not JSON.
+// Refusing them would let a client keep its request's body out of the audit log.
+void makeFinite(Value& value) {
+  constexpr double kLargest = std::numeric_limits<double>::max();
+  if (double* number = value.if_double()) {
+    *number = std::isnan(*number) ? 0 : std::clamp(*number, -kLargest, kLargest);
+  } else if (Array* array = value.if_array()) {
+    for (Value& item : *array) makeFinite(item);
+  } else if (Object* object = value.if_object()) {
+    for (auto& member : *object) makeFinite(member.value());
+  }
+}
+
+}  // namespace
 
 Result<Value> parse(std::string_view text) {
   boost::json::parse_options options;
@@ -11,6 +30,7 @@ Result<Value> parse(std::string_view text) {
   boost::json::error_code problem;
   Value value = boost::json::parse(text, problem, {}, options);
   if (problem) return fail(Fault::Invalid, "malformed JSON: {}", problem.message());
+  makeFinite(value);
   return value;
 }
 

@@ -86,6 +86,13 @@ class Levels(AuditTest):
                 self.assertNotIn(f"{side}Object", event)
                 self.assertTrue(event["annotations"][f"postern/{side}-body"])
 
+    def test_number_out_of_range_neither_spoils_the_line_nor_hides_the_body(self):
+        self.serve_with_policy(EVERYTHING)
+        body = b'{"metadata": {"generateName": "a"}, "zero": 0e5557, "huge": 1e999}'
+        call = completed(self.alice, "POST", CONFIGMAPS, {"Content-Type": "application/json"}, body)
+        logged = self.outcome(call)["requestObject"]
+        self.assertEqual((logged["zero"], logged["huge"]), (0, 1.7976931348623157e308))
+
 
 class Stages(AuditTest):
     def test_short_request_is_received_and_completed(self):
