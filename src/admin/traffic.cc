@@ -19,6 +19,7 @@ namespace postern::admin {
 namespace {
 
 constexpr uint32_t kEstablishedOnly = 1U << 1;
+constexpr int kLargestErrno = 4095;
 constexpr size_t kLargestDiagBatch = size_t{32} * 1024;
 
 // An older kernel's structures are shorter; the rest then reads as zero.
@@ -90,8 +91,10 @@ Result<bool> noteBatch(TrafficByPeer& all, std::string_view batch) {
     const auto head = structIn<nlmsghdr>(batch);
     if (head.nlmsg_type == NLMSG_DONE || head.nlmsg_len < sizeof head) return true;
     const std::string_view body = batch.substr(sizeof head, head.nlmsg_len - sizeof head);
-    if (head.nlmsg_type == NLMSG_ERROR)
-      return fail(Fault::Internal, "{}", describeErrno(-structIn<int>(body)));
+    if (head.nlmsg_type == NLMSG_ERROR) {
+      const int negated = std::clamp(structIn<int>(body), -kLargestErrno, 0);
+      return fail(Fault::Internal, "{}", describeErrno(-negated));
+    }
     noteConnection(all, body);
     batch = afterAligned(batch, head.nlmsg_len);
   }
