@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +16,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.harness.netns import namespaces_available
+from tests.harness.process import run
 
-VERSION = "1.34.3"
+OLDEST_VERSION = "1.30.3"
+VERSION = os.environ.get("TEST_KUBERNETES") or "1.34.3"
 COREDNS_VERSION = "1.8.4"
 HELM_VERSION = "4.2.0"
 PROMETHEUS_VERSION = "2.34.0"
@@ -71,7 +74,12 @@ def debian(program: str) -> Path:
 
 
 def kubernetes(program: str) -> Path:
-    return _kubernetes_programs()[program]
+    return _kubernetes_programs(VERSION)[program]
+
+
+def kubernetes_since(minor: int) -> bool:
+    """Whether the lab's Kubernetes is 1.`minor` or later."""
+    return int(VERSION.split(".")[1]) >= minor
 
 
 @functools.cache
@@ -131,12 +139,16 @@ def _install(program: bytes, destination: Path) -> None:
 
 
 @functools.cache
-def _kubernetes_programs() -> dict[str, Path]:
+def _kubernetes_programs(version: str) -> dict[str, Path]:
+    if not re.fullmatch(r"1\.\d+\.\d+", version):
+        raise ValueError(f"TEST_KUBERNETES must be a full version, such as 1.32.3, not {version!r}")
     # All from one source, so that a stray kubectl on PATH never meets another release's servers.
-    packages = [f"kubernetes-{part}={VERSION}" for part in ("server", "node", "client")]
-    return _find_all(_KUBERNETES_PROGRAMS, search_path=None) or _cached(
-        f"kubernetes-{VERSION}", _KUBERNETES_PROGRAMS, packages, _install_kubernetes_release
-    )
+    if on_path := _find_all(_KUBERNETES_PROGRAMS, search_path=None):
+        if run(on_path["kube-apiserver"], "--version").stdout.split()[-1] == f"v{version}":
+            return on_path
+    packages = [f"kubernetes-{part}={version}" for part in ("server", "node", "client")]
+    install = functools.partial(_install_kubernetes_release, version)
+    return _cached(f"kubernetes-{version}", _KUBERNETES_PROGRAMS, packages, install)
 
 
 def _cached(
@@ -178,8 +190,8 @@ def _install_from_conda_forge(prefix: Path, packages: Sequence[str]) -> None:
     )
 
 
-def _install_kubernetes_release(directory: Path) -> None:
-    release = f"https://dl.k8s.io/release/v{VERSION}/bin/linux/{architecture()}"
+def _install_kubernetes_release(version: str, directory: Path) -> None:
+    release = f"https://dl.k8s.io/release/v{version}/bin/linux/{architecture()}"
     for name in _KUBERNETES_PROGRAMS:
         if not (directory / name).exists():
             download_verified(f"{release}/{name}", directory / name)
