@@ -33,6 +33,8 @@ postern:
 
 apiServer:
   image: registry.k8s.io/kube-apiserver:v1.34.3
+  # Such as v1.34.3, if the image's tag does not say it. From 1.33 it is told users' UIDs.
+  version: ""
   extraFlags: []
   resources:
     requests: {cpu: 100m, memory: 300Mi}

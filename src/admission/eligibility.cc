@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kube/selectors.h"
+#include "kube/version.h"
 
 namespace postern::admission {
 namespace {
@@ -62,16 +63,9 @@ Result<std::string> checkEqual(std::string Member::* fact, const std::string& ru
   return its + ", as the controller";
 }
 
-Result<int> minorOf(const std::string& version) {
-  const auto parts = splitAt(version, '.');
-  const auto minor = parts.size() > 2 ? parseNumber<uint16_t>(parts[1]) : std::nullopt;
-  if (minor && parts[0] == "v1") return *minor;
-  return fail(Fault::Invalid, "\"{}\" is not a version of Kubernetes", printable(version, 80));
-}
-
 Result<std::string> checkSkew(const std::string& kubelet, const std::string& apiServer) {
-  TRY_ASSIGN(const int its, minorOf(kubelet));
-  TRY_ASSIGN(const int ours, minorOf(apiServer));
+  TRY_ASSIGN(const int its, kube::minorOf(kubelet));
+  TRY_ASSIGN(const int ours, kube::minorOf(apiServer));
   if (its > ours)
     return fail(Fault::Forbidden, "{} is newer than the API server's {}", kubelet, apiServer);
   if (its < ours - kMostMinorsBehind) {

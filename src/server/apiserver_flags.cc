@@ -3,6 +3,7 @@
 #include "auth/identity.h"
 #include "base/json.h"
 #include "kube/kubeconfig.h"
+#include "kube/version.h"
 #include "server/data_dir.h"
 
 namespace postern::server {
@@ -68,7 +69,7 @@ Result<> addEncryption(const Config& config, const DataDir& data, ApiServerSetup
 
 }  // namespace
 
-Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
+Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config, int minor) {
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const std::string socket, egressSocketFor(config));
   TRY_ASSIGN(DataDir data, DataDir::open(config));
@@ -79,8 +80,9 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config) {
                       {"requestheader-allowed-names", data.frontProxyUser()},
                       {"requestheader-username-headers", "X-Remote-User"},
                       {"requestheader-group-headers", "X-Remote-Group"},
-                      {"requestheader-uid-headers", "X-Remote-Uid"},
                       {"requestheader-extra-headers-prefix", "X-Remote-Extra-"}});
+  if (minor >= kube::kFirstMinorWithUidHeader)
+    setup.flags.emplace_back("requestheader-uid-headers", "X-Remote-Uid");
   // Every client's watches share Postern's connections.
   setup.flags.emplace_back("http2-max-streams-per-connection", "1000");
   if (config.policy.mode != tunnel::EgressMode::Disabled) {
@@ -106,11 +108,13 @@ std::string ApiServerSetup::asFlags() const {
   return text;
 }
 
-std::string ApiServerSetup::asKubeadm() const {
+std::string ApiServerSetup::asKubeadm(KubeadmApi api) const {
   const auto scalar = [](const std::string& value) { return json::serialize(json::Value(value)); };
   std::string text = "apiServer:\n  extraArgs:\n";
   for (const auto& [name, value] : flags) {
-    text += fmt::format("  - name: {}\n    value: {}\n", name, scalar(value));
+    text += api == KubeadmApi::V1beta3
+                ? fmt::format("    {}: {}\n", name, scalar(value))
+                : fmt::format("  - name: {}\n    value: {}\n", name, scalar(value));
   }
   if (!volumes.empty()) text += "  extraVolumes:\n";
   for (const Volume& volume : volumes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,16 +9,19 @@
 
 namespace postern::server {
 
+enum class KubeadmApi : uint8_t { V1beta3, V1beta4 };
+
 // What a stock kube-apiserver needs to trust Postern and to send its cluster traffic through it.
 struct ApiServerSetup {
   // Writes the files that the flags name, and the CAs and tokens if there are none yet. With CAs
-  // of Postern's own, also the credentials of the rest of the control plane.
-  static Result<ApiServerSetup> prepare(const Config& config);
+  // of Postern's own, also the credentials of the rest of the control plane. `minor` is the N of
+  // Kubernetes 1.N.
+  static Result<ApiServerSetup> prepare(const Config& config, int minor);
 
   // One a line.
   [[nodiscard]] std::string asFlags() const;
-  // The apiServer section of kubeadm's ClusterConfiguration, v1beta4.
-  [[nodiscard]] std::string asKubeadm() const;
+  // The apiServer section of kubeadm's ClusterConfiguration.
+  [[nodiscard]] std::string asKubeadm(KubeadmApi api) const;
 
   struct Volume {
     std::string name;

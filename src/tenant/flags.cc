@@ -1,6 +1,8 @@
 #include "tenant/flags.h"
 
+#include "base/file.h"
 #include "base/text.h"
+#include "kube/version.h"
 
 namespace postern::tenant {
 namespace {
@@ -20,7 +22,6 @@ constexpr std::string_view kApiServerFlags = R"(--allow-privileged=true
 --requestheader-client-ca-file={0}/request-header-ca.crt
 --requestheader-extra-headers-prefix=X-Remote-Extra-
 --requestheader-group-headers=X-Remote-Group
---requestheader-uid-headers=X-Remote-Uid
 --requestheader-username-headers=X-Remote-User
 --service-account-extend-token-expiration=false
 --service-account-issuer=https://kubernetes.default.svc.{2}
@@ -53,6 +54,8 @@ constexpr std::string_view kControllerFlags =
 --use-service-account-credentials=true
 )";
 
+constexpr std::string_view kUidFlag = "--requestheader-uid-headers=X-Remote-Uid\n";
+
 }  // namespace
 
 void putFlags(Files& files, const Charter& charter, std::string_view folder) {
@@ -60,6 +63,13 @@ void putFlags(Files& files, const Charter& charter, std::string_view folder) {
       fmt::format(kApiServerFlags, folder, kFrontProxyUser, charter.clusterDomain,
                   joinWith(charter.serviceRanges, ","));
   files[std::string(kControllerFlagsFile)] = fmt::format(kControllerFlags, folder, kControllers);
+}
+
+void addFlagsOfRelease(Files& files, const std::string& folder, std::optional<int> minor) {
+  const std::string name(kApiServerFlagsFile);
+  const bool takesUid = minor ? *minor >= kube::kFirstMinorWithUidHeader
+                              : readFile(folder + "/" + name).value_or("").contains(kUidFlag);
+  if (takesUid) files[name] += kUidFlag;
 }
 
 }  // namespace postern::tenant

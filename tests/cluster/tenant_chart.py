@@ -37,6 +37,18 @@ class Chart(TenantTest):
                 given = [it for it in self.containers[name]["args"] if not it.startswith(_PLACES)]
                 self.assertCountEqual(given, written)
 
+    def test_the_uid_header_is_asked_only_of_an_api_server_that_takes_it(self) -> None:
+        required = "postern.image=a,tenant.clusterDomain=b,tenant.serviceCidr=c"
+        for value, takes_it in (
+            ("image=registry.test:5000/kube-apiserver:v1.33.0@sha256:1.30", True),
+            ("image=registry.test/kube-apiserver:v1.32.9", False),
+            ("image=registry.test/kube-apiserver", False),
+            ("version=v1.30.3", False),
+        ):
+            values = f"apiServer.{value},{required}"
+            rendered = helm(self.kubectl, "template", CHART, "--set", values).stdout
+            self.assertEqual("--requestheader-uid-headers" in rendered, takes_it, value)
+
     def test_stock_programs_have_only_the_keys_that_their_flags_name(self) -> None:
         for name in "etcd", "apiserver", "controller-manager":
             with self.subTest(name):

@@ -3,7 +3,9 @@
 import json
 import shlex
 import sys
+import tempfile
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 from tests.cluster import reach
 from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web_pods, web
@@ -44,19 +46,32 @@ class Adoption(ClusterTest):
         self.assertEqual(logs_before[RACK].stdout, greeting(RACK))
         self.assert_refused(logs_before[SHOP], "unreachable")
 
+    def apiserver_flags(self, *options):
+        """With no version given, so that it asks the API server."""
+        where = ("--data-dir", cluster.server.data_dir, "--kubeconfig", cluster.admin_conf)
+        how = {"prefix": cluster.control.prefix, "env": {"POSTERN_KUBERNETES_VERSION": ""}}
+        return postern("apiserver-flags", *where, *options, **how).stdout
+
+    def test_the_uid_header_is_asked_only_of_an_api_server_that_takes_it(self):
+        self.assertEqual("uid-headers" in self.apiserver_flags(), tools.kubernetes_since(33))
+
     def test_kubeadm_puts_the_printed_section_into_its_manifest(self):
-        data_dir = cluster.server.data_dir
-        section = postern("apiserver-flags", "--data-dir", data_dir, "--kubeadm").stdout
+        own = "v1beta4" if tools.kubernetes_since(31) else "v1beta3"
+        self.check_kubeadm(own, self.apiserver_flags("--kubeadm"))
+
+    def test_kubeadm_takes_the_section_in_its_older_format(self):
+        self.check_kubeadm("v1beta3", self.apiserver_flags("--kubeadm", "--kubeadm-api=v1beta3"))
+
+    def check_kubeadm(self, api, section):
         config = cluster.directory / "kubeadm.yaml"
         config.write_text(
-            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n"
+            f"apiVersion: kubeadm.k8s.io/{api}\nkind: InitConfiguration\n"
             f"localAPIEndpoint: {{advertiseAddress: {CONTROL_ADDRESS}}}\n"
             "nodeRegistration: {criSocket: 'unix:///nowhere'}\n---\n"
-            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+            f"apiVersion: kubeadm.k8s.io/{api}\nkind: ClusterConfiguration\n"
             f"kubernetesVersion: v{tools.VERSION}\n{section}"
         )
-        output = cluster.directory / "dry-run"
-        output.mkdir()
+        output = Path(tempfile.mkdtemp(dir=cluster.directory))
         run(
             *(*cluster.control.prefix, tools.kubernetes("kubeadm"), "init", "phase"),
             *("control-plane", "apiserver", "--dry-run", "--config", config),
@@ -64,7 +79,7 @@ class Adoption(ClusterTest):
         )
         manifest = next(output.rglob("kube-apiserver.yaml")).read_text()
 
-        for flag in postern("apiserver-flags", "--data-dir", data_dir).stdout.splitlines():
+        for flag in self.apiserver_flags().splitlines():
             self.assertIn(f"- {flag}\n", manifest)
         self.assertIn(f"mountPath: {cluster.server.egress_socket.parent}\n", manifest)
 

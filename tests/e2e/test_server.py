@@ -339,6 +339,35 @@ class ApiServerFlagsTest(LoopbackTest):
         mounts = re.findall(r'hostPath: "(.*)"\n +mountPath: "\1"', yaml)
         self.assertEqual(set(map(Path, mounts)), {path.parent for path in paths})
 
+    def with_apiserver_on_path(self, version):
+        folder = self.directory / f"bin-{version}"
+        folder.mkdir()
+        if version:
+            (folder / "kube-apiserver").write_text(f"#!/bin/sh\necho Kubernetes {version}\n")
+            (folder / "kube-apiserver").chmod(0o755)
+        return {"prefix": ("env", f"PATH={folder}", "POSTERN_KUBERNETES_VERSION=")}
+
+    def test_the_flags_and_kubeadms_format_suit_the_release(self):
+        for on_path, options, has_uid, is_list in (
+            ("", (), False, True),
+            ("v1.30.3", (), False, False),
+            ("v1.32.9", (), False, True),
+            ("v1.33.0+k3s1", (), True, True),
+            ("v1.34.3", ("--kubernetes-version", "1.30"), False, False),
+            ("v1.31.0", ("--kubernetes-version", "v1.34.3", "--kubeadm-api=v1beta3"), True, False),
+        ):
+            with self.subTest(on_path):
+                how = self.with_apiserver_on_path(on_path)
+                result = postern("apiserver-flags", *self.where, "--kubeadm", *options, **how)
+                self.assertEqual("requestheader-uid-headers" in result.stdout, has_uid)
+                self.assertEqual("- name: requestheader-group" in result.stdout, is_list)
+                self.assertEqual("--kubernetes-version" in result.stderr, not on_path)
+
+    def test_a_release_that_is_too_old_or_misspelt_is_refused(self):
+        for version, cause in ("1.29", "needs Kubernetes 1.30"), ("latest", "not a version"):
+            options = (*self.where, "--kubernetes-version", version)
+            self.assert_refused(postern("apiserver-flags", *options, check=False), cause)
+
     def test_an_existing_cluster_keeps_its_own_certificates(self):
         *_, front_proxy = make_pki(self.directory / "pki", KUBEADM)
         flags = apiserver_flags(*self.where, "--pki-dir", self.directory / "pki")

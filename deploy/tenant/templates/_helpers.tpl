@@ -10,6 +10,15 @@
 {{- toJson $charter -}}
 {{- end -}}
 
+{{/* Takes the API server's values, and gives the N of its Kubernetes 1.N, or nothing. */}}
+{{- define "tenant.apiServerMinor" -}}
+{{- $tag := .image | splitList "@" | first | splitList "/" | last | splitList ":" | rest | join "" -}}
+{{- if and .version (not (and (kindIs "string" .version) (regexMatch "^v?1[.][0-9]+" (toString .version)))) -}}
+  {{- fail "apiServer.version must be a version of Kubernetes, such as v1.34.3" -}}
+{{- end -}}
+{{- .version | default $tag | regexFind "^v?1[.][0-9]+" | splitList "." | last -}}
+{{- end -}}
+
 {{/* Takes the chart's context and a Secret's name. Stock programs read a kubeconfig only once, so
      an upgrade replaces the pod if `tenant init` has renewed its keys. */}}
 {{- define "tenant.keysChecksum" -}}

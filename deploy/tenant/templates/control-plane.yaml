@@ -76,7 +76,6 @@ spec:
             - --requestheader-client-ca-file=/etc/postern/tenant/request-header-ca.crt
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             - --requestheader-group-headers=X-Remote-Group
-            - --requestheader-uid-headers=X-Remote-Uid
             - --requestheader-username-headers=X-Remote-User
             - --service-account-extend-token-expiration=false
             - --service-account-issuer=https://kubernetes.default.svc.{{ $charter.clusterDomain }}
@@ -87,6 +86,9 @@ spec:
             - --service-node-port-range=1-65535
             - --tls-cert-file=/etc/postern/tenant/serving-apiserver.crt
             - --tls-private-key-file=/etc/postern/tenant/serving-apiserver.key
+            {{- if ge (include "tenant.apiServerMinor" .Values.apiServer | atoi) 33 }}
+            - --requestheader-uid-headers=X-Remote-Uid
+            {{- end }}
             {{- range .Values.apiServer.extraFlags }}
             - {{ quote . }}
             {{- end }}
