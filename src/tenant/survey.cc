@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "kube/ip_block.h"
 #include "kube/kinds.h"
 #include "tenant/isolation.h"
@@ -11,6 +12,31 @@ namespace {
 
 // Each goes into every policy, which must fit in one object.
 constexpr size_t kMostPublicRanges = 10'000;
+
+// Before 1.33 there is no ServiceCIDR, but an API server names a range as it refuses an address
+// outside it. The primary range comes first.
+Task<Result<std::vector<std::string>>> serviceRangesInRefusals(kube::Api& host) {
+  const std::string services = kube::kServices.pathIn("default");
+  const auto tryService = [&](json::Object spec) {
+    spec["ports"] = json::Array(1, json::Object{{"port", 443}});
+    return host.call("POST", services + "?dryRun=All",
+                     json::Object{{"metadata", json::Object{{"generateName", "postern-"}}},
+                                  {"spec", std::move(spec)}});
+  };
+  json::Object ofEveryFamily{{"ipFamilyPolicy", "PreferDualStack"}};
+  CO_TRY_ASSIGN(const json::Value sample, co_await tryService(std::move(ofEveryFamily)));
+  std::vector<std::string> ranges;
+  for (const std::string& family : json::texts(sample, "/spec/ipFamilies")) {
+    json::Object outside{{"clusterIP", family == "IPv4" ? "192.0.2.0" : "100::1"}};
+    const auto answer = co_await tryService(std::move(outside));
+    if (answer) co_return fail(Fault::Invalid, "it takes a Service at any address");
+    const auto parts = cut(answer.error().message, "The range of valid IPs is ");
+    if (!parts) co_return fail(answer.error());
+    CO_TRY_ASSIGN(const Cidr range, Cidr::parse(parts->second));
+    ranges.push_back(range.text());
+  }
+  co_return ranges;
+}
 
 }  // namespace
 
@@ -47,8 +73,11 @@ Task<Result<Survey>> surveyHost(kube::Api& host) {
 
 Task<Result<std::vector<std::string>>> serviceRangesOf(kube::Api& host) {
   const auto found = co_await host.get("/apis/networking.k8s.io/v1/servicecidrs/kubernetes");
-  if (!found) co_return found.error().within("give --service-cidr, since the host does not say it");
-  co_return json::texts(*found, "/spec/cidrs");
+  if (found) co_return json::texts(*found, "/spec/cidrs");
+  Result<std::vector<std::string>> ranges = fail(found.error());
+  if (found.error().fault == Fault::NotFound) ranges = co_await serviceRangesInRefusals(host);
+  if (ranges) co_return ranges;
+  co_return ranges.error().within("give --service-cidr, since the host does not say it");
 }
 
 }  // namespace postern::tenant
