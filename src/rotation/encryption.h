@@ -21,8 +21,12 @@ class Encryption {
     bool keepsKeys = false;
   };
 
-  Encryption(Keeper& keeper, kube::Api& api, std::map<std::string, kube::Api::Sender> apiServers)
-      : keeper_(keeper), api_(api), survey_(api, std::move(apiServers), keeper.mesh()) {}
+  // `path` is that of the file which the API servers are told to load.
+  Encryption(Keeper& keeper, kube::Api& api, std::map<std::string, kube::Api::Sender> apiServers,
+             std::string path)
+      : keeper_(keeper),
+        api_(api),
+        survey_(api, std::move(apiServers), keeper.mesh(), std::move(path)) {}
 
   Task<Result<>> configure(Request request);
   Task<Result<json::Value>> status();

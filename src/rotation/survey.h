@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/helper_pool.h"
 #include "peer/mesh.h"
 
 namespace postern::rotation {
@@ -19,9 +20,10 @@ class Survey {
     std::map<std::string, json::Value> answers;  // Of the other servers, by their addresses.
   };
 
-  // `own` reaches each of this server's API servers, by its URL.
-  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peer::Mesh& mesh)
-      : api_(api), own_(std::move(own)), mesh_(mesh) {}
+  // `own` reaches each of this server's API servers, by its URL. `path` is its encryption file's.
+  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peer::Mesh& mesh,
+         std::string path)
+      : api_(api), own_(std::move(own)), mesh_(mesh), path_(std::move(path)) {}
 
   Task<json::Array> askOwn();
   Task<Outcome> askAll();
@@ -32,6 +34,8 @@ class Survey {
   kube::Api& api_;
   std::map<std::string, kube::Api::Sender> own_;
   const peer::Mesh& mesh_;
+  std::string path_;
+  HelperPool disk_{"reads of the encryption file", 1, 32};
 };
 
 }  // namespace postern::rotation

@@ -63,7 +63,8 @@ class Server {
         caRotation_(keeper_, records_, switchboard_.table()),
         etcd_(network_, config.etcd) {
     if (api_)
-      encryption_ = std::make_unique<rotation::Encryption>(keeper_, *api_, controlPool_->senders());
+      encryption_ = std::make_unique<rotation::Encryption>(
+          keeper_, *api_, controlPool_->senders(), Layout(config.dataDir).encryptionConfig());
     if (startup_.sshKey) {
       sshFleet_ = std::make_unique<tunnel::ssh::Fleet>(
           config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());

@@ -16,7 +16,7 @@ from tests.cluster.joining_support import SECRETS
 from tests.e2e.rotating import BOOTSTRAP, server_token, shared_files, with_token
 from tests.e2e.support import LoopbackTest
 from tests.harness.wait import wait_until
-from tests.lab import api_lab
+from tests.lab import api_lab, tools
 from tests.lab.server_group import ServerGroup
 
 FILE = "server/cred/encryption-config.json"
@@ -57,6 +57,7 @@ class ForeignFileTest(LoopbackTest):
             self.assertFalse((server.data_dir / FILE).exists())
             status = server.admin("secrets-encrypt", "status").stdout
             self.assertIn("has an encryption file that is not Postern's", status)
+        self.assertEqual(group.api("GET", SECRETS)["items"], [])
 
     def test_2_a_copy_of_that_file_keeps_its_secrets_and_can_be_changed(self):
         written = group.api("POST", SECRETS, {"metadata": {"name": "s"}, "stringData": {"a": "b"}})
@@ -64,6 +65,11 @@ class ForeignFileTest(LoopbackTest):
             shutil.copy(own_file, server.data_dir / FILE)
         own_flags.clear()
         first.admin("secrets-encrypt", "enable")
+        if not tools.kubernetes_since(34):
+            # With no hash in its metrics, it must be seen to follow the copy.
+            early = first.admin("secrets-encrypt", "prepare", "--timeout", "1s", check=False)
+            self.assertRegex(early.stderr, "gave up .* restart it with the flags")
+            group.restart_apiservers()
         self.assertEqual(first.admin_json("secrets-encrypt", "prepare")["stage"], "prepare")
         group.restart_apiservers()
         for server in first, second:
