@@ -1,9 +1,8 @@
-# What the controller in a k3s or k8e agent reads. Their own servers grant this; a stock
+# What the controller in a k3s, k8e or rke2 agent reads. Their own servers grant this; a stock
 # kube-apiserver does not. Without it an agent never learns which dials to allow, and exits after a
 # quarter of an hour.
 #
-# Nothing here writes. An agent's built-in flannel, which is off unless `--agent-config` turns it
-# on, may also need `patch` on `nodes/status`. That would let any node change every other's status.
+# Nothing here writes. An agent's built-in flannel also needs flannel.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -33,6 +32,7 @@ roleRef:
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:k3s-controller"}
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:k8e-controller"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:rke2-controller"}
 ---
 # The servers to open tunnels to. An agent first asks whether it may list all of this namespace's,
 # so the rules cannot name the `kubernetes` Service.
@@ -62,3 +62,4 @@ roleRef:
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:k3s-controller"}
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:k8e-controller"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:rke2-controller"}

@@ -60,7 +60,7 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
                 printable(config.nodeName, 80));
   }
   TRY(readServers(settings, config));
-  TRY_ASSIGN(config.program, settings.oneOf("program", {"k3s", "k8e"}));
+  TRY_ASSIGN(config.program, programFrom(settings));
   TRY_ASSIGN(config.token, tokenFrom(settings));
   TRY_ASSIGN(config.addresses, settings.parsedList("node-ip", parseIps));
   if (std::erase_if(config.addresses, std::mem_fn(&Ip::isLoopback)) > 0) {
@@ -118,7 +118,7 @@ Command agentCommand() {
         Option::Kind::Switch},
        outputOption(),
        {"tunnel", "postern, or remotedialer for a k3s server", "postern"},
-       {"program", "The name in the join routes and headers: k3s or k8e", "k3s"}},
+       programOption()},
       runAgent};
 }
 

@@ -45,6 +45,14 @@ Option dataDirOption() {
           system ? "/var/lib/postern" : std::string(home) + "/.local/state/postern"};
 }
 
+Option programOption() {
+  return {"program", "The name in the server's routes and headers: k3s, k8e or rke2", "k3s"};
+}
+
+Result<std::string> programFrom(const Settings& settings) {
+  return settings.oneOf("program", {"k3s", "k8e", "rke2"});
+}
+
 Option contextOption() { return {"context", "The kubeconfig's context, if not its current one"}; }
 
 Option outputOption() { return {"output", "table or json", "table", Option::Kind::Text, "-o"}; }

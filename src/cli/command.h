@@ -100,6 +100,8 @@ Command uiCommand();
 Option dataDirOption();
 Option outputOption();
 Option contextOption();
+Option programOption();
+Result<std::string> programFrom(const Settings& settings);
 Result<Url> parseServerUrl(const std::string& text);
 Result<Duration> parseTimeLimit(const std::string& text);
 

@@ -32,13 +32,13 @@ Result<auth::Token> serverTokenFrom(const Settings& settings) {
 std::vector<Option> RotationClient::optionsWith(std::vector<Option> own, std::string timeout) {
   std::ranges::move(AdminClient::options(), std::back_inserter(own));
   own.push_back({"token-file", "The server token, in place of the data directory's"});
-  own.push_back({"program", "The server's: k3s or k8e", "k3s"});
+  own.push_back(programOption());
   own.push_back({"timeout", "How long to wait for the cluster", std::move(timeout)});
   return own;
 }
 
 Result<std::unique_ptr<RotationClient>> RotationClient::open(const Settings& settings) {
-  TRY_ASSIGN(std::string program, settings.oneOf("program", {"k3s", "k8e"}));
+  TRY_ASSIGN(std::string program, programFrom(settings));
   TRY_ASSIGN(const Duration timeout, settings.parsed("timeout", parseDuration));
   // kubectl's current context may be anyone's cluster, and would get the server token.
   if (!AdminClient::usesDataDir(settings) && !settings.given("kubeconfig"))

@@ -82,7 +82,7 @@ std::vector<Option> serverOptions() {
       {"direct-name", "Names that the server may look up and dial: NAME, *.SUFFIX or *", "", kList},
       {"admission",
        "New nodes join at once (auto), once approved (manual), or in quarantine (checks)", "auto"},
-      {"program", "The name in the join routes and headers: k3s or k8e", "k3s"},
+      programOption(),
       {"threads", "Event loops", "1"},
       {"cert-lifetime", "How long issued certificates last", "8760h"},
       {"claim-lifetime", "How long a name waits for its Node or its tunnel", "10m"},
@@ -100,7 +100,7 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
                         .pkiDir = settings.text("pki-dir"),
                         .kubeconfig = settings.text("kubeconfig"),
                         .egressSocket = settings.text("egress-socket")};
-  TRY_ASSIGN(config.program, settings.oneOf("program", {"k3s", "k8e"}));
+  TRY_ASSIGN(config.program, programFrom(settings));
   const std::vector<std::string> admissions{"auto", "manual", "checks"};
   TRY_ASSIGN(const std::string admission, settings.oneOf("admission", admissions));
   config.admission =

@@ -41,6 +41,13 @@ Result<> setRanges(json::Object& config, const std::string& key, const std::vect
   return {};
 }
 
+// Whether the first is IPv4, and whether there is one of the other family.
+std::pair<bool, bool> familiesOf(const std::vector<Cidr>& ranges) {
+  const bool isV4 = ranges.front().network().isV4();
+  return {isV4, std::ranges::any_of(
+                    ranges, [&](const Cidr& range) { return range.network().isV4() != isV4; })};
+}
+
 // As in k3s and kubeadm.
 std::string tenthHost(const Cidr& range) {
   std::string bytes(range.network().bytes());
@@ -60,6 +67,16 @@ std::vector<Cidr> rangesUnder(const json::Value& config, const std::string& key)
   return ranges;
 }
 
+Result<> checkRangeFamilies(const tunnel::Policy& policy) {
+  const std::vector<Cidr>& pods = policy.podRanges;
+  const std::vector<Cidr>& services = policy.serviceRanges;
+  if (pods.empty() || services.empty() || familiesOf(pods) == familiesOf(services)) return {};
+  return fail(Fault::Invalid,
+              "k3s's agents do not start unless --cluster-cidr ({}) and --service-cidr ({}) have "
+              "the same IP families, with the same one first",
+              fmt::join(textsOf(pods), ","), fmt::join(textsOf(services), ","));
+}
+
 Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
                                  const json::Value& given) {
   json::Object config = given.is_object() ? given.get_object() : json::Object();
@@ -70,6 +87,12 @@ Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
     return fail(Fault::Invalid, "its ClusterDomain is {}; give the server that --cluster-domain",
                 domain);
   }
+  // Its agents find each other by a route that Postern does not have, and would share nothing.
+  if (json::flag(given, "/EmbeddedRegistry")) {
+    return fail(Fault::Invalid,
+                "Postern does not support k3s's embedded registry; set EmbeddedRegistry to false");
+  }
+  if (given.is_object()) TRY(checkRangeFamilies(policy));
   config["ClusterDomain"] = policy.clusterDomain;
   config["EgressSelectorMode"] = tunnel::nameOf(policy.mode);
   config["SupervisorPort"] = ports.supervisor;

@@ -6,7 +6,7 @@ namespace postern::join {
 namespace {
 
 Result<json::Object> configGiven(std::string_view given) {
-  const tunnel::Policy policy{.serviceRanges = {cidr("10.96.0.0/12")},
+  const tunnel::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
                               .podRanges = {cidr("10.42.0.0/16"), cidr("fd42::/56")}};
   return agentConfig(policy, {9345, 6443}, json::parse(given).value());
 }
@@ -34,6 +34,23 @@ TEST(AgentConfig, RefusesAFileThatDisagreesWithTheServer) {
               Fails(Fault::Invalid, "10.43.0.0/16; give the server that --service-cidr"));
   EXPECT_THAT(configGiven(R"({"ClusterDomain":"other"})"),
               Fails(Fault::Invalid, "--cluster-domain"));
+}
+
+TEST(AgentConfig, RefusesTheEmbeddedRegistry) {
+  EXPECT_THAT(configGiven(R"({"EmbeddedRegistry":true})"),
+              Fails(Fault::Invalid, "set EmbeddedRegistry to false"));
+  EXPECT_THAT(configGiven(R"({"EmbeddedRegistry":false})"), Succeeds());
+}
+
+TEST(AgentConfig, RangesOfOtherFamiliesAreRefusedOnlyWithAFileForK3ssAgents) {
+  const Cidr four = cidr("10.42.0.0/16");
+  const Cidr six = cidr("fd42::/56");
+  for (const std::vector<Cidr>& pods : {std::vector{four}, {six}, {six, four}}) {
+    const tunnel::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
+                                .podRanges = pods};
+    EXPECT_THAT(agentConfig(policy, {}, json::Object()), Fails(Fault::Invalid, "IP families"));
+    EXPECT_THAT(agentConfig(policy, {}, nullptr), Succeeds());
+  }
 }
 
 }  // namespace

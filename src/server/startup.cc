@@ -92,6 +92,8 @@ Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
     startup.briefing.server = own;
   }
   TRY_ASSIGN(const json::Object told, agentConfigOf(config, ports));
+  if (const Result<> alike = join::checkRangeFamilies(config.policy); !alike)
+    log::warning("{}", alike.error().message);
   startup.briefing.config = json::serialize(told) + "\n";
 
   startup.gateway.agents = {config.konnectivity.users, config.konnectivity.audience};

@@ -233,3 +233,11 @@ class WhatAnAgentIsTold(ClusterJoiningTest):
         ):
             self.assert_granted(controller.request("GET", path))
         self.assertEqual(controller.request("GET", SECRETS).status, 403)
+
+        def publish_address():
+            kind = {"Content-Type": "application/merge-patch+json"}
+            return controller.request("PATCH", f"{NODES}/absent/status", kind, b"{}").status
+
+        self.assertEqual(publish_address(), 403)
+        self.lab.kubectl().run("apply", "-f", REPOSITORY / "deploy/k3s/flannel.yaml")
+        wait_until("flannel's role to count", lambda: publish_address() == 404)

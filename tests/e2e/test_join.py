@@ -248,6 +248,11 @@ class AgentJoinTest(JoinTest):
         self.join(server, "--program", "k8e")
         self.assertEqual(set(server.nodes()), {"by-hand", NODE})
 
+    def test_program_rke2_does_the_same(self):
+        server = self.start_server("--program", "rke2", name="rke2")
+        Applicant(server, self.directory, "by-hand", program="rke2").obtain()
+        self.assertEqual(set(server.nodes()), {"by-hand"})
+
 
 class BadJoinTest(JoinTest):
     def assert_cannot_join(self, cause, *options, token=None, server=None):
