@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tests.cluster.support import PODS, SERVICES, ClusterTest, web
 from tests.harness.process import Daemon
+from tests.lab import tools
 from tests.lab.https import fetch_through
 from tests.lab.workloads import WEB_PORT, greeting
 
@@ -15,7 +16,7 @@ _WEBSOCKET = {name: "true" for name in _SPDY}
 # kubectl falls back from WebSocket to SPDY in silence. At this level it logs each request,
 # and only a WebSocket upgrade is a GET.
 _LOG_REQUESTS = "-v=6"
-_UPGRADED = r'verb="{}" url="[^"]+" status="101 '
+_UPGRADED = r'verb="{0}" url="[^"]+" status="101 |\] {0} https://\S+ 101 '
 
 
 class ReachesNode(ClusterTest):
@@ -54,7 +55,8 @@ class ReachesNode(ClusterTest):
             attach.wait_for_log(f"^{self.node} heard {line}$")
 
     def test_port_forward_over_websocket_fetches_a_page(self) -> None:
-        self._check_port_forward(_WEBSOCKET, "GET")
+        # An older API server refuses it, and kubectl falls back.
+        self._check_port_forward(_WEBSOCKET, "GET" if tools.kubernetes_since(31) else "POST")
 
     def test_port_forward_over_spdy_fetches_a_page(self) -> None:
         self._check_port_forward(_SPDY, "POST")

@@ -20,6 +20,7 @@ from tests.cluster.module_lab import api_lab_for_module
 from tests.harness.json_lines import read_json_lines
 from tests.harness.postern import REPOSITORY
 from tests.harness.wait import wait_until
+from tests.lab import tools
 
 DIRECT = "direct"
 MODES = ("front-proxy", "impersonation", "preauthorize")
@@ -87,6 +88,11 @@ def send_every_way(requests, send=Route.send, versions=VERSIONS):
         return dict(zip(chosen, pool.map(lambda route: send(route, requests), chosen)))
 
 
+def user_at(door, credential, *options):
+    review = lab.kubectl(doors[door], credential).json("auth", "whoami", *options)
+    return review["status"]["userInfo"]
+
+
 class Agreement(unittest.TestCase):
     def assert_same(self, expected, got):
         if found := disagreements(expected, got):
@@ -133,7 +139,9 @@ class Agreement(unittest.TestCase):
         self.assertEqual(first.body, b"GET /a/b?c=d&e=%2F HTTP/1.1")
 
     def test_selectors_and_other_queries(self):
-        self.assert_agree(corpus.QUERIES, {200, 400, 403, 422})
+        # An older API server takes a resourceVersion that is no number for a fault of its own.
+        fault = set() if tools.kubernetes_since(33) else {500}
+        self.assert_agree(corpus.QUERIES, {200, 400, 403, 422} | fault)
 
     def test_watches(self):
         replies = self.assert_agree(corpus.WATCHES, {200, 403, 500}, send=Route.send_at_once)
@@ -185,18 +193,19 @@ class Agreement(unittest.TestCase):
     def test_kubectl_auth_whoami(self):
         alice = fixtures.certificates["alice"]
         as_bob = ("--as=bob", "--as-group=auditors", "--as-uid=uid-of-bob")
-        for credential, options, uid, extras in (
-            (fixtures.certificates["with uid"], (), "uid-of-ursula", 1),
-            (fixtures.tokens["pod"], (), "[0-9a-f-]{36}", 5),
-            (alice, as_bob, "uid-of-bob", 0),
-        ):
-            users = {
-                name: lab.kubectl(door, credential).json("auth", "whoami", *options)["status"]
-                for name, door in doors.items()
-            }
-            self.assertEqual(users, dict.fromkeys(doors, users[DIRECT]))
-            self.assertRegex(users[DIRECT]["userInfo"]["uid"], uid)
-            self.assertEqual(len(users[DIRECT]["userInfo"].get("extra", ())), extras)
+        is_new = tools.kubernetes_since(33)
+        pod = fixtures.tokens["pod"]
+        cases = [(alice, as_bob, "uid-of-bob", 0, doors)]
+        # An older API server takes a UID by impersonation alone.
+        cases += [(pod, (), "[0-9a-f-]{36}", 5, doors if is_new else (DIRECT, "impersonation"))]
+        if is_new:
+            cases += [(fixtures.certificates["with uid"], (), "uid-of-ursula", 1, doors)]
+        for credential, options, uid, extras, names in cases:
+            users = {name: user_at(name, credential, *options) for name in names}
+            self.assertEqual(users, dict.fromkeys(names, users[DIRECT]))
+            self.assertRegex(users[DIRECT]["uid"], uid)
+            self.assertEqual(len(users[DIRECT].get("extra", ())), extras)
+        self.assertEqual("uid" in user_at("front-proxy", pod), is_new)
 
 
 class WhatTheApiServerSees(unittest.TestCase):

@@ -10,6 +10,7 @@ from tests.cluster.gateway_support import (
 )
 from tests.e2e.calls import Call, completed
 from tests.harness.wait import wait_until
+from tests.lab import tools
 from tests.lab.rbac import RBAC_GROUP, binding, rule
 
 TESS = bearer(TOKENS["tess"])
@@ -42,9 +43,10 @@ class Tokens(ReviewTest):
 
     def test_accepted_token_is_reviewed_once(self):
         self.serve(*LONG_MEMORY)
+        uid = "uid-of-tess" if tools.kubernetes_since(33) else None
         for _ in range(5):
             user = whoami(self.anonymous, TESS).json()["status"]["userInfo"]
-            self.assertEqual((user["username"], user["uid"]), ("tess", "uid-of-tess"))
+            self.assertEqual((user["username"], user.get("uid")), ("tess", uid))
         self.assertEqual(self.reviews(), 1)
         for source, count in ("apiserver", 1), ("cache", 4):
             self.metrics.wait_for(count, "postern_reviews_total", kind="token", source=source)

@@ -1,5 +1,6 @@
 """A cluster built on Postern: it makes the CAs, and nodes behind NAT join with a token."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.harness.certificates import Authority
@@ -54,9 +55,9 @@ class JoinedCluster(Cluster):
         self._control_plane.start_apiserver(flags, node_restriction=node_restriction)
         self.wait_for_postern()
 
-    def join_shops(self) -> None:
-        """Adds two nodes at one private address, each behind a router of its own."""
-        for name in SHOPS:
+    def join_shops(self, names: Sequence[str] = SHOPS) -> None:
+        """Adds nodes at one private address, each behind a router of its own."""
+        for name in names:
             node = self._add_node(name, self.network.add_host_behind_nat())
             self._start_node(node, self.join(name, node.host))
         for node in self.nodes.values():

@@ -87,6 +87,7 @@ class Node:
             f"--kubeconfig={self._proxy_kubeconfig}",
             f"--cluster-cidr={POD_CIDR}",
             "--proxy-mode=nftables",
+            *([] if tools.kubernetes_since(31) else ["--feature-gates=NFTablesProxyMode=true"]),
             # Zero leaves the real machine's settings alone.
             "--conntrack-max-per-core=0",
             "--conntrack-tcp-timeout-established=0",
