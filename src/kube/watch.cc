@@ -1,8 +1,11 @@
 #include "kube/watch.h"
 
+#include <algorithm>
+
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "base/text.h"
 #include "io/lines.h"
 #include "kube/status.h"
 
@@ -12,6 +15,12 @@ namespace {
 // Small pages, since a page is parsed on a loop.
 constexpr int kPageSize = 256;
 constexpr auto kWatchLength = 300s;
+constexpr auto kTimeForPage = 30s;
+constexpr int64_t kLongestRetryAfterSeconds = 60;
+
+Duration pauseOf(int64_t seconds) {
+  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kLongestRetryAfterSeconds));
+}
 
 std::string keyOf(const json::Value& object) {
   const std::string space = json::text(object, "/metadata/namespace");
@@ -32,12 +41,15 @@ Task<> Watch::run() {
   for (;;) {
     const auto start = Clock::now();
     Result<> outcome;
-    if (version_.empty()) outcome = co_await list();
+    if (!version_.empty() && isVersionInDoubt_) outcome = co_await checkVersion();
+    if (outcome && version_.empty()) outcome = co_await list();
     if (outcome && version_.empty()) {
       co_await sleepFor(kWatchLength);  // The cluster has no such collection.
     } else if (outcome) {
       outcome = co_await withTimeout(kWatchLength + 30s, "the watch", follow());
     }
+    // While no API server answered, a restored etcd may have passed our version again.
+    if (!outcome && outcome.error().fault != Fault::Busy) version_.clear();
     if (Clock::now() - start > 10s) {
       backoff.reset();
       lastComplaint.clear();
@@ -46,7 +58,7 @@ Task<> Watch::run() {
       lastComplaint = outcome.error().message;
       log::warning("watching {}: {}", path_, lastComplaint);
     }
-    co_await sleepFor(backoff.next());
+    co_await sleepFor(std::exchange(retryAfter_, 0s) + backoff.next());
   }
 }
 
@@ -59,10 +71,32 @@ Duration Watch::staleness() const {
   return now - std::min(now, currentUntil_.load());
 }
 
+Task<Result<http::Response>> Watch::send(std::string query) {
+  http::Request request{.target = fmt::format("{}?{}", path_, query)};
+  CO_TRY_ASSIGN(http::Response response, co_await api_.send(std::move(request)));
+  retryAfter_ = pauseOf(parseNumber<int64_t>(response.headers.get("retry-after")).value_or(0));
+  co_return response;
+}
+
+Task<Result<json::Value>> Watch::fetch(std::string query) {
+  CO_TRY_ASSIGN(const std::string body,
+                co_await withTimeout(kTimeForPage, "the request",
+                                     bodyOfSuccess(send(query + selector_), kLargestReply)));
+  co_return json::parse(body);
+}
+
+Task<Result<>> Watch::checkVersion() {
+  CO_TRY_ASSIGN(const json::Value page, co_await fetch("limit=1"));
+  if (versionOf(page) >= parseNumber<uint64_t>(version_).value_or(0)) co_return {};
+  log::warning("watching {}: the cluster has gone back from version {} to {}; listing again", path_,
+               printable(version_), versionOf(page));
+  version_.clear();
+  co_return {};
+}
+
 Task<Result<json::Value>> Watch::fetchPage(std::string cursor) {
   for (int size = kPageSize;; size /= 4) {
-    auto page = co_await api_.get(
-        fmt::format("{}?limit={}&continue={}{}", path_, size, percentEncode(cursor), selector_));
+    auto page = co_await fetch(fmt::format("limit={}&continue={}", size, percentEncode(cursor)));
     if (!page && page.error().fault == Fault::NotFound && optional_) co_return json::Value();
     // A few huge objects must not make the whole collection unreadable.
     if (page || page.error().fault != Fault::TooLarge || size < 4) co_return page;
@@ -91,13 +125,14 @@ Task<Result<>> Watch::list() {
 }
 
 Task<Result<>> Watch::follow() {
-  http::Request request{
-      .target =
-          fmt::format("{}?watch=1&allowWatchBookmarks=1&timeoutSeconds={}&resourceVersion={}{}",
-                      path_, kWatchLength.count(), percentEncode(version_), selector_)};
-  CO_TRY_ASSIGN(const http::Response response, co_await api_.send(std::move(request)));
+  const std::string from = version_;
+  const auto start = Clock::now();
+  isVersionInDoubt_ = true;
+  CO_TRY_ASSIGN(const http::Response response,
+                co_await send(fmt::format(
+                    "watch=1&allowWatchBookmarks=1&timeoutSeconds={}&resourceVersion={}{}",
+                    kWatchLength.count(), percentEncode(from), selector_)));
   if (response.status != 200) {
-    if (response.status == 410) version_.clear();
     const auto body = co_await http::readBody(response.body, kLargestReply);
     co_return fail(errorIn(response, body.value_or("")));
   }
@@ -106,8 +141,12 @@ Task<Result<>> Watch::follow() {
   if (!response.body) co_return {};
   const Result<> read = co_await forEachLine(*response.body, kLargestReply,
                                              std::bind_front(&Watch::applyEvent, this));
-  if (!read && read.error().fault == Fault::TooLarge) version_.clear();
-  co_return read;
+  // Asking can cost etcd a scan, so a watch that ran its time and moved on is believed.
+  isVersionInDoubt_ = version_ == from || Clock::now() - start < kWatchLength - 10s;
+  if (read || version_.empty() || read.error().fault == Fault::TooLarge) co_return read;
+  // A cut is no outage yet: another API server may go on from here, and spare a fleet its lists.
+  log::debug("watching {}: {}", path_, read.error().message);
+  co_return {};
 }
 
 Result<> Watch::applyEvent(std::string_view line) {
@@ -116,7 +155,10 @@ Result<> Watch::applyEvent(std::string_view line) {
   TRY_ASSIGN(const json::Value event, json::parse(line));
   const std::string type = json::text(event, "/type");
   const json::Value& object = json::at(event, "/object");
-  if (type == "ERROR") return fail(Fault::Unavailable, "{}", json::text(object, "/message"));
+  if (type == "ERROR") {
+    retryAfter_ = pauseOf(json::number(object, "/details/retryAfterSeconds"));
+    return fail(Fault::Unavailable, "{}", json::text(object, "/message"));
+  }
   if (type != "BOOKMARK") report(object, type == "DELETED");
   version_ = json::text(object, "/metadata/resourceVersion");
   return {};
@@ -129,7 +171,7 @@ void Watch::report(const json::Value& object, bool deleted) {
   } else {
     keys_.insert(key);
   }
-  observer_({key, deleted ? nullptr : &object, versionOf(object)});
+  observer_({key, deleted ? nullptr : &object, versionOf(object), deleted ? &object : nullptr});
 }
 
 }  // namespace postern::kube

@@ -12,12 +12,17 @@ namespace postern::kube {
 
 // Lists a collection and then watches it, for ever, listing again whenever the watch cannot
 // resume. What was deleted meanwhile is reported as deleted.
+//
+// An etcd that was restored or lost has gone back in time. An API server accepts a watch from a
+// version that it has yet to reach, and says nothing, so the watch has to find that out by itself.
 class Watch {
  public:
   struct Change {
     std::string key;            // "name", or "namespace/name".
     const json::Value* object;  // Null if it was deleted.
-    uint64_t version;
+    uint64_t version;           // After a restore, it can be less than an earlier one.
+    // Its last state, if its deletion was seen. Null for one that is only missing from a list.
+    const json::Value* deleted = nullptr;
   };
   using Observer = std::function<void(const Change&)>;
 
@@ -34,7 +39,10 @@ class Watch {
   [[nodiscard]] Duration staleness() const;
 
  private:
+  Task<Result<http::Response>> send(std::string query);
+  Task<Result<json::Value>> fetch(std::string query);
   Task<Result<json::Value>> fetchPage(std::string cursor);
+  Task<Result<>> checkVersion();
   Task<Result<>> list();
   Task<Result<>> follow();
   Result<> applyEvent(std::string_view line);
@@ -46,6 +54,8 @@ class Watch {
   Observer observer_;
   std::set<std::string> keys_;
   std::string version_;  // Empty when a list is needed.
+  bool isVersionInDoubt_ = false;
+  Duration retryAfter_ = 0s;  // What the API server last asked for.
   bool optional_ = false;
   bool listed_ = false;
   Signal listing_;

@@ -1,6 +1,8 @@
 #include "kube/watch.h"
 
 #include <deque>
+#include <string>
+#include <vector>
 
 #include "http/http2_exchange.h"
 #include "io/testing.h"
@@ -27,10 +29,15 @@ class Watching : public LoopTest {
     if (script_.empty()) co_await forever();
     const std::string body = script_.front();
     script_.pop_front();
-    co_return http::Response::of(200, "application/json", body);
+    times_.push_back(Clock::now());
+    const bool isStatus = body.size() == 3;
+    auto response = http::Response::of(isStatus ? std::stoi(body) : 200, "application/json", body);
+    if (body == "429") response.headers.add("retry-after", "1");
+    co_return response;
   }
 
-  // What the watch reports, once it has used up the script.
+  // What the watch reports, once it has used up the script. An answer is a body, or a status.
+  // "-" is a deletion that was seen, and "?" an object that went missing.
   std::vector<std::string> changesOver(std::deque<std::string> script) {
     const size_t requests = script.size() + 1;
     script_ = std::move(script);
@@ -38,7 +45,8 @@ class Watching : public LoopTest {
                        tls::Context::forClient(pki::Trust(ca_.bundle())).value()});
     std::vector<std::string> changes;
     Watch watch(api, "/things", "", [&](const Watch::Change& change) {
-      changes.push_back((change.object != nullptr ? "+" : "-") + change.key);
+      const char* absence = change.deleted != nullptr ? "-" : "?";
+      changes.push_back((change.object != nullptr ? "+" : absence) + change.key);
     });
     TaskSet running;
     running.spawn(serve());
@@ -52,7 +60,14 @@ class Watching : public LoopTest {
   Network network_;
   std::deque<std::string> script_;
   std::vector<std::string> targets_;
+  std::vector<Clock::time_point> times_;
 };
+
+std::string listOf(std::string_view name, int version) {
+  return fmt::format(
+      R"({{"metadata":{{"resourceVersion":"{}"}},"items":[{{"metadata":{{"name":"{}"}}}}]}})",
+      version, name);
+}
 
 TEST_F(Watching, PagesThenResumesFromTheLastEvent) {
   const auto changes = changesOver({
@@ -62,11 +77,12 @@ TEST_F(Watching, PagesThenResumesFromTheLastEvent) {
       "\n"
       R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"}}})"
       "\n",
+      listOf("unread", 9),
   });
   EXPECT_THAT(changes, testing::ElementsAre("+a", "+n/b", "-a"));
   EXPECT_THAT(targets_[1], testing::EndsWith("continue=p%2F2"));
   EXPECT_THAT(targets_[2], testing::EndsWith("resourceVersion=5"));
-  EXPECT_THAT(targets_[3], testing::EndsWith("resourceVersion=9"));
+  EXPECT_THAT(targets_[4], testing::EndsWith("resourceVersion=9"));
 }
 
 TEST_F(Watching, AsksForLessWhenAPageIsTooLarge) {
@@ -85,7 +101,25 @@ TEST_F(Watching, ReportsWhatWasDeletedWhileItCouldNotWatch) {
       "\n",
       R"({"metadata":{"resourceVersion":"50"},"items":[{"metadata":{"name":"b"}}]})",
   });
-  EXPECT_THAT(changes, testing::ElementsAre("+a", "+b", "-a"));
+  EXPECT_THAT(changes, testing::ElementsAre("+a", "+b", "?a"));
+}
+
+TEST_F(Watching, ListsAgainWhenTheClusterHasGoneBackInTime) {
+  const auto changes = changesOver({listOf("a", 50), "", listOf("b", 7), listOf("b", 7)});
+  EXPECT_THAT(changes, testing::ElementsAre("+a", "+b", "?a"));
+  EXPECT_THAT(targets_[4], testing::EndsWith("resourceVersion=7"));
+}
+
+TEST_F(Watching, ListsAgainAfterAnOutageThoughTheVersionHasCaughtUp) {
+  const auto changes = changesOver({listOf("a", 50), "", "503", listOf("b", 60)});
+  EXPECT_THAT(changes, testing::ElementsAre("+a", "+b", "?a"));
+}
+
+TEST_F(Watching, WaitsAsLongAsItIsAskedToAndThenResumes) {
+  const auto changes = changesOver({listOf("a", 5), "429", listOf("unread", 5)});
+  EXPECT_THAT(changes, testing::ElementsAre("+a"));
+  EXPECT_GE(times_[2] - times_[1], 1s);
+  EXPECT_THAT(targets_[3], testing::EndsWith("resourceVersion=5"));
 }
 
 }  // namespace
