@@ -9,7 +9,7 @@ constexpr int kMostAttempts = 8;
 
 template <typename Record>
 Task<> Ledger<Record>::load() {
-  background_.spawn(backend_->follow({std::bind_front(&Ledger::remember, this), [this] {
+  background_.spawn(backend_->follow({std::bind_front(&Ledger::noteReport, this), [this] {
                                         loaded_ = true;
                                         loading_.notify();
                                       }}));
@@ -25,12 +25,7 @@ Task<Result<Record>> Ledger<Record>::read(std::string name) {
 template <typename Record>
 Task<Result<>> Ledger<Record>::update(std::string name, Edit edit) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const Shared known = find(name);
-    CO_TRY_ASSIGN(const std::optional<Record> stored, co_await backend_->get(name));
-    // Versions go back when the store is restored from a backup, and then the store is right.
-    if (known && known == find(name) && (!stored || stored->version < known->version)) {
-      remember(name, stored, known->version);
-    }
+    CO_TRY_ASSIGN(const std::optional<Record> stored, co_await reread(name));
     Record record = stored.value_or(Record{.name = name});
     CO_TRY(co_await edit(record));
     if (record == stored) {
@@ -81,6 +76,39 @@ template <typename Record>
 Ledger<Record>::Shared Ledger<Record>::find(const std::string& name) const {
   const auto found = records_.find(name);
   return found != records_.end() ? found->second : nullptr;
+}
+
+template <typename Record>
+Task<Result<std::optional<Record>>> Ledger<Record>::reread(std::string name) {
+  const Shared known = find(name);
+  CO_TRY_ASSIGN(std::optional<Record> stored, co_await backend_->get(name));
+  // Versions go back when the store is restored from a backup, and then the store is right.
+  if (known && known == find(name) && (!stored || stored->version < known->version)) {
+    remember(name, stored, known->version);
+  }
+  co_return stored;
+}
+
+// An older version means a watch that lags, or a store that was restored. Only a read tells which.
+template <typename Record>
+void Ledger<Record>::noteReport(const std::string& name, std::optional<Record> record,
+                                uint64_t version) {
+  const Shared known = find(name);
+  if (!known || known->version <= version) return remember(name, std::move(record), version);
+  doubted_.insert(name);
+  if (settling_.size() == 0) settling_.spawn(settleDoubts());
+}
+
+template <typename Record>
+Task<> Ledger<Record>::settleDoubts() {
+  Backoff backoff(200ms, 5s);
+  // In turns, so that one record that cannot be read does not hold up the others.
+  while (!doubted_.empty()) {
+    co_await sleepFor(backoff.next());
+    for (const std::string& name : std::exchange(doubted_, {})) {
+      if (!co_await reread(name)) doubted_.insert(name);
+    }
+  }
 }
 
 template <typename Record>

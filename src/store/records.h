@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "io/concurrency.h"
 #include "store/backend.h"
@@ -44,14 +45,20 @@ class Ledger {
   Task<Result<>> apart(Task<Result<>> write);
   Task<Result<>> save(Record record);
   Task<Result<>> erase(Record record);
+  // Reads the stored record, and takes it in place of a remembered one that claims to be newer.
+  Task<Result<std::optional<Record>>> reread(std::string name);
+  void noteReport(const std::string& name, std::optional<Record> record, uint64_t version);
+  Task<> settleDoubts();
   void remember(const std::string& name, std::optional<Record> record, uint64_t version);
 
   std::unique_ptr<Backend<Record>> backend_;
   Listener listener_;
   std::map<std::string, Shared> records_;
+  std::set<std::string> doubted_;  // Reported in an older version than the remembered one.
   bool loaded_ = false;
   Signal loading_;
   TaskSet background_;
+  TaskSet settling_;
 };
 
 extern template class Ledger<NodeRecord>;

@@ -76,6 +76,44 @@ TEST_F(StoredRecords, DamagedFileIsNamedAndLeftAsItIs) {
   EXPECT_EQ(readFile(folder_ / "other.db"), rubbish);
 }
 
+// Its test says what a read finds, and what the watch reports.
+struct RestorableBackend final : NodeBackend {
+  Task<Result<std::optional<NodeRecord>>> get(std::string name) override {
+    co_return stored.contains(name) ? std::optional(stored.at(name)) : std::nullopt;
+  }
+  Task<Result<uint64_t>> put(NodeRecord /*record*/) override { co_return 0; }
+  Task<Result<>> remove(NodeRecord /*record*/) override { co_return {}; }
+  Task<> follow(Observer observer) override {
+    report = observer.changed;
+    observer.loaded();
+    co_return;
+  }
+
+  std::map<std::string, NodeRecord> stored;
+  decltype(Observer::changed) report;
+};
+
+using RestoredRecords = LoopTest;
+
+TEST_F(RestoredRecords, AnOlderVersionCountsOnlyIfTheStoreHasGoneBackToIt) {
+  auto owned = std::make_unique<RestorableBackend>();
+  RestorableBackend& backend = *owned;
+  Records records(std::move(owned));
+  await(records.load());
+  const auto at = [](const char* name, uint64_t version) {
+    return NodeRecord{.name = name, .version = version};
+  };
+  for (const char* name : {"lagging", "lost", "restored"}) backend.report(name, at(name, 90), 90);
+
+  backend.stored = {{"lagging", at("lagging", 90)}, {"restored", at("restored", 5)}};
+  backend.report("lagging", at("lagging", 80), 80);
+  backend.report("lost", std::nullopt, 7);
+  backend.report("restored", at("restored", 5), 5);
+  awaitCondition([&] { return records.find("restored")->version == 5; });
+  EXPECT_EQ(records.find("lost"), nullptr);
+  EXPECT_EQ(records.find("lagging")->version, 90);
+}
+
 TEST(NodeRecord, ReadsFormatOne) {
   const NodeRecord record =
       NodeRecord::decode("shop",
