@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "io/relay.h"
 #include "io/socket.h"
+#include "io/tcp_tuning.h"
 
 namespace postern::agent {
 namespace {
@@ -25,7 +26,11 @@ Task<> LocalPort::accept() {
   for (bool wasFull = false;;) {
     Descriptor descriptor = co_await listener_->accept();
     const bool isFull = connections_.size() >= kMostLocalConnections;
-    if (!isFull) connections_.spawn(carry(std::move(descriptor)));
+    if (isFull) {
+      resetOnClose(descriptor.get());
+    } else {
+      connections_.spawn(carry(std::move(descriptor)));
+    }
     if (isFull && !wasFull) {
       log::warning("{} has {} connections, and refuses more", address().text(),
                    kMostLocalConnections);

@@ -48,6 +48,8 @@ class Bytes {
 
   void append(std::string_view text);
   void consume(size_t count) { begin_ += count; }
+  // Keeps only so many, from the front.
+  void truncate(size_t count) { end_ = begin_ + count; }
 
   // Trades a mostly empty buffer for one that fits, so that a keystroke does not pin a batch.
   void shrink();

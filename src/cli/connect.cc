@@ -15,8 +15,6 @@
 namespace postern::cli {
 namespace {
 
-constexpr Duration kLastPause = 1s;
-
 // Standard input, read on a helper thread: it may be a file or a terminal that others share, and
 // so cannot be made non-blocking.
 class StandardInput final : public Source {
@@ -24,30 +22,31 @@ class StandardInput final : public Source {
   StandardInput() = default;
   StandardInput(const StandardInput&) = delete;
   StandardInput& operator=(const StandardInput&) = delete;
-  ~StandardInput() override { eventfd_write(abandoned_.get(), 1); }
+  ~StandardInput() override { stopWaiting(); }
 
   Task<Result<Bytes>> read() override {
-    auto reading = reader_.run([this] { return readBlocking(); });
-    return race(std::move(reading), then<Result<Bytes>>(untilPatienceEnds(), {}));
+    auto bytes = co_await reader_.run([this] { return readBlocking(); });
+    if (!bytes) {
+      failure_ = bytes.error();
+      failed_.open();
+    }
+    co_return bytes;
   }
 
-  // From now on, a pause counts as the end of input, as in socat.
-  void losePatience() {
-    patient_ = false;
-    patienceLost_.notify();
+  // The input ends with what is there now.
+  void stopWaiting() { eventfd_write(abandoned_.get(), 1); }
+
+  Task<Result<>> untilFailed() {
+    co_await failed_.wait();
+    co_return fail(failure_);
   }
 
  private:
-  Task<> untilPatienceEnds() {
-    if (patient_) co_await patienceLost_.wait();
-    co_await sleepFor(kLastPause);
-  }
-
   [[nodiscard]] Result<Bytes> readBlocking() const {
     for (;;) {
       std::array<pollfd, 2> waits{{{STDIN_FILENO, POLLIN}, {abandoned_.get(), POLLIN}}};
       if (::poll(waits.data(), waits.size(), -1) < 0) continue;
-      if (waits[1].revents != 0) return Bytes();
+      if (waits[0].revents == 0) return Bytes();
       Bytes bytes = Bytes::withCapacity(Bytes::kBatch);
       const ssize_t count = ::read(STDIN_FILENO, bytes.room().data(), Bytes::kBatch);
       if (count >= 0) {
@@ -60,8 +59,8 @@ class StandardInput final : public Source {
     }
   }
 
-  bool patient_ = true;
-  Signal patienceLost_;
+  Error failure_{};
+  Latch failed_;
   Descriptor abandoned_{eventfd(0, EFD_CLOEXEC)};
   HelperPool reader_{"reads", 1, 1};
 };
@@ -89,9 +88,10 @@ Task<Result<>> connectStandardStreams(const Settings& settings) {
   Result<> sent;
   TaskSet sending;
   sending.spawn(sendInput(input, *stream, sent));
-  CO_TRY(co_await showOutput(*stream));
-  // The far end has finished, but may still be listening.
-  input.losePatience();
+  CO_TRY(co_await race(showOutput(*stream), input.untilFailed()));
+  // The far end has finished, but may still be listening. A person's session is over, whereas a
+  // program's input is sent to its end, however long it pauses.
+  if (::isatty(STDIN_FILENO) == 1) input.stopWaiting();
   ::shutdown(STDOUT_FILENO, SHUT_WR);
   ::dup2(Descriptor(::open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDOUT_FILENO);
   co_await sending.untilEmpty();

@@ -9,7 +9,9 @@ namespace postern {
 namespace {
 
 // How long the last bytes of a peer that is gone may wait for a reader that takes none.
-constexpr Duration kDrainPatience = 30s;
+constexpr Duration kDrainPatience = 5min;
+// The same for those before a cut, which are of less use.
+constexpr Duration kPatienceBeforeReset = 30s;
 
 // One way of a relay.
 class Direction {
@@ -18,7 +20,9 @@ class Direction {
 
   Task<Result<>> run() {
     CO_TRY(co_await race(copy(), untilSinkIsGone()));
-    co_return co_await to_.closeWrite();
+    CO_TRY(co_await to_.closeWrite());
+    hasEnded_ = true;
+    co_return {};
   }
 
   // Ends once a whole period passes with nothing delivered.
@@ -27,6 +31,13 @@ class Direction {
       progressed_ = false;
       co_await sleepFor(kDrainPatience);
     } while (progressed_);
+  }
+
+  // The kernel has no event for this.
+  Task<> untilDelivered(Clock::time_point since) const {
+    const auto deadline = since + (hasEnded_ ? kDrainPatience : kPatienceBeforeReset);
+    Backoff pauses(2ms, 200ms);
+    while (to_.hasUndelivered() && Clock::now() < deadline) co_await sleepFor(pauses.next());
   }
 
   [[nodiscard]] bool sourceFailed() const { return sourceFailed_; }
@@ -49,6 +60,7 @@ class Direction {
   Stream& to_;
   bool progressed_ = false;
   bool sourceFailed_ = false;
+  bool hasEnded_ = false;
 };
 
 class Relay {
@@ -57,6 +69,11 @@ class Relay {
 
   Task<Result<>> run() {
     co_await race(carry(there_, back_), carry(back_, there_));
+    if (!outcome_) {
+      const auto now = Clock::now();
+      co_await there_.untilDelivered(now);
+      co_await back_.untilDelivered(now);
+    }
     co_return std::move(outcome_);
   }
 
@@ -77,15 +94,6 @@ class Relay {
   Result<> outcome_;
 };
 
-// The kernel has no event for this.
-Task<> untilDelivered(const Stream& a, const Stream& b) {
-  const auto deadline = Clock::now() + kDrainPatience;
-  Backoff pauses(2ms, 200ms);
-  while ((a.hasUndelivered() || b.hasUndelivered()) && Clock::now() < deadline) {
-    co_await sleepFor(pauses.next());
-  }
-}
-
 }  // namespace
 
 Task<Result<>> pump(Source& from, Stream& to) {
@@ -95,9 +103,7 @@ Task<Result<>> pump(Source& from, Stream& to) {
 
 Task<Result<>> relay(Stream& a, Stream& b) {
   Relay both(a, b);
-  auto outcome = co_await both.run();
-  if (!outcome) co_await untilDelivered(a, b);
-  co_return outcome;
+  co_return co_await both.run();
 }
 
 }  // namespace postern

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "base/scope_exit.h"
 #include "io/socket_address.h"
 #include "io/tcp_tuning.h"
+#include "io/unread_byte.h"
 
 namespace postern {
 namespace {
@@ -33,11 +35,11 @@ Socket::Socket(Descriptor descriptor, Kind kind) : descriptor_(std::move(descrip
     (self->reading_ ? self->readable_ : self->suspect_).notify();
   };
   readEvent_ = watchEdges(descriptor_.get(), EV_READ, onReadable, this);
+  if (kind == Kind::Tcp) resetOnClose(descriptor_.get(), true);
+  if (kind == Kind::UnixWithReset) unread_ = UnreadByte::keepIn(descriptor_.get());
 }
 
-Socket::~Socket() {
-  if (descriptor_ && kind_ == Kind::Tcp && !writeClosed_) resetOnClose(descriptor_.get());
-}
+Socket::~Socket() = default;
 
 Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
   const auto refused = [&](int code) {
@@ -91,7 +93,8 @@ Task<Result<Bytes>> Socket::read() {
 
 Result<Bytes> Socket::receive() {
   Bytes bytes = Bytes::withCapacity(Bytes::kBatch);
-  const ssize_t count = ::recv(descriptor_.get(), bytes.room().data(), Bytes::kBatch, 0);
+  const ssize_t count = unread_ ? unread_->receive(bytes)
+                                : ::recv(descriptor_.get(), bytes.room().data(), Bytes::kBatch, 0);
   if (count < 0 && errno != EAGAIN) return broke(errno);
   // EPIPE follows a peer's orderly close, so its input was whole.
   if (failure_ != 0 && (count < 0 || (count == 0 && failure_ != EPIPE))) return broke(failure_);
@@ -100,7 +103,7 @@ Result<Bytes> Socket::receive() {
     readThisTurn_ = 0;
     return Bytes();
   }
-  bytes.commit(static_cast<size_t>(count));
+  if (!unread_) bytes.commit(static_cast<size_t>(count));
   bytes.shrink();
   input_ = bytes.size() < Bytes::kBatch ? Input::Unlikely : Input::Likely;
   // Small reads are charged extra, so that a flood of them yields too.
@@ -136,7 +139,8 @@ Waiter Socket::untilWritable() {
 }
 
 Task<Result<>> Socket::closeWrite() {
-  writeClosed_ = true;
+  if (kind_ == Kind::Tcp) resetOnClose(descriptor_.get(), false);
+  if (unread_) std::exchange(unread_, nullptr)->release();
   if (::shutdown(descriptor_.get(), SHUT_WR) == 0) co_return {};
   co_return fail(Fault::Broken, "connection closed by peer");
 }
@@ -163,6 +167,7 @@ HostPort Socket::localAddress() const { return localAddressOf(descriptor_.get())
 HostPort Socket::peerAddress() const { return peerAddressOf(descriptor_.get()); }
 
 Descriptor Socket::release() {
+  if (kind_ == Kind::Tcp) resetOnClose(descriptor_.get(), false);
   readEvent_.reset();
   writeEvent_.reset();
   return std::move(descriptor_);

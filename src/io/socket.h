@@ -9,11 +9,17 @@
 
 namespace postern {
 
-// A connected TCP or Unix socket on the current loop. A Unix socket cannot be reset, so its peer
-// sees a cut as an end of input.
+class UnreadByte;
+
+// A connected TCP or Unix socket on the current loop. Until its writing is closed, the kernel
+// resets it when it is closed, and so also when this process is killed.
 class Socket final : public Stream {
  public:
-  enum class Kind : uint8_t { Tcp, Unix };
+  enum class Kind : uint8_t {
+    Tcp,
+    Unix,           // Its peer sees a cut as an end of input.
+    UnixWithReset,  // Its peer sees a reset, once it has sent anything.
+  };
 
   // The descriptor must be non-blocking. A TCP one must come from a Listener.
   Socket(Descriptor descriptor, Kind kind);
@@ -47,6 +53,7 @@ class Socket final : public Stream {
 
   Descriptor descriptor_;
   Kind kind_;
+  std::unique_ptr<UnreadByte> unread_;
   int failure_ = 0;  // The kernel reports an error once, to whichever call comes first.
 
   EventHandle readEvent_;
@@ -61,7 +68,6 @@ class Socket final : public Stream {
   Signal writable_;
   Clock::time_point lastBlocked_;
   Clock::time_point lastTuned_;
-  bool writeClosed_ = false;
 };
 
 }  // namespace postern

@@ -66,8 +66,8 @@ Duration timeSinceInput(int socket) {
 
 size_t backlogOf(int listener) { return infoOf(listener).tcpi_unacked; }
 
-void resetOnClose(int socket) {
-  setOption(socket, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
+void resetOnClose(int socket, bool resets) {
+  setOption(socket, SOL_SOCKET, SO_LINGER, linger{.l_onoff = resets ? 1 : 0, .l_linger = 0});
 }
 
 }  // namespace postern

@@ -29,7 +29,7 @@ Duration timeSinceInput(int socket);
 // The connections that a listening socket has yet to accept.
 size_t backlogOf(int listener);
 
-// Makes closing the socket reset the connection.
-void resetOnClose(int socket);
+// Whether closing the socket resets the connection, and drops what is unsent.
+void resetOnClose(int socket, bool resets = true);
 
 }  // namespace postern

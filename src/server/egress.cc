@@ -19,7 +19,12 @@ class Dialled final : public Stream {
   explicit Dialled(const HostPort& target)
       : request{.method = "CONNECT", .target = target.text()} {}
 
-  Task<Result<Bytes>> read() override { return response.switched->read(); }
+  // Either side's end closes both ways.
+  Task<Result<Bytes>> read() override {
+    auto bytes = co_await response.switched->read();
+    if (bytes && bytes->empty()) response.noteSent();
+    co_return bytes;
+  }
   Task<Result<>> write(Bytes bytes) override { return response.switched->write(std::move(bytes)); }
   Task<Result<>> closeWrite() override {
     response.noteSent();
@@ -66,7 +71,7 @@ Task<Result<Bytes>> readFirstBytes(Source& source) {
 }  // namespace
 
 Task<> serveEgress(gateway::Gateway& gateway, Descriptor accepted) {
-  auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Unix);
+  auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::UnixWithReset);
   auto first = co_await withTimeout(kTimeForFirstBytes, "waiting", readFirstBytes(*socket));
   if (!first) co_return;
   const bool isGrpc = first->view().starts_with(kHttp2Preface);

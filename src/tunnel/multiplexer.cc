@@ -17,7 +17,6 @@ constexpr Duration kShortPatience = 50ms;
 constexpr Duration kLongPatience = 1s;
 
 constexpr Duration kTimeForGoodbye = 1s;
-constexpr Duration kTimeToConfirm = 1s;
 
 }  // namespace
 
@@ -37,10 +36,10 @@ class Multiplexer::Channel final : public Stream {
 
   Task<Result<Bytes>> read() override {
     while (received.empty() && !outcome) {
-      if (!writeClosed || closedForSilence) {
+      if (!writeClosed) {
         co_await readable.wait();
       } else if (co_await Unless(readable, then<bool>(sleepFor(owner->linger_), true))) {
-        if (received.empty() && !outcome) owner->closeSilent(*this);
+        if (received.empty() && !outcome) owner->closeAfterLastByte(*this);
       }
     }
     if (received.empty()) {
@@ -67,7 +66,7 @@ class Multiplexer::Channel final : public Stream {
 
   Task<Result<>> closeWrite() override {
     writeClosed = true;
-    if (!outcome && owner->linger_ == 0s) owner->close(*this, {});
+    if (!outcome && owner->linger_ == 0s) owner->closeAfterLastByte(*this);
     readable.notify();
     co_return {};
   }
@@ -93,7 +92,6 @@ class Multiplexer::Channel final : public Stream {
   ByteQueue received;
   std::optional<Result<>> outcome;
   bool writeClosed = false;
-  std::optional<Clock::time_point> closedForSilence;
   bool pausedByPeer = false;
   std::optional<size_t> sincePause;  // Bytes that have come since we paused the peer, if we have.
   Clock::time_point opened = Clock::now();
@@ -183,9 +181,6 @@ std::unique_ptr<Stream> Multiplexer::open(int64_t id) {
 void Multiplexer::deliver(int64_t id, std::string_view data) {
   Channel* channel = findLive(id);
   if (channel == nullptr || data.empty()) return;
-  if (channel->closedForSilence) {
-    return channel->end(fail(Fault::Broken, "the answer went on after it was taken to be over"));
-  }
   channel->received.append(data);
   held_ += data.size();
   channel->readable.notify();
@@ -247,9 +242,6 @@ void Multiplexer::noteClose(int64_t id, Result<> outcome) {
   Channel* channel = findLive(id);
   if (channel == nullptr) return;
   resume(*channel);
-  if (channel->closedForSilence && Clock::now() - *channel->closedForSilence > kTimeToConfirm) {
-    outcome = fail(Fault::Broken, "its agent stalled, and the answer was taken to be over");
-  }
   channel->end(std::move(outcome));
 }
 
@@ -260,17 +252,16 @@ void Multiplexer::abort(int64_t id, Error why) {
 void Multiplexer::close(Channel& channel, Result<> outcome) {
   if (channel.outcome) return;
   resume(channel);  // Or the peer's writer would wait for ever.
-  if (!channel.closedForSilence) {
-    sendClose(channel.id, outcome ? std::string_view() : outcome.error().message);
-  }
+  sendClose(channel.id, outcome ? std::string_view() : outcome.error().message);
   channel.end(std::move(outcome));
 }
 
-// The silence may be the link's, so the stream ends cleanly only once the peer confirms that.
-void Multiplexer::closeSilent(Channel& channel) {
-  channel.closedForSilence = Clock::now();
-  sendClose(channel.id, {});
-  confirmClose(channel.id);
+// The peer has had all that was written, so it gets a clean end. But the close also stops what
+// the peer sends, and nothing says that that was whole.
+void Multiplexer::closeAfterLastByte(Channel& channel) {
+  close(channel, {});
+  channel.outcome =
+      fail(Fault::Broken, "the tunnel cannot half-close, and the far end had not finished");
 }
 
 std::vector<int64_t> Multiplexer::liveIds(Clock::time_point openedBefore) const {

@@ -15,10 +15,11 @@ class Multiplexer {
  public:
   static constexpr size_t kStreamCap = size_t{16} << 20;
   static constexpr size_t kLinkCap = size_t{64} << 20;
-  static constexpr Duration kLinger = 2s;
+  static constexpr Duration kLinger = 10s;
 
-  // `peer` is for the log. After closeWrite(), a stream stays open until it has been silent for
-  // `linger`. The link must outlive this object; its streams need not die with it.
+  // `peer` is for the log. After closeWrite(), a stream's answer is cut once it has been silent for
+  // `linger`, or at once if that is zero. The link must outlive this object; its streams need not
+  // die with it.
   Multiplexer(Stream& link, std::string peer, Duration linger);
   Multiplexer(const Multiplexer&) = delete;
   Multiplexer& operator=(const Multiplexer&) = delete;
@@ -36,8 +37,6 @@ class Multiplexer {
   virtual void sendClose(int64_t id, std::string_view failure) = 0;
   virtual void sendPause(int64_t /*id*/, bool /*paused*/) {}
   virtual void sendGoodbye(std::string_view /*reason*/) {}
-  // Sees to it that noteClose() is called as soon as the peer has read the close.
-  virtual void confirmClose(int64_t id) = 0;
 
   // Whether another stream may be opened, when so many more are on their way.
   [[nodiscard]] Result<> checkRoom(size_t opening = 0);
@@ -71,7 +70,7 @@ class Multiplexer {
   void noteTaken(Channel& channel, size_t count);
   void resume(Channel& channel);
   void close(Channel& channel, Result<> outcome);
-  void closeSilent(Channel& channel);
+  void closeAfterLastByte(Channel& channel);
   void overflow(Channel& channel);
 
   Stream& link_;

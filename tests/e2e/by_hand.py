@@ -14,7 +14,6 @@ from tests.peers import konnectivity, remotedialer
 KUBELET = f"{NODE}:10250"
 
 _MOST_STREAMS = 4096
-_LINGER_SECONDS = 2
 _OVERFLOW = "a stream was reset: its reader is .* behind"
 
 
@@ -96,13 +95,12 @@ class WithNoFlowControl(ByHand):
                 time.sleep(0.002)
         self.assertEqual(checksum(received), checksum(data))
 
-    def test_an_answer_goes_on_for_as_long_as_it_keeps_coming_after_the_clients_end(self) -> None:
+    def test_an_answer_may_pause_for_seconds_after_the_clients_end(self) -> None:
         near, stream = self.open_by_connect()
         near.finish()
-        until = time.monotonic() + _LINGER_SECONDS * 1.25
-        while time.monotonic() < until:
-            self.assert_delivers(near, stream)
-            time.sleep(0.05)
+        self.assert_delivers(near, stream)
+        time.sleep(2.5)
+        self.assert_delivers(near, stream)
         self.end_stream(stream)
         self.assertEqual(near.read_to_end(), b"")
 

@@ -20,8 +20,6 @@ MIB = 1 << 20
 EGRESS, GRPC, TLS = "egress socket", "gRPC", "TLS port"
 CONNECT, FORWARD = "postern connect", "postern forward"
 EVERY_WAY = (EGRESS, GRPC, TLS, CONNECT, FORWARD)
-# A Unix socket has no reset, so there a cut looks like any other end.
-WAYS_THAT_TELL_A_CUT = (GRPC, TLS, CONNECT, FORWARD)
 WAYS_THAT_HALF_CLOSE = (EGRESS, TLS, CONNECT, FORWARD)
 
 Streams = dict[tuple[str, int], tuple[End, End]]
@@ -135,10 +133,7 @@ class StreamTest(LoopbackTest):
     def assert_all_cut(self, streams: Streams, *, far_too: bool = True) -> None:
         for (way, turn), (near, far) in streams.items():
             with self.subTest(way=way, turn=turn):
-                if way == EGRESS:
-                    self.assertEqual(near.read_to_end(), b"")
-                else:
-                    self.assertRaises(ConnectionError, near.read_to_end)
+                self.assertRaises(ConnectionError, near.read_to_end)
                 if far_too:
                     self.assert_broken(far)
 

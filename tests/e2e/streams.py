@@ -169,10 +169,14 @@ class CommandEnd(End):
     def receive(self, most: int) -> bytes:
         if data := super().receive(most):
             return data
+        self.finish()  # It waits for the end of its input.
+        self.wait_for_success()
+        return b""
+
+    def wait_for_success(self) -> None:
         complaint = self._wait()
         if self._process.returncode != 0:
             raise ConnectionAbortedError(f"exit {self._process.returncode}: {complaint}")
-        return b""
 
     def close(self) -> None:
         self._process.kill()

@@ -77,7 +77,7 @@ class ConnectionTest(AgentTest):
         self.freeze(silent_server)
 
         self.server.wait_for_log(f"node {NODE} disconnected: the peer was silent")
-        self.assertEqual(stream_to_silent_agent.read_to_end(), b"")
+        self.assertRaises(ConnectionResetError, stream_to_silent_agent.read_to_end)
         with self.assertRaisesRegex(Refused, f"^502 node {NODE}: no tunnel: .*the peer was silent"):
             connect(egress_socket(self.server), f"{NODE}:{self.target.port}")
         deserted.wait_for_log("no tunnel: the peer was silent")

@@ -44,7 +44,7 @@ class LeakTest(SshTest):
             streams = [self.open_stream(self.server, self.target, node) for node in nodes]
             self.sshd.end_sessions()
             for near, _ in streams:
-                self.assertEqual(near.read_to_end(), b"")
+                self.assertRaises(ConnectionResetError, near.read_to_end)
         self.sshd.kill()
         self.metrics.wait_for(0, "postern_ssh_tunnels")
         self.wait_for_descriptors(self.server.pid, self.with_one_node)

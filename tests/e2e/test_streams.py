@@ -18,7 +18,6 @@ from tests.e2e.stream_support import (
     MIB,
     TLS,
     WAYS_THAT_HALF_CLOSE,
-    WAYS_THAT_TELL_A_CUT,
     StreamTest,
     by_each,
     checksum,
@@ -89,26 +88,23 @@ class StreamTests:
             send_and_finish(near, b"question")
             if "halfClose" in self.abilities:
                 self.assertEqual(far.read_to_end(), b"question")
-                send_and_finish(far, b"answer")
             else:
                 self.assertEqual(far.read(8), b"question")
-                far.send(b"answer")
-        # With no half-close, it is the target's silence that ends them.
-        for near, far in streams:
+            send_and_finish(far, b"answer")
             self.assertEqual(near.read_to_end(), b"answer")
-            self.assertEqual(far.read_to_end(), b"")
         self.wait_for_streams(0)
 
     def test_a_target_that_has_finished_hears_the_client_only_with_half_close(self):
-        # Not `postern connect`: like netcat, it exits when the far end has finished.
         for near, far in self.open_all((EGRESS, TLS, FORWARD)).values():
             send_and_finish(far, b"greeting")
             self.assertEqual(near.read_to_end(), b"greeting")
             if "halfClose" in self.abilities:
                 send_and_finish(near, b"reply")
                 self.assertEqual(far.read_to_end(), b"reply")
+            elif self.dialer.agent:
+                self.assertRaises(ConnectionResetError, far.read_to_end)
             else:
-                self.assertEqual(far.read_to_end(), b"")
+                self.assert_broken(far)
         self.wait_for_streams(0)
 
     @by_each(*EVERY_WAY)
@@ -127,7 +123,13 @@ class StreamTests:
         self.assertEqual(near.read_to_end(), b"")
         self.wait_for_streams(0)
 
-    @by_each(*WAYS_THAT_TELL_A_CUT)
+    @by_each(GRPC)
+    def test_a_grpc_client_is_cut_off_by_a_target_that_has_finished(self, near, far):
+        send_and_finish(far, b"greeting")
+        self.assertEqual(near.read_to_end(), b"greeting")
+        self.assert_broken(far)
+
+    @by_each(*EVERY_WAY)
     def test_a_target_that_resets_ends_the_stream(self, near, far):
         self.assert_carries(near, far)
         far.reset()

@@ -1,7 +1,20 @@
 """What only Postern's own agent and commands do with a stream."""
 
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.e2e import dialers
-from tests.e2e.stream_support import CONNECT, EVERY_WAY, FORWARD, StreamTest, by_each
+from tests.e2e.stream_support import (
+    CONNECT,
+    EVERY_WAY,
+    FORWARD,
+    MIB,
+    StreamTest,
+    by_each,
+    checksum,
+    send_and_finish,
+)
 from tests.e2e.streams import forwarded
 from tests.e2e.support import NODE
 from tests.harness.postern import Forward
@@ -17,6 +30,34 @@ class OneLoopTest(StreamTest):
         far.reset()
         with self.assertRaisesRegex(ConnectionError, "exit 1: postern: the connection was cut"):
             near.read_to_end()
+
+    @by_each(CONNECT)
+    def test_connect_delivers_all_its_input_to_a_slow_target_that_has_finished(self, near, far):
+        far.finish()
+        self.assertEqual(near.socket.recv(1), b"")
+        upload, received = random.randbytes(2 * MIB), bytearray()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(send_and_finish, near, upload)
+            while data := far.receive(64 * 1024):
+                received += data
+                time.sleep(0.01)
+        self.assertEqual(checksum(received), checksum(upload))
+        near.wait_for_success()
+
+    def test_a_killed_forward_or_agent_leaves_every_end_a_reset(self):
+        streams = self.open_all((FORWARD,))
+        for _, turn in self.each((FORWARD,)):
+            self.forward(turn).kill()
+        self.assert_all_cut(streams)
+        others = [way for way in EVERY_WAY if way != FORWARD]
+        streams = self.open_all(others)
+        self.dialer.agent.kill()
+        self.assert_all_cut(streams)
+
+    def test_a_killed_server_leaves_every_end_a_reset(self):
+        streams = self.open_all()
+        self.server.kill()
+        self.assert_all_cut(streams)
 
     def test_a_stalled_stream_stalls_no_other_of_the_same_forward(self):
         _, far = map(self.enterContext, self.open(FORWARD))
@@ -55,6 +96,7 @@ class OneLoopTest(StreamTest):
         self.stall(self.open_stream(self.server, self.target)[0])
         self.assertEqual(self.dialer.agent.stop(), 0)
         self.assert_all_cut(streams)
+        wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
 
     def test_revoking_a_node_closes_its_tunnel(self):
         streams = self.open_all()

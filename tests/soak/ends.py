@@ -7,6 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
+_MOST_READ = 1 << 17
+_SO_PEEK_OFF = 42
+
 
 class Cut(Exception):
     """The stream did not end cleanly, or was never opened."""
@@ -45,7 +48,7 @@ class SocketEnd:
             return data
         while True:
             try:
-                data = self._socket.recv(1 << 17)
+                data = self._receive()
             except BlockingIOError:
                 await self._until(self._loop.add_reader, self._loop.remove_reader)
                 continue
@@ -55,6 +58,9 @@ class SocketEnd:
                 raise Cut(self._reset)
             self._read_ended = not data
             return data
+
+    def _receive(self) -> bytes:
+        return self._socket.recv(_MOST_READ)
 
     def put_back(self, data: bytes) -> None:
         self._unread = data
@@ -94,10 +100,15 @@ class SocketEnd:
 
 
 class EgressCall(SocketEnd):
-    """A CONNECT on the egress socket, as the API server makes it."""
+    """A CONNECT on the egress socket.
+
+    A Unix socket is reset by closing it with input unread, so this leaves the last byte there.
+    """
 
     def __init__(self, path: str, target: str) -> None:
         super().__init__(socket.socket(socket.AF_UNIX))
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_PEEK_OFF, 0)
+        self._kept = 0
         try:
             self._socket.connect(path)
             self._socket.send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
@@ -115,3 +126,14 @@ class EgressCall(SocketEnd):
         if not head.startswith(b"HTTP/1.1 200"):
             raise Cut(head[:12] + b" " + rest)
         self.put_back(rest)
+
+    def close(self) -> None:
+        if self._kept and self._read_ended and self._write_ended:
+            self._socket.recv(self._kept)
+        self._socket.close()
+
+    def _receive(self) -> bytes:
+        if data := self._socket.recv(_MOST_READ, socket.MSG_PEEK):
+            self._socket.recv(self._kept + len(data) - 1)
+            self._kept = 1
+        return data

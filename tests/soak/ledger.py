@@ -52,7 +52,7 @@ class Plan:
     ending: Ending
     up: Flow
     down: Flow
-    over_egress: bool  # A Unix socket has no reset, so there a cut does look like an end.
+    over_egress: bool
     pause: float  # Before a reset or a cancel.
     hold: asyncio.Event | None  # Both ends stop halfway, until this is set.
     target: asyncio.Task[None] | None = None
@@ -117,6 +117,6 @@ class Ledger:
             plan.trouble = str(cut)
             return False
         flow.whole = flow.closed and flow.received == flow.size
-        if not flow.whole and not plan.over_egress:
+        if not flow.whole:
             self.violate(FALSE_END, plan)
         return flow.whole

@@ -69,7 +69,7 @@ class Traffic:
         self.doors = list(doors)
         self.ledger = Ledger()
         self._chance = random.Random(seed)
-        self._ports: list[tuple[int, int]] = []  # Of each node: for HTTP/2, and for egress.
+        self._ports: list[int] = []  # Of each node's target.
         self._listeners: list[socket.socket] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.new_event_loop()
@@ -89,16 +89,11 @@ class Traffic:
 
     def add_nodes(self, count: int, site: Namespace, detour: Callable[[int], int] = int) -> None:
         """Starts the next nodes' targets. `detour` gives the port to ask for, for a target's."""
-        ports = []
-        for over_egress in False, True:
-            with site.entered():
-                listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-            self._listeners.append(listener)
-            self._loop.call_soon_threadsafe(
-                self._loop.add_reader, listener, self._accept, listener, over_egress
-            )
-            ports.append(detour(listener.getsockname()[1]))
-        self._ports += [(ports[0], ports[1])] * count
+        with site.entered():
+            listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self._listeners.append(listener)
+        self._loop.call_soon_threadsafe(self._loop.add_reader, listener, self._accept, listener)
+        self._ports += [detour(listener.getsockname()[1])] * count
 
     @contextmanager
     def flowing(self, streams: int, held: int = 0, may_cut: bool = False) -> Iterator[Counter[str]]:
@@ -189,7 +184,7 @@ class Traffic:
         return outcome != REFUSED
 
     async def _call(self, plan: Plan, tries: int = 3) -> str:
-        target = f"swarm-{plan.node}:{self._ports[plan.node][plan.over_egress]}"
+        target = f"swarm-{plan.node}:{self._ports[plan.node]}"
         call = None
         try:
             call = await self._chance.choice(self.doors).call(target, plan.over_egress)
@@ -217,17 +212,17 @@ class Traffic:
             await asyncio.wait([plan.target])
         return plan.ending if plan.down.whole and plan.up.whole else CUT
 
-    def _accept(self, listener: socket.socket, over_egress: bool) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         listener.setblocking(False)
         with suppress(BlockingIOError):
             while True:
                 connection, _ = listener.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._spawn(self._serve(SocketEnd(connection), over_egress))
+                self._spawn(self._serve(SocketEnd(connection)))
 
-    async def _serve(self, end: SocketEnd, over_egress: bool) -> None:
+    async def _serve(self, end: SocketEnd) -> None:
         try:
-            if plan := await self._identify(end, over_egress):
+            if plan := await self._identify(end):
                 plan.target = asyncio.current_task()
                 await self.ledger.play(end, plan, as_caller=False)
         except Cut:
@@ -235,13 +230,12 @@ class Traffic:
         finally:
             end.close()
 
-    async def _identify(self, end: SocketEnd, over_egress: bool) -> Plan | None:
+    async def _identify(self, end: SocketEnd) -> Plan | None:
         """The swarm sends the node's number, and then the caller the stream's."""
         head, size = b"", 2 * _DIGITS
         while len(head) < size:
             if not (more := await end.read()):
-                if not over_egress:
-                    self.ledger.violate(ledger.FALSE_END, f"a target had only {head!r}")
+                self.ledger.violate(ledger.FALSE_END, f"a target had only {head!r}")
                 return None
             head += more
         end.put_back(head[size:])

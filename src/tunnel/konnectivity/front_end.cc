@@ -29,10 +29,14 @@ class ProxyCall final : public Stream {
       if (whole.type == Packet::Type::DialRequest) {
         answerDial(whole.random, "this call carries a dial already");
       }
-      if (endsCall(whole)) close({});
+      if (endsCall(whole)) {
+        hasInputEnded_ = true;
+        close({});
+      }
       if (outbox_.isFlooded()) co_return fail(Fault::Invalid, "the replies are not being read");
     }
-    co_return Bytes();
+    if (hasInputEnded_) co_return Bytes();
+    co_return fail(Fault::Broken, "the call cannot half-close, and the caller had not finished");
   }
 
   Task<Result<>> write(Bytes bytes) override {
@@ -125,6 +129,7 @@ class ProxyCall final : public Stream {
   Outbox outbox_;
   PacketReader reader_;
   bool closed_ = false;
+  bool hasInputEnded_ = false;
   Signal closing_;
 };
 

@@ -90,12 +90,8 @@ void ServerEnd::sendClose(int64_t id, std::string_view failure) {
 
 Task<> ServerEnd::closeAfter(Duration wait, int64_t id) {
   co_await sleepFor(wait);
-  confirmClose(id);
-}
-
-// The agent answers every close, so this need only not be held back.
-void ServerEnd::confirmClose(int64_t id) {
-  if (closing_.erase(id) > 0) requestClose(id);
+  closing_.erase(id);
+  requestClose(id);
 }
 
 void ServerEnd::requestClose(int64_t id) {

@@ -37,7 +37,6 @@ class ServerEnd final : public Multiplexer, public Dialer {
   Result<> receive(Bytes input) override;
   void sendData(int64_t id, std::string_view data) override;
   void sendClose(int64_t id, std::string_view failure) override;
-  void confirmClose(int64_t id) override;
 
   Result<> onPacket(const Packet& packet);
   Result<> onDialResponse(const Packet& packet);

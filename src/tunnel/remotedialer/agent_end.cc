@@ -13,9 +13,10 @@ constexpr Duration kSyncInterval = 60s;
 class AgentEnd final : public Session {
  public:
   // The server cannot be told of a half-close, so the target's end of output closes at once.
-  AgentEnd(Stream& link, DialFunction dial)
+  AgentEnd(Stream& link, DialFunction dial, Latch* closing)
       : Session(link, http::websocket::Role::Client, "the server", 0s), dial_(std::move(dial)) {
     tasks_.spawn(keepInSync());
+    if (closing != nullptr) tasks_.spawn(stopAt(*closing));
   }
 
  private:
@@ -45,6 +46,11 @@ class AgentEnd final : public Session {
     // That is how k3s names the node itself.
     if (address.host == "127.0.0.1" || address.host == "::1") address.host = kLoopback;
     co_return co_await dial_(std::move(address));
+  }
+
+  Task<> stopAt(Latch& closing) {
+    co_await closing.wait();
+    shutDown({Fault::Broken, "the agent is stopping"});
   }
 
   Task<> keepInSync() {
@@ -79,8 +85,8 @@ Task<DialResult> openWebSocket(std::unique_ptr<Stream> connection, const Url& se
   co_return std::move(response.switched);
 }
 
-Task<Error> serveAgentEnd(std::unique_ptr<Stream> webSocket, DialFunction dial) {
-  AgentEnd end(*webSocket, std::move(dial));
+Task<Error> serveAgentEnd(std::unique_ptr<Stream> webSocket, DialFunction dial, Latch* closing) {
+  AgentEnd end(*webSocket, std::move(dial), closing);
   co_return co_await end.run();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "http/endpoint.h"
+#include "io/concurrency.h"
 #include "tunnel/dialer.h"
 
 namespace postern::tunnel::remotedialer {
@@ -12,7 +13,8 @@ Task<DialResult> openWebSocket(std::unique_ptr<Stream> connection, const Url& se
                                std::string program);
 
 // Serves the agent's end of a tunnel until it ends, and says why it did. A dial that fails, or is
-// refused, ends that stream alone.
-Task<Error> serveAgentEnd(std::unique_ptr<Stream> webSocket, DialFunction dial);
+// refused, ends that stream alone. When `closing` opens, it tells the server why it ends.
+Task<Error> serveAgentEnd(std::unique_ptr<Stream> webSocket, DialFunction dial,
+                          Latch* closing = nullptr);
 
 }  // namespace postern::tunnel::remotedialer

@@ -37,11 +37,7 @@ Task<Error> Session::watchPeer() {
 }
 
 void Session::ping(Ping ping) {
-  if (pings_.size() >= kMostPings + streamCount()) {
-    const std::optional<int64_t> closed = pings_.front().closed;
-    pings_.erase(pings_.begin());
-    if (closed) noteClose(*closed, fail(Fault::Broken, "the peer answers no pings"));
-  }
+  if (pings_.size() >= kMostPings + streamCount()) pings_.erase(pings_.begin());
   ping.sent = Clock::now();
   pings_.push_back(ping);
   sendControl(Opcode::Ping, {});
@@ -52,7 +48,6 @@ void Session::onPong() {
   const Ping answered = pings_.front();
   pings_.erase(pings_.begin());
   roundTrip_ = lastHeard_ - answered.sent;
-  if (answered.closed) noteClose(*answered.closed, {});
 }
 
 Result<> Session::receive(Bytes input) {

@@ -24,9 +24,7 @@ class Session : public Multiplexer {
 
  private:
   struct Ping {
-    // The stream whose resume or close it follows.
-    std::optional<int64_t> resumed;
-    std::optional<int64_t> closed;
+    std::optional<int64_t> resumed;  // The stream whose resume it follows.
     Clock::time_point sent;
   };
 
@@ -34,7 +32,6 @@ class Session : public Multiplexer {
   void sendData(int64_t id, std::string_view data) override;
   void sendPause(int64_t id, bool paused) override;
   void sendGoodbye(std::string_view reason) override;
-  void confirmClose(int64_t id) override { ping({.closed = id}); }
 
   Result<> onPiece(const http::websocket::Parser::Piece& piece);
   Result<> onBinary(std::string_view bytes, bool last);
