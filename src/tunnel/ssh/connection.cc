@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "tunnel/ssh/channel.h"
@@ -19,6 +20,8 @@ constexpr int kMostReadsInTurn = 32;
 // libssh answers a peer's requests whether or not the peer reads, and does not say what it holds.
 constexpr uint64_t kMostQueuedSinceIdle = uint64_t{32} << 20;
 constexpr uint64_t kPacketOverhead = 64;
+// libssh keeps only the low 16 bits of a descriptor, and would then use another connection's.
+constexpr int kHighestDescriptor = 0xffff;
 
 }  // namespace
 
@@ -76,6 +79,12 @@ Task<Result<std::string>> Connection::shakeHands() {
   // A copy, which libssh closes when it likes, while the loop watches ours.
   const socket_t copy = ::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0);
   if (copy < 0) co_return fail(Fault::Unreachable, "{}", describeErrno(errno));
+  if (copy > kHighestDescriptor) {
+    ::close(copy);
+    co_return fail(Fault::Unreachable,
+                   "libssh needs a file descriptor of at most {}, and all of those are in use",
+                   kHighestDescriptor);
+  }
   lib().ssh_options_set(session_, SSH_OPTIONS_FD, &copy);
   for (;; co_await untilIo()) {
     const int outcome = lib().ssh_connect(session_);
