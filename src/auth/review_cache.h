@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/expiring_cache.h"
+#include "base/json_size.h"
 #include "base/metrics.h"
 #include "base/scope_exit.h"
 #include "io/concurrency.h"
@@ -16,13 +18,15 @@ namespace postern::auth {
 template <typename Answer>
 class ReviewCache {
  public:
-  static constexpr size_t kCapacity = 16'384;
+  static constexpr size_t kMostBytes = size_t{32} << 20;
+  // What the least answer counts as, so that 16,384 fit.
+  static constexpr size_t kLeastBytes = 2048;
   static constexpr size_t kMostUnderWay = 64;
   static constexpr Duration kPatience = 10s;
   static constexpr Duration kLately = 10min;
 
   explicit ReviewCache(Duration lifetime)
-      : lifetime_(lifetime), answers_(kCapacity, lifetime + kLately) {}
+      : lifetime_(lifetime), answers_(kMostBytes, lifetime + kLately) {}
 
   // `ask` gives the task that asks. That must own what it uses, since it goes on for as long as
   // any caller waits. `asker` gives the name of the caller's flow in the queue.
@@ -71,6 +75,15 @@ class ReviewCache {
     return true;
   }
 
+  // An identity provider chooses a user's size, and an authorizer a reason's.
+  static size_t bytesIn(const Answer& answer) {
+    if constexpr (requires { answer.reason; }) {
+      return answer.reason.size();
+    } else {
+      return json::bytesHeld(answer->toJson());
+    }
+  }
+
   Task<> review(Pending& pending, std::string key, FairQueue& queue, std::string asker,
                 Task<Result<Answer>> asking) {
     const ScopeExit done([&] {
@@ -86,7 +99,8 @@ class ReviewCache {
     pending.answer = co_await withTimeout(kPatience, "the review", std::move(asking));
     if (!pending.answer || !isFinal(*pending.answer)) co_return;
     const auto now = Clock::now();
-    answers_.put(key, {*pending.answer, now + lifetime_}, now);
+    answers_.put(key, {*pending.answer, now + lifetime_}, now,
+                 std::max(bytesIn(*pending.answer), kLeastBytes));
   }
 
   Duration lifetime_;

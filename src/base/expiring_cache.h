@@ -9,8 +9,8 @@
 
 namespace postern {
 
-// Holds at most `capacity` values, each for `lifetime` from when it was put. All live equally long,
-// so the oldest is always the first to go.
+// Holds values that weigh at most `capacity` together, each for `lifetime` from when it was put.
+// All live equally long, so the oldest is always the first to go.
 template <typename Value>
 class ExpiringCache {
  public:
@@ -23,11 +23,14 @@ class ExpiringCache {
     return found != byKey_.end() ? &found->second->value : nullptr;
   }
 
-  void put(std::string key, Value value, Clock::time_point now) {
+  // Where someone else chooses the value's size, its weight should be its bytes.
+  void put(std::string key, Value value, Clock::time_point now, size_t weight = 1) {
     if (const auto old = byKey_.find(key); old != byKey_.end()) erase(old->second);
-    if (byAge_.size() == capacity_) erase(byAge_.begin());
+    if (weight > capacity_) return;
+    while (weight_ + weight > capacity_) erase(byAge_.begin());
+    weight_ += weight;
     const auto entry =
-        byAge_.insert(byAge_.end(), {std::move(key), std::move(value), now + lifetime_});
+        byAge_.insert(byAge_.end(), {std::move(key), std::move(value), now + lifetime_, weight});
     byKey_.emplace(entry->key, entry);
   }
 
@@ -36,15 +39,18 @@ class ExpiringCache {
     std::string key;
     Value value;
     Clock::time_point expiry;
+    size_t weight;
   };
   using Place = std::list<Entry>::iterator;
 
   void erase(Place entry) {
+    weight_ -= entry->weight;
     byKey_.erase(entry->key);
     byAge_.erase(entry);
   }
 
   size_t capacity_;
+  size_t weight_ = 0;
   Duration lifetime_;
   std::list<Entry> byAge_;
   std::unordered_map<std::string_view, Place> byKey_;

@@ -1,13 +1,17 @@
 #include "kube/kinds.h"
 
+#include <algorithm>
+
 #include "base/encoding.h"
+#include "base/json_size.h"
 #include "io/loop.h"
 
 namespace postern::kube {
 namespace {
 
 constexpr int kObjectsInPage = 200;
-constexpr int kMostPages = 500;
+constexpr size_t kMostObjects = 100'000;
+constexpr size_t kLargestList = size_t{256} << 20;
 constexpr int kMostTriesOfPatch = 20;
 
 }  // namespace
@@ -28,23 +32,33 @@ std::string Kind::pathOf(const ObjectName& object) const {
 Task<Result<>> forEachObject(Api& api, std::string path, std::string selector,
                              std::function<void(const json::Value&)> visit) {
   std::string next;
-  for (int pages = 0; pages < kMostPages; ++pages) {
-    CO_TRY_ASSIGN(const json::Value page,
-                  co_await api.get(fmt::format("{}?limit={}&labelSelector={}&continue={}", path,
-                                               kObjectsInPage, percentEncode(selector),
-                                               percentEncode(next))));
-    for (const json::Value& object : json::items(page, "/items")) visit(object);
-    next = json::text(page, "/metadata/continue");
+  int size = kObjectsInPage;
+  for (size_t asked = 0; asked < kMostObjects;) {
+    const auto page =
+        co_await api.get(fmt::format("{}?limit={}&labelSelector={}&continue={}", path, size,
+                                     percentEncode(selector), percentEncode(next)));
+    // A few huge objects must not make the whole collection unreadable.
+    if (!page && page.error().fault == Fault::TooLarge && size > 1) {
+      size = std::max(size / 4, 1);
+      continue;
+    }
+    if (!page) co_return fail(page.error());
+    for (const json::Value& object : json::items(*page, "/items")) visit(object);
+    next = json::text(*page, "/metadata/continue");
     if (next.empty()) co_return {};
+    asked += static_cast<size_t>(size);
   }
-  co_return fail(Fault::TooLarge, "{} has more than {} objects", path, kObjectsInPage * kMostPages);
+  co_return fail(Fault::TooLarge, "{} has more than {} objects", path, kMostObjects);
 }
 
 Task<Result<json::Array>> listObjects(Api& api, std::string path, std::string selector) {
   json::Array all;
-  CO_TRY(co_await forEachObject(api, std::move(path), std::move(selector),
-                                [&](const json::Value& object) { all.push_back(object); }));
-  co_return all;
+  size_t bytes = 0;
+  CO_TRY(co_await forEachObject(api, path, std::move(selector), [&](const json::Value& object) {
+    if ((bytes += json::bytesHeld(object)) <= kLargestList) all.push_back(object);
+  }));
+  if (bytes <= kLargestList) co_return all;
+  co_return fail(Fault::TooLarge, "{} holds more than {} MiB", path, kLargestList >> 20);
 }
 
 Task<Result<bool>> patchLocked(Api& api, std::string path, Edit edit) {

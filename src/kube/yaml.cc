@@ -13,12 +13,43 @@
 namespace postern::kube {
 namespace {
 
-// Aliases can make a short document endless.
+// Aliases and tag prefixes can make a short document endless.
 constexpr int kMostValues = 100'000;
+constexpr size_t kMostTextBytes = size_t{16} << 20;
 constexpr int kDeepest = 64;
+// Enough for the most values, written as JSON.
+constexpr size_t kMostPunctuation = size_t{7} * kMostValues;
 
-// At a stray comma, yaml-cpp finds an empty document and does not move on, so LoadAll would fill
-// the memory.
+// What a document has come to so far.
+class YamlBudget {
+ public:
+  void addValue(const YAML::Mark& mark) {
+    if (++values_ > kMostValues)
+      throw YAML::Exception(mark, "the document is too large or too deep");
+  }
+  void addText(const YAML::Mark& mark, const std::string& text) {
+    if ((bytes_ += text.size()) <= kMostTextBytes) return;
+    throw YAML::Exception(
+        mark, fmt::format("the document is too large: its aliases or tags expand to over {} MiB",
+                          kMostTextBytes >> 20));
+  }
+
+ private:
+  int values_ = 0;
+  size_t bytes_ = 0;
+};
+
+// yaml-cpp holds every token of a bracket before it reports the first, at some 200 bytes each.
+Result<> checkPunctuation(std::string_view text) {
+  constexpr std::string_view kMarks = "[]{},:?&*!#|>'\"";
+  const auto count = std::ranges::count_if(text, [&](char c) { return kMarks.contains(c); });
+  if (static_cast<size_t>(count) <= kMostPunctuation) return {};
+  return fail(Fault::Invalid, "the document is too large: it has over {} punctuation marks",
+              kMostPunctuation);
+}
+
+// A first pass that keeps nothing, for what would make LoadAll fill the memory: too many values, or
+// a stray comma, where yaml-cpp finds an empty document and does not move on.
 class YamlProgress final : YAML::EventHandler {
  public:
   static void check(const std::string& text) {
@@ -38,14 +69,22 @@ class YamlProgress final : YAML::EventHandler {
       throw YAML::Exception(mark, "stray punctuation, such as a comma");
   }
   void OnDocumentEnd() override {}
-  void OnNull(Mark, YAML::anchor_t) override {}
-  void OnAlias(Mark, YAML::anchor_t) override {}
-  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnNull(Mark mark, YAML::anchor_t) override { count(mark, {}); }
+  void OnAlias(Mark mark, YAML::anchor_t) override { count(mark, {}); }
+  void OnScalar(Mark mark, Text tag, YAML::anchor_t, Text) override { count(mark, tag); }
+  void OnSequenceStart(Mark mark, Text tag, YAML::anchor_t, Style) override { count(mark, tag); }
   void OnSequenceEnd() override {}
-  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnMapStart(Mark mark, Text tag, YAML::anchor_t, Style) override { count(mark, tag); }
   void OnMapEnd() override {}
 
+  // A key is reported as a value is, so two count as one.
+  void count(Mark mark, Text tag) {
+    if (++events_ % 2 == 0) budget_.addValue(mark);
+    budget_.addText(mark, tag);
+  }
+
+  YamlBudget budget_;
+  size_t events_ = 0;
   int lastStart_ = -1;
 };
 
@@ -55,9 +94,10 @@ class YamlConverter {
 
   // `prefix` is the node's path and a dot.
   json::Value toJson(const YAML::Node& node, int depth, const std::string& prefix) {
-    if (++values_ > kMostValues || depth > kDeepest) {
+    if (depth > kDeepest)
       throw YAML::Exception(node.Mark(), "the document is too large or too deep");
-    }
+    budget_.addValue(node.Mark());
+    budget_.addText(node.Mark(), node.Scalar());
     if (node.IsScalar()) return json::Value(node.Scalar());
     if (node.IsMap()) return toObject(node, depth, prefix);
     if (!node.IsSequence()) return nullptr;
@@ -78,6 +118,7 @@ class YamlConverter {
     json::Array merged;
     for (const auto& entry : map) {
       const std::string& key = entry.first.Scalar();
+      budget_.addText(entry.first.Mark(), key);
       const std::string path = pathOf(prefix, key);
       if (object.contains(key)) {
         const auto first = std::find_if(map.begin(), map.end(),
@@ -104,13 +145,14 @@ class YamlConverter {
   }
 
   config::KeyLines* lines_;
-  int values_ = 0;
+  YamlBudget budget_;
 };
 
 }  // namespace
 
 Result<json::Value> parseYaml(std::string_view text, config::KeyLines* lines) {
   TRY_ASSIGN(const std::string clean, config::cleanYaml(text));
+  TRY(checkPunctuation(clean));
   try {
     YamlProgress::check(clean);
     YAML::Node only;

@@ -1,5 +1,6 @@
 #include "gateway/audit/trail.h"
 
+#include "base/json_size.h"
 #include "base/text.h"
 #include "gateway/audit/secrets.h"
 
@@ -9,7 +10,6 @@ namespace {
 constexpr size_t kLongestUserAgent = 1024;
 constexpr size_t kMostClaimedSources = 16;
 constexpr size_t kLongestTextOfStranger = 512;
-constexpr size_t kUsualEvent = 4096;
 
 // Only the last is known; a client can claim any others.
 std::vector<std::string> sourcesOf(const Exchange& exchange) {
@@ -126,7 +126,7 @@ std::shared_ptr<const Body> Trail::copyOf(std::unique_ptr<Source>& body) const {
 bool Trail::record(Stage stage, int status) {
   if (coverage_.omittedStages[std::to_underlying(stage)]) return true;
   Draft draft{.event = event(stage), .coverage = coverage_};
-  size_t size = kUsualEvent + 3 * exchange_.request.target.size();
+  size_t size = 0;
   if (status != 0) {
     json::Object outcome{{"metadata", json::Object()}, {"code", status}};
     if (status >= 400) outcome["status"] = "Failure";
@@ -140,6 +140,7 @@ bool Trail::record(Stage stage, int status) {
     if (requestBody_) size += draft.request.emplace(*requestBody_).text.size();
     if (responseBody_) size += draft.response.emplace(*responseBody_).text.size();
   }
+  size += json::bytesHeld(draft.event) + json::bytesHeld(draft.annotations);
   return lines_.write(size, std::move(draft));
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr size_t kLongestId = 253;
 constexpr size_t kMostIdentifiers = 64;
+// They are kept as they were sent, and other servers are told of them.
+constexpr size_t kLongestIdentifiers = size_t{64} * 1024;
 
 Result<> readIdentifier(std::string_view text, Agent& agent) {
   const auto parts = cut(text, "=");
@@ -41,6 +43,10 @@ Result<Agent> Agent::from(const http::Headers& headers) {
       printable(agent.id) != agent.id) {
     return fail(Fault::Invalid, "an agent sends one agentid, of up to {} printable characters",
                 kLongestId);
+  }
+  if (agent.identifiers.size() > kLongestIdentifiers) {
+    return fail(Fault::Invalid, "an agent's identifiers take at most {} bytes",
+                kLongestIdentifiers);
   }
   const auto identifiers = splitList(agent.identifiers, '&');
   if (identifiers.size() > kMostIdentifiers) {
