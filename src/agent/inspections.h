@@ -9,12 +9,18 @@ namespace postern::agent {
 // blocks the agent's loop or stays in its memory, and so that it can give up root.
 class Inspections {
  public:
-  // The child's standard input and output. Destroying the stream kills it.
+  Inspections() = default;
+  explicit Inspections(Duration longest) : longest_(longest) {}
+
+  // The child's standard input and output. Destroying the stream kills it, and so does the end of
+  // its time, whether or not anyone reads.
   tunnel::DialResult start(const Config& config);
+  tunnel::DialResult start(std::vector<std::string> command);
 
  private:
   class Run;
 
+  Duration longest_ = 15min;
   int running_ = 0;
 };
 
