@@ -12,8 +12,9 @@
 #include "pki/trust.h"
 
 namespace postern {
+class ConnectionShare;
 class Stranger;
-}
+}  // namespace postern
 
 namespace postern::auth {
 
@@ -65,8 +66,9 @@ struct Peer {
   WallTime serverUntil;       // In the past, unless it is another server.
   uint64_t trustVersion = 0;  // That judged its chain.
   bool isEgressSocket = false;
-  std::shared_ptr<Stranger> stranger;  // Unless it came with a good certificate.
-  mutable SharedUser certificateUser;  // Made by its first request. A tunnel needs none.
+  std::shared_ptr<ConnectionShare> share;  // On the TLS port.
+  std::shared_ptr<Stranger> stranger;      // Unless its certificate got it a share at once.
+  mutable SharedUser certificateUser;      // Made by its first request. A tunnel needs none.
 };
 
 // Who sent a request.

@@ -29,10 +29,23 @@ Result<> requireTogether(const Settings& settings, const std::string& one,
   return fail(Fault::Invalid, "--{} and --{} go together", one, other);
 }
 
-// The rest are left for API servers, direct dials and files.
-size_t connectionsThatFit() {
+// A quarter of the descriptors, or more, is left for API servers, direct dials and files. An
+// upgrade takes two of those: one to the API server, and one for its dial back.
+void fitToOpenFiles(gateway::Settings& limits) {
   rlimit files{};
-  return ::getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur / 4 * 3 : kMillion;
+  const size_t most = ::getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : kMillion;
+  limits.mostConnections = std::min(limits.mostConnections, most / 4 * 3);
+  limits.mostUpgrades = (most - limits.mostConnections) / 3;
+}
+
+// Each is a range, or one address.
+Result<std::vector<Cidr>> parseSources(std::vector<std::string> texts) {
+  for (std::string& text : texts) {
+    if (const auto address = Ip::parse(text)) {
+      text = address->text() + (address->isV4() ? "/32" : "/128");
+    }
+  }
+  return parseCidrs(texts);
 }
 
 Result<> readIdentityOptions(const Settings& settings, server::Config& config) {
@@ -46,6 +59,8 @@ Result<> readIdentityOptions(const Settings& settings, server::Config& config) {
   config.clientCaFile = settings.text("client-ca-file");
   config.frontProxyCaFile = settings.text("requestheader-client-ca-file");
   config.frontProxyNames = settings.list("requestheader-allowed-names");
+  TRY_ASSIGN(config.gateway.proxyProtocolFrom,
+             settings.parsedList("proxy-protocol-from", parseSources));
   config.certificateFile = settings.text("tls-cert-file");
   config.keyFile = settings.text("tls-private-key-file");
   TRY(requireTogether(settings, "requestheader-client-ca-file", "requestheader-allowed-names"));
@@ -60,7 +75,7 @@ Result<> readLimits(const Settings& settings, server::Config& config) {
   TRY_ASSIGN(limits.longRunningPerUser, settings.number("max-long-running-per-user", 1, kMillion));
   TRY_ASSIGN(limits.largestBody, settings.number("max-request-body-bytes", 1, 1U << 31));
   TRY_ASSIGN(limits.mostConnections, settings.number("max-connections", 1, 10 * kMillion));
-  limits.mostConnections = std::min(limits.mostConnections, connectionsThatFit());
+  fitToOpenFiles(limits);
   TRY_ASSIGN(limits.mostStrangers, settings.number("max-unauthenticated-connections", 16, 65'536));
 
   http::Http2Limits& http2 = config.http.http2;
@@ -104,6 +119,8 @@ std::vector<Option> gatewayOptions() {
       {"client-ca-file", "More CAs whose client certificates name users"},
       {"requestheader-client-ca-file", "The CA of front proxies, which may name any user"},
       {"requestheader-allowed-names", "Their common names, or *", "", List},
+      {"proxy-protocol-from", "Balancers that may send a PROXY header: addresses or ranges", "",
+       List},
       {"anonymous-auth", "Pass on requests that have no credentials", "true", Switch},
       {"preauthorize", "Review every request's access before forwarding it", "", Switch},
       {"review-cache-ttl", "How long token and access reviews are kept", "10s"},

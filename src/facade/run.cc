@@ -79,7 +79,8 @@ class Facade {
         authorizer_(gateway::allAuthorizers(&reviewer_)),
         door_(setup_, &pool_, vouchUntilExpiry, refuseJoin, routes()),
         port_(
-            config.gateway, counts_, trust_, [](const auto& /*certificate*/) { return true; },
+            config.gateway, *setup_.pools, counts_, trust_,
+            [](const auto& /*certificate*/) { return true; },
             std::bind_front(&Facade::serve, this)) {}
 
   Task<Result<>> run() {

@@ -84,7 +84,7 @@ Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
       authorizer_(allAuthorizers(reviewer_.get())),
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
-      fairness_(setup.settings, setup.loops),
+      fairness_(setup.settings, setup.loops, *setup.pools),
       chain_(allFilters(setup)) {}
 
 void Door::report(metrics::Report& report) const {

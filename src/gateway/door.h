@@ -6,6 +6,7 @@
 #include "gateway/filters/drain.h"
 #include "gateway/filters/fairness.h"
 #include "gateway/filters/observe.h"
+#include "gateway/shared_pools.h"
 #include "gateway/upstream/pool.h"
 
 namespace postern::gateway {
@@ -24,6 +25,7 @@ struct Setup {
   auth::JoinPasswords joinPasswords;
   auth::AgentTrust agents;
   std::optional<tls::Context> kubeletClient;  // With Kubernetes.
+  std::unique_ptr<SharedPools> pools = std::make_unique<SharedPools>(settings);
 };
 
 // With no path, all is logged at Metadata.

@@ -2,8 +2,11 @@
 
 #include <bit>
 
+#include "auth/holder.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "io/connection_share.h"
+#include "io/proxy_protocol.h"
 #include "io/socket.h"
 
 namespace postern::gateway {
@@ -21,9 +24,11 @@ Task<Result<std::unique_ptr<tls::Connection>>> failOnEviction(Stranger& stranger
 
 }  // namespace
 
-Port::Port(const Settings& settings, Counts& counts, const auth::ClientTrust& trust, Vouch vouch,
-           Serve serve)
+Port::Port(const Settings& settings, SharedPools& pools, Counts& counts,
+           const auth::ClientTrust& trust, Vouch vouch, Serve serve)
     : mostConnections_(settings.mostConnections),
+      proxyProtocolFrom_(settings.proxyProtocolFrom),
+      pools_(pools),
       counts_(counts),
       trust_(trust),
       vouch_(std::move(vouch)),
@@ -68,7 +73,7 @@ Task<std::unique_ptr<tls::Connection>> Port::shakeHands(Descriptor accepted,
   if (!address) co_return nullptr;  // It has been reset already.
   peer.stranger = std::make_shared<Stranger>(lobby_, *address);
   auto shaking = withTimeout(kTimeForHandshake, "the TLS handshake",
-                             tls::Connection::accept(std::move(socket), serving));
+                             acceptTls(std::move(socket), serving, peer));
   auto connection = co_await race(failOnEviction(*peer.stranger), std::move(shaking));
   if (!connection) {
     log::debug("{}: {}", peer.address.text(), connection.error().message);
@@ -76,12 +81,40 @@ Task<std::unique_ptr<tls::Connection>> Port::shakeHands(Descriptor accepted,
   }
   peer.chain = (*connection)->peerChain();
   trust_.identify(peer);
-  if (isKnown(peer)) {
+  peer.share =
+      std::make_shared<ConnectionShare>(pools_.connections, pools_.requestMemory, refused_);
+  if (isKnown(peer) && peer.share->claim(auth::holderOf(peer))) {
     peer.stranger.reset();
   } else {
     for (const auto& each : peer.chain) peer.stranger->carry(kGrowthOnParsing * each.der().size());
   }
   co_return *std::move(connection);
+}
+
+Task<Result<std::unique_ptr<tls::Connection>>> Port::acceptTls(std::unique_ptr<Stream> socket,
+                                                               const tls::Context& serving,
+                                                               auth::Peer& peer) {
+  const bool isBalancer = anyContains(proxyProtocolFrom_, peer.address.ip().value());
+  auto connection = co_await proxy_protocol::accept(std::move(socket), isBalancer);
+  if (!connection) {
+    if (connection.error().fault != Fault::Broken)
+      noteRefusedHeader(peer.address, connection.error());
+    co_return fail(connection.error());
+  }
+  if (connection->client) {
+    peer.address = *connection->client;
+    peer.stranger->moveTo(peer.address.ip().value());
+  }
+  co_return co_await tls::Connection::accept(std::move(connection->stream), serving);
+}
+
+void Port::noteRefusedHeader(const HostPort& from, const Error& why) {
+  if (!std::has_single_bit(++refusedHeaders_)) return;
+  const std::string_view advice =
+      why.fault == Fault::Forbidden ? "; if that is your balancer, list it in --proxy-protocol-from"
+                                    : "";
+  log::warning("refused a connection from {}: {}{}; {} so far", from.host, why.message, advice,
+               refusedHeaders_);
 }
 
 bool Port::isKnown(const auth::Peer& peer) const {
@@ -91,9 +124,18 @@ bool Port::isKnown(const auth::Peer& peer) const {
 
 Task<> Port::serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
   const std::string_view protocol = connection->protocol();
-  if (!peer.stranger) return serve_(std::move(connection), protocol, peer);
-  return race(peer.stranger->untilEvicted(),
+  if (!peer.stranger)
+    return race(untilDisplaced(peer), serve_(std::move(connection), protocol, peer));
+  return race(peer.stranger->untilEvicted(), untilDisplaced(peer),
               serve_(peer.stranger->paced(std::move(connection)), protocol, peer));
+}
+
+Task<> Port::untilDisplaced(const auth::Peer& peer) {
+  co_await peer.share->displaced()->wait();
+  if (std::has_single_bit(++displaced_)) {
+    log::warning("dropped a connection from {}, whose owner is past its share; {} so far",
+                 peer.address.text(), displaced_);
+  }
 }
 
 void Port::report(metrics::Report& report) const {
@@ -104,6 +146,9 @@ void Port::report(metrics::Report& report) const {
                lobby_.size());
   report.counter({"postern_connections_evicted_total", "Those of them dropped to make room."}, {},
                  lobby_.evicted());
+  report.counter({"postern_connections_displaced_total",
+                  "Connections dropped for holding more than a fair share."},
+                 {}, displaced_);
 }
 
 }  // namespace postern::gateway

@@ -7,13 +7,15 @@
 #include "base/descriptor.h"
 #include "base/metrics.h"
 #include "gateway/settings.h"
+#include "gateway/shared_pools.h"
 #include "io/lobby.h"
 #include "tls/connection.h"
 
 namespace postern::gateway {
 
 // One loop's share of the TLS port: it counts connections, shakes hands, and keeps those with no
-// certificate in a lobby until one of their requests is authenticated.
+// certificate in a lobby until one of their requests is authenticated. So too those past their
+// credential's share.
 class Port {
  public:
   // Serves a connection to its end. `protocol` is what ALPN chose, and lives with the connection.
@@ -28,9 +30,9 @@ class Port {
     std::atomic<size_t> strangers = 0;
   };
 
-  // The counts and the trust must outlive it.
-  Port(const Settings& settings, Counts& counts, const auth::ClientTrust& trust, Vouch vouch,
-       Serve serve);
+  // The pools, the counts and the trust must outlive it.
+  Port(const Settings& settings, SharedPools& pools, Counts& counts, const auth::ClientTrust& trust,
+       Vouch vouch, Serve serve);
 
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
@@ -45,10 +47,18 @@ class Port {
   // Null if it fails. The peer stays a stranger unless a certificate says who it is.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
                                                     const tls::Context& serving, auth::Peer& peer);
+  // Reads a balancer's header first, if there is one.
+  Task<Result<std::unique_ptr<tls::Connection>>> acceptTls(std::unique_ptr<Stream> socket,
+                                                           const tls::Context& serving,
+                                                           auth::Peer& peer);
+  void noteRefusedHeader(const HostPort& from, const Error& why);
+  Task<> untilDisplaced(const auth::Peer& peer);
   // Apart from receive(), so that the frame that every idle tunnel keeps is small.
   Task<> serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
 
   size_t mostConnections_;
+  std::vector<Cidr> proxyProtocolFrom_;
+  SharedPools& pools_;
   Counts& counts_;
   const auth::ClientTrust& trust_;
   Vouch vouch_;
@@ -57,6 +67,8 @@ class Port {
   Tally served_;
   size_t openHere_ = 0;
   uint64_t refused_ = 0;
+  uint64_t displaced_ = 0;
+  uint64_t refusedHeaders_ = 0;
 };
 
 }  // namespace postern::gateway

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/address.h"
 #include "base/time.h"
 
 namespace postern::gateway {
@@ -18,6 +19,8 @@ struct Settings {
 
   size_t mostConnections = 100'000;
   size_t mostStrangers = 4096;  // On each loop.
+  size_t mostUpgrades = 100'000;
+  std::vector<Cidr> proxyProtocolFrom;
   Duration requestTimeout = 60s;
   size_t readSeats = 400;
   size_t writeSeats = 200;

@@ -93,5 +93,26 @@ TEST_F(TwoLoops, FullHelperPoolRefusesAtOnce) {
   EXPECT_THAT(second.value(), Succeeds());
 }
 
+TEST_F(TwoLoops, CancelledWorkTakesNoPlaceInAHelperPool) {
+  std::latch running(1);
+  std::latch release(1);
+  HelperPool pool("hashes", 1, 1);
+  std::optional<Result<>> first;
+  std::optional<Result<>> last;
+  const auto nothing = [] { return Result<>(); };
+  TaskSet waiting;
+  waiting.spawn(storeIn(first, pool.run([&] {
+    running.count_down();
+    release.wait();
+    return Result<>();
+  })));
+  running.wait();
+  TaskSet().spawn(storeIn(last, pool.run(nothing)));
+  waiting.spawn(storeIn(last, pool.run(nothing)));
+  release.count_down();
+  await(waiting.untilEmpty());
+  EXPECT_THAT(last.value(), Succeeds());
+}
+
 }  // namespace
 }  // namespace postern

@@ -30,7 +30,7 @@ class HelperPool {
   template <typename Work, typename R = std::invoke_result_t<Work&>>
   Task<R> run(Work work) {
     const auto reply = std::make_shared<Reply<R>>();
-    CO_TRY(enqueue([job = std::move(work), wanted = std::weak_ptr(reply)]() mutable {
+    CO_TRY(enqueue(reply, [job = std::move(work), wanted = std::weak_ptr(reply)]() mutable {
       const auto to = wanted.lock();
       if (!to) return;
       try {
@@ -43,7 +43,12 @@ class HelperPool {
   }
 
  private:
-  Result<> enqueue(Loop::Job job);
+  struct Queued {
+    std::weak_ptr<void> reply;  // Gone, once its caller has been cancelled.
+    Loop::Job job;
+  };
+
+  Result<> enqueue(std::weak_ptr<void> reply, Loop::Job job);
   void serve();
 
   std::string purpose_;
@@ -52,7 +57,7 @@ class HelperPool {
 
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<Loop::Job> queue_;
+  std::deque<Queued> queue_;
   size_t idle_ = 0;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;

@@ -15,10 +15,9 @@ constexpr size_t kWeightStep = 8 * Lobby::kConnectionWeight;
 
 ptrdiff_t heaviestFirst(size_t weight) { return -static_cast<ptrdiff_t>(weight / kWeightStep); }
 
-// One IPv6 host usually has a whole /64.
-Ip originOf(const Ip& address) { return address.isV4() ? address : Cidr(address, 64).network(); }
-
 }  // namespace
+
+Ip originOf(const Ip& address) { return address.isV4() ? address : Cidr(address, 64).network(); }
 
 Lobby::OriginRank Lobby::Origin::rank() const {
   return {heaviestFirst(weight), members.begin()->first};
@@ -105,6 +104,15 @@ Stranger::Stranger(Lobby& lobby, const Ip& address)
 Stranger::~Stranger() {
   leave();
   if (wasEvicted_) --lobby_.leaving_;
+}
+
+void Stranger::moveTo(const Ip& address) {
+  if (hasLeft_) return;
+  const size_t weight = weight_;
+  weigh(0);
+  if (origin_->second.members.empty()) lobby_.origins_.erase(origin_);
+  origin_ = lobby_.origins_.try_emplace(originOf(address)).first;
+  weigh(weight);
 }
 
 void Stranger::leave() {

@@ -12,6 +12,9 @@ namespace postern {
 
 class Stranger;
 
+// What counts as one address: an IPv6 host usually has a whole /64.
+Ip originOf(const Ip& address);
+
 // Bounds the memory, and the share of the loop, of connections that have not shown who they are.
 // When it is full, the address that holds the most loses its heaviest connection, or else its
 // oldest. To refuse the newest instead would let anyone lock the door by standing in it.
@@ -74,6 +77,8 @@ class Stranger {
   Stranger& operator=(const Stranger&) = delete;
   ~Stranger();
 
+  // Once a balancer has said whose connection it is. Only before paced().
+  void moveTo(const Ip& address);
   // Once it has shown who it is. Nothing is counted or slowed after that.
   void leave();
   [[nodiscard]] bool hasLeft() const { return hasLeft_; }

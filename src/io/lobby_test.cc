@@ -44,6 +44,12 @@ TEST_F(LobbyTest, InAFloodFromManyAddressesANewcomersRequestDisplacesTheOldest) 
   EXPECT_EQ(present(), "...##############");
 }
 
+TEST_F(LobbyTest, BehindABalancerEachCountsAgainstItsClientsAddress) {
+  arrive("10.0.0.1").moveTo(ip("192.0.2.1"));
+  for (int i = 0; i < 17; ++i) arrive("10.0.0.1").moveTo(ip("192.0.2.2"));
+  EXPECT_EQ(present(), "#..###############");
+}
+
 TEST_F(LobbyTest, OneIpv6NetworkIsOneAddress) {
   arrive("2001:db8:0:1::1");
   for (int i = 1; i <= 16; ++i) arrive(fmt::format("2001:db8:0:2::{}", i));

@@ -1,5 +1,6 @@
 #include "server/front.h"
 
+#include "auth/holder.h"
 #include "base/log.h"
 #include "http/http1_server.h"
 #include "http/http2_exchange.h"
@@ -32,8 +33,9 @@ Front::Front(Shared shared, const Credentials& credentials, std::shared_ptr<gate
       gateway_(shared_.startup.gateway, pool_.get(), shared_.control.switchboard,
                std::bind_front(&Front::vouch, this),
                std::bind_front(&Front::checkBootstrapToken, this), ownRoutes()),
-      port_(shared_.config.gateway, shared_.status.connections, trust_,
-            std::bind_front(&Front::knowsAtOnce, this), std::bind_front(&Front::serve, this)) {
+      port_(shared_.config.gateway, *shared_.startup.gateway.pools, shared_.status.connections,
+            trust_, std::bind_front(&Front::knowsAtOnce, this),
+            std::bind_front(&Front::serve, this)) {
   if (shared_.config.admission != join::Admission::Checks) return;
   gateway_.makeNodesWith(
       [&registrar = shared_.control.registrar](const std::string& node, bool needsRecord) {
@@ -214,7 +216,7 @@ Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& p
     end.hangUp(node.error().message);
     co_return;
   }
-  if (peer.stranger) peer.stranger->leave();
+  auth::claimConnection(peer, auth::holderOf(peer));
   co_await shared_.control.registrar.noteTunnel(keys_.find(*node));
   registration.emplace(shared_.control.switchboard, *node, end, peer.address);
   co_await registration->publish();

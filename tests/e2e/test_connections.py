@@ -20,14 +20,15 @@ class ConnectionsTest(LoopbackTest):
             self.assertEqual(frame.kind, http2.DATA)
         self.assertEqual(frame.payload, b"pong")
 
-    def test_one_past_the_limit_is_closed_until_another_leaves(self):
+    def test_one_past_the_limit_is_served_until_a_newcomer_needs_its_place(self):
         server = self.start_server("--max-connections", 3, "--threads", 1)
-        client = client_of(server)
-        held = [self.enterContext(open_http2(self.administrator(server))) for _ in range(3)]
-        for end in held:
-            self.assert_pongs(end, 1)
-        with self.assertRaises(OSError):
-            client.request("GET", "/ping")
+        held = []
+        for _ in range(3):
+            held.append(self.enterContext(open_http2(self.administrator(server))))
+            self.assert_pongs(held[-1], 1)
+        self.assertEqual(client_of(server).request("GET", "/postern/livez").text, "ok")
+        with suppress(ConnectionResetError):
+            held.pop().read_to_end()
         for end in held:
             self.assert_pongs(end, 3)
             end.close()

@@ -12,7 +12,7 @@ from tests.e2e.calls import open_http2
 from tests.e2e.http2 import Frame
 from tests.e2e.observe import Metrics
 from tests.e2e.streams import End, Refused, connect, egress_socket
-from tests.e2e.support import NODE, LoopbackTest, client_of, secret_of
+from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of, secret_of
 from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.postern import binary, release_binary
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
@@ -213,6 +213,40 @@ class StrangersTest(OverloadTest):
         with ExitStack() as stack:
             self.flood(server, say_nothing, stack)
             self.assert_serves_good_clients(server, NODE)
+
+
+class OneCredentialTest(OverloadTest):
+    MOST = 48
+
+    def test_neither_a_token_nor_a_certificate_can_keep_the_others_out(self):
+        server = self.start_server("--max-connections", self.MOST, "--threads", 2)
+        target = self.new_target()
+        agent = self.join(server, "--allow", target.port)
+        near, far = self.open_stream(server, target)
+        ca = client_ca(server)
+        greedy, modest = (ca.issue(self.directory / f"{n}.pem", f"/CN={n}") for n in "ab")
+
+        def hold(certificate):
+            end = self.enterContext(End(client_of(server, certificate).connect("http/1.1")))
+            end.send(join_request(secret_of(server.token)))
+            self.assertIn(" 200 ", end.read_head())
+            return end.socket
+
+        bystander = hold(modest)
+        for number, certificate in enumerate((None, greedy)):
+            held = [hold(certificate) for _ in range(self.MOST + 10)]
+            # Alone, it has all that the others do not want; and then half of that.
+            kept = sum(not is_closed(each) for each in held)
+            self.assertGreater(kept, self.MOST * (0.4 if number else 0.8))
+            self.assert_serves_good_clients(server, f"newcomer-{number}")
+        server.admin("token", "rotate", "--agent")
+
+        self.assert_carries(near, far)
+        self.assertFalse(is_closed(bystander))
+        self.assertEqual(agent.log().count("tunnel connected"), 1)
+        self.assertRegex(server.log(), r"the agent token has \d+ of them, and loses one to")
+        metrics = Metrics(self.administrator(server))
+        self.assertGreater(metrics.total("postern_connections_displaced_total"), 0)
 
 
 def join_request(password):

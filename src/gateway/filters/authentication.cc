@@ -1,3 +1,4 @@
+#include "auth/holder.h"
 #include "gateway/filters/filters.h"
 #include "io/lobby.h"
 
@@ -9,8 +10,9 @@ Answer authentication(const auth::Authenticator& authenticator, Exchange& exchan
     const auto known = co_await authenticator.authenticate(exchange, exchange.route->access);
     if (!known) co_return co_await refuse(known.error());
     const auth::Caller& caller = exchange.caller;
-    if (caller.peer.stranger && caller.proof != auth::Caller::Proof::None) {
-      caller.peer.stranger->leave();
+    const bool isStranger = caller.peer.stranger && !caller.peer.stranger->hasLeft();
+    if (isStranger && caller.proof != auth::Caller::Proof::None) {
+      auth::claimConnection(caller.peer, auth::holderOf(caller));
     }
   }
   co_return co_await next(exchange);

@@ -1,11 +1,48 @@
 #include "gateway/filters/fairness.h"
 
+#include "auth/holder.h"
+#include "base/text.h"
 #include "gateway/priority.h"
+#include "io/connection_share.h"
 
 namespace postern::gateway::filters {
+namespace {
 
-Fairness::Fairness(const Settings& settings, size_t loops)
-    : timeToStart_(settings.requestTimeout), longRunningPerUser_(settings.longRunningPerUser) {
+// A crowd of anonymous addresses displaces none of a user's first streams.
+constexpr ptrdiff_t kReservedForUser = 64;
+
+bool isAnonymous(const Exchange& exchange) {
+  return exchange.user().inGroup(auth::kUnauthenticatedGroup);
+}
+
+std::string flowOf(const Exchange& exchange) {
+  if (isAnonymous(exchange)) return auth::originOf(exchange.caller.peer);
+  // Every node's kube-proxy is the same user, and one must not use up the others' share.
+  const auth::ClientCertificate* certificate = exchange.caller.certificate();
+  if (certificate != nullptr && !certificate->issuedTo.empty() &&
+      certificate->kubeletOf().empty()) {
+    return fmt::format("{} on {}", certificate->user, certificate->issuedTo);
+  }
+  return exchange.user().name;
+}
+
+// The pod, Service, node or host that a request leads on to, or nothing.
+std::string streamTargetOf(const Exchange& exchange) {
+  const kube::RequestInfo& info = exchange.info;
+  if (exchange.request.isConnect())
+    return HostPort::parse(exchange.request.target).value_or(HostPort()).host;
+  if (!info.connects && info.subresource != "log") return {};
+  // A proxy's name may be [SCHEME:]NAME:PORT.
+  const auto parts = splitAt(info.name, ':');
+  const std::string_view name = parts.empty() ? "" : parts[parts.size() == 3 ? 1 : 0];
+  return fmt::format("{} {}/{}", info.resource, printable(info.inNamespace, 63),
+                     printable(name, 253));
+}
+
+}  // namespace
+
+Fairness::Fairness(const Settings& settings, size_t loops, SharedPools& pools)
+    : timeToStart_(settings.requestTimeout), pools_(pools) {
   for (const PriorityLevel& level : kPriorityLevels) {
     const auto part = [&](size_t seats) { return seats * level.percent / 100 / loops; };
     levels_.emplace_back(level.name, part(settings.readSeats), part(settings.writeSeats),
@@ -14,28 +51,30 @@ Fairness::Fairness(const Settings& settings, size_t loops)
 }
 
 Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
-  if (exchange.route->access != auth::Access::ApiServer) return next(exchange);
+  const auth::Access access = exchange.route->access;
+  const bool dials = access == auth::Access::Administrator && exchange.request.isConnect();
+  if (access != auth::Access::ApiServer && !dials) return next(exchange);
   const kube::RequestInfo& info = exchange.info;
   const auto priority = priorityOf(exchange.user(), info);
   if (!priority) {
-    exchange.annotate("postern/priority-level", "exempt");
+    if (!dials) exchange.annotate("postern/priority-level", "exempt");
     return next(exchange);
   }
   Level& level = levels_[std::to_underlying(*priority)];
-  exchange.annotate("postern/priority-level", level.name);
+  if (!dials) exchange.annotate("postern/priority-level", level.name);
 
-  const bool anonymous = *priority == Priority::Anonymous;
-  const std::string& flow = anonymous ? exchange.caller.peer.address.host : exchange.user().name;
-  if ((info.isLongRunning || exchange.request.isUpgrade()) && !countLongRunning(flow, exchange)) {
-    return refuse({Fault::Busy, fmt::format("too many requests: {} has {} long-running ones open",
-                                            flow, longRunningPerUser_)});
+  std::string flow = flowOf(exchange);
+  if (dials || info.isLongRunning || exchange.request.isUpgrade()) {
+    const Result<> counted = countLongRunning(flow, exchange);
+    if (!counted) return refuse(counted.error().within("too many requests").error());
   }
   // These may wait long for a pod. But an anonymous one costs a connection to the API server.
-  if (info.isLongRunning && info.verb != "watch" && !anonymous) return next(exchange);
-  return whenSeated(level, flow, exchange, next);
+  const bool anonymous = *priority == Priority::Anonymous;
+  if (dials || (info.isLongRunning && info.verb != "watch" && !anonymous)) return next(exchange);
+  return whenSeated(level, std::move(flow), exchange, next);
 }
 
-Task<http::Response> Fairness::whenSeated(Level& level, std::string_view flow, Exchange& exchange,
+Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchange& exchange,
                                           Next next) {
   const std::string& method = exchange.request.method;
   const bool reads = method == "GET" || method == "HEAD";
@@ -56,14 +95,20 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string_view flow, E
   co_return response;
 }
 
-bool Fairness::countLongRunning(const std::string& flow, Exchange& exchange) {
-  const auto count = longRunning_.try_emplace(flow).first;
-  if (count->second == longRunningPerUser_) return false;
-  ++count->second;
-  exchange.ending.then([this, count](const Ending&) {
-    if (--count->second == 0) longRunning_.erase(count);
-  });
-  return true;
+Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange) {
+  const auto take = [&](FairShare& pool, const FairShare::Holder& holder) -> Result<> {
+    TRY_ASSIGN(auto slot, pool.take(holder, exchange.caller.peer.share->displaced()));
+    exchange.ending.then([held = std::move(slot)](const Ending&) {});
+    return {};
+  };
+  if (const std::string target = streamTargetOf(exchange); !target.empty()) {
+    TRY(take(pools_.streamsToOneTarget, {fmt::format("{}, to {},", flow, target)}));
+  }
+  const bool anonymous = isAnonymous(exchange);
+  const FairShare::Holder holder{flow, anonymous ? 0 : kReservedForUser};
+  TRY(take(pools_.longRunning, holder));
+  const bool isAlone = anonymous || exchange.request.isUpgrade() || exchange.request.isConnect();
+  return isAlone ? take(pools_.upgrades, holder) : Result<>();
 }
 
 void Fairness::report(metrics::Report& report) const {

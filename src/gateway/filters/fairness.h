@@ -4,14 +4,15 @@
 
 #include "gateway/chain.h"
 #include "gateway/settings.h"
+#include "gateway/shared_pools.h"
 #include "io/fair_queue.h"
 
 namespace postern::gateway::filters {
 
-// Bounds one loop's API requests, so that no user and no kind of user can starve another.
+// Bounds API requests and dials, so that no user and no kind of user can starve another.
 class Fairness {
  public:
-  Fairness(const Settings& settings, size_t loops);
+  Fairness(const Settings& settings, size_t loops, SharedPools& pools);
 
   Task<http::Response> operator()(Exchange& exchange, Next next);
   void report(metrics::Report& report) const;
@@ -26,14 +27,12 @@ class Fairness {
     FairQueue writes;
   };
 
-  Task<http::Response> whenSeated(Level& level, std::string_view flow, Exchange& exchange,
-                                  Next next);
-  bool countLongRunning(const std::string& flow, Exchange& exchange);
+  Task<http::Response> whenSeated(Level& level, std::string flow, Exchange& exchange, Next next);
+  Result<> countLongRunning(const std::string& flow, Exchange& exchange);
 
   std::deque<Level> levels_;
   Duration timeToStart_;
-  size_t longRunningPerUser_;
-  std::map<std::string, size_t> longRunning_;
+  SharedPools& pools_;
 };
 
 }  // namespace postern::gateway::filters

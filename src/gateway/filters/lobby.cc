@@ -1,12 +1,16 @@
 #include "io/lobby.h"
 
+#include "base/scope_exit.h"
 #include "gateway/filters/filters.h"
 #include "http/http2_session.h"
+#include "io/connection_share.h"
 
 namespace postern::gateway::filters {
 namespace {
 
 constexpr size_t kWeightOfExchange = size_t{4} * 1024;
+// The limit on long-running requests allows for this much each.
+constexpr size_t kWeightOfLongRunning = size_t{16} * 1024;
 
 size_t weightOf(const http::Request& request) {
   // These are copied, into the exchange and into an error's message.
@@ -15,6 +19,27 @@ size_t weightOf(const http::Request& request) {
   const bool maySendMore = request.overHttp2 && (request.body || request.isConnect());
   return kWeightOfExchange + request.headers.bytesHeld() + 2 * line +
          (maySendMore ? http::Http2Limits().firstWindow : 0);
+}
+
+// A short request is held until its response has been sent. A long-running one is freed once it
+// has started, unless a log keeps it.
+size_t weightKept(size_t weight, const Exchange& exchange, const http::Response& response) {
+  if (!exchange.info.isLongRunning || response.isRefusal()) return weight;
+  const bool isKept = exchange.weak_from_this().use_count() > 1;
+  const size_t head = exchange.request.headers.bytesHeld() + exchange.request.target.size();
+  return isKept && head > kWeightOfLongRunning ? std::min(weight, head) : 0;
+}
+
+Answer withinShare(ConnectionShare& share, Exchange& exchange, Next next) {
+  size_t weight = weightOf(exchange.request);
+  const ScopeExit answered([&] { share.putDown(weight); });
+  if (!share.carry(weight)) co_await forever();  // Its connection is about to be dropped.
+  http::Response response = co_await next(exchange);
+  if (const size_t kept = weightKept(weight, exchange, response); kept > 0) {
+    exchange.ending.then([&share, kept](const Ending& /*ending*/) { share.putDown(kept); });
+    weight -= kept;
+  }
+  co_return response;
 }
 
 }  // namespace
@@ -26,7 +51,8 @@ Answer lobby(Exchange& exchange, Next next) {
     stranger->carry(weight);
     exchange.ending.then([=](const Ending& /*ending*/) { stranger->putDown(weight); });
   }
-  return next(exchange);
+  ConnectionShare* share = exchange.caller.peer.share.get();
+  return share != nullptr ? withinShare(*share, exchange, next) : next(exchange);
 }
 
 }  // namespace postern::gateway::filters

@@ -1,0 +1,105 @@
+#include "gateway/filters/fairness.h"
+
+#include <deque>
+
+#include "gateway/filters/filters.h"
+#include "io/connection_share.h"
+#include "io/testing.h"
+
+namespace postern::gateway {
+namespace {
+
+Task<Result<http::Response>> answerOk(auth::Call& /*call*/) { co_return http::Response(); }
+
+// Takes the caller for whoever its certificate names.
+filters::Answer believeCertificate(Exchange& exchange, Next next) {
+  exchange.caller.proof = auth::Caller::Proof::Certificate;
+  exchange.caller.user = std::make_shared<auth::User>(exchange.caller.certificate()->toUser());
+  return next(exchange);
+}
+
+class Shares : public LoopTest {
+ protected:
+  static constexpr std::string_view kWatch = "/api/v1/pods?watch=1";
+
+  const auth::Peer& connect(const std::string& user, const std::string& node = "") {
+    auth::Peer& peer = peers_.emplace_back();
+    peer.presented = auth::ClientCertificate{.user = user, .issuedTo = node};
+    peer.share = std::make_shared<ConnectionShare>(pools_.connections, memory_, refusals_);
+    peer.share->claim({user + node});
+    return peer;
+  }
+
+  // How many of `wanted` are answered. They stay open, on two loops' chains in turn.
+  int open(const auth::Peer& peer, std::string_view target, int wanted,
+           const http::Headers& headers = {}) {
+    for (int opened = 0; opened < wanted; ++opened) {
+      http::Request& request =
+          requests_.emplace_back(http::Request{.target = std::string(target), .headers = headers});
+      auto dropped = then<http::Response>(peer.share->displaced()->wait(), {.status = 0});
+      Chain& chain = opened % 2 == 0 ? oneChain_ : otherChain_;
+      http::Response response = await(race(chain.serve(peer, request), std::move(dropped)));
+      if (response.status != 200) return opened;
+      responses_.push_back(std::move(response));
+    }
+    return wanted;
+  }
+
+  Chain chainOf(filters::Fairness& fairness) {
+    return Chain({{"lobby", filters::lobby},
+                  {"request_info", std::bind_front(filters::requestInfo, std::cref(routes_))},
+                  {"authentication", believeCertificate},
+                  {"fairness", std::ref(fairness)}});
+  }
+
+  const Settings settings_{.mostUpgrades = 10, .longRunningPerUser = 1100};
+  const std::vector<auth::Route> routes_{{"*", "/own", auth::Access::Joiner, answerOk},
+                                         {"*", "/*", auth::Access::ApiServer, answerOk}};
+  SharedPools pools_{settings_};
+  FairShare memory_{"blocks", 10};
+  uint64_t refusals_ = 0;
+  filters::Fairness one_{settings_, 2, pools_};
+  filters::Fairness other_{settings_, 2, pools_};
+  Chain oneChain_ = chainOf(one_);
+  Chain otherChain_ = chainOf(other_);
+  std::deque<auth::Peer> peers_;
+  std::deque<http::Request> requests_;
+  std::deque<http::Response> responses_;
+};
+
+TEST_F(Shares, UsersCapCoversAllLoopsAndEachNodesKubeProxyHasItsOwn) {
+  EXPECT_EQ(open(connect("system:kube-proxy", "shop"), kWatch, 2000), 1100);
+  EXPECT_EQ(open(connect("system:kube-proxy", "shop"), kWatch, 1), 0);
+  EXPECT_EQ(open(connect("system:kube-proxy", "farm"), kWatch, 1), 1);
+}
+
+TEST_F(Shares, StreamsToOnePodLeaveMostOfItsNodesTunnelToOthers) {
+  const std::string pods = "/api/v1/namespaces/default/pods/";
+  const auth::Peer& alice = connect("alice");
+  EXPECT_EQ(open(alice, pods + "a/log?follow=1", 2000), 1024);
+  EXPECT_EQ(open(alice, pods + "https:a:443/proxy/", 1), 0);
+  EXPECT_EQ(open(alice, pods + "b/log?follow=1", 1), 1);
+  EXPECT_EQ(open(connect("bob"), pods + "a/log?follow=1", 1), 1);
+}
+
+TEST_F(Shares, UpgradesAreSharedOnceTheyAreAllTaken) {
+  const std::string_view exec = "/api/v1/namespaces/default/pods/a/exec";
+  const http::Headers upgrade{{"connection", "upgrade"}, {"upgrade", "websocket"}};
+  const auth::Peer& alice = connect("alice");
+  EXPECT_EQ(open(alice, exec, 100, upgrade), 10);
+  EXPECT_EQ(open(connect("bob"), exec, 100, upgrade), 5);
+  await(alice.share->displaced()->wait());
+}
+
+TEST_F(Shares, RequestsCountByTheirBytesUntilTheyEndButAWatchOnlyUntilItStarts) {
+  const http::Headers large{{"x-large", std::string(60'000, 'x')}};
+  EXPECT_EQ(open(connect("watcher"), kWatch, 100, large), 100);
+  const int held = open(connect("greedy"), "/own", 100, large);
+  EXPECT_GE(held, 5);
+  EXPECT_LE(held, 11);
+  responses_.clear();
+  EXPECT_EQ(open(connect("next"), "/own", 100, large), held);
+}
+
+}  // namespace
+}  // namespace postern::gateway
