@@ -9,9 +9,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <tuple>
+
+#include "base/file_batch.h"
 
 namespace postern {
 namespace {
+
+constexpr std::string_view kDraftPrefix = ".postern-draft-";
 
 std::unexpected<Error> fileError(std::string_view action, const std::string& path) {
   const int code = errno;
@@ -21,6 +26,12 @@ std::unexpected<Error> fileError(std::string_view action, const std::string& pat
 
 Descriptor openFolder(const std::string& path) {
   return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+// A new name is durable only once its folder is.
+Result<> syncFolder(const std::string& folder) {
+  if (::fsync(openFolder(folder).get()) != 0) return fileError("sync", folder);
+  return {};
 }
 
 }  // namespace
@@ -69,23 +80,61 @@ Result<> writeAll(int fd, std::string_view text) {
   return {};
 }
 
-Result<> writeFile(const std::string& path, std::string_view text) {
-  if (const auto present = readFile(path); present && *present == text) return {};
-  const std::string folder = parentOf(path);
-  TRY(makeFolders(folder));
-
-  std::string draft = path + ".XXXXXX";
-  const Descriptor file(::mkostemp(draft.data(), O_CLOEXEC));
-  if (!file) return fileError("write", path);
-  if (!writeAll(file.get(), text) || ::fsync(file.get()) != 0 ||
-      ::rename(draft.c_str(), path.c_str()) != 0) {
-    auto error = fileError("write", path);
-    ::unlink(draft.c_str());
-    return error;
+void removeAbandonedDrafts(const std::string& folder) {
+  std::error_code problem;
+  for (std::filesystem::directory_iterator entry(folder, problem), end; !problem && entry != end;
+       entry.increment(problem)) {
+    if (!entry->path().filename().native().starts_with(kDraftPrefix)) continue;
+    const char* path = entry->path().c_str();
+    const Descriptor draft(::open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    if (draft && ::flock(draft.get(), LOCK_EX | LOCK_NB) == 0) ::unlink(path);
   }
-  // The rename is durable only once its folder is.
-  if (::fsync(openFolder(folder).get()) != 0) return fileError("sync", folder);
+}
+
+FileBatch::Draft::~Draft() {
+  if (!path.empty()) ::unlink(path.c_str());
+}
+
+Result<> FileBatch::Draft::write(std::string_view text) {
+  // Until it is locked, another writer may take it for abandoned.
+  do {
+    std::string name = fmt::format("{}/{}XXXXXX", parentOf(target), kDraftPrefix);
+    file = Descriptor(::mkostemp(name.data(), O_CLOEXEC));
+    if (!file) return fileError("write", target);
+    path = std::move(name);
+    ::flock(file.get(), LOCK_EX);
+  } while (!pathExists(path));
+  if (!writeAll(file.get(), text) || ::fsync(file.get()) != 0) return fileError("write", target);
   return {};
+}
+
+Result<> FileBatch::add(const std::string& path, std::string_view text) {
+  const std::string folder = parentOf(path);
+  drafts_.remove_if([&](const Draft& earlier) { return earlier.target == path; });
+  removeAbandonedDrafts(folder);
+  if (const auto present = readFile(path); present && *present == text) return {};
+  TRY(makeFolders(folder));
+  Result<> written = drafts_.emplace_back(path).write(text);
+  if (!written) drafts_.pop_back();
+  return written;
+}
+
+Result<> FileBatch::commit() {
+  for (; !drafts_.empty(); drafts_.pop_front()) {
+    Draft& draft = drafts_.front();
+    if (::rename(draft.path.c_str(), draft.target.c_str()) != 0) {
+      return fileError("write", draft.target);
+    }
+    draft.path.clear();
+    TRY(syncFolder(parentOf(draft.target)));
+  }
+  return {};
+}
+
+Result<> writeFile(const std::string& path, std::string_view text) {
+  FileBatch batch;
+  TRY(batch.add(path, text));
+  return batch.commit();
 }
 
 Result<> makeFolders(const std::string& path) {
@@ -94,6 +143,7 @@ Result<> makeFolders(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     return fileError("make the folder", path);
   }
+  std::ignore = syncFolder(parentOf(path));  // It may be one that this user cannot read.
   return {};
 }
 
