@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -102,6 +103,7 @@ Settings flagsOf(const CLI::App& app, const Command& command) {
 }
 
 Result<> execute(const Command& command, Settings flags) {
+  TRY(checkVariableNames(environ, command.options, allKeys));
   TRY_ASSIGN(const Settings settings,
              completeSettings(std::move(flags), command.options, allKeys, std::getenv));
   const std::vector<std::string> levels{"debug", "info", "warning", "error"};

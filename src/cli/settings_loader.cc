@@ -15,12 +15,30 @@ struct GivenValues {
   std::string origin;
 };
 
+constexpr std::string_view kVariablePrefix = "POSTERN_";
+
+std::string variableFor(const std::string& option) {
+  std::string variable(kVariablePrefix);
+  for (const char c : option) variable += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return variable;
+}
+
+// Kubernetes gives each pod such variables for every Service in its namespace. One named
+// postern-advertise sets POSTERN_ADVERTISE_PORT=tcp://10.43.0.9:6443.
+bool describesService(std::string_view variable, std::string_view value) {
+  if (variable.ends_with("_SERVICE_HOST") || variable.contains("_SERVICE_PORT")) return true;
+  const auto port = cut(variable, "_PORT_");
+  if (port && !port->second.empty() && std::isdigit(static_cast<uint8_t>(port->second[0])) != 0)
+    return true;
+  return variable.ends_with("_PORT") && value.contains("://");
+}
+
 GivenValues fromVariable(const std::string& name, const Environment& environment) {
-  std::string variable = "POSTERN_";
-  for (const char c : name) variable += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  const std::string variable = variableFor(name);
   const char* given = environment(variable.c_str());
   // A file of variables may have had CRLF line ends.
   const std::string value(trim(given != nullptr ? given : ""));
+  if (describesService(variable, value)) return {};
   return value.empty() ? GivenValues() : GivenValues{{value}, "variable " + variable};
 }
 
@@ -129,6 +147,29 @@ Result<Settings> completeSettings(Settings fromFlags, const std::vector<Option>&
     settings.origins[option.name] = given.origin;
   }
   return settings;
+}
+
+Result<> checkVariableNames(const char* const* variables, const std::vector<Option>& options,
+                            const KnownKeys& knownKeys) {
+  for (; *variables != nullptr; ++variables) {
+    const auto entry = cut(*variables, "=");
+    if (!entry || !entry->first.starts_with(kVariablePrefix)) continue;
+    const std::string_view variable = entry->first;
+    if (trim(entry->second).empty() || describesService(variable, entry->second)) continue;
+
+    const std::string_view key = variable.substr(kVariablePrefix.size());
+    std::vector<std::string> near;
+    for (const Option& option : options) {
+      if (config::isMisspelling(key, option.name)) near.push_back(option.name);
+    }
+    const auto isNamed = [&](const std::string& name) { return variableFor(name) == variable; };
+    if (near.empty() || std::ranges::any_of(near, isNamed) ||
+        std::ranges::any_of(knownKeys(), isNamed))
+      continue;
+    return fail(Fault::Invalid, "the variable {} names no option; the nearest is {}",
+                printable(variable, 80), variableFor(config::nearestKey(key, near)));
+  }
+  return {};
 }
 
 }  // namespace postern::cli

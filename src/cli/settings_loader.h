@@ -16,4 +16,9 @@ using KnownKeys = std::function<std::set<std::string>()>;
 Result<Settings> completeSettings(Settings fromFlags, const std::vector<Option>& options,
                                   const KnownKeys& knownKeys, const Environment& environment);
 
+// Refuses a variable that nearly names one of `options`, since its setting would be lost in
+// silence. `variables` is as `environ`.
+Result<> checkVariableNames(const char* const* variables, const std::vector<Option>& options,
+                            const KnownKeys& knownKeys);
+
 }  // namespace postern::cli

@@ -1,5 +1,7 @@
 #include "cli/settings_loader.h"
 
+#include <array>
+
 #include "base/file.h"
 #include "base/testing.h"
 #include "cli/report.h"
@@ -41,6 +43,46 @@ TEST(Settings, FileMayHoldAnotherCommandsKeysButNoUnknownOnes) {
   EXPECT_THAT(settingsFrom("token: x"), Succeeds());
   EXPECT_THAT(settingsFrom("datadir: x"), Fails(Fault::Invalid, "\"datadir\" is not an option"));
   EXPECT_THAT(settingsFrom("data-dir: [a, b]"), Fails(Fault::Invalid, "must be one value"));
+}
+
+Result<> checkVariable(const char* variable) {
+  const std::vector<Option> options{{"admission"}, {"data-dir"}, {"server"},
+                                    {"token"},     {"ssh-port"}, {"shutdown-delay-duration"}};
+  const std::array variables{"HOME=/root", variable, static_cast<const char*>(nullptr)};
+  return checkVariableNames(variables.data(), options,
+                            [] { return std::set<std::string>{"servers"}; });
+}
+
+TEST(Variables, OneThatNearlyNamesAnOptionIsAnError) {
+  EXPECT_EQ(checkVariable("POSTERN_ADMISION=manual").error().message,
+            "the variable POSTERN_ADMISION names no option; the nearest is POSTERN_ADMISSION");
+  for (const char* variable :
+       {"POSTERN_admission=manual", "POSTERN_ADMISSOIN=manual", "POSTERN_DATADIR=/d",
+        "POSTERN_DATA-DIR=/d", "POSTERN__TOKEN=t", "POSTERN_TOKAN=t", "POSTERN_SH_PORT=22",
+        "POSTERN_SHUTDWON_DELAY_DURATOIN=1s"}) {
+    EXPECT_THAT(checkVariable(variable), Fails(Fault::Invalid, "names no option")) << variable;
+  }
+}
+
+TEST(Variables, OtherCommandsAndOtherProgramsKeepTheirs) {
+  for (const char* variable :
+       {"POSTERN_ADMISSION=manual", "POSTERN_ADMISION=", "POSTERN_SERVERS=a", "POSTERN_BINARY=/b",
+        "POSTERN_SERVER_URL=u", "POSTERN=/b", "POSTERN_=x", "POSTERN_SERVICE_HOST=10.43.0.9",
+        "POSTERN_SERVICE_PORT_HTTPS=6443", "POSTERN_PORT=tcp://10.43.0.9:6443",
+        "POSTERN_PORT_6443_TCP_ADDR=10.43.0.9", "POSTERN_SH_PORT=udp://10.43.0.9:22"}) {
+    EXPECT_THAT(checkVariable(variable), Succeeds()) << variable;
+  }
+}
+
+TEST(Variables, AServicesIsNotTakenForTheOptionOfThatName) {
+  const auto portGiven = [](const char* value) {
+    const auto environment = [&](std::string_view name) {
+      return name == "POSTERN_SSH_PORT" ? value : nullptr;
+    };
+    return completeSettings({}, {{"ssh-port", "", "22"}}, {}, environment).value().text("ssh-port");
+  };
+  EXPECT_EQ(portGiven("tcp://10.43.0.9:2222"), "22");
+  EXPECT_EQ(portGiven("2222"), "2222");
 }
 
 TEST(Table, AlignsColumnsAndKeepsTextText) {

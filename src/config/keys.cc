@@ -46,4 +46,12 @@ std::string nearestKey(std::string_view key, const std::vector<std::string>& kno
   return nearest == known.end() ? "" : *nearest;
 }
 
+bool isMisspelling(std::string_view key, std::string_view known) {
+  const std::string given = lettersOf(key);
+  const std::string letters = lettersOf(known);
+  // One wrong letter takes two edits, and makes another word of a short one.
+  const size_t allowed = letters.size() < 5 ? 1 : letters.size() < 16 ? 2 : 4;
+  return editsBetween(given, letters) <= allowed;
+}
+
 }  // namespace postern::config

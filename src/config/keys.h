@@ -16,4 +16,7 @@ std::string placeOf(const KeyLines& lines, const std::string& path);
 // The known key that takes the fewest edits to reach, whatever its case and its hyphens.
 std::string nearestKey(std::string_view key, const std::vector<std::string>& known);
 
+// Whether it is the known key but for its case, its hyphens and a slip of the hand.
+bool isMisspelling(std::string_view key, std::string_view known);
+
 }  // namespace postern::config
