@@ -37,7 +37,8 @@ Result<Issuer::Issued> Issuer::issue(const Order& order) const {
   const pki::Certificate leaf = ca.issue(subjectFor(order, *this), usage, key, lifetime).front();
   // Bridges first: OpenSSL takes the first issuer that fits, and stops at a self-signed one.
   return Issued{
-      leaf.pem() + pki::toPem(ca.bridges()) + ca.bundlePem() + (fresh ? key.privatePem() : ""),
+      leaf.pem() + pki::toPem(ca.bridges()) + pki::toPem(ca.bundle()) +
+          (fresh ? key.privatePem() : ""),
       {std::string(order.purpose), leaf.keyFingerprint(), leaf.notAfter(), leaf.issuerMark()}};
 }
 

@@ -85,8 +85,11 @@ Authority::Authority(Credential credential, std::string bundlePem, Chain bridges
 
 Authority Authority::create(const std::string& commonName) {
   const Key key = Key::generate();
+  // Unlike a leaf it cannot be renewed, so a clock that runs fast must not date it in the future.
+  constexpr WallTime kLongAgo = std::chrono::sys_days(std::chrono::year(2000) / 1 / 1);
   const WallTime now = wallNow();
-  const Certificate root = draft({commonName}, key, now - kBackdating, now + 3650 * 24h);
+  const Certificate root =
+      draft({commonName}, key, std::min(kLongAgo, now - kBackdating), now + 3650 * 24h);
   X509* raw = root.get();
   addExtension(raw, raw, NID_basic_constraints, "critical,CA:TRUE");
   addExtension(raw, raw, NID_key_usage, "critical,digitalSignature,keyCertSign");
@@ -121,7 +124,11 @@ Result<Authority> Authority::fromPem(const std::string& bundle, const std::strin
 Result<Authority> Authority::of(Credential credential, std::string bundlePem,
                                 const std::string& bridges) {
   const Certificate& signer = credential.chain.front();
-  if (!signer.isAuthority()) return fail(Fault::Invalid, "is not a CA's certificate");
+  if (!signer.isAuthority()) {
+    return fail(Fault::Invalid,
+                "is not a CA's certificate: the first in it needs CA:TRUE, and keyCertSign among "
+                "any key usages");
+  }
   if (wallNow() < signer.notBefore() || wallNow() > signer.notAfter()) {
     return fail(Fault::Invalid, "is valid from {} to {}, and this machine's clock says {}",
                 formatTime(signer.notBefore()), formatTime(signer.notAfter()),

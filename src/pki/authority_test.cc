@@ -27,6 +27,12 @@ TEST(Authority, BackdatesAndNeverOutlastsItself) {
   EXPECT_FALSE(ca.issueWithNewKey({"a"}, Usage::Client, 1min).chain.front().wantsRenewal());
 }
 
+TEST(Authority, IsValidLongBeforeItWasMadeAndYetNotDue) {
+  const Certificate root = Authority::create("ca").bundle().front();
+  EXPECT_LT(root.notBefore(), wallNow() - 20 * 8760h);
+  EXPECT_FALSE(root.wantsRenewal());
+}
+
 TEST(Authority, NeverServesAKeyThatSharesItsFile) {
   const ScratchFolder folder;
   const Credential made = Authority::create("ca").credential();

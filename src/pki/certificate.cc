@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "base/file.h"
@@ -24,6 +25,14 @@ WallTime toWallTime(const ASN1_TIME* time) {
   std::tm fields{};
   if (ASN1_TIME_to_tm(time, &fields) != 1) return {};
   return WallTime(std::chrono::seconds(timegm(&fields)));
+}
+
+// For a text that has no PEM certificate.
+std::string_view adviceOnForm(std::string_view text) {
+  if (text.contains("BEGIN PKCS7")) return "; `openssl pkcs7 -print_certs -in FILE` converts it";
+  if (text.contains("BEGIN TRUSTED CERTIFICATE")) return "; `openssl x509 -in FILE` converts it";
+  return looksLikeDer(text) ? "; if it is DER, `openssl x509 -inform der -in FILE` converts it"
+                            : "";
 }
 
 }  // namespace
@@ -71,7 +80,10 @@ WallTime Certificate::notAfter() const { return toWallTime(X509_get0_notAfter(ge
 
 bool Certificate::wantsRenewal() const {
   const WallTime now = wallNow();
-  return now < notBefore() || notAfter() - now < (notAfter() - notBefore()) / 3;
+  std::chrono::seconds life = notAfter() - notBefore();
+  // Postern's CAs are dated from long before they were made.
+  if (isAuthority()) life = std::min<std::chrono::seconds>(life, 3650 * 24h);
+  return now < notBefore() || notAfter() - now < life / 3;
 }
 
 bool Certificate::isAuthority() const { return X509_check_ca(get()) != 0; }
@@ -117,8 +129,8 @@ Result<Chain> parseChain(std::string_view pem) {
   const bool reachedEnd = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   ERR_clear_error();
   if (!reachedEnd) return fail(Fault::Invalid, "it holds a damaged PEM certificate");
-  if (chain.empty()) return fail(Fault::Invalid, "it holds no PEM certificate");
-  return chain;
+  if (!chain.empty()) return chain;
+  return fail(Fault::Invalid, "it holds no PEM certificate{}", adviceOnForm(pem));
 }
 
 Result<Chain> loadChain(const std::string& path) {
@@ -135,8 +147,12 @@ std::string toPem(const Chain& chain) {
 }
 
 Result<Credential> Credential::of(Chain chain, Key key) {
-  if (!chain.front().belongsTo(key)) {
-    return fail(Fault::Invalid, "the key is not the certificate's");
+  const auto owner =
+      std::ranges::find_if(chain, [&](const Certificate& one) { return one.belongsTo(key); });
+  if (owner == chain.end()) return fail(Fault::Invalid, "the key is not the certificate's");
+  if (owner != chain.begin()) {
+    return fail(Fault::Invalid, "the key belongs to certificate {} of {}; put that one first",
+                owner - chain.begin() + 1, chain.size());
   }
   return Credential{std::move(chain), std::move(key)};
 }

@@ -32,8 +32,15 @@ Result<std::vector<Key>> Key::allInPem(std::string_view pem) {
     all.emplace_back(key);
   }
   ERR_clear_error();
-  if (all.empty()) return fail(Fault::Invalid, "it holds no unencrypted PEM private key");
-  return all;
+  if (!all.empty()) return all;
+  if (pem.contains("BEGIN ENCRYPTED PRIVATE KEY") || pem.contains("Proc-Type: 4,ENCRYPTED")) {
+    return fail(Fault::Invalid,
+                "its private key is encrypted, and Postern asks for no passphrase; `openssl pkey "
+                "-in FILE` prints it decrypted");
+  }
+  return fail(
+      Fault::Invalid, "it holds no unencrypted PEM private key{}",
+      looksLikeDer(pem) ? "; if it is DER, `openssl pkey -inform der -in FILE` converts it" : "");
 }
 
 Result<Key> Key::load(const std::string& path) {

@@ -29,6 +29,11 @@ inline auto readerOf(std::string_view text) {
              BIO_free_all);
 }
 
+// A certificate and a key both start as an ASN.1 sequence.
+inline bool looksLikeDer(std::string_view text) {
+  return text.starts_with('\x30') && !text.contains("-----BEGIN");
+}
+
 // What `write(BIO*)` writes.
 template <typename Write>
 std::string written(Write write) {
