@@ -1,6 +1,7 @@
 #include "agent/node_files.h"
 
 #include "base/file.h"
+#include "base/file_batch.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "join/rules.h"
@@ -37,12 +38,18 @@ Result<std::optional<NodeCredentials>> NodeFiles::load() const {
 }
 
 Result<> NodeFiles::save(const NodeCredentials& credentials) const {
-  TRY(writeFile(path("server-ca.crt"), pki::toPem(credentials.serverAuthorities)));
-  TRY(writeFile(path("client-ca.crt"), pki::toPem(credentials.clientAuthorities)));
-  TRY(credentials.serving.save(path(join::kKubeletServing)));
-  if (credentials.kubeProxy) TRY(credentials.kubeProxy->save(path(join::kKubeProxyClient)));
+  FileBatch files;
+  const auto addPair = [&](std::string_view name, const pki::Credential& pair) -> Result<> {
+    TRY(files.add(path(name) + ".key", pair.key.privatePem()));
+    return files.add(path(name) + ".crt", pki::toPem(pair.chain));
+  };
+  TRY(files.add(path("server-ca.crt"), pki::toPem(credentials.serverAuthorities)));
+  TRY(files.add(path("client-ca.crt"), pki::toPem(credentials.clientAuthorities)));
+  TRY(addPair(join::kKubeletServing, credentials.serving));
+  if (credentials.kubeProxy) TRY(addPair(join::kKubeProxyClient, *credentials.kubeProxy));
   // The kubelet's certificate marks the join as whole, so only the files that name it come later.
-  return credentials.kubelet.save(path(join::kKubeletClient));
+  TRY(addPair(join::kKubeletClient, credentials.kubelet));
+  return files.commit();
 }
 
 Result<Remembered> NodeFiles::loadServers() const {
@@ -84,6 +91,15 @@ Result<std::string> NodeFiles::loadPassword() const {
   std::string password(trim(text));
   if (!password.empty() && printable(password) == password) return password;
   return fail(Fault::Invalid, "{} is damaged: it must hold one line of text", file);
+}
+
+Error NodeFiles::passwordIsLost(const NodeCredentials& held) const {
+  return {Fault::Invalid,
+          fmt::format("{} is gone, so this node cannot renew its certificates, which end at {}. "
+                      "Restore the file; or run `postern node replace {}` on the server, and give "
+                      "this agent a token",
+                      path("node-password"), formatTime(held.kubelet.chain.front().notAfter()),
+                      held.serving.chain.front().subject().commonName)};
 }
 
 Result<> NodeFiles::savePassword(const std::string& password) const {

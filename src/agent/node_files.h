@@ -35,6 +35,8 @@ class NodeFiles {
 
   // Empty if there is none.
   [[nodiscard]] Result<std::string> loadPassword() const;
+  // What a node that has joined and has none must be told.
+  [[nodiscard]] Error passwordIsLost(const NodeCredentials& held) const;
   [[nodiscard]] Result<> savePassword(const std::string& password) const;
   // Takes back savePassword(), and the folders below `existing` that it made.
   void discardPassword(const std::string& existing) const;

@@ -66,6 +66,8 @@ class TokenMembership final : public Membership {
                   "{} belongs to node {}; give that --node-name, or another --data-dir",
                   files_.folder(), name_);
     }
+    // Its certificates still work, so stopping would only cut the node off sooner.
+    if (password_.empty()) log::error("{}", files_.passwordIsLost(*held_).message);
     TRY(adoptCredentials(*held_));
     TRY(servers_.start(remembered));
     return files_.saveServers(servers_.toRemember(), servers_.urlForKubelet());
@@ -179,7 +181,9 @@ class TokenMembership final : public Membership {
 
   Task<Result<>> renew(join::Applicant& applicant, std::vector<Ip> addresses, Renew which) {
     if (password_.empty()) {
-      co_return fail(Fault::Invalid, "{} has no node-password", files_.folder());
+      // It may have been restored since the start.
+      CO_TRY_ASSIGN(password_, co_await disk_.run([this] { return files_.loadPassword(); }));
+      if (password_.empty()) co_return fail(files_.passwordIsLost(held_.value()));
     }
     const join::Applicant::Claim claim{name_, password_, std::move(addresses)};
     NodeCredentials renewed = held_.value();
@@ -299,6 +303,7 @@ class TokenMembership final : public Membership {
   [[nodiscard]] bool isDue(const pki::Credential& credential) const {
     const pki::Certificate& leaf = credential.chain.front();
     const bool isFresh = config_.speaksRemotedialer &&
+                         std::max(certified_, leaf.notBefore()) <= wallNow() &&
                          leaf.notAfter() - wallNow() > (leaf.notAfter() - certified_) / 3;
     return leaf.wantsRenewal() && !isFresh;
   }

@@ -43,6 +43,7 @@ Result<Belongings> readAgents(const agent::Config& config) {
   TRY_ASSIGN(const auto held, files.load());
   TRY_ASSIGN(std::string password, files.loadPassword());
   TRY(checkWritable(files.folder()));
+  if (held && password.empty()) return fail(files.passwordIsLost(*held));
   // As good as the one that the agent would make.
   if (password.empty()) password = randomSecret();
   if (held) {

@@ -1,6 +1,7 @@
 """Certificates near their end, and past it. Time passes by signing a key again, dated earlier."""
 
 import json
+import shutil
 from datetime import datetime, timedelta, timezone
 
 from tests.e2e.applicant import KUBELET, SERVING, Applicant
@@ -8,6 +9,7 @@ from tests.e2e.observe import Metrics
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.certificates import Authority, Certificate, new_key
 from tests.harness.postern import postern
+from tests.harness.process import run
 from tests.harness.wait import wait_until
 
 EXPIRY = "postern_certificate_expiry_timestamp_seconds"
@@ -84,10 +86,24 @@ class AgentTest(LoopbackTest):
     def test_one_that_the_server_has_forgotten_the_keys_of_falls_back_on_its_token(self):
         self.leave(timedelta(minutes=-10))
         self.server.stop()
-        for file in self.server.data_dir.glob("server/db/nodes.db*"):
-            file.unlink()
+        shutil.rmtree(self.server.data_dir / "server/db")
+        (self.server.data_dir / "server/datastore.json").unlink(missing_ok=True)
         self.server.start()
         self.agent.start().wait_until_connected()
+        self.assert_renewed()
+
+    def test_a_lost_password_is_named_at_once_and_can_be_put_back(self):
+        self.take_the_token_away()
+        self.leave(timedelta(minutes=10))
+        password = self.agent.credentials_dir / "node-password"
+        kept = password.rename(self.directory / "kept")
+        checked = run(*self.agent.command, "--check", check=False)
+        self.assertEqual(checked.returncode, 1)
+        self.assertIn(f"{password} is gone", checked.stdout)
+
+        self.agent.start().wait_for_log(f"(?s){password} is gone.*replace {NODE}.*tunnel connected")
+        self.assert_reachable(self.server, self.target)
+        kept.rename(password)
         self.assert_renewed()
 
     def test_check_names_what_has_ended_and_the_time(self):
