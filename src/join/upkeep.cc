@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "join/quarantine.h"
 #include "store/deferral.h"
+#include "store/record_repair.h"
 
 namespace postern::join {
 
@@ -20,6 +21,7 @@ Task<> Upkeep::run() {
 }
 
 Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
+  if (store::isDatedAhead(record, wallNow())) return Chore::DateBack;
   if (record.state != store::NodeState::Admitted) return Chore::None;
   if (parts_.table.hasNode(record.name)) {
     if (record.nodeUid.empty()) return Chore::NoteProgress;
@@ -72,6 +74,7 @@ Task<Result<>> Upkeep::attend(std::string node) {
   const store::SharedRecord known = parts_.records.find(node);
   const Chore chore = known ? choreFor(*known) : Chore::None;
   if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
+  if (chore == Chore::DateBack) co_return co_await dateBack(node);
   if (chore != Chore::Release) co_return {};
   CO_TRY_ASSIGN(const json::Value object, co_await registrar_.fetchNode(node));
   const std::string uid = json::text(object, "/metadata/uid");
@@ -82,6 +85,17 @@ Task<Result<>> Upkeep::attend(std::string node) {
     log::info("the name {} is free: {}", node,
               known->hadNode ? "its Node is gone" : "neither a Node nor a tunnel came");
   }
+  co_return {};
+}
+
+Task<Result<>> Upkeep::dateBack(std::string node) {
+  CO_TRY(co_await parts_.records.update(node, [](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
+    store::dateBack(record, wallNow());
+    co_return {};
+  }));
+  log::warning("the record of node {} was dated in the future; has a server's clock been wrong?",
+               node);
   co_return {};
 }
 

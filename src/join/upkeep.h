@@ -21,13 +21,14 @@ class Upkeep {
   Task<> run();
 
  private:
-  enum class Chore : uint8_t { None, NoteProgress, Release };
+  enum class Chore : uint8_t { None, NoteProgress, Release, DateBack };
 
   [[nodiscard]] Chore choreFor(const store::NodeRecord& record) const;
   [[nodiscard]] bool lacksTaint(const store::NodeRecord& record) const;
   Task<> sweepForEver();
   Task<> moveClaimsForEver();
   Task<Result<>> attend(std::string node);
+  Task<Result<>> dateBack(std::string node);
   Task<Result<>> releaseDeleted(const std::string& node);
   Task<Result<>> moveClaim(store::SharedRecord claim);
 
