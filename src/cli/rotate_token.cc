@@ -21,7 +21,8 @@ Result<> rotateToken(const Settings& settings) {
       client->call({"PUT", client->k3sPath("token"),
                     json::Object{{"newToken", token.password}, {"agent", isAgents}}});
   constexpr std::array kUnclear{Fault::Timeout, Fault::Broken, Fault::Unreachable, Fault::Internal};
-  if (!changed && std::ranges::count(kUnclear, changed.error().fault) == 0)
+  if (!changed && (std::ranges::count(kUnclear, changed.error().fault) == 0 ||
+                   changed.error().message.contains(rotation::kNothingChanged)))
     return fail(changed.error());
   TRY(print(token.text() + "\n"));
   if (!changed)

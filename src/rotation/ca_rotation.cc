@@ -91,12 +91,17 @@ Task<Result<>> CaRotation::finish(bool force) {
 }
 
 Task<> CaRotation::finishInTime() {
+  // A fast clock may have dated its beginning in the future, so the wait is measured here too.
+  std::optional<WallTime> began;
+  Clock::time_point firstSeen;
   for (;; co_await sleepFor(Backoff(kBetweenLooks, kBetweenLooks).next())) {
     const Secrets& secrets = keeper_.current();
     const auto& changeover = secrets.state.changeover;
-    if (!changeover || wallNow() < changeover->began + kShortestChangeover ||
-        !stragglers(secrets).empty())
-      continue;
+    if (!changeover) continue;
+    if (std::exchange(began, changeover->began) != changeover->began) firstSeen = Clock::now();
+    const bool hasWaited = wallNow() >= changeover->began + kShortestChangeover ||
+                           Clock::now() >= firstSeen + kShortestChangeover;
+    if (!hasWaited || !stragglers(secrets).empty()) continue;
     const Result<> finished = co_await finish(/*force=*/false);
     if (!finished) log::warning("ending the rotation of CAs: {}", finished.error().message);
   }

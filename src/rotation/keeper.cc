@@ -4,13 +4,14 @@
 
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "base/text.h"
 
 namespace postern::rotation {
 namespace {
 
 constexpr int64_t kClaimFormat = 1;
 constexpr const char* kClaimName = "postern-secrets";
-constexpr int kMostTriesOfChange = 3;
+constexpr int kMostTriesOfChange = 5;
 constexpr Duration kTimeToSpread = 10s;
 // Whoever can write the Lease must not use the numbers up.
 constexpr int64_t kLongestStride = 1'000'000;
@@ -28,8 +29,8 @@ std::string markOfTokens(const auth::JoinPasswords& passwords) {
   return auth::markOfToken(passwords.server + " " + passwords.agent);
 }
 
-Keeper::Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api)
-    : current_(std::move(secrets)), shelf_(std::move(shelf)), mesh_(mesh) {
+Keeper::Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api, bool mayBeStale)
+    : current_(std::move(secrets)), shelf_(std::move(shelf)), mesh_(mesh), mayBeStale_(mayBeStale) {
   if (api != nullptr) leases_.emplace(*api, store::kLeases, "the secrets' generation", "", "");
 }
 
@@ -43,7 +44,37 @@ Task<Result<>> Keeper::inTurn(Task<Result<>> work) {
   co_return co_await work;
 }
 
-Task<Result<>> Keeper::catchUp() { return inTurn(fetchNewer()); }
+Task<Result<>> Keeper::catchUp() { return inTurn(catchUpOnce()); }
+
+Task<Result<>> Keeper::catchUpOnce() {
+  CO_TRY(co_await fetchNewer());
+  const Result<Claim> last = co_await readClaim();
+  // Only a start waits for the API server, and a Lease of a newer format only holds changes up.
+  if (!last && mayBeStale_ && last.error().fault != Fault::Conflict) co_return fail(last.error());
+  if (last && last->generation > current_.state.generation) {
+    if (mayBeStale_) {
+      log::error(
+          "this server has generation {} of the secrets, and cannot get generation {}, which "
+          "server "
+          "{} took. Start that server; if it is lost or was restored, repeat the rotations since",
+          current_.state.generation, last->generation, printable(last->server));
+    }
+    CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
+    const auth::JoinPasswords before = stored.passwords;
+    stored.passwords = last->retired.replacedIn(before);
+    if (stored.passwords != before) {
+      CO_TRY(co_await adopt(std::move(stored)));
+      log::warning("the cluster has rotated a token of this server's; its file now has a new one");
+    }
+  }
+  mayBeStale_ = false;
+  co_return {};
+}
+
+Result<> Keeper::checkCurrent() const {
+  if (!mayBeStale_ && newestLink() == nullptr) return {};
+  return fail(Fault::Unavailable, "this server has not caught up with the cluster's secrets yet");
+}
 
 Task<> Keeper::follow() {
   for (std::string complaint;;) {
@@ -128,20 +159,51 @@ Task<Result<>> Keeper::changeOnce(const Edit& edit) {
     const int64_t own = std::max(stored.state.generation, current_.state.generation);
     next.state.generation = std::clamp(last.generation, own, own + kLongestStride) + 1;
     next.state.changed = wallNow();
-    if (leases_) {
-      const json::Object claim{{"format", kClaimFormat},
-                               {"generation", next.state.generation},
-                               {"server", mesh_.own().address.text()}};
-      json::Object metadata{
-          {"annotations", json::Object{{"postern/secrets", json::serialize(claim)}}}};
-      const auto claimed =
-          co_await leases_->put(kClaimName, last.version, {{"metadata", std::move(metadata)}});
-      if (!claimed && claimed.error().fault == Fault::Conflict) continue;
-      CO_TRY(claimed);
-    }
-    co_return co_await adopt(std::move(next));
+    if (!leases_) co_return co_await adopt(std::move(next));
+    const auto claimed = co_await writeClaim(
+        {next.state.generation, mesh_.own().address.text(), last.retired, last.version});
+    if (!claimed && claimed.error().fault == Fault::Conflict) continue;
+    CO_TRY(claimed);
+    co_return co_await adoptClaimed(std::move(next), last, *claimed);
   }
   co_return fail(Fault::Busy, "other servers keep changing the secrets; try again");
+}
+
+// `version` is the Lease's, now that it has the new claim in place of `last`.
+Task<Result<>> Keeper::adoptClaimed(Secrets next, Claim last, uint64_t version) {
+  const auth::JoinPasswords before = current_.passwords;
+  const Result<> adopted = co_await adopt(std::move(next));
+  if (!adopted && adopted.error().message.contains(kNothingChanged)) {
+    // Or the others would wait for a generation that nobody has.
+    last.version = version;
+    std::ignore = co_await writeClaim(std::move(last));
+  }
+  CO_TRY(adopted);
+  if (current_.passwords == before) co_return {};
+  const Result<> noted = co_await retireTokens(before);
+  if (!noted) log::warning("noting the old token in the cluster: {}", noted.error().message);
+  co_return {};
+}
+
+// Only after the change, so that one which fails ends no token.
+Task<Result<>> Keeper::retireTokens(auth::JoinPasswords before) {
+  for (int tries = 1;; ++tries) {
+    CO_TRY_ASSIGN(Claim claim, co_await readClaim());
+    claim.retired.noteChange(before, current_.passwords);
+    const auto written = co_await writeClaim(std::move(claim));
+    if (written) co_return {};
+    if (written.error().fault != Fault::Conflict || tries == kMostTriesOfChange)
+      co_return fail(written.error());
+  }
+}
+
+Task<Result<uint64_t>> Keeper::writeClaim(Claim claim) {
+  const json::Object taken{
+      {"format", kClaimFormat}, {"generation", claim.generation}, {"server", claim.server}};
+  json::Object annotations{{"postern/secrets", json::serialize(taken)},
+                           {"postern/retired-tokens", joinWith(claim.retired.marks, ",")}};
+  json::Object metadata{{"annotations", std::move(annotations)}};
+  return leases_.value().put(kClaimName, claim.version, {{"metadata", std::move(metadata)}});
 }
 
 Task<Result<Keeper::Claim>> Keeper::readClaim() {
@@ -152,8 +214,10 @@ Task<Result<Keeper::Claim>> Keeper::readClaim() {
   if (json::number(claim, "/format") > kClaimFormat) {
     co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kClaimName);
   }
+  const std::string retired = json::text(lease, "/metadata/annotations/postern~1retired-tokens");
+  const auto marks = splitList(retired);
   co_return Claim{json::number(claim, "/generation"), json::text(claim, "/server"),
-                  kube::versionOf(lease)};
+                  RetiredTokens{{marks.begin(), marks.end()}}, kube::versionOf(lease)};
 }
 
 // A number that its server took and never used, as when it was killed, is passed over.

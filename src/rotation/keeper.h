@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peer/mesh.h"
+#include "rotation/retired_tokens.h"
 #include "rotation/secrets.h"
 
 namespace postern::rotation {
@@ -16,15 +17,19 @@ class Keeper {
   };
   using Edit = std::function<Task<Result<>>(Secrets&)>;
 
-  // `api` is null with no Kubernetes.
-  Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api);
+  // `api` is null with no Kubernetes. A server `mayBeStale` if it has been part of a cluster
+  // before.
+  Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api, bool mayBeStale);
 
-  // Takes newer secrets from any server that has them: once, and for ever.
+  // Takes newer secrets from any server that has them: once, and for ever. If none can give them,
+  // it still ends the tokens that the cluster has rotated since.
   Task<Result<>> catchUp();
   Task<> follow();
   // Edits the newest secrets, and waits a little for the servers that are linked to have them.
   Task<Result<>> change(Edit edit);
 
+  // Fails while the cluster may have replaced this server's tokens without its knowing.
+  [[nodiscard]] Result<> checkCurrent() const;
   [[nodiscard]] const Secrets& current() const { return current_; }
   Task<Result<Secrets>> read() const { return shelf_.read(); }
   // Also notified when the other servers change.
@@ -35,13 +40,18 @@ class Keeper {
   struct Claim {
     int64_t generation = 0;
     std::string server;
+    RetiredTokens retired;
     uint64_t version = 0;
   };
 
   Task<Result<>> inTurn(Task<Result<>> work);
   Task<Result<>> fetchNewer();
+  Task<Result<>> catchUpOnce();
   Task<Result<>> changeOnce(const Edit& edit);
+  Task<Result<>> adoptClaimed(Secrets next, Claim last, uint64_t version);
+  Task<Result<>> retireTokens(auth::JoinPasswords before);
   Task<Result<Claim>> readClaim();
+  Task<Result<uint64_t>> writeClaim(Claim claim);
   Task<Result<>> awaitClaimed(const Claim& claim);
   Task<Result<>> adopt(Secrets secrets);
   [[nodiscard]] const peer::Link* newestLink() const;
@@ -50,6 +60,7 @@ class Keeper {
   Shelf shelf_;
   peer::Mesh& mesh_;
   std::optional<store::Collection> leases_;
+  bool mayBeStale_;
   bool isBusy_ = false;
   bool isInstalling_ = false;  // It stays set if that fails or is cancelled.
   Signal turnEnded_;

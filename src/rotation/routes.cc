@@ -30,7 +30,8 @@ Done perform(Work work, Desks desks, Asked asked) {
   co_return co_await work(desks, std::move(asked));
 }
 
-Done showSecrets(Desks desks, Asked /*asked*/) {
+Done showSecrets(Desks desks, Asked asked) {
+  if (asked.token) CO_TRY(desks.keeper.checkCurrent());
   CO_TRY_ASSIGN(const Secrets secrets, co_await desks.keeper.read());
   co_return secrets.encode(desks.program);
 }

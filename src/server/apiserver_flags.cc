@@ -48,6 +48,12 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
     return fail(Fault::Invalid,
                 "the cluster has no service.key yet; run apiserver-flags on its first server");
   }
+  if (pathExists(layout.datastore()) && pathExists(layout.kubeconfig("supervisor"))) {
+    return fail(Fault::NotFound,
+                "{} is gone, and a new key would end every service-account token; restore it, or "
+                "write a new RSA key there",
+                layout.tls("service.key"));
+  }
   // RSA, which is all that many readers of service-account tokens take.
   data.stage(layout.tls("service.key"), pki::Key::generateRsa().privatePem());
   return {};
@@ -55,6 +61,12 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
 
 Result<> addEncryption(const Config& config, const DataDir& data, ApiServerSetup& setup) {
   if (!data.hasEncryption()) {
+    if (const Layout& layout = data.layout(); pathExists(layout.encryptionState())) {
+      return fail(Fault::NotFound,
+                  "{} is gone, and encrypted Secrets cannot be read without it; restore it or, if "
+                  "there are none, delete {}",
+                  layout.encryptionConfig(), layout.encryptionState());
+    }
     if (!config.encryptsSecrets) return {};
     return fail(
         Fault::Invalid,

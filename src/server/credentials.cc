@@ -30,6 +30,18 @@ Result<> addUsersCertificate(const Config& config, Loaded<OwnContexts>& loaded) 
   return {};
 }
 
+// A CA may be limited to some names or uses. Every peer would then refuse what it signs.
+Result<> checkCanSign(std::string_view name, const pki::Authority& ca, const pki::Subject& subject,
+                      pki::Usage usage) {
+  const Result<> valid =
+      pki::Trust(ca.bundle()).verify(ca.issueWithNewKey(subject, usage, 1h).chain, usage);
+  if (valid) return {};
+  return fail(
+      Fault::Invalid,
+      "what the {} CA signs would be refused ({}); use a CA with no limits on names or uses", name,
+      valid.error().message);
+}
+
 Result<Loaded<OwnContexts>> loadContexts(const Config& config, const rotation::Authorities& all,
                                          const pki::Subject& subject) {
   using enum pki::Usage;
@@ -98,6 +110,10 @@ Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
 Result<Credentials> Credentials::load(const Config& config, Names names,
                                       const rotation::Authorities& authorities) {
   const Layout layout(config.dataDir);
+  const pki::Subject client{names.frontProxyUser};
+  TRY(checkCanSign("server", authorities.server, names.serving, pki::Usage::Server));
+  TRY(checkCanSign("client", authorities.client, client, pki::Usage::Client));
+  TRY(checkCanSign("request-header", authorities.frontProxy, client, pki::Usage::Client));
   TRY_ASSIGN(auto contexts, Reloadable<OwnContexts>::load(
                                 "the serving certificate",
                                 std::bind_front(loadContexts, config, authorities, names.serving)));

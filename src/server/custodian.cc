@@ -26,12 +26,9 @@ Result<rotation::Secrets> readLocked(const Config& config) {
   return readSecrets(layout);
 }
 
-Result<Installed> installLocked(const Config& config, const Credentials::Names& names,
-                                const std::string& authoritiesInUse,
-                                const rotation::Secrets& next) {
+Result<Installed> loadInstalled(const Config& config, const Credentials::Names& names,
+                                const std::string& authoritiesInUse) {
   const Layout layout(config.dataDir);
-  TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
-  TRY(installSecrets(layout, next, config.certificateLifetime));
   // CAs from --pki-dir stay as they are.
   TRY_ASSIGN(rotation::Secrets stored, readSecrets(layout));
   TRY_ASSIGN(const rotation::Authorities authorities, stored.authorities());
@@ -42,6 +39,23 @@ Result<Installed> installLocked(const Config& config, const Credentials::Names& 
     TRY(credentials.leaves.writeAdminKubeconfig(*administrator));
   }
   return Installed{std::move(stored), std::move(credentials)};
+}
+
+Result<Installed> installLocked(const Config& config, const Credentials::Names& names,
+                                const std::string& authoritiesInUse,
+                                const rotation::Secrets& next) {
+  const Layout layout(config.dataDir);
+  TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
+  // New CAs reload every credential, so a file that is broken now must stop the change now.
+  const auto authorities = next.authorities();
+  if (authorities && !next.state.isBorrowed && textOf(*authorities) != authoritiesInUse) {
+    const auto usable = Credentials::load(config, names, *authorities);
+    if (!usable) return usable.error().within("{}", rotation::kNothingChanged);
+  }
+  TRY(installSecrets(layout, next, config.certificateLifetime, names.ownUrl));
+  auto installed = loadInstalled(config, names, authoritiesInUse);
+  if (!installed) return storedAllTheSame(installed.error());
+  return installed;
 }
 
 }  // namespace

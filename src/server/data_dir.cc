@@ -1,11 +1,16 @@
 #include "server/data_dir.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <filesystem>
 
 #include "base/crypto.h"
+#include "base/file_batch.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "io/socket_address.h"
 #include "kube/yaml.h"
@@ -19,18 +24,34 @@ using CaNames = std::array<std::string_view, 3>;
 constexpr CaNames kK3sNames{"server-ca", "client-ca", "request-header-ca"};
 constexpr CaNames kKubeadmNames{"ca", "ca", "front-proxy-ca"};
 
+Result<> checkBorrowable(const std::string& stem) {
+  if (pathExists(stem + ".crt") && !pathExists(stem + ".key")) {
+    return fail(
+        Fault::NotFound,
+        "{}.key: no such file. Postern signs certificates, so an external CA's certificate "
+        "is not enough. Have that CA sign an intermediate CA, and give Postern a folder with "
+        "the intermediate's key, and its certificate followed by the CA's, under these names",
+        stem);
+  }
+  TRY(pki::Authority::load(stem));
+  return {};
+}
+
 // The three CAs of an existing cluster, without their extensions.
 Result<std::vector<std::string>> findAuthorities(const std::string& pkiDir) {
-  for (const char* below : {"", "/tls", "/server/tls"}) {
+  for (const char* below : {"", "/pki", "/tls", "/server/tls"}) {
     for (const CaNames& names : {kK3sNames, kKubeadmNames}) {
       std::vector<std::string> stems;
       for (const auto name : names) {
         stems.push_back(fmt::format("{}{}/{}", absolutePath(pkiDir), below, name));
       }
       if (!pathExists(stems.front() + ".crt")) continue;
-      for (const std::string& stem : stems) TRY(pki::Authority::load(stem));
+      for (const std::string& stem : stems) TRY(checkBorrowable(stem));
       return stems;
     }
+  }
+  if (::access(pkiDir.c_str(), X_OK) != 0 && errno == EACCES) {
+    return fail(Fault::Invalid, "cannot read {}: {}", pkiDir, describeErrno(errno));
   }
   return fail(Fault::Invalid, "{} holds neither kubeadm's ca.crt nor k3s's server-ca.crt", pkiDir);
 }
@@ -124,6 +145,18 @@ Result<> DataDir::loadState(const Config& config) {
 
   const bool isNew =
       !pathExists(layout_.serverToken()) && !pathExists(layout_.tls("client-ca.crt"));
+  if (!stored && !isNew && pathExists(layout_.datastore()) && !config.joinUrl) {
+    return fail(Fault::NotFound,
+                "{} is gone, and with it any rotation that was under way; restore it, or take it "
+                "from another server with --server, or delete {} to go on without it",
+                layout_.clusterState(), layout_.datastore());
+  }
+  // Elsewhere an API server may be running that could not read what another has encrypted.
+  const bool hasRun = (stored && !isNew) || pathExists(layout_.serverToken()) || isAdopted();
+  hasEncryption_ = pathExists(layout_.encryptionConfig());
+  // Before the state, or a crash between the two would leave a cluster that is no longer new.
+  if (!hasEncryption_ && config.encryptsSecrets && !hasRun) stageEncryption();
+
   if (stored && !isNew) {
     state_ = *stored;
   } else {
@@ -132,11 +165,10 @@ Result<> DataDir::loadState(const Config& config) {
               .isBorrowed = isAdopted()};
     stage(layout_.clusterState(), state_.encode());
   }
+  return {};
+}
 
-  hasEncryption_ = pathExists(layout_.encryptionConfig());
-  // Elsewhere an API server may be running that could not read what another has encrypted.
-  const bool hasRun = (stored && !isNew) || pathExists(layout_.serverToken()) || isAdopted();
-  if (hasEncryption_ || !config.encryptsSecrets || hasRun) return {};
+void DataDir::stageEncryption() {
   rotation::Files files;
   rotation::EncryptionFile::withNewKey(/*isEnabled=*/true).storeIn(files);
   for (const auto& [key, path] : rotation::kSharedFiles) {
@@ -144,7 +176,6 @@ Result<> DataDir::loadState(const Config& config) {
       stage(fmt::format("{}/{}", layout_.root(), path), std::move(file.mapped()));
   }
   hasEncryption_ = true;
-  return {};
 }
 
 Result<> DataDir::loadToken(const std::string& path, const std::string& user) {
@@ -158,6 +189,8 @@ Result<> DataDir::loadToken(const std::string& path, const std::string& user) {
                   path);
     }
     token.password = stored->password;
+  } else if (pathExists(layout_.datastore())) {
+    log::warning("{} is gone, so a new token is made, and the old one is refused", path);
   }
   stage(path, token.text() + "\n");
   tokens_.push_back(std::move(token));
@@ -204,6 +237,10 @@ egressSelections:
 
 Result<> DataDir::commit() {
   for (const auto& file : stagedFiles_) TRY(checkWritable(parentOf(file.first)));
+  removeAbandonedDrafts(layout_.tlsFolder());
+  removeAbandonedDrafts(parentOf(layout_.database()));
+  FileBatch files;
+  for (const auto& [path, text] : std::exchange(stagedFiles_, {})) TRY(files.add(path, text));
   for (const auto& [link, target] : std::exchange(stagedLinks_, {})) {
     std::error_code problem;
     std::filesystem::remove(link, problem);
@@ -211,8 +248,7 @@ Result<> DataDir::commit() {
     if (problem)
       return fail(Fault::Internal, "cannot link {}: {}", link, describeErrno(problem.value()));
   }
-  for (const auto& [path, text] : std::exchange(stagedFiles_, {})) TRY(writeFile(path, text));
-  return {};
+  return files.commit();
 }
 
 std::string DataDir::frontProxyCaFile() const {

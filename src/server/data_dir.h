@@ -54,6 +54,7 @@ class DataDir {
   Result<> loadAuthority(size_t index, const std::string& program);
   Result<> loadToken(const std::string& path, const std::string& user);
   Result<> loadState(const Config& config);
+  void stageEncryption();
 
   Layout layout_;
   Duration lifetime_;

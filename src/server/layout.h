@@ -20,6 +20,10 @@ class Layout {
   [[nodiscard]] std::string encryptionConfig() const {
     return root_ + "/cred/encryption-config.json";
   }
+  [[nodiscard]] std::string encryptionState() const {
+    return root_ + "/cred/encryption-state.json";
+  }
+  [[nodiscard]] std::string datastore() const { return root_ + "/datastore.json"; }
   [[nodiscard]] std::string database() const { return root_ + "/db/nodes.db"; }
   [[nodiscard]] std::string tokens() const { return root_ + "/db/tokens.json"; }
   [[nodiscard]] std::string staticFolder() const { return root_ + "/static"; }

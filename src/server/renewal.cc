@@ -34,6 +34,10 @@ pki::Credential certifyAgain(const StoredLeaves& leaves, const StoredLeaf& leaf,
           key};
 }
 
+std::string adminKubeconfigOf(const StoredLeaves& leaves, const pki::Credential& administrator) {
+  return kube::kubeconfigHolding(leaves.ownUrl, leaves.authorities.server.bundle(), administrator);
+}
+
 Result<> renewIfDue(const StoredLeaves& leaves, const StoredLeaf& leaf) {
   const std::string stem = leaves.layout.tls(leaf.name);
   TRY_ASSIGN(const pki::Credential held, pki::Credential::load(stem));
@@ -66,7 +70,8 @@ pki::Expiries StoredLeaves::renew() const {
   return expiries;
 }
 
-Result<> StoredLeaves::moveToNewSigners() const {
+Result<> StoredLeaves::moveToNewSigners(FileBatch& files) const {
+  Result<pki::Credential> administrator = pki::Credential::load(layout.tls(kAdministrator));
   for (const StoredLeaf& leaf : kStoredLeaves) {
     const std::string stem = layout.tls(leaf.name);
     const auto held = pki::loadChain(stem + ".crt");
@@ -77,15 +82,16 @@ Result<> StoredLeaves::moveToNewSigners() const {
     }
     // The key is written first, so a pair that a crash has split is made again.
     const pki::Credential moved = certifyAgain(*this, leaf, held->front(), pki::Key::generate());
-    TRY(writeFile(stem + ".key", moved.key.privatePem()));
-    TRY(writeFile(stem + ".crt", pki::toPem(moved.chain)));
+    TRY(files.add(stem + ".key", moved.key.privatePem()));
+    TRY(files.add(stem + ".crt", pki::toPem(moved.chain)));
+    if (leaf.name == kAdministrator) administrator = moved;
   }
-  return {};
+  if (!administrator || ownUrl.authority.host.empty()) return {};
+  return files.add(layout.kubeconfig("admin"), adminKubeconfigOf(*this, *administrator));
 }
 
 Result<> StoredLeaves::writeAdminKubeconfig(const pki::Credential& administrator) const {
-  return writeFile(layout.kubeconfig("admin"),
-                   kube::kubeconfigHolding(ownUrl, authorities.server.bundle(), administrator));
+  return writeFile(layout.kubeconfig("admin"), adminKubeconfigOf(*this, administrator));
 }
 
 }  // namespace postern::server

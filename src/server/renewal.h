@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/file_batch.h"
 #include "base/url.h"
 #include "pki/expiry.h"
 #include "rotation/secrets.h"
@@ -14,9 +15,9 @@ struct StoredLeaves {
   // and the CAs end. A file that cannot be renewed is logged, and holds up no other.
   [[nodiscard]] pki::Expiries renew() const;
 
-  // Gives a new key and certificate to each whose CA on disk is about to be replaced. The caller
-  // holds the tls folder's lock.
-  [[nodiscard]] Result<> moveToNewSigners() const;
+  // Adds a new key and certificate for each whose CA on disk is about to be replaced, and with an
+  // `ownUrl` the administrator's kubeconfig. The caller holds the tls folder's lock.
+  [[nodiscard]] Result<> moveToNewSigners(FileBatch& files) const;
 
   [[nodiscard]] Result<> writeAdminKubeconfig(const pki::Credential& administrator) const;
 

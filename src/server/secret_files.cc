@@ -5,6 +5,8 @@
 #include <filesystem>
 
 #include "auth/token.h"
+#include "base/file_batch.h"
+#include "base/log.h"
 #include "rotation/encryption_file.h"
 #include "server/renewal.h"
 
@@ -61,24 +63,44 @@ Result<> checkNothingIsLost(const Layout& layout, const Secrets& next) {
                              : "is not the cluster's, and one of them is not of k3s's shape");
 }
 
-Result<> writeSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime) {
-  TRY_ASSIGN(const rotation::Authorities authorities, secrets.authorities());
-  // First, while the CAs' files still tell which certificates are of the old ones.
-  if (!linksToPkiDir(layout)) TRY(StoredLeaves{layout, authorities, lifetime}.moveToNewSigners());
+Result<> draftSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime,
+                      const Url& ownUrl, FileBatch& files) {
+  TRY_ASSIGN(rotation::Authorities authorities, secrets.authorities());
+  if (linksToPkiDir(layout)) {
+    TRY_ASSIGN(authorities.server, pki::Authority::load(layout.tls("server-ca")));
+  } else {
+    // First, so that after a crash the CAs' files still tell which certificates are the old ones'.
+    TRY(StoredLeaves{layout, authorities, lifetime, ownUrl}.moveToNewSigners(files));
+  }
   for (const rotation::SharedFile& shared : rotation::kSharedFiles) {
     const std::string text = secrets.file(std::string(shared.key));
-    if (!text.empty() && !isBorrowed(layout, shared)) TRY(writeFile(pathOf(layout, shared), text));
+    if (!text.empty() && !isBorrowed(layout, shared)) TRY(files.add(pathOf(layout, shared), text));
   }
 
-  TRY_ASSIGN(const std::string serverCa, readFile(layout.tls("server-ca.crt")));
-  TRY_ASSIGN(const auto bundle, auth::PinnedBundle::of(serverCa));
+  TRY_ASSIGN(const auto bundle, auth::PinnedBundle::of(authorities.server.bundlePem()));
   const auth::Token agents{bundle.pin, "node", secrets.passwords.agent};
   const auth::Token servers{bundle.pin, "server", secrets.passwords.server};
-  TRY(writeFile(layout.agentToken(), agents.text() + "\n"));
-  TRY(writeFile(layout.serverToken(), servers.text() + "\n"));
-  TRY(writeFile(layout.clusterState(), secrets.state.encode()));
-  if (::unlink(layout.incoming().c_str()) == 0) return {};
+  TRY(files.add(layout.agentToken(), agents.text() + "\n"));
+  TRY(files.add(layout.serverToken(), servers.text() + "\n"));
+  return files.add(layout.clusterState(), secrets.state.encode());
+}
+
+Result<> removeIncoming(const Layout& layout) {
+  if (::unlink(layout.incoming().c_str()) == 0 || errno == ENOENT) return {};
   return fail(Fault::Internal, "cannot delete {}: {}", layout.incoming(), describeErrno(errno));
+}
+
+// The change counts once this has succeeded, and not before.
+Result<> beginInstalling(const Layout& layout, const Secrets& secrets, Duration lifetime,
+                         const Url& ownUrl, FileBatch& files) {
+  TRY(readState(layout));
+  TRY(finishInstalling(layout, lifetime));
+  TRY(checkNothingIsLost(layout, secrets));
+  TRY(draftSecrets(layout, secrets, lifetime, ownUrl, files));
+  if (files.empty()) return {};
+  Result<> stored = writeFile(layout.incoming(), json::serialize(secrets.encode("k3s")));
+  if (!stored) ::unlink(layout.incoming().c_str());
+  return stored;
 }
 
 }  // namespace
@@ -101,21 +123,37 @@ Result<Secrets> readSecrets(const Layout& layout) {
   return Secrets{std::move(files), {agents.password, servers.password}, *std::move(state)};
 }
 
-Result<> installSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime) {
-  TRY(readState(layout));
-  TRY(secrets.authorities());
-  TRY(checkNothingIsLost(layout, secrets));
-  TRY(writeFile(layout.incoming(), json::serialize(secrets.encode("k3s"))));
-  return writeSecrets(layout, secrets, lifetime);
+Result<> installSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime,
+                        const Url& ownUrl) {
+  FileBatch files;
+  const Result<> begun = beginInstalling(layout, secrets, lifetime, ownUrl, files);
+  if (!begun) return begun.error().within("{}", rotation::kNothingChanged);
+  Result<> done = files.commit();
+  if (done) done = removeIncoming(layout);
+  if (!done) return storedAllTheSame(done.error());
+  return {};
 }
 
 Result<> finishInstalling(const Layout& layout, Duration lifetime) {
   if (!pathExists(layout.incoming())) return {};
-  TRY(readState(layout));
+  TRY_ASSIGN(const auto present, readState(layout));
   TRY_ASSIGN(const std::string text, readFile(layout.incoming()));
   const auto secrets = Secrets::decode(json::parse(text).value_or(nullptr));
   if (!secrets) return secrets.error().within("{}", layout.incoming());
-  return writeSecrets(layout, *secrets, lifetime);
+  if (present && present->generation > secrets->state.generation) {
+    log::warning("{} is older than the secrets beside it, and is dropped", layout.incoming());
+    return removeIncoming(layout);
+  }
+  FileBatch files;
+  TRY(draftSecrets(layout, *secrets, lifetime, {}, files));
+  TRY(files.commit());
+  log::info("finished writing generation {} of the secrets", secrets->state.generation);
+  return removeIncoming(layout);
+}
+
+std::unexpected<Error> storedAllTheSame(const Error& error) {
+  return error.as(Fault::Internal)
+      .within("the change is stored, and takes effect as soon as this is put right");
 }
 
 }  // namespace postern::server

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/url.h"
 #include "rotation/secrets.h"
 #include "server/layout.h"
 
@@ -12,9 +13,15 @@ Result<std::optional<rotation::State>> readState(const Layout& layout);
 
 Result<rotation::Secrets> readSecrets(const Layout& layout);
 
-// All or nothing: once it has begun to write, finishInstalling() can complete it. It also replaces
-// the stored certificates of a CA that no longer signs, and their keys.
-Result<> installSecrets(const Layout& layout, const rotation::Secrets& secrets, Duration lifetime);
+// All or nothing. It takes all the room that it needs first, and an error up to there says
+// rotation::kNothingChanged. After a later one, or a crash, finishInstalling() completes the
+// change. It also replaces the stored certificates of a CA that no longer signs and their keys, and
+// with an `ownUrl` the administrator's kubeconfig.
+Result<> installSecrets(const Layout& layout, const rotation::Secrets& secrets, Duration lifetime,
+                        const Url& ownUrl = {});
 Result<> finishInstalling(const Layout& layout, Duration lifetime);
+
+// For a failure after the change was stored.
+std::unexpected<Error> storedAllTheSame(const Error& error);
 
 }  // namespace postern::server

@@ -59,7 +59,8 @@ class Server {
                rotation::markOfTokens(custodian_.secrets().passwords)},
               hostsIn(custodian_.credentials().names.serving)),
         presence_(mesh_, switchboard_.directory(), config.program),
-        keeper_(custodian_.secrets(), custodian_.shelf(), mesh_, api_.get()),
+        keeper_(custodian_.secrets(), custodian_.shelf(), mesh_, api_.get(),
+                /*mayBeStale=*/startup_.datastore == Datastore::Cluster),
         caRotation_(keeper_, records_, switchboard_.table()),
         etcd_(network_, config.etcd) {
     if (api_)
@@ -184,6 +185,7 @@ class Server {
     if (api_) {
       co_await onDisk_->load();
       co_await controlPool_->untilHealthy();
+      co_await noteDatastoreIsCluster(Layout(config_.dataDir));
       background_.spawn(checkRights());
       meeting.spawn(meetOtherServers());
       routes.emplace(*api_, switchboard_.table(), config_.program,

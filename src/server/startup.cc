@@ -190,6 +190,7 @@ Result<Startup> Startup::prepare(const Config& config) {
 
   startup.policy.serverNames = serving.dnsNames;
   startup.policy.serverAddresses = serving.addresses;
+  TRY_ASSIGN(startup.datastore, checkDatastore(config, data));
   TRY(prepareForOtherNodes(config, startup));
   TRY(startup.gateway.openAuditLog(config.auditLog, *auditPolicy, config.auditsStrictly));
   TRY(startup.gateway.openAccessLog(config.accessLog));

@@ -12,6 +12,7 @@
 #include "join/routes.h"
 #include "server/config.h"
 #include "server/credentials.h"
+#include "server/datastore.h"
 #include "server/renewal.h"
 #include "store/backend.h"
 #include "tunnel/ssh/client_key.h"
@@ -42,6 +43,7 @@ struct Startup {
   // With it, these are only the claims that are not in the cluster yet.
   std::unique_ptr<store::NodeBackend> localRecords;
   std::unique_ptr<store::TokenBackend> localTokens;  // Without.
+  Datastore datastore = Datastore::Disk;             // Until this start.
 
   join::Briefing briefing;
   std::optional<tunnel::ssh::ClientKey> sshKey;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "io/helper_pool.h"
 #include "store/backend.h"
+#include "store/sqlite_names.h"
 
 namespace postern::store {
 namespace {
@@ -50,6 +51,8 @@ class Database {
 
   // The file gets its name only once it is whole, so one without a schema has been damaged.
   static Result<> create(const std::string& path) {
+    // SQLite would replay the log of an earlier database into this one.
+    for (const char* suffix : {"-wal", "-shm"}) ::unlink((path + suffix).c_str());
     const std::string draft = path + ".new";
     // SQLite would let others read it. Its journal takes the same mode.
     TRY(writeFile(draft, ""));
@@ -69,8 +72,8 @@ class Database {
 
   // Writes nothing to a file that it cannot use.
   Result<> open() {
-    const auto damaged = fail(
-        Fault::Internal, "{} is damaged; restore it, or delete it to forget every node", path_);
+    const auto damaged =
+        fail(Fault::Internal, "{} is damaged; restore it from a backup, or move it away", path_);
     // SQLite would take an empty file for a new database, and delete its journal.
     std::error_code ignored;
     if (std::filesystem::file_size(path_, ignored) == 0) return damaged;
@@ -101,6 +104,14 @@ class Database {
       records.push_back(*std::move(record));
     }
     return records;
+  }
+
+  Result<std::vector<std::string>> names() {
+    TRY_ASSIGN(const auto rows, run("SELECT name FROM nodes ORDER BY name"));
+    std::vector<std::string> all;
+    all.reserve(rows.size());
+    for (const Row& row : rows) all.push_back(row[0]);
+    return all;
   }
 
   // A statement that must change one row.
@@ -213,6 +224,14 @@ Result<std::unique_ptr<NodeBackend>> openSqlite(const std::string& path) {
   auto backend = std::make_unique<SqliteBackend>(path);
   TRY(backend->open());
   return backend;
+}
+
+Result<std::vector<std::string>> namesInSqlite(const std::string& path) {
+  if (!sqlite()) return sqlite().error().within("the server needs SQLite");
+  if (!pathExists(path)) return {};
+  Database database(path);
+  TRY(database.open());
+  return database.names();
 }
 
 }  // namespace postern::store

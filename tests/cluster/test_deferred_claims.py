@@ -10,11 +10,13 @@ from tests.cluster.joining_support import (
     K3S_PASSWORD,
     LEASES,
     NODES,
+    SECRETS,
     ClusterJoiningTest,
 )
 from tests.e2e.applicant import CONTROLLER, KUBE_PROXY, KUBELET, SERVING, ask_together
 from tests.e2e.calls import Call
 from tests.e2e.joining import new_name
+from tests.harness.process import run
 from tests.harness.wait import wait_until
 
 PASSWORD = "0123456789abcdef" * 2
@@ -287,6 +289,29 @@ class OnDisk(DeferralTest):
         self.assert_reachable(self.server, target, self.name)
         node = wait_until("its Node", lambda: self.find(f"{NODES}/{self.name}"))
         self.assertEqual(node["metadata"]["labels"]["site"], "north")
+
+    def test_a_server_that_has_been_in_a_cluster_does_not_start_without_it(self):
+        self.serve().stop()
+        alone = [word for word in self.server.command if "kubeconfig" not in word]
+        self.assert_refused(run(*alone, check=False), "in a cluster, so give --kubeconfig")
+
+    def test_an_old_database_does_not_override_the_clusters_records(self):
+        self.serve_alone()
+        self.applicant().obtain()
+        self.server.admin("node", "revoke", self.name)
+        self.server.stop()
+        database = self.server.data_dir / "server/db/nodes.db"
+        old = database.read_bytes()
+        self.server.command += self.cluster_options()
+        self.crash_and_restart()
+        successor = self.applicant()
+        self.lab.api("DELETE", f"{SECRETS}/{self.claim_name()}")
+        kubelet = successor.obtain()
+
+        self.server.stop()
+        database.write_bytes(old)
+        self.crash_and_restart()
+        self.assertTrue(self.is_accepted(kubelet))
 
     def test_a_record_is_carried_over_only_once(self):
         self.serve_alone()

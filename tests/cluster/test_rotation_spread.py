@@ -102,6 +102,7 @@ class Tokens(Spread):
         new = rotate_token(second)
         second.kill()
         group.restart(first)
+        self.assertEqual(with_token(first, "GET", BOOTSTRAP, token=old).status, 401)
         for change in ("token", "rotate", "--agent"), ("certificate", "rotate-ca", "--generate"):
             self.assert_refused(first.admin(*change, check=False), second.address)
 
@@ -143,6 +144,29 @@ class Tokens(Spread):
         self.assertRegex(result.stderr, "keep both tokens" if result.returncode else "^$")
         group.wait_until_linked()
         self.assert_replaced(old, server_token(first))
+
+    def test_a_restored_backup_does_not_bring_a_rotated_token_back(self):
+        leaked, backup = first.token, shared_files(first.data_dir)
+        rotate_token(first, "--agent")
+        for server in first, second, third:
+            server.kill()
+        for name, content in backup.items():
+            (first.data_dir / "server" / name).write_bytes(content)
+        group.restart(first)
+        first.wait_for_log("cannot get generation")
+        self.assertEqual(server_token(first), server_token(second))
+        for token, status in (leaked, 401), (first.token, 200):
+            self.assertEqual(with_token(first, "GET", "/v1-k3s/config", token=token).status, status)
+
+    def test_a_server_gives_no_secrets_before_it_has_heard_from_the_cluster(self):
+        at = first.command.index("--apiserver-url") + 1
+        nowhere = f"https://127.0.0.1:{self.new_target(listening=False).port}"
+        live, first.command[at] = first.command[at], nowhere
+        first.restart()
+        first.command[at] = live
+        answer = with_token(first, "GET", BOOTSTRAP)
+        first.stop()
+        self.assert_status(answer, 503, "has not caught up")
 
     def test_a_lost_counter_is_made_again_and_does_not_go_back(self):
         old = rotate_token(first)

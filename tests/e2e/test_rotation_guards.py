@@ -26,9 +26,8 @@ class GuardTest(RotationTest):
         data_dir = self.directory / "control"
         postern("apiserver-flags", "--data-dir", data_dir, "--apiserver-url", nowhere)
         server = self.serve()
-        before = shutil.copytree(
-            data_dir, self.directory / "before", ignore=shutil.ignore_patterns("*.sock", "db")
-        )
+        live = shutil.ignore_patterns("*.sock", "nodes.db-*")
+        before = shutil.copytree(data_dir, self.directory / "before", ignore=live)
         rotate_ca(server, "--generate")
         incoming, wanted = with_token(server, "GET", BOOTSTRAP).text, self.shared_files()
         server.stop()
@@ -49,6 +48,34 @@ class GuardTest(RotationTest):
         self.assertTrue(certificate.belongs_to(key))
         signer = self.write("signer", pem_blocks(server.tls_dir / "client-ca.crt")[0].encode())
         self.assertTrue(certificate.is_signed_by(signer))
+
+    def test_a_rotation_that_cannot_write_its_last_files_leaves_no_trace(self):
+        server = self.server = self.start_server(prefix=self.ordinary_user())
+        before, root = self.shared_files(), server.data_dir / "server"
+        root.chmod(0o500)
+        with self.assert_unchanged(server.data_dir):
+            for change in ("certificate", "rotate-ca", "--generate"), ("token", "rotate"):
+                result = server.admin(*change, check=False)
+                self.assert_refused(result, "nothing was changed: .*token: permission denied")
+        root.chmod(0o700)
+        self.crash_and_restart()
+        self.assertEqual((self.shared_files(), ca_status(server)["state"]), (before, "idle"))
+
+    def test_a_rotation_does_not_begin_while_a_file_that_it_reloads_is_broken(self):
+        users = Authority.create(self.directory, "users").certificate
+        server = self.serve("--client-ca-file", users)
+        users.write_text("rubbish")
+        with self.assert_unchanged(server.data_dir):
+            result = rotate_ca(server, "--generate", check=False)
+        self.assert_refused(result, "nothing was changed: .*users.crt")
+
+    def test_an_old_unfinished_change_does_not_undo_a_later_one(self):
+        server = self.serve()
+        old = with_token(server, "GET", BOOTSTRAP).text
+        new = server.admin("token", "rotate").stdout.strip()
+        journal = self.write("control/server/cred/incoming.json", old.encode())
+        self.crash_and_restart()
+        self.assertEqual((server_token(server), journal.exists()), (new, False))
 
     def test_a_request_whose_body_comes_after_its_token_was_rotated_is_refused(self):
         server = self.serve()

@@ -1,0 +1,98 @@
+#include "server/datastore.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "io/concurrency.h"
+#include "io/helper_pool.h"
+#include "store/sqlite_names.h"
+
+namespace postern::server {
+namespace {
+
+constexpr int64_t kDatastoreFormat = 1;
+
+std::string encodeDatastore(Datastore where) {
+  const char* name = where == Datastore::Cluster ? "cluster" : "disk";
+  return json::serialize(json::Object{{"format", kDatastoreFormat}, {"nodeRecords", name}}) + "\n";
+}
+
+Result<Datastore> readDatastore(const std::string& path) {
+  TRY_ASSIGN(const std::string text, readFile(path));
+  const json::Value value = json::parse(text).value_or(nullptr);
+  if (json::number(value, "/format") > kDatastoreFormat) {
+    return fail(Fault::Internal, "{} was written by a newer Postern", path);
+  }
+  const std::string name = json::text(value, "/nodeRecords");
+  if (name == "cluster") return Datastore::Cluster;
+  if (name == "disk") return Datastore::Disk;
+  return fail(Fault::Internal, "{} is damaged; restore it, or delete it to have it made again",
+              path);
+}
+
+// With no file to tell: a server has run here, set up for a cluster, and has kept no record on
+// disk.
+Datastore guessDatastore(const DataDir& data, bool hasRecordsOnDisk) {
+  const Layout& layout = data.layout();
+  const bool hasRun = pathExists(layout.database()) && pathExists(layout.kubeconfig("admin"));
+  const bool isForCluster = data.isAdopted() || pathExists(layout.kubeconfig("supervisor"));
+  return hasRun && isForCluster && !hasRecordsOnDisk ? Datastore::Cluster : Datastore::Disk;
+}
+
+Result<> checkMoveToCluster(const Config& config, const Layout& layout,
+                            std::vector<std::string> onDisk) {
+  std::erase(onDisk, config.policy.localNode);
+  if (config.joinUrl && !onDisk.empty()) {
+    return fail(Fault::Conflict,
+                "{} has records from before this server joined, such as node {}'s, and the "
+                "cluster's may be newer. To join without them, delete {} and {}",
+                layout.database(), printable(onDisk.front()), parentOf(layout.database()),
+                layout.datastore());
+  }
+  if (pathExists(layout.tokens())) {
+    log::warning("the bootstrap tokens in {} do not count in a cluster; create new ones",
+                 layout.tokens());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Datastore> checkDatastore(const Config& config, DataDir& data) {
+  const Layout& layout = data.layout();
+  TRY_ASSIGN(std::vector<std::string> onDisk, store::namesInSqlite(layout.database()));
+  const bool isNoted = pathExists(layout.datastore());
+  TRY_ASSIGN(const Datastore where,
+             isNoted ? readDatastore(layout.datastore()) : guessDatastore(data, !onDisk.empty()));
+
+  const std::string toForget =
+      fmt::format("To forget every node, the revoked ones too, delete {}{}",
+                  parentOf(layout.database()), isNoted ? " and " + layout.datastore() : "");
+  if (where == Datastore::Cluster && !config.policy.hasKubernetes) {
+    return fail(Fault::Invalid, "{} {} its node records in a cluster, so give --kubeconfig. {}",
+                layout.root(), isNoted ? "keeps" : "seems to keep", toForget);
+  }
+  if (where == Datastore::Disk && isNoted && !pathExists(layout.database())) {
+    return fail(Fault::NotFound, "{} is gone; restore it. {}", layout.database(), toForget);
+  }
+  if (where == Datastore::Disk && config.policy.hasKubernetes)
+    TRY(checkMoveToCluster(config, layout, std::move(onDisk)));
+  data.stage(layout.datastore(), encodeDatastore(where));
+  return where;
+}
+
+Task<> noteDatastoreIsCluster(Layout layout) {
+  HelperPool disk("writes", 1, 1);
+  for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
+    auto write = [path = layout.datastore()] {
+      return writeFile(path, encodeDatastore(Datastore::Cluster));
+    };
+    const Result<> written = co_await disk.run(std::move(write));
+    if (written) co_return;
+    log::error("not ready: {}", written.error().message);
+  }
+}
+
+}  // namespace postern::server
