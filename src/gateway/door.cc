@@ -63,6 +63,7 @@ std::vector<Filter> Door::allFilters(const Setup& setup) {
       {"request_info", bind_front(filters::requestInfo, ref(routes_))},
       {"trace_context", filters::traceContext},
       {"cors", setup.cors},
+      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials))},
       {"drain", ref(drain_)},
       {"deadline", bind_front(filters::deadline, settings.requestTimeout)},
       {"authentication", bind_front(filters::authentication, ref(authenticator_))},
@@ -72,6 +73,7 @@ std::vector<Filter> Door::allFilters(const Setup& setup) {
       {"fairness", ref(fairness_)},
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
+      {"pod_streams", bind_front(filters::podStreams, ref(*setup.egressDials))},
   };
 }
 

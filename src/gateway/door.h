@@ -6,6 +6,7 @@
 #include "gateway/filters/drain.h"
 #include "gateway/filters/fairness.h"
 #include "gateway/filters/observe.h"
+#include "gateway/pod_streams/egress_dials.h"
 #include "gateway/shared_pools.h"
 #include "gateway/upstream/pool.h"
 
@@ -26,6 +27,8 @@ struct Setup {
   auth::AgentTrust agents;
   std::optional<tls::Context> kubeletClient;  // With Kubernetes.
   std::unique_ptr<SharedPools> pools = std::make_unique<SharedPools>(settings);
+  std::unique_ptr<pod_streams::EgressDials> egressDials =
+      std::make_unique<pod_streams::EgressDials>();
 };
 
 // With no path, all is logged at Metadata.

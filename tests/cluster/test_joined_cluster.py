@@ -21,7 +21,7 @@ from tests.lab.workloads import WEB_PORT, greeting, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
-LINGERING_TAR = '#!/bin/sh\nbusybox tar "$@" && while [ -e /tmp/big ]; do sleep 1; done\n'
+SPDY = {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false"}
 
 
 class OneShopByBootstrapToken(JoinedCluster):
@@ -174,11 +174,7 @@ class Workloads(ClusterTest):
         in_pod = self.kubectl.output("exec", web(SHOP_A), "--", "sha256sum", "/tmp/big")
         self.assertEqual(in_pod.split()[0], checksum)
 
-        # The kubelet drops what it has not yet sent if a ping comes after the command has ended.
-        in_shell = ("exec", "-i", web(SHOP_A), "--", "sh", "-ec")
-        self.addCleanup(self.kubectl.run, *in_shell, "rm /tmp/big; ln -sf busybox /bin/tar")
-        install = "rm /bin/tar; cat >/bin/tar; chmod +x /bin/tar"
-        self.kubectl.run(*in_shell, install, stdin=LINGERING_TAR)
+        self.addCleanup(self.kubectl.run, "exec", web(SHOP_A), "--", "rm", "/tmp/big")
         self.kubectl.run("cp", f"{web(SHOP_A)}:/tmp/big", returned, timeout=600)
         self.assertEqual(hashlib.sha256(returned.read_bytes()).hexdigest(), checksum)
 
@@ -471,9 +467,22 @@ class Recovery(ClusterTest):
         cluster.server.start()
         self.assert_recovers("after-server")
 
-    def test_everything_works_again_after_an_agent_is_killed(self):
+    def test_streams_fail_when_an_agent_is_killed_and_everything_then_works_again(self):
+        pod, waits = web(SHOP_A), ("--", "sh", "-c", f"printf '{greeting(SHOP_A)}'; sleep 600")
+        streams = []
+        for name, arguments, env in (
+            ("logs", ("logs", "-f", pod), {}),
+            ("exec", ("exec", pod, *waits), {}),
+            ("exec-with-input", ("exec", "-i", pod, *waits), {}),
+            ("exec-by-spdy", ("exec", pod, *waits), SPDY),
+        ):
+            command, log = self.kubectl.command(*arguments), self.log_path.with_name(f"{name}.log")
+            streams.append(self.background(Daemon(command, log, env=env, interactive=True)))
+        for stream in streams:
+            stream.wait_for_log(greeting(SHOP_A))
         cluster.agents[SHOP_A].kill()
         try:
+            self.assertEqual([stream.wait_for_exit() for stream in streams], [1] * len(streams))
             wait_until("the tunnel to end", lambda: not cluster.is_connected(SHOP_A))
             self.assert_refused(self.kubectl.run("logs", web(SHOP_A), check=False), SHOP_A)
             self.assertIn(greeting(SHOP_B), self.kubectl.output("logs", web(SHOP_B)))

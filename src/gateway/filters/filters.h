@@ -4,6 +4,7 @@
 #include "auth/authorizer.h"
 #include "gateway/audit/trail.h"
 #include "gateway/chain.h"
+#include "gateway/pod_streams/egress_dials.h"
 
 // The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
 namespace postern::gateway::filters {
@@ -26,5 +27,8 @@ Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Nex
 Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
 Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
                      Next next);
+// It stands outside the drain, and so sees that cut a dial too.
+Answer egressDials(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
+Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

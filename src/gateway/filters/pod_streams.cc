@@ -1,0 +1,21 @@
+#include "gateway/filters/filters.h"
+#include "gateway/pod_streams/guard.h"
+
+namespace postern::gateway::filters {
+namespace {
+
+Answer servePodStream(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
+  pod_streams::Guard guard(exchange.info, exchange.request, dials);
+  http::Response response = co_await next(exchange);
+  guard.watch(response);
+  co_return response;
+}
+
+}  // namespace
+
+Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
+  if (!pod_streams::Guard::appliesTo(exchange.info)) return next(exchange);
+  return servePodStream(dials, exchange, next);
+}
+
+}  // namespace postern::gateway::filters

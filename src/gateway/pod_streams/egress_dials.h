@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/time.h"
+#include "io/stream.h"
+
+namespace postern::gateway::pod_streams {
+
+// When its connection to a kubelet is cut, the API server ends `logs`, and a WebSocket's `exec`, as
+// if they were whole. That connection comes through the egress socket, so Postern knows better.
+// It is encrypted, and only its timing ties it to a request. All loops share this.
+class EgressDials {
+  struct Dial;
+
+ public:
+  // The dials that may carry one request: those that the API server writes to as it begins.
+  class Candidates {
+   public:
+    // With `onlyNew`, a dial that was in use before is none.
+    Candidates(EgressDials& dials, bool onlyNew);
+    Candidates(const Candidates&) = delete;
+    Candidates& operator=(const Candidates&) = delete;
+    ~Candidates() { stopCollecting(); }
+
+    void stopCollecting();
+    // For each read of the response. A cut that the response has long outlived was another's.
+    void noteWaitSince(Clock::time_point start);
+    // An error if one of them was cut.
+    [[nodiscard]] Result<> checkWhole() const;
+
+   private:
+    friend class EgressDials;
+
+    EgressDials& owner_;
+    bool onlyNew_;
+    uint64_t number_;
+    Clock::time_point collectsUntil_;
+    std::vector<std::shared_ptr<const Dial>> dials_;  // Under the owner's mutex.
+
+    Clock::time_point outlived_;
+    Clock::time_point nextOutlived_;
+    Duration waited_{};  // Since nextOutlived_.
+  };
+
+  // The result must be destroyed before this object is.
+  std::unique_ptr<Stream> watch(std::unique_ptr<Stream> target);
+
+ private:
+  class Watched;
+
+  // Gives the newest number that the dial has now been offered to.
+  uint64_t offer(const std::shared_ptr<Dial>& dial, uint64_t after, bool isNew);
+
+  std::mutex mutex_;
+  std::map<uint64_t, Candidates*> collecting_;
+  std::atomic<uint64_t> newest_ = 0;
+};
+
+}  // namespace postern::gateway::pod_streams

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "gateway/pod_streams/egress_dials.h"
+#include "http/message.h"
+#include "kube/request_info.h"
+
+// Kubernetes reports success for a `logs`, `exec` or `attach` that was cut short. The code here
+// makes the client fail instead. docs/tunnels.md says when it can.
+namespace postern::gateway::pod_streams {
+
+// Accompanies one request on its way to an API server.
+class Guard {
+ public:
+  static bool appliesTo(const kube::RequestInfo& info);
+
+  // It may change the request.
+  Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials);
+
+  // Call it once.
+  void watch(http::Response& response);
+
+ private:
+  bool isLog_;
+  bool asksForV4_ = false;
+  std::unique_ptr<EgressDials::Candidates> dials_;
+};
+
+}  // namespace postern::gateway::pod_streams

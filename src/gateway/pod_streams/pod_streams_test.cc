@@ -1,0 +1,230 @@
+#include <map>
+#include <string>
+
+#include "gateway/pod_streams/command_stream.h"
+#include "gateway/pod_streams/guard.h"
+#include "http/websocket.h"
+#include "io/testing.h"
+
+namespace postern::gateway::pod_streams {
+namespace {
+
+using namespace std::string_literals;
+using http::websocket::Opcode;
+using http::websocket::Role;
+using testing::AllOf;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+constexpr std::string_view kSuccess = R"({"metadata":{},"status":"Success"})";
+const std::string kNormalClose = "\x88\x02\x03\xe8";
+const std::string kSpdyPing = "\x80\x03\x00\x06\x00\x00\x00\x04\x00\x00\x00\x01"s;
+const std::string kClientHello = "\x16\x03\x01";
+
+std::string webSocketFrame(Role sender, Opcode opcode, std::string_view payload) {
+  Bytes frame;
+  http::websocket::appendFrame(frame, sender, opcode, payload);
+  return std::string(frame.view());
+}
+
+std::string outputFrame(Framing framing) {
+  return framing == Framing::Spdy ? "\0\0\0\x03\0\0\0\x05hello"s
+                                  : webSocketFrame(Role::Server, Opcode::Binary, "\x01hello");
+}
+
+std::string successFrame(Framing framing) {
+  return std::string(statusFrame(framing, kSuccess).view());
+}
+
+TEST(FrameSplitting, FindsTheSameFramesHoweverTheyArrive) {
+  const std::string large(3 * FrameSplitter::kLargestHeld, '\x03');
+  const std::string wire = outputFrame(Framing::WebSocket) +
+                           webSocketFrame(Role::Server, Opcode::Binary, "\x01" + large) +
+                           successFrame(Framing::WebSocket) + kNormalClose;
+  for (const size_t step : {size_t{3}, size_t{1000}, wire.size()}) {
+    FrameSplitter splitter(Framing::WebSocket);
+    std::map<FrameSplitter::Kind, std::string> found;
+    std::string all;
+    for (size_t at = 0; at < wire.size(); at += step) {
+      splitter.feed(Bytes(std::string_view(wire).substr(at, step)));
+      while (const auto piece = splitter.next()) {
+        found[piece->kind] += piece->bytes.view();
+        all += piece->bytes.view();
+      }
+    }
+    EXPECT_TRUE(all == wire);
+    EXPECT_EQ(found[FrameSplitter::Kind::Status], successFrame(Framing::WebSocket));
+    EXPECT_EQ(found[FrameSplitter::Kind::Close], kNormalClose);
+  }
+}
+
+class PodStreams : public LoopTest {
+ protected:
+  // The gateway's end, and the API server's.
+  Pair command(Framing framing) {
+    auto [near, far] = connectedPair();
+    return {guardCommand(std::move(near), framing), std::move(far)};
+  }
+
+  // The API server's dial, once it has been used, and the kubelet's end.
+  Pair dial() {
+    auto [near, kubelet] = connectedPair();
+    auto watched = dials_.watch(std::move(near));
+    send(*watched, kClientHello);
+    return {std::move(watched), std::move(kubelet)};
+  }
+
+  void cut(Pair& dialled) {
+    dialled.second.reset();
+    EXPECT_FALSE(receiveAll(*dialled.first));
+  }
+
+  Guard guardFor(std::string target) {
+    request_ = {.target = "/api/v1/namespaces/a/pods/b/" + target,
+                .headers = {{"sec-websocket-protocol", "v5.channel.k8s.io"}}};
+    const auto info = kube::RequestInfo::parse("GET", request_.target).value();
+    EXPECT_TRUE(Guard::appliesTo(info));
+    return {info, request_, dials_};
+  }
+
+  static http::Response logResponse(Guard& guard) {
+    http::Response response{.body = sourceOf("first\n")};
+    guard.watch(response);
+    return response;
+  }
+
+  // Accepts the version that was asked for.
+  http::Response switchProtocols(Guard& guard, std::unique_ptr<Stream> upstream) const {
+    http::Response response{
+        .status = 101,
+        .headers = {{"upgrade", "websocket"},
+                    {"sec-websocket-protocol", request_.headers.get("sec-websocket-protocol")}},
+        .switched = std::move(upstream)};
+    guard.watch(response);
+    return response;
+  }
+
+  EgressDials dials_;
+  http::Request request_;
+};
+
+TEST_F(PodStreams, AWholeCommandPassesUnchanged) {
+  for (const Framing framing : {Framing::WebSocket, Framing::Spdy}) {
+    auto [guarded, server] = command(framing);
+    const std::string wire = outputFrame(framing) + successFrame(framing) +
+                             (framing == Framing::WebSocket ? kNormalClose : "");
+    send(*server, wire);
+    finish(*server);
+    EXPECT_EQ(receiveAll(*guarded), wire);
+  }
+}
+
+TEST_F(PodStreams, ACutWithinAFrameGivesAFailureInItsPlace) {
+  for (const Framing framing : {Framing::WebSocket, Framing::Spdy}) {
+    auto [guarded, server] = command(framing);
+    send(*server, outputFrame(framing) + successFrame(framing).substr(0, 20));
+    server.reset();
+    FrameSplitter client(framing);
+    client.feed(Bytes(receiveAll(*guarded).value()));
+    EXPECT_EQ(client.next().value().bytes.view(), outputFrame(framing));
+    const auto status = client.next().value();
+    EXPECT_EQ(status.kind, FrameSplitter::Kind::Status);
+    EXPECT_THAT(status.bytes.view(), AllOf(HasSubstr("Failure"), HasSubstr("reset by peer")));
+  }
+}
+
+TEST_F(PodStreams, ANormalCloseWithNoStatusIsAFailure) {
+  auto [guarded, server] = command(Framing::WebSocket);
+  send(*server, kNormalClose);
+  finish(*server);
+  EXPECT_THAT(receiveAll(*guarded).value(), AllOf(HasSubstr("Failure"), EndsWith(kNormalClose)));
+}
+
+TEST_F(PodStreams, PingsGoNoFurtherWhileTheClientIsBehind) {
+  for (const Framing framing : {Framing::WebSocket, Framing::Spdy}) {
+    const bool isSpdy = framing == Framing::Spdy;
+    auto [guarded, server] = command(framing);
+    send(*guarded, isSpdy ? kSpdyPing : webSocketFrame(Role::Client, Opcode::Ping, "hi"));
+    EXPECT_EQ(receive(*guarded, 1), isSpdy ? kSpdyPing : "\x8a\x02hi");
+    send(*guarded, outputFrame(framing));
+    finish(*guarded);
+    EXPECT_EQ(receiveAll(*server), outputFrame(framing));
+  }
+}
+
+TEST_F(PodStreams, PingsGoThroughWhileTheCommandIsSilent) {
+  auto [guarded, server] = command(Framing::Spdy);
+  std::optional<Result<Bytes>> output;
+  TaskSet reading;
+  reading.spawn(storeIn(output, guarded->read()));
+  send(*guarded, kSpdyPing);
+  EXPECT_EQ(receive(*server, kSpdyPing.size()), kSpdyPing);
+}
+
+TEST_F(PodStreams, ACommandWithNoInputBypassesTheApiServersTranslation) {
+  Guard guard = guardFor("exec?stdout=true&stdin=false");
+  EXPECT_EQ(request_.headers.get("sec-websocket-protocol"), "v4.channel.k8s.io");
+  EXPECT_EQ(switchProtocols(guard, connectedPair().first).headers.get("sec-websocket-protocol"),
+            "v5.channel.k8s.io");
+}
+
+TEST_F(PodStreams, ASuccessAfterTheKubeletsDialWasCutBecomesAFailure) {
+  Guard guard = guardFor("exec?stdout=true&stdin=true");
+  EXPECT_EQ(request_.headers.get("sec-websocket-protocol"), "v5.channel.k8s.io");
+  auto [near, server] = connectedPair();
+  const http::Response response = switchProtocols(guard, std::move(near));
+  Pair dialled = dial();
+  cut(dialled);
+  send(*server, outputFrame(Framing::WebSocket) + successFrame(Framing::WebSocket) + kNormalClose);
+  finish(*server);
+  EXPECT_THAT(receiveAll(*response.switched).value(),
+              AllOf(StartsWith(outputFrame(Framing::WebSocket)), HasSubstr("node was cut"),
+                    Not(HasSubstr("Success"))));
+}
+
+TEST_F(PodStreams, ALogFailsIfThePooledDialThatCarriedItWasCut) {
+  Pair pooled = dial();
+  Guard guard = guardFor("log");
+  send(*pooled.first, "request");
+  const http::Response response = logResponse(guard);
+  cut(pooled);
+  EXPECT_EQ(receive(*response.body, 6), "first\n");
+  EXPECT_THAT(receiveAll(*response.body), Fails(Fault::Broken, "node was cut"));
+}
+
+TEST_F(PodStreams, ALogIsWholeIfOnlyOtherDialsWereCut) {
+  Pair earlier = dial();
+  Guard guard = guardFor("log");
+  const http::Response response = logResponse(guard);
+  Pair later = dial();
+  send(*earlier.first, "another request");
+  cut(earlier);
+  cut(later);
+  EXPECT_EQ(receiveAll(*response.body), "first\n");
+}
+
+TEST_F(PodStreams, AResetAfterTheKubeletsCloseNotifyIsNoCut) {
+  Guard guard = guardFor("log");
+  Pair dialled = dial();
+  const http::Response response = logResponse(guard);
+  send(*dialled.second, "\x17\x03\x03\x00\x13"s + std::string(19, 'x'));
+  cut(dialled);
+  EXPECT_EQ(receiveAll(*response.body), "first\n");
+}
+
+TEST_F(PodStreams, ACutThatTheResponseHasLongOutlivedWasAnothers) {
+  EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+  Pair dialled = dial();
+  cut(dialled);
+  candidates.noteWaitSince(Clock::now() - 6s);
+  candidates.noteWaitSince(Clock::now() - 6s);
+  EXPECT_FALSE(candidates.checkWhole());
+  candidates.noteWaitSince(Clock::now() - 6s);
+  candidates.noteWaitSince(Clock::now() - 6s);
+  EXPECT_THAT(candidates.checkWhole(), Succeeds());
+}
+
+}  // namespace
+}  // namespace postern::gateway::pod_streams
