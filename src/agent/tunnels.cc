@@ -115,6 +115,7 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
   } else {
     tunnel::native::AgentDuties duties{std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)),
                                        observer_.dial, &commons_.resumables, &commons_.closing};
+    duties.isInUse = [this, &tunnel] { return inUse_ == &tunnel && !commons_.isStopping; };
     tunnel.end = co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(duties));
   }
   tunnel.stopUsing();

@@ -90,6 +90,14 @@ Finding judgeCertificate(const Patient& node) {
 
 Finding judgeTunnel(const Patient& node) {
   const std::string via = node.fact("/via");
+  if (const std::string twice = node.fact("/tunnelWarning");
+      !twice.empty() && node.has("/connected")) {
+    return doubtful(
+        twice, fmt::format("If a machine was cloned, join the copy under its own name, with an "
+                           "empty data directory. If the key was stolen, run `postern node "
+                           "revoke {}`.",
+                           node.name));
+  }
   if (node.has("/connected")) {
     const std::string holder = node.fact("/server");
     const double roundTrip =

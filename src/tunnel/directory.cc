@@ -190,6 +190,19 @@ Result<std::shared_ptr<Tunnel>> Directory::agentOf(const std::string& node, Reac
   return isHeld || relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
 }
 
+std::shared_ptr<Tunnel> Directory::agentBefore(const std::string& node, const Tunnel& newer) const {
+  std::shared_ptr<Tunnel> found;
+  const auto consider = [&](const std::shared_ptr<Tunnel>& one) {
+    if (one->opened() < newer.opened() && (!found || one->opened() > found->opened())) found = one;
+  };
+  std::ranges::for_each(agents.tunnelsOf(node), consider);
+  // A stock agent holds a tunnel to every server.
+  if (const auto held = relayedAgentOf(*this, node); held && !(isStock(**held) && isStock(newer))) {
+    consider(*held);
+  }
+  return found;
+}
+
 void Directory::supersedeOlder(const std::string& node) const {
   const auto best = agentOf(node);
   for (const Registry* registry : {&agents, &relayed.agents}) {

@@ -32,6 +32,9 @@ struct Directory {
   [[nodiscard]] Plan planInspection(const std::string& node, Reach reach) const;
   [[nodiscard]] Result<std::shared_ptr<Tunnel>> agentOf(const std::string& node,
                                                         Reach reach = Reach::AnyServer) const;
+  // The newest of those that the node had before `newer`, on any server. Null if there is none.
+  [[nodiscard]] std::shared_ptr<Tunnel> agentBefore(const std::string& node,
+                                                    const Tunnel& newer) const;
   // Has streams leave the node's older tunnels for its best.
   void supersedeOlder(const std::string& node) const;
   // Ends a node's tunnels that do not end with its keys: SSH, and a Konnectivity agent on it.

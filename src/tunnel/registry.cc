@@ -4,6 +4,12 @@
 #include "io/cross_loop.h"
 
 namespace postern::tunnel {
+namespace {
+
+// Several times the longest pause of an agent that is refused.
+constexpr Duration kLifeOfDuplicateWarning = 2min;
+
+}  // namespace
 
 Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag) {
   const bool foreign = &home_ != &Loop::current();
@@ -88,7 +94,18 @@ size_t Registry::connectedNodes() const {
       entries_, [](const auto& entry) { return !entry.second.tunnels.empty(); }));
 }
 
+void Registry::noteDuplicate(const std::string& node, std::string warning) {
+  duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
+}
+
+std::string Registry::duplicateWarning(const std::string& node) const {
+  const auto found = duplicates_.find(node);
+  return found != duplicates_.end() && Clock::now() < found->second.second ? found->second.first
+                                                                           : "";
+}
+
 void Registry::forget(const std::string& node) {
+  duplicates_.erase(node);
   const auto entry = entries_.extract(node);
   if (entry.empty()) return;
   for (const auto& tunnel : entry.mapped().tunnels) {

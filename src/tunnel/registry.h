@@ -71,6 +71,10 @@ class Registry {
   void noteFailure(const std::string& node, std::string why) {
     entries_[node].lastEnd = std::move(why);
   }
+  // Two machines have shown the node's key. The warning lapses unless it is repeated.
+  void noteDuplicate(const std::string& node, std::string warning);
+  // Empty if there is none.
+  [[nodiscard]] std::string duplicateWarning(const std::string& node) const;
   // For a node whose record is gone.
   void forget(const std::string& node);
 
@@ -101,6 +105,7 @@ class Registry {
     Clock::time_point lastEnded;
   };
   std::map<std::string, Entry> entries_;
+  std::map<std::string, std::pair<std::string, Clock::time_point>> duplicates_;  // With its end.
   std::string_view absence_;
   size_t mostPerNode_;
   mutable std::string lastPicked_;

@@ -1,12 +1,28 @@
 #include "tunnel/native/agent_end.h"
 
 #include "http/http2_exchange.h"
+#include "io/concurrency.h"
 
 namespace postern::tunnel::native {
 namespace {
 
+// The stream of an answer that says all by its status.
+class EmptyStream final : public Stream {
+ public:
+  Task<Result<Bytes>> read() override { co_return Bytes(); }
+  Task<Result<>> write(Bytes /*bytes*/) override {
+    co_return fail(Fault::Broken, "it takes no data");
+  }
+  Task<Result<>> closeWrite() override { co_return {}; }
+  Task<Error> untilUnwritable() override { return then<Error>(forever(), {}); }
+};
+
 Task<DialResult> openStream(const AgentDuties& duties, const http::Request& request) {
   const StreamTag tag = tagIn(request.headers);
+  if (tag.resumes && tag.id == kInUseQuestion) {
+    if (duties.isInUse()) co_return std::make_unique<EmptyStream>();
+    co_return fail(Fault::Forbidden, "the agent has given this tunnel up");
+  }
   if (tag.resumes && duties.resumables == nullptr)
     co_return fail(Fault::NotFound, "this agent moves no streams");
   if (tag.resumes) co_return duties.resumables->resume(tag.id);

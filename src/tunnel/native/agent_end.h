@@ -9,6 +9,10 @@
 
 namespace postern::tunnel::native {
 
+// In place of the id of a stream to resume, it asks whether the agent still uses this tunnel. As a
+// resumption, the question crosses relays and goes to one tunnel, whatever the routes are.
+constexpr std::string_view kInUseQuestion = "in-use";
+
 // What an agent does for the server.
 struct AgentDuties {
   std::function<void(Hello)> greeted;
@@ -18,6 +22,8 @@ struct AgentDuties {
   Resumables* resumables = nullptr;
   // When it opens, the tunnel ends in good order.
   Latch* closing = nullptr;
+  // False once the agent is stopping, or looks for another server.
+  std::function<bool()> isInUse = [] { return true; };
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.
