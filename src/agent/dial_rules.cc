@@ -29,7 +29,7 @@ std::vector<Ip> onLoopback(const DialRules& rules, uint16_t port) {
   return addresses;
 }
 
-bool clusterAllows(const DialRules& rules, const Ip& address, uint16_t port) {
+bool clusterAllows(const DialRules& rules, const Ip& address) {
   if (rules.mode < EgressMode::Pod || address.isMachineLocal()) return false;
   const bool everything = rules.mode == EgressMode::Cluster;
   const bool own = std::ranges::count(rules.node.addresses(), address) > 0;
@@ -38,8 +38,7 @@ bool clusterAllows(const DialRules& rules, const Ip& address, uint16_t port) {
   if (everything && anyContains(rules.clusterRanges, address)) return true;
   return std::ranges::any_of(rules.pods, [&](const auto& entry) {
     const kube::Pod& pod = entry.second;
-    return own ? std::ranges::count(pod.hostPorts, port) > 0
-               : std::ranges::count(pod.addresses, address) > 0;
+    return own ? pod.isOnHostNetwork : std::ranges::count(pod.addresses, address) > 0;
   });
 }
 
@@ -54,8 +53,7 @@ Result<std::vector<Ip>> DialRules::permit(const HostPort& target) const {
                 target.port);
   }
   const auto address = target.ip();
-  if (address &&
-      (std::ranges::count(allowed, target) > 0 || clusterAllows(*this, *address, target.port))) {
+  if (address && (std::ranges::count(allowed, target) > 0 || clusterAllows(*this, *address))) {
     return std::vector{*address};
   }
   return fail(Fault::Forbidden,

@@ -12,8 +12,7 @@ DialRules shopIn(EgressMode mode) {
   return {.mode = mode,
           .clusterRanges = {cidr("10.42.0.0/16")},
           .node = {.internalAddresses = {ip("192.168.1.5")}, .podRanges = {cidr("10.42.1.0/24")}},
-          .pods = {{"n/own-ipam", {.addresses = {ip("172.20.0.1")}}},
-                   {"n/exporter", {.hostPorts = {9100}}}}};
+          .pods = {{"n/own-ipam", {.addresses = {ip("172.20.0.1")}}}}};
 }
 
 std::string dialled(const DialRules& rules, std::string_view target) {
@@ -53,13 +52,21 @@ TEST(DialRules, EachModeAddsToTheOneBefore) {
                                          "192.168.1.5:22", "10.42.7.1:80",  "192.168.1.1:80"};
   const std::map<EgressMode, size_t> allowed{{EgressMode::Disabled, 0},
                                              {EgressMode::Agent, 0},
-                                             {EgressMode::Pod, 3},
+                                             {EgressMode::Pod, 2},
                                              {EgressMode::Cluster, 5}};
   for (const auto& [mode, count] : allowed) {
     for (size_t i = 0; i < targets.size(); ++i) {
       EXPECT_EQ(shopIn(mode).permit(hostPort(targets[i])).has_value(), i < count) << targets[i];
     }
   }
+}
+
+TEST(DialRules, AHostNetworkPodOpensTheNodesAddressButNotItsLoopback) {
+  DialRules rules = shopIn(EgressMode::Pod);
+  rules.pods["n/gate"].isOnHostNetwork = true;
+  EXPECT_EQ(dialled(rules, "192.168.1.5:9444"), "192.168.1.5");
+  EXPECT_EQ(dialled(rules, "localhost:9444"), "");
+  EXPECT_EQ(dialled(rules, "192.168.1.1:9444"), "");
 }
 
 TEST(DialRules, ClusterCannotOpenLoopbackOrLinkLocalAddresses) {

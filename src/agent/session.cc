@@ -1,5 +1,8 @@
 #include "agent/session.h"
 
+#include <functional>
+#include <set>
+
 #include "base/encoding.h"
 #include "base/log.h"
 #include "io/service_manager.h"
@@ -193,15 +196,17 @@ Task<> Session::sendMarks() {
 
 Task<> Session::keepRecord() {
   while (!nodeListed_) co_await news_.wait();
-  std::vector<Ip> refused;
+  std::set<std::vector<Ip>> refused;
   Clock::time_point refusedAt;
   Backoff backoff(1s, kRecordCheckInterval);
   while (!commons_.isStopping) {
     if (toldAuthorities_) membership_.expectAuthorities(*std::move(toldAuthorities_));
     toldAuthorities_.reset();
     std::vector<Ip> addresses = wantedAddresses();
-    // The node is still reached by name.
-    if (addresses == refused && Clock::now() - refusedAt < kPauseAfterRefusal) addresses.clear();
+    if (Clock::now() - refusedAt >= kPauseAfterRefusal) refused.clear();
+    // A public address may be another node's too. With none at all, it is still reached by name.
+    if (refused.contains(addresses)) std::erase_if(addresses, std::not_fn(&Ip::isPrivate));
+    if (refused.contains(addresses)) addresses.clear();
     if (!membership_.wantsUpdate(addresses)) {
       backoff.reset();
       co_await untilNotified(news_, kRecordCheckInterval);
@@ -216,7 +221,7 @@ Task<> Session::keepRecord() {
     }
     if (!updated) log::warning("updating the node's record: {}", updated.error().message);
     if (!updated && updated.error().fault == Fault::Forbidden) {
-      refused = std::move(addresses);
+      refused.insert(std::move(addresses));
       refusedAt = Clock::now();
     }
     co_await sleepFor(updated ? 1s : backoff.next());
@@ -231,6 +236,7 @@ Task<> Session::saveServers() {
 std::vector<Ip> Session::wantedAddresses() const {
   if (!config_.addresses.empty()) return config_.addresses;
   std::vector<Ip> addresses = rules_.node.internalAddresses;
+  if (addresses.empty()) addresses = rules_.node.externalAddresses;
   std::erase_if(addresses, std::mem_fn(&Ip::isMachineLocal));
   if (addresses.empty() && linkAddress_) addresses.push_back(*linkAddress_);
   return addresses;

@@ -42,14 +42,15 @@ Result<std::vector<Url>> parseServerUrls(const std::vector<std::string>& texts) 
 
 Result<tunnel::Policy> policyFrom(const Settings& settings) {
   tunnel::Policy policy{.localNode = lowerCase(settings.text("node-name")),
-                        .clusterDomain = lowerCase(settings.text("cluster-domain")),
-                        .podsStayInRanges = settings.given("cluster-cidr")};
+                        .clusterDomain = lowerCase(settings.text("cluster-domain"))};
   if (!isDnsName(policy.clusterDomain)) {
     return fail(Fault::Invalid, "--cluster-domain is not a DNS name");
   }
   TRY_ASSIGN(policy.mode, settings.parsed("egress-selector-mode", tunnel::parseEgressMode));
   TRY_ASSIGN(policy.serviceRanges, settings.parsedList("service-cidr", parseCidrs));
-  TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
+  if (settings.list("cluster-cidr") != std::vector<std::string>{"any"}) {
+    TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
+  }
   TRY_ASSIGN(policy.directRanges, settings.parsedList("direct-cidr", parseCidrs));
   policy.directNames = settings.list("direct-name");
   if (policy.directNames != std::vector<std::string>{"*"}) {
@@ -75,7 +76,7 @@ std::vector<Option> serverOptions() {
       {"egress-socket", "Unix socket for the API server's CONNECTs, if not in the data directory"},
       {"egress-selector-mode", "What goes through tunnels: disabled, agent, pod or cluster", "pod"},
       {"node-name", "The node on this machine, which is dialled directly"},
-      {"cluster-cidr", "The pod network; if given, no pod route leaves it", "10.42.0.0/16", kList},
+      {"cluster-cidr", "The pod network, which no pod route leaves; or any", "10.42.0.0/16", kList},
       {"service-cidr", "The Service range", "10.43.0.0/16", kList},
       {"cluster-domain", "The cluster's DNS domain", "cluster.local"},
       {"direct-cidr", "Loopback or link-local ranges that the server may dial", "", kList},

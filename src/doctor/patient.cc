@@ -1,6 +1,7 @@
 #include "doctor/patient.h"
 
 #include "base/encoding.h"
+#include "base/text.h"
 #include "doctor/api_server.h"
 #include "doctor/node_clock.h"
 #include "doctor/standing.h"
@@ -38,6 +39,12 @@ class DialSteps {
                        "message names. A node behind NAT needs an agent.");
     }
     isDirect_ = action == "direct";
+    if (const auto warnings = json::texts(node_.facts, "/routeWarnings"); !warnings.empty()) {
+      co_return doubtful(
+          joinWith(warnings, "; "),
+          "Give each node a host name and a pod range of its own, and the server the "
+          "cluster's --cluster-cidr.");
+    }
     co_return sound(fmt::format("{} goes {} to {}: {}", target_.text(),
                                 isDirect_ ? "directly" : "through the tunnel",
                                 json::text(*route, "/address"), reason));

@@ -75,7 +75,9 @@ Pod Pod::from(const json::Value& object) {
           .created = json::text(object, "/metadata/creationTimestamp"),
           .isLeaving = !json::at(object, "/metadata/deletionTimestamp").is_null()};
   if (pod.node.empty()) return pod;
-  if (json::flag(object, "/spec/hostNetwork")) {
+  pod.isMirror = !json::at(object, "/metadata/annotations/kubernetes.io~1config.mirror").is_null();
+  pod.isOnHostNetwork = json::flag(object, "/spec/hostNetwork");
+  if (pod.isOnHostNetwork) {
     pod.hostPorts = tcpPortsOf(json::items(object, "/spec/containers"));
     pod.sidecarPorts = tcpPortsOf(json::items(object, "/spec/initContainers"));
     pod.hostPorts.insert(pod.hostPorts.end(), pod.sidecarPorts.begin(), pod.sidecarPorts.end());
@@ -92,6 +94,7 @@ Pod Pod::from(const json::Value& object) {
       phase == "Succeeded" || phase == "Failed") {
     pod.addresses.clear();
     pod.hostPorts.clear();
+    pod.isOnHostNetwork = false;
   }
   return pod;
 }

@@ -53,6 +53,8 @@ struct Pod {
   std::vector<Ip> leavingAddresses;
   std::vector<uint16_t> leavingPorts;
   bool isLeaving = false;
+  bool isOnHostNetwork = false;  // And so may listen on any port of its node's address.
+  bool isMirror = false;         // Its kubelet made it, not the cluster.
 
   bool operator==(const Pod&) const = default;
 };

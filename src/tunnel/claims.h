@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -20,12 +22,14 @@ class Claims {
       const auto line = lines_.find(key);
       if (line == lines_.end() || std::ranges::count(after, key) > 0) continue;
       std::erase(line->second, claimant);
+      if (line->second.size() < 2) contested_.erase(key);
       if (line->second.empty()) lines_.erase(line);
     }
     for (const Key& key : after) {
       if (std::ranges::count(before, key) > 0) continue;
       std::vector<Claimant>& line = lines_[key];
       if (line.empty() || line.back() != claimant) line.push_back(claimant);
+      if (line.size() > 1) contested_.insert(key);
     }
   }
 
@@ -34,19 +38,27 @@ class Claims {
     return line != lines_.end() ? line->second : std::span<const Claimant>();
   }
 
+  // The keys that have more than one claimant.
+  [[nodiscard]] const std::set<Key>& contested() const { return contested_; }
+
+  // Each key that is not less than `first`, in order, with its claimants.
+  [[nodiscard]] auto from(const Key& first) const {
+    return std::ranges::subrange(lines_.lower_bound(first), lines_.end());
+  }
+
   // Puts each key's claimants in the order of `rank(key, claimant)`.
   template <typename Rank>
   void reorder(Rank rank) {
-    for (auto& line : lines_) {
-      std::ranges::sort(line.second, {},
-                        [&](const Claimant& one) { return rank(line.first, one); });
+    for (const Key& key : contested_) {
+      std::ranges::sort(lines_.at(key), {}, [&](const Claimant& one) { return rank(key, one); });
     }
   }
 
-  [[nodiscard]] size_t size() const { return lines_.size(); }
+  [[nodiscard]] size_t size() const { return lines_.size() + contested_.size(); }
 
  private:
   std::map<Key, std::vector<Claimant>> lines_;
+  std::set<Key> contested_;
 };
 
 }  // namespace postern::tunnel

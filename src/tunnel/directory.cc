@@ -100,6 +100,10 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
       plan.notBefore = now + kBetweenPlans;
     return plan;
   }
+  if (plan.route.isUndeclaredPort && isStock(**plan.tunnel)) {
+    return {{Route::Action::Direct, node, plan.route.address,
+             "no host-network pod declares the port, so its k3s agent would not allow it"}};
+  }
   const bool isOursToVet = isStock(**plan.tunnel) && !(*plan.tunnel)->holder;
   return isOursToVet ? throughStockAgent(directory.table, std::move(plan)) : plan;
 }

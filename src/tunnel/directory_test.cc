@@ -86,7 +86,10 @@ TEST_F(Plans, AStockAgentIsSentOnlyWhatItAllows) {
   start(EgressMode::Pod);
   addStockAgent("shop", nodeNumber(1));
   table().setPod("n/web", kube::Pod{.node = "shop", .addresses = {ip("10.42.1.5")}});
-  table().setPod("n/mesh", kube::Pod{.node = "shop", .hostPorts = {81, 82}, .sidecarPorts = {82}});
+  table().setPod(
+      "n/mesh",
+      kube::Pod{
+          .node = "shop", .hostPorts = {81, 82}, .sidecarPorts = {82}, .isOnHostNetwork = true});
 
   EXPECT_EQ(to("shop:10250"), "shop>127.0.0.1:10250");
   EXPECT_EQ(to("10.42.1.5:80"), "shop>10.42.1.5:80");
@@ -94,6 +97,7 @@ TEST_F(Plans, AStockAgentIsSentOnlyWhatItAllows) {
   EXPECT_THAT(to("shop:22"), HasSubstr("--remotedialer-allow"));
   EXPECT_THAT(to("10.42.1.6:80"), HasSubstr("no pod of its node has it"));
   EXPECT_THAT(to("192.168.0.1:82"), HasSubstr("init container"));
+  EXPECT_EQ(to("192.168.0.1:83"), "direct");
 }
 
 TEST_F(Plans, AStockAgentIsGivenTimeToHearOfAPod) {

@@ -29,7 +29,12 @@ Result<> Policy::vetNodeName(const std::string& name) const {
     return fail(Fault::Forbidden,
                 "no node may be named {}, which is {}; choose another --node-name", name, by);
   };
-  if (Ip::parse(name)) return taken("an address");
+  if (const auto address = Ip::parse(name)) {
+    const bool isClusters =
+        address->isMachineLocal() || std::ranges::count(serverAddresses, *address) > 0 ||
+        anyContains(serviceRanges, *address) || anyContains(podRanges, *address);
+    return isClusters ? taken("an address of the server, a Service or a pod") : Result<>();
+  }
   if (anyNames(serverNames, name)) return taken("a name of the server");
   if (anyNames({"*.svc", "*.pod", "*." + clusterDomain}, name)) {
     return taken("a name that the cluster gives to Services and pods");

@@ -13,7 +13,7 @@ enum class Strategy : uint8_t { DestHost, DefaultRoute, Default };
 
 // What the server's configuration says about names and addresses.
 struct Policy {
-  // Refuses a name that no node may have: a server's, a Service's, or one shaped like an address.
+  // Refuses a name that no node may have: a server's or a Service's, or an address of the cluster.
   [[nodiscard]] Result<> vetNodeName(const std::string& name) const;
   // Refuses an address that the server itself must not dial.
   [[nodiscard]] Result<> vetDirect(const Ip& address) const;
@@ -29,8 +29,7 @@ struct Policy {
 
   std::string clusterDomain = "cluster.local";
   std::vector<Cidr> serviceRanges;
-  std::vector<Cidr> podRanges;
-  bool podsStayInRanges = false;  // Pod routes outside podRanges are ignored.
+  std::vector<Cidr> podRanges;  // No pod route leaves them. With none, a pod may have any address.
 
   std::vector<Cidr> directRanges;        // Loopback or link-local, yet allowed.
   std::vector<std::string> directNames;  // "name", "*.suffix" or "*".

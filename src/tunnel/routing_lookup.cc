@@ -12,10 +12,10 @@ Route toLoopbackOf(std::string node, uint16_t port, std::string reason) {
       Route::Action::Tunnel, std::move(node), {std::string(kLoopback), port}, std::move(reason)};
 }
 
-Route sharedBy(std::string_view what, std::vector<std::string> nodes) {
+Route sharedBy(const Ip& address, std::vector<std::string> nodes) {
   std::ranges::sort(nodes);
-  return refusal(fmt::format("{} is shared by nodes {}; reach them by name", what,
-                             printable(joinWith(nodes, " and "), 400)));
+  return refusal(fmt::format("the address {} is shared by nodes {}; reach them by name",
+                             address.text(), printable(joinWith(nodes, " and "), 400)));
 }
 
 }  // namespace
@@ -35,12 +35,9 @@ Route RoutingTable::routeName(const HostPort& target) const {
 
   // The API server asks for a Node's host name, which need not be the Node's name.
   const bool meansSomethingElse = !policy_.vetNodeName(name) || policy_.mayLookUp(name);
-  std::vector<std::string> nodes;
   for (const std::string& node : hostnames_.of(name)) {
-    if (!meansSomethingElse || !member(node).hasTunnel()) nodes.push_back(node);
+    if (!meansSomethingElse || !member(node).hasTunnel()) return routeToNode(node, target.port);
   }
-  if (nodes.size() > 1) return sharedBy("the host name " + name, std::move(nodes));
-  if (!nodes.empty()) return routeToNode(nodes.front(), target.port);
   if (policy_.mayLookUp(name)) return unowned({}, target, "--direct-name allows the name");
   Route unknown =
       refusal(fmt::format("no node is named {}, and --direct-name does not list it", name));
@@ -62,20 +59,30 @@ Route RoutingTable::routeToNode(const std::string& name, uint16_t port) const {
   return unowned(name, address, "the node has no agent");
 }
 
-// A record's addresses have been vetted. A Node's word alone does not count in the pod network, as
-// far as that is known from the administrator or from an older Node.
-std::vector<RoutingTable::Holder> RoutingTable::holdersOf(const Ip& address) const {
-  std::vector<Holder> holders;
-  std::ranges::copy_if(addresses_.of(address), std::back_inserter(holders), [&](const Holder& one) {
-    if (!one.pod.empty() || member(one.node).hasAgent()) return true;
-    if (policy_.podsStayInRanges && anyContains(policy_.podRanges, address)) return false;
-    const std::string* owner = rangeOwner(address);
-    return owner == nullptr || nodeOf(*owner).created >= nodeOf(one.node).created;
-  });
-  return holders;
+// A kubelet cannot choose its name, so a name that is an address comes before any claim to that.
+std::optional<Route> RoutingTable::routeAddressAsName(const Ip& address,
+                                                      const HostPort& target) const {
+  const std::string& name = target.host;
+  const Member& named = member(name);
+  if (!named.node && !named.hasTunnel() && !named.isRevoked()) return std::nullopt;
+  if (name == policy_.localNode || !policy_.vetNodeName(name) || isServiceAddress(address)) {
+    return std::nullopt;
+  }
+  if (named.isRevoked()) {
+    if (!holdersOf(address).empty()) return std::nullopt;
+    return routeToNode(name, target.port);
+  }
+  if (!named.hasTunnel()) return unowned(name, target, "the node has no agent");
+  const kube::Node node = nodeOf(name);
+  if (!node.isKubeletPort(target.port) && std::ranges::count(node.addresses(), address) > 0) {
+    auto toPod = routeHostNetwork(name, target);
+    if (toPod && toPod->action == Route::Action::Tunnel) return toPod;
+  }
+  return routeToNode(name, target.port);
 }
 
 Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) const {
+  if (auto named = routeAddressAsName(address, target)) return *std::move(named);
   if (policy_.mode == EgressMode::Disabled) return direct({}, target, "egress is disabled");
   if (address.isMachineLocal() || std::ranges::count(policy_.serverAddresses, address) > 0) {
     return unowned({}, target, "the address is the server's own");
@@ -94,36 +101,49 @@ Route RoutingTable::routeOtherAddress(const Ip& address, const HostPort& target)
   if (isServiceAddress(address)) return unowned({}, target, "the address is a Service's");
   if (policy_.mode >= EgressMode::Pod) {
     if (const auto holders = holdersOf(address); !holders.empty()) {
-      return routeThrough(holders.front().node, target, "pod " + holders.front().pod);
+      const Holder& chosen = choosePod(address, holders);
+      return routeThrough(chosen.node, target, "pod " + chosen.pod);
     }
     if (const std::string* owner = rangeOwner(address)) {
       return routeThrough(*owner, target, "a pod range");
+    }
+    if (const auto strays = strayAddresses_.of(address); !strays.empty()) {
+      return unowned({}, target,
+                     fmt::format("the address that pod {} reports is outside --cluster-cidr {}",
+                                 strays.front().pod, joinWith(textsOf(policy_.podRanges), ",")));
     }
   }
   return unowned({}, target, "no node has the address");
 }
 
 Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) const {
-  std::vector<std::string> nodes;
-  for (const Holder& holder : holdersOf(address)) {
-    if (holder.pod.empty()) nodes.push_back(holder.node);
-  }
+  std::vector<std::string> nodes = nodesBehind(address, target.port);
   const std::string name = nodes.front();
   if (std::ranges::none_of(nodes, [&](const auto& node) { return member(node).hasTunnel(); })) {
     return unowned(name, target, "the node has no agent");
   }
-  if (nodes.size() > 1) return sharedBy("the address " + address.text(), std::move(nodes));
+  if (nodes.size() > 1) return sharedBy(address, std::move(nodes));
   if (name == policy_.localNode) return direct(name, target, "the node is the server's own");
 
   if (nodeOf(name).isKubeletPort(target.port)) {
     return toLoopbackOf(name, target.port, "the address and port are the kubelet's");
   }
-  if (policy_.mode == EgressMode::Cluster) return routeThrough(name, target, "an address");
-  const auto pods = hostPorts_.of({name, target.port});
-  if (policy_.mode == EgressMode::Pod && !pods.empty()) {
-    return routeThrough(name, target, "host-network pod " + pods.front());
-  }
+  if (auto toPod = routeHostNetwork(name, target)) return *std::move(toPod);
   return direct(name, target, "the port is neither the kubelet's nor one that the mode carries");
+}
+
+// The agent has the same rule, in agent/dial_rules.cc.
+std::optional<Route> RoutingTable::routeHostNetwork(const std::string& node,
+                                                    const HostPort& target) const {
+  if (policy_.mode == EgressMode::Cluster) return routeThrough(node, target, "an address");
+  if (policy_.mode != EgressMode::Pod) return std::nullopt;
+  if (const auto pods = hostPorts_.of({node, target.port}); !pods.empty()) {
+    return routeThrough(node, target, "host-network pod " + pods.front());
+  }
+  if (hostNetworkPods_.of(node).empty()) return std::nullopt;
+  Route route = routeThrough(node, target, "the address of the host-network pods");
+  route.isUndeclaredPort = route.action == Route::Action::Tunnel;
+  return route;
 }
 
 Route RoutingTable::routeThrough(const std::string& node, const HostPort& target,

@@ -49,8 +49,12 @@ class Dice {
             .created = name};
   }
   kube::Pod pod(const std::string& key, const std::string& node) {
-    if (below(4) == 0) return {.node = node, .created = key, .hostPorts = {among(kModelPorts)}};
-    return {.node = node, .created = key, .addresses = {address()}};
+    if (below(3) != 0) return {.node = node, .created = key, .addresses = {address()}};
+    return {.node = node,
+            .created = key,
+            .hostPorts = std::vector(below(2), among(kModelPorts)),
+            .isOnHostNetwork = true,
+            .isMirror = below(3) == 0};
   }
 
  private:
@@ -65,8 +69,7 @@ Policy modelPolicy(Dice dice) {
           .serverNames = {"door.test"},
           .serverAddresses = {ip("192.0.2.1")},
           .serviceRanges = {cidr("10.43.0.0/16")},
-          .podRanges = {cidr("10.42.0.0/16")},
-          .podsStayInRanges = dice.below(3) == 0,
+          .podRanges = std::vector(dice.below(2), cidr("10.42.0.0/16")),
           .directNames = {"hook.test"}};
 }
 
@@ -86,6 +89,7 @@ class RoutingModel {
     const std::string name = dice.among(kModelNodes);
     const std::string key = dice.among(kModelPods);
     const bool stays = dice.below(5) != 0;
+    const std::vector<Cidr> ranges = rangesOf(name);
     Machine& machine = machines_[name];
     if (const size_t kind = dice.below(12); kind < 3) {
       const NodeState state = dice.below(3) != 0   ? NodeState::Admitted
@@ -104,6 +108,7 @@ class RoutingModel {
       serviceRanges_ = std::vector(dice.below(3) / 2, dice.range());
     }
     tell(table);
+    if (rangesOf(name) != ranges) machine.isRangeLate = isAnyRangeInUse(name);
     noteClaims();
   }
 
@@ -124,15 +129,12 @@ class RoutingModel {
     serviceRanges_.clear();
   }
 
+  // With nothing stored.
   void restart() {
-    std::ranges::sort(ranges_, {}, &RangeClaim::second);
-    std::ranges::sort(claims_, {}, [&](const Claim& claim) {
-      const Machine machine = machineOf(claim.node);
-      if (claim.pod.empty()) return std::tuple(machine.hasAgent() ? 0 : 2, claim.node, claim.pod);
-      if (machine.node && anyContains(machine.node->podRanges, claim.address))
-        return std::tuple(1, claim.node, claim.pod);
-      return std::tuple(3, claim.pod, claim.node);
-    });
+    for (auto& entry : machines_) entry.second.isRangeLate = false;
+    std::ranges::sort(hostnames_, {}, &HostnameClaim::second);
+    std::ranges::sort(claims_, {},
+                      [](const Claim& claim) { return std::tie(claim.pod, claim.node); });
   }
 
   [[nodiscard]] std::string answer(const HostPort& target) const {
@@ -149,6 +151,7 @@ class RoutingModel {
     store::SharedRecord record;
     std::optional<kube::Node> node;
     bool isOverSsh = false;
+    bool isRangeLate = false;
   };
   struct Claim {
     Ip address;
@@ -156,7 +159,7 @@ class RoutingModel {
     std::string pod;
     bool operator==(const Claim&) const = default;
   };
-  using RangeClaim = std::pair<Cidr, std::string>;
+  using HostnameClaim = std::pair<std::string, std::string>;  // And the node.
 
   template <typename T>
   static void keepInOrderOfArrival(std::vector<T>& queue, const std::vector<T>& present) {
@@ -168,21 +171,46 @@ class RoutingModel {
 
   void noteClaims() {
     std::vector<Claim> claims;
-    std::vector<RangeClaim> ranges;
+    std::vector<HostnameClaim> hostnames;
     for (const auto& [name, machine] : machines_) {
       if (!machine.counts()) continue;
-      for (const Cidr& range : machine.node->podRanges) ranges.emplace_back(range, name);
-      for (const Ip& address : machine.node->addresses()) {
-        if (!machine.hasAgent() || std::ranges::count(machine.record->addresses, address) > 0)
-          claims.push_back({address, name, ""});
-      }
+      hostnames.emplace_back(machine.node->hostname, name);
+      for (const Ip& address : machine.node->addresses()) claims.push_back({address, name, ""});
     }
     for (const auto& [key, pod] : pods_) {
       for (const Ip& address : pod.value_or(kube::Pod()).addresses)
         if (!isOutsideClusterCidr(address)) claims.push_back({address, pod->node, key});
     }
     keepInOrderOfArrival(claims_, claims);
-    keepInOrderOfArrival(ranges_, ranges);
+    keepInOrderOfArrival(hostnames_, hostnames);
+  }
+
+  [[nodiscard]] std::vector<Cidr> rangesOf(const std::string& name) const {
+    const Machine machine = machineOf(name);
+    std::vector<Cidr> ranges = machine.counts() ? machine.node->podRanges : std::vector<Cidr>();
+    std::erase_if(ranges, [](const Cidr& one) { return one.bits() == 15 || one.bits() == 47; });
+    return ranges;
+  }
+
+  [[nodiscard]] bool hasNoRange(const std::string& name) const {
+    return machineOf(name).node.value_or(kube::Node()).podRanges.empty();
+  }
+
+  [[nodiscard]] bool isAnyRangeInUse(const std::string& name) const {
+    const std::vector<Cidr> own = rangesOf(name);
+    for (const auto& [other, machine] : machines_) {
+      if (other == name || machine.isRangeLate) continue;
+      for (const Cidr& range : rangesOf(other)) {
+        const auto overlaps = [&](const Cidr& one) {
+          return one.contains(range.network()) || range.contains(one.network());
+        };
+        if (std::ranges::any_of(own, overlaps)) return true;
+      }
+    }
+    return std::ranges::any_of(claims_, [&](const Claim& one) {
+      return !one.pod.empty() && one.node != name && hasNoRange(one.node) &&
+             anyContains(own, one.address);
+    });
   }
 
   [[nodiscard]] Machine machineOf(const std::string& name) const {
@@ -190,7 +218,7 @@ class RoutingModel {
   }
 
   [[nodiscard]] bool isOutsideClusterCidr(const Ip& address) const {
-    return policy_.podsStayInRanges && !anyContains(policy_.podRanges, address);
+    return !policy_.podRanges.empty() && !anyContains(policy_.podRanges, address);
   }
 
   static std::string directly(const Ip& address) {
@@ -208,33 +236,52 @@ class RoutingModel {
     const Machine named = machineOf(name);
     if (named.record || named.node || named.isOverSsh) return toNode(name);
     const bool isReserved = name == "door.test" || name == "hook.test";
-    std::vector<std::string> nodes;
-    for (const auto& [node, machine] : machines_) {
-      if (machine.counts() && machine.node->hostname == name &&
-          !(isReserved && machine.hasTunnel()))
-        nodes.push_back(node);
+    for (const auto& [hostname, node] : hostnames_) {
+      if (hostname == name && !(isReserved && machineOf(node).hasTunnel())) return toNode(node);
     }
-    if (nodes.size() == 1) return toNode(nodes.front());
-    return nodes.empty() && name == "hook.test" ? "direct>" + name : "nowhere";
+    return name == "hook.test" ? "direct>" + name : "nowhere";
   }
 
   // Empty if no range holds it.
   [[nodiscard]] std::string ownerOfRangeWith(const Ip& address) const {
-    std::string owner;
-    int longest = address.isV4() ? 15 : 47;
-    for (const auto& [range, node] : ranges_) {
-      if (range.bits() <= longest || !range.contains(address)) continue;
-      longest = range.bits();
-      owner = node;
+    if (isOutsideClusterCidr(address)) return "";
+    for (const bool isLate : {false, true}) {
+      for (const auto& [name, machine] : machines_) {
+        if (machine.isRangeLate == isLate && anyContains(rangesOf(name), address)) return name;
+      }
     }
-    return isOutsideClusterCidr(address) ? "" : owner;
+    return "";
   }
 
   [[nodiscard]] bool isBelieved(const Claim& claim) const {
-    if (!claim.pod.empty() || machineOf(claim.node).hasAgent()) return true;
-    if (policy_.podsStayInRanges && !isOutsideClusterCidr(claim.address)) return false;
-    const std::string owner = ownerOfRangeWith(claim.address);
-    return owner.empty() || owner >= claim.node;
+    const Machine machine = machineOf(claim.node);
+    if (!claim.pod.empty()) return true;
+    if (machine.hasAgent()) return std::ranges::count(machine.record->addresses, claim.address) > 0;
+    return !anyContains(policy_.podRanges, claim.address);
+  }
+
+  [[nodiscard]] std::string nodeOfPodAt(const Ip& address, std::vector<Claim> line) const {
+    std::string owner = ownerOfRangeWith(address);
+    if (line.empty()) return owner;
+    std::string first = line.front().node;
+    std::erase_if(line, [&](const Claim& one) {
+      return one.pod.empty() || machineOf(one.node).is(NodeState::Revoked);
+    });
+    if (line.empty()) return first;
+    const bool yields = machineOf(owner).isRangeLate && hasNoRange(line.front().node);
+    return !yields && std::ranges::count(line, owner, &Claim::node) > 0 ? owner : line.front().node;
+  }
+
+  template <typename Test>
+  [[nodiscard]] bool hasHostNetworkPod(const std::string& node, Test test) const {
+    return std::ranges::any_of(pods_, [&](const auto& entry) {
+      const auto& pod = entry.second;
+      return pod && pod->node == node && pod->isOnHostNetwork && test(*pod);
+    });
+  }
+
+  [[nodiscard]] bool isKubeletsPort(const std::string& node, uint16_t port) const {
+    return port == machineOf(node).node->kubeletPort || port == 10010;
   }
 
   [[nodiscard]] std::string toAddress(const Ip& address, uint16_t port) const {
@@ -246,10 +293,21 @@ class RoutingModel {
     std::erase_if(line,
                   [&](const Claim& one) { return one.address != address || !isBelieved(one); });
     if (line.empty() || !line.front().pod.empty()) {
-      const std::string node = line.empty() ? ownerOfRangeWith(address) : line.front().node;
+      const std::string node = nodeOfPodAt(address, line);
       return policy_.mode >= EgressMode::Pod ? asPodTraffic(node, address) : directly(address);
     }
-    std::erase_if(line, [](const Claim& one) { return !one.pod.empty(); });
+    const std::string first = line.front().node;
+    const auto declares = [&](const kube::Pod& pod) {
+      return std::ranges::count(pod.hostPorts, port) > 0;
+    };
+    const auto mayBeMeant = [&](const kube::Pod& pod) {
+      return !pod.isMirror && (declares(pod) || !hasHostNetworkPod(first, declares));
+    };
+    std::erase_if(line, [&](const Claim& one) {
+      if (!one.pod.empty()) return true;
+      return one.node != first &&
+             (isKubeletsPort(first, port) || !hasHostNetworkPod(one.node, mayBeMeant));
+    });
     const auto hasTunnel = [&](const Claim& one) { return machineOf(one.node).hasTunnel(); };
     if (std::ranges::none_of(line, hasTunnel)) return directly(address);
     return line.size() > 1 ? "nowhere" : toPortOf(line.front().node, address, port);
@@ -258,12 +316,9 @@ class RoutingModel {
   [[nodiscard]] std::string toPortOf(const std::string& node, const Ip& address,
                                      uint16_t port) const {
     if (node == policy_.localNode) return directly(address);
-    if (port == machineOf(node).node->kubeletPort || port == 10010) return node + ">localhost";
-    const bool isDeclared = std::ranges::any_of(pods_, [&](const auto& entry) {
-      const auto& pod = entry.second;
-      return pod && pod->node == node && std::ranges::count(pod->hostPorts, port) > 0;
-    });
-    const EgressMode needed = isDeclared ? EgressMode::Pod : EgressMode::Cluster;
+    if (isKubeletsPort(node, port)) return node + ">localhost";
+    const bool hasAny = hasHostNetworkPod(node, [](const kube::Pod& /*pod*/) { return true; });
+    const EgressMode needed = hasAny ? EgressMode::Pod : EgressMode::Cluster;
     return policy_.mode >= needed ? asPodTraffic(node, address) : directly(address);
   }
 
@@ -280,7 +335,7 @@ class RoutingModel {
   std::map<std::string, std::optional<kube::Pod>> pods_;
   std::vector<Cidr> serviceRanges_;
   std::vector<Claim> claims_;
-  std::vector<RangeClaim> ranges_;
+  std::vector<HostnameClaim> hostnames_;
 };
 
 void expectSameAnswers(const RoutingTable& table, const RoutingModel& model) {
@@ -311,7 +366,20 @@ TEST(RoutingHistory, EachAnswerIsTheManualsAndNothingIsLeftBehind) {
   }));
 }
 
-TEST(RoutingHistory, OnceSettledOnlyTheFinalStateMatters) {
+TEST(RoutingHistory, AServerThatStartsLaterGivesTheSameAnswers) {
+  EXPECT_TRUE(rc::check([](uint16_t settings) {
+    RoutingTable old(modelPolicy(Dice(settings)));
+    RoutingModel model(old.policy());
+    for (const uint64_t step : Dice::forHistory()) model.change(Dice(step), old);
+    RoutingTable fresh(old.policy());
+    model.tell(fresh);
+    fresh.settle(ClaimOrder::decode(old.claimOrder().encode()).value());
+    expectSameAnswers(fresh, model);
+    RC_ASSERT(fresh.claimOrder().encode() == old.claimOrder().encode());
+  }));
+}
+
+TEST(RoutingHistory, WithNoStoredOrderOnlyTheFinalStateMatters) {
   EXPECT_TRUE(rc::check([](uint16_t settings) {
     RoutingTable old(modelPolicy(Dice(settings)));
     RoutingModel model(old.policy());
@@ -323,11 +391,11 @@ TEST(RoutingHistory, OnceSettledOnlyTheFinalStateMatters) {
       table->settle();
       expectSameAnswers(*table, model);
     }
-    RC_ASSERT(old.size() == fresh.size());
   }));
 }
 
-// Node b writes what it likes on its Node and its pods, and gets each address that is not refused.
+// Node b, the older, writes what it likes on its Node and its pods, and gets each address that is
+// not refused.
 void misbehave(Dice dice, RoutingTable& table) {
   if (const size_t kind = dice.below(4); kind == 0) {
     const Ip wish = dice.address();
@@ -341,14 +409,14 @@ void misbehave(Dice dice, RoutingTable& table) {
     const std::string key = dice.among(kModelPods);
     table.setPod(key, dice.pod(key, "b"));
   } else {
-    table.settle();
+    table.settle(table.claimOrder());
   }
 }
 
 TEST(RoutingHistory, NodeTakesNothingThatIsAnothersOrTheClusters) {
   EXPECT_TRUE(rc::check([](uint16_t settings, bool isOverSsh) {
     Policy policy = modelPolicy(Dice(settings));
-    if (policy.podsStayInRanges) policy.podRanges.push_back(cidr("fd42::/48"));
+    if (!policy.podRanges.empty()) policy.podRanges.push_back(cidr("fd42::/48"));
     RoutingTable table(policy);
     const std::vector own{ip("192.168.1.5"), ip("198.51.100.7")};
     table.setRecord("a", std::make_shared<store::NodeRecord>("a", NodeState::Admitted, "", own));
@@ -356,19 +424,21 @@ TEST(RoutingHistory, NodeTakesNothingThatIsAnothersOrTheClusters) {
                                   .internalAddresses = own,
                                   .podRanges = {cidr("10.42.0.0/24"), cidr("fd42::/64")},
                                   .carriesPodTraffic = true,
-                                  .created = "a"});
+                                  .created = "z"});
     table.setPod("n/z", kube::Pod{"a", "n/z", {ip("10.42.0.5"), ip("fd42::5")}});
     table.setOverSsh("b", isOverSsh);
     if (!isOverSsh) table.setRecord("b", std::make_shared<store::NodeRecord>("b"));
     std::vector<std::string> hosts{"a", "b.lan", "door.test", "hook.test"};
     for (const Ip& address : kForbidden) hosts.push_back(address.text());
     for (const Ip& address : kContested) hosts.push_back(address.text());
+    const auto answersFor = [&](const std::string& host) {
+      return host + " goes " + answerOf(table, {host, 10250});
+    };
+    std::map<std::string, std::string> before;
+    for (const std::string& host : hosts) before[host] = answersFor(host);
     for (const uint64_t step : Dice::forHistory()) {
       misbehave(Dice(step), table);
-      for (const std::string& host : hosts) {
-        const std::string answer = answerOf(table, {host, 10250});
-        if (answer.starts_with("b>")) RC_FAIL("node b has taken " + host);
-      }
+      for (const std::string& host : hosts) RC_ASSERT(answersFor(host) == before[host]);
     }
   }));
 }

@@ -1,8 +1,8 @@
-// Keeping the table, and vetting claims against it. Look-ups are in routing_lookup.cc.
+// Keeping the table. Look-ups are in routing_lookup.cc, and rival claims in routing_claims.cc.
 #include "tunnel/routing_table.h"
 
+#include <algorithm>
 #include <ranges>
-#include <tuple>
 
 namespace postern::tunnel {
 namespace {
@@ -12,6 +12,10 @@ std::vector<std::pair<std::string, uint16_t>> hostPortsOf(const kube::Pod& pod) 
   ports.reserve(pod.hostPorts.size());
   for (const uint16_t port : pod.hostPorts) ports.emplace_back(pod.node, port);
   return ports;
+}
+
+std::vector<std::string> nodeIf(bool holds, const kube::Pod& pod) {
+  return holds ? std::vector{pod.node} : std::vector<std::string>();
 }
 
 }  // namespace
@@ -65,23 +69,21 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   const auto recorded = [](const Member& m) {
     return m.record ? m.record->addresses : std::vector<Ip>();
   };
-  const auto ranges = [](const Member& m) {
-    return m.node && !m.isRevoked() ? m.node->podRanges : std::vector<Cidr>();
-  };
   const auto aliases = [&](const Member& m) {
     const bool differs = m.node && !m.node->hostname.empty() && m.node->hostname != name;
     return differs && !m.isRevoked() ? std::vector{m.node->hostname} : std::vector<std::string>();
   };
   const auto ofControlPlane = [this](const Member& m) {
-    return m.node && m.node->isControlPlane ? routableAddresses(m) : std::vector<Ip>();
+    return m.node && m.node->isControlPlane ? claimedAddresses(m) : std::vector<Ip>();
   };
   const Member& before = member(name);
   if (before.isQuarantined()) --quarantined_;
   if (after.isQuarantined()) ++quarantined_;
-  addresses_.change({name, ""}, routableAddresses(before), routableAddresses(after));
+  noteChangedClaims(name, before, after);
+  addresses_.change({name, ""}, claimedAddresses(before), claimedAddresses(after));
   recordedAddresses_.change(name, recorded(before), recorded(after));
   controlPlaneAddresses_.change(name, ofControlPlane(before), ofControlPlane(after));
-  podRanges_.change(name, ranges(before), ranges(after));
+  podRanges_.change(name, claimedRanges(before), claimedRanges(after));
   hostnames_.change(name, aliases(before), aliases(after));
   if (after.record || after.node || after.isOverSsh()) {
     members_[name] = std::move(after);
@@ -90,35 +92,48 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   }
 }
 
-// With an agent, an address needs the record's consent, and the Node's too so that it goes when
-// the Node drops it. Without one, see holdersOf().
-std::vector<Ip> RoutingTable::routableAddresses(const Member& member) const {
-  std::vector<Ip> reported = member.node ? member.node->addresses() : std::vector<Ip>();
-  if (!member.hasAgent()) return member.isRevoked() ? std::vector<Ip>() : reported;
-  if (!policy_.hasKubernetes) return member.record->addresses;
-  std::erase_if(reported, [&](const Ip& address) {
-    return std::ranges::count(member.record->addresses, address) == 0;
-  });
-  return reported;
+// By its Node, so that it keeps its place in line while its agent restarts. See isBelieved().
+std::vector<Ip> RoutingTable::claimedAddresses(const Member& member) const {
+  if (member.hasAgent() && !policy_.hasKubernetes) return member.record->addresses;
+  return member.node && !member.isRevoked() ? member.node->addresses() : std::vector<Ip>();
+}
+
+std::vector<Cidr> RoutingTable::claimedRanges(const Member& member) {
+  if (!member.node || member.isRevoked()) return {};
+  std::vector<Cidr> ranges = member.node->podRanges;
+  std::erase_if(ranges,
+                [](const Cidr& range) { return range.bits() < widestRange(range.network()); });
+  return ranges;
 }
 
 void RoutingTable::setPod(const std::string& key, std::optional<kube::Pod> pod) {
   kube::Pod after = std::move(pod).value_or(kube::Pod());
-  std::erase_if(after.addresses, [&](const Ip& address) { return !mayBePod(address); });
-  const kube::Pod& before = pods_[key].pod;
-  if (before.node == after.node) {
-    addresses_.change({after.node, key}, before.addresses, after.addresses);
-  } else {
-    addresses_.change({before.node, key}, before.addresses, {});
-    addresses_.change({after.node, key}, {}, after.addresses);
-  }
+  const auto isStray = [&](const Ip& address) { return !mayBePod(address); };
+  std::vector<Ip> strays;
+  std::ranges::copy_if(after.addresses, std::back_inserter(strays), isStray);
+  std::erase_if(after.addresses, isStray);
+  PodEntry& entry = pods_[key];
+  const kube::Pod& before = entry.pod;
+  const auto change = [&](Claims<Ip, Holder>& claims, const auto& from, const auto& to) {
+    const bool hasMoved = before.node != after.node;
+    if (hasMoved) claims.change({before.node, key}, from, {});
+    claims.change({after.node, key}, hasMoved ? std::vector<Ip>() : from, to);
+  };
+  change(addresses_, before.addresses, after.addresses);
+  change(strayAddresses_, entry.strayAddresses, strays);
+  strayPods_.change(key, nodeIf(!entry.strayAddresses.empty(), before),
+                    nodeIf(!strays.empty(), after));
   hostPorts_.change(key, hostPortsOf(before), hostPortsOf(after));
+  hostNetworkPods_.change(key, nodeIf(before.isOnHostNetwork, before),
+                          nodeIf(after.isOnHostNetwork, after));
   shadowSuccessorsOf(key, after.isLeaving ? after : before);
-  if (after.addresses.empty() && after.hostPorts.empty() && !after.isLeaving) {
+  if (after.addresses.empty() && strays.empty() && after.hostPorts.empty() &&
+      !after.isOnHostNetwork && !after.isLeaving) {
     pods_.erase(key);
-  } else if (after != before || pods_[key].isShadowed) {
-    pods_[key] = {std::move(after), Clock::now()};
+    return;
   }
+  if (after != before || entry.isShadowed) entry = {std::move(after), Clock::now()};
+  entry.strayAddresses = std::move(strays);
 }
 
 void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> ranges) {
@@ -129,74 +144,6 @@ void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> r
   }
 }
 
-void RoutingTable::settle() {
-  // Only creation times are beyond a kubelet's reach.
-  podRanges_.reorder(
-      [&](const Cidr& /*range*/, const std::string& name) { return nodeOf(name).created; });
-  addresses_.reorder([&](const Ip& address, const Holder& holder) {
-    const kube::Node node = nodeOf(holder.node);
-    // A record's address was in no pod range when it was granted, and a kubelet chooses its range.
-    if (holder.pod.empty())
-      return std::tuple(member(holder.node).hasAgent() ? 0 : 2, node.created, std::string());
-    const std::string& podCreated = pods_[holder.pod].pod.created;
-    return anyContains(node.podRanges, address) ? std::tuple(1, node.created, podCreated)
-                                                : std::tuple(3, podCreated, node.created);
-  });
-}
-
-Result<> RoutingTable::vetNewName(const std::string& name) const {
-  TRY(policy_.vetNodeName(name));
-  const auto isIt = [&](std::string_view host) {
-    return host.starts_with('*') ? name.ends_with(host.substr(1)) : name == host;
-  };
-  if (std::ranges::any_of(otherServers_, isIt)) {
-    return fail(Fault::Forbidden, "{} is a name of another server; choose another --node-name",
-                name);
-  }
-  if (isOverSsh(name)) {
-    return fail(Fault::Forbidden,
-                "{} is the name of a node that is reached by SSH; choose another --node-name",
-                name);
-  }
-  const auto others = hostnames_.of(name);
-  if (others.empty()) return {};
-  return fail(Fault::Forbidden, "{} is the host name of node {}; choose another --node-name", name,
-              others.front());
-}
-
-Result<> RoutingTable::vetAddress(const std::string& node, const Ip& address) const {
-  const auto refuse = [&](std::string_view what) {
-    return fail(Fault::Forbidden, "node {} may not claim {}, which is {}", node, address.text(),
-                what);
-  };
-  if (address.isMachineLocal()) return refuse("a loopback or link-local address");
-  if (std::ranges::count(policy_.serverAddresses, address) > 0) {
-    return refuse("an address of the server");
-  }
-  if (isServiceAddress(address)) return refuse("in the Service range");
-  // What was granted stands, or another node could take it away by claiming it for a pod.
-  const store::SharedRecord& record = member(node).record;
-  if (record && std::ranges::count(record->addresses, address) > 0) return {};
-  if (otherServers_.contains(address.text())) return refuse("an address of another server");
-
-  const auto holders = addresses_.of(address);
-  if (anyContains(policy_.podRanges, address) || rangeOwner(address) != nullptr ||
-      (!holders.empty() && !holders.front().pod.empty())) {
-    return refuse("in the pod network");
-  }
-  for (const std::string& other : controlPlaneAddresses_.of(address)) {
-    if (other != node) return refuse("an address of control-plane node " + other);
-  }
-  if (address.isPrivate()) return {};
-  for (const std::string& other : recordedAddresses_.of(address)) {
-    if (other != node) return refuse("the public address of node " + other);
-  }
-  for (const Holder& other : holders) {
-    if (other.node != node) return refuse("the public address of node " + other.node);
-  }
-  return {};
-}
-
 std::vector<std::string> RoutingTable::nodeNames() const {
   const auto names = std::views::keys(members_);
   return {names.begin(), names.end()};
@@ -205,7 +152,8 @@ std::vector<std::string> RoutingTable::nodeNames() const {
 size_t RoutingTable::size() const {
   return members_.size() + pods_.size() + serviceRanges_.size() + addresses_.size() +
          recordedAddresses_.size() + controlPlaneAddresses_.size() + podRanges_.size() +
-         hostnames_.size() + hostPorts_.size();
+         hostnames_.size() + hostPorts_.size() + hostNetworkPods_.size() + strayAddresses_.size() +
+         strayPods_.size() + lateRanges_.size() + changedHostnames_.size();
 }
 
 const RoutingTable::Member& RoutingTable::member(const std::string& name) const {
@@ -221,18 +169,7 @@ bool RoutingTable::isServiceAddress(const Ip& address) const {
 }
 
 bool RoutingTable::mayBePod(const Ip& address) const {
-  return !policy_.podsStayInRanges || anyContains(policy_.podRanges, address);
-}
-
-const std::string* RoutingTable::rangeOwner(const Ip& address) const {
-  if (!mayBePod(address)) return nullptr;
-  // A kubelet chooses the range of a Node that it creates. No honest one is wider than this.
-  const int widest = address.isV4() ? 16 : 48;
-  for (int bits = address.isV4() ? 32 : 128; bits >= widest; --bits) {
-    const auto owners = podRanges_.of(Cidr(address, bits));
-    if (!owners.empty()) return &owners.front();
-  }
-  return nullptr;
+  return policy_.podRanges.empty() || anyContains(policy_.podRanges, address);
 }
 
 }  // namespace postern::tunnel

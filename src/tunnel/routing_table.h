@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <set>
 #include "kube/objects.h"
 #include "store/records.h"
+#include "tunnel/claim_order.h"
 #include "tunnel/claims.h"
 #include "tunnel/dialer.h"
 #include "tunnel/policy.h"
@@ -26,6 +27,7 @@ struct Route {
   // It is neither the server's nor an authenticated node's, so any tunnel may carry it.
   bool isUnowned = false;
   bool isInClusterNetwork = false;  // A pod's address, or a Service's.
+  bool isUndeclaredPort = false;    // Only a host-network pod that does not declare it may have it.
 };
 
 // Decides where a CONNECT goes, and what a node may claim. Does no I/O.
@@ -46,10 +48,13 @@ class RoutingTable {
   // A k3s agent asks for its serving certificate each time that it starts.
   void noteAgentStart(const std::string& name);
 
-  // A list does not tell who claimed an address first. Call this after the first lists: a pod
-  // within its own node's range then comes first, the oldest node's before others, and after
-  // that the older pod.
-  void settle();
+  // A list does not tell who claimed something first. Call this after the first lists, with what a
+  // server saw before. Where that does not say, the older Node or pod comes first.
+  void settle(const ClaimOrder& known = {});
+  // What settle() needs to give another table this one's routes.
+  [[nodiscard]] ClaimOrder claimOrder() const;
+  // For the administrator: what the node reports, but is not reached by.
+  [[nodiscard]] std::vector<std::string> warningsAbout(const std::string& name) const;
 
   [[nodiscard]] Route route(const HostPort& target) const;
 
@@ -76,6 +81,9 @@ class RoutingTable {
 
   [[nodiscard]] Result<> vetNewName(const std::string& name) const;
   [[nodiscard]] Result<> vetAddress(const std::string& node, const Ip& address) const;
+  // Removes those that vetAddress() refuses only because another node has them, and says why.
+  std::vector<Error> dropAddressesOfOthers(const std::string& node,
+                                           std::vector<Ip>& addresses) const;
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
   // How many entries it holds, of all kinds.
@@ -101,23 +109,43 @@ class RoutingTable {
     Clock::time_point seen;  // As it now is.
     // Since its last event, a pod that was being deleted has had its address or port.
     bool isShadowed = false;
+    std::vector<Ip> strayAddresses;  // Those outside the pod network, which `pod` lacks.
   };
   // A node's claim to an address of its own has no pod.
   struct Holder {
+    [[nodiscard]] const std::string& name() const { return pod.empty() ? node : pod; }
+
     std::string node;
     std::string pod;
     bool operator==(const Holder&) const = default;
   };
 
+  // A kubelet chooses the range of a Node that it creates. No honest one is wider than this.
+  static int widestRange(const Ip& within) { return within.isV4() ? 16 : 48; }
+
   void replaceMember(const std::string& name, Member after);
+  void noteChangedClaims(const std::string& name, const Member& before, const Member& after);
   void shadowSuccessorsOf(const std::string& key, const kube::Pod& leaving);
   [[nodiscard]] const Member& member(const std::string& name) const;
-  [[nodiscard]] std::vector<Ip> routableAddresses(const Member& member) const;
+  [[nodiscard]] std::vector<Ip> claimedAddresses(const Member& member) const;
+  [[nodiscard]] static std::vector<Cidr> claimedRanges(const Member& member);
+  [[nodiscard]] bool isBelieved(const Holder& holder, const Ip& address) const;
   [[nodiscard]] bool isServiceAddress(const Ip& address) const;
   [[nodiscard]] bool mayBePod(const Ip& address) const;
   [[nodiscard]] const std::string* rangeOwner(const Ip& address) const;
+  [[nodiscard]] bool isRangeInUse(const Cidr& range, const std::string& claimant) const;
+  [[nodiscard]] bool hasPodRange(const std::string& node) const;
+  [[nodiscard]] Result<> vetAgainstCluster(const std::string& node, const Ip& address) const;
+  [[nodiscard]] Result<> vetAgainstNodes(const std::string& node, const Ip& address) const;
+  [[nodiscard]] bool isGranted(const std::string& node, const Ip& address) const;
 
   [[nodiscard]] std::vector<Holder> holdersOf(const Ip& address) const;
+  [[nodiscard]] const Holder& choosePod(const Ip& address, const std::vector<Holder>& line) const;
+  [[nodiscard]] std::vector<std::string> nodesBehind(const Ip& address, uint16_t port) const;
+  [[nodiscard]] std::optional<Route> routeHostNetwork(const std::string& node,
+                                                      const HostPort& target) const;
+  [[nodiscard]] std::optional<Route> routeAddressAsName(const Ip& address,
+                                                        const HostPort& target) const;
   [[nodiscard]] Route routeName(const HostPort& target) const;
   [[nodiscard]] Route routeToNode(const std::string& name, uint16_t port) const;
   [[nodiscard]] Route routeAddress(const Ip& address, const HostPort& target) const;
@@ -141,6 +169,11 @@ class RoutingTable {
   Claims<Cidr, std::string> podRanges_;
   Claims<std::string, std::string> hostnames_;
   Claims<std::pair<std::string, uint16_t>, std::string> hostPorts_;
+  Claims<std::string, std::string> hostNetworkPods_;  // By node.
+  Claims<Ip, Holder> strayAddresses_;
+  Claims<std::string, std::string> strayPods_;  // By node.
+  std::set<std::string> lateRanges_;            // As in ClaimOrder.
+  std::set<std::string> changedHostnames_;
 };
 
 }  // namespace postern::tunnel

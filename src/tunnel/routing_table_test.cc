@@ -41,6 +41,26 @@ class Routing : public testing::Test {
     table_.setPod(key, kube::Pod{std::move(node), std::move(created), {ip(address)}});
   }
 
+  void runOnHost(const std::string& key, std::string node, std::vector<uint16_t> ports,
+                 bool isMirror = false) {
+    table_.setPod(key, kube::Pod{.node = std::move(node),
+                                 .hostPorts = std::move(ports),
+                                 .isOnHostNetwork = true,
+                                 .isMirror = isMirror});
+  }
+
+  void reportHostname(const std::string& name, std::string hostname) {
+    kube::Node node = table_.nodeOf(name);
+    node.hostname = std::move(hostname);
+    table_.setNode(name, node);
+  }
+
+  void allowAnyPodAddress() {
+    Policy policy = policyFor(EgressMode::Pod);
+    policy.podRanges.clear();
+    table_ = RoutingTable(policy);
+  }
+
   // "NODE>ADDRESS", "direct ADDRESS" or "refuse: REASON".
   [[nodiscard]] std::string to(std::string_view target) const {
     const Route route = table_.route(hostPort(target));
@@ -53,17 +73,16 @@ class Routing : public testing::Test {
 };
 
 TEST_F(Routing, EachModeAddsToTheOneBefore) {
-  const std::vector<std::string> targets{"shop:22",       "192.168.1.5:10250", "10.42.1.9:80",
-                                         "172.20.0.1:80", "192.168.1.5:9100",  "192.168.1.5:22"};
+  const std::vector<std::string> targets{"shop:22",      "192.168.1.5:10250", "10.42.1.9:80",
+                                         "10.42.9.1:80", "192.168.1.5:9100",  "192.168.1.5:22"};
   const std::map<EgressMode, size_t> tunnelled{{EgressMode::Disabled, 1},
                                                {EgressMode::Agent, 2},
-                                               {EgressMode::Pod, 5},
+                                               {EgressMode::Pod, 4},
                                                {EgressMode::Cluster, 6}};
   for (const auto& [mode, count] : tunnelled) {
     table_ = RoutingTable(policyFor(mode));
     join("shop", "192.168.1.5", {cidr("10.42.1.0/24")});
-    runPod("n/own-ipam", "shop", "172.20.0.1");
-    table_.setPod("n/exporter", kube::Pod{.node = "shop", .hostPorts = {9100}});
+    runPod("n/own-ipam", "shop", "10.42.9.1");
     for (size_t i = 0; i < targets.size(); ++i) {
       const std::string dialled =
           i >= 2 ? targets[i] : fmt::format("localhost:{}", hostPort(targets[i]).port);
@@ -73,14 +92,121 @@ TEST_F(Routing, EachModeAddsToTheOneBefore) {
   }
 }
 
-TEST_F(Routing, LongestPrefixWinsAndAPodBeatsAnyRange) {
+TEST_F(Routing, TheEarlierRangeWinsAndAPodBeatsAnyRange) {
+  allowAnyPodAddress();
   join("wide", "192.168.1.1", {cidr("10.42.0.0/20"), cidr("fd42::/56")});
   join("narrow", "192.168.1.2", {cidr("10.42.1.0/24"), cidr("fd42:0:0:1::/64")});
-  runPod("n/p", "wide", "10.42.1.7");
-  EXPECT_EQ(to("10.42.2.1:80"), "wide>10.42.2.1:80");
-  EXPECT_EQ(to("10.42.1.1:80"), "narrow>10.42.1.1:80");
-  EXPECT_EQ(to("[fd42:0:0:1::5]:80"), "narrow>[fd42:0:0:1::5]:80");
-  EXPECT_EQ(to("10.42.1.7:80"), "wide>10.42.1.7:80");
+  runPod("n/p", "narrow", "10.42.1.7");
+  EXPECT_EQ(to("10.42.1.1:80"), "wide>10.42.1.1:80");
+  EXPECT_EQ(to("[fd42:0:0:1::5]:80"), "wide>[fd42:0:0:1::5]:80");
+  EXPECT_EQ(to("10.42.1.7:80"), "narrow>10.42.1.7:80");
+}
+
+TEST_F(Routing, AHostNetworkPodNeedNotDeclareItsPort) {
+  join("shop", "192.168.1.5");
+  runOnHost("n/gate", "shop", {});
+  EXPECT_EQ(to("192.168.1.5:9444"), "shop>192.168.1.5:9444");
+  table_.setPod("n/gate", std::nullopt);
+  EXPECT_EQ(to("192.168.1.5:9444"), "direct 192.168.1.5:9444");
+}
+
+TEST_F(Routing, ANodeMayBeNamedByItsAddress) {
+  join("early", "192.168.1.5");
+  EXPECT_THAT(table_.vetNewName("192.168.1.5"),
+              Fails(Fault::Forbidden, "an address of node early"));
+  EXPECT_THAT(table_.vetNewName("192.168.1.6"), Succeeds());
+
+  join("192.168.1.5", "192.168.1.5");
+  EXPECT_EQ(to("192.168.1.5:10250"), "192.168.1.5>localhost:10250");
+  EXPECT_EQ(to("192.168.1.5:22"), "192.168.1.5>localhost:22");
+  runOnHost("n/gate", "192.168.1.5", {});
+  EXPECT_EQ(to("192.168.1.5:9444"), "192.168.1.5>192.168.1.5:9444");
+
+  record("192.168.1.6", {}, store::NodeState::Revoked);
+  EXPECT_EQ(to("192.168.1.6:10250"), "refuse: node 192.168.1.6 is revoked");
+  record("10.43.0.1", {});
+  EXPECT_EQ(to("10.43.0.1:443"), "direct 10.43.0.1:443");
+}
+
+TEST_F(Routing, TheFirstToReportAHostNameKeepsIt) {
+  join("other", "192.168.1.6");
+  join("shop", "192.168.1.5");
+  reportHostname("shop", "till");
+  reportHostname("other", "till");
+  EXPECT_EQ(to("till:10250"), "shop>localhost:10250");
+  EXPECT_THAT(table_.warningsAbout("shop"), testing::IsEmpty());
+  EXPECT_THAT(table_.warningsAbout("other"),
+              testing::ElementsAre(HasSubstr("host name till is node shop's")));
+  reportHostname("shop", "shop.cloud.test");
+  EXPECT_EQ(to("shop.cloud.test:10250"), "shop>localhost:10250");
+  EXPECT_EQ(to("till:10250"), "other>localhost:10250");
+}
+
+TEST_F(Routing, AKubeletCannotBarANameByChangingItsHostName) {
+  join("other", "192.168.1.6");
+  reportHostname("other", "till");
+  EXPECT_THAT(table_.vetNewName("till"), Fails(Fault::Forbidden, "host name of node other"));
+  reportHostname("other", "other.cloud.test");
+  EXPECT_THAT(table_.vetNewName("other.cloud.test"), Fails(Fault::Forbidden, "node other"));
+  reportHostname("other", "");
+  reportHostname("other", "depot");
+  EXPECT_THAT(table_.vetNewName("depot"), Succeeds());
+
+  RoutingTable restarted(table_.policy());
+  restarted.setNode("other", table_.nodeOf("other"));
+  restarted.settle(ClaimOrder::decode(table_.claimOrder().encode()).value());
+  EXPECT_THAT(restarted.vetNewName("depot"), Succeeds());
+
+  join("depot", "192.168.1.7");
+  EXPECT_EQ(to("depot:10250"), "depot>localhost:10250");
+}
+
+TEST_F(Routing, APodInItsOwnNodesRangeTakesOverFromOneThatIsNot) {
+  join("other", "192.168.1.6", {cidr("10.42.2.0/24")});
+  runPod("n/mirror", "other", "10.42.1.6");
+  join("shop", "192.168.1.5", {cidr("10.42.1.0/24")});
+  EXPECT_EQ(to("10.42.1.6:443"), "other>10.42.1.6:443");
+  runPod("n/hook", "shop", "10.42.1.6");
+  EXPECT_EQ(to("10.42.1.6:443"), "shop>10.42.1.6:443");
+}
+
+TEST_F(Routing, ARangeThatComesLateTakesNoLivePod) {
+  join("other", "192.168.1.6");
+  join("shop", "192.168.1.5");
+  runPod("n/hook", "shop", "10.42.1.6");
+  join("other", "192.168.1.6", {cidr("10.42.0.0/16")});
+  runPod("n/mirror", "other", "10.42.1.6");
+  EXPECT_EQ(to("10.42.1.6:443"), "shop>10.42.1.6:443");
+  EXPECT_THAT(table_.warningsAbout("other"), testing::ElementsAre(HasSubstr("its pod range")));
+}
+
+TEST_F(Routing, ANodeJoinsWithoutAPublicAddressThatAnotherHas) {
+  join("north", "203.0.113.9");
+  std::vector addresses{ip("192.168.7.2"), ip("203.0.113.9"), ip("10.43.0.1")};
+  EXPECT_EQ(table_.dropAddressesOfOthers("south", addresses).size(), 1);
+  EXPECT_EQ(addresses, (std::vector{ip("192.168.7.2"), ip("10.43.0.1")}));
+}
+
+TEST_F(Routing, ALaterReportDoesNotKeepANodeFromItsPublicAddress) {
+  table_.setNode("shop", nodeAt("203.0.113.9"));
+  table_.setNode("other", nodeAt("203.0.113.9"));
+  EXPECT_THAT(table_.vetAddress("shop", ip("203.0.113.9")), Succeeds());
+  EXPECT_THAT(table_.vetAddress("other", ip("203.0.113.9")), Fails(Fault::Forbidden, "node shop"));
+}
+
+TEST_F(Routing, TheStoredOrderIsBoundedAndLeavesPodsOutFirst) {
+  join("shop", "192.168.1.5");
+  join("other", "192.168.1.5");
+  for (int i = 0; i < 5000; ++i) {
+    const std::string address = fmt::format("10.42.{}.{}", i / 250, i % 250);
+    for (const std::string node : {"shop", "other"}) runPod(node + "/" + address, node, address);
+  }
+  const std::string text = table_.claimOrder().encode();
+  EXPECT_LT(text.size(), 256 * 1024);
+  const ClaimOrder stored = ClaimOrder::decode(text).value();
+  EXPECT_EQ(stored.nodeAddresses.at("192.168.1.5"), (ClaimOrder::Line{"shop", "other"}));
+  EXPECT_LT(stored.podAddresses.size(), 5000);
+  EXPECT_THAT(ClaimOrder::decode(R"({"format": 2})"), Fails(Fault::Conflict, "newer Postern"));
 }
 
 TEST_F(Routing, PodsOfANodeWithoutTheLabelAreDialledDirectly) {
@@ -105,15 +231,31 @@ TEST_F(Routing, NodeWithNoAgentIsDialledAsBeforeByEitherOfItsNames) {
   EXPECT_THAT(table_.vetNewName("rack.lan"), Fails(Fault::Forbidden, "host name of node rack"));
 }
 
-TEST_F(Routing, SharedAddressIsRefusedWithBothNamesUntilOneLeaves) {
+TEST_F(Routing, TheFirstAtAnAddressKeepsItThroughARestartOfItsAgent) {
   join("b", "192.168.1.5");
   join("a", "192.168.1.5");
-  EXPECT_THAT(to("192.168.1.5:10250"),
-              HasSubstr("refuse: the address 192.168.1.5 is shared by nodes a and b"));
+  record("b", {});
+  record("b", {ip("192.168.1.5")});
+  EXPECT_EQ(to("192.168.1.5:10250"), "b>localhost:10250");
   EXPECT_EQ(to("a:10250"), "a>localhost:10250");
-  EXPECT_EQ(to("b:10250"), "b>localhost:10250");
+  EXPECT_THAT(table_.warningsAbout("a"),
+              testing::ElementsAre(HasSubstr("192.168.1.5 is node b's")));
   table_.setNode("b", std::nullopt);
   EXPECT_EQ(to("192.168.1.5:10250"), "a>localhost:10250");
+}
+
+TEST_F(Routing, APortThatTheClusterRunsAtTwoSitesWithOneAddressIsRefused) {
+  join("b", "192.168.1.5");
+  join("a", "192.168.1.5");
+  runOnHost("n/b", "b", {9100, 9443});
+  runOnHost("n/mirror", "a", {9100, 9443}, /*isMirror=*/true);
+  EXPECT_EQ(to("192.168.1.5:9100"), "b>192.168.1.5:9100");
+  runOnHost("n/a", "a", {9100});
+  EXPECT_EQ(to("192.168.1.5:9443"), "b>192.168.1.5:9443");
+  for (const char* target : {"192.168.1.5:9100", "192.168.1.5:80"}) {
+    EXPECT_THAT(to(target),
+                HasSubstr("refuse: the address 192.168.1.5 is shared by nodes a and b"));
+  }
 }
 
 TEST_F(Routing, ChangedAddressAndPortReplaceTheOldOnes) {
@@ -231,14 +373,16 @@ TEST_F(Routing, OnlyAnAdmittedNodeCountsAsQuarantined) {
   EXPECT_EQ(table_.quarantinedCount(), 0);
 }
 
-TEST_F(Routing, GivenPodNetworkConfinesPodRoutes) {
-  Policy policy = policyFor(EgressMode::Pod);
-  policy.podsStayInRanges = true;
-  table_ = RoutingTable(policy);
-  join("shop", "192.168.1.1", {cidr("172.20.0.0/24")});
-  runPod("n/p", "shop", "198.51.100.7");
-  EXPECT_EQ(to("172.20.0.1:80"), "direct 172.20.0.1:80");
-  EXPECT_EQ(to("198.51.100.7:80"), "direct 198.51.100.7:80");
+TEST_F(Routing, NoPodRouteLeavesThePodNetworkAndTheReasonIsGiven) {
+  join("shop", "192.168.1.1", {cidr("10.244.0.0/24")});
+  runPod("n/p", "shop", "10.244.0.7");
+  EXPECT_EQ(to("10.244.0.1:80"), "direct 10.244.0.1:80");
+  EXPECT_EQ(to("10.244.0.7:80"), "direct 10.244.0.7:80");
+  EXPECT_THAT(table_.route(hostPort("10.244.0.7:80")).reason,
+              HasSubstr("pod n/p reports is outside --cluster-cidr 10.42.0.0/16"));
+  EXPECT_THAT(table_.warningsAbout("shop"), testing::ElementsAre(HasSubstr("--cluster-cidr")));
+  table_.setPod("n/p", std::nullopt);
+  EXPECT_THAT(table_.warningsAbout("shop"), testing::IsEmpty());
 }
 
 TEST_F(Routing, RevokedNodeAndItsPodsAreRefused) {
@@ -270,27 +414,29 @@ TEST_F(Routing, LoopbackLinkLocalAndStrangeNamesNeedPermission) {
 
 TEST_F(Routing, NodeMayNotClaimWhatBelongsToTheCluster) {
   join("other", "198.51.100.7", {cidr("10.244.1.0/24")});
-  runPod("n/p", "other", "172.20.0.1");
   const std::map<std::string, std::string> refusals{
       {"192.0.2.1", "of the server"},
       {"10.43.0.1", "Service range"},
       {"10.42.9.9", "pod network"},
-      {"10.244.1.3", "pod network"},
-      {"172.20.0.1", "pod network"},
       {"127.0.0.1", "loopback"},
       {"198.51.100.7", "public address of node other"}};
   for (const auto& [address, reason] : refusals) {
     EXPECT_THAT(table_.vetAddress("shop", ip(address)), Fails(Fault::Forbidden, reason));
   }
-  for (const char* name : {"kubernetes", "door.test", "a.doors.test", "a.b.svc",
-                           "a.b.svc.cluster.local", "10.0.0.1"}) {
+  for (const char* name :
+       {"kubernetes", "door.test", "a.doors.test", "a.b.svc", "a.b.svc.cluster.local", "10.43.0.1",
+        "10.42.0.1", "192.0.2.1", "127.0.0.1"}) {
     EXPECT_THAT(table_.vetNewName(name), Fails(Fault::Forbidden, "no node may be named")) << name;
   }
   EXPECT_THAT(table_.vetAddress("other", ip("198.51.100.7")), Succeeds());
+  // Outside --cluster-cidr, a kubelet's range and pods bar no address.
+  runPod("n/p", "other", "10.244.1.3");
+  EXPECT_THAT(table_.vetAddress("shop", ip("10.244.1.3")), Succeeds());
   EXPECT_THAT(table_.vetAddress("shop", ip("192.168.1.5")), Succeeds());
 }
 
 TEST_F(Routing, AfterARestartAPodRangeTakesNoAddressThatARecordHas) {
+  allowAnyPodAddress();
   join("victim", "192.168.1.5");
   join("thief", "192.168.1.6", {cidr("192.168.1.0/24")});
   runPod("n/p", "thief", "192.168.1.5");

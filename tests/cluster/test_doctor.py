@@ -109,13 +109,27 @@ class Doctor(unittest.TestCase):
         wait_until("the agent's rules", lambda: self.doctor("idle").having("failed") == ["dial"])
         self.doctor("idle").assert_broken("dial", "connection refused", "the kubelet is running")
 
-    def test_an_address_that_two_sites_share_and_the_api_server_asks_for(self):
+    def test_the_first_of_two_sites_at_one_address_keeps_it_over_a_restart(self):
+        def report(name):
+            node = lab.api("GET", f"/api/v1/nodes/{name}")
+            node["status"]["addresses"] = [{"type": "InternalIP", "address": "192.168.1.5"}]
+            lab.api("PUT", f"/api/v1/nodes/{name}/status", node)
+
+        # By age and by name, north would come first.
         for name in "north", "south":
             join(name, "--node-ip", "192.168.1.5")
-            create_node(name, kubelet.port, ("InternalIP", "192.168.1.5"))
-        wait_until("its rules", lambda: self.doctor("north").having("failed") == ["request"])
-        found = self.doctor("north").assert_step("egress", "ok", "nodes/north:0/proxy/")
-        found.assert_broken("request", "shared by nodes north and south", "Hostname first")
+            create_node(name, kubelet.port)
+        for name in "south", "north":
+            report(name)
+        cause = "its address 192.168.1.5 is node south's"
+        server.wait_for_log(f"node north: {cause}")
+        stored = "/api/v1/namespaces/kube-system/secrets?labelSelector=postern/claim-order"
+        wait_until("the order to be stored", lambda: lab.api("GET", stored)["items"])
+
+        self.restart_with("--egress-socket", lab.egress_socket)
+        self.assertEqual(server.admin_json("route", f"192.168.1.5:{kubelet.port}")["node"], "south")
+        wait_until("its tunnel", lambda: server.nodes()["north"]["connected"])
+        self.doctor("north").assert_step("route", "warning", cause, "a host name")
 
     def test_a_node_behind_nat_with_no_agent(self):
         create_node("bare", 10250, ("InternalIP", "192.0.2.7"))

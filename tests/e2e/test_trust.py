@@ -136,12 +136,12 @@ class TrustTest(LoopbackTest):
                 self.assertIn(cause.encode(), End(tunnel).read_to_end())
             self.server.wait_for_log(f"refused a tunnel from .*: {cause}")
 
-    def test_no_node_is_named_as_the_server_a_service_or_an_address(self):
+    def test_no_node_is_named_as_the_server_a_service_or_a_pod(self):
         node = self.applicant()
         for names, what in (
             (("localhost", "kubernetes", "api.example", "a.edge.example"), "a name of the server"),
             (("web.default.svc", "web.default.svc.cluster.local"), "gives to Services and pods"),
-            (("10.43.0.1",), "an address"),
+            (("10.43.0.1", "10.42.0.1", "127.0.0.1"), "an address of the server, a Service"),
         ):
             for name in names:
                 with self.subTest(name):
@@ -178,6 +178,12 @@ class TrustTest(LoopbackTest):
         self.assert_route(f"{PRIVATE}:10250", "refuse", "shared by nodes north and south")
         for name, target in targets.items():
             self.assert_reachable(self.server, target, name)
+
+    def test_a_node_may_be_named_by_its_address(self):
+        target = self.new_target()
+        self.join(self.server, "--allow", target.port, name=PRIVATE)
+        self.assert_route(f"{PRIVATE}:{target.port}", "tunnel", "the name is the node's", PRIVATE)
+        self.assert_reachable(self.server, target, PRIVATE)
 
     def test_an_address_with_no_route_would_be_dialled_directly(self):
         self.assert_route(f"{PUBLIC}:443", "direct", "no node has the address")
