@@ -29,6 +29,7 @@ tenant::Charter charterFrom(const Settings& settings) {
 Result<> runTenantInit(const Settings& settings) {
   tenant::InitRequest request{charterFrom(settings)};
   TRY(request.charter.check());
+  for (const auto& option : settings.origins) request.givenOptions.insert(option.first);
   const std::string folder =
       settings.given("data-dir") ? absolutePath(settings.text("data-dir")) : "";
   // It goes into files that have a flag on each line.

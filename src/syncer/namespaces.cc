@@ -73,19 +73,41 @@ Task<Result<>> Namespaces::reconcile(std::string name) {
                 co_await context_.host.read(kube::kNamespaces, {"", hostNamespace}));
   const auto owner = context_.names.ownerOf(copy);
   const bool isOwn = owner && owner->name.name == name;
-  if (object.is_null()) {
+  if (object.is_null() && (!isOwn || isGoing(copy))) {
     needed_.erase(name);
-    if (isOwn) CO_TRY(co_await context_.host.remove(kube::kNamespaces, std::move(copy)));
     co_return {};
   }
   if (!copy.is_null() && !isOwn)
     co_return context_.collision(object, "its name on the host is another namespace's");
   if (isGoing(copy)) co_return {};  // Its end brings us back.
-  const auto fenced =
-      co_await tenant::fenceNamespace(context_.host.api(), context_.charter, hostNamespace, name);
-  if (!fenced) co_return fenced.error().within("making its namespace on the host");
-  follow(hostNamespace);
-  co_return {};
+  // Only once: a later `tenant init` may have set stricter limits than this process knows.
+  if (copy.is_null() || !followed_.contains(hostNamespace)) {
+    const auto fenced =
+        co_await tenant::fenceNamespace(context_.host.api(), context_.charter, hostNamespace, name);
+    if (!fenced) co_return fenced.error().within("making its namespace on the host");
+    follow(hostNamespace);
+  }
+  if (!object.is_null()) co_return {};
+  // They would go with it. Each is deleted, or kept, by its own job.
+  CO_TRY_ASSIGN(const bool hasClaims, co_await holdsClaims(hostNamespace));
+  if (hasClaims || context_.queue.isWaiting({Topic::Namespace, {"", name}})) co_return {};
+  co_return co_await context_.host.remove(kube::kNamespaces, std::move(copy));
+}
+
+Task<Result<bool>> Namespaces::holdsClaims(std::string hostNamespace) {
+  bool holds = false;
+  const auto note = [&](const json::Value& claim) { holds = holds || !isGoing(claim); };
+  CO_TRY(co_await kube::forEachObject(context_.host.api(), kube::kClaims.pathIn(hostNamespace), "",
+                                      note));
+  co_return holds;
+}
+
+// A namespace that waits only for its claims may be able to go. The pause gathers many changes.
+void Namespaces::noteClaimChange(const std::string& hostNamespace) {
+  const auto owner = owners_.find(hostNamespace);
+  if (owner == owners_.end()) return;
+  const Subject subject{Topic::Namespace, {"", owner->second}};
+  if (context_.inventory.uidInTenant(subject).empty()) context_.queue.addAfter(subject, 1s);
 }
 
 void Namespaces::follow(const std::string& hostNamespace) {
@@ -95,6 +117,7 @@ void Namespaces::follow(const std::string& hostNamespace) {
     entry->second.start(context_.host.api(), kindOf(topic).pathIn(hostNamespace),
                         [this, topic](const ObjectName& name, const json::Value* object) {
                           context_.inventory.noteOnHost({topic, name}, object);
+                          if (topic == Topic::Claim) noteClaimChange(name.inNamespace);
                         });
   }
   entry->second.start(context_.host.api(), kube::kEvents.pathIn(hostNamespace),

@@ -6,7 +6,8 @@
 namespace postern::syncer {
 
 // The host namespaces that hold the tenant's copies, and the watches on them. In multi-namespace
-// mode it makes one when its first copy is due, and removes it with the tenant's namespace.
+// mode it makes one when its first copy is due, and removes it once the tenant's namespace and
+// the claims in it are gone.
 class Namespaces {
  public:
   explicit Namespaces(Context& context) : context_(context) {}
@@ -21,6 +22,8 @@ class Namespaces {
 
  private:
   void note(const std::string& hostNamespace, const json::Value* object);
+  Task<Result<bool>> holdsClaims(std::string hostNamespace);
+  void noteClaimChange(const std::string& hostNamespace);
   void follow(const std::string& hostNamespace);
   Task<> followExisting();
 

@@ -1,6 +1,7 @@
 #include "tenant/charter.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/address.h"
 #include "base/text.h"
@@ -38,6 +39,16 @@ constexpr std::array<Field<std::vector<std::string>>, 5> kListFields{{
     {"denyEgress", &Charter::deniedRanges},
     {"allowControlEgress", &Charter::controlRanges},
 }};
+
+// "allowEgress" is set by --allow-egress.
+std::string optionOf(std::string_view key) {
+  std::string option;
+  for (const char c : key) {
+    if (std::isupper(c) != 0) option += '-';
+    option += c;
+  }
+  return lowerCase(option);
+}
 
 bool isDnsLabel(const std::string& text) {
   return isDnsName(text) && !text.contains('.') && text.size() <= kLongestLabel;
@@ -108,6 +119,29 @@ Result<> Charter::check() const {
   return checkAddresses(*this);
 }
 
+void Charter::inherit(const Charter& earlier, const std::set<std::string>& givenOptions) {
+  Charter chosen = earlier;
+  const std::set<std::string> found(earlier.hostRanges.begin(), earlier.hostRanges.end());
+  std::erase_if(chosen.deniedRanges, [&](const std::string& one) { return found.contains(one); });
+  const auto take = [&](const auto& fields) {
+    for (const auto& [key, field] : fields) {
+      if (!givenOptions.contains(optionOf(key))) this->*field = chosen.*field;
+    }
+  };
+  take(kTextFields);
+  take(kSwitchFields);
+  take(kListFields);
+}
+
+void Charter::denyHostRanges(const std::vector<std::string>& ranges) {
+  const std::set<std::string> given(deniedRanges.begin(), deniedRanges.end());
+  for (const std::string& range : ranges) {
+    if (given.contains(range)) continue;
+    deniedRanges.push_back(range);
+    hostRanges.push_back(range);
+  }
+}
+
 Result<std::pair<Cidr, uint16_t>> parseRangeAndPort(const std::string& text) {
   const size_t colon = text.rfind(':');
   const auto port = parseNumber<uint16_t>(text.substr(colon + 1));
@@ -129,6 +163,7 @@ Result<Charter> Charter::fromJson(const json::Value& stored) {
   for (const auto& [key, field] : kTextFields) charter.*field = json::text(stored, at(key));
   for (const auto& [key, field] : kSwitchFields) charter.*field = json::flag(stored, at(key));
   for (const auto& [key, field] : kListFields) charter.*field = json::texts(stored, at(key));
+  charter.hostRanges = json::texts(stored, "/hostRanges");
   if (const auto sound = charter.check(); !sound) return sound.error().within("it is damaged");
   return charter;
 }
@@ -139,6 +174,7 @@ json::Object Charter::toJson() const {
   for (const auto& [key, field] : kTextFields) stored[key] = this->*field;
   for (const auto& [key, field] : kSwitchFields) stored[key] = this->*field;
   for (const auto& [key, field] : kListFields) stored[key] = json::arrayOf(this->*field);
+  if (!hostRanges.empty()) stored["hostRanges"] = json::arrayOf(hostRanges);
   return stored;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,10 @@ struct Charter {
   [[nodiscard]] json::Object toJson() const;
   // Names the first field that cannot be used, by the flag that sets it.
   [[nodiscard]] Result<> check() const;
+  // Takes from an earlier charter each option that is not among those given, by its flag's name.
+  void inherit(const Charter& earlier, const std::set<std::string>& givenOptions);
+  // Adds the host's public addresses to those that the operator has denied.
+  void denyHostRanges(const std::vector<std::string>& ranges);
 
   std::string name;
   // Holds the control plane and its keys, and none of the tenant's pods.
@@ -57,6 +62,8 @@ struct Charter {
   // What its control plane may reach besides those, the tenant's pods and the host's API servers.
   // Each has a port.
   std::vector<std::string> controlRanges;
+  // Those of the denied ranges that the operator did not give. Each `tenant init` finds them anew.
+  std::vector<std::string> hostRanges;
 };
 
 Result<> checkTenantName(const std::string& name);

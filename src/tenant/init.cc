@@ -30,15 +30,16 @@ Result<std::optional<Charter>> earlierCharter(const Files& files, const std::str
   return fail(Fault::Conflict, "{} is tenant {}'s, not {}'s", where, charter->name, tenant);
 }
 
-// A line for each, since a flag that is left out takes a setting back to its default.
+// A line for each.
 Result<std::vector<std::string>> changesBetween(const Charter& earlier, const Charter& wanted) {
   const json::Object before = earlier.toJson();
-  const json::Object after = wanted.toJson();
+  json::Object after = wanted.toJson();
+  after.erase("hostRanges");  // They show in denyEgress.
   for (const auto& [key, flag] : kFixedForLife) {
     if (before.at(key) == after.at(key)) continue;
     return fail(Fault::Conflict,
-                "tenant {} was made with --{} {}, which cannot change; give that, or delete "
-                "the tenant and its data directory",
+                "tenant {} was made with --{} {}, which cannot change; leave that out, or "
+                "delete the tenant and its data directory",
                 wanted.name, flag, json::serialize(before.at(key)));
   }
   std::vector<std::string> changes;
@@ -90,12 +91,12 @@ Task<Result<InitPlan>> planInit(Belongings& own, const InitRequest& request) {
   CO_TRY_ASSIGN(plan.files, mergeKeys(request.files, filesInSecret(plan.secret)));
   CO_TRY_ASSIGN(const auto earlier, earlierCharter(plan.files, charter.name, "the host's Secret"));
 
-  if (charter.serviceRanges.empty() && earlier) charter.serviceRanges = earlier->serviceRanges;
+  if (earlier) charter.inherit(*earlier, request.givenOptions);
   if (charter.serviceRanges.empty()) {
     CO_TRY_ASSIGN(charter.serviceRanges, co_await serviceRangesOf(own.host()));
   }
   CO_TRY_ASSIGN(plan.survey, co_await surveyHost(own.host()));
-  std::ranges::move(textsOf(plan.survey.publicRanges), std::back_inserter(charter.deniedRanges));
+  charter.denyHostRanges(textsOf(plan.survey.publicRanges));
   CO_TRY(charter.check());
   if (earlier) {
     CO_TRY_ASSIGN(plan.changes, changesBetween(*earlier, charter));

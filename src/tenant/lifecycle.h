@@ -10,6 +10,8 @@ namespace postern::tenant {
 struct InitRequest {
   // As the operator gave it. What the host can say is added.
   Charter charter;
+  // The others keep the values that the tenant has.
+  std::set<std::string> givenOptions;
   // What the data directory holds, and where it is. With no folder, only the host keeps the keys.
   Files files;
   std::string folder;

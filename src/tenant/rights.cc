@@ -27,7 +27,7 @@ json::Array workloadRules(const Charter& charter) {
   json::Array rules;
   rules.push_back(rbacRule("get list watch create update patch delete",
                            "pods configmaps secrets services endpoints persistentvolumeclaims"));
-  rules.push_back(rbacRule("update", "pods/status pods/ephemeralcontainers"));
+  rules.push_back(rbacRule("update", "pods/status pods/ephemeralcontainers pods/resize"));
   rules.push_back(rbacRule("get list watch", "events"));
   rules.push_back(rbacRule("get create", "pods/exec pods/attach pods/portforward"));
   rules.push_back(rbacRule("get", "pods/log"));

@@ -663,7 +663,7 @@ class Usage(ProxyTest):
 
     def test_a_tenant_with_many_host_namespaces_sees_its_own(self) -> None:
         self.addCleanup(two.run)
-        self.addCleanup(two.init, "--multi-namespace")
+        self.addCleanup(two.init, "--metrics-api=false")
         two.init("--multi-namespace", "--metrics-api")
         two.run()
         items = wait_until("its rights", lambda: two.api.items(f"{USAGE}/pods", "app=web"))

@@ -5,7 +5,10 @@ import hashlib
 import ipaddress
 import itertools
 import json
+import os
+import pty
 import shutil
+import subprocess
 import unittest
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -13,8 +16,8 @@ from typing import Any
 from tests.fixtures.sample import FIXTURES
 from tests.harness.certificates import RSA, Authority, Certificate
 from tests.harness.netns import CurrentNamespace
-from tests.harness.postern import postern
-from tests.harness.process import Argument, Completed
+from tests.harness.postern import binary, postern
+from tests.harness.process import Argument, Completed, words
 from tests.harness.wait import wait_until
 from tests.lab import api_lab
 from tests.lab.kubectl import Kubectl, Manifest
@@ -74,7 +77,7 @@ WORKLOAD_RIGHTS = (
         "get list watch create update patch delete",
         "pods configmaps secrets services endpoints persistentvolumeclaims",
     )
-    | rights("update", "pods/status pods/ephemeralcontainers")
+    | rights("update", "pods/status pods/ephemeralcontainers pods/resize")
     | rights("get list watch", "events")
     | rights("get create", "pods/exec pods/attach pods/portforward")
     | rights("get", "pods/log")
@@ -166,7 +169,7 @@ class Made:
 
 def delete(name: str, *options: Argument, check: bool = True) -> Completed:
     host = ("--kubeconfig", lab.host_kubeconfig)
-    return postern("tenant", "delete", name, *host, *options, check=check)
+    return postern("tenant", "delete", name, "--yes", *host, *options, check=check)
 
 
 class SetupTest(unittest.TestCase):
@@ -218,10 +221,11 @@ class Rights(SetupTest):
         spec = {"ports": [{"port": 10250}]}
         tenant.account.create(services, {"metadata": metadata, "spec": spec})
 
-        self.assertIn("changed nodeChanges from true to false", tenant.init(OPT_INS[0]).stdout)
+        printed = tenant.init("--node-changes=false", "--metrics-api=false").stdout
+        self.assertIn("changed nodeChanges from true to false", printed)
         self.wait_for_rights(tenant, "default", {"get nodes/proxy"})
         self.assertEqual(names_in(services), {"api", "dns", "node-a"})
-        tenant.init()
+        tenant.init("--kubelet-metrics=false")
         self.wait_for_rights(tenant, tenant.control, CONTROL_RIGHTS)
         self.wait_for_rights(tenant, tenant.workloads, WORKLOAD_RIGHTS)
         self.assertEqual(names_in(services), {"api", "dns"})
@@ -381,6 +385,10 @@ class Network(SetupTest):
         tenant.init("--deny-egress", "0.0.0.0/0,::/0")
         for address in "192.0.2.99", "2001:db8:2::1":
             self.assertFalse(blocks_allow(tenant.workloads, address, 443))
+        self.assertTrue(blocks_allow(tenant.workloads, "10.9.1.1", 5432))
+        tenant.init("--allow-egress", "")
+        for address in "192.0.2.99", "10.9.1.1":
+            self.assertFalse(blocks_allow(tenant.workloads, address, 443))
 
     def test_only_the_proxy_is_open_to_others(self) -> None:
         tenant = Made("closed")
@@ -409,7 +417,7 @@ class Network(SetupTest):
         self.assertEqual(lab.host.get(endpoints)["subsets"], subsets)
         self.assertTrue(blocks_allow(tenant.workloads, "10.77.0.1", 7443))
         self.assertFalse(blocks_allow(tenant.workloads, "10.77.0.1", 6443))
-        tenant.init()
+        tenant.init("--advertise", "")
         self.assertEqual(lab.host.get(service)["spec"], inside)
         self.assertIsNone(lab.host.find(endpoints))
 
@@ -418,12 +426,14 @@ class Again(SetupTest):
     def test_a_second_run_changes_nothing(self) -> None:
         for name, options in (
             ("twice", ()),
+            ("twice-strict", ("--pod-security=restricted", "--deny-egress=0.0.0.0/0,::/0")),
             ("twice-all", ("--multi-namespace", "--advertise", "10.77.0.1:8443", *OPT_INS)),
         ):
             tenant = Made(name, *options)
             before = everything(), tenant.files()
-            self.assertEqual(tenant.init(*options).stdout, tenant.printed)
-            self.assertEqual((everything(), tenant.files()), before)
+            for again in options, ():
+                self.assertEqual(tenant.init(*again).stdout, tenant.printed)
+                self.assertEqual((everything(), tenant.files()), before)
 
     def test_the_secrets_hold_the_directory_but_not_the_hosts_token(self) -> None:
         tenant = Made("stored")
@@ -576,6 +586,32 @@ class Refusals(SetupTest):
 
 
 class Deleting(SetupTest):
+    def test_it_names_the_claims_and_deletes_nothing_unless_it_is_told_to(self) -> None:
+        tenant = Made("asking")
+        storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "3Gi"}}}
+        claims = f"{NAMESPACES}/{tenant.workloads}/persistentvolumeclaims"
+        lab.host.create(claims, {"metadata": {"name": "orders"}, "spec": storage})
+        before = everything()
+        command = ("tenant", "delete", tenant.name, "--kubeconfig", lab.host_kubeconfig)
+        refused = postern(*command, check=False)
+        self.assert_refused(refused, "give --yes")
+        self.assertRegex(refused.stderr, f"3Gi .* {tenant.workloads}/orders")
+
+        def answering(answer: bytes) -> int:
+            keyboard, terminal = pty.openpty()
+            for end in keyboard, terminal:
+                self.addCleanup(os.close, end)
+            os.write(keyboard, answer)
+            asking = words(binary(), *command)
+            done = subprocess.run(asking, stdin=terminal, capture_output=True, timeout=120)
+            self.assertIn(b"Delete tenant asking? [y/N]", done.stderr)
+            return done.returncode
+
+        self.assertEqual(answering(b"\n"), 1)
+        self.assertEqual(everything(), before)
+        self.assertEqual(answering(b"y\n"), 0)
+        self.assertIsNone(lab.host.find(f"{NAMESPACES}/{tenant.workloads}"))
+
     def test_all_of_the_tenants_goes_and_nothing_else(self) -> None:
         Made("staying", "--multi-namespace", *OPT_INS).make_namespace("own")
         # As vcluster marks the namespaces of its own cluster with this name.
@@ -635,6 +671,13 @@ class WithControlPlane(SetupTest):
         own = {"namespaceSelector": {"matchLabels": {"postern/workloads-of": "real"}}}
         self.assertIn({"from": [own]}, policy_of(namespace)["ingress"])
         self.assertFalse(blocks_allow(namespace, "10.42.0.5", 80))
+
+        # The syncer still has the earlier limits, and must not put them back.
+        self.tenant.init("--deny-egress", "192.0.2.0/24")
+        self.tenant.api.patch(f"{NAMESPACES}/new", {"metadata": {"labels": {"changed": "yes"}}})
+        self.tenant.api.create(f"{NAMESPACES}/new/pods", pod("later"))
+        wait_until("a later copy", lambda: self.tenant.host_copy("pods", "new", "later"))
+        self.assertFalse(blocks_allow(namespace, "192.0.2.99", 80))
 
     def test_a_kubeconfig_names_the_user_that_is_asked_for(self) -> None:
         for options, user, groups in (

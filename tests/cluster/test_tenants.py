@@ -67,5 +67,5 @@ class WindingUp(tenant_support.TenantTest):
             return [f"{it['kind']}/{it['metadata']['name']}" for it in marked]
 
         self.assertIn(f"Namespace/{tenant.control_namespace}", traces())
-        self.lab.tenant_command("delete", tenant.name)
+        self.lab.tenant_command("delete", tenant.name, "--yes")
         wait_until(f"{tenant.name} to go", lambda: self.assertEqual(traces(), []) or True, 120)

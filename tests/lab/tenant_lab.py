@@ -147,7 +147,7 @@ class Tenant:
         lab.callback(self.postern.stop)
 
     def init(self, *options: Argument, check: bool = True) -> Completed:
-        """Runs `tenant init` again, with these options and no others."""
+        """Runs `tenant init` again, to change these options."""
         return self.lab.init(self.name, "--data-dir", self.data_dir, *options, check=check)
 
     def run(self, *options: Argument, wait: bool = True) -> Self:
