@@ -5,6 +5,7 @@
 #include "cli/server_options.h"
 #include "facade/run.h"
 #include "kube/selectors.h"
+#include "syncer/allowed_keys.h"
 
 namespace postern::cli {
 namespace {
@@ -55,6 +56,14 @@ Result<> readHookOptions(const Settings& settings, facade::Config& config) {
   return {};
 }
 
+Result<std::vector<std::string>> parseKeyPatterns(const std::vector<std::string>& patterns) {
+  for (const std::string& pattern : patterns) {
+    if (!syncer::isKeyPattern(pattern))
+      return fail(Fault::Invalid, "\"{}\" is neither a key nor the start of one with a *", pattern);
+  }
+  return patterns;
+}
+
 Result<> readSyncOptions(const Settings& settings, syncer::Settings& sync) {
   sync.protectedTaints = settings.list("protected-taint");
   for (const std::string& key : sync.protectedTaints) {
@@ -62,6 +71,9 @@ Result<> readSyncOptions(const Settings& settings, syncer::Settings& sync) {
       return fail(Fault::Invalid, "--protected-taint: \"{}\" is not a taint's key", key);
   }
   sync.allowedVolumes = settings.list("allow-volume");
+  TRY_ASSIGN(sync.allowedAnnotations, settings.parsedList("allow-annotation", parseKeyPatterns));
+  TRY_ASSIGN(sync.allowedLabels, settings.parsedList("allow-label", parseKeyPatterns));
+  TRY_ASSIGN(sync.loadBalancerRanges, settings.parsedList("allow-load-balancer-ip", parseCidrs));
   TRY_ASSIGN(sync.mostNamespaces, settings.number("max-namespaces", 1, 1000));
   sync.hostsImage = settings.text("hosts-image");
   TRY_ASSIGN(sync.tokenRefresh, settings.parsed("token-refresh", parseTimeLimit));
@@ -105,6 +117,9 @@ Command tenantRunCommand() {
       {"hook-kind", "The kinds that it is shown, such as Pod, if not all", "", List},
       {"protected-taint", "More keys of taints that a tenant may not tolerate or change", "", List},
       {"allow-volume", "More kinds of inline volume that pods may have, such as csi", "", List},
+      {"allow-annotation", "Keys, or PREFIX*, of annotations that reach the host", "", List},
+      {"allow-label", "Keys, or PREFIX*, of labels that reach the host as they are", "", List},
+      {"allow-load-balancer-ip", "Ranges that a Service's loadBalancerIP may be in", "", List},
       {"max-namespaces", "Host namespaces, in multi-namespace mode", "100"},
       {"hosts-image", "An image with a shell, to put a pod's full name in its hosts file"},
       {"token-refresh", "The longest that a pod's token goes unreplaced", "30m"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/expiring_cache.h"
 #include "syncer/inventory.h"
 #include "syncer/recorder.h"
 #include "syncer/side.h"
@@ -31,6 +32,8 @@ struct Context {
   Recorder recorder;
   WorkQueue queue;
   Inventory inventory{names, queue};
+  // The UIDs of claims that the tenant was seen to delete. To forget one is to keep its data.
+  ExpiringCache<bool> deletedClaims{settings.mostObjects, 24h};
 
   // From the control namespace.
   json::Value apiService;

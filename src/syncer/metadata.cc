@@ -2,6 +2,8 @@
 
 #include "base/json_edit.h"
 #include "base/text.h"
+#include "syncer/allowed_keys.h"
+#include "syncer/pod/downward_api.h"
 
 namespace postern::syncer {
 namespace {
@@ -9,25 +11,16 @@ namespace {
 constexpr std::string_view kCopiedLabels = "vcluster.loft.sh/managed-labels";
 constexpr std::string_view kCopiedAnnotations = "vcluster.loft.sh/managed-annotations";
 
-bool isMark(std::string_view key) {
-  return key.starts_with(tenant::kMarkPrefix) || key.starts_with("postern/");
-}
-
-// By these a pod could choose its address, or get an interface that no NetworkPolicy covers.
-constexpr std::array<std::string_view, 7> kNetworkPlugins{
-    "cni.cncf.io", "multus-cni.io",     "projectcalico.org", "cilium.io",
-    "ovn.org",     "ovn.kubernetes.io", "vpc.amazonaws.com"};
-
-bool staysWithTenant(std::string_view annotation) {
-  const std::string_view domain = annotation.substr(0, annotation.find('/'));
-  for (const std::string_view plugin : kNetworkPlugins) {
-    if (domain.ends_with(plugin)) return true;
+// A pod's spec cannot change, so what its copy was given and reads by name has to stay.
+std::set<std::string> keysInUse(const json::Value& copy, std::string_view map,
+                                std::string_view listedIn) {
+  const std::set<std::string> read = keysReadBy(copy, map);
+  const std::string listed = kube::annotationOf(copy, listedIn);
+  std::set<std::string> keys;
+  for (const std::string_view key : splitList(listed, '\n')) {
+    if (read.contains(std::string(key))) keys.emplace(key);
   }
-  // The first repeats the object, and the others would mislead the host's volume controllers.
-  return isMark(annotation) || annotation == "kubectl.kubernetes.io/last-applied-configuration" ||
-         annotation.starts_with("pv.kubernetes.io/") ||
-         annotation.starts_with("volume.kubernetes.io/") ||
-         annotation == "volume.beta.kubernetes.io/storage-provisioner";
+  return keys;
 }
 
 // Puts `wanted` in place of what `listed` names, and gives the new list.
@@ -49,13 +42,21 @@ void replaceAll(std::string& text, const std::string& old, const std::string& wi
 
 }  // namespace
 
-json::Value draftOfCopy(const tenant::Names& names, const json::Value& object,
-                        const json::Value& present) {
+json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
+                        const json::Value& object, const json::Value& present) {
+  const std::set<std::string> labelsInUse = keysInUse(present, "labels", kCopiedLabels);
   kube::Labels itsLabels;
-  for (const auto& [key, value] : kube::labelsAt(object, "/metadata/labels"))
+  for (const auto& [key, value] : kube::labelsAt(object, "/metadata/labels")) {
     itsLabels[names.labelKey(key)] = value;
+    if (isAllowedLabel(key, settings.allowedLabels) || labelsInUse.contains(key))
+      itsLabels[key] = value;
+  }
+  const std::set<std::string> inUse = keysInUse(present, "annotations", kCopiedAnnotations);
   kube::Labels itsAnnotations = kube::labelsAt(object, "/metadata/annotations");
-  std::erase_if(itsAnnotations, [](const auto& each) { return staysWithTenant(each.first); });
+  std::erase_if(itsAnnotations, [&](const auto& each) {
+    return !isAllowedAnnotation(each.first, settings.allowedAnnotations) &&
+           !inUse.contains(each.first);
+  });
 
   kube::Labels labels = kube::labelsAt(present, "/metadata/labels");
   std::erase_if(labels,
@@ -74,6 +75,15 @@ json::Value draftOfCopy(const tenant::Names& names, const json::Value& object,
   annotate(draft, kCopiedAnnotations, annotationKeys);
   names.mark(draft, {kube::nameOf(object), json::text(object, "/metadata/uid")});
   return draft;
+}
+
+std::vector<std::string> annotationsLeftOut(const Settings& settings, const json::Value& object) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : kube::labelsAt(object, "/metadata/annotations")) {
+    if (!isAllowedAnnotation(key, settings.allowedAnnotations) && !isBookkeeping(key))
+      keys.push_back(key);
+  }
+  return keys;
 }
 
 void annotate(json::Value& object, std::string_view key, std::string_view value) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "syncer/syncer.h"
 #include "syncer/topic.h"
 #include "tenant/names.h"
 
@@ -7,8 +8,11 @@ namespace postern::syncer {
 
 // The object under its copy's metadata. `present` is the copy that the host has, or null; what the
 // host has added to its metadata stays, and so does its status.
-json::Value draftOfCopy(const tenant::Names& names, const json::Value& object,
-                        const json::Value& present);
+json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
+                        const json::Value& object, const json::Value& present);
+
+// The keys of those that the draft lacks, and that the tenant may have meant for the host.
+std::vector<std::string> annotationsLeftOut(const Settings& settings, const json::Value& object);
 
 // An empty value removes it.
 void annotate(json::Value& object, std::string_view key, std::string_view value);

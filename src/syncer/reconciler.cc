@@ -1,5 +1,6 @@
 #include "syncer/reconciler.h"
 
+#include "base/text.h"
 #include "syncer/metadata.h"
 
 namespace postern::syncer {
@@ -59,7 +60,7 @@ Task<Result<>> Reconciler::findCopy(Pair& pair) {
 
 Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
   if (pair.copy.is_null()) CO_TRY(checkRoom(pair));
-  json::Value draft = draftOfCopy(context_.names, pair.object, pair.copy);
+  json::Value draft = draftOfCopy(context_.names, context_.settings, pair.object, pair.copy);
   CO_TRY(co_await translation_.translate(pair, draft));
   auto written = co_await context_.host.write(kindOf(topic_), pair.copy, draft);
   if (!written && mayRelax && translation_.relax(pair, written.error(), draft)) {
@@ -71,6 +72,12 @@ Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
     co_return error.within("on the host");
   }
   pair.copy = *std::move(written);
+  if (const auto keys = annotationsLeftOut(context_.settings, pair.object); !keys.empty()) {
+    context_.recorder.warn(pair.object, "SyncPartial",
+                           "these annotations are left out on the host, unless its operator gives "
+                           "--allow-annotation: " +
+                               joinWith(keys, ", "));
+  }
   co_return {};
 }
 
@@ -89,8 +96,7 @@ Task<Result<>> Reconciler::removeOrphan(const ObjectName& name, json::Value copy
   const auto owner = context_.names.ownerOf(copy);
   if (!owner || owner->name != name || translation_.isOnHold(name)) co_return {};
   if (context_.queue.isWaiting({topic_, name})) co_return {};  // Its object may have come since.
-  CO_TRY(co_await translation_.beforeRemoving(copy));
-  co_return co_await context_.host.remove(kindOf(topic_), std::move(copy));
+  co_return co_await translation_.dispose(kindOf(topic_), std::move(copy));
 }
 
 void Reconciler::tell(const Pair& pair, const Error& error) {

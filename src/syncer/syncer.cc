@@ -65,11 +65,22 @@ void Syncer::Parts::watchTenant() {
   std::vector<Topic> topics{Topic::Namespace, Topic::Node};
   topics.insert(topics.end(), kCopiedTopics.begin(), kCopiedTopics.end());
   for (const Topic topic : topics) {
-    ofTenant.start(context.tenant.api(), kindOf(topic).pathIn(""),
-                   [this, topic](const ObjectName& name, const json::Value* object) {
-                     context.inventory.noteInTenant({topic, name}, object);
-                   });
+    const auto note = [this, topic](const ObjectName& name, const json::Value* object) {
+      context.inventory.noteInTenant({topic, name}, object);
+    };
+    const auto noteDeletion = [this, topic](const json::Value& object) {
+      if (topic == Topic::Claim) context.deletedClaims.put(uidOf(object), true, Clock::now());
+    };
+    ofTenant.start(context.tenant.api(), kindOf(topic).pathIn(""), note, "", noteDeletion);
   }
+  // For their reclaim policies.
+  ofTenant.start(context.tenant.api(), kube::kVolumes.pathIn(""),
+                 [this](const ObjectName& /*name*/, const json::Value* volume) {
+                   if (volume == nullptr) return;
+                   const ObjectName claim{json::text(*volume, "/spec/claimRef/namespace"),
+                                          json::text(*volume, "/spec/claimRef/name")};
+                   if (!claim.name.empty()) context.queue.add({Topic::Claim, claim});
+                 });
 }
 
 void Syncer::Parts::noteControlService(const ObjectName& name, const json::Value* service) {

@@ -18,6 +18,11 @@ struct Settings {
   std::vector<std::string> protectedTaints;
   // Kinds of inline volume that pods may have besides the harmless ones, such as "csi".
   std::vector<std::string> allowedVolumes;
+  // Keys that reach the host as they are, besides the harmless ones. "*" ends a prefix.
+  std::vector<std::string> allowedAnnotations;
+  std::vector<std::string> allowedLabels;
+  // What a Service may ask for as its loadBalancerIP.
+  std::vector<Cidr> loadBalancerRanges;
   // With a shell. If given, an init container puts a pod's full name in its hosts file.
   std::string hostsImage;
   // A token is replaced after half its life, or after this if that is sooner.

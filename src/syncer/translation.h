@@ -40,7 +40,10 @@ class Translation {
   }
   // Gives the tenant's object what the host has to say. Called also if an update was refused.
   virtual Task<Result<>> reflect(Pair& /*pair*/) { co_return {}; }
-  virtual Task<Result<>> beforeRemoving(const json::Value& /*copy*/) { co_return {}; }
+  // Of a copy whose object is gone, or no longer wants it.
+  virtual Task<Result<>> dispose(kube::Kind kind, json::Value copy) {
+    return context_.host.remove(kind, std::move(copy));
+  }
 
  protected:
   [[nodiscard]] Context& context() const { return context_; }

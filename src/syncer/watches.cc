@@ -16,11 +16,13 @@ ObjectName nameInKey(const std::string& key) {
 
 }  // namespace
 
-void Watches::start(kube::Api& api, std::string path, Observer observer,
-                    std::string labelSelector) {
+void Watches::start(kube::Api& api, std::string path, Observer observer, std::string labelSelector,
+                    DeletionObserver onDeletion) {
   Entry& entry = entries_.emplace_back(
       api, path, labelSelector.empty() ? "" : "labelSelector=" + percentEncode(labelSelector),
-      [observe = std::move(observer)](const kube::Watch::Change& change) {
+      [observe = std::move(observer),
+       noteDeletion = std::move(onDeletion)](const kube::Watch::Change& change) {
+        if (change.deleted != nullptr && noteDeletion) noteDeletion(*change.deleted);
         observe(nameInKey(change.key), change.object);
       });
   ++unlisted_;

@@ -14,7 +14,11 @@ class Watches {
   // The object is null if it was deleted.
   using Observer = std::function<void(const ObjectName&, const json::Value*)>;
 
-  void start(kube::Api& api, std::string path, Observer observer, std::string labelSelector = {});
+  // Given an object's last state, before the Observer hears of it, if its deletion was seen.
+  using DeletionObserver = std::function<void(const json::Value&)>;
+
+  void start(kube::Api& api, std::string path, Observer observer, std::string labelSelector = {},
+             DeletionObserver onDeletion = {});
 
   Task<> untilListed();
   [[nodiscard]] bool areListed() const { return unlisted_ == 0; }

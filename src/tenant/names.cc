@@ -58,8 +58,6 @@ std::string Names::namespaceSuffix() const {
 }
 
 std::string Names::labelKey(const std::string& key) const {
-  // Or a tenant could put on its pods the marks by which policies tell tenants apart.
-  if (charter_.isMultiNamespace && !key.starts_with(kMarkPrefix)) return key;
   return joinName({"vcluster.loft.sh/label", charter_.name, "x", hashOf(key, 10)});
 }
 

@@ -47,6 +47,7 @@ class Names {
   [[nodiscard]] std::string hostNamespaceOf(const std::string& inNamespace) const;
   // What all of the tenant's host namespaces end with, in multi-namespace mode.
   [[nodiscard]] std::string namespaceSuffix() const;
+  // What selectors use there. No controller or policy of the host's knows such a key.
   [[nodiscard]] std::string labelKey(const std::string& key) const;
 
   // A message of the host's about an object's copy, with the names that the tenant knows.

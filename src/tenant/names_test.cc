@@ -38,7 +38,7 @@ TEST(Names, AreThoseThatVclusterGives) {
   EXPECT_EQ(kSingle.labelKey("app"), "vcluster.loft.sh/label-vc1-x-a172cedcae");
   EXPECT_EQ(kMulti.onHost({"default", "nginx"}).text(), "vcluster-37a8eec1-1947a28f/nginx");
   EXPECT_EQ(kMulti.onHost({"default", "kube-root-ca.crt"}).name, "vcluster-kube-root-ca.crt-x-vc1");
-  EXPECT_EQ(kMulti.labelKey("app"), "app");
+  EXPECT_EQ(kMulti.labelKey("app"), kSingle.labelKey("app"));
   EXPECT_NE(kMulti.labelKey(std::string(kTenantLabel)), kTenantLabel);
 }
 

@@ -39,7 +39,10 @@ class KindTests(SyncerTest):
         secret = named("token", type="kubernetes.io/service-account-token")
         secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
         self.create("secrets", secret)
+        self.create("secrets", named("picked", type="operator.test/cluster"))
         self.create("pods", pod_mounting("web", "token"))
+        self.create("pods", pod_mounting("other", "picked"))
+        self.assertEqual(self.copy("secrets", "picked")["type"], "Opaque")
         self.assertEqual(self.copy("secrets", "token")["type"], "Opaque")
 
     def test_a_service_takes_the_hosts_address_and_stays_the_same_object(self) -> None:
@@ -139,6 +142,15 @@ class KindTests(SyncerTest):
         self.event("grab", "SyncRefused", "externalIPs")
         self.assertIsNone(self.find_copy("services", "grab"))
 
+    def test_what_would_drive_the_hosts_controllers_is_left_out_and_named(self) -> None:
+        front = service("front", type="LoadBalancer", loadBalancerIP="203.0.113.77")
+        front["metadata"] |= {"annotations": {"dns.test/name": "a"}, "labels": {"lb.test/on": "a"}}
+        self.create("services", front)
+        self.event("front", "SyncPartial", "dns.test/name")
+        self.event("front", "SyncPartial", "spec.loadBalancerIP")
+        for words in "dns.test", "lb.test", "203.0.113.77":
+            self.assertNotIn(words, json.dumps(self.find_copy("services", "front")))
+
     def test_endpoints_lead_only_to_the_tenants_running_pods(self) -> None:
         running = self.run_pod(pod("web"))
         address = running["status"]["podIP"]
@@ -151,22 +163,6 @@ class KindTests(SyncerTest):
         self.assertEqual(copied["targetRef"]["name"], running["metadata"]["name"])
         self.lab.finish_pod(running)
         self.copy("endpoints", "by-hand", lambda it: "subsets" not in it)
-
-    def test_a_claim_is_bound_on_the_host_and_the_tenant_sees_a_volume(self) -> None:
-        claims, volume = "persistentvolumeclaims", f"volume-{self.namespace}"
-        self.create(claims, named("data", spec=STORAGE))
-        path = host_path(claims, self.copy(claims, "data"))
-        self.host.patch(path, {"spec": {"volumeName": volume}})
-        status = {"phase": "Bound", "capacity": {"storage": "2Gi"}}
-        self.host.patch(f"{path}/status", {"status": status})
-        bound = self.own(claims, "data", lambda it: it["status"]["phase"] == "Bound")
-        self.assertEqual(bound["spec"]["volumeName"], volume)
-        shown = f"/api/v1/persistentvolumes/{volume}"
-        self.assertEqual(self.api.get(shown)["spec"]["claimRef"]["uid"], bound["metadata"]["uid"])
-
-        self.api.delete(self.path(claims, "data"))
-        self.wait_for_no_copy(claims, "data")
-        wait_until("the volume to go", lambda: not self.api.find(shown))
 
     def test_a_claim_may_not_choose_its_volume_and_its_pod_says_why_it_waits(self) -> None:
         self.create("persistentvolumeclaims", named("theirs", spec=STORAGE | {"volumeName": "pv"}))

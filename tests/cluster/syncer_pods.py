@@ -84,7 +84,12 @@ class PodTests(SyncerTest):
         self.assertEqual(copy["spec"]["containers"][0]["image"], "lab.test/other:2")
         labels, annotations = copy["metadata"]["labels"], copy["metadata"]["annotations"]
         self.assertCountEqual(labels.values(), ["1", "2", self.tenant.name, self.namespace])
-        self.assertEqual(list(map(annotations.get, ("hosts", "new", "old"))), ["1", "2", None])
+        self.assertEqual(list(map(annotations.get, ("hosts", "new", "old"))), ["1", None, None])
+
+    def test_the_zone_that_the_host_gives_a_pod_comes_up(self) -> None:
+        zone = {"topology.kubernetes.io/zone": "north"}
+        self.host.patch(host_path("pods", self.run_pod(pod("web"))), {"metadata": {"labels": zone}})
+        self.own("pods", "web", lambda it: it["metadata"].get("labels") == zone)
 
     def test_a_container_of_the_hosts_stays_out_of_reach_though_the_tenant_takes_its_name(
         self,
@@ -116,6 +121,7 @@ class PodTests(SyncerTest):
         privileged = {"name": "main", "image": IMAGE, "securityContext": {"privileged": True}}
         cases: dict[str, tuple[Any, str]] = {
             "pinned": ({"nodeName": "node1"}, "spec.nodeName"),
+            "full": ({"subdomain": "db", "setHostnameAsFQDN": True}, "spec.setHostnameAsFQDN"),
             "tolerant": ({"tolerations": [{"operator": "Exists"}]}, "no key"),
             "early": ({"tolerations": [{"key": "postern/quarantine"}]}, "postern/quarantine"),
             "mighty": ({"containers": [privileged]}, 'pods "mighty" is forbidden: violates PodSec'),

@@ -4,12 +4,12 @@ import json
 import unittest
 from http.server import BaseHTTPRequestHandler
 
-from tests.cluster import syncer_kinds, syncer_pods, syncer_support
+from tests.cluster import syncer_claims, syncer_kinds, syncer_pods, syncer_support
 from tests.cluster.syncer_support import host_path, named, pod_mounting, service
 from tests.harness.certificates import Authority
 from tests.harness.serving import HttpsServer
 from tests.harness.wait import wait_until
-from tests.lab import api_lab
+from tests.lab import api_lab, tools
 from tests.lab.tenant_lab import TenantLab, pod
 
 
@@ -23,11 +23,11 @@ def setUpModule():
     ManyNamespaces.tenant = many.run()
 
 
-class OneNamespace(syncer_pods.PodTests, syncer_kinds.KindTests):
+class OneNamespace(syncer_pods.PodTests, syncer_kinds.KindTests, syncer_claims.ClaimTests):
     pass
 
 
-class ManyNamespaces(syncer_pods.PodTests, syncer_kinds.KindTests):
+class ManyNamespaces(syncer_pods.PodTests, syncer_kinds.KindTests, syncer_claims.ClaimTests):
     def test_a_host_namespace_comes_with_the_first_copy_and_goes_with_the_tenants(self):
         self.create("pods", pod("web"))
         copy = self.copy("pods", "web")["metadata"]
@@ -37,6 +37,26 @@ class ManyNamespaces(syncer_pods.PodTests, syncer_kinds.KindTests):
         self.assertTrue(self.host.items(policies))
         self.api.delete(f"/api/v1/namespaces/{self.namespace}")
         wait_until("the namespace to go", lambda: not self.host.find(f"/api/v1/namespaces/{space}"))
+
+    def test_a_host_namespace_stays_for_as_long_as_a_claim_is_kept_in_it(self):
+        claims = syncer_claims.CLAIMS
+        self.bind("data")
+        self.create("services", service("web"))
+        space = "/api/v1/namespaces/" + self.copy("services", "web")["metadata"]["namespace"]
+        self.tenant.postern.kill()
+        own = f"/api/v1/namespaces/{self.namespace}"
+        # As in a lost etcd, it is gone at once. Its controller would take many seconds.
+        self.remove("data")
+        self.api.delete(self.path("services", "web"))
+        going = self.api.delete(own)
+        self.api.call("PUT", f"{own}/finalize", going | {"spec": {"finalizers": []}})
+        wait_until("the namespace to go", lambda: not self.api.find(own))
+        self.tenant.run()
+        self.wait_for_no_copy("services", "web")
+        self.copy(claims, "data", syncer_claims.kept)
+        self.assertEqual(self.host.get(space)["status"]["phase"], "Active")
+        self.command("delete-claim", f"{self.namespace}/data", "--yes")
+        wait_until("it to go too", lambda: self.host.get(space)["status"]["phase"] != "Active")
 
     def test_a_pod_cannot_mount_a_secret_of_the_hosts(self):
         self.create("services", service("first"))
@@ -158,6 +178,49 @@ class Operator(syncer_support.SyncerTest):
         self.create("pods", pod("late"))
         self.event("late", "SyncDelayed", "hook")
         self.assertIsNone(self.find_copy("pods", "late"))
+
+    def test_what_the_operator_allows_reaches_the_host(self):
+        allowed = ("--allow-annotation=dns.test/*", "--allow-label=lb.test/on")
+        self.run_with(*allowed, "--allow-load-balancer-ip=203.0.113.0/24")
+        front = service("front", type="LoadBalancer", loadBalancerIP="203.0.113.77")
+        front["metadata"] |= {"annotations": {"dns.test/name": "a"}, "labels": {"lb.test/on": "b"}}
+        self.create("services", front)
+        copy = self.copy("services", "front")
+        self.assertEqual(copy["metadata"]["annotations"]["dns.test/name"], "a")
+        self.assertEqual(copy["metadata"]["labels"]["lb.test/on"], "b")
+        self.assertEqual(copy["spec"]["loadBalancerIP"], "203.0.113.77")
+
+    @unittest.skipUnless(tools.kubernetes_since(33), "pods/resize came with Kubernetes 1.33")
+    def test_a_resize_goes_down_or_is_shown_as_infeasible(self):
+        def sized(memory):
+            return pod("")["spec"]["containers"][0] | {"resources": {"requests": {"memory": memory}}}
+
+        def resize(memory):
+            change = {"spec": {"containers": [sized(memory)]}}
+            self.api.patch(self.path("pods", "web/resize"), change, "strategic-merge")
+
+        def pending(it):
+            conditions = it["status"].get("conditions", [])
+            return [each["reason"] for each in conditions if each["type"] == "PodResizePending"]
+
+        self.create("pods", pod("web", containers=[sized("16Mi")]))
+        space = self.copy("pods", "web")["metadata"]["namespace"]
+        ranges = f"/api/v1/namespaces/{space}/limitranges"
+        limit = {"type": "Container", "min": {"memory": "8Mi"}}
+        self.host.create(ranges, named("least", spec={"limits": [limit]}))
+        self.addCleanup(self.host.delete, f"{ranges}/least")
+        trial, small = f"/api/v1/namespaces/{space}/pods?dryRun=All", [sized("4Mi")]
+        wait_until(
+            "the host to enforce it",
+            lambda: self.host.request("POST", trial, pod("trial", containers=small)).status == 403,
+        )
+        resize("4Mi")
+        self.own("pods", "web", lambda it: pending(it) == ["Infeasible"])
+        self.event("web", "SyncRefused", "minimum memory")
+        resize("128Mi")
+        wanted = sized("128Mi")["resources"]
+        self.copy("pods", "web", lambda it: it["spec"]["containers"][0]["resources"] == wanted)
+        self.own("pods", "web", lambda it: not pending(it))
 
     def test_copies_past_the_limit_are_refused(self):
         self.create("services", service("first"))

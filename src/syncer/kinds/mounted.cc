@@ -14,10 +14,13 @@ class Mounted final : public Translation {
     return context().inventory.isUsed({topic_, name});
   }
 
-  Task<Result<>> translate(const Pair& /*pair*/, json::Value& draft) override {
-    // Or the host's controller would fill it with a token of the host's.
-    if (json::text(draft, "/type") == "kubernetes.io/service-account-token")
+  Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
+    if (topic_ != Topic::Secret) co_return {};
+    // Controllers pick Secrets by type. Kubernetes' own would fill in a token of the host's.
+    const std::string type = json::text(draft, "/type");
+    if (!type.starts_with("kubernetes.io/") || type == "kubernetes.io/service-account-token")
       json::put(draft, "/type", "Opaque");
+    if (!pair.copy.is_null()) json::copy(pair.copy, draft, {"/type"});  // It cannot change.
     co_return {};
   }
 

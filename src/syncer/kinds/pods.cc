@@ -3,9 +3,11 @@
 #include "base/json_edit.h"
 #include "syncer/metadata.h"
 #include "syncer/pod/changes.h"
+#include "syncer/pod/downward_api.h"
 #include "syncer/pod/lifecycle.h"
 #include "syncer/pod/reference_checks.h"
 #include "syncer/pod/refusals.h"
+#include "syncer/pod/resize.h"
 #include "syncer/pod/spec.h"
 #include "syncer/tokens.h"
 #include "syncer/translation.h"
@@ -58,11 +60,7 @@ class Pods final : public Translation {
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
     CO_TRY(vetPodSpec(json::at(pair.object, "/spec"), context().settings));
     if (pair.copy.is_null()) {
-      if (!json::text(pair.object, "/spec/nodeName").empty()) {
-        co_return fail(Fault::Forbidden,
-                       "spec.nodeName is refused: it would get round the host's scheduler and its "
-                       "taints; use a nodeSelector");
-      }
+      CO_TRY(vetNewPodSpec(json::at(pair.object, "/spec")));
       CO_TRY_ASSIGN(json::Value spec, co_await prepareSpec(pair));
       json::remove(spec, {"/ephemeralContainers"});
       json::put(draft, "/spec", std::move(spec));
@@ -72,6 +70,7 @@ class Pods final : public Translation {
       applyChanges(pair.object, draft);
     }
     rememberChangeable(pair.object, draft);
+    if (!remembersResources(draft)) rememberResources(pair.object, draft);
     listOwnContainers(pair.object, pair.copy, draft);
     annotateForDownwardApi(pair.object, draft);
     annotate(draft, kControllerAnnotation, controllerKindOf(pair.object));
@@ -84,8 +83,15 @@ class Pods final : public Translation {
     if (bound.empty() && !node.empty())
       co_return isGoing(pair.object) ? Result<>() : co_await bind(pair, node);
 
+    CO_TRY(co_await takeTopologyLabels(pair));
+    const Result<> resized = co_await passResize(pair);
     json::Value wanted = pair.object;
     json::put(wanted, "/status", statusInTenant(context().names, pair.object, pair.copy));
+    if (!resized && resized.error().fault == Fault::Forbidden) {
+      markResizeInfeasible(wanted, resized.error().message);
+    } else if (!resized) {
+      json::copy(pair.object, wanted, {"/status/observedGeneration"});
+    }
     CO_TRY_ASSIGN(pair.object,
                   co_await context().tenant.update(kube::kPods, pair.object, wanted, "status"));
     if (bound != node) {
@@ -95,10 +101,46 @@ class Pods final : public Translation {
     if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
     CO_TRY(co_await passGates(pair));
     CO_TRY(co_await passEphemeralContainers(pair));
-    co_return co_await provideTokens(context(), pair.object);
+    CO_TRY(co_await provideTokens(context(), pair.object));
+    co_return resized;
   }
 
  private:
+  Task<Result<>> takeTopologyLabels(Pair& pair) {
+    kube::Labels labels = kube::labelsAt(pair.object, "/metadata/labels");
+    bool isChanged = false;
+    for (const std::string_view key : kTopologyLabels) {
+      const std::string value = kube::labelOf(pair.copy, key);
+      if (!value.empty()) isChanged |= labels.emplace(key, value).second;
+    }
+    if (!isChanged) co_return {};
+    json::Value wanted = pair.object;
+    json::put(wanted, "/metadata/labels", kube::toJson(labels));
+    CO_TRY_ASSIGN(pair.object, co_await context().tenant.update(kube::kPods, pair.object, wanted));
+    co_return {};
+  }
+
+  // Fault::Forbidden if the host will not have it.
+  Task<Result<>> passResize(Pair& pair) {
+    if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
+    Side& host = context().host;
+    json::Value wanted = pair.copy;
+    applyResize(pair.object, wanted);
+    auto written = co_await host.update(kube::kPods, pair.copy, std::move(wanted), "resize");
+    if (!written) {
+      Error error = written.error();
+      error.message = context().names.inTenantsWords(pair.name, error.message);
+      const bool isRefused = error.fault == Fault::Invalid || error.fault == Fault::NotFound;
+      if (error.fault == Fault::NotFound) error.message += " (that needs Kubernetes 1.33)";
+      co_return error.as(isRefused ? Fault::Forbidden : error.fault)
+          .within("resizing it on the host");
+    }
+    pair.copy = wanted = *std::move(written);
+    rememberResources(pair.object, wanted);
+    CO_TRY_ASSIGN(pair.copy, co_await host.update(kube::kPods, pair.copy, std::move(wanted)));
+    co_return {};
+  }
+
   // As a kubelet would, since Jobs wait for a pod's last phase.
   Task<Result<>> finish(json::Value pod) {
     Side& tenant = context().tenant;

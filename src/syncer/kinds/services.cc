@@ -1,5 +1,7 @@
 #include "syncer/kinds/services.h"
 
+#include <algorithm>
+
 #include "base/crypto.h"
 #include "base/json_edit.h"
 #include "syncer/metadata.h"
@@ -125,6 +127,20 @@ Task<Result<bool>> Services::settle(Pair& pair) {
   co_return false;
 }
 
+// The address could be one that the host, or another tenant, is about to use.
+void Services::vetLoadBalancerIp(const Pair& pair, json::Value& spec) {
+  const std::string wanted = json::text(spec, "/loadBalancerIP");
+  const json::Value& onHost = json::at(pair.copy.is_null() ? pair.formerCopy : pair.copy, "/spec");
+  if (wanted.empty() || wanted == json::text(onHost, "/loadBalancerIP")) return;
+  const auto ip = Ip::parse(wanted);
+  const auto covers = [&](const Cidr& range) { return range.contains(*ip); };
+  if (ip && std::ranges::any_of(context().settings.loadBalancerRanges, covers)) return;
+  json::copy(onHost, spec, {"/loadBalancerIP"});
+  context().recorder.warn(pair.object, "SyncPartial",
+                          "spec.loadBalancerIP is left out on the host, unless its operator gives "
+                          "--allow-load-balancer-ip");
+}
+
 Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
   json::Value spec = specOf(pair);
   if (!isParked(pair.object)) annotate(draft, kParkedHash, "");
@@ -133,6 +149,7 @@ Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
                    "spec.externalIPs is refused: it would take the host's traffic to those "
                    "addresses");
   }
+  vetLoadBalancerIp(pair, spec);
   const json::Value& onHost = json::at(pair.copy, "/spec");
   if (!isHeadless(spec)) json::remove(spec, {"/clusterIP", "/clusterIPs"});
   const json::Value& former = json::at(pair.formerCopy, "/spec");

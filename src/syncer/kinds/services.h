@@ -25,6 +25,7 @@ class Services final : public Translation {
   Task<Result<>> reflect(Pair& pair) override;
 
  private:
+  void vetLoadBalancerIp(const Pair& pair, json::Value& spec);
   Task<Result<>> removeStrayEndpoints(const Pair& pair);
   Task<Result<json::Value>> giveSpec(json::Value service, json::Value spec);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "syncer/metadata.h"
 #include "syncer/pod/references.h"
+#include "syncer/pod/resize.h"
 #include "syncer/pod/spec.h"
 
 namespace postern::syncer {
@@ -145,7 +146,8 @@ json::Value statusInTenant(const tenant::Names& names, const json::Value& pod,
   json::Array conditions = json::items(status, "/conditions");
   for (json::Value& condition : conditions) json::remove(condition, {"/observedGeneration"});
   for (const json::Value& own : json::items(before, "/conditions")) {
-    if (findByField(conditions, "/type", json::at(own, "/type")) == nullptr)
+    if (!isResizeCondition(own) &&
+        findByField(conditions, "/type", json::at(own, "/type")) == nullptr)
       conditions.push_back(own);
   }
   if (!conditions.empty()) json::put(status, "/conditions", std::move(conditions));

@@ -1,8 +1,13 @@
+#include "syncer/pod/downward_api.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/crypto.h"
 #include "base/json_edit.h"
 #include "base/text.h"
 #include "syncer/metadata.h"
 #include "syncer/pod/references.h"
-#include "syncer/pod/spec.h"
 
 namespace postern::syncer {
 namespace {
@@ -29,6 +34,19 @@ void forEachFieldPath(json::Value& spec, const std::function<void(json::Value&)>
   });
 }
 
+// Of a path such as metadata.labels['KEY'].
+std::optional<std::string> keyInPath(const json::Value& path, std::string_view map) {
+  const std::string field = json::text(path, "");
+  const std::string start = fmt::format("metadata.{}['", map);
+  if (!field.starts_with(start) || field.size() <= start.size() + 2) return std::nullopt;
+  return field.substr(start.size(), field.size() - start.size() - 2);
+}
+
+// Where the copy holds an annotation for its pod to read, out of sight of the host's controllers.
+std::string privateKeyOf(const std::string& annotation) {
+  return "postern/annotation-" + sha256(annotation).substr(0, 16);
+}
+
 // As the kubelet writes a whole map to a file.
 std::string asLines(const kube::Labels& entries) {
   std::vector<std::string> lines;
@@ -40,22 +58,27 @@ std::string asLines(const kube::Labels& entries) {
 
 }  // namespace
 
-void redirectDownwardApi(json::Value& spec, const tenant::Names& names) {
+void redirectDownwardApi(json::Value& spec, const kube::Labels& labels,
+                         const tenant::Names& names) {
   forEachFieldPath(spec, [&](json::Value& path) {
-    const std::string field = json::text(path, "");
-    for (const auto& [known, annotation] : kAnnotationForField) {
-      if (field == known) path = fmt::format("metadata.annotations['{}']", annotation);
+    if (const auto key = keyInPath(path, "annotations")) {
+      path = fmt::format("metadata.annotations['{}']", privateKeyOf(*key));
+    } else if (const auto label = keyInPath(path, "labels")) {
+      const bool isHosts =
+          std::ranges::count(kTopologyLabels, *label) > 0 && !labels.contains(*label);
+      if (!isHosts) path = fmt::format("metadata.labels['{}']", names.labelKey(*label));
     }
-    constexpr std::string_view kOneLabel = "metadata.labels['";
-    if (field.starts_with(kOneLabel) && field.size() > kOneLabel.size() + 2) {
-      const std::string key = field.substr(kOneLabel.size(), field.size() - kOneLabel.size() - 2);
-      path = fmt::format("{}{}']", kOneLabel, names.labelKey(key));
+    for (const auto& [known, annotation] : kAnnotationForField) {
+      if (json::text(path, "") == known)
+        path = fmt::format("metadata.annotations['{}']", annotation);
     }
   });
 }
 
 void annotateForDownwardApi(const json::Value& pod, json::Value& copy) {
   annotate(copy, kAccountAnnotation, json::text(pod, "/spec/serviceAccountName"));
+  for (const std::string& key : keysReadBy(pod, "annotations"))
+    annotate(copy, privateKeyOf(key), kube::annotationOf(pod, key));
   json::Value spec = json::Object{{"volumes", json::at(pod, "/spec/volumes")}};
   forEachFieldPath(spec, [&](const json::Value& path) {
     if (path == "metadata.labels")
@@ -63,6 +86,15 @@ void annotateForDownwardApi(const json::Value& pod, json::Value& copy) {
     if (path == "metadata.annotations")
       annotate(copy, kAllAnnotations, asLines(kube::labelsAt(pod, "/metadata/annotations")));
   });
+}
+
+std::set<std::string> keysReadBy(const json::Value& pod, std::string_view map) {
+  std::set<std::string> keys;
+  json::Value spec = json::at(pod, "/spec");
+  forEachFieldPath(spec, [&](const json::Value& path) {
+    if (const auto key = keyInPath(path, map)) keys.insert(*key);
+  });
+  return keys;
 }
 
 }  // namespace postern::syncer

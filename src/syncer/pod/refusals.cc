@@ -58,4 +58,19 @@ Result<> vetPodSpec(const json::Value& spec, const Settings& settings) {
   return fail(Fault::Forbidden, "spec.resourceClaims is refused: ResourceClaims are not synced");
 }
 
+Result<> vetNewPodSpec(const json::Value& spec) {
+  if (!json::text(spec, "/nodeName").empty()) {
+    return fail(Fault::Forbidden,
+                "spec.nodeName is refused: it would get round the host's scheduler and its "
+                "taints; use a nodeSelector");
+  }
+  // Without a subdomain it means nothing in any cluster.
+  if (json::flag(spec, "/setHostnameAsFQDN") && !json::text(spec, "/subdomain").empty()) {
+    return fail(Fault::Forbidden,
+                "spec.setHostnameAsFQDN is refused: the kubelet would name the pod in the host's "
+                "domain");
+  }
+  return {};
+}
+
 }  // namespace postern::syncer

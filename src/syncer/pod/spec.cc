@@ -1,6 +1,7 @@
 #include "syncer/pod/spec.h"
 
 #include "base/json_edit.h"
+#include "syncer/pod/downward_api.h"
 #include "syncer/pod/references.h"
 #include "syncer/pod/token_secret.h"
 
@@ -16,7 +17,7 @@ json::Value specOnHost(const json::Value& pod, const PodSurroundings& surroundin
     other = names.onHost({name.inNamespace, json::text(other, "")}).name;
   });
   projectTokensFrom(spec, tokenSecretOf(names, {name, json::text(pod, "/metadata/uid")}).name);
-  redirectDownwardApi(spec, names);
+  redirectDownwardApi(spec, kube::labelsAt(pod, "/metadata/labels"), names);
   addServiceVariables(spec, name.inNamespace, surroundings);
   useTenantsNames(spec, name, surroundings);
   scopeAffinity(spec, name.inNamespace, surroundings);

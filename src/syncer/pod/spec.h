@@ -20,13 +20,9 @@ struct PodSurroundings {
 // The spec of a pod's copy. What it does not know of passes as it is.
 json::Value specOnHost(const json::Value& pod, const PodSurroundings& surroundings);
 
-// Puts on the copy what its downward API reads in place of the copy's own metadata.
-void annotateForDownwardApi(const json::Value& pod, json::Value& copy);
-
 // The parts of that, each in the file of its name.
 void scopeAffinity(json::Value& spec, const std::string& inNamespace,
                    const PodSurroundings& surroundings);
-void redirectDownwardApi(json::Value& spec, const tenant::Names& names);
 void addServiceVariables(json::Value& spec, const std::string& inNamespace,
                          const PodSurroundings& surroundings);
 void useTenantsNames(json::Value& spec, const ObjectName& pod, const PodSurroundings& surroundings);

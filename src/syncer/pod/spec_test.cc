@@ -5,6 +5,7 @@
 #include "syncer/metadata.h"
 #include "syncer/pod/changes.h"
 #include "syncer/pod/refusals.h"
+#include "syncer/pod/resize.h"
 
 namespace postern::syncer {
 namespace {
@@ -44,7 +45,7 @@ TEST(PodSpec, FieldsThatAreUnknownSurvive) {
 
   json::Value object = podWith("{}");
   json::put(object, "/future", 4);
-  EXPECT_EQ(json::number(draftOfCopy(kNames, object, nullptr), "/future"), 4);
+  EXPECT_EQ(json::number(draftOfCopy(kNames, {}, object, nullptr), "/future"), 4);
 }
 
 TEST(PodSpec, ServicesVariablesAreOfItsNamespaceAndHideNoneOfItsOwn) {
@@ -113,17 +114,32 @@ TEST(PodSpec, AnInlineVolumeNeedsTheOperatorsConsent) {
   EXPECT_THAT(vet("future"), Fails(Fault::Forbidden, "future"));
 }
 
-TEST(Metadata, ATenantNeitherCommandsTheHostsNetworkNorOverwritesItsKeys) {
+TEST(PodSpec, AFullHostNameIsRefusedWhereItWouldMatter) {
+  const auto vet = [](std::string_view spec) { return vetNewPodSpec(json::parse(spec).value()); };
+  EXPECT_THAT(vet(R"({"setHostnameAsFQDN": true, "subdomain": "db"})"),
+              Fails(Fault::Forbidden, "setHostnameAsFQDN"));
+  EXPECT_THAT(vet(R"({"setHostnameAsFQDN": true})"), Succeeds());
+}
+
+TEST(PodChanges, AResizePassesOnlyWhatTheTenantChanged) {
+  json::Value pod = podWith(R"({"containers": [
+      {"name": "main", "resources": {"limits": {"cpu": "1", "memory": "32Mi"}}}]})");
+  json::Value copy = pod;
+  rememberResources(pod, copy);
+  json::put(copy, "/spec/containers/0/resources/limits/cpu", "2");
+  json::put(pod, "/spec/containers/0/resources/limits/memory", "128Mi");
+  applyResize(pod, copy);
+  EXPECT_EQ(json::serialize(json::at(copy, "/spec/containers/0/resources")),
+            R"({"limits":{"cpu":"2","memory":"128Mi"}})");
+}
+
+TEST(PodChanges, AResizeIsPendingOnlyWhileTheHostSaysSo) {
   json::Value pod = podWith("{}");
-  for (const auto* key : {"k8s.v1.cni.cncf.io/networks", "ipam.cilium.io/ip-pool", "hosts", "own"})
-    annotate(pod, key, "tenant's");
-  json::Value present;
-  annotate(present, "hosts", "host's");
-  const json::Value draft = draftOfCopy(kNames, pod, present);
-  EXPECT_EQ(kube::annotationOf(draft, "k8s.v1.cni.cncf.io/networks"), "");
-  EXPECT_EQ(kube::annotationOf(draft, "ipam.cilium.io/ip-pool"), "");
-  EXPECT_EQ(kube::annotationOf(draft, "hosts"), "host's");
-  EXPECT_EQ(kube::annotationOf(draft, "own"), "tenant's");
+  markResizeInfeasible(pod, "no room");
+  EXPECT_EQ(json::text(statusInTenant(kNames, podWith("{}"), pod), "/conditions/0/message"),
+            "no room");
+  EXPECT_THAT(json::items(statusInTenant(kNames, pod, podWith("{}")), "/conditions"),
+              testing::IsEmpty());
 }
 
 TEST(PodChanges, AGateThatTheHostSetsIsNeverTakenForTheTenants) {
