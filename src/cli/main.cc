@@ -13,6 +13,7 @@
 #include "cli/config_show.h"
 #include "cli/doctor.h"
 #include "cli/settings_loader.h"
+#include "cli/tenant_claims.h"
 #include "config/keys.h"
 
 namespace postern::cli {
@@ -58,6 +59,7 @@ std::vector<Command> allCommands() {
   commands.push_back(tenantRunCommand());
   commands.push_back(tenantKubeconfigCommand());
   commands.push_back(tenantDeleteCommand());
+  std::ranges::move(tenantClaimCommands(), std::back_inserter(commands));
   std::ranges::move(probeCommands(), std::back_inserter(commands));
   std::ranges::move(manualCommands(allCommands), std::back_inserter(commands));
   return withCommonOptions(std::move(commands));

@@ -141,10 +141,11 @@ Result<Settings> completeSettings(Settings fromFlags, const std::vector<Option>&
     GivenValues given = flagOrVariable(option.name);
     if (given.values.empty()) given = std::move(filed);
     settings.fallbacks[option.name] = option.fallback;
+    // An empty list in the file has an origin too, by which `tenant init` empties a stored one.
+    if (!given.origin.empty()) settings.origins[option.name] = given.origin;
     if (given.values.empty()) continue;
     TRY_ASSIGN(auto values, normalize(option, given, environment));
     settings.set(option.name, std::move(values));
-    settings.origins[option.name] = given.origin;
   }
   return settings;
 }

@@ -39,6 +39,11 @@ TEST(Settings, ListsMayBeSequencesOrHaveCommas) {
   EXPECT_TRUE(settingsFrom("\xef\xbb\xbfkubeadm: Yes\r\n").value().on("kubeadm"));
 }
 
+TEST(Settings, AnEmptyListDiffersFromOneThatIsLeftOut) {
+  EXPECT_TRUE(settingsFrom("tls-san: []").value().origins.contains("tls-san"));
+  EXPECT_FALSE(settingsFrom("# nothing").value().origins.contains("tls-san"));
+}
+
 TEST(Settings, FileMayHoldAnotherCommandsKeysButNoUnknownOnes) {
   EXPECT_THAT(settingsFrom("token: x"), Succeeds());
   EXPECT_THAT(settingsFrom("datadir: x"), Fails(Fault::Invalid, "\"datadir\" is not an option"));

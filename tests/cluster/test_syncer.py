@@ -193,7 +193,8 @@ class Operator(syncer_support.SyncerTest):
     @unittest.skipUnless(tools.kubernetes_since(33), "pods/resize came with Kubernetes 1.33")
     def test_a_resize_goes_down_or_is_shown_as_infeasible(self):
         def sized(memory):
-            return pod("")["spec"]["containers"][0] | {"resources": {"requests": {"memory": memory}}}
+            (container,) = pod("")["spec"]["containers"]
+            return container | {"resources": {"requests": {"memory": memory}}}
 
         def resize(memory):
             change = {"spec": {"containers": [sized(memory)]}}
