@@ -16,6 +16,7 @@ from tests.e2e.calls import completed
 from tests.e2e.observe import RequestLog, write_policy
 from tests.e2e.support import secret_of
 from tests.harness.wait import wait_until
+from tests.lab import tools
 
 SECRETS = "/api/v1/namespaces/default/secrets"
 EVERYTHING = {"level": "RequestResponse"}
@@ -64,6 +65,9 @@ class Levels(AuditTest):
             return next(event for event in events if event["auditID"] == call.audit_id)
 
         ours, theirs = self.outcome(call), wait_until("the API server's event", own_event)
+        self.assertEqual(ours["user"]["uid"], "uid-of-old-door")
+        if not tools.kubernetes_since(33):  # It takes no UID from a front proxy.
+            del ours["user"]["uid"]
         for field in (
             *("kind", "apiVersion", "level", "requestURI", "verb", "user", "impersonatedUser"),
             *("sourceIPs", "userAgent", "objectRef"),

@@ -190,7 +190,6 @@ class Operator(syncer_support.SyncerTest):
         self.assertEqual(copy["metadata"]["labels"]["lb.test/on"], "b")
         self.assertEqual(copy["spec"]["loadBalancerIP"], "203.0.113.77")
 
-    @unittest.skipUnless(tools.kubernetes_since(33), "pods/resize came with Kubernetes 1.33")
     def test_a_resize_goes_down_or_is_shown_as_infeasible(self):
         def sized(memory):
             (container,) = pod("")["spec"]["containers"]
@@ -206,6 +205,9 @@ class Operator(syncer_support.SyncerTest):
 
         self.create("pods", pod("web", containers=[sized("16Mi")]))
         space = self.copy("pods", "web")["metadata"]["namespace"]
+        if not tools.kubernetes_since(33):  # It has no such subresource.
+            self.assertRaisesRegex(AssertionError, "status=404", resize, "128Mi")
+            return
         ranges = f"/api/v1/namespaces/{space}/limitranges"
         limit = {"type": "Container", "min": {"memory": "8Mi"}}
         self.host.create(ranges, named("least", spec={"limits": [limit]}))

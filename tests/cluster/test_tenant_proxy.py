@@ -736,7 +736,11 @@ class Running(ProxyTest):
 
     def test_the_certificate_follows_the_service(self) -> None:
         path = f"/api/v1/namespaces/{one.control_namespace}/services/api"
-        address = lab.host.patch(path, {"spec": {"type": "LoadBalancer"}})["spec"]["clusterIP"]
+        ports = lab.host.get(path)["spec"]["ports"]
+        self.addCleanup(lab.host.patch, path, {"spec": {"type": "ClusterIP", "ports": ports}})
+        # An older host refuses a load balancer the kubelet's port.
+        exposed = {"type": "LoadBalancer", "ports": [it for it in ports if it["name"] == "https"]}
+        address = lab.host.patch(path, {"spec": exposed})["spec"]["clusterIP"]
         for name in address, "kubernetes.default.svc.cluster.local", "api.postern-one", KUBELET:
             shake_hands(one, name)
         self.assertRaises(ssl.SSLError, shake_hands, one, "one.lab.test")

@@ -76,7 +76,8 @@ class Api:
         return answer.json() if answer.status == 200 else None
 
     def items(self, path: str, selector: str = "") -> list[Any]:
-        return list(self.get(f"{path}?labelSelector={quote(selector)}")["items"])
+        # Kubernetes 1.30 leaves the field out of some empty lists.
+        return list(self.get(f"{path}?labelSelector={quote(selector)}").get("items", ()))
 
     def create(self, path: str, body: Manifest) -> Any:
         return self.call("POST", path, body)
