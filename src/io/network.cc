@@ -36,15 +36,18 @@ Task<Result<std::vector<Ip>>> Network::resolve(std::string host) {
   co_return co_await lookups_.run([host] { return lookUp(host); });
 }
 
-Task<Result<std::unique_ptr<Socket>>> Network::dial(HostPort target) {
+Task<Result<std::unique_ptr<Socket>>> Network::dial(HostPort target,
+                                                    std::optional<uint16_t> largestSegment) {
   CO_TRY_ASSIGN(auto addresses, co_await resolve(target.host));
-  co_return co_await dial(std::move(addresses), target.port);
+  co_return co_await dial(std::move(addresses), target.port,
+                          largestSegment.value_or(largestSegment_));
 }
 
-Task<Result<std::unique_ptr<Socket>>> Network::dial(std::vector<Ip> addresses, uint16_t port) {
+Task<Result<std::unique_ptr<Socket>>> Network::dial(std::vector<Ip> addresses, uint16_t port,
+                                                    uint16_t largestSegment) {
   std::vector<std::string> failures;
   for (const Ip& address : addresses) {
-    auto attempt = Socket::connect(address, port);
+    auto attempt = Socket::connect(address, port, largestSegment);
     if (&address != &addresses.back()) {
       attempt = withTimeout(kPatiencePerAddress, "a dial", std::move(attempt));
     }

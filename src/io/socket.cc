@@ -41,7 +41,8 @@ Socket::Socket(Descriptor descriptor, Kind kind) : descriptor_(std::move(descrip
 
 Socket::~Socket() = default;
 
-Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
+Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port,
+                                                      uint16_t largestSegment) {
   const auto refused = [&](int code) {
     return fail(Fault::Unreachable, "dial {}: {}", HostPort{ip.text(), port}.text(),
                 describeErrno(code));
@@ -53,6 +54,7 @@ Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port) {
   if (fd < 0) co_return refused(errno);
   tuneForLatency(fd);
   if (!ip.isLoopback()) keepAlive(fd);
+  if (largestSegment != 0) limitSegments(fd, largestSegment);
   if (::connect(fd, address.get(), address.size) != 0 && errno != EINPROGRESS) {
     co_return refused(errno);
   }

@@ -27,8 +27,9 @@ class Socket final : public Stream {
   Socket& operator=(const Socket&) = delete;
   ~Socket() override;
 
-  // Has no time limit of its own.
-  static Task<Result<std::unique_ptr<Socket>>> connect(Ip ip, uint16_t port);
+  // Has no time limit of its own. `largestSegment` is as for limitSegments(), unless it is zero.
+  static Task<Result<std::unique_ptr<Socket>>> connect(Ip ip, uint16_t port,
+                                                       uint16_t largestSegment = 0);
 
   Task<Result<Bytes>> read() override;
   Task<Result<>> write(Bytes bytes) override;

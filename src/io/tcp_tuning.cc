@@ -35,6 +35,8 @@ void tuneForLatency(int socket) {
   setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLeastUnsent);
 }
 
+void limitSegments(int socket, int largest) { setOption(socket, IPPROTO_TCP, TCP_MAXSEG, largest); }
+
 void setReadMark(int socket, int bytes) { setOption(socket, SOL_SOCKET, SO_RCVLOWAT, bytes); }
 
 void keepAlive(int socket) {

@@ -18,6 +18,9 @@ void keepAlive(int socket);
 // whenever the loop is late.
 void fitQueueToLink(int socket);
 
+// Keeps TCP's segments to this size. Before connecting, so that the peer is told and does so too.
+void limitSegments(int socket, int largest);
+
 // The socket counts as readable only with this much input, or its end.
 void setReadMark(int socket, int bytes);
 
