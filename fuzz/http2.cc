@@ -1,5 +1,11 @@
+#include <nghttp2/nghttp2.h>
+
+#include <map>
+#include <optional>
+
 #include "base/scope_exit.h"
 #include "http/http2_exchange.h"
+#include "http/long_values.h"
 #include "scripted_peer.h"
 #include "target.h"
 
@@ -96,6 +102,43 @@ const Target kHttp2Client("http2-client", checkHttp2Client,
                                frame(Frame::Head, 4, 1, "\x8d") +
                                frame(Frame::GoAway, 0, 0, "\0\0\0\1\0\0\0\0bye"s) +
                                frame(Frame::Reset, 0, 1, "\0\0\0\2"s)});
+
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+// As nghttp2 reads it, with no table, which a cut value would fill otherwise.
+std::optional<Fields> fieldsIn(const std::string& block) {
+  nghttp2_hd_inflater* inflater = nullptr;
+  require(nghttp2_hd_inflate_new(&inflater) == 0);
+  const ScopeExit free([&] { nghttp2_hd_inflate_del(inflater); });
+  require(nghttp2_hd_inflate_change_table_size(inflater, 0) == 0);
+  const std::string input = '\x20' + block;
+  Fields fields;
+  for (std::string_view rest = input;;) {
+    nghttp2_nv field{};
+    int flags = 0;
+    const ssize_t used =
+        nghttp2_hd_inflate_hd2(inflater, &field, &flags, asOctets(rest.data()), rest.size(), 1);
+    if (used < 0) return std::nullopt;
+    rest.remove_prefix(static_cast<size_t>(used));
+    if ((flags & NGHTTP2_HD_INFLATE_FINAL) != 0) return fields;
+    fields.emplace_back(asText(field.name, field.namelen), asText(field.value, field.valuelen));
+  }
+}
+
+bool checkLongValues(std::string_view input) {
+  std::map<size_t, std::string> whole;
+  auto fields = fieldsIn(http::LongValues::cut(input, whole, {.longest = 4, .kept = 2}));
+  const auto expected = fieldsIn(std::string(input));
+  if (!expected) return false;
+  require(fields.has_value());
+  for (const auto& [number, value] : whole) fields->at(number).second = value;
+  require(fields == expected);
+  return true;
+}
+
+const Target kLongValues("long-values", checkLongValues,
+                         {kPost + "\x41\x8c\xf1\xe3\xc2\xe5\xf2\x3a\x6b\xa0\xab\x90\xf4\xff" +
+                          "\x10\1x\6secret"});
 
 }  // namespace
 }  // namespace postern::fuzz

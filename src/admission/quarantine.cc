@@ -113,7 +113,7 @@ Task<Result<>> checkKubeletAnswers(Run& run) {
   http::Request request{.target = nodePath(run) + "/proxy/healthz"};
   const auto answer = co_await withTimeout(
       kTimeForKubelet, "it",
-      kube::bodyOfSuccess(run.api.send(std::move(request)), http::kLargestHead));
+      kube::bodyOfSuccess(run.api.send(std::move(request)), http::kSmallMessage));
   if (answer) co_return {};
   co_return answer.error().as(Fault::Unreachable).within("its kubelet does not answer");
 }

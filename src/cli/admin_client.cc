@@ -116,7 +116,7 @@ Task<Result<std::unique_ptr<Stream>>> AdminClient::openStream(http::Request requ
       http::Response response,
       co_await withTimeout(45s, "waiting for the server's answer", api_.send(std::move(request))));
   if (response.switched) co_return std::move(response.switched);
-  const auto body = co_await http::readBody(response.body, http::kLargestHead);
+  const auto body = co_await http::readBody(response.body, http::kSmallMessage);
   co_return fail(kube::errorIn(response, body.value_or("")));
 }
 

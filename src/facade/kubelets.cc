@@ -38,7 +38,7 @@ Reply fetchFiltered(Sides& sides, std::string target, bool isSummary) {
   http::Request request{.target = std::move(target), .headers = {{"accept", "text/plain"}}};
   CO_TRY_ASSIGN(const http::Response reply, co_await sides.host.send(std::move(request)));
   if (reply.status != 200 || !reply.body) {
-    const auto body = co_await http::readBody(reply.body, http::kLargestHead);
+    const auto body = co_await http::readBody(reply.body, http::kSmallMessage);
     co_return fail(kube::errorIn(reply, body.value_or("")));
   }
   MetricsFilter filter(findOwner);
@@ -47,7 +47,7 @@ Reply fetchFiltered(Sides& sides, std::string target, bool isSummary) {
     if (filter.text().size() <= kube::kLargestReply) return {};
     return fail(Fault::TooLarge, "the metrics are larger than {} bytes", kube::kLargestReply);
   };
-  CO_TRY(co_await forEachLine(*reply.body, http::kLargestHead, take));
+  CO_TRY(co_await forEachLine(*reply.body, http::kSmallMessage, take));
   co_return http::Response::of(200, "text/plain; version=0.0.4; charset=utf-8", filter.text());
 }
 

@@ -77,7 +77,7 @@ Reply sendToCopy(Sides& sides, auth::Call& call) {
   const std::string doing = fmt::format("serve pods/{} of {}", part, name.text());
   if (!reply) co_return fail(hostFailure(reply.error(), doing));
   if (!reply->switched && reply->status / 100 != 2) {
-    const auto body = co_await http::readBody(reply->body, http::kLargestHead);
+    const auto body = co_await http::readBody(reply->body, http::kSmallMessage);
     const Error error = kube::errorIn(*reply, body.value_or(""));
     // A kubelet says this with a 500.
     if (error.message.contains("container not found"))

@@ -1,6 +1,7 @@
 #include "gateway/port.h"
 
 #include <bit>
+#include <utility>
 
 #include "auth/holder.h"
 #include "base/log.h"
@@ -20,6 +21,18 @@ constexpr size_t kGrowthOnParsing = 16;
 Task<Result<std::unique_ptr<tls::Connection>>> failOnEviction(Stranger& stranger) {
   co_await stranger.untilEvicted();
   co_return fail(Fault::Busy, "dropped to make room");
+}
+
+// A head that has yet to end counts against its sender, as the request would.
+std::function<void(size_t)> chargeHeldTo(const auth::Peer& peer) {
+  return [&peer, charged = size_t{0}](size_t held) mutable {
+    const size_t before = std::exchange(charged, held);
+    peer.share->putDown(before);
+    peer.share->carry(held);
+    if (!peer.stranger) return;
+    peer.stranger->putDown(before);
+    peer.stranger->carry(held);
+  };
 }
 
 }  // namespace
@@ -124,6 +137,7 @@ bool Port::isKnown(const auth::Peer& peer) const {
 
 Task<> Port::serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
   const std::string_view protocol = connection->protocol();
+  connection->observeHeld(chargeHeldTo(peer));
   if (!peer.stranger)
     return race(untilDisplaced(peer), serve_(std::move(connection), protocol, peer));
   return race(peer.stranger->untilEvicted(), untilDisplaced(peer),

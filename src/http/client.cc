@@ -16,6 +16,12 @@ constexpr Http2Limits kClientLimits{.streams = 1000,
                                     .silence = 15s,
                                     .idleness = 60s};
 
+// A large head would hold up the connection's other streams, and a server may end the whole
+// connection for one that is past its limit.
+bool suitsSharing(const RequestHead& head) {
+  return head.target.size() + head.authority.size() + head.headers.bytesHeld() <= kSmallMessage;
+}
+
 }  // namespace
 
 Task<Result<Response>> Client::send(Request request, Connection over) {
@@ -40,21 +46,37 @@ Task<Result<Response>> Client::exchange(RequestHead head, std::unique_ptr<Source
   if (!endpoint_.url.path.empty() && head.method != "CONNECT") {
     head.target = target = endpoint_.url.path + std::string(head.target);
   }
-  if (over == Connection::Own) {
-    CO_TRY_ASSIGN(Link link, co_await connectTo(network_, endpoint_, "http/1.1"));
-    connected = true;
-    co_return co_await exchangeHttp1(std::move(link.stream), Request::of(head, std::move(body)));
-  }
-  Http2Session* session = sessionWithRoom();
-  if (session == nullptr) {
+  if (!suitsSharing(head)) over = Connection::Own;
+  Http2Session* session = over == Connection::Shared ? sessionWithRoom() : nullptr;
+  if (session == nullptr && over == Connection::Shared && !http1_) {
     CO_TRY_ASSIGN(session, co_await makeRoom());
+  }
+  if (session == nullptr) {
+    co_return co_await exchangeInHttp1(Request::of(head, std::move(body)), over, connected);
   }
   connected = true;
   co_return co_await exchangeHttp2(*session, head, std::move(body));
 }
 
+Task<Result<Response>> Client::exchangeInHttp1(Request request, Connection over, bool& connected) {
+  const bool takesTurns = over == Connection::Shared;
+  std::unique_ptr<Stream> stream = takesTurns ? http1_->take() : nullptr;
+  std::weak_ptr<IdleConnections> idle = takesTurns ? http1_ : nullptr;
+  if (!stream) {
+    auto link = co_await connectTo(network_, endpoint_, "http/1.1");
+    if (!link) {
+      http1_.reset();  // What answers there next may be another program.
+      co_return fail(link.error());
+    }
+    stream = std::move(link->stream);
+  }
+  connected = true;
+  co_return co_await exchangeHttp1(std::move(stream), std::move(request), std::move(idle));
+}
+
 void Client::replaceEndpoint(Endpoint endpoint) {
   endpoint_ = std::move(endpoint);
+  http1_.reset();
   for (Http2Session& session : sessions_) session.retire();
 }
 
@@ -72,6 +94,7 @@ Task<Result<Http2Session*>> Client::makeRoom() {
     if (!connecting_) connections_.spawn(runConnection());
     if (connecting_) co_await connected_.wait();
     if (Http2Session* session = sessionWithRoom()) co_return session;
+    if (http1_) co_return nullptr;
     if (connectFailure_) co_return fail(*connectFailure_);
   }
   co_return fail(Fault::Busy, "no connection to {} takes another request", endpoint_.url.text());
@@ -80,14 +103,16 @@ Task<Result<Http2Session*>> Client::makeRoom() {
 Task<> Client::runConnection() {
   connecting_ = true;
   const tls::Context used = endpoint_.tls;
-  auto link = co_await connectTo(network_, endpoint_, "h2");
-  if (link && link->stream->protocol() != "h2") {
-    link = fail(Fault::Unreachable, "{} does not speak HTTP/2", endpoint_.url.text());
-  }
+  auto link = co_await connectTo(network_, endpoint_, "h2,http/1.1");
   connecting_ = false;
   connectFailure_ = link ? std::nullopt : std::optional(link.error());
   connected_.notify();
   if (!link || used.get() != endpoint_.tls.get()) co_return;
+  if (link->stream->protocol() != "h2") {
+    http1_ = std::make_shared<IdleConnections>();
+    http1_->put(std::move(link->stream));
+    co_return;
+  }
   const auto session = sessions_.emplace(sessions_.end(), std::move(link->stream), kClientLimits);
   co_await session->run();
   sessions_.erase(session);

@@ -1,15 +1,19 @@
 #pragma once
 
 #include <list>
+#include <memory>
+#include <optional>
 
 #include "http/endpoint.h"
 #include "http/http2_session.h"
+#include "http/idle_connections.h"
 #include "http/message.h"
 #include "io/concurrency.h"
 
 namespace postern::http {
 
-// One loop's connections to one server. Requests share a few HTTP/2 connections; an upgrade gets
+// One loop's connections to one server. Requests share a few HTTP/2 connections, or take turns on
+// HTTP/1.1 ones if the server speaks nothing else. An upgrade, or a request with a large head, gets
 // an HTTP/1.1 connection of its own. A request is never sent twice.
 class Client {
  public:
@@ -31,13 +35,16 @@ class Client {
  private:
   Task<Result<Response>> exchange(RequestHead head, std::unique_ptr<Source> body, Connection over,
                                   bool& connected);
+  Task<Result<Response>> exchangeInHttp1(Request request, Connection over, bool& connected);
   Http2Session* sessionWithRoom();
+  // Null if the server turns out to lack HTTP/2.
   Task<Result<Http2Session*>> makeRoom();
   Task<> runConnection();
 
   Network& network_;
   Endpoint endpoint_;
   std::list<Http2Session> sessions_;
+  std::shared_ptr<IdleConnections> http1_;  // Only while the server is known to lack HTTP/2.
   bool connecting_ = false;
   std::optional<Error> connectFailure_;
   Signal connected_;

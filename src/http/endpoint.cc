@@ -28,8 +28,8 @@ Task<Result<std::unique_ptr<Stream>>> throughProxy(std::unique_ptr<Stream> strea
                  printable(response.reason, 200));
 }
 
-Task<Result<Link>> connectInStages(Network& network, const Endpoint& endpoint, std::string protocol,
-                                   std::string& stage) {
+Task<Result<Link>> connectInStages(Network& network, const Endpoint& endpoint,
+                                   std::string protocols, std::string& stage) {
   const HostPort& server = endpoint.url.authority;
   const HostPort& first = endpoint.proxy ? endpoint.proxy->authority : server;
   stage = "dial " + first.text();
@@ -48,24 +48,25 @@ Task<Result<Link>> connectInStages(Network& network, const Endpoint& endpoint, s
   stage = "TLS handshake with " + server.text();
   const std::string& name = endpoint.serverName.empty() ? server.host : endpoint.serverName;
   CO_TRY_ASSIGN(link.stream, co_await tls::Connection::connect(std::move(stream), endpoint.tls,
-                                                               name, std::move(protocol)));
+                                                               name, std::move(protocols)));
   co_return link;
 }
 
 }  // namespace
 
-Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocol) {
+Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocols) {
   std::string stage;
   auto link = co_await withTimeout(kTimeToConnect, "it",
-                                   connectInStages(network, endpoint, std::move(protocol), stage));
+                                   connectInStages(network, endpoint, std::move(protocols), stage));
   if (!link && link.error().fault == Fault::Timeout) co_return link.error().within("{}", stage);
   co_return link;
 }
 
 Task<Result<std::unique_ptr<Stream>>> dialThrough(Network& network, std::optional<Url> proxy,
-                                                  HostPort server) {
+                                                  HostPort server,
+                                                  std::optional<uint16_t> largestSegment) {
   CO_TRY_ASSIGN(std::unique_ptr<Stream> stream,
-                co_await network.dial(proxy ? proxy->authority : server));
+                co_await network.dial(proxy ? proxy->authority : server, largestSegment));
   if (!proxy) co_return stream;
   co_return co_await throughProxy(std::move(stream), *proxy, server);
 }

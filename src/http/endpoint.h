@@ -24,12 +24,13 @@ struct Link {
   HostPort remote;  // The other end: the server, or the proxy.
 };
 
-// Dials, goes through the proxy and shakes hands, offering one ALPN protocol. One deadline covers
-// all of it, and an error names the stage.
-Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocol);
+// Dials, goes through the proxy and shakes hands, offering ALPN protocols as tls::Connection does.
+// One deadline covers all of it, and an error names the stage.
+Task<Result<Link>> connectTo(Network& network, Endpoint endpoint, std::string protocols);
 
 // The same without the handshake, for bytes that bring their own TLS. It has no time limit.
 Task<Result<std::unique_ptr<Stream>>> dialThrough(Network& network, std::optional<Url> proxy,
-                                                  HostPort server);
+                                                  HostPort server,
+                                                  std::optional<uint16_t> largestSegment = {});
 
 }  // namespace postern::http

@@ -91,8 +91,10 @@ bool Headers::lists(std::string_view name, std::string_view word) const {
 }
 
 bool isSafeHeaderValue(std::string_view text) {
-  const auto isControl = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  return !text.starts_with(' ') && !text.ends_with(' ') && std::ranges::none_of(text, isControl);
+  const auto isControl = [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; };
+  const auto isBlank = [](char c) { return c == ' ' || c == '\t'; };
+  return text.empty() ||
+         (!isBlank(text.front()) && !isBlank(text.back()) && std::ranges::none_of(text, isControl));
 }
 
 }  // namespace postern::http

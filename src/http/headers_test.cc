@@ -13,6 +13,13 @@ TEST(Headers, ValueMayBeAViewOfAnother) {
               testing::AllOf(testing::SizeIs(20), testing::Each(headers.get("a"))));
 }
 
+TEST(Headers, ValueIsSafeIfNoReceiverTrimsOrRefusesIt) {
+  for (const char* value : {"", "a, b", "a\tb", "Zo\u00eb \"\u5c71\""})
+    EXPECT_TRUE(isSafeHeaderValue(value)) << value;
+  for (const char* value : {" a", "a ", "\ta", "a\t", "a\nb", "a\x7f"})
+    EXPECT_FALSE(isSafeHeaderValue(value)) << value;
+}
+
 TEST(Query, SkipsWhatGoSkips) {
   const Query query("/p?a=1;b=2&c=%zz&d=x+y%26&d=2&e&=f");
   EXPECT_FALSE(query.get("a") || query.get("b") || query.get("c"));

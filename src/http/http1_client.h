@@ -2,12 +2,15 @@
 
 #include <memory>
 
+#include "http/idle_connections.h"
 #include "http/message.h"
 
 namespace postern::http {
 
-// One request on a connection of its own, which the response then owns. Only a 2xx to CONNECT or
-// a 101 to an upgrade yields `switched`; after any other answer, nothing more can be sent.
-Task<Result<Response>> exchangeHttp1(std::unique_ptr<Stream> stream, Request request);
+// One request on a connection, which the response then owns. Only a 2xx to CONNECT or a 101 to an
+// upgrade yields `switched`. After any other answer has been read, the connection goes to `idle`,
+// if it can take another request.
+Task<Result<Response>> exchangeHttp1(std::unique_ptr<Stream> stream, Request request,
+                                     std::weak_ptr<IdleConnections> idle = {});
 
 }  // namespace postern::http

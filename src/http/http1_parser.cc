@@ -124,8 +124,10 @@ Result<> Http1Parser::feed(Bytes& input) {
     const bool wantsMore = problem == beast::http::error::need_more;
     // Beast's own limit counts from wherever the last call stopped.
     const size_t held = (hadHead ? 0 : state_->headSize) + (wantsMore ? input.size() : 0);
-    if (problem == beast::http::error::header_limit || held > kLargestHead) {
-      return fail(Fault::TooLarge, "the HTTP head is larger than {} bytes", kLargestHead);
+    const size_t limit = hadHead ? kSmallMessage : kLargestHead;
+    if (problem == beast::http::error::header_limit || held > limit) {
+      return fail(Fault::TooLarge, "{} is larger than {} bytes",
+                  hadHead ? "a chunk's line" : "the HTTP head", limit);
     }
     if (wantsMore) break;
     if (problem) return fail(Fault::Invalid, "malformed HTTP: {}", problem.message());
@@ -141,6 +143,9 @@ Result<> Http1Parser::finish() {
 
 bool Http1Parser::hasHead() const { return state_->hasHead; }
 bool Http1Parser::done() const { return state_->done; }
+size_t Http1Parser::bytesHeld() const {
+  return state_->head.target.size() + state_->head.headers.bytesHeld();
+}
 Http1Head Http1Parser::takeHead() { return std::move(state_->head); }
 Bytes Http1Parser::takeBody() { return std::move(state_->body); }
 

@@ -38,6 +38,8 @@ class Http1Parser {
 
   [[nodiscard]] bool hasHead() const;
   [[nodiscard]] bool done() const;
+  // Of the headers that it has parsed and not yet given away.
+  [[nodiscard]] size_t bytesHeld() const;
   Http1Head takeHead();
   Bytes takeBody();
 

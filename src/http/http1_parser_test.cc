@@ -69,7 +69,7 @@ TEST(Http1Parser, BoundsAHeadAndAChunkLine) {
   const std::string filler(2 * kLargestHead, 'a');
   for (const size_t piece : {size_t{1000}, 4 * kLargestHead}) {
     EXPECT_THAT(parseInPieces("GET / HTTP/1.1\r\nA: " + filler + "\r\n\r\n", piece),
-                Fails(Fault::TooLarge, "65536"));
+                Fails(Fault::TooLarge, "1048576"));
   }
   EXPECT_THAT(
       parseInPieces("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;" + filler, 1000),
@@ -80,7 +80,7 @@ TEST(Http1Parser, BoundsAHeadOfManyShortHeadersHoweverItArrives) {
   std::string head = "GET / HTTP/1.1\r\n";
   while (head.size() <= kLargestHead) head += "A: b\r\n";
   for (const size_t piece : {size_t{4096}, size_t{16384}, head.size() + 2}) {
-    EXPECT_THAT(parseInPieces(head + "\r\n", piece), Fails(Fault::TooLarge, "65536"));
+    EXPECT_THAT(parseInPieces(head + "\r\n", piece), Fails(Fault::TooLarge, "1048576"));
   }
 }
 

@@ -1,4 +1,6 @@
 #include "http/http1_wire.h"
+
+#include "base/scope_exit.h"
 #include "io/concurrency.h"
 
 namespace postern::http {
@@ -22,7 +24,17 @@ Task<Result<>> Http1Wire::advance() {
 
 Task<Result<Http1Head>> Http1Wire::readHead(Http1Parser::Expect expect) {
   parser_.emplace(expect);
-  while (!parser_->hasHead()) CO_TRY(co_await advance());
+  bool isLarge = false;
+  const ScopeExit release([&] {
+    if (isLarge) stream_->noteHeld(0);
+  });
+  while (!parser_->hasHead()) {
+    if (const size_t held = parser_->bytesHeld() + input_.size(); held > kSmallMessage) {
+      isLarge = true;
+      stream_->noteHeld(held + input_.room().size());
+    }
+    CO_TRY(co_await advance());
+  }
   co_return parser_->takeHead();
 }
 

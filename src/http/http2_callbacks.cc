@@ -8,7 +8,6 @@ namespace postern::http {
 namespace {
 
 constexpr size_t kFrameHeaderSize = 9;
-constexpr size_t kAverageHead = size_t{8} * 1024;
 constexpr size_t kCostPerHeader = 32;  // As RFC 9113 counts a header list.
 
 Http2Session& sessionOf(void* self) { return *static_cast<Http2Session*>(self); }
@@ -16,6 +15,13 @@ Http2Session& sessionOf(void* self) { return *static_cast<Http2Session*>(self); 
 bool endsStream(const nghttp2_frame* frame) {
   return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
          (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+}
+
+// nghttp2 has checked only its start, so it must be one whose meaning nghttp2 does not act on.
+bool allowsLongValue(std::string_view name, std::string_view value) {
+  if (name == ":path") return nghttp2_check_path(asOctets(value.data()), value.size()) != 0;
+  return !name.starts_with(':') && name != "host" && name != "content-length" &&
+         nghttp2_check_header_value(asOctets(value.data()), value.size()) != 0;
 }
 
 std::string describe(const nghttp2_goaway& goaway) {
@@ -31,6 +37,7 @@ const nghttp2_session_callbacks* Http2Callbacks::table() {
     if (nghttp2_session_callbacks_new(&all) != 0) throw std::bad_alloc();
     nghttp2_session_callbacks_set_on_begin_headers_callback(all, onBeginHeaders);
     nghttp2_session_callbacks_set_on_header_callback(all, onHeader);
+    nghttp2_session_callbacks_set_on_invalid_header_callback(all, onInvalidHeader);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, onData);
     nghttp2_session_callbacks_set_on_frame_recv_callback(all, onFrameReceived);
     nghttp2_session_callbacks_set_on_frame_send_callback(all, onFrameSent);
@@ -59,34 +66,78 @@ int Http2Callbacks::onBeginHeaders(nghttp2_session* raw, const nghttp2_frame* fr
   return 0;
 }
 
-int Http2Callbacks::onHeader(nghttp2_session* raw, const nghttp2_frame* frame, const uint8_t* name,
-                             size_t nameSize, const uint8_t* value, size_t valueSize,
-                             uint8_t /*flags*/, void* self) {
+int Http2Callbacks::onHeader(nghttp2_session* /*raw*/, const nghttp2_frame* frame,
+                             const uint8_t* name, size_t nameSize, const uint8_t* value,
+                             size_t valueSize, uint8_t /*flags*/, void* self) {
   Http2Session& session = sessionOf(self);
   Http2Stream* stream = session.find(frame->hd.stream_id);
   if (stream == nullptr || stream->headReceived_) return 0;  // Trailers are dropped.
-  const size_t cost = nameSize + valueSize + kCostPerHeader;
-  stream->headSize_ += static_cast<uint32_t>(cost);
-  session.headBytes_ += cost;
+  Header field{asText(name, nameSize), asText(value, valueSize)};
+  if (const std::string* whole = session.longValues_.nextWhole()) {
+    if (!whole->starts_with(field.value) || !allowsLongValue(field.name, *whole)) {
+      return resetAsMalformed(*stream);
+    }
+    field.value = *whole;
+  }
+  if (!session.acceptor_ && !ResponseRules::allowsField(stream->head_, field)) {
+    return resetAsMalformed(*stream);
+  }
+  return takeField(session, *stream, field);
+}
+
+int Http2Callbacks::takeField(Http2Session& session, Http2Stream& stream, Header field) {
+  const Http2Limits& limits = session.limits_;
+  const auto cost = static_cast<uint32_t>(field.name.size() + field.value.size() + kCostPerHeader);
+  stream.headSize_ += cost;
+  // A server reads on for a while, so that it can answer with the cause.
+  if (stream.headSize_ > limits.largestHead * (session.acceptor_ ? 2 : 1)) {
+    return resetFor(
+        stream, NGHTTP2_ENHANCE_YOUR_CALM,
+        {Fault::TooLarge, fmt::format("the head is larger than {} bytes", limits.largestHead)});
+  }
   // One byte can stand for a whole header, so what is held needs a limit of its own. Not on a
   // client: it chose its streams, and one caller's large responses must not fail another's.
-  const bool crowded = session.acceptor_ &&
-                       session.headBytes_ > kLargestHead + kAverageHead * session.limits_.streams;
-  if (stream->headSize_ > kLargestHead || crowded) {
-    stream->close({Fault::TooLarge, fmt::format("the head is larger than {} bytes", kLargestHead)});
-    nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_ENHANCE_YOUR_CALM);
-    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-  }
-  stream->head_.add(asText(name, nameSize), asText(value, valueSize));
+  const size_t room = limits.largestHead + size_t{limits.averageHead} * limits.streams;
+  if (session.acceptor_ && session.headBytes_ + cost > room) stream.refusal_ = 429;
+  if (stream.headSize_ > limits.largestHead) stream.refusal_ = 431;
+  const bool shapesRefusal = field.name == ":method" && field.value == "HEAD";
+  if (stream.refusal_ != 0 && !shapesRefusal) return 0;
+  stream.headHeld_ += cost;
+  session.headBytes_ += cost;
+  stream.head_.add(field.name, field.value);
   return 0;
+}
+
+// From 1.67 nghttp2 would drop the field, and the request would then mean something else.
+int Http2Callbacks::onInvalidHeader(nghttp2_session* /*raw*/, const nghttp2_frame* /*frame*/,
+                                    const uint8_t* /*name*/, size_t /*nameSize*/,
+                                    const uint8_t* /*value*/, size_t /*valueSize*/,
+                                    uint8_t /*flags*/, void* /*self*/) {
+  return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
+int Http2Callbacks::resetFor(Http2Stream& stream, uint32_t code, Error why) {
+  if (!stream.closed_) nghttp2_submit_rst_stream(stream.session_->session_, 0, stream.id_, code);
+  stream.close(std::move(why));
+  return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
+int Http2Callbacks::resetAsMalformed(Http2Stream& stream) {
+  return resetFor(
+      stream, NGHTTP2_PROTOCOL_ERROR,
+      {Fault::Broken, "the message has a malformed header, or a body of the wrong length"});
 }
 
 int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, const uint8_t* data,
                            size_t size, void* self) {
   // The streams' windows bound the memory, so the connection's credit goes back at once.
   nghttp2_session_consume_connection(raw, size);
-  Http2Stream* stream = sessionOf(self).find(id);
-  if (stream != nullptr && !stream->closed_ && !stream->discarding_) {
+  Http2Session& session = sessionOf(self);
+  Http2Stream* stream = session.find(id);
+  if (stream == nullptr || stream->closed_) return 0;
+  if (!session.acceptor_ && !stream->rules_.takeData(size)) {
+    resetAsMalformed(*stream);
+  } else if (!stream->discarding_) {
     stream->received_.append(asText(data, size));
     stream->readable_.notify();
   }
@@ -103,8 +154,15 @@ int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_fram
     session.notePong();
   }
   Http2Stream* stream = session.find(frame->hd.stream_id);
-  if (stream == nullptr) return 0;
-  if (frame->hd.type == NGHTTP2_HEADERS && !stream->headReceived_) {
+  // What came after a reset has been dropped, so its end is no clean one.
+  if (stream == nullptr || stream->closed_) return 0;
+  const bool endsHead = frame->hd.type == NGHTTP2_HEADERS && !stream->headReceived_;
+  if (!session.acceptor_ && ((endsHead && !stream->rules_.takeHead(stream->head_)) ||
+                             (endsStream(frame) && !stream->rules_.allowsEnd()))) {
+    resetAsMalformed(*stream);
+    return 0;
+  }
+  if (endsHead) {
     const bool interim = stream->head_.get(":status").starts_with('1');
     if (interim) stream->head_ = {};
     stream->headReceived_ = !interim;

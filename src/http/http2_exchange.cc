@@ -7,15 +7,29 @@
 namespace postern::http {
 namespace {
 
+// HTTP/2 lets a client split this header, and HTTP/1.1 does not.
+void joinCookies(Headers& headers) {
+  if (headers.has("cookie")) headers.set("cookie", joinWith(headers.all("cookie"), "; "));
+}
+
 Request toRequest(Headers head) {
   Request request{
       .method = std::string(head.get(":method")),
       .authority = std::string(head.get(head.has(":authority") ? ":authority" : "host")),
       .overHttp2 = true};
   request.target = request.isConnect() ? request.authority : head.get(":path");
+  joinCookies(head);
   head.removeIf([](std::string_view name) { return name.starts_with(':') || name == "host"; });
   request.headers = std::move(head);
   return request;
+}
+
+Task<Response> refuseHead(int status) {
+  Response response = Response::text(
+      status, status == 431 ? fmt::format("the HTTP head is larger than {} bytes", kLargestHead)
+                            : "the heads of this connection's open requests take all its memory");
+  if (status == 429) response.headers.add("retry-after", "1");
+  co_return response;
 }
 
 // Passes on what one read of a body gave. True if more is to come.
@@ -49,7 +63,9 @@ class Answer {
   // Sends the head, and all else unless there is a body. True if there is.
   Task<bool> begin(const Handler& handler, Duration stall) {
     const bool headOnly = request_.method == "HEAD";
-    auto response = co_await stream_->whileOpen(handler(request_));
+    const int refusal = stream_->refusal();
+    auto response =
+        co_await stream_->whileOpen(refusal != 0 ? refuseHead(refusal) : handler(request_));
     if (!response) co_return false;
     response_ = *std::move(response);
     if (response_.takeover) co_return co_await handOver(stall);
@@ -58,6 +74,8 @@ class Answer {
     const bool isRefusedConnect = request_.isConnect() && !response_.switched;
     if (request_.body || isRefusedConnect) stream_->discardInput();  // Nothing will take it.
     request_.headers = {};
+    stream_->releaseHead(request_.method.size() + request_.target.size() +
+                         request_.authority.size());
     response_.headers = {};
     if (response_.switched) {
       if (co_await relay(*stream_, *response_.switched)) response_.noteSent();
@@ -156,7 +174,6 @@ Task<Result<Response>> exchangeHttp2(Http2Session& session, RequestHead head,
   CO_TRY(co_await exchange->stream().untilHead());
   Response response{.headers = exchange->stream().takeHead()};
   response.status = parseNumber<int>(response.headers.get(":status")).value_or(0);
-  // nghttp2 takes any three digits.
   if (response.status < 200) co_return fail(Fault::Broken, "the response's status is below 100");
   response.headers.remove(":status");
   if (connect && response.status / 100 == 2) {

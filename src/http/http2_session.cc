@@ -1,5 +1,6 @@
 #include "http/http2_session.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -57,6 +58,41 @@ void* allocateSparsely(size_t size, void* /*user*/) {
   return memory;
 }
 
+// Past this, a head is not worth reading to its end for the sake of an answer.
+size_t largestBlock(const Http2Limits& limits) { return size_t{2} * limits.largestHead; }
+
+// The library that is installed may be newer or older than the one that this was built with.
+template <typename... Values>
+void setIfKnown(const char* setter, nghttp2_option* options, Values... values) {
+  using Setter = void (*)(nghttp2_option*, Values...);
+  if (void* found = ::dlsym(RTLD_DEFAULT, setter))
+    reinterpret_cast<Setter>(found)(options, values...);
+}
+
+nghttp2_option* optionsFor(const Http2Limits& limits, bool isServer) {
+  constexpr uint64_t kPlenty = std::numeric_limits<uint32_t>::max();
+  nghttp2_option* options = nullptr;
+  if (nghttp2_option_new(&options) != 0) throw std::bad_alloc();
+  nghttp2_option_set_no_auto_window_update(options, 1);
+  nghttp2_option_set_no_closed_streams(options, 1);
+  if (limits.trustResets) nghttp2_option_set_stream_reset_rate_limit(options, kPlenty, kPlenty);
+  if (!limits.compressHeaders) nghttp2_option_set_max_deflate_dynamic_table_size(options, 0);
+  if (!isServer) nghttp2_option_set_no_http_messaging(options, 1);  // ResponseRules does that.
+  // Go takes a value with a space at its end, such as a pasted token.
+  nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
+  nghttp2_option_set_max_send_header_block_length(options, largestBlock(limits));
+  // LongValues bounds a head's frames, and passes them on full.
+  setIfKnown("nghttp2_option_set_max_continuations", options,
+             largestBlock(limits) / kSmallestBatch);
+  // 1.67 and 1.68 end a connection after 1,000 frames for streams that were reset, and cancelling
+  // a fast download leaves that many on their way.
+  constexpr int kFirstToForgiveThem = 0x014500;
+  if (nghttp2_version(kFirstToForgiveThem) == nullptr) {
+    setIfKnown("nghttp2_option_set_glitch_rate_limit", options, kPlenty, kPlenty);
+  }
+  return options;
+}
+
 std::unexpected<Error> libraryError(ssize_t code) {
   return fail(Fault::Broken, "HTTP/2: {}", nghttp2_strerror(static_cast<int>(code)));
 }
@@ -68,16 +104,9 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
     : transport_(std::move(transport)),
       limits_(limits),
       acceptor_(std::move(acceptor)),
-      windowBudget_(limits.windowBudget) {
-  nghttp2_option* options = nullptr;
-  if (nghttp2_option_new(&options) != 0) throw std::bad_alloc();
-  nghttp2_option_set_no_auto_window_update(options, 1);
-  nghttp2_option_set_no_closed_streams(options, 1);
-  if (limits.trustResets) {
-    constexpr uint64_t kPlenty = std::numeric_limits<uint32_t>::max();
-    nghttp2_option_set_stream_reset_rate_limit(options, kPlenty, kPlenty);
-  }
-  if (!limits.compressHeaders) nghttp2_option_set_max_deflate_dynamic_table_size(options, 0);
+      windowBudget_(limits.windowBudget),
+      longValues_(acceptor_ ? NGHTTP2_CLIENT_MAGIC_LEN : 0, largestBlock(limits)) {
+  nghttp2_option* options = optionsFor(limits, /*isServer=*/acceptor_ != nullptr);
   nghttp2_mem allocator{
       .malloc = allocateSparsely,
       .free = [](void* memory, void*) { recycler::release(memory); },
@@ -95,7 +124,7 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
       {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, limits.streams},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, limits.firstWindow},
-      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kLargestHead},
+      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, limits.largestHead},
   }};
   nghttp2_submit_settings(session_, 0, settings.data(), settings.size());
   nghttp2_session_set_local_window_size(session_, 0, 0, 1 << 30);
@@ -123,23 +152,43 @@ Task<Error> Http2Session::readFrames() {
     }
     lastHeard_ = Clock::now();
     roundTrip_.noteTraffic(bytes->size());
-    const ssize_t used =
-        nghttp2_session_mem_recv(session_, asOctets(bytes->view().data()), bytes->size());
-    if (used < 0) co_return libraryError(used).error();
-    if (nghttp2_session_get_outbound_queue_size(session_) >
-        kMostQueuedFrames + size_t{4} * limits_.streams) {
-      co_return Error{Fault::Broken, "the peer sends frames and does not read the replies"};
+    if (const Result<> taken = receive(bytes->view()); !taken) {
+      if (taken.error().fault != Fault::TooLarge) co_return taken.error();
+      shutDown(taken.error().message);
+      co_await forever();  // The session ends by itself, once it has said so.
     }
-    for (auto& stream : std::exchange(arriving_, {})) {
-      if (stream->closed_) continue;
-      if (stream->headReceived_) {
-        acceptor_(std::move(stream));
-      } else {
-        arriving_.push_back(std::move(stream));
-      }
-    }
+    handOverStreams();
     sendable_.notify();
   }
+}
+
+Result<> Http2Session::receive(std::string_view input) {
+  while (!input.empty()) {
+    TRY_ASSIGN(const std::string_view frames, longValues_.pass(input));
+    if (frames.empty()) continue;
+    const ssize_t used = nghttp2_session_mem_recv(session_, asOctets(frames.data()), frames.size());
+    if (used < 0) return libraryError(used);
+  }
+  longValues_.forgetPassed();
+  if (nghttp2_session_get_outbound_queue_size(session_) >
+      kMostQueuedFrames + size_t{4} * limits_.streams) {
+    return fail(Fault::Broken, "the peer sends frames and does not read the replies");
+  }
+  return {};
+}
+
+void Http2Session::handOverStreams() {
+  size_t unfinished = longValues_.bytesHeld();
+  for (auto& stream : std::exchange(arriving_, {})) {
+    if (stream->closed_) continue;
+    if (stream->headReceived_) {
+      acceptor_(std::move(stream));
+    } else {
+      unfinished += stream->headHeld_;
+      arriving_.push_back(std::move(stream));
+    }
+  }
+  if (std::exchange(unfinishedHead_, unfinished) != unfinished) transport_->noteHeld(unfinished);
 }
 
 Task<Error> Http2Session::writeFrames() {
@@ -302,7 +351,9 @@ Result<std::unique_ptr<Http2Stream>> Http2Session::open(const RequestHead& head,
   if (id == NGHTTP2_ERR_STREAM_ID_NOT_AVAILABLE) shutDown("the connection ran out of stream ids");
   if (id < 0) return libraryError(id);
   sendable_.notify();
-  return std::make_unique<Http2Stream>(*this, id);
+  auto stream = std::make_unique<Http2Stream>(*this, id);
+  stream->rules_.noteMethod(head.method);
+  return stream;
 }
 
 Result<> Http2Session::respond(Http2Stream& stream, const Response& response, bool last) {
@@ -340,7 +391,7 @@ void Http2Session::forget(Http2Stream& stream) {
   streams_.erase(stream.id_);
   if (streams_.empty()) streams_ = decltype(streams_)();  // An idle tunnel keeps no buckets.
   windowBudget_ += stream.window_.grown();
-  headBytes_ -= stream.headSize_;
+  headBytes_ -= stream.headHeld_;
   if (stream.headReceived_) lastBusy_ = Clock::now();
   if (!stream.closed_) reset(stream);
 }

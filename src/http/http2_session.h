@@ -10,6 +10,7 @@
 
 #include "base/time.h"
 #include "http/http2_stream.h"
+#include "http/long_values.h"
 #include "http/message.h"
 #include "http/round_trip.h"
 #include "io/loop.h"
@@ -34,6 +35,9 @@ struct Http2Limits {
   bool trustResets = false;
   // Worth its memory only where heads are long and alike.
   bool compressHeaders = true;
+  uint32_t largestHead = kLargestHead;
+  // What a server holds for one connection's heads is that, and this much for each stream.
+  uint32_t averageHead = 16 * 1024;
 };
 
 // One HTTP/2 connection, on either side. Each stream has its own flow control, and the
@@ -73,6 +77,8 @@ class Http2Session {
   friend struct Http2Callbacks;
 
   Task<Error> readFrames();
+  Result<> receive(std::string_view input);
+  void handOverStreams();
   Task<Error> writeFrames();
   Task<Error> watchPeer();
   Result<Bytes> collectFrames();
@@ -102,7 +108,9 @@ class Http2Session {
   std::unordered_map<int32_t, Http2Stream*> streams_;
   std::vector<std::unique_ptr<Http2Stream>> arriving_;
   uint32_t windowBudget_;
-  size_t headBytes_ = 0;  // Of all its streams.
+  LongValues longValues_;
+  size_t headBytes_ = 0;       // Of all its streams.
+  size_t unfinishedHead_ = 0;  // As the transport was last told.
 
   Clock::time_point nextDeadline_;
   Signal deadlineCameCloser_;

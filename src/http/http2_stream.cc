@@ -1,5 +1,7 @@
 #include "http/http2_stream.h"
 
+#include <algorithm>
+
 #include "http/http2_session.h"
 
 namespace postern::http {
@@ -21,6 +23,12 @@ Task<Result<>> Http2Stream::untilHead() {
     co_await readable_.wait();
   }
   co_return {};
+}
+
+void Http2Stream::releaseHead(size_t kept) {
+  const auto freed = static_cast<uint32_t>(headHeld_ - std::min<size_t>(kept, headHeld_));
+  headHeld_ -= freed;
+  if (session_ != nullptr) session_->headBytes_ -= freed;
 }
 
 Result<> Http2Stream::respond(const Response& response, bool last) {

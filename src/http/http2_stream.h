@@ -5,6 +5,7 @@
 
 #include "http/message.h"
 #include "http/receive_window.h"
+#include "http/response_rules.h"
 #include "io/concurrency.h"
 #include "io/loop.h"
 #include "io/stream.h"
@@ -24,6 +25,10 @@ class Http2Stream final : public Stream {
   // The peer's final head, with its pseudo-headers, can be taken once it has come.
   Task<Result<>> untilHead();
   Headers takeHead() { return std::move(head_); }
+  // On a server: the status to answer with if there was no room for the head, and otherwise 0.
+  [[nodiscard]] int refusal() const { return refusal_; }
+  // All but so many bytes of the head have been freed, and leave room for other streams' heads.
+  void releaseHead(size_t kept);
   // On a server, sends the head. With `last`, closeWrite() only waits for it to leave.
   Result<> respond(const Response& response, bool last);
   // Writes and closes, in one frame if the bytes fit.
@@ -62,7 +67,9 @@ class Http2Stream final : public Stream {
 
   Http2Session* session_;
   int32_t id_;
-  uint32_t headSize_ = 0;
+  uint32_t headSize_ = 0;  // As it came.
+  uint32_t headHeld_ = 0;
+  uint16_t refusal_ = 0;
   bool headReceived_ = false;
   bool endReceived_ = false;
   bool discarding_ = false;
@@ -73,6 +80,7 @@ class Http2Stream final : public Stream {
   Signal closing_;
 
   Headers head_;
+  ResponseRules rules_;  // On a client.
   ByteQueue received_;
   ReceiveWindow window_;
   Signal readable_;

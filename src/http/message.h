@@ -15,8 +15,10 @@
 
 namespace postern::http {
 
-// The most that a request's or a response's head may hold.
-constexpr size_t kLargestHead = size_t{64} * 1024;
+// The most that a request's or a response's head may hold, as for the API server.
+constexpr size_t kLargestHead = size_t{1} << 20;
+// Room for all but a rare head, and for the body of an error.
+constexpr size_t kSmallMessage = size_t{64} * 1024;
 
 // A view of a request without its body.
 struct RequestHead {

@@ -71,6 +71,7 @@ class Stranger::Paced final : public Stream {
   Task<Error> untilUnwritable() override { return stream_->untilUnwritable(); }
   [[nodiscard]] bool hasUndelivered() const override { return stream_->hasUndelivered(); }
   void wakeReadsAt(size_t bytes) override { stream_->wakeReadsAt(bytes); }
+  void noteHeld(size_t bytes) override { stream_->noteHeld(bytes); }
 
  private:
   Task<Result<Bytes>> readInTurn() {

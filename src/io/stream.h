@@ -44,6 +44,10 @@ class Stream : public Source {
 
   // Lets a waiting read sleep until this much has come, if the stream is over TCP.
   virtual void wakeReadsAt(size_t /*bytes*/) {}
+
+  // Its reader says how much memory it now holds for a message that has yet to end, so that this
+  // can count against the peer.
+  virtual void noteHeld(size_t /*bytes*/) {}
 };
 
 // Everything up to the end of input. More than `limit` bytes is Fault::TooLarge.

@@ -54,7 +54,7 @@ Task<Result<>> Link::listen() {
   CO_TRY_ASSIGN(const http::Response response,
                 co_await withTimeout(kTimeToLink, "linking", client_->send(std::move(request))));
   if (response.status != 200 || !response.body) {
-    const auto body = co_await http::readBody(response.body, http::kLargestHead);
+    const auto body = co_await http::readBody(response.body, http::kSmallMessage);
     client_->replaceEndpoint(client_->endpoint());  // It judged our certificate when we connected.
     co_return fail(kube::errorIn(response, body.value_or("")));
   }

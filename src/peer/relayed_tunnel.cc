@@ -19,7 +19,7 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
     co_return fail(response.error().as(wasSent ? Fault::Broken : Fault::Unavailable));
   }
   if (response->switched) co_return std::move(response->switched);
-  const auto body = co_await http::readBody(response->body, http::kLargestHead);
+  const auto body = co_await http::readBody(response->body, http::kSmallMessage);
   const Error refusal = kube::errorIn(*response, body.value_or(""));
   // That is about this server's credentials, not the caller's.
   co_return fail(refusal.fault == Fault::Unauthenticated ? refusal.as(Fault::Unavailable)

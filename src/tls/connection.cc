@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "io/loop.h"
 #include "pki/openssl.h"
 
@@ -84,7 +85,7 @@ Task<Result<std::unique_ptr<Connection>>> Connection::accept(std::unique_ptr<Str
 Task<Result<std::unique_ptr<Connection>>> Connection::connect(std::unique_ptr<Stream> transport,
                                                               Context context,
                                                               std::string serverName,
-                                                              std::string protocol) {
+                                                              std::string protocols) {
   auto connection = std::make_unique<Connection>(std::move(transport), std::move(context));
   SSL* ssl = connection->ssl_;
   SSL_set_connect_state(ssl);
@@ -97,7 +98,10 @@ Task<Result<std::unique_ptr<Connection>>> Connection::connect(std::unique_ptr<St
           : SSL_set1_host(ssl, serverName.c_str()) == 1 &&
                 SSL_set_tlsext_host_name(ssl, serverName.c_str()) == 1;
   if (!named) co_return fail(Fault::Invalid, "bad TLS server name: {}", opensslReason());
-  const std::string offer = static_cast<char>(protocol.size()) + protocol;
+  std::string offer;
+  for (const std::string_view protocol : splitAt(protocols, ',')) {
+    offer.append(1, static_cast<char>(protocol.size())).append(protocol);
+  }
   pki::require(
       SSL_set_alpn_protos(ssl, asOctets(offer.data()), static_cast<unsigned>(offer.size())) == 0);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,10 +21,11 @@ class Connection final : public Stream {
  public:
   static Task<Result<std::unique_ptr<Connection>>> accept(std::unique_ptr<Stream> transport,
                                                           Context context);
-  // Verifies the server as `serverName`, a name or an address, and offers one ALPN protocol.
+  // Verifies the server as `serverName`, a name or an address, and offers the ALPN protocols
+  // that `protocols` lists with commas.
   static Task<Result<std::unique_ptr<Connection>>> connect(std::unique_ptr<Stream> transport,
                                                            Context context, std::string serverName,
-                                                           std::string protocol);
+                                                           std::string protocols);
 
   Connection(std::unique_ptr<Stream> transport, Context context);
   Connection(const Connection&) = delete;
@@ -36,6 +38,10 @@ class Connection final : public Stream {
   Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
   [[nodiscard]] bool hasUndelivered() const override { return transport_->hasUndelivered(); }
   void wakeReadsAt(size_t bytes) override { transport_->wakeReadsAt(bytes); }
+  void noteHeld(size_t bytes) override {
+    if (heldObserver_) heldObserver_(bytes);
+  }
+  void observeHeld(std::function<void(size_t)> observer) { heldObserver_ = std::move(observer); }
 
   // What ALPN chose, or nothing.
   [[nodiscard]] std::string_view protocol() const;
@@ -58,6 +64,7 @@ class Connection final : public Stream {
   Bytes incoming_;
   Bytes outgoing_;
   Result<> readState_;
+  std::function<void(size_t)> heldObserver_;
   RateLimit keyUpdates_{64, 16};
   bool peerClosed_ = false;
 };

@@ -183,6 +183,14 @@ class Head(GatewayTest):
         self.assertEqual(impersonate(256).status, 201)
         self.assertEqual(impersonate(257).refusal(), (400, "BadRequest"))
 
+    def test_head_of_nearly_a_mebibyte_is_served_over_both_versions(self):
+        server = self.serve()
+        call = completed(self.alice, "GET", f"{CONFIGMAPS}?{'a' * 1_040_000}")
+        self.assertEqual(call.status, 200)
+        # kubectl speaks HTTP/2, and packs this into one value of 75 KiB.
+        found = self.lab.kubectl(server, self.lab.admin).raw(f"{CONFIGMAPS}?{'a' * 120_000}")
+        self.assertEqual(json.loads(found)["kind"], "ConfigMapList")
+
 
 class Streams(GatewayTest):
     def test_stream_past_the_announced_limit_is_refused_alone(self):

@@ -54,9 +54,9 @@ class Http1Test(MalformedTest):
         self.assert_answer(request, 400, "cannot have a body")
 
     def test_an_oversized_head_gets_431(self):
-        one, many = b"Long: " + b"a" * 70_000 + b"\r\n", b"Many: 0123456789\r\n" * 4000
+        one, many = b"Long: " + b"a" * 2**20 + b"\r\n", b"Many: 0123456789\r\n" * 60_000
         for fields in (one, many):
-            self.assert_answer(POST + fields + b"\r\n", 431, "larger than 65536 bytes")
+            self.assert_answer(POST + fields + b"\r\n", 431, "larger than 1048576 bytes")
 
     def test_bytes_behind_a_refused_connect_are_not_a_request(self):
         with End(self.client.connect("http/1.1")) as end:
@@ -109,6 +109,15 @@ class Http2Test(MalformedTest):
             with self.subTest(header=header):
                 self.assert_resets_one_stream(http2.get(1, "/ping", header), http2.PROTOCOL_ERROR)
 
-    def test_an_oversized_head_ends_its_stream_alone(self):
-        request = http2.get(1, "/ping", *[("many", "a" * 1000)] * 70)
-        self.assert_resets_one_stream(request, http2.ENHANCE_YOUR_CALM)
+    def test_an_oversized_head_is_refused_alone(self):
+        end = self.open()
+        end.send(http2.get(1, "/ping", *[("many", "a" * 1000)] * 1100))
+        self.assertIn(b"larger than 1048576 bytes", http2.next_frame(end, http2.DATA).payload)
+        end.send(http2.get(3, "/ping?" + "a" * 1_000_000, ("padded", "with a space ")))
+        self.assertEqual(http2.next_frame(end, http2.DATA).payload, b"pong")
+
+    def test_a_head_that_never_ends_gets_goaway_with_the_cause(self):
+        end = self.open()
+        more = Frame(http2.CONTINUATION, 1, bytes(16_384)).encode()
+        end.send(Frame(http2.HEADERS, 1).encode() + more * 127 + more[:9])
+        self.assertIn(b"pass 2097152 bytes", http2.next_frame(end, http2.GOAWAY).payload)

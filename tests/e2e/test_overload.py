@@ -147,6 +147,28 @@ class StrangersTest(OverloadTest):
         self.assertIn(f"dropped an unauthenticated connection from {ELSEWHERE}", server.log())
         self.assertLess(server.log().count("dropped an"), 20)
 
+    def test_a_large_head_counts_against_the_room_before_it_has_ended(self):
+        server = self.start_capped_server()
+        metrics = Metrics(self.administrator(server))
+        path = "/" + "x" * 900_000
+        for context, start in (
+            (HTTP1, f"GET {path}".encode()),
+            (HTTP2, http2.PREFACE + Frame(http2.SETTINGS).encode() + http2.get(1, path)[:-1]),
+        ):
+            def stop_short(plain):
+                connection = context.wrap_socket(plain)
+                connection.sendall(start)
+                return connection
+
+            with ExitStack() as stack:
+                evicted = metrics.total("postern_connections_evicted_total")
+                self.flood(server, stop_short, stack, count=12)
+                # The room, of 4 MiB, holds four at the most.
+                wait_until(
+                    "the rest to be dropped",
+                    lambda: metrics.total("postern_connections_evicted_total") >= evicted + 8,
+                )
+
     def test_behind_one_address_a_token_keeps_a_connection_and_a_wrong_one_does_not(self):
         server = self.start_capped_server()
 

@@ -129,7 +129,7 @@ void MetricsFilter::add(std::string_view line) {
     const std::string_view family = line.substr(7, line.find(' ', 7) - 7);
     if (family != family_) heading_.clear();
     family_ = family;
-    if (heading_.size() < http::kLargestHead) heading_.append(line).push_back('\n');
+    if (heading_.size() < http::kSmallMessage) heading_.append(line).push_back('\n');
     return;
   }
   auto sample = line.starts_with('#') ? std::nullopt : Sample::parse(line);

@@ -69,7 +69,7 @@ Task<Result<>> ApiServer::check() {
   http::Request request{.target = "/readyz",
                         .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
   const auto body = co_await kube::bodyOfSuccess(
-      send(request, nullptr, {Lane::Credentials::Postern}), http::kLargestHead);
+      send(request, nullptr, {Lane::Credentials::Postern}), http::kSmallMessage);
   if (body) co_return {};
   // A server that is starting lists every check, and few lines are alike.
   if (body.error().fault == Fault::Internal) co_return fail(Fault::Internal, "its /readyz fails");

@@ -26,7 +26,9 @@ constexpr http::Http2Limits kLimits{.streams = kMostStreams,
                                     .silence = kLongestSilence,
                                     .idleness = 0s,
                                     .trustResets = true,
-                                    .compressHeaders = false};
+                                    .compressHeaders = false,
+                                    .largestHead = http::kSmallMessage,
+                                    .averageHead = 1024};
 
 // Every server's certificate has this name, and no node's may.
 constexpr std::string_view kNameOfAnyServer = "kubernetes.default.svc";

@@ -76,7 +76,7 @@ Task<DialResult> openWebSocket(std::unique_ptr<Stream> connection, const Url& se
   CO_TRY_ASSIGN(http::Response response,
                 co_await http::exchangeHttp1(std::move(connection), std::move(request)));
   if (!response.switched) {
-    const auto body = co_await http::readBody(response.body, http::kLargestHead);
+    const auto body = co_await http::readBody(response.body, http::kSmallMessage);
     co_return fail(kube::errorIn(response, body.value_or("")));
   }
   if (response.headers.get("sec-websocket-accept") != acceptance) {
