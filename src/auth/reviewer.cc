@@ -36,10 +36,7 @@ Task<Result<SharedUser>> Reviewer::askAboutToken(std::string token, std::string 
     co_return fail(Fault::Unauthenticated, "the token is not for the audience {}", audience);
   }
   User user = User::fromJson(json::at(status, "/user"));
-  if (!user.fitsInHeaders()) {
-    co_return fail(Fault::Unauthenticated,
-                   "the token's user has a control character or an outer space");
-  }
+  if (user.name.empty()) co_return fail(Fault::Unauthenticated, "the token's user has no name");
   user.markAuthenticated();
   co_return std::make_shared<User>(std::move(user));
 }

@@ -68,7 +68,8 @@ bool User::fitsInHeaders() const {
   const auto allFit = [](const std::vector<std::string>& values) {
     return std::ranges::all_of(values, http::isSafeHeaderValue);
   };
-  return !name.empty() && allFit({name, uid}) && allFit(groups) &&
+  return !name.empty() && http::isSafeHeaderValue(name) && http::isSafeHeaderValue(uid) &&
+         allFit(groups) &&
          std::ranges::all_of(extra, [&](const auto& entry) { return allFit(entry.second); });
 }
 

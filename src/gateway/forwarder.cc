@@ -12,8 +12,15 @@ Task<Result<http::Response>> Forwarder::forward(const auth::Call& call,
   Pool::Handling handling{.lane = {None, call.floods},
                           .harmless = reads && !upgrade && !call.info.connects,
                           .streams = call.info.isLongRunning};
-  dropCredentials(request, call.caller.peer);
-  if (call.caller.isKubernetesUser()) {
+  // Any other proof is refused by the authenticator if its user does not fit.
+  const bool needsToken =
+      call.caller.proof == auth::Caller::Proof::BearerToken && !call.caller.user->fitsInHeaders();
+  if (needsToken) {
+    CO_TRY(keepCallersToken(request, call));
+  } else {
+    dropCredentials(request, call.caller.peer);
+  }
+  if (call.caller.isKubernetesUser() && !needsToken) {
     addIdentity(request.headers, call, mode_);
     handling.lane.credentials = mode_ == Forwarding::FrontProxy ? FrontProxy : Postern;
   }

@@ -34,4 +34,20 @@ void addIdentity(http::Headers& headers, const auth::Call& call, Forwarding mode
   }
 }
 
+Result<> keepCallersToken(http::Request& request, const auth::Call& call) {
+  const std::string authorization(request.headers.get("authorization"));
+  if (authorization.empty()) {
+    return fail(
+        Fault::Unauthenticated,
+        "the token's user has a control character or an outer space, so the token must come "
+        "in the Authorization header");
+  }
+  dropCredentials(request, call.caller.peer);
+  request.headers.add("authorization", authorization);
+  if (call.impersonation) {
+    call.impersonation->asked.addToHeaders(request.headers, auth::kImpersonationHeaders);
+  }
+  return {};
+}
+
 }  // namespace postern::gateway

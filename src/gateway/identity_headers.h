@@ -13,4 +13,8 @@ void dropCredentials(http::Request& request, const auth::Peer& peer);
 // headers removed by naming them in Connection.
 void addIdentity(http::Headers& headers, const auth::Call& call, Forwarding mode);
 
+// For a caller whose token's user no header can carry, as with a space at the end of a group: drops
+// credentials as above, but keeps that token, so that the API server finds the same user itself.
+Result<> keepCallersToken(http::Request& request, const auth::Call& call);
+
 }  // namespace postern::gateway

@@ -45,6 +45,20 @@ TEST(Forwarding, ImpersonationNamesOnlyWhomTheRequestActsAs) {
                           "impersonate-group: implied"));
 }
 
+TEST(Forwarding, CallerWhomNoHeaderCanNameKeepsItsTokenAndNothingElse) {
+  const auth::Peer peer{{"192.0.2.7", 1}};
+  http::Request request{.headers = kClaims};
+  auth::Call call{request, {peer}};
+  call.impersonation = std::make_unique<auth::Impersonation>(auth::User{.name = "bob"});
+  ASSERT_THAT(keepCallersToken(request, call), Succeeds());
+  EXPECT_EQ(request.headers.size(), 3);
+  EXPECT_EQ(request.headers.get("authorization"), "Bearer t");
+  EXPECT_EQ(request.headers.get("impersonate-user"), "bob");
+
+  request.headers = {};
+  EXPECT_THAT(keepCallersToken(request, call), Fails(Fault::Unauthenticated, "outer space"));
+}
+
 TEST(Forwarding, UpgradeKeepsItsRepeatedHeadersInOrder) {
   EXPECT_THAT(
       forwarded({{"x-stream-protocol-version", "v4"},

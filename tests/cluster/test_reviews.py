@@ -122,6 +122,27 @@ class Anonymous(GatewayTest):
         self.assertEqual(self.anonymous.request("GET", "/version", TESS).status, 200)
 
 
+class ConstrainedImpersonation(GatewayTest):
+    def test_it_allows_that_user_and_that_request_alone(self):
+        group = "authentication.k8s.io"
+        self.lab.grant(
+            "understudy",
+            rule("impersonate:user-info", "users groups", group=group, names="bob staff"),
+            rule("impersonate-on:user-info:list", "configmaps"),
+        )
+        # The API server then checks Postern's rights, and so need not know these verbs.
+        self.serve("--review-cache-ttl", "0s", impersonating=True)
+        caller = self.user("understudy", "cast")
+
+        def status(path, user="bob"):
+            headers = {"Impersonate-User": user, "Impersonate-Group": "staff"}
+            return completed(caller, "GET", path, headers).status
+
+        wait_until("the right", lambda: status(CONFIGMAPS) == 200)
+        self.assertEqual(status(CONFIGMAPS, user="carol"), 403)
+        self.assertEqual(status(CONFIGMAPS.replace("configmaps", "secrets")), 403)
+
+
 class Preauthorization(ReviewTest):
     def test_refused_request_never_reaches_the_api_server(self):
         self.serve("--preauthorize")

@@ -1,3 +1,6 @@
+#include <optional>
+
+#include "auth/impersonation_rights.h"
 #include "gateway/filters/filters.h"
 
 namespace postern::gateway::filters {
@@ -6,61 +9,51 @@ namespace {
 // Each costs an access review.
 constexpr size_t kMostImpersonatedValues = 256;
 
-// What the caller must be allowed, in the order that the API server asks.
-std::vector<kube::RequestInfo> rightsToBecome(const auth::User& user) {
-  std::vector<kube::RequestInfo> rights;
-  const auto need = [&](std::string_view resource, std::string_view name) -> kube::RequestInfo& {
-    rights.push_back({.isResource = true,
-                      .verb = "impersonate",
-                      .resource = std::string(resource),
-                      .name = std::string(name)});
-    if (resource == "userextras" || resource == "uids") {
-      rights.back().group = "authentication.k8s.io";
-      rights.back().version = "v1";
-    }
-    return rights.back();
-  };
-  if (const auto account = user.serviceAccount()) {
-    need("serviceaccounts", account->second).inNamespace = account->first;
-  } else {
-    need("users", user.name);
-  }
-  for (const std::string& group : user.groups) need("groups", group);
-  for (const auto& [key, values] : user.extra) {
-    for (const std::string& value : values) need("userextras", value).subresource = key;
-  }
-  if (!user.uid.empty()) need("uids", user.uid);
-  return rights;
+size_t countValues(const auth::User& user) {
+  size_t count = 1 + user.groups.size() + (user.uid.empty() ? 0 : 1);
+  for (const auto& [key, values] : user.extra) count += values.size();
+  return count;
 }
 
-void addImpliedGroups(auth::User& user) {
-  if (const auto account = user.serviceAccount(); account && user.groups.empty()) {
-    user.groups = {std::string(auth::kServiceAccountsGroup),
-                   fmt::format("{}:{}", auth::kServiceAccountsGroup, account->first)};
+// The answer for the first right that the caller lacks, or nothing if it has them all.
+Task<Result<std::optional<http::Response>>> findRefusal(const auth::ImpersonationMode& mode,
+                                                        const auth::Authorizer& authorizer,
+                                                        const auth::Caller& caller) {
+  for (const kube::RequestInfo& right : mode.rights) {
+    // An anonymous request is never forwarded under Postern's credentials.
+    if (!caller.isKubernetesUser()) co_return auth::forbidden(*caller.user, right, "");
+    CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer(*caller.user, right));
+    if (!verdict.allows()) co_return auth::forbidden(*caller.user, right, verdict.reason);
   }
-  if (user.name == auth::kAnonymousUser && !user.inGroup(auth::kUnauthenticatedGroup)) {
-    user.groups.emplace_back(auth::kUnauthenticatedGroup);
+  co_return std::nullopt;
+}
+
+// Likewise, if no mode allows it. The answer is that for the plain verb, which every version has.
+Task<Result<std::optional<http::Response>>> tryEachMode(const auth::User& wanted,
+                                                        const auth::Authorizer& authorizer,
+                                                        Exchange& exchange) {
+  const auth::Caller& caller = exchange.caller;
+  const auto allow = [&](auth::ImpersonationMode& mode) {
+    exchange.impersonation = std::make_unique<auth::Impersonation>(wanted, std::move(mode.user));
+    return std::nullopt;
+  };
+  auth::ImpersonationMode plain = auth::unconstrainedMode(wanted);
+  CO_TRY_ASSIGN(auto refusal, co_await findRefusal(plain, authorizer, caller));
+  if (!refusal) co_return allow(plain);
+  if (exchange.route->access != auth::Access::ApiServer) co_return refusal;
+  auto modes = auth::constrainedModes(*caller.user, wanted, exchange.info);
+  for (auth::ImpersonationMode& mode : modes) {
+    CO_TRY_ASSIGN(const auto lacking, co_await findRefusal(mode, authorizer, caller));
+    if (!lacking) co_return allow(mode);
   }
-  user.markAuthenticated();
+  co_return refusal;
 }
 
 Answer become(auth::User wanted, const auth::Authorizer& authorizer, Exchange& exchange,
               Next next) {
-  const std::vector<kube::RequestInfo> rights = rightsToBecome(wanted);
-  if (rights.size() > kMostImpersonatedValues) {
-    co_return co_await refuse({Fault::Invalid, fmt::format("more than {} values are impersonated",
-                                                           kMostImpersonatedValues)});
-  }
-  const auth::User& caller = *exchange.caller.user;
-  // An anonymous request is never forwarded under Postern's credentials.
-  const bool eligible = exchange.caller.isKubernetesUser();
-  for (const kube::RequestInfo& right : rights) {
-    const auto verdict = eligible ? co_await authorizer(caller, right) : auth::Verdict();
-    if (!verdict) co_return co_await refuse(verdict.error());
-    if (!verdict->allows()) co_return auth::forbidden(caller, right, verdict->reason);
-  }
-  exchange.impersonation = std::make_unique<auth::Impersonation>(wanted, wanted);
-  addImpliedGroups(exchange.impersonation->user);
+  auto refusal = co_await tryEachMode(wanted, authorizer, exchange);
+  if (!refusal) co_return co_await refuse(refusal.error());
+  if (*refusal) co_return **std::move(refusal);
   co_return co_await next(exchange);
 }
 
@@ -78,10 +71,15 @@ Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Nex
     return refuse({Fault::Invalid, "a group, a UID or an extra is impersonated, but no user"});
   }
   if (!wanted.fitsInHeaders()) {
-    return refuse({Fault::Invalid, "an impersonated value has a control character"});
+    return refuse(
+        {Fault::Invalid, "an impersonated value has a control character or an outer space"});
   }
   if (access != auth::Access::Administrator && access != auth::Access::ApiServer) {
     return refuse({Fault::Forbidden, "a node cannot join by impersonation"});
+  }
+  if (countValues(wanted) > kMostImpersonatedValues) {
+    return refuse({Fault::Invalid,
+                   fmt::format("more than {} values are impersonated", kMostImpersonatedValues)});
   }
   return become(std::move(wanted), authorizer, exchange, next);
 }

@@ -243,6 +243,12 @@ CREDENTIALS = [
 ] + [
     whoami(bearer("token-of-tom"), bearer("token-of-root")).by("anonymous"),
     whoami("Authorization: Basic YTpi"),
+    whoami(bearer("token-of-tom "), "X-Pasted: with a space ").by("anonymous"),
+    *(
+        request.by(caller)
+        for caller in ("spaces", "controls", "scripts")
+        for request in (whoami(*_FORGED), get(f"{SHOP}/secrets/safe"), whoami(_BOB))
+    ),
     *(
         whoami(bearer("token-of-tom"), *_FORGED).by(caller)
         for caller in ("expired", "foreign", "unlisted proxy")

@@ -21,6 +21,10 @@ STATIC_TOKENS = (
     'token-of-tom,tom,uid-of-tom,"staff,night shift"',
     "token-of-root,root,uid-of-root,system:masters",
     "token-of-the-node,system:node:till,,system:nodes",
+    # No header can carry these two. Trimmed, they would be tom and the administrators.
+    'token-of-spaces,tom ,,"staff, system:masters"',
+    'token-of-controls,"ro\not",uid\x01,deputies',
+    'token-of-scripts,山田\t太郎,ü,"staff,Отдел ""А"""',
 )
 
 _AUTHENTICATION = "authentication.k8s.io"
@@ -50,6 +54,7 @@ class Fixtures:
         self.tokens = {
             "static token": "token-of-tom",
             "root": "token-of-root",
+            **{name: f"token-of-{name}" for name in ("spaces", "controls", "scripts")},
             "node": "token-of-the-node",
             "service account": lab.service_account_token("clerk", "shop"),
             "pod": lab.service_account_token("default", "shop", boundObjectRef=bound),
