@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "gateway/identity_headers.h"
+#include "gateway/proxy_paths.h"
 #include "gateway/upstream/held_bodies.h"
 #include "http/http1_client.h"
 #include "io/cross_loop.h"
@@ -16,11 +17,11 @@ bool failedOnTheName(const Error& error) {
   return error.message.starts_with("lookup ") || error.message == "address not allowed";
 }
 
-// What follows /api/v1/nodes/NAME/proxy, as it was sent.
-std::string targetForKubelet(std::string_view target) {
-  constexpr int kSegmentsBefore = 5;
-  for (int i = 0; i < kSegmentsBefore; ++i) target.remove_prefix(target.find('/', 1));
-  return std::string(target);
+// As the API server does, so that the relative links of the kubelet's pages work.
+http::Response redirectToSlash(const http::Request& request) {
+  std::string location = request.target;
+  location.insert(request.path().size(), "/");
+  return {.status = 301, .headers = {{"location", location}}};
 }
 
 }  // namespace
@@ -53,11 +54,26 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
     co_return fail(Fault::TooLarge, "the body is larger than the limit of {} bytes",
                    kMostHeldBytes);
   }
-  http::Request request = copyOfRequest();
-  request.target = targetForKubelet(request.target);
+  co_return co_await complete(call, {node, *port}, copyOfRequest());
+}
+
+Task<Result<http::Response>> NodeProxy::complete(const auth::Call& call, HostPort kubelet,
+                                                 http::Request request) {
+  const std::string prefix = fmt::format("/api/v1/nodes/{}/proxy", call.argument);
+  const std::string_view tail = std::string_view(call.info.path).substr(prefix.size());
+  if (tail.empty() && call.info.verb == "get" && !request.isUpgrade()) {
+    co_return redirectToSlash(request);
+  }
+  request.target = targetBehindProxy(tail, request.target);
   // The kubelet is to see Postern, and nothing that it could use as the caller.
   dropCredentials(request, call.caller.peer);
-  co_return co_await askKubelet(node, *port, std::move(request));
+  CO_TRY_ASSIGN(http::Response response, co_await askKubelet(kubelet, std::move(request)));
+  http::Headers& headers = response.headers;
+  headers.removeIf([](std::string_view name) { return name.starts_with("access-control-allow-"); });
+  if (headers.has("location")) {
+    headers.set("location", locationThroughProxy(headers.get("location"), prefix, kubelet.text()));
+  }
+  co_return response;
 }
 
 Task<Result<>> NodeProxy::authorize(auth::Call& call) {
@@ -71,18 +87,18 @@ Task<Result<>> NodeProxy::authorize(auth::Call& call) {
                  wish.verb, wish.name);
 }
 
-Task<Result<http::Response>> NodeProxy::askKubelet(const std::string& node, uint16_t port,
-                                                   http::Request request) {
-  const HostPort kubelet{node, port};
+Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http::Request request) {
+  const std::string& node = kubelet.host;
   // A kubelet writes its own address and port, and could name the API server's.
-  CO_TRY_ASSIGN(const tunnel::Route route, co_await switchboard_.explain(kubelet));
-  if (route.action == tunnel::Route::Action::Direct && port != kube::kKubeletPort) {
-    co_return fail(Fault::Forbidden,
-                   "node {} has no agent and an unusual kubelet port, so the API server must be "
-                   "able to look its name up",
-                   node);
-  }
-  CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet));
+  const auto vet = [&](const tunnel::Route& route) -> Result<> {
+    if (route.action != tunnel::Route::Action::Direct || kubelet.port == kube::kKubeletPort)
+      return {};
+    return fail(Fault::Forbidden,
+                "node {} has no agent and an unusual kubelet port, so the API server must be "
+                "able to look its name up",
+                node);
+  };
+  CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet, vet));
   // As the API server does by default, this takes a self-signed kubelet. A tunnel has proved which
   // node it leads to.
   auto secured = co_await withTimeout(

@@ -26,8 +26,9 @@ class NodeProxy {
 
  private:
   Task<Result<>> authorize(auth::Call& call);
-  Task<Result<http::Response>> askKubelet(const std::string& node, uint16_t port,
-                                          http::Request request);
+  Task<Result<http::Response>> complete(const auth::Call& call, HostPort kubelet,
+                                        http::Request request);
+  Task<Result<http::Response>> askKubelet(const HostPort& kubelet, http::Request request);
 
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;

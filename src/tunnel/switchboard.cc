@@ -54,9 +54,10 @@ Task<Result<Route>> Switchboard::explain(HostPort target) {
   co_return std::move(chosen.route);
 }
 
-Task<DialResult> Switchboard::dial(HostPort target) {
+Task<DialResult> Switchboard::dial(HostPort target, std::function<Result<>(const Route&)> vet) {
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
+    if (vet) CO_TRY(vet(chosen.route));
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
                          &(*chosen.tunnel)->protocol() == &native::kAbilities;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <string>
 
 #include "base/crypto.h"
@@ -17,7 +18,8 @@ class Switchboard {
   Switchboard(Policy policy, Network& network) : directory_(std::move(policy)), network_(network) {}
 
   // From any loop.
-  Task<DialResult> dial(HostPort target);
+  // `vet` may refuse each route that the dial is about to take.
+  Task<DialResult> dial(HostPort target, std::function<Result<>(const Route&)> vet = {});
   Task<Result<Route>> explain(HostPort target);
   // Answers a CONNECT, with 200 only once the far end has connected.
   Task<Result<http::Response>> serveConnect(const http::Request& request);

@@ -65,6 +65,11 @@ class ReachesNode(ClusterTest):
         pods = json.loads(self.kubectl.raw(f"/api/v1/nodes/{self.node}/proxy/pods"))["items"]
         self.assertEqual({pod["spec"]["nodeName"] for pod in pods}, {self.node})
 
+    def test_node_proxy_decodes_its_path_and_keeps_redirects_within_itself(self) -> None:
+        proxy = f"/api/v1/nodes/{self.node}/proxy"
+        self.assertIn("scrape_error", self.kubectl.raw(f"{proxy}/metrics%2Fresource"))
+        self.assertIn("<pre>", self.kubectl.raw(f"{proxy}/logs"))
+
     def test_pod_proxy_fetches_a_page(self) -> None:
         page = self.kubectl.raw(f"{PODS}/{self.pod}:{WEB_PORT}/proxy/")
         self.assertEqual(page, greeting(self.node))
@@ -76,6 +81,7 @@ class ReachesNode(ClusterTest):
     def _check_exec(self, protocol: Mapping[str, str], verb: str) -> None:
         # tr ends only at the end of its input, so that must cross too.
         script = "tr a-z A-Z; echo complaint >&2; exit 7"
+        script += " #" + "long " * 20_000  # All of it goes in the request's head.
         result = self.kubectl.run(
             *("exec", _LOG_REQUESTS, "-i", self.pod, "--", "sh", "-c", script),
             stdin="quiet words\n",
