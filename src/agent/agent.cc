@@ -39,10 +39,14 @@ Task<Result<>> stayConnected(Commons& commons) {
   Backoff backoff(500ms, 15s);
   for (std::optional<Error> refusal; !commons.isStopping;) {
     std::string trouble;
+    commons.blackHoles.check(commons.servers.current());
     if (const auto established = co_await establishPatiently(commons, refusal); established) {
       notifyReady("connecting");
+      const auto& hole = commons.blackHoles.found();
+      commons.inspections.noteBlackHole(hole ? hole->describe() : "");
       Session session(commons);
-      trouble = "no tunnel: " + (co_await session.run()).message;
+      trouble =
+          "no tunnel: " + (co_await race(session.run(), commons.blackHoles.untilFound())).message;
       refusal = session.refusal();
       const Duration sound = commons.servers.areSeveral() ? kSoundTunnelOfSeveral : kSoundTunnel;
       if (session.hasLasted(sound)) backoff.reset();

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "agent/black_hole.h"
 #include "agent/inspections.h"
 #include "agent/membership.h"
 #include "agent/servers.h"
@@ -14,6 +15,7 @@ namespace postern::agent {
 struct Commons {
   Config config;
   Network network;
+  BlackHoleWatch blackHoles{network};
   Servers servers{network, config};
   std::unique_ptr<Membership> membership;
   Curfew curfew;

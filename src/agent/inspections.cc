@@ -82,6 +82,7 @@ tunnel::DialResult Inspections::start(const Config& config) {
   std::vector<std::string> command{"/proc/self/exe", "node", "inspect",
                                    "--kubelet-kubeconfig=" + kubeconfig};
   if (!config.runsPrivilegedChecks) command.emplace_back("--unprivileged");
+  if (!blackHole_.empty()) command.push_back("--black-hole=" + blackHole_);
   TRY_ASSIGN(auto run, start(std::move(command)));
   log::info("running host checks for the server, {}",
             config.runsPrivilegedChecks ? "with privilege" : "without privilege");

@@ -16,12 +16,15 @@ class Inspections {
   // its time, whether or not anyone reads.
   tunnel::DialResult start(const Config& config);
   tunnel::DialResult start(std::vector<std::string> command);
+  // For the check `mtu` to report. Empty if there is none.
+  void noteBlackHole(std::string description) { blackHole_ = std::move(description); }
 
  private:
   class Run;
 
   Duration longest_ = 15min;
   int running_ = 0;
+  std::string blackHole_;
 };
 
 }  // namespace postern::agent

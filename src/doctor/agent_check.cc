@@ -2,8 +2,10 @@
 
 #include <ctime>
 
+#include "agent/black_hole.h"
 #include "base/text.h"
 #include "doctor/belongings.h"
+#include "doctor/node_link.h"
 #include "http/http1_client.h"
 #include "join/applicant.h"
 #include "join/routes.h"
@@ -79,6 +81,19 @@ class ServerCheck {
     co_return broken(fmt::format("{}: {}", way, stream_.error().message),
                      "See that the server is running, that --server has its port, and that no "
                      "firewall is between. If this site's way out is a proxy, set HTTPS_PROXY.");
+  }
+
+  Task<Finding> checkMtu() {
+    if (co_await agent::isOnLoopback(network_, server_))
+      co_return skipped("the first hop is on this machine");
+    const auto hole = co_await agent::findBlackHole(network_, server_);
+    if (hole && !*hole) co_return sound("large packets pass");
+    if (hole) network_.limitSegments((*hole)->segment);
+    // The first has waited long, and has large segments.
+    stream_ = co_await withTimeout(kTimeForStep, "the dial",
+                                   http::dialThrough(network_, server_.proxy, address()));
+    if (!hole) co_return skipped(hole.error().message);
+    co_return judgeBlackHole((*hole)->describe());
   }
 
   Task<Finding> checkTls() {
@@ -184,6 +199,7 @@ class ServerCheck {
 
   // Nothing is verified yet, so nothing secret is sent.
   Task<Result<>> ping() {
+    if (!stream_) co_return fail(stream_.error());
     CO_TRY_ASSIGN(tls::Context unverified, tls::Context::forClient(std::nullopt));
     CO_TRY_ASSIGN(auto secured,
                   co_await tls::Connection::connect(*std::move(stream_), std::move(unverified),
@@ -259,12 +275,14 @@ Task<std::vector<Report>> checkAgent(agent::Config config) {
   Network network;
   std::vector<Report> reports;
   for (const agent::Server& server : config.servers) {
+    network.limitSegments(0);
     ServerCheck check(network, config, server);
     std::vector<Step> steps{
         {"files", [&] { return check.checkFiles(); }},
         {"dns", [&] { return check.checkDns(); }},
         {"proxy", [&] { return check.checkProxy(); }},
         {"tcp", [&] { return check.checkTcp(); }},
+        {"mtu", [&] { return check.checkMtu(); }},
         {"tls", [&] { return check.checkTls(); }},
         {"ca-pin", [&] { return check.checkAuthority(); }},
         {"clock", [&] { return check.checkClock(); }},

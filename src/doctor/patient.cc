@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "doctor/api_server.h"
 #include "doctor/node_clock.h"
+#include "doctor/node_link.h"
 #include "doctor/standing.h"
 #include "io/concurrency.h"
 
@@ -104,7 +105,8 @@ class DialSteps {
     const std::string via = node_.fact("/via");
     if (via == "remotedialer") remedy += " The server's log has the agent's reason.";
     if (via == "ssh") remedy += " sshd must have AllowTcpForwarding.";
-    if (error.fault == Fault::Timeout) remedy += " The agent or its link may also have stalled.";
+    if (error.fault == Fault::Timeout)
+      remedy += " The agent may also have stalled, or its link may drop large packets.";
     return broken(detail, remedy);
   }
 
@@ -148,6 +150,7 @@ Task<Result<Report>> examineNode(Instruments instruments, std::string name,
       {"certificate", [&] { return settled(judgeCertificate, node); }},
       {"clock", [&] { return checkNodeClock(instruments, node); }},
       {"tunnel", [&] { return settled(judgeTunnel, node); }},
+      {"mtu", [&] { return checkNodeLink(instruments, node); }},
       {"route", [&] { return dialling.checkRoute(); }},
       {"rules", [&] { return dialling.checkRules(); }},
       {"dial", [&] { return dialling.checkDial(); }},

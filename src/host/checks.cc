@@ -38,6 +38,9 @@ Duration Check::timeLimit() const { return kTimeForCheck + (kind_ == "pull" ? kT
 Result<std::string> Check::run(const Means& means) const {
   if (kind_ == "identity") return checkIdentity(text("machineID"), text("bootID"));
   if (kind_ == "clock") return formatTime(wallNow());
+  if (kind_ == "mtu") {
+    return json::flag(entry_, "/padded") ? std::string(kLongestDetail, '.') : means.blackHole;
+  }
   if (kind_ == "service") {
     const bool* active = json::at(entry_, "/active").if_bool();
     if (active == nullptr) return fail(Fault::Invalid, "\"active\" must be true or false");

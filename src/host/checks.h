@@ -9,11 +9,14 @@
 
 namespace postern::host {
 
+constexpr size_t kLongestDetail = 2048;
+
 // What the checks have to work with.
 struct Means {
   bool isRoot = false;
   std::string wayToRoot;  // What to tell a caller whose check needs it.
   std::optional<Result<kube::Kubeconfig>> agentsKubelet;
+  std::string blackHole;  // What the agent has found of its link, if anything.
 };
 
 // One entry of a request. docs/host-checks.md has the kinds.

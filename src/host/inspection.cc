@@ -18,7 +18,6 @@ namespace {
 constexpr size_t kLargestRequest = size_t{2} << 20;
 constexpr size_t kMostChecks = 256;
 constexpr Duration kTimeForRequest = 1min;
-constexpr size_t kLongestDetail = 2048;
 
 Result<> report(std::string_view status, std::string_view detail) {
   const json::Object line{{"status", status}, {"detail", printable(detail, kLongestDetail)}};
@@ -58,7 +57,7 @@ Result<json::Array> readChecks() {
 
 // Before the request is read, so that nothing of the caller's is parsed with privilege.
 Result<Means> takeMeans(const InspectionOptions& options) {
-  Means means{.wayToRoot = "run it as root"};
+  Means means{.wayToRoot = "run it as root", .blackHole = options.blackHole};
   if (!options.kubeletKubeconfig.empty()) {
     means.agentsKubelet = kube::Kubeconfig::load(options.kubeletKubeconfig);
     means.wayToRoot = "use --ssh, or run the node's agent as root with --privileged-checks";

@@ -9,6 +9,7 @@ namespace postern::host {
 struct InspectionOptions {
   std::string kubeletKubeconfig;  // From the agent, if that is what runs the checks.
   bool isUnprivileged = false;
+  std::string blackHole;  // From the agent too.
 };
 
 // Reads one request from standard input, and prints a line for each of its checks as that ends.

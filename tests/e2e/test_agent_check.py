@@ -14,7 +14,7 @@ from tests.e2e.web_proxy import WebProxy
 from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.postern import Agent, postern
 
-STEPS = "files dns proxy tcp tls ca-pin clock token name".split()
+STEPS = "files dns proxy tcp mtu tls ca-pin clock token name".split()
 KUBELET = f"/O=system:nodes/CN=system:node:{NODE}"
 
 
@@ -53,7 +53,7 @@ class Reaching(CheckTest):
     def test_a_new_machine_passes_and_leaves_no_trace(self):
         found = self.check(url=f"https://localhost:{self.server.port}").assert_sound()
         self.assertEqual(list(found.steps), STEPS)
-        self.assertEqual(found.having("skipped"), ["proxy"])
+        self.assertEqual(found.having("skipped"), ["proxy", "mtu"])
         self.assertEqual(self.server.nodes(), {})
 
     def test_each_server_gets_a_report(self):

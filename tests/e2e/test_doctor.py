@@ -15,7 +15,7 @@ from tests.harness.postern import REPOSITORY
 from tests.harness.wait import wait_until
 from tests.peers.sshd import new_ssh_key
 
-STEPS = "record approval certificate clock tunnel route rules dial egress request".split()
+STEPS = "record approval certificate clock tunnel mtu route rules dial egress request".split()
 
 
 def doctor(test, server, *options, node=NODE):
