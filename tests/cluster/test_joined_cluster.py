@@ -17,7 +17,7 @@ from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
 from tests.lab.network import PRIVATE_ADDRESS
 from tests.lab.prometheus import Prometheus
-from tests.lab.workloads import WEB_PORT, greeting, web_pod
+from tests.lab.workloads import WEB_PORT, greeting, pod, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
@@ -319,10 +319,15 @@ class Routes(ClusterTest):
             found = route(f"{name}:{KUBELET_PORT}")
             self.assertEqual((found["action"], found["node"]), ("tunnel", name))
 
-    def test_shared_address_is_refused_with_both_names(self):
-        target = f"{PRIVATE_ADDRESS}:{KUBELET_PORT}"
-        found = route(target)
-        self.assertEqual(found["action"], "refuse")
+    def test_shared_address_stays_with_one_node_and_a_port_that_both_run_is_refused(self):
+        self.assertIn(route(f"{PRIVATE_ADDRESS}:{KUBELET_PORT}")["node"], SHOPS)
+        for name in SHOPS:
+            manifest = pod(f"host-{name}", name, "sleep", 600)
+            manifest["spec"]["hostNetwork"] = True
+            self.kubectl.create(manifest)
+            self.addCleanup(self.kubectl.run, "delete", "pod", "--wait=false", f"host-{name}")
+        target = f"{PRIVATE_ADDRESS}:9100"
+        wait_until("the refusal", lambda: route(target)["action"] == "refuse")
 
         with socket.socket(socket.AF_UNIX) as egress, egress.makefile("r") as answer:
             egress.settimeout(DEFAULT_TIMEOUT)
@@ -331,7 +336,6 @@ class Routes(ClusterTest):
             status_line = answer.readline()
         self.assertRegex(status_line, r"^HTTP/1\.1 [45]")
         for name in SHOPS:
-            self.assertIn(name, found["reason"])
             self.assertIn(name, status_line)
 
     def test_deleted_pod_leaves_no_route(self):
@@ -374,7 +378,7 @@ class EgressModes(ClusterTest):
         self.addCleanup(self.restart_in, "pod")
         address = self.kubectl.json("get", "pod", web(SHOP_A))["status"]["podIP"]
         target, proxy = f"{address}:{WEB_PORT}", f"{PODS}/{web(SHOP_A)}:{WEB_PORT}/proxy/"
-        for mode, shared_address in ("disabled", "direct"), ("agent", "refuse"):
+        for mode, shared_address in ("disabled", "direct"), ("agent", "tunnel"):
             with self.subTest(mode):
                 self.restart_in(mode)
                 self.assertEqual(route(target)["action"], "direct")
