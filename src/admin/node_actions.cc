@@ -13,6 +13,9 @@ namespace {
 
 using Field = std::pair<std::string_view, boost::json::kind>;
 
+constexpr Field kFingerprint{"fingerprint", boost::json::kind::string};
+constexpr Field kIfMatch{"ifMatch", boost::json::kind::string};
+
 // A fingerprint under a misspelt name must not approve whoever happens to be waiting.
 Result<> checkRequest(const json::Value& request, std::initializer_list<Field> fields) {
   if (!request.is_object()) return fail(Fault::Invalid, "the body must be a JSON object");
@@ -24,9 +27,15 @@ Result<> checkRequest(const json::Value& request, std::initializer_list<Field> f
   return {};
 }
 
-std::optional<std::string> fingerprintIn(const json::Value& request) {
-  if (json::at(request, "/fingerprint").is_null()) return std::nullopt;
-  return json::text(request, "/fingerprint");
+Result<join::Registrar::Choice> choiceIn(const json::Value& request,
+                                         std::initializer_list<Field> fields) {
+  TRY(checkRequest(request, fields));
+  const auto textAt = [&](std::string_view pointer) -> std::optional<std::string> {
+    if (json::at(request, pointer).is_null()) return std::nullopt;
+    return json::text(request, pointer);
+  };
+  return join::Registrar::Choice{textAt("/fingerprint"), textAt("/ifMatch"),
+                                 json::flag(request, "/dryRun"), json::flag(request, "/any")};
 }
 
 // In order, so that the same keys make the same record.
@@ -46,22 +55,31 @@ Result<std::vector<std::string>> labelKeysIn(const json::Value& request) {
 
 Task<Result<json::Value>> approveNode(Subjects subjects, std::string name, json::Value request) {
   using enum boost::json::kind;
-  CO_TRY(checkRequest(request, {{"fingerprint", string}, {"dryRun", bool_}}));
-  const join::Registrar::Choice choice{fingerprintIn(request), json::flag(request, "/dryRun")};
+  CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"dryRun", bool_}}));
   CO_TRY_ASSIGN(const std::string key, co_await subjects.registrar.approve(name, choice));
   json::Object node = co_await describeNode(subjects, name);
   node["reservedKey"] = key;
   co_return node;
 }
 
+Task<Result<json::Value>> rejectNode(Subjects subjects, std::string name, json::Value request) {
+  CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch}));
+  CO_TRY_ASSIGN(const std::string key, co_await subjects.registrar.reject(name, choice));
+  json::Object node = co_await describeNode(subjects, name);
+  node["rejectedKey"] = key;
+  co_return node;
+}
+
 Task<Result<json::Value>> replaceNode(Subjects subjects, std::string name, json::Value request) {
-  CO_TRY(checkRequest(request, {{"fingerprint", boost::json::kind::string}}));
-  CO_TRY(co_await subjects.registrar.replace(name, fingerprintIn(request)));
+  using enum boost::json::kind;
+  CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"any", bool_}}));
+  CO_TRY(co_await subjects.registrar.replace(name, choice));
   co_return co_await describeNode(subjects, name);
 }
 
-Task<Result<json::Value>> revokeNode(Subjects subjects, std::string name, json::Value /*request*/) {
-  CO_TRY(co_await subjects.registrar.revoke(name));
+Task<Result<json::Value>> revokeNode(Subjects subjects, std::string name, json::Value request) {
+  CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kIfMatch}));
+  CO_TRY(co_await subjects.registrar.revoke(name, choice));
   co_return co_await describeNode(subjects, name);
 }
 

@@ -7,6 +7,7 @@ namespace postern::admin {
 
 // docs/routes.md has the requests, which are JSON objects.
 Task<Result<json::Value>> approveNode(Subjects subjects, std::string name, json::Value request);
+Task<Result<json::Value>> rejectNode(Subjects subjects, std::string name, json::Value request);
 Task<Result<json::Value>> replaceNode(Subjects subjects, std::string name, json::Value request);
 Task<Result<json::Value>> revokeNode(Subjects subjects, std::string name, json::Value request);
 Task<Result<json::Value>> quarantineNode(Subjects subjects, std::string name, json::Value request);

@@ -29,6 +29,7 @@ json::Object describeRecord(const store::NodeRecord& record) {
   node["quarantined"] = record.isQuarantined;
   node["approvalLabels"] = json::arrayOf(record.approvalLabels);
   if (!record.reservedKey.empty()) node["reservedKey"] = record.reservedKey;
+  if (record.needsApproval) node["needsApproval"] = true;
   node["addresses"] = json::arrayOf(textsOf(record.addresses));
   if (record.joined != WallTime()) node["joined"] = formatTime(record.joined);
   json::Array& keys = node["keys"].emplace_array();
@@ -36,6 +37,21 @@ json::Object describeRecord(const store::NodeRecord& record) {
     keys.push_back(json::Object{{"purpose", key.purpose}, {"sha256", key.fingerprint}});
   }
   return node;
+}
+
+// Those that could still join a new name. Only a bootstrap token and a user have a name to show.
+json::Array describeHolds(const store::NodeRecord& record, const join::TokenOffice& tokens) {
+  using enum auth::TokenId::Kind;
+  json::Array holds;
+  for (const std::string& id : record.heldTokens) {
+    const auto token = auth::TokenId::parse(id);
+    if (!token || !tokens.isReusable(id)) continue;
+    json::Object hold{{"kind", token->kindName()}};
+    if (token->kind == Bootstrap || token->kind == User) hold["id"] = token->value;
+    if (token->kind == Temporary) hold["expires"] = formatTime(token->expires());
+    holds.push_back(std::move(hold));
+  }
+  return holds;
 }
 
 using Machines = join::WaitingRoom::Machines;
@@ -71,11 +87,14 @@ std::string_view stateOf(const store::NodeRecord* record, bool hasNode, bool isW
 Task<json::Object> describeWith(Subjects subjects, std::string name, Machines waiting) {
   const tunnel::Directory& directory = subjects.switchboard.directory();
   const kube::Node object = directory.table.nodeOf(name);
-  const store::SharedRecord record = subjects.records.find(name);
+  const store::SharedRecord record = join::unlessVacant(subjects.records.find(name));
   json::Object node = describeRecord(
       record ? *record : store::NodeRecord{.name = name, .addresses = object.addresses()});
   node["hasNode"] = directory.table.hasNode(name);
   node["state"] = stateOf(record.get(), directory.table.hasNode(name), !waiting.empty());
+  node["etag"] = join::etagOf(record.get(), directory.table.hasNode(name));
+  if (record && !record->heldTokens.empty())
+    node["heldTokens"] = describeHolds(*record, subjects.registrar.parts().tokens);
   node["waiting"] = describeWaiting(waiting, record.get());
   node["connected"] = false;
   node["streams"] = 0;
@@ -137,7 +156,7 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
 Task<Result<json::Value>> showNode(Subjects subjects, std::string name) {
   const tunnel::RoutingTable& table = subjects.switchboard.table();
   Machines waiting = co_await findWaiting(subjects, name);
-  if (waiting.empty() && !subjects.records.find(name) && !table.hasNode(name) &&
+  if (waiting.empty() && !join::unlessVacant(subjects.records.find(name)) && !table.hasNode(name) &&
       !table.isOverSsh(name)) {
     co_return fail(Fault::NotFound, "no node named {} has joined", printable(name, 80));
   }

@@ -102,6 +102,7 @@ std::vector<auth::Route> routes(const Subjects& subjects) {
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},
       {"POST", "/postern/v1/nodes/{name}/approve", Administrator, act(approveNode)},
+      {"POST", "/postern/v1/nodes/{name}/reject", Administrator, act(rejectNode)},
       {"POST", "/postern/v1/nodes/{name}/quarantine", Administrator, act(quarantineNode)},
       {"POST", "/postern/v1/nodes/{name}/release", Administrator, act(releaseNode)},
       {"POST", "/postern/v1/nodes/{name}/revoke", Administrator, act(revokeNode)},

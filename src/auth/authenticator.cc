@@ -4,6 +4,7 @@
 
 #include "auth/bearer_token.h"
 #include "auth/token.h"
+#include "auth/token_id.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/text.h"
@@ -40,6 +41,13 @@ Result<> acceptCertificate(Caller& caller) {
 }
 
 }  // namespace
+
+std::string_view boundNodeOf(const User& user) {
+  static const std::string key = "authentication.kubernetes.io/node-name";
+  const auto bound = user.extra.find(key);
+  if (bound == user.extra.end() || bound->second.empty()) return {};
+  return bound->second.front();
+}
 
 Task<Result<>> Authenticator::authenticate(Call& call, Access access) const {
   if (access == Access::KonnectivityAgent) return authenticateAgent(call);
@@ -145,6 +153,8 @@ Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view 
                                                std::string_view audience) const {
   CO_TRY_ASSIGN(SharedUser user,
                 co_await options_.reviewer->reviewToken(token, caller.peer.address, audience));
+  if (const std::string_view node = boundNodeOf(*user); !node.empty() && options_.vouch.forNode)
+    CO_TRY(options_.vouch.forNode(node));
   co_return accept(caller, Caller::Proof::BearerToken, std::move(user));
 }
 
@@ -152,13 +162,9 @@ Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {
   if (!peer.presented) co_return fail(Fault::Unauthenticated, "no client certificate was sent");
   if (!*peer.presented) co_return fail(peer.presented->error());
   const ClientCertificate& certificate = **peer.presented;
-  if (!certificate.issuedUnder.empty() &&
-      certificate.issuedUnder != markOfToken(options_.joinPasswords.agent)) {
-    co_return fail(Fault::Unauthenticated,
-                   "the client certificate was issued under an agent token that has been replaced");
-  }
-  if (certificate.owner().empty()) co_return checkExpiry(certificate.notAfter);
-  co_return co_await options_.vouch(certificate);
+  if (certificate.owner().empty() && certificate.issuedUnder.empty())
+    co_return checkExpiry(certificate.notAfter);
+  co_return co_await options_.vouch.forCertificate(certificate);
 }
 
 Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
@@ -169,6 +175,12 @@ Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
   }
   // An old agent sends one as a password.
   if (const auto login = BootstrapLogin::parse(secret); login && mayJoin) {
+    if (const auto end = endOfTemporaryToken(*login, known.agent)) {
+      if (wallNow() < *end) co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
+      co_return fail(Fault::Unauthenticated,
+                     "the token expired at {}; copy the server's temporary-token file again",
+                     formatTime(*end));
+    }
     CO_TRY(co_await options_.checkBootstrapToken(*login));
     const User user{.name = std::string(kBootstrapUserPrefix) + login->id,
                     .groups = {std::string(kBootstrappersGroup)}};

@@ -18,6 +18,9 @@ struct JoinPasswords {
   std::string server;
 };
 
+// The node that a service-account token is bound to, by itself or by its pod. Or nothing.
+std::string_view boundNodeOf(const User& user);
+
 // Who may be a Konnectivity agent.
 struct AgentTrust {
   std::vector<std::string> users;
@@ -29,8 +32,12 @@ struct AgentTrust {
 // in that order. A bad credential with no good one is an error, never an anonymous caller.
 class Authenticator {
  public:
-  // Refuses a certificate that has expired, or that its node's record does not stand behind.
-  using Vouch = std::function<Task<Result<>>(const ClientCertificate&)>;
+  struct Vouch {
+    // Refuses a certificate that has expired, or that its node's record does not stand behind.
+    std::function<Task<Result<>>(const ClientCertificate&)> forCertificate;
+    // Refuses the tokens of a node's pods, which whoever has the node can read. May be empty.
+    std::function<Result<>(std::string_view node)> forNode;
+  };
 
   using CheckBootstrapToken = std::function<Task<Result<>>(BootstrapLogin)>;
 

@@ -53,6 +53,24 @@ Table nodeListTable(const json::Value& list) {
   return rows;
 }
 
+// Which token is held, and what ends that.
+std::string describeHold(const json::Value& hold) {
+  const std::string kind = json::text(hold, "/kind");
+  const std::string id = json::text(hold, "/id");
+  if (kind == "agent") {
+    return "the agent token or a temporary token, until `postern token rotate --agent`";
+  }
+  if (kind == "server") return "the server token, until `postern token rotate`";
+  if (kind == "temporary") {
+    return fmt::format("the temporary token that ends at {}, or by `postern token rotate --agent`",
+                       json::text(hold, "/expires"));
+  }
+  if (kind == "bootstrap") {
+    return fmt::format("the bootstrap token {0}, until `postern token delete {0}`", id);
+  }
+  return "the credentials of the user " + id;
+}
+
 Table nodeTable(const json::Value& node) {
   Table rows{{"Name:", json::text(node, "/name")},
              {"State:", json::text(node, "/state")},
@@ -76,6 +94,8 @@ Table nodeTable(const json::Value& node) {
   }
   if (const std::string key = json::text(node, "/reservedKey"); !key.empty())
     rows.push_back({"Approved key:", key});
+  for (const json::Value& hold : json::items(node, "/heldTokens"))
+    rows.push_back({"Holds:", describeHold(hold)});
   for (const json::Value& machine : json::items(node, "/waiting")) {
     rows.push_back({isHeld(node) ? "Pending replacement:" : "Waiting:",
                     fmt::format("{} from {} since {}", json::text(machine, "/sha256"),
@@ -84,40 +104,83 @@ Table nodeTable(const json::Value& node) {
   return rows;
 }
 
-Table newStateTable(const json::Value& node) {
-  const std::string state = json::text(node, "/state");
-  if (const std::string key = json::text(node, "/reservedKey"); !key.empty()) {
-    return {{fmt::format("node {} is open only to the machine with the key {}",
-                         json::text(node, "/name"), key)}};
+Table revocationTable(const json::Value& node) {
+  Table rows{{fmt::format("node {} is revoked", json::text(node, "/name"))}};
+  const json::Array& holds = json::items(node, "/heldTokens");
+  if (holds.empty()) return rows;
+  rows.push_back({"Its machine may have a token. So a new name waits for approval if it shows:"});
+  bool holdsAgentToken = false;
+  for (const json::Value& hold : holds) {
+    rows.push_back({"  " + describeHold(hold)});
+    holdsAgentToken = holdsAgentToken || json::text(hold, "/kind") == "agent";
   }
-  return {{fmt::format("node {} is {}{}", json::text(node, "/name"), state,
-                       state == "open" ? " to the next machine that joins under its name" : "")}};
+  if (holdsAgentToken) {
+    rows.push_back(
+        {"Until then, old k3s agents' certificates for kube-proxy and the controller, "
+         "which name no node, are refused."});
+  }
+  return rows;
+}
+
+Table replacementTable(const json::Value& node) {
+  const std::string name = json::text(node, "/name");
+  if (const std::string key = json::text(node, "/reservedKey"); !key.empty()) {
+    return {{fmt::format("node {} is open only to the machine with the key {}", name, key)}};
+  }
+  if (json::flag(node, "/needsApproval")) {
+    return {
+        {fmt::format("node {0} is open to the next machine that you approve: start its agent, "
+                     "and run `postern node approve {0}`",
+                     name)}};
+  }
+  return {{fmt::format("node {} is open to the next machine that joins under its name", name)}};
+}
+
+Table rejectionTable(const json::Value& node) {
+  return {{fmt::format("the machine with the key {} may not be node {}",
+                       json::text(node, "/rejectedKey"), json::text(node, "/name"))}};
+}
+
+AdminCall callWithKey(const Settings& settings, std::string_view action, json::Object request) {
+  if (settings.given("fingerprint"))
+    request["fingerprint"] = validUtf8(settings.text("fingerprint"));
+  const std::string name = percentEncode(lowerCase(settings.text("name")));
+  return {"POST", fmt::format("/postern/v1/nodes/{}/{}", name, action), std::move(request)};
 }
 
 Result<AdminCall> replacementCall(const Settings& settings) {
   json::Object request;
-  if (settings.given("fingerprint"))
-    request["fingerprint"] = validUtf8(settings.text("fingerprint"));
-  const std::string name = percentEncode(lowerCase(settings.text("name")));
-  return AdminCall{"POST", fmt::format("/postern/v1/nodes/{}/replace", name), std::move(request)};
+  if (settings.on("any")) request["any"] = true;
+  return callWithKey(settings, "replace", std::move(request));
+}
+
+Result<AdminCall> rejectionCall(const Settings& settings) {
+  return callWithKey(settings, "reject", {});
 }
 
 }  // namespace
 
 std::vector<Command> nodeCommands() {
-  const Command replace{"node replace",
-                        "End a node's keys and password, and let another machine take its name",
-                        {"name"},
-                        {{"fingerprint", "The key of the only machine that may take it"}}};
+  const Command replace{
+      "node replace",
+      "End a node's keys and password, and let another machine take its name",
+      {"name"},
+      {{"fingerprint", "The key of the only machine that may take it"},
+       {"any", "Give it to whichever machine asks first", "", Option::Kind::Switch}}};
+  const Command reject{"node reject",
+                       "Turn one waiting machine away, and leave its name as it is",
+                       {"name"},
+                       {{"fingerprint", "The key of the waiting machine that is meant"}}};
   return {
       reportCommand("node list", "List nodes and their tunnels", {}, "GET", "/postern/v1/nodes",
                     nodeListTable),
       reportCommand("node show", "Show a node's record and tunnel", {"name"}, "GET",
                     "/postern/v1/nodes/{}", nodeTable),
       nodeApproveCommand(),
+      reportCommand(reject, rejectionCall, rejectionTable),
       reportCommand("node revoke", "End a node's keys and password, and bar its name", {"name"},
-                    "POST", "/postern/v1/nodes/{}/revoke", newStateTable),
-      reportCommand(replace, replacementCall, newStateTable),
+                    "POST", "/postern/v1/nodes/{}/revoke", revocationTable),
+      reportCommand(replace, replacementCall, replacementTable),
   };
 }
 

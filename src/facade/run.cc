@@ -77,7 +77,7 @@ class Facade {
                tenant_,  hostForCallers_.api()},
         reviewer_(pool_.sender(), /*cacheLifetime=*/0s),
         authorizer_(gateway::allAuthorizers(&reviewer_)),
-        door_(setup_, &pool_, vouchUntilExpiry, refuseJoin, routes()),
+        door_(setup_, &pool_, {vouchUntilExpiry}, refuseJoin, routes()),
         port_(
             config.gateway, *setup_.pools, counts_, trust_,
             [](const auto& /*certificate*/) { return true; },

@@ -35,9 +35,9 @@ Result<> Gateway::checkAvailable() const {
 Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
   const Result<> available = checkAvailable();
   if (!available) return failWith(available.error());
-  if (makeNode_ && isKubeletsCreation(call, switchboard_.policy().localNode)) {
-    return answerCreation(call, makeNode_);
-  }
+  if (isKubeletsCreation(call))
+    return answerCreation(call, *forwarder_, nodeCreation_, switchboard_.policy().localNode);
+  if (isTlsBootstrap(call)) return forwardTlsBootstrap(call, *forwarder_, admitTlsBootstrap_);
   return forwarder_->forward(call, call.request);
 }
 

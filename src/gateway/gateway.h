@@ -3,6 +3,7 @@
 #include "gateway/door.h"
 #include "gateway/node_creation.h"
 #include "gateway/node_proxy.h"
+#include "gateway/tls_bootstrap.h"
 
 namespace postern::gateway {
 
@@ -15,8 +16,11 @@ class Gateway : public Door {
           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
           std::vector<auth::Route> ownRoutes);
 
-  // Has kubelets' Nodes made for them.
-  void makeNodesWith(MakeNode makeNode) { makeNode_ = std::move(makeNode); }
+  // For the API calls by which a kubelet joins. It must be called before the first request.
+  void admitKubeletsWith(AdmitTlsBootstrap admitTlsBootstrap, NodeCreation nodeCreation) {
+    admitTlsBootstrap_ = std::move(admitTlsBootstrap);
+    nodeCreation_ = std::move(nodeCreation);
+  }
   // Only with a pool.
   void useKubeletClient(const tls::Context& context) { nodeProxy_.value().useCertificate(context); }
 
@@ -29,7 +33,8 @@ class Gateway : public Door {
   tunnel::Switchboard& switchboard_;
   std::optional<Forwarder> forwarder_;
   std::optional<NodeProxy> nodeProxy_;
-  MakeNode makeNode_;
+  AdmitTlsBootstrap admitTlsBootstrap_;
+  NodeCreation nodeCreation_;
 };
 
 }  // namespace postern::gateway

@@ -1,19 +1,27 @@
 #pragma once
 
-#include "auth/call.h"
+#include "gateway/forwarder.h"
 
-// With --admission checks, no kubelet makes a Node, which could then take pods before it is
-// tainted.
+// A kubelet's creation of its Node. Postern may have made that Node already, and then adds what the
+// kubelet asks for. With --admission checks it always makes it, or the Node could take pods before
+// it is tainted.
 namespace postern::gateway {
 
-// Sees to it that a kubelet's Node exists, or is about to be forgotten. From any loop.
-// `needsRecord` if Postern issued the kubelet's certificate.
-using MakeNode = std::function<Task<Result<>>(std::string node, bool needsRecord)>;
+// Both may be called from any loop.
+struct NodeCreation {
+  // Sees to it that a kubelet's Node exists, or is about to be forgotten. `needsRecord` if Postern
+  // issued the kubelet's certificate. Empty unless Postern makes every Node.
+  std::function<Task<Result<>>(std::string node, bool needsRecord)> make;
+  // With the body of the kubelet's request.
+  std::function<Task<Result<>>(std::string node, std::string body)> complete;
+};
 
-// Whether the call could create a Node, as the kubelet of any node but `ownNode`.
-bool isKubeletsCreation(const auth::Call& call, std::string_view ownNode);
+// Whether the call could create a Node, as a kubelet.
+bool isKubeletsCreation(const auth::Call& call);
 
-// Has the Node made, and says that it exists already. A kubelet then takes it for its own.
-Task<Result<http::Response>> answerCreation(const auth::Call& call, const MakeNode& makeNode);
+// If Postern makes the Node, this says that it exists already, and a kubelet then takes it for its
+// own. Otherwise the API server answers, as it always does for `ownNode`.
+Task<Result<http::Response>> answerCreation(auth::Call& call, const Forwarder& forwarder,
+                                            const NodeCreation& creation, std::string_view ownNode);
 
 }  // namespace postern::gateway

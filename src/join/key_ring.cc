@@ -15,12 +15,22 @@ struct KeyRing::Interest {
 };
 
 void KeyRing::set(const std::string& name, store::SharedRecord record) {
-  if (record) {
+  if (holds_.note(name, record.get())) wake("");
+  if (unlessVacant(record)) {
     records_[name] = std::move(record);
   } else {
     records_.erase(name);
   }
-  if (const auto interest = interests_.find(name); interest != interests_.end()) {
+  wake(name);
+}
+
+void KeyRing::useAgentToken(auth::TokenId token) {
+  agentToken_ = std::move(token);
+  wake("");
+}
+
+void KeyRing::wake(const std::string& node) {
+  if (const auto interest = interests_.find(node); interest != interests_.end()) {
     interest->second.lock()->changed.notify();
   }
 }
@@ -33,7 +43,25 @@ store::SharedRecord KeyRing::find(std::string_view name) const {
 Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) const {
   if (wallNow() > certificate.notAfter) TRY(auth::checkExpiry(endOf(certificate)));
   if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
-  return judge(certificate, find(certificate.owner()).get());
+  return standingOf(certificate);
+}
+
+Result<> KeyRing::checkNotRevoked(std::string_view node) const {
+  if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
+  const store::SharedRecord record = find(node);
+  if (!record || record->state != store::NodeState::Revoked) return {};
+  return fail(Fault::Unauthenticated, "the token is bound to node {}, which is revoked", node);
+}
+
+Result<Standing> KeyRing::standingOf(const auth::ClientCertificate& certificate) const {
+  if (!certificate.owner().empty()) return judge(certificate, find(certificate.owner()).get());
+  if (certificate.issuedUnder != agentToken_.value) {
+    return fail(Fault::Unauthenticated,
+                "the client certificate was issued under an agent token that has been replaced");
+  }
+  const std::string node = holds_.causeOf(agentToken_);
+  if (node.empty()) return Standing::Unrecorded;
+  return fail(heldTokenError(agentToken_, node).as(Fault::Unauthenticated));
 }
 
 std::shared_ptr<KeyRing::Interest> KeyRing::interestIn(std::string_view node) {
@@ -46,7 +74,7 @@ std::shared_ptr<KeyRing::Interest> KeyRing::interestIn(std::string_view node) {
 Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood) {
   const auto interest = interestIn(certificate.owner());
   for (;; co_await interest->changed.wait()) {
-    const auto standing = judge(certificate, find(interest->node).get());
+    const auto standing = standingOf(certificate);
     if (wasGood && !standing) co_return standing.error();
     wasGood = standing.has_value();
   }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "join/rules.h"
+#include "join/token_holds.h"
 #include "store/records.h"
 
 namespace postern::join {
@@ -13,10 +14,14 @@ namespace postern::join {
 class KeyRing {
  public:
   void set(const std::string& name, store::SharedRecord record);
+  // For the certificates that name no node, which last only while it is neither rotated nor held.
+  void useAgentToken(auth::TokenId token);
   void markLoaded() { loaded_ = true; }
 
   [[nodiscard]] store::SharedRecord find(std::string_view name) const;
   [[nodiscard]] Result<Standing> check(const auth::ClientCertificate& certificate) const;
+  // Refuses the tokens of a revoked node's pods.
+  [[nodiscard]] Result<> checkNotRevoked(std::string_view node) const;
 
   // Ends, with the reason, when a certificate that was good has ceased to be. One that is
   // refused from the start may be joining again with a token, and is left alone.
@@ -30,12 +35,16 @@ class KeyRing {
  private:
   struct Interest;
 
+  [[nodiscard]] Result<Standing> standingOf(const auth::ClientCertificate& certificate) const;
+  void wake(const std::string& node);
   std::shared_ptr<Interest> interestIn(std::string_view node);
   // A connection has proved that it holds the key, so it lasts while that key is certified.
   [[nodiscard]] WallTime endOf(const auth::ClientCertificate& certificate) const;
 
   std::unordered_map<std::string, store::SharedRecord> records_;
   std::unordered_map<std::string, std::weak_ptr<Interest>> interests_;
+  TokenHolds holds_;
+  auth::TokenId agentToken_{};
   bool loaded_ = false;
 };
 

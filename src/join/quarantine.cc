@@ -13,7 +13,7 @@ Result<> checkIsSameNode(const store::NodeRecord& record, const Clearance& clear
   const auto changed = [&](std::string_view how) {
     return fail(Fault::Conflict, "node {} is not released: {}", record.name, how);
   };
-  if (record.version == 0) {
+  if (ifStored(record) == nullptr) {
     return clearance.key.empty() ? Result<>() : changed("its record has been deleted");
   }
   if (record.state == store::NodeState::Revoked) return changed("it is revoked");

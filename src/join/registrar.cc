@@ -15,14 +15,11 @@ constexpr size_t kMostNodes = 50'000;
 constexpr size_t kMostQuarantined = 1000;
 constexpr size_t kMostNodeAddresses = 16;
 
-const store::NodeRecord* ifStored(const store::NodeRecord& record) {
-  return record.version != 0 ? &record : nullptr;
-}
-
 void admit(store::NodeRecord& record) {
   record.state = store::NodeState::Admitted;
   record.joined = wallNow();
   record.reservedKey.clear();
+  record.needsApproval = record.isVacant = false;
 }
 
 bool listsFor(const store::NodeRecord& record, std::string_view purpose,
@@ -55,11 +52,7 @@ Error nameTaken(const std::string& node) {
 
 Task<Result<std::string>> Registrar::certify(Application application, Result<> readiness) {
   const std::string& node = application.node;
-  if (node.empty() && parts_.admission != Admission::Auto) {
-    co_return fail(Fault::Forbidden,
-                   "unless --admission is auto, the token alone gets no certificate; "
-                   "send a node's name and password, or show its kubelet's certificate");
-  }
+  if (node.empty()) CO_TRY(checkTokenAlone(application));
   if (application.isRecovery) {
     CO_TRY(readiness);
     CO_TRY(co_await recognise(application));
@@ -76,7 +69,7 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
   if (!node.empty()) CO_TRY(co_await vet(application, isLocal, readiness.has_value()));
   const bool hasOnlyToken =
       !node.empty() && !mayWait && !isLocal && !application.kubelet && !application.isRecovery;
-  if (hasOnlyToken && parts_.admission != Admission::Auto) CO_TRY(co_await screen(application));
+  if (hasOnlyToken && mayHaveWaiters(node)) CO_TRY(co_await screen(application));
   auto issue = [issuer = parts_.issuer.get(), order = Issuer::Order(application)] {
     return issuer->issue(order);
   };
@@ -174,6 +167,7 @@ Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entr
           record.addKey(keyOfKubelet(*application.kubelet));
         }
         record.addKey(entry.certified);
+        noteToken(record, application);
         if (application.purpose == kKubeletServing) record.addresses = application.addresses;
         if (application.purpose == kKubeletClient) record.followsKubelet = false;
         noteNode(record);
@@ -207,6 +201,7 @@ Task<Result<Registrar::Title>> Registrar::judgeApplicant(const store::NodeRecord
     CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
   if (application.isRecovery) co_return fail(notRecognised());
+  if (!entry.isLocal) CO_TRY(checkNotRejected(record, entry.requestKey));
   if (!isFree && parts_.admission == Admission::Auto) co_return fail(nameTaken(node));
   CO_TRY(co_await checkNotRetired(record, application.password));
   if (!isFree) {
@@ -214,7 +209,7 @@ Task<Result<Registrar::Title>> Registrar::judgeApplicant(const store::NodeRecord
         entry, "replace",
         "another machine holds the name, by another node password, and would lose it"));
   }
-  const bool isNewName = record.version == 0 || !record.passwordHash.empty();
+  const bool isNewName = ifStored(record) == nullptr || !record.passwordHash.empty();
   if (isNewName && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
   CO_TRY(co_await checkApproval(record, entry, isItsKubelet));
   co_return entry.isLocal || isItsKubelet ? Title::Member : Title::Newcomer;
@@ -250,8 +245,7 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, T
   const Application& application = entry.application;
   const std::string& password = application.password;
   const bool takesChecks = parts_.admission == Admission::Checks;
-  // In any mode, a new machine has not passed the checks that the name's last one did.
-  if (title == Title::Newcomer && (takesChecks || !record.approvalLabels.empty())) {
+  if (title == Title::Newcomer && startsInQuarantine(record)) {
     if (record.version == 0 && !place) {
       const auto arriving = static_cast<size_t>(enteringQuarantine_.use_count() - 1);
       CO_TRY(checkRoomInQuarantine(parts_.table.quarantinedCount() + arriving));
@@ -268,6 +262,8 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, T
   CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password));
   if (isUnclaimed(record)) record.isUnfinished = true;
   admit(record);
+  record.joinTokens.clear();
+  if (application.token) record.joinTokens = {application.token->text()};
   record.tokenMarks = {};
   if (!application.bootstrapToken.empty()) {
     CO_TRY_ASSIGN(record.tokenMarks,
@@ -417,6 +413,9 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
       if (admitted && !isOwn) CO_TRY(co_await checkNameIsFree(node, claim.followsKubelet));
       record = claim;
       co_return {};
+    }
+    for (const std::string& id : claim.heldTokens) {
+      if (std::ranges::count(record.heldTokens, id) == 0) record.heldTokens.push_back(id);
     }
     if (claim.state == store::NodeState::Revoked) record.reset(claim.state, wallNow());
     if (!admitted) co_return {};

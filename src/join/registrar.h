@@ -1,9 +1,12 @@
 #pragma once
 
+#include <set>
+
 #include "auth/identity.h"
 #include "base/published.h"
 #include "join/issuer.h"
 #include "join/rules.h"
+#include "join/token_holds.h"
 #include "join/token_office.h"
 #include "join/waiting_room.h"
 #include "tunnel/routing_table.h"
@@ -16,12 +19,13 @@ struct Application : Issuer::Order {
   std::string password;
   std::optional<auth::ClientCertificate> kubelet;
 
-  std::string from;             // Its address.
-  std::string bootstrapToken;   // Its id, if that is what the caller showed.
-  bool isNodeIdentity = false;  // The kubelet's certificate is all that it showed.
-  bool isRenewal = false;       // By Postern's own route.
-  bool isRecovery = false;      // It has shown neither a token nor a certificate.
-  bool isRehearsal = false;     // It only asks what it would be told.
+  std::string from;                    // Its address.
+  std::string bootstrapToken;          // Its id, if that is what the caller showed.
+  std::optional<auth::TokenId> token;  // Of any kind.
+  bool isNodeIdentity = false;         // The kubelet's certificate is all that it showed.
+  bool isRenewal = false;              // By Postern's own route.
+  bool isRecovery = false;             // It has shown neither a token nor a certificate.
+  bool isRehearsal = false;            // It only asks what it would be told.
 };
 
 // Decides who holds a name, and keeps that in the node's record. Lives on the control loop.
@@ -58,21 +62,32 @@ class Registrar {
   Task<> noteTunnel(store::SharedRecord known);
   // Adds the labels and taints that a node asks for itself.
   Task<Result<>> mark(auth::ClientCertificate kubelet, kube::Marks marks);
+  // Whether a token may ask the cluster to sign this request. It uses up an approval.
+  Task<Result<>> admitTlsBootstrap(std::string requestPem, auth::TokenId token, std::string from);
 
   // For administrators. A fingerprint is as chooseKey() takes it.
   struct Choice {
     std::optional<std::string> fingerprint;
+    std::optional<std::string> ifMatch;  // Nothing is done unless this is still the name's etag.
     bool isDryRun = false;
+    bool isForAnyone = false;
   };
   // Reserves a name that nobody holds for one key, and says which.
   Task<Result<std::string>> approve(std::string node, Choice choice);
-  // Ends the node's password and keys, and reserves the name likewise, or opens it if nobody waits.
-  Task<Result<>> replace(std::string node, std::optional<std::string> fingerprint);
-  // Ends them, and bars the name.
-  Task<Result<>> revoke(std::string node);
+  // Turns one key away, and says which. The name stays as it is.
+  Task<Result<std::string>> reject(std::string node, Choice choice);
+  // Ends the node's password and keys, and reserves the name for one key. If nobody waits, the next
+  // machine must be approved, unless the name is for anyone.
+  Task<Result<>> replace(std::string node, Choice choice);
+  // Ends them, bars the name, and holds the tokens that the machine may have.
+  Task<Result<>> revoke(std::string node, Choice choice);
   // For one name, or with none for all.
   Task<Result<WaitingRoom::Machines>> waitingFor(std::string node);
 
+  // Must hear of each changed record, with null for one that is gone.
+  void noteRecord(const std::string& name, const store::NodeRecord* record);
+  // Deletes the record if it passes the test, but keeps its holds. Says whether it did.
+  Task<Result<bool>> freeName(std::string node, std::function<bool(const store::NodeRecord&)> test);
   // Puts a claim from the disk into the cluster's records. Fault::Forbidden if it cannot stand.
   Task<Result<>> carryOver(store::NodeRecord claim);
   // Records that a tunnel or a Node has come.
@@ -116,6 +131,19 @@ class Registrar {
   Task<Result<>> checkNotRetired(const store::NodeRecord& record, const std::string& password);
   Task<Result<>> checkApproval(const store::NodeRecord& record, const Entry& entry,
                                bool isItsKubelet);
+  // Why a token does not get the free name at once. Empty if it does.
+  [[nodiscard]] std::string causeToWait(const store::NodeRecord& record,
+                                        const Application& application) const;
+  // For one name, or with none for any.
+  [[nodiscard]] bool mayHaveWaiters(const std::string& node) const;
+  [[nodiscard]] bool startsInQuarantine(const store::NodeRecord& record) const;
+  Task<Result<>> judgeTlsBootstrap(const store::NodeRecord& record, const Entry& entry);
+  [[nodiscard]] Result<> checkTokenAlone(const Application& application) const;
+  void noteToken(store::NodeRecord& record, const Application& application) const;
+  [[nodiscard]] Result<std::vector<std::string>> tokensOnMachine(
+      const store::NodeRecord& record) const;
+  [[nodiscard]] Result<> checkUnchanged(const store::NodeRecord& record,
+                                        const Choice& choice) const;
   // Gives what to tell it. `command` is the one that would let it in.
   Task<Error> sendToWait(const Entry& entry, std::string_view command, std::string_view cause);
   Task<Result<>> claim(store::NodeRecord& record, const Entry& entry, Title title, Place& place);
@@ -132,6 +160,8 @@ class Registrar {
 
   Loop& control_ = Loop::current();
   Parts parts_;
+  TokenHolds holds_;
+  std::set<std::string> needingApproval_;
   Place enteringQuarantine_ = std::make_shared<bool>();
   HelperPool signing_{"joins", 2, 2048};
   // Apart, or strangers could hold every join up with keys that are costly to check.

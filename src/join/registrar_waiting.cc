@@ -1,4 +1,6 @@
 // The registrar's dealings with the waiting room: who must wait, and what administrators decide.
+#include <algorithm>
+
 #include "base/log.h"
 #include "join/registrar.h"
 
@@ -24,13 +26,39 @@ Task<Result<>> Registrar::checkApproval(const store::NodeRecord& record, const E
                                         bool isItsKubelet) {
   if (entry.isLocal) co_return {};
   if (record.reservedKey.empty()) {
-    if (parts_.admission != Admission::Manual || isItsKubelet) co_return {};
-    co_return fail(co_await sendToWait(entry, "approve", "it is new"));
+    const std::string cause = isItsKubelet ? "" : causeToWait(record, entry.application);
+    if (cause.empty()) co_return {};
+    co_return fail(co_await sendToWait(entry, "approve", cause));
   }
   if (record.reservedKey == entry.requestKey) co_return {};
   if (parts_.admission == Admission::Auto) co_return fail(reservedError(record));
   co_return fail(
       co_await sendToWait(entry, "approve", "another key has been approved for the name"));
+}
+
+std::string Registrar::causeToWait(const store::NodeRecord& record,
+                                   const Application& application) const {
+  if (parts_.admission == Admission::Manual) return "it is new";
+  if (record.needsApproval) return "it would replace another machine";
+  if (!application.token) return "";
+  const std::string revoked = holds_.causeOf(*application.token);
+  // To open a revoked name to anyone is to take that risk, for that name alone.
+  const bool isOpened = record.state == store::NodeState::Open && !record.isVacant &&
+                        isAmong(*application.token, record.heldTokens);
+  if (revoked.empty() || isOpened) return "";
+  return fmt::format("the revoked node {} may have its token", revoked);
+}
+
+bool Registrar::mayHaveWaiters(const std::string& node) const {
+  if (parts_.admission != Admission::Auto) return true;
+  if (node.empty() ? !needingApproval_.empty() : needingApproval_.contains(node)) return true;
+  return std::ranges::any_of(
+      holds_.all(), [this](const auto& hold) { return parts_.tokens.isReusable(hold.first); });
+}
+
+// In any mode, a new machine has not passed the checks that the name's last one did.
+bool Registrar::startsInQuarantine(const store::NodeRecord& record) const {
+  return parts_.admission == Admission::Checks || !record.approvalLabels.empty();
 }
 
 Task<Error> Registrar::sendToWait(const Entry& entry, std::string_view command,
@@ -71,8 +99,14 @@ Task<Error> Registrar::sendToWait(const Entry& entry, std::string_view command,
 Task<Result<WaitingRoom::Machines>> Registrar::waitingFor(std::string node) {
   const store::SharedRecord record = parts_.records.find(node);
   const bool isRevoked = record && record->state == store::NodeState::Revoked;
-  if (parts_.admission == Admission::Auto || isRevoked) co_return WaitingRoom::Machines();
-  co_return co_await parts_.room.list(std::move(node));
+  if (!mayHaveWaiters(node) || isRevoked) co_return WaitingRoom::Machines();
+  CO_TRY_ASSIGN(WaitingRoom::Machines waiting, co_await parts_.room.list(std::move(node)));
+  // The Lease of a rejected key may have outlasted its deletion.
+  std::erase_if(waiting, [this](const WaitingRoom::Machine& machine) {
+    const store::SharedRecord wanted = parts_.records.find(machine.node);
+    return wanted && !checkNotRejected(*wanted, machine.fingerprint);
+  });
+  co_return waiting;
 }
 
 // A flood could leave a stranger as the only machine that is listed. Another server's room is known
@@ -93,6 +127,7 @@ Task<Result<std::string>> Registrar::approve(std::string node, Choice choice) {
                 co_await candidatesFor(node, choice.fingerprint.has_value()));
   std::string key;
   const auto reserve = [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(checkUnchanged(record, choice));
     if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
     if (!isUnclaimed(record)) {
       CO_TRY_ASSIGN(const bool abandoned, co_await isAbandoned(record));
@@ -102,10 +137,13 @@ Task<Result<std::string>> Registrar::approve(std::string node, Choice choice) {
     if (key.empty()) key = record.reservedKey;
     if (key.empty()) co_return fail(Fault::NotFound, "no machine is waiting to be node {}", node);
     // An open record is leave to take the name, so nothing will check it later.
-    if (record.state != store::NodeState::Open) CO_TRY(co_await checkNameIsFree(node, false));
+    if (record.state != store::NodeState::Open || record.isVacant)
+      CO_TRY(co_await checkNameIsFree(node, false));
     record.state = store::NodeState::Open;
     record.passwordHash.clear();
     record.reservedKey = key;
+    record.isVacant = record.needsApproval = false;
+    std::erase(record.rejectedKeys, key);
     co_return {};
   };
   if (choice.isDryRun) {
@@ -116,41 +154,6 @@ Task<Result<std::string>> Registrar::approve(std::string node, Choice choice) {
   CO_TRY(co_await parts_.records.update(node, reserve));
   log::info("the name {} is reserved for the key {}", node, key);
   co_return key;
-}
-
-Task<Result<>> Registrar::replace(std::string node, std::optional<std::string> fingerprint) {
-  CO_TRY_ASSIGN(const WaitingRoom::Machines waiting,
-                co_await candidatesFor(node, fingerprint.has_value()));
-  std::string key;
-  CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    CO_TRY(co_await checkIsKnown(record));
-    CO_TRY_ASSIGN(key, chooseKey(waiting, record.reservedKey, fingerprint));
-    record.reset(store::NodeState::Open, wallNow());
-    record.reservedKey = key;
-    co_return {};
-  }));
-  if (!key.empty()) log::info("the name {} is reserved for the key {}", node, key);
-  co_return {};
-}
-
-Task<Result<>> Registrar::revoke(std::string node) {
-  CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    CO_TRY(co_await checkIsKnown(record));
-    record.reset(store::NodeState::Revoked, wallNow());
-    co_return {};
-  }));
-  if (parts_.admission != Admission::Auto) co_await parts_.room.dismiss(node, "");
-  co_return {};
-}
-
-// So that a slip of the hand is not taken for a node.
-Task<Result<>> Registrar::checkIsKnown(const store::NodeRecord& record) {
-  if (record.version != 0 || parts_.table.isOverSsh(record.name)) co_return {};
-  CO_TRY_ASSIGN(const bool registered, co_await nodeExists(record.name));
-  if (registered) co_return {};
-  CO_TRY_ASSIGN(const WaitingRoom::Machines waiting, co_await waitingFor(record.name));
-  if (!waiting.empty()) co_return {};
-  co_return fail(Fault::NotFound, "there is no node named {}", record.name);
 }
 
 }  // namespace postern::join

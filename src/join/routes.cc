@@ -36,8 +36,21 @@ Answer answerPing(auth::Call& /*call*/) {
   co_return response;
 }
 
-Result<Application> readHeaders(const auth::Call& call, const std::string& program,
-                                std::string_view purpose) {
+// Nothing for a kubelet, and for a node that has only its password.
+Result<std::optional<auth::TokenId>> tokenShownIn(const auth::Call& call,
+                                                  const TokenOffice& tokens) {
+  const auth::Caller& caller = call.caller;
+  if (caller.proof == auth::Caller::Proof::JoinToken && caller.bootstrapTokenId().empty()) {
+    const auto [scheme, login] = cut(call.request.headers.get("authorization"), " ").value();
+    return tokens.identify(equalsIgnoringCase(scheme, "basic") ? auth::passwordIn(login)
+                                                               : std::string(login));
+  }
+  if (!caller.user->inGroup(auth::kBootstrappersGroup)) return std::nullopt;
+  return auth::TokenId::ofUser(caller.user->name);
+}
+
+Result<Application> readHeaders(const auth::Call& call, const TokenOffice& tokens,
+                                const std::string& program, std::string_view purpose) {
   const auto header = [&](std::string_view name) {
     return call.request.headers.get(fmt::format("{}-node-{}", program, name));
   };
@@ -45,6 +58,7 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
   Application application{{.purpose = purpose, .node = lowerCase(header("name"))},
                           std::string(header("password"))};
   application.bootstrapToken = caller.bootstrapTokenId();
+  TRY_ASSIGN(application.token, tokenShownIn(call, tokens));
   application.from = caller.peer.address.host;
   const auth::ClientCertificate* presented = caller.peer.certificate();
   const std::string_view kubelet = presented != nullptr ? presented->kubeletOf() : "";
@@ -53,10 +67,11 @@ Result<Application> readHeaders(const auth::Call& call, const std::string& progr
   // are old, by the token alone.
   const bool isKubelets = purpose == kKubeletServing || purpose == kKubeletClient;
   if (!isKubelets && application.node.empty() && application.password.empty()) {
-    const bool hasLastingToken =
-        caller.proof == auth::Caller::Proof::JoinToken && application.bootstrapToken.empty();
+    using enum auth::TokenId::Kind;
+    const auto kind = application.token ? application.token->kind : User;
+    const bool hasLastingToken = kind == Agent || kind == Server;
     if (kubelet.empty() && hasLastingToken) return application;
-    if (kubelet.empty() && !application.bootstrapToken.empty()) {
+    if (kubelet.empty() && kind != User) {
       return fail(
           Fault::Invalid,
           "node name not set; an agent this old needs the agent token, not a bootstrap token");
@@ -109,10 +124,13 @@ class JoinRoutes {
         program_(registrar.parts().issuer.get()->program) {}
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
-    CO_TRY_ASSIGN(Application application, readHeaders(call, program(), purpose));
+    CO_TRY_ASSIGN(Application application,
+                  readHeaders(call, registrar_.parts().tokens, program(), purpose));
     call.annotate("postern/node", printable(application.node, 253));
     CO_TRY_ASSIGN(application.signingRequest,
                   co_await http::readBody(call.request.body, kLargestSigningRequest));
+    // Until then, nobody knows whether the token is held.
+    if (application.node.empty()) CO_TRY(switchboard_.checkRecordsLoaded());
     auto work = [self = *this, application] {
       return self.registrar_.certify(application, self.switchboard_.checkReady());
     };
@@ -140,7 +158,8 @@ class JoinRoutes {
 
   Answer rehearse(auth::Call& call) const {
     // As for kube-proxy's certificate, a kubelet need send no name or password.
-    CO_TRY_ASSIGN(Application application, readHeaders(call, program(), kKubeProxyClient));
+    CO_TRY_ASSIGN(Application application,
+                  readHeaders(call, registrar_.parts().tokens, program(), kKubeProxyClient));
     if (application.node.empty()) co_return fail(Fault::Invalid, "node name not set");
     call.annotate("postern/node", printable(application.node, 253));
     const auto addresses = splitList(call.request.headers.get(program() + "-node-ip"));

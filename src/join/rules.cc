@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/crypto.h"
 #include "base/text.h"
 
 namespace postern::join {
@@ -11,6 +12,15 @@ namespace {
 constexpr auto kDatingSlack = 10min;
 
 }  // namespace
+
+std::string etagOf(const store::NodeRecord* record, bool hasNode) {
+  if (record == nullptr) return hasNode ? "unrecorded" : "free";
+  const std::string facts =
+      fmt::format("{} {} {} {} {} {} {}", record->stateName(), record->passwordHash,
+                  record->retiredPasswordHash, record->joined.time_since_epoch().count(),
+                  record->reservedKey, record->needsApproval, record->isQuarantined);
+  return sha256(facts).substr(0, 16);
+}
 
 Result<Standing> judge(const auth::ClientCertificate& certificate,
                        const store::NodeRecord* record) {
@@ -55,6 +65,21 @@ void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& cer
 Error revokedError(std::string_view node) {
   return {Fault::Forbidden,
           fmt::format("node {0} is revoked; `postern node replace {0}` frees its name", node)};
+}
+
+Error heldTokenError(const auth::TokenId& token, std::string_view revokedNode) {
+  return {Fault::Forbidden,
+          fmt::format("the revoked node {} may have the {} token, so a certificate that names no "
+                      "node is refused until that token is rotated",
+                      revokedNode, token.kindName())};
+}
+
+Result<> checkNotRejected(const store::NodeRecord& record, std::string_view key) {
+  if (std::ranges::count(record.rejectedKeys, key) == 0) return {};
+  return fail(Fault::Forbidden,
+              "an administrator has rejected this machine as node {0}; to undo that, run `postern "
+              "node approve {0} --fingerprint {1}`",
+              record.name, key);
 }
 
 Error reservedError(const store::NodeRecord& record) {

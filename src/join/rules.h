@@ -4,7 +4,8 @@
 #include <string_view>
 
 #include "auth/identity.h"
-#include "store/node_record.h"
+#include "auth/token_id.h"
+#include "store/records.h"
 
 namespace postern::join {
 
@@ -32,6 +33,17 @@ inline bool isUnclaimed(const store::NodeRecord& record) {
   return record.version == 0 || record.state == store::NodeState::Open;
 }
 
+// Null unless it counts as a record of its node.
+inline const store::NodeRecord* ifStored(const store::NodeRecord& record) {
+  return record.version != 0 && !record.isVacant ? &record : nullptr;
+}
+inline store::SharedRecord unlessVacant(store::SharedRecord record) {
+  return record && record->isVacant ? nullptr : std::move(record);
+}
+
+// Changes when the name changes its state or its machine, and not when a certificate is renewed.
+std::string etagOf(const store::NodeRecord* record, bool hasNode);
+
 enum class Standing : uint8_t {
   Listed,      // The record lists its key.
   Unrecorded,  // The cluster signed it for a node that Postern does not manage.
@@ -50,6 +62,9 @@ store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate);
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate);
 
 Error revokedError(std::string_view node);
+// For a certificate that only the token stands behind.
+Error heldTokenError(const auth::TokenId& token, std::string_view revokedNode);
+Result<> checkNotRejected(const store::NodeRecord& record, std::string_view key);
 Error reservedError(const store::NodeRecord& record);
 // For an administrator who would approve a second machine.
 Error heldError(std::string_view node);

@@ -165,6 +165,50 @@ Task<Result<kube::Marks>> TokenOffice::spend(std::string id, std::string node, s
   co_return marks;
 }
 
+Result<auth::TokenId> TokenOffice::identify(std::string_view secret) const {
+  const auto known = lasting_.get();
+  if (secretsEqual(secret, known->agent)) return auth::TokenId::ofAgentToken(secret);
+  if (secretsEqual(secret, known->server)) return auth::TokenId::ofServerToken(secret);
+  const auto login = auth::BootstrapLogin::parse(secret);
+  if (login && auth::endOfTemporaryToken(*login, known->agent))
+    return auth::TokenId::ofTemporaryToken(known->agent, login->id);
+  return fail(Fault::Unauthenticated, "the token has just been rotated");
+}
+
+auth::TokenId TokenOffice::agentToken() const {
+  return auth::TokenId::ofAgentToken(lasting_.get()->agent);
+}
+
+bool TokenOffice::isReusable(const std::string& id) const {
+  using enum auth::TokenId::Kind;
+  const auto token = auth::TokenId::parse(id);
+  if (!token || token->kind == User) return true;
+  if (token->kind == Agent) return *token == agentToken();
+  if (token->kind == Server) return *token == auth::TokenId::ofServerToken(lasting_.get()->server);
+  if (token->kind == Temporary)
+    return token->parent() == agentToken() && wallNow() < token->expires();
+  const auto stored = tokens_.find(token->value);
+  if (!stored) return !tokens_.isLoaded();
+  return !stored->hasExpiredBy(wallNow()) && !stored->singleUse && stored->node.empty();
+}
+
+Result<std::vector<std::string>> TokenOffice::allReusable(Use use) const {
+  TRY(checkLoaded());
+  std::vector<std::string> ids;
+  if (use == Use::Joining) {
+    const auto known = lasting_.get();
+    ids.push_back(agentToken().text());
+    if (known->server != known->agent)
+      ids.push_back(auth::TokenId::ofServerToken(known->server).text());
+  }
+  for (const auto& [name, token] : tokens_.all()) {
+    std::string id = auth::TokenId{auth::TokenId::Kind::Bootstrap, name}.text();
+    if (isReusable(id) && (use == Use::Joining || !token->isNarrowed()))
+      ids.push_back(std::move(id));
+  }
+  return ids;
+}
+
 Result<> TokenOffice::checkLoaded() const {
   if (tokens_.isLoaded()) return {};
   return fail(Fault::Unavailable, "apiserver not ready");

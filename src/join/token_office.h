@@ -1,6 +1,8 @@
 #pragma once
 
-#include "auth/token.h"
+#include "auth/authenticator.h"
+#include "auth/token_id.h"
+#include "base/published.h"
 #include "join/passwords.h"
 #include "store/records.h"
 #include "tunnel/policy.h"
@@ -15,6 +17,7 @@ class TokenOffice {
               const tunnel::Policy& policy, std::string pin);
 
   void usePin(std::string pin) { pin_ = std::move(pin); }
+  void usePasswords(const auth::JoinPasswords& passwords) { lasting_.set(passwords); }
   Task<> load() { return tokens_.load(); }
   // Never ends.
   Task<> deleteExpired();
@@ -33,6 +36,15 @@ class TokenOffice {
   Task<Result<kube::Marks>> spend(std::string id, std::string node, std::string password,
                                   std::string passwordHash);
 
+  // Of a secret that has been authenticated, and is no bootstrap token's. From any loop.
+  [[nodiscard]] Result<auth::TokenId> identify(std::string_view secret) const;
+  [[nodiscard]] auth::TokenId agentToken() const;
+  // Whether the token with this id could still join a name of its holder's choice.
+  [[nodiscard]] bool isReusable(const std::string& id) const;
+  enum class Use : uint8_t { Joining, TlsBootstrap };
+  // The ids of all such tokens. The agent token stands for those that are derived from it.
+  [[nodiscard]] Result<std::vector<std::string>> allReusable(Use use) const;
+
  private:
   [[nodiscard]] Result<> checkLoaded() const;
 
@@ -40,6 +52,7 @@ class TokenOffice {
   Passwords& passwords_;
   const tunnel::Policy& policy_;
   std::string pin_;
+  Published<auth::JoinPasswords> lasting_;
 };
 
 }  // namespace postern::join

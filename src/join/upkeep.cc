@@ -80,7 +80,7 @@ Task<Result<>> Upkeep::attend(std::string node) {
   const std::string uid = json::text(object, "/metadata/uid");
   if (!uid.empty() && (known->nodeUid.empty() || known->nodeUid == uid)) co_return {};
   const auto stillDue = [this](const auto& record) { return choreFor(record) == Chore::Release; };
-  CO_TRY_ASSIGN(const bool removed, co_await parts_.records.removeIf(node, stillDue));
+  CO_TRY_ASSIGN(const bool removed, co_await registrar_.freeName(node, stillDue));
   if (removed) {
     log::info("the name {} is free: {}", node,
               known->hadNode ? "its Node is gone" : "neither a Node nor a tunnel came");
@@ -108,7 +108,7 @@ Task<Result<>> Upkeep::releaseDeleted(const std::string& node) {
            (then ? record.passwordHash == then->passwordHash && record.joined == then->joined
                  : record.keys.empty() && !record.isQuarantined);
   };
-  CO_TRY(co_await parts_.records.removeIf(node, isThatNodes));
+  CO_TRY(co_await registrar_.freeName(node, isThatNodes));
   if (deleted_.at(node) == then) deleted_.erase(node);
   co_return {};
 }

@@ -109,7 +109,8 @@ void WaitingRoom::noteRecord(const store::NodeRecord& record) {
   std::erase_if(places_, [&](const auto& entry) {
     const Machine& machine = entry.second.machine;
     return machine.node == record.name &&
-           (record.state == store::NodeState::Revoked || record.listsKey(machine.fingerprint));
+           (record.state == store::NodeState::Revoked || record.listsKey(machine.fingerprint) ||
+            std::ranges::count(record.rejectedKeys, machine.fingerprint) > 0);
   });
 }
 

@@ -5,10 +5,10 @@
 #include "http/http1_server.h"
 #include "http/http2_exchange.h"
 #include "io/cross_loop.h"
-#include "join/quarantine.h"
 #include "join/routes.h"
 #include "server/agent_routes.h"
 #include "server/egress.h"
+#include "server/kubelet_admission.h"
 
 namespace postern::server {
 namespace {
@@ -31,17 +31,13 @@ Front::Front(Shared shared, const Credentials& credentials, std::shared_ptr<gate
       trust_(credentials.trust()),
       pool_(std::move(pool)),
       gateway_(shared_.startup.gateway, pool_.get(), shared_.control.switchboard,
-               std::bind_front(&Front::vouch, this),
+               {std::bind_front(&Front::vouch, this),
+                std::bind_front(&join::KeyRing::checkNotRevoked, &keys_)},
                std::bind_front(&Front::checkBootstrapToken, this), ownRoutes()),
       port_(shared_.config.gateway, *shared_.startup.gateway.pools, shared_.status.connections,
             trust_, std::bind_front(&Front::knowsAtOnce, this),
             std::bind_front(&Front::serve, this)) {
-  if (shared_.config.admission != join::Admission::Checks) return;
-  gateway_.makeNodesWith(
-      [&registrar = shared_.control.registrar](const std::string& node, bool needsRecord) {
-        return runOn(registrar.loop(), std::bind_front(join::quarantine::makeNode,
-                                                       std::ref(registrar), node, needsRecord));
-      });
+  admitKubeletsBy(shared_.control.registrar, gateway_);
 }
 
 std::vector<auth::Route> Front::ownRoutes() {
@@ -84,6 +80,11 @@ std::vector<admin::ReadinessCheck> Front::readinessChecks() {
   return checks;
 }
 
+void Front::usePasswords(const auth::JoinPasswords& passwords) {
+  gateway_.usePasswords(passwords);
+  keys_.useAgentToken(auth::TokenId::ofAgentToken(passwords.agent));
+}
+
 void Front::useTrust(auth::ClientTrust trust) {
   trust.version = trust_.version + 1;
   trust_ = std::move(trust);
@@ -117,7 +118,7 @@ Task<Result<>> Front::vouch(const auth::ClientCertificate& certificate) {
   co_return co_await runOn(shared_.control.registrar.loop(), std::move(note));
 }
 
-// One that was issued under a token waits for the authenticator, which knows the tokens.
+// One that was issued under a token names no node, so it waits for the authenticator.
 bool Front::knowsAtOnce(const auth::ClientCertificate& certificate) const {
   if (!certificate.issuedUnder.empty()) return false;
   if (certificate.owner().empty()) return true;
@@ -158,7 +159,8 @@ Task<> Front::serveRequests(std::unique_ptr<Stream> connection, bool isHttp2,
 // A node's watches and tunnels end with its key, not at their next request.
 Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
   const auth::ClientCertificate* certificate = peer.certificate();
-  if (certificate == nullptr || certificate->owner().empty()) return untilJudgedAnew(peer);
+  if (certificate == nullptr || (certificate->owner().empty() && certificate->issuedUnder.empty()))
+    return untilJudgedAnew(peer);
   return race(keys_.untilWithdrawn(*certificate, admitted), keys_.untilExpired(*certificate),
               untilJudgedAnew(peer));
 }

@@ -50,7 +50,7 @@ class Front {
   join::KeyRing& keys() { return keys_; }
   gateway::Pool* pool() { return pool_.get(); }
   void useServing(const tls::Context& serving) { serving_ = serving; }
-  void usePasswords(const auth::JoinPasswords& passwords) { gateway_.usePasswords(passwords); }
+  void usePasswords(const auth::JoinPasswords& passwords);
   void useTrust(auth::ClientTrust trust);
   void useAccess(const gateway::UpstreamAccess& access);
   [[nodiscard]] metrics::Report report() const;

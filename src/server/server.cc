@@ -14,6 +14,7 @@
 #include "server/joining.h"
 #include "server/layout.h"
 #include "server/rbac.h"
+#include "server/temporary_token.h"
 #include "store/deferral.h"
 #include "tunnel/cluster_routes.h"
 
@@ -206,7 +207,7 @@ class Server {
     log::info("ready, with {} node records", records_.all().size());
     if (api_ && startup_.advertised) background_.spawn(presence_.keepServiceEndpoints(*api_));
     if (encryption_) background_.spawn(encryption_->work());
-    if (config_.admission != join::Admission::Auto) background_.spawn(room_.sweep());
+    background_.spawn(room_.sweep());
     background_.spawn(keeper_.follow());
     background_.spawn(caRotation_.finishInTime());
     co_await upkeep_.run();
@@ -238,9 +239,9 @@ class Server {
   }
 
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
-    switchboard_.table().setRecord(name, record);
-    if (record) room_.noteRecord(*record);
-    if (!record) switchboard_.registry().forget(name);
+    switchboard_.table().setRecord(name, join::unlessVacant(record));
+    registrar_.noteRecord(name, record.get());
+    if (!join::unlessVacant(record)) switchboard_.registry().forget(name);
     if (switchboard_.table().isRevoked(name)) {
       switchboard_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
     }
@@ -263,6 +264,9 @@ class Server {
         front.usePasswords(passwords);
       });
       tokens_.usePin(custodian_.pin());
+      tokens_.usePasswords(custodian_.secrets().passwords);
+      temporaryToken_.keepFresh(TemporaryToken::pathIn(Layout(config_.dataDir).root()),
+                                {custodian_.pin(), "node", custodian_.secrets().passwords.agent});
       presence_.useAuthorities(custodian_.authorities().server.bundle(),
                                custodian_.authorities().client.bundle());
     };
@@ -356,6 +360,7 @@ class Server {
   store::Records records_;
   std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
   join::TokenOffice tokens_;
+  TemporaryToken temporaryToken_;
   join::WaitingRoom room_;
   join::Registrar registrar_;
   join::Upkeep upkeep_;

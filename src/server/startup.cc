@@ -9,6 +9,7 @@
 #include "kube/kubeconfig.h"
 #include "server/data_dir.h"
 #include "server/secret_files.h"
+#include "server/temporary_token.h"
 
 namespace postern::server {
 namespace {
@@ -130,6 +131,18 @@ std::string forShell(const std::string& word) {
   return result + "'";
 }
 
+Result<> prepareJoinCommands(const Config& config, const auth::Token& agentToken,
+                             Startup& startup) {
+  const std::string path = TemporaryToken::pathIn(Layout(config.dataDir).root());
+  TRY_ASSIGN(const auth::Token token, TemporaryToken::renew(path, agentToken));
+  const std::string command = "postern agent --server " +
+                              forShell(urlForAgents(config, startup.port->address()).text()) +
+                              (config.program == "k3s" ? "" : " --program " + config.program);
+  startup.joinCommand = command + " --token-file " + forShell(path);
+  startup.joinCommandWithToken = command + " --token " + forShell(token.text());
+  return {};
+}
+
 }  // namespace
 
 Result<json::Object> agentConfigOf(const Config& config, join::AgentPorts ports) {
@@ -174,13 +187,8 @@ Result<Startup> Startup::prepare(const Config& config) {
              kube::kubeconfigHolding(urlOnThisMachine(listening), data.serverCa().bundle(), admin));
   data.stageEgressConfig(socketPath);
 
-  const std::string command = "postern agent --server " +
-                              forShell(urlForAgents(config, listening).text()) +
-                              (config.program == "k3s" ? "" : " --program " + config.program);
   Startup startup{.lock = std::move(lock),
                   .port = std::move(port),
-                  .joinCommand = command + " --token-file " + forShell(layout.agentToken()),
-                  .joinCommandWithToken = command + " --token " + forShell(data.tokens()[0].text()),
                   .credentials = std::move(credentials),
                   .peerAddress = peerAddressOf(config, listening),
                   .gateway = {config.gateway, config.threads, *cors},
@@ -198,6 +206,7 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY(makeFolders(parentOf(socketPath)));
   TRY_ASSIGN(startup.egressSocket, Listener::onPath(socketPath));
   TRY(data.commit());
+  TRY(prepareJoinCommands(config, data.tokens()[0], startup));
   startup.credentials.clientCas.front().takeFilesAsRead();
   TRY_ASSIGN(startup.secrets, readSecrets(layout));
   if (config.encryptsSecrets && !data.hasEncryption()) {

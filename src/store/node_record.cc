@@ -49,6 +49,11 @@ std::string NodeRecord::encode() const {
                                       {"ownMarks", ownMarks.toJson()},
                                       {"owesTokenMarks", owesTokenMarks},
                                       {"reservedKey", reservedKey},
+                                      {"needsApproval", needsApproval},
+                                      {"vacant", isVacant},
+                                      {"joinTokens", json::arrayOf(joinTokens)},
+                                      {"heldTokens", json::arrayOf(heldTokens)},
+                                      {"rejectedKeys", json::arrayOf(rejectedKeys)},
                                       {"quarantined", isQuarantined},
                                       {"approvalLabels", json::arrayOf(approvalLabels)}});
 }
@@ -84,6 +89,11 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .ownMarks = *ownMarks,
                     .owesTokenMarks = json::flag(value, "/owesTokenMarks"),
                     .reservedKey = json::text(value, "/reservedKey"),
+                    .needsApproval = json::flag(value, "/needsApproval"),
+                    .isVacant = json::flag(value, "/vacant"),
+                    .joinTokens = json::texts(value, "/joinTokens"),
+                    .heldTokens = json::texts(value, "/heldTokens"),
+                    .rejectedKeys = json::texts(value, "/rejectedKeys"),
                     .isQuarantined = json::flag(value, "/quarantined"),
                     .approvalLabels = json::texts(value, "/approvalLabels")};
   for (const json::Value& key : json::items(value, "/keys")) {
@@ -127,11 +137,21 @@ void NodeRecord::reset(NodeState next, WallTime now) {
   state = next;
   if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
-  followsKubelet = isUnfinished = hadNode = owesTokenMarks = false;
+  followsKubelet = isUnfinished = hadNode = owesTokenMarks = needsApproval = isVacant = false;
   nodeUid.clear();
   reservedKey.clear();
   tokenMarks = ownMarks = {};
   certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);
+}
+
+void NodeRecord::vacate() {
+  *this = {.name = name,
+           .state = NodeState::Open,
+           .isVacant = true,
+           .heldTokens = heldTokens,
+           .rejectedKeys = rejectedKeys,
+           .deferredOver = deferredOver,
+           .version = version};
 }
 
 }  // namespace postern::store

@@ -40,6 +40,8 @@ struct NodeRecord {
   [[nodiscard]] std::optional<WallTime> firstExpiry() const;
   // Ends the password and every key, and leaves the record in the new state.
   void reset(NodeState next, WallTime now);
+  // Leaves only what must outlast the name's holders.
+  void vacate();
 
   bool operator==(const NodeRecord&) const = default;
 
@@ -66,7 +68,16 @@ struct NodeRecord {
   kube::Marks ownMarks;
   bool owesTokenMarks = false;  // They, or the quarantine's, are not on its Node yet.
 
-  std::string reservedKey;  // If it is open: the only key that may claim the name.
+  std::string reservedKey;     // If it is open: the only key that may claim the name.
+  bool needsApproval = false;  // If it is open, and for no key yet: whoever asks must wait.
+  // It is open, and counts as no record at all. It is kept for its holds and its rejected keys.
+  bool isVacant = false;
+
+  // These three outlast a reset. Tokens are named as auth::TokenId names them.
+  std::vector<std::string> joinTokens;    // That its last machine showed. Empty if not known.
+  std::vector<std::string> heldTokens;    // That its revoked machines may have.
+  std::vector<std::string> rejectedKeys;  // That may not ask for the name.
+
   // These two are about the Node, and so outlast a reset.
   bool isQuarantined = false;
   std::vector<std::string> approvalLabels;  // The keys that quarantine takes off it.

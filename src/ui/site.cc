@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration kTimeForServer = 30s;
 constexpr size_t kLargestStatus = size_t{64} << 20;  // Of 50,000 nodes.
-constexpr size_t kLargestApproval = 1024;
+constexpr size_t kLargestAction = 1024;
 
 // Trusted Types make it an error for the page's own script to turn text into markup.
 constexpr std::string_view kContentPolicy =
@@ -40,13 +40,18 @@ Result<> checkHost(std::string_view authority) {
   return fail(Fault::Forbidden, "the status page answers only as 127.0.0.1 or localhost");
 }
 
-// The page must name the key that it showed, or whoever waits by now would be let in.
-Result<std::string> approvalIn(std::string_view body) {
-  TRY_ASSIGN(const json::Value request, json::parse(body));
+// The page names the state and the key that it showed, since either may have changed by now.
+Result<std::string> actionIn(std::string_view body, bool isForKey) {
+  TRY_ASSIGN(const json::Value request, json::parse(body.empty() ? "{}" : body));
+  json::Object action;
+  if (const std::string etag = json::text(request, "/ifMatch"); !etag.empty())
+    action["ifMatch"] = etag;
+  if (!isForKey) return json::serialize(action);
   const std::string fingerprint = json::text(request, "/fingerprint");
   if (fingerprint.size() != 64 || !fromHex(fingerprint))
-    return fail(Fault::Invalid, "an approval needs all 64 digits of a \"fingerprint\"");
-  return json::serialize(json::Object{{"fingerprint", fingerprint}});
+    return fail(Fault::Invalid, "that needs all 64 digits of a \"fingerprint\"");
+  action["fingerprint"] = fingerprint;
+  return json::serialize(action);
 }
 
 std::unexpected<Error> noSuchPage() {
@@ -94,23 +99,21 @@ Result<> Site::checkCaller(const http::Request& request) const {
   return fail(Fault::Unauthenticated, "open the whole address that `postern ui` printed");
 }
 
-// POST /api/nodes/NAME/approve or revoke. Nothing of the browser's request is passed on as it came.
+// POST /api/nodes/NAME/approve, reject or revoke. Nothing of the request is passed on as it came.
 Task<Result<http::Response>> Site::act(http::Request& request) {
   const std::vector<std::string_view> parts = splitAt(request.path(), '/');
   if (parts.size() != 5 || parts[2] != "nodes") co_return noSuchPage();
   const std::string_view name = parts[3];
   const std::string_view action = parts[4];
-  if (action != "approve" && action != "revoke") co_return noSuchPage();
+  if (action != "approve" && action != "reject" && action != "revoke") co_return noSuchPage();
   if (!isDnsName(name))
     co_return fail(Fault::Invalid, "\"{}\" is not a node name", printable(name, 80));
 
   http::Request onward{.method = "POST",
                        .target = fmt::format("/postern/v1/nodes/{}/{}", name, action)};
-  if (action == "approve") {
-    CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestApproval));
-    CO_TRY_ASSIGN(const std::string approval, approvalIn(body));
-    onward.setBody("application/json", approval);
-  }
+  CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestAction));
+  CO_TRY_ASSIGN(const std::string terms, actionIn(body, /*isForKey=*/action != "revoke"));
+  onward.setBody("application/json", terms);
   co_return co_await askServer(std::move(onward));
 }
 

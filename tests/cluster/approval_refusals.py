@@ -172,7 +172,7 @@ class LostDuringTheRun(ApprovalTest):
 
     def test_machine_that_is_replaced(self) -> None:
         with self.held_and_then_refused("replaced during the run"):
-            self.lab.server.admin("node", "replace", RACK_B)
+            self.lab.server.admin("node", "replace", RACK_B, "--any")
             self.lab.reinstall(RACK_B)
             self.wait_until_online(RACK_B)
 

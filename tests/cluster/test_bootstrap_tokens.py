@@ -1,6 +1,8 @@
 """Bootstrap tokens as Secrets, and the Nodes that they and agents label and taint."""
 
 import base64
+import json
+import re
 import secrets
 
 from tests.cluster.gateway_support import WHOAMI
@@ -8,6 +10,8 @@ from tests.cluster.joining_support import NODES, SECRETS, ClusterJoiningTest
 from tests.e2e import token_terms
 from tests.e2e.applicant import KUBELET, authorization
 from tests.e2e.joining import hours_from_now, id_of, new_name
+from tests.e2e.waiting import WAITS
+from tests.harness.certificates import new_key
 from tests.harness.postern import Agent
 from tests.harness.process import run
 from tests.harness.wait import wait_until
@@ -121,6 +125,66 @@ class TokenSecrets(ClusterJoiningTest):
         self.assert_status(answer, 403, "token")
 
 
+class TlsBootstrap(ClusterJoiningTest):
+    REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+
+    def serve(self, *options):
+        super().serve(*options)
+        self.token = self.new_token()
+        binding = {
+            "metadata": {"name": self.name},
+            "roleRef": {"kind": "ClusterRole", "name": "system:node-bootstrapper"},
+            "subjects": [{"kind": "User", "name": f"system:bootstrap:{id_of(self.token)}"}],
+        }
+        self.lab.api("POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+        wait_until("the token to count", lambda: self.ask(query="?dryRun=All").status == 201)
+
+    def ask(self, name="", query=""):
+        """With a new key each time, as a kubelet does."""
+        key = new_key(self.directory / f"{secrets.token_hex(4)}.key")
+        subject = f"/O=system:nodes/CN=system:node:{name or self.name}"
+        pem = run("openssl", "req", "-new", "-key", key, "-subj", subject).stdout
+        spec = {
+            "request": base64.b64encode(pem.encode()).decode(),
+            "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+            "usages": ["digital signature", "client auth"],
+        }
+        body = {"metadata": {"generateName": f"{self.name}-"}, "spec": spec}
+        client = self.lab.https(self.server)
+        return client.request("POST", self.REQUESTS + query, authorization(self.token), body)
+
+    def test_it_waits_in_the_room_and_an_approval_serves_once(self):
+        self.serve("--admission", "manual")
+        answer = self.ask()
+        self.assert_status(answer, 503, WAITS)
+        self.assertNotIn(self.name, str(self.find(self.REQUESTS)))
+        fingerprint = re.search(r"--fingerprint (\w+)", answer.text)[1]
+        self.server.admin("node", "approve", self.name, "--fingerprint", fingerprint)
+        self.assertEqual(self.ask().status, 201)
+        self.assert_status(self.ask(), 503, WAITS)
+        self.create_node()
+        kubelet = self.lab.https(self.server, self.clusters_kubelet())
+        self.assert_granted(kubelet.request("POST", "/postern/v1/register", body={}))
+
+    def test_it_takes_no_name_that_is_held_and_no_new_one_after_a_revoke(self):
+        self.serve()
+        self.assertEqual(self.ask().status, 201)
+        self.create_node()
+        self.assert_status(self.ask(), 403, "already has a node")
+        wait_until("the Node to be seen", lambda: self.name in self.server.nodes())
+        self.assertIn(id_of(self.token), self.server.admin("node", "revoke", self.name).stdout)
+        self.assert_status(self.ask(), 403, "is revoked")
+        self.assert_status(self.ask(new_name()), 503, f"the revoked node {self.name} may have")
+        self.assert_granted(self.applicant(new_name()).ask())
+
+    def test_a_replacement_is_in_quarantine_before_it_can_have_a_certificate(self):
+        self.serve("--admission", "checks")
+        self.create_node()
+        self.server.admin("node", "replace", self.name, "--any")
+        self.assertEqual(self.ask().status, 201)
+        self.assertIn("postern/quarantine", str(self.find(f"{NODES}/{self.name}")["spec"]))
+
+
 class LabelsAndTaints(ClusterJoiningTest):
     def setUp(self):
         super().setUp()
@@ -149,6 +213,26 @@ class LabelsAndTaints(ClusterJoiningTest):
         self.assert_granted(self.lab.https(self.server, kubelet).request("GET", self.path))
         self.assert_granted(node.ask(certificate=kubelet))
 
+    def test_what_a_kubelet_registers_is_added_until_it_has_reported(self):
+        token = self.new_token("--label", "site=north", "--taint", "new:NoSchedule")
+        kubelet = self.lab.https(self.server, self.applicant(token=token).obtain())
+
+        def register(labels, taint):
+            spec = {"providerID": "farm://1", "taints": [{"key": taint, "effect": "NoSchedule"}]}
+            node = {"metadata": {"name": self.name, "labels": labels}, "spec": spec}
+            return kubelet.request("POST", NODES, body=node).status
+
+        self.assertEqual(register({"node-role.kubernetes.io/master": ""}, "refused"), 403)
+        self.assertEqual(register({"site": "south", "rack": "1"}, "cloud"), 409)
+        report = {"status": {"nodeInfo": {"kubeletVersion": "v1.34.0"}}}
+        merge = {"Content-Type": "application/merge-patch+json"}
+        path = f"{self.path}/status"
+        self.assert_granted(kubelet.request("PATCH", path, merge, json.dumps(report).encode()))
+        self.assertEqual(register({"late": "1"}, "late"), 409)
+        self.assertEqual(self.find(self.path)["spec"]["providerID"], "farm://1")
+        self.assertEqual(self.labels(), {"site=north", "rack=1"})
+        self.assertEqual(self.taints(), {"new=:NoSchedule", "cloud=:NoSchedule"})
+
     def test_a_refused_claim_makes_no_node(self):
         self.applicant().obtain()
         answer = self.applicant(token=self.new_token("--label", "site=north")).ask()
@@ -164,7 +248,7 @@ class LabelsAndTaints(ClusterJoiningTest):
 
     def test_a_replacement_gets_its_tokens_on_the_node_that_is_there(self):
         self.create_node()
-        self.server.admin("node", "replace", self.name)
+        self.server.admin("node", "replace", self.name, "--any")
         token = self.new_token("--label", "site=north", "--taint", "new:NoSchedule")
         self.applicant(token=token).obtain()
         self.assertEqual((self.labels(), self.taints()), ({"site=north"}, {"new=:NoSchedule"}))

@@ -194,7 +194,7 @@ class InALease(DeferralTest):
             old = self.applicant()
             stolen, lease = old.obtain(), self.lease()
         self.wait_until_moved()
-        self.server.admin("node", "replace", self.name)
+        self.server.admin("node", "replace", self.name, "--any")
         self.lab.api("POST", LEASES, self.copy_of(lease, self.name))
         self.crash_and_restart()
         self.assertFalse(self.is_accepted(stolen))

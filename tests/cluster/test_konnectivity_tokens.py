@@ -76,8 +76,12 @@ class Tokens(GatewayTest):
         self.serve()
         bound = self.token(boundObjectRef={"apiVersion": "v1", "kind": "Node", "name": name})
         agent, bystander = self.assert_works(bound), self.assert_works(self.token(), "bystander")
+        node = {"apiVersion": "v1", "kind": "Node", "name": name}
+        proof = {"Authorization": f"Bearer {self.token(audience='', boundObjectRef=node)}"}
+        self.assertEqual(self.anonymous.request("GET", "/api", proof).status, 200)
 
         self.server.admin("node", "revoke", name)
+        self.assertIn("is revoked", self.anonymous.request("GET", "/api", proof).text)
         wait_until("the agent's call to end", agent.ended.is_set)
         self.assert_barred("40[13]", bound)
         self.assertFalse(bystander.ended.is_set())

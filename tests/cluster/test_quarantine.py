@@ -128,7 +128,7 @@ class QuarantineTest(NodeTest):
         self.assertNotIn(APPROVED, self.object()["metadata"]["labels"])
 
     def test_only_the_node_that_was_checked_is_released(self):
-        machine = self.applicant(checks)
+        machine = self.applicant(checks, token=checks.admin("token", "create").stdout.strip())
         machine.obtain()
         sound = self.clearance(machine)
         secret = f"{SECRETS}/{self.node}.node-password.k3s"
@@ -263,6 +263,14 @@ class KubeletsOwnNodeTest(NodeTest):
         self.assertEqual(kubelet.request("POST", "/postern/v1/register", body={}).status, 200)
         self.assertEqual(self.shown(checks)["state"], "admitted")
 
+    def test_it_has_what_the_kubelet_registers(self):
+        manifest = self.manifest(providerID="farm://1", taints=[TAINT | {"key": "cloud"}])
+        kubelet = checks.https(self.clusters_kubelet())
+        self.assert_exists_already(kubelet.request("POST", NODES, body=manifest))
+        spec = self.object()["spec"]
+        self.assertEqual(spec["providerID"], "farm://1")
+        self.assertLessEqual({TAINT["key"], "cloud"}, {taint["key"] for taint in spec["taints"]})
+
     def test_an_adopted_node_that_has_the_taint_is_in_quarantine(self):
         group.api("POST", NODES, self.manifest(taints=[TAINT]))
         kubelet = manual.https(self.clusters_kubelet())
@@ -394,6 +402,8 @@ class RevocationTest(NodeTest):
                     self.assert_status(machine.ask(KUBE_PROXY), 403, "is revoked")
                 wait_until("no tunnel", lambda: not self.shown(server)["connected"])
                 self.assertEqual(self.shown(server)["waiting"], [])
+            renamed = Applicant(checks, self.directory, f"{self.node}-again")
+            self.assert_status(renamed.ask(), 503, f"the revoked node {self.node} may have")
 
         assert_kept_out()
         for server in group.servers:
@@ -403,7 +413,9 @@ class RevocationTest(NodeTest):
         group.wait_until_linked()
         assert_kept_out()
 
-        self.assertIn("open to the next machine", manual.admin("node", "replace", self.node).stdout)
+        checks.admin("token", "rotate", "--agent")
+        Applicant(checks, self.directory, f"{self.node}-again").obtain()
+        self.assertIn("next machine", manual.admin("node", "replace", self.node, "--any").stdout)
         old = self.applicant(checks, password=password)
         self.assert_status(old.ask(), 403, "has ended this machine's password")
         self.applicant(checks).obtain()

@@ -198,7 +198,7 @@ class Authorities(Spread):
 
     def join(self, name, server, target):
         agent = group.join(name, server, "--allow", target.port, "--lb-server-port", 0)
-        self.addCleanup(first.admin, "node", "revoke", name)
+        self.addCleanup(first.admin, "node", "replace", name)
         self.addCleanup(agent.stop)
         at = agent.command.index("--token-file")
         del agent.command[at:at + 2]
@@ -255,7 +255,7 @@ class Authorities(Spread):
 
     def test_a_claim_and_a_revocation_that_wait_in_leases_outlast_every_rotation(self):
         waiting, stolen = (Applicant(first, self.directory, name) for name in ("waiting", "stolen"))
-        self.addCleanup(first.admin, "node", "revoke", "waiting")
+        self.addCleanup(first.admin, "node", "replace", "waiting")
         stolen.obtain()
         claims = [f"{node.name}.node-password.k3s" for node in (waiting, stolen)]
 

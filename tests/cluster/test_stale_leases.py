@@ -69,7 +69,7 @@ class StaleLeases(ClusterJoiningTest):
             self.applicant(name).obtain()
         with self.broken_webhook("secrets"):
             for name in names:
-                self.server.admin("node", "replace", name)
+                self.server.admin("node", "replace", name, "--any")
             leases = [self.lease(name) for name in names]
         self.wait_until_moved(names)
         successors = [self.applicant(name).obtain() for name in names]
@@ -88,9 +88,9 @@ class StaleLeases(ClusterJoiningTest):
     def test_a_replacement_that_was_hidden_meanwhile_does_not_open_the_name_again(self):
         self.applicant().obtain()
         with self.broken_webhook("secrets"):
-            self.server.admin("node", "replace", self.name)
+            self.server.admin("node", "replace", self.name, "--any")
             labels = self.hide_lease()
-        self.server.admin("node", "replace", self.name)
+        self.server.admin("node", "replace", self.name, "--any")
         successor = self.applicant().obtain()
         self.change_lease(self.name, labels=labels)
         wait_until("the Lease to go", lambda: self.lease() is None)

@@ -248,7 +248,7 @@ class UnreadyTest(ProxiedTest):
         old, old_target = self.join_by(second), self.target
         old.stop()
         cut(second)
-        first.admin("node", "replace", self.node)
+        first.admin("node", "replace", self.node, "--any")
         target = self.new_target()
         identity = ("--token-file", first.token_file, "--node-name", self.node)
         new = Agent(self.directory / "new", first.url, *identity, "--allow", target.port)

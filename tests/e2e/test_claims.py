@@ -32,6 +32,7 @@ class UnfinishedClaims(JoiningTest):
         self.join(self.server, name="away").stop()
         self.applicant("stolen").obtain()
         self.server.admin("node", "revoke", "stolen")
+        self.server.admin("token", "rotate", "--agent")
         # The youngest, so the others' time has come once it has gone.
         self.applicant().obtain()
         self.assert_taken()

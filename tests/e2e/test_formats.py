@@ -162,6 +162,6 @@ class Backup(LoopbackTest):
         self.agent.kill()
         shutil.rmtree(self.agent.credentials_dir)
         self.assert_refused(run(*self.agent.command, check=False), "is taken")
-        self.server.admin("node", "replace", NODE)
+        self.server.admin("node", "replace", NODE, "--any")
         self.agent.start().wait_until_connected()
         self.assert_reachable(self.server, self.target)

@@ -220,7 +220,7 @@ class AgentJoinTest(JoinTest):
         self.join(self.server).stop()
         options = ("--token-file", self.server.token_file, "--node-name", NODE)
         self.assert_refused(self.run_agent(self.server, *options), TAKEN)
-        self.server.admin("node", "replace", NODE)
+        self.server.admin("node", "replace", NODE, "--any")
         self.join(self.server, "--node-name", NODE, name="newcomer")
 
     def test_a_first_handshake_that_is_cut_is_tried_again(self):

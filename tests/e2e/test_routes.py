@@ -60,6 +60,7 @@ HARMLESS_FAILURES = {
     "/v1-k3s/encrypt/status": (400, "no --kubeconfig"),
     "/postern/v1/link/encryption": (400, "no --kubeconfig"),
     "/postern/v1/nodes/{name}/approve": (409, "has joined as node spare already"),
+    "/postern/v1/nodes/{name}/reject": (404, "no machine is waiting"),
     "/postern/v1/nodes/{name}/release": (409, "keys that were not checked"),
     "/postern/v1/peers/{name}": (400, "is not HOST:PORT"),
     "/db/info": (404, "--etcd-servers"),
@@ -100,7 +101,8 @@ class RoutesTest(LoopbackTest):
         self.join(self.server, "--allow", self.target.port)
         self.node = Applicant(self.server, self.directory, "caller")
         # For the routes that revoke and replace.
-        Applicant(self.server, self.directory, "spare").obtain()
+        once = self.server.admin("token", "create", "--single-use").stdout.strip()
+        Applicant(self.server, self.directory, "spare", token=once).obtain()
         self.token, self.spare_token = (
             self.server.admin("token", "create").stdout.strip() for _ in range(2)
         )

@@ -110,8 +110,10 @@ class AnnouncementTest(LoopbackTest):
 
     def test_the_printed_command_joins_a_node_and_holds_no_token(self):
         server = self.start_server("--program", "k8e", name="Ann's $erver")
-        self.assert_joins(server.wait_for_log("postern agent .*")[0])
-        self.assertNotIn(secret_of(server.token), server.log())
+        self.assert_joins(server.wait_for_log("postern agent .*/temporary-token'")[0])
+        for name in "agent-token", "temporary-token":
+            token = (server.data_dir / "server" / name).read_text()
+            self.assertNotIn(secret_of(token), server.log())
 
     def test_a_terminal_is_shown_a_command_with_the_token(self):
         screen, terminal = (self.enterContext(open(end, "rb", 0)) for end in pty.openpty())
@@ -126,9 +128,10 @@ class AnnouncementTest(LoopbackTest):
             return re.search(r"(postern agent .*)\r\n", shown.decode())
 
         command = wait_until("the join command", announcement)[1]
-        self.assertTrue(command.endswith(f" --token {server.token}"))
+        token = (server.data_dir / "server/temporary-token").read_text().strip()
+        self.assertTrue(command.endswith(f" --token {token}"))
         self.assert_joins(command)
-        self.assertNotIn(secret_of(server.token), daemon.log())
+        self.assertNotIn(secret_of(token), daemon.log())
 
     def test_no_secret_is_logged_even_at_debug(self):
         debug = ("--log-level", "debug")

@@ -94,8 +94,11 @@ class StatusPageTest(LoopbackTest):
         options = ("--token-file", server.token_file, "--node-name", NODE)
         rival = self.start(Agent(self.directory / "rival", server.url, *options))
         self.page.wait_for("#waiting", f"postern node replace {NODE} --fingerprint")
-        self.assertEqual(self.page.texts("#waiting button"), [])
+        self.assertEqual(self.page.texts("#waiting button"), ["Reject…"])
         rival.kill()
+        self.page.click("#waiting button")
+        self.page.click("#confirm")
+        self.page.wait_for("#waiting-note", "No machine is waiting")
 
         self.page.press("/" + ENTER + ENTER + TAB + ENTER)
         self.page.wait_for("#question-title", "Revoke shop?")
@@ -105,6 +108,19 @@ class StatusPageTest(LoopbackTest):
         self.page.wait_for(ROWS, "Revoked")
         self.assertEqual(server.nodes()[NODE]["state"], "revoked")
         agent.kill()
+
+    def test_a_revoke_for_a_waiting_machine_spares_the_node_that_has_joined_since(self):
+        server = self.start_server("--admission", "manual")
+        agent = self.start_agent(server)
+        self.key_of(agent)
+        self.show(server)
+        self.page.click("#waiting [aria-label='Revoke shop']")
+        server.admin("node", "approve", NODE)
+        agent.wait_until_connected()
+        self.page.wait_for(ROWS, "Connected")
+        self.page.click("#confirm")
+        self.page.wait_for("#question-error", "has changed since it was shown")
+        self.assertEqual(server.nodes()[NODE]["state"], "admitted")
 
     def test_a_node_that_appears_with_no_tunnel_is_shown(self):
         server = self.start_server("--admission", "manual")

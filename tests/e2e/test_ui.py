@@ -72,6 +72,7 @@ class UiTest(LoopbackTest):
                 (400, "POST", "/api/nodes/..%2ftokens%3f/revoke", None),
                 (400, "POST", "/api/nodes/../revoke", None),
                 (400, "POST", approve, "{}"),
+                (400, "POST", "/api/nodes/till/reject", "{}"),
                 (400, "POST", approve, json.dumps({"fingerprint": "0" * 16})),
                 (413, "POST", approve, " " * 2000),
             ):

@@ -21,6 +21,7 @@ class Rates {
 function conditionOf(node, now) {
   const is = (rank, label, tone, advice = "") => ({ rank, label, tone, advice });
   if (node.state === "revoked") return is(8, "Revoked", "quiet", `To free the name: postern node replace ${node.name}`);
+  if (node.needsApproval) return is(7, "Open", "quiet", "The next machine that asks must be approved.");
   if (node.state === "open") return is(7, "Open", "quiet", "The next machine that asks may take the name.");
   if (node.state === "approved") return is(4, "Approved", "quiet", "Its machine has not come back yet.");
   if (!node.connected && node.via !== "direct") return is(0, "Disconnected", "bad", node.reason);

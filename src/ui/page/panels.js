@@ -1,6 +1,6 @@
 // All but the table: the summary, one node's details, the waiting room and the servers.
 
-import { approve, revoke } from "./actions.js";
+import { approve, reject, revoke } from "./actions.js";
 import { chartWithLegend } from "./chart.js";
 import { isProblem } from "./fleet.js";
 import { byId, count, element, grouped, roundTrip, setText, size, span } from "./text.js";
@@ -71,21 +71,26 @@ function button(className, verb, name, action) {
 }
 
 function waitingItem(machine) {
-  const { name, state } = machine.node;
+  const { name, state, etag } = machine.node;
   const item = element("li", "",
     element("b", "", name),
     element("p", "faint", `From ${machine.from}, since ${localTime(machine.since)}`),
     element("p", "key", grouped(machine.sha256)));
+  // So that an item which looks the same does not keep its buttons for an earlier state.
+  item.dataset.etag = etag;
+  const rejection = button("danger", "Reject", name, () => reject(machine));
   // Revoking a held name would cut off its holder, not this machine.
   if (state !== "waiting" && state !== "approved") {
     item.append(
       element("p", "warn", "Another machine holds this name. To replace it:"),
-      element("code", "", `postern node replace ${name} --fingerprint ${machine.sha256.slice(0, 16)}`));
+      element("code", "", `postern node replace ${name} --fingerprint ${machine.sha256.slice(0, 16)}`),
+      element("div", "buttons", rejection));
     return item;
   }
   if (state === "approved") item.append(element("p", "warn", "Another key is approved for this name."));
   item.append(element("div", "buttons",
     button("primary", "Approve", name, () => approve(machine)),
+    rejection,
     button("danger", "Revoke", name, () => revoke(machine.node))));
   return item;
 }

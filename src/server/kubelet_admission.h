@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gateway/gateway.h"
+#include "join/registrar.h"
+
+namespace postern::server {
+
+// Has the gateway ask the registrar about the API calls by which a kubelet joins.
+void admitKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway);
+
+}  // namespace postern::server

@@ -1,0 +1,32 @@
+#include "server/temporary_token.h"
+
+#include "auth/token_id.h"
+#include "base/file.h"
+#include "base/log.h"
+
+namespace postern::server {
+
+Result<auth::Token> TemporaryToken::renew(const std::string& path, const auth::Token& agentToken) {
+  auth::Token token{agentToken.pin, "", auth::Token::load(path).value_or(auth::Token()).password};
+  const auto login = auth::BootstrapLogin::parse(token.password);
+  const auto end = login ? auth::endOfTemporaryToken(*login, agentToken.password) : std::nullopt;
+  const WallTime latest = wallNow() + auth::kTemporaryTokenLifetime;
+  if (!end || *end > latest || *end < latest - auth::kTemporaryTokenLifetime / 2)
+    token.password = auth::temporaryToken(agentToken.password, latest).text();
+  TRY(writeFile(path, token.text() + "\n"));
+  return token;
+}
+
+void TemporaryToken::keepFresh(std::string path, auth::Token agentToken) {
+  renewing_.cancelAll();
+  renewing_.spawn(renewForEver(std::move(path), std::move(agentToken)));
+}
+
+Task<> TemporaryToken::renewForEver(std::string path, auth::Token agentToken) {
+  for (;; co_await sleepFor(10min)) {
+    const auto renewed = co_await disk_.run(std::bind_front(renew, path, agentToken));
+    if (!renewed) log::warning("renewing the temporary token: {}", renewed.error().message);
+  }
+}
+
+}  // namespace postern::server
