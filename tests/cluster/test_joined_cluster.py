@@ -411,7 +411,7 @@ class Trust(ClusterTest):
         agent.wait_for_log("postern node replace")
         self.assertFalse((agent.credentials_dir / "client-kubelet.crt").exists())
 
-        cluster.server.admin("node", "replace", "veteran")
+        cluster.server.admin("node", "replace", "veteran", "--any")
         agent.restart().wait_until_connected()
 
     def test_immutable_secret_of_k3s_holds_its_name_until_it_is_replaced(self):
@@ -429,7 +429,7 @@ class Trust(ClusterTest):
         self.addCleanup(agent.stop)
         agent.wait_for_log("the name heir is taken")
 
-        cluster.server.admin("node", "replace", "heir")
+        cluster.server.admin("node", "replace", "heir", "--any")
         agent.restart().wait_until_connected()
 
     def test_token_cannot_claim_the_name_of_a_service(self):
@@ -440,7 +440,11 @@ class Trust(ClusterTest):
 
     def test_revoking_a_node_ends_its_tunnel_and_its_api_access(self):
         host = cluster.network.add_host_behind_nat("192.168.4.10")
-        agent = cluster.join("stolen", host).wait_until_connected()
+        # A token of its own, or later tests' nodes would wait for approval.
+        token = cluster.server.admin("token", "create").stdout.strip()
+        identity = ("--node-name", "stolen", "--node-ip", host.address)
+        agent = cluster.start_agent("stolen", host, "--token", token, *identity)
+        agent.wait_until_connected()
         self.addCleanup(agent.stop)
         kubectls = [
             cluster.kubectl_with(agent.credentials_dir / f"{user}.kubeconfig", on=host.namespace)

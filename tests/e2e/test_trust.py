@@ -112,7 +112,7 @@ class TrustTest(LoopbackTest):
     def test_a_replaced_machine_keeps_neither_its_keys_nor_its_name(self):
         old, new = self.applicant(), self.applicant()
         stolen = old.obtain()
-        self.server.admin("node", "replace", NODE)
+        self.server.admin("node", "replace", NODE, "--any")
         self.assert_status(self.ask_api(stolen), 401, "it was replaced")
         self.assert_status(old.ask(), 403, "has ended this machine's password")
         self.assert_accepted(new.obtain())
