@@ -60,8 +60,8 @@ Result<std::optional<int>> findKubernetesMinor(const Settings& settings,
   if (!minor && isGiven) return fail(minor.error());
   if (!minor) {
     log::warning(
-        "no kube-apiserver says its version, so the flags suit any; for 1.{} or later give "
-        "--kubernetes-version, or the API server does not learn users' UIDs",
+        "no kube-apiserver says its version; for 1.{} or later give --kubernetes-version, which "
+        "adds the flag for users' UIDs",
         kube::kFirstMinorWithUidHeader);
     return std::nullopt;
   }

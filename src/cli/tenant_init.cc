@@ -1,6 +1,8 @@
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/kubernetes_version.h"
 #include "cli/tenant_host.h"
+#include "tenant/flags.h"
 #include "tenant/lifecycle.h"
 
 namespace postern::cli {
@@ -35,7 +37,9 @@ Result<> runTenantInit(const Settings& settings) {
   // It goes into files that have a flag on each line.
   if (folder.contains('\n') || (!folder.empty() && settings.text("data-dir").empty()))
     return fail(Fault::Invalid, "--data-dir: give a path with no line break in it");
+  std::optional<int> minor;
   if (!folder.empty()) {
+    TRY_ASSIGN(minor, findKubernetesMinor(settings));
     TRY(checkWritable(folder));
     TRY_ASSIGN(request.files, tenant::readFiles(folder));
   }
@@ -43,9 +47,12 @@ Result<> runTenantInit(const Settings& settings) {
   TRY_ASSIGN(const TenantHost host, TenantHost::open(settings));
   request.folder = folder;
   request.admin = host.kubeconfig;
-  TRY_ASSIGN(const tenant::InitOutcome outcome,
+  TRY_ASSIGN(tenant::InitOutcome outcome,
              loop.run(tenant::initTenant(host.client->api(), std::move(request))));
-  if (!folder.empty()) TRY(tenant::writeFiles(folder, outcome.files));
+  if (!folder.empty()) {
+    tenant::addFlagsOfRelease(outcome.files, folder, minor);
+    TRY(tenant::writeFiles(folder, outcome.files));
+  }
   return print(joinWith(outcome.report, "\n") + "\n");
 }
 
@@ -60,6 +67,7 @@ Command tenantInitCommand() {
       {TenantHost::option(),
        contextOption(),
        {"data-dir", "Also write the keys and flags here, to run the tenant outside the cluster"},
+       kubernetesVersionOption(),
        {"advertise", "IP:PORT at which pods reach a `tenant run` outside the cluster"},
        {"tls-san", "More names or addresses for the proxy's certificate", "", List},
        {"host-namespace", "The namespace for the tenant's pods (tenant-NAME)"},

@@ -491,6 +491,17 @@ class Again(SetupTest):
         self.assert_refused(lab.init(*in_others, check=False), "is not the one that the tenant has")
         self.assertEqual((everything(), tenant.files()), before)
 
+    def test_the_flags_suit_the_tenants_release_and_stay_if_none_is_known(self) -> None:
+        tenant = Made("release")
+        unknown = ("env", "PATH=/nowhere", "POSTERN_KUBERNETES_VERSION=")
+        again = ("release", "--kubeconfig", lab.host_kubeconfig, "--data-dir", tenant.data_dir)
+        for version, has_uid in ("1.33", True), ("1.32", False):
+            tenant.init("--kubernetes-version", version)
+            flags = tenant.files()["apiserver.flags"]
+            self.assertEqual("--requestheader-uid-headers" in flags, has_uid)
+            postern("tenant", "init", *again, prefix=unknown)
+            self.assertEqual(tenant.files()["apiserver.flags"], flags)
+
     def test_the_operators_own_cas_are_used(self) -> None:
         data_dir = lab.path("own")
         server, client = (Authority.create(data_dir, it, RSA) for it in ("server-ca", "client-ca"))
