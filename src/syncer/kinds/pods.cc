@@ -5,6 +5,7 @@
 #include "syncer/pod/changes.h"
 #include "syncer/pod/downward_api.h"
 #include "syncer/pod/lifecycle.h"
+#include "syncer/pod/newer_fields.h"
 #include "syncer/pod/reference_checks.h"
 #include "syncer/pod/refusals.h"
 #include "syncer/pod/resize.h"
@@ -64,6 +65,7 @@ class Pods final : public Translation {
       CO_TRY_ASSIGN(json::Value spec, co_await prepareSpec(pair));
       json::remove(spec, {"/ephemeralContainers"});
       json::put(draft, "/spec", std::move(spec));
+      CO_TRY(co_await checkHostKeepsNewerFields(context().host.api(), draft));
       CO_TRY(co_await provideTokens(context(), pair.object));
     } else {
       json::copy(pair.copy, draft, {"/spec"});
