@@ -36,6 +36,14 @@ Result<> checkRoomInQuarantine(size_t taken) {
               kMostQuarantined);
 }
 
+// Nodes behind one NAT have one public address, and each must still be able to join.
+void dropAddressesOfOthers(const tunnel::RoutingTable& table, const std::string& node,
+                           std::vector<Ip>& addresses) {
+  for (const Error& reason : table.dropAddressesOfOthers(node, addresses)) {
+    log::warning("{}; it is left out", reason.message);
+  }
+}
+
 Error notRecognised() {
   return {Fault::Forbidden, "no node has that name, key and password; it must join with a token"};
 }
@@ -66,6 +74,9 @@ Task<Result<std::string>> Registrar::certify(Application application, Result<> r
                        (isLocal || (application.password.empty() && parts_.onDisk->find(node)));
   if (!mayWait && !node.empty()) CO_TRY(readiness);
 
+  // A node that renews has joined, and its agent must hear that it cannot have the address.
+  if (!application.isRenewal && !isLocal)
+    dropAddressesOfOthers(parts_.table, node, application.addresses);
   if (!node.empty()) CO_TRY(co_await vet(application, isLocal, readiness.has_value()));
   const bool hasOnlyToken =
       !node.empty() && !mayWait && !isLocal && !application.kubelet && !application.isRecovery;
@@ -307,6 +318,7 @@ Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
     std::erase_if(*addresses, [&](const Ip& one) { return !parts_.table.vetAddress(node, one); });
     addresses->resize(std::min(addresses->size(), kMostNodeAddresses));
   }
+  dropAddressesOfOthers(parts_.table, node, *addresses);
   CO_TRY(vetAddresses(node, *addresses));
   co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) CO_TRY(checkRoomForNode());

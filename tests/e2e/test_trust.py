@@ -167,8 +167,9 @@ class TrustTest(LoopbackTest):
 
     def test_a_public_address_belongs_to_its_first_node(self):
         self.applicant().obtain(SERVING, ip=PUBLIC)
-        answer = self.applicant("other").ask(SERVING, ip=PUBLIC)
-        self.assert_status(answer, 403, f"the public address of node {NODE}")
+        self.applicant("other").obtain(SERVING, ip=f"{PRIVATE},{PUBLIC}")
+        self.server.wait_for_log(f"the public address of node {NODE}; it is left out")
+        self.assertEqual(self.server.nodes()["other"]["addresses"], [PRIVATE])
         self.assert_route(f"{PUBLIC}:10250", "tunnel", "the kubelet's", NODE)
 
     def test_nodes_at_one_private_address_are_reached_by_name_alone(self):
