@@ -40,6 +40,11 @@ Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const j
     auto adopt = [control, kubelet] { return control.registrar.adopt(kubelet, std::nullopt); };
     CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
   }
+  const HostPort& from = call.caller.peer.address;
+  if (const Result<> alone = co_await control.switchboard.vetNewTunnel(node, from); !alone) {
+    log::warning("refused a tunnel from {}: {}", from.text(), alone.error().message);
+    co_return fail(alone.error());
+  }
   co_await control.registrar.noteTunnel(record);
   response.takeover = std::make_unique<http::Takeover>(std::bind_front(
       holdRemotedialer, std::ref(control.switchboard), node, call.caller.peer.address));

@@ -237,6 +237,7 @@ Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
   if (!record || record->state != store::NodeState::Admitted) {
     co_return fail(Fault::Forbidden, "node {} has not joined", node);
   }
+  CO_TRY(co_await shared_.control.switchboard.vetNewTunnel(node, peer.address));
   co_return node;
 }
 

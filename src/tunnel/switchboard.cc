@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "io/concurrency.h"
 #include "io/cross_loop.h"
+#include "tunnel/duplicate_agents.h"
 #include "tunnel/native/moving_stream.h"
 #include "tunnel/native/server_end.h"
 
@@ -27,6 +28,11 @@ Result<> Switchboard::checkReady() const {
   TRY(checkRecordsLoaded());
   if (ready_) return {};
   return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
+}
+
+Task<Result<>> Switchboard::vetNewTunnel(std::string node, HostPort from) {
+  return runOn(control_, std::bind_front(vetNewAgent, std::ref(directory_), std::move(node),
+                                         std::move(from)));
 }
 
 Task<Result<Plan>> Switchboard::plan(HostPort target, Reach reach) {
@@ -61,6 +67,12 @@ Task<DialResult> Switchboard::dial(HostPort target, std::function<Result<>(const
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
                          &(*chosen.tunnel)->protocol() == &native::kAbilities;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
+    if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
+      const Plan direct{{Route::Action::Direct, chosen.route.node, target,
+                         "no host-network pod declares the port, and its agent does not allow it"}};
+      if (vet) CO_TRY(vet(direct.route));
+      co_return co_await follow(direct, target, {});
+    }
     if (stream || !chosen.isAgents || tries == kMostTriesOfDial) co_return stream;
     if (!co_await metEndOfTunnel(chosen, target, Reach::AnyServer, stream.error()))
       co_return stream;
@@ -208,6 +220,14 @@ Task<> Registration::publish() {
     return true;
   };
   co_await callOn(switchboard_.loop(), std::move(add));
+  checking_.spawn(checkForDuplicate());
+}
+
+Task<> Registration::checkForDuplicate() {
+  auto check = [&directory = switchboard_.directory(), node = node_, tunnel = tunnel_] {
+    return then<bool>(checkOlderAgent(directory, node, tunnel), true);
+  };
+  co_await runOn(switchboard_.loop(), std::move(check));
 }
 
 }  // namespace postern::tunnel

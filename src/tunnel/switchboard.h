@@ -28,6 +28,9 @@ class Switchboard {
   // Likewise for one that another server relays.
   Task<Result<http::Response>> serveRelay(const http::Request& request);
 
+  // Refuses a node's new tunnel while another agent with its key uses one.
+  Task<Result<>> vetNewTunnel(std::string node, HostPort from);
+
   // Until the table is loaded, a target might be dialled directly by mistake, so none is dialled.
   [[nodiscard]] Result<> checkReady() const;
   // The records come first, and are all that the API and revocation need.
@@ -82,10 +85,13 @@ class Registration {
   void noteEnd(std::string why) { end_ = std::move(why); }
 
  private:
+  Task<> checkForDuplicate();
+
   Switchboard& switchboard_;
   std::string node_;
   std::shared_ptr<Tunnel> tunnel_;
   std::string end_;
+  TaskSet checking_;
 };
 
 }  // namespace postern::tunnel

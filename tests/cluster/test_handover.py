@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from tests.e2e.stream_support import MIB, checksum, read_until_cut, send_and_fin
 from tests.e2e.streams import Refused, TlsEnd, connect
 from tests.harness.https import Client
 from tests.harness.ports import free_port
+from tests.harness.postern import Agent
 from tests.harness.wait import wait_until
 
 MOVED = "postern_streams_moved_total"
@@ -160,6 +162,14 @@ class FailoverTest(GroupTest):
         # Nothing is sent twice, so what was on the lost tunnel is cut, and never ends cleanly.
         read_until_cut(near)
         read_until_cut(far)
+
+    def test_no_server_takes_a_copy_of_an_agent_that_another_holds(self):
+        folder = shutil.copytree(self.join_by(first).data_dir, self.directory / "copy")
+        copy = self.start(Agent(folder, second.url, "--lb-server-port", 0))
+        for told in copy, second:
+            told.wait_for_log(f"another agent is connected as node {self.node}")
+        self.wait_for_holder(first)
+        self.assert_reachable_from(near_server, first, second)
 
     def test_an_agent_restarts_on_what_it_learned_while_its_own_server_is_down(self):
         agent = self.join_by(first)

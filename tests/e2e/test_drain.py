@@ -1,9 +1,11 @@
 """What a server and an agent do with their streams when they are told to stop."""
 
+import shutil
 import signal
 import time
 from dataclasses import replace
 
+from tests.e2e.findings import Findings
 from tests.e2e.stream_support import read_until_cut, send_and_finish
 from tests.e2e.streams import TlsEnd, connect
 from tests.e2e.support import NODE, LoopbackTest, client_of
@@ -97,6 +99,24 @@ class AgentDrainTest(DrainTests, LoopbackTest):
     def begin_drain(self):
         self.agent.send_signal(signal.SIGTERM)
         self.agent.wait_for_log("(?i)drain|stopping")
+
+    def test_a_copy_of_it_is_refused_until_it_begins_to_stop(self):
+        self.prepare(*PATIENT)
+        _, far = self.open()
+        other = self.new_target()
+        folder = shutil.copytree(self.agent.data_dir, self.directory / "copy")
+        copy = self.start(Agent(folder, self.server.url, "--allow", other.port))
+        for told in copy, self.server:
+            told.wait_for_log(f"another agent is connected as node {NODE}")
+        self.assert_reachable(self.server, self.target)
+        report = self.server.admin("doctor", NODE, "-o", "json", check=False)
+        Findings(self, report).assert_step("tunnel", "warning", "a second agent", "cloned")
+
+        self.begin_drain()
+        copy.wait_until_connected()
+        self.assert_reachable(self.server, other)
+        far.reset()
+        self.assertEqual(self.agent.wait_for_exit(), 0)
 
     def test_its_successor_starts_meanwhile_and_takes_the_new_streams(self):
         local_port = ("--lb-server-port", free_port())
