@@ -28,7 +28,7 @@ Result<> accept(Caller& caller, Caller::Proof proof, SharedUser user) {
 Result<> acceptFrontProxy(Caller& caller, const http::Headers& headers) {
   User user = User::fromHeaders(headers, kFrontProxyHeaders);
   if (!user.fitsInHeaders()) {
-    return fail(Fault::Unauthenticated, "the front proxy's headers have a control character");
+    return fail(Fault::Unauthenticated, "the front proxy's headers have a control character or an outer space");
   }
   user.markAuthenticated();
   return accept(caller, Caller::Proof::FrontProxy, std::make_shared<User>(std::move(user)));
@@ -111,7 +111,10 @@ Task<Result<>> Authenticator::authenticateUser(Call& call, bool mayJoin) const {
   for (const std::string_view token : tokens) {
     if (token.empty() || options_.reviewer == nullptr || isBootstrap) continue;
     outcome = co_await checkBearerToken(caller, token);
-    if (outcome) co_return {};
+    if (!outcome) continue;
+    // The forwarder may pass that header on, so it must hold no token but the one that decided.
+    if (token != tokens.front()) call.request.headers.remove("authorization");
+    co_return {};
   }
   CO_TRY(outcome);
   CO_TRY(subprotocolToken);

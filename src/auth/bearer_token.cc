@@ -8,7 +8,7 @@
 namespace postern::auth {
 
 std::string_view bearerToken(Call& call) {
-  const auto parts = cut(call.request.headers.get("authorization"), " ");
+  const auto parts = cut(trim(call.request.headers.get("authorization")), " ");
   if (!parts || !equalsIgnoringCase(parts->first, "bearer")) return {};
   if (parts->second.starts_with(' ')) {
     call.warnings.emplace_back(

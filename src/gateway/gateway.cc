@@ -20,8 +20,9 @@ Gateway::Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboar
 }
 
 std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes, Gateway* self) {
-  routes.push_back({"*", "/api/v1/nodes/{name}/proxy/*", auth::Access::ApiServer,
-                    std::bind_front(&Gateway::proxyToNode, self)});
+  const auto toNode = std::bind_front(&Gateway::proxyToNode, self);
+  routes.push_back({"*", "/api/v1/nodes/{name}/proxy", auth::Access::ApiServer, toNode});
+  routes.push_back({"*", "/api/v1/nodes/{name}/proxy/*", auth::Access::ApiServer, toNode});
   routes.push_back(
       {"*", "/*", auth::Access::ApiServer, std::bind_front(&Gateway::passThrough, self)});
   return routes;

@@ -5,7 +5,7 @@
 
 namespace postern::join {
 
-// /ping sends this header back, so that a caller can try large packets both ways.
+// /ping answers this header with one as long, so that a caller can try large packets both ways.
 constexpr std::string_view kPaddingHeader = "postern-padding";
 // More than a jumbo frame.
 constexpr size_t kLargestPadding = size_t{10} * 1024;

@@ -1,11 +1,13 @@
 #include "join/routes.h"
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "io/cross_loop.h"
+#include "join/ping.h"
 #include "join/rules.h"
 #include "kube/status.h"
 
@@ -26,13 +28,17 @@ auth::Route::Handler fixed(std::string text, std::string_view type = "text/plain
 }
 
 // Dated, so that a node can check its clock before it trusts anything.
-Answer answerPing(auth::Call& /*call*/) {
+Answer answerPing(auth::Call& call) {
   const std::time_t now = wallNow().time_since_epoch().count();
   std::tm parts{};
   std::array<char, 64> date{};
   std::strftime(date.data(), date.size(), "%a, %d %b %Y %H:%M:%S GMT", ::gmtime_r(&now, &parts));
   http::Response response = http::Response::of(200, "text/plain", "pong");
   response.headers.add("date", date.data());
+  const std::string_view padding = call.request.headers.get(kPaddingHeader);
+  if (!padding.empty()) {
+    response.headers.add(kPaddingHeader, std::string(std::min(padding.size(), kLargestPadding), 'x'));
+  }
   co_return response;
 }
 
