@@ -109,9 +109,7 @@ Error Tunnels::noteRefusal(const Server& server, Error error) {
 
 Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
   if (commons_.config.speaksRemotedialer) {
-    tunnel.end =
-        co_await race(serveRemotedialer(tunnel, std::move(connection)),
-                      then<Error>(commons_.closing.wait(), {Fault::Broken, "it is stopping"}));
+    tunnel.end = co_await serveRemotedialer(tunnel, std::move(connection));
   } else {
     tunnel::native::AgentDuties duties{std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)),
                                        observer_.dial, &commons_.resumables, &commons_.closing};
@@ -126,7 +124,8 @@ Task<Error> Tunnels::serveRemotedialer(Tunnel& tunnel, std::unique_ptr<Stream> c
       std::move(connection), tunnel.server.url, commons_.config.program);
   if (!webSocket) co_return webSocket.error();
   onAccepted(tunnel);
-  co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket), observer_.dial);
+  co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket), observer_.dial,
+                                                         &commons_.closing);
 }
 
 void Tunnels::onAccepted(Tunnel& tunnel) {

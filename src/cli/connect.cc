@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "cli/admin_client.h"
+#include "http/http2_stream.h"
 #include "io/helper_pool.h"
 #include "io/relay.h"
 
@@ -67,6 +68,10 @@ class StandardInput final : public Source {
 
 Task<> sendInput(Source& input, Stream& stream, Result<>& outcome) {
   outcome = co_await pump(input, stream);
+  // The kernel goes on sending after an exit, but HTTP/2's frames may not have reached it, and the
+  // server's next frame would reset the connection.
+  auto* overHttp2 = dynamic_cast<http::Http2Stream*>(&stream);
+  if (outcome && overHttp2 != nullptr) outcome = co_await overHttp2->untilReceived();
 }
 
 Task<Result<>> showOutput(Stream& stream) {

@@ -145,7 +145,7 @@ class Exchange final : public Source {
 
 Task<Error> enforceLimits(Http2Session& session, const ServerOptions& options) {
   co_await race(options.untilClosing(), session.abortOverdueStreams());
-  session.shutDown("the server is stopping");
+  session.shutDown(std::string(options.closingReason));
   co_await forever();  // The session ends by itself, once it has said so.
   co_return {};
 }
@@ -159,7 +159,12 @@ Task<Error> serveHttp2(std::unique_ptr<Stream> transport, const Handler& handler
                        [&](std::unique_ptr<Http2Stream> stream) {
                          streams.spawn(Answer::serve(std::move(stream), handler, options.stall));
                        });
-  co_return co_await race(session.run(), enforceLimits(session, options));
+  Error end = co_await race(session.run(), enforceLimits(session, options));
+  if (options.outlastsClient) {
+    co_await race(session.untilEndedStreamsAreRead(), options.untilClosing(),
+                  sleepFor(options.stall));
+  }
+  co_return end;
 }
 
 Task<Result<Response>> exchangeHttp2(Http2Session& session, Request request) {

@@ -24,7 +24,7 @@ class Http2 : public LoopTest {
     if (request.target == "/heavy")
       co_return Response{.headers = {{"x", std::string(60'000, 'x')}},
                          .body = std::move(request.body)};
-    if (request.target == "/canned") co_return std::move(canned_);
+    if (request.target == "/canned" || request.isConnect()) co_return std::move(canned_);
     if (request.path() == "/mirror") {
       request.headers.add("x-target", request.target);
       co_return Response{.headers = request.headers};
@@ -77,6 +77,26 @@ TEST_F(Http2, CutUploadIsNeverTakenForWhole) {
   awaitCondition([&] { return handlers_ == 0 && response; });
   EXPECT_FALSE(upload_ && upload_->has_value());
   EXPECT_THAT(response.value(), Fails(Fault::Broken, "reset"));
+}
+
+TEST_F(Http2, AnEndedStreamIsDeliveredAfterItsClientHasLeft) {
+  auto [dialled, target] = connectedPair();
+  Stream& toTarget = *dialled;
+  canned_.switched = std::move(dialled);
+  const std::string bulk(size_t{64} << 20, 'x');
+  size_t queued = 0;
+  await(race(feed(toTarget, bulk, queued), sleepFor(200ms)));  // The target is now behind.
+  finish(*target);
+
+  const Response response = await(exchangeHttp2(*client_, {"CONNECT", "a:1"})).value();
+  auto& stream = dynamic_cast<Http2Stream&>(*response.switched);
+  EXPECT_EQ(receiveAll(stream), "");
+  send(stream, std::string(60'000, 'y') + "the end");
+  finish(stream);
+  EXPECT_THAT(await(stream.untilReceived()), Succeeds());
+  client_->shutDown("done");
+  awaitCondition([&] { return clientEnd_.has_value(); });
+  EXPECT_TRUE(receiveAll(*target).value_or("").ends_with("the end"));
 }
 
 TEST_F(Http2, StatusBelow100IsNoAnswer) {

@@ -133,6 +133,7 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
 Http2Session::~Http2Session() {
   closeStreams(ending_.value_or(Error{Fault::Broken, "the connection was closed"}));
   for (const auto& [id, stream] : streams_) stream->session_ = nullptr;
+  progressed_.notify();
   nghttp2_session_del(session_);
 }
 
@@ -261,6 +262,13 @@ void Http2Session::limitSilence(Duration silence) {
   if (pingDue_ != nullptr) pingDue_->notify();
 }
 
+Task<> Http2Session::untilEndedStreamsAreRead() {
+  const auto hasEnded = [](const auto& entry) {
+    return entry.second->endSent_ && entry.second->endReceived_;
+  };
+  while (std::ranges::any_of(streams_, hasEnded)) co_await progressed_.wait();
+}
+
 Task<> Http2Session::abortOverdueStreams() {
   for (;;) {
     const auto now = Clock::now();
@@ -292,12 +300,15 @@ void Http2Session::retire() {
 }
 
 void Http2Session::ping() {
+  ++pingsSent_;
   roundTrip_.notePing(Clock::now());
   nghttp2_submit_ping(session_, 0, nullptr);
   sendable_.notify();
 }
 
 void Http2Session::notePong() {
+  ++pingsAnswered_;
+  progressed_.notify();
   if (retirement_ == Retirement::Announced) {
     retirement_ = Retirement::Final;
     nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_),
@@ -389,6 +400,7 @@ void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
 
 void Http2Session::forget(Http2Stream& stream) {
   streams_.erase(stream.id_);
+  progressed_.notify();
   if (streams_.empty()) streams_ = decltype(streams_)();  // An idle tunnel keeps no buckets.
   windowBudget_ += stream.window_.grown();
   headBytes_ -= stream.headHeld_;

@@ -56,6 +56,9 @@ class Http2Session {
   // Moves frames until the connection ends, and says why it did.
   Task<Error> run();
 
+  // Once run() has ended: waits for the readers of the streams that had ended both ways.
+  Task<> untilEndedStreamsAreRead();
+
   // Enforces the streams' deadlines, for ever, with one timer for all.
   Task<> abortOverdueStreams();
 
@@ -123,6 +126,9 @@ class Http2Session {
   Clock::time_point lastBusy_ = lastHeard_;
   Signal* pingDue_ = nullptr;  // While watchPeer() waits for it.
   RoundTrip roundTrip_;
+  uint32_t pingsSent_ = 0;
+  uint32_t pingsAnswered_ = 0;
+  Signal progressed_;  // A ping was answered, a stream was destroyed, or the session was.
 };
 
 }  // namespace postern::http

@@ -83,6 +83,15 @@ Task<Result<>> Http2Stream::finishWith(Headers trailers) {
   return finish(std::move(unsent_));
 }
 
+Task<Result<>> Http2Stream::untilReceived() {
+  if (session_ != nullptr) session_->ping();
+  for (const uint32_t sent = session_ != nullptr ? session_->pingsSent_ : 0; session_ != nullptr;) {
+    if (session_->pingsAnswered_ >= sent) co_return {};
+    co_await session_->progressed_.wait();
+  }
+  co_return fail(Fault::Broken, "the connection ended before the server confirmed it");
+}
+
 void Http2Stream::limitSilence(Duration silence) {
   if (!closed_) session_->limitSilence(silence);
 }

@@ -35,6 +35,8 @@ class Http2Stream final : public Stream {
   Task<Result<>> finish(Bytes bytes);
   // Closes with trailers, after whatever a cancelled write has left.
   Task<Result<>> finishWith(Headers trailers);
+  // On a client: ends once the server has had every frame that has been sent.
+  Task<Result<>> untilReceived();
   // Has the whole connection ended once its peer has been silent for so long.
   void limitSilence(Duration silence);
   // On a server: cancels the stream if it is still open then. It replaces any earlier deadline.

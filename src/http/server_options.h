@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "http/http2_session.h"
 #include "io/concurrency.h"
 
@@ -11,6 +13,11 @@ struct ServerOptions {
   Duration stall = 5min;
   // When it opens, connections abort what they are doing, and close in order.
   Latch* closing = nullptr;
+  // What an HTTP/2 client is then told.
+  std::string_view closingReason = "the server is stopping";
+  // Whether a stream that has ended both ways may deliver its last bytes after its HTTP/2 client
+  // has left, for up to `stall`.
+  bool outlastsClient = true;
 
   [[nodiscard]] Task<> untilClosing() const {
     return closing != nullptr ? closing->wait() : forever();

@@ -336,13 +336,15 @@ class PosternAgentTest(LoopbackTest):
         self.assertFalse(barred.was_dialled())
         self.assert_carries(*stream)
 
-    def test_it_comes_back_after_a_restart_of_the_server(self):
+    def test_it_comes_back_after_a_restart_of_the_server_and_says_when_it_stops(self):
         target = self.new_target()
         server = self.start_server("--remotedialer-allow", target.port)
-        self.join(server, "--tunnel", "remotedialer", "--allow", target.port)
+        agent = self.join(server, "--tunnel", "remotedialer", "--allow", target.port)
         server.restart()
         wait_until("the tunnel", lambda: server.nodes()[NODE].get("via") == "remotedialer")
         self.assert_reachable(server, target)
+        agent.stop()
+        server.wait_for_log(f"node {NODE} disconnected: the peer hung up: the agent is stopping")
 
     def test_it_refuses_labels_and_taints(self):
         server = self.start_server()

@@ -35,7 +35,7 @@ class OneLoopTest(StreamTest):
     def test_connect_delivers_all_its_input_to_a_slow_target_that_has_finished(self, near, far):
         far.finish()
         self.assertEqual(near.socket.recv(1), b"")
-        upload, received = random.randbytes(2 * MIB), bytearray()
+        upload, received = random.randbytes(5 * MIB), bytearray()
         with ThreadPoolExecutor(1) as pool:
             pool.submit(send_and_finish, near, upload)
             while data := far.receive(64 * 1024):
@@ -97,6 +97,7 @@ class OneLoopTest(StreamTest):
         self.assertEqual(self.dialer.agent.stop(), 0)
         self.assert_all_cut(streams)
         wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
+        self.assertRegex(self.server.nodes()[NODE]["reason"], "the agent is stopping$")
 
     def test_revoking_a_node_closes_its_tunnel(self):
         streams = self.open_all()

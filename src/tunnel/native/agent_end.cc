@@ -56,8 +56,12 @@ Task<http::Response> answerServer(const AgentDuties& duties, http::Request& requ
 Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentDuties duties,
                           http::Http2Limits limits) {
   const http::Handler handler = std::bind_front(answerServer, std::cref(duties));
+  // The agent must hear of a lost tunnel at once, to open the next.
   co_return co_await http::serveHttp2(std::move(connection), handler,
-                                      {.http2 = limits, .closing = duties.closing});
+                                      {.http2 = limits,
+                                       .closing = duties.closing,
+                                       .closingReason = "the agent is stopping",
+                                       .outlastsClient = false});
 }
 
 }  // namespace postern::tunnel::native
