@@ -139,7 +139,7 @@ class InALease(DeferralTest):
 
             self.create_k3s_secret()
             self.assertRaises(ConnectionError, far.read, 1)
-            self.assertEqual(near.read_to_end(), b"")  # A Unix socket has no reset.
+            self.assertRaises(ConnectionResetError, near.read_to_end)
             with self.assertRaises((IncompleteRead, ConnectionError)):
                 watch.response.read()
             self.assertFalse(self.is_accepted(kubelet))
