@@ -1,12 +1,14 @@
 // What Postern stores, and what it hears from its peers and from the API server.
 
 #include "base/encoding.h"
+#include "base/text.h"
 #include "join/agent_config.h"
 #include "kube/labels.h"
 #include "kube/objects.h"
 #include "kube/status.h"
 #include "peer/news.h"
 #include "rotation/encryption_file.h"
+#include "rotation/encryption_metrics.h"
 #include "rotation/secrets.h"
 #include "store/bootstrap_token.h"
 #include "store/node_record.h"
@@ -60,15 +62,28 @@ bool checkEncryptionFile(std::string_view input) {
   return true;
 }
 
+bool checkEncryptionMetrics(std::string_view input) {
+  rotation::EncryptionMetrics metrics(rotation::StoredEncryptionFile{"ours", "new", 1000});
+  for (const std::string_view line : splitAt(input, '\n')) metrics.read(line);
+  const rotation::LoadedFile loaded = metrics.conclude(1100);
+  require(loaded.hash.empty() != loaded.problem.empty());
+  require(loaded.hash.empty() || input.contains("sha256:") || input.contains("\"new:"));
+  return !loaded.hash.empty();
+}
+
 const Target kSharedSecrets(
-    "shared-secrets", eachOf<checkSharedSecrets, checkEncryptionFile>,
+    "shared-secrets", eachOf<checkSharedSecrets, checkEncryptionFile, checkEncryptionMetrics>,
     {R"({"resources": [
   {"resources": ["secrets"], "providers": [{"aescbc": {"keys": [{"name": "a", "secret": "YQ=="}]}},
     {"secretbox": {"keys": [{"name": "b", "secret": "Yg=="}]}}, {"identity": {}}]}]})",
      R"({"format": 1, "generation": 2, "changed": "2030-01-02T03:04:05Z",
   "cluster": "a", "restarts": ["b"], "rewriting": {"server": "c", "keepsKeys": true},
   "changeover": {"began": "2030-01-02T03:04:05Z", "bundles": {"ServerCA": "d"}, "oldLeaseKey": "00"}})",
-     R"({"ServerCA": {"Content": "YQ=="}, "IPSECKey": {"Content": "Yg=="}})"});
+     R"({"ServerCA": {"Content": "YQ=="}, "IPSECKey": {"Content": "Yg=="}})",
+     R"(process_start_time_seconds 1.05e+03
+workqueue_work_duration_seconds_count{name="encryption-provider-config-automatic-reload-controller"} 1
+apiserver_storage_transformation_operations_total{transformation_type="to_storage",transformer_prefix="new:"} 1
+kubernetes_build_info{git_version="v1.30.3"} 1)"});
 
 bool checkCharter(std::string_view input) {
   const auto charter = tenant::Charter::fromJson(jsonIn(input));
