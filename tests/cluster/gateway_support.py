@@ -14,7 +14,7 @@ from tests.harness.https import Client
 from tests.harness.postern import Server
 from tests.harness.process import Argument
 from tests.harness.wait import wait_until
-from tests.lab import api_lab
+from tests.lab import api_lab, tools
 from tests.lab.api_lab import ApiLab
 from tests.lab.kubectl import Manifest
 from tests.lab.rbac import rule
@@ -37,7 +37,9 @@ def shared_lab() -> ApiLab:
     groups = {"tess": "staff", "old-door": "system:masters", "new-door": "system:masters"}
     rows = (f"{token},{user},uid-of-{user},{groups[user]}" for user, token in TOKENS.items())
     # Patient, so that only Postern ever ends a request that a test holds open.
-    flags = ("--request-timeout=1h", lab.static_tokens(*rows))
+    flags = ["--request-timeout=1h", lab.static_tokens(*rows)]
+    if not tools.kubernetes_since(31):
+        flags.append("--feature-gates=ServiceAccountTokenNodeBinding=true")
     (apiserver,) = lab.start_apiservers(*flags, audit=True)
     lab.grant("staff", rule("*", "configmaps secrets"), kind="Group")
     staff = lab.https(apiserver, lab.certificate("probe", "staff"))
