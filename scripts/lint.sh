@@ -2,7 +2,7 @@
 # Every static check. Takes a configured build directory, for clang-tidy.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-build=${1:-build/release}
+build=${1:-build/lint}
 
 files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
@@ -11,5 +11,5 @@ echo "clang-format" && files '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run -
 echo "flake8" && files '*.py' | xargs -0 flake8 --max-line-length 100
 echo "mypy" && files '*.py' ':!:*/test_*.py' | xargs -0 mypy --strict
 echo "shellcheck" && files '*.sh' .ci/run | xargs -0 shellcheck
-# A folder is one translation unit, so the libraries' headers are read once for all its files.
+# That preset has a few large translation units, so the libraries' headers are seldom read.
 echo "clang-tidy" && run-clang-tidy-19 -quiet -p "$build" -j "$(nproc)"

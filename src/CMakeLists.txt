@@ -1,21 +1,4 @@
-# One library a folder, and one test program of the *_test.cc files beside its sources.
-function(postern_module name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  set(tests ${sources})
-  list(FILTER tests INCLUDE REGEX "_test\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$")
-
-  add_library(postern_${name} STATIC ${sources})
-  target_include_directories(postern_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(postern_${name} PUBLIC ${ARGN})
-
-  if(POSTERN_TESTS AND tests)
-    add_executable(${name}_test ${tests})
-    target_link_libraries(${name}_test PRIVATE postern_${name} GTest::gmock_main rapidcheck)
-    add_test(NAME ${name} COMMAND ${name}_test)
-    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
-  endif()
-endfunction()
+include("${PROJECT_SOURCE_DIR}/cmake/Modules.cmake")
 
 postern_module(base Boost::json OpenSSL::Crypto fmt::fmt-header-only spdlog::spdlog_header_only
                Threads::Threads ${CMAKE_DL_LIBS})
@@ -29,13 +12,9 @@ postern_module(config postern_pki)
 postern_module(kube postern_http postern_config ${YAML_CPP})
 postern_module(auth postern_kube)
 postern_module(store postern_kube)
-target_include_directories(postern_store SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
 postern_module(host postern_kube)
-target_include_directories(postern_host SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
 postern_module(tunnel postern_auth postern_store)
-target_include_directories(postern_tunnel SYSTEM PRIVATE ${LIBSSH_INCLUDE} ${PROTOZERO_INCLUDE})
 postern_module(join postern_tunnel)
-target_include_directories(postern_join SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
 postern_module(gateway postern_tunnel)
 postern_module(peer postern_tunnel)
 postern_module(tenant postern_kube)
@@ -52,37 +31,9 @@ postern_module(doctor postern_agent)
 postern_module(cli postern_host postern_server postern_agent postern_admission postern_probe
                postern_facade postern_ui postern_doctor postern_manual CLI11::CLI11)
 
-# An idle agent's memory is mostly code, so all but the data path is made small.
-target_compile_options(postern_config PRIVATE $<$<CONFIG:Release>:-Oz>)
-foreach(name kube tunnel gateway)
-  target_compile_options(postern_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
-endforeach()
-foreach(name pki host probe store join peer admin rotation admission tenant syncer facade server
-             ui agent doctor manual cli)
-  target_compile_options(postern_${name} PRIVATE $<$<CONFIG:Release>:-Oz>)
-endforeach()
-
 add_executable(postern cli/main.cc)
 target_link_libraries(postern PRIVATE postern_cli)
-target_compile_options(postern PRIVATE $<$<CONFIG:Release>:-Oz>)
-# What an agent runs is linked as objects, so that it also provides the templates that others share.
-# The script sets all that still comes from an archive apart.
-foreach(name base io pki tls http kube auth tunnel join agent)
-  target_sources(postern PRIVATE $<TARGET_OBJECTS:postern_${name}>)
-endforeach()
-# Likewise the few files of the command line that an agent needs.
-set(agents_cli agent allocation command settings_loader)
-list(TRANSFORM agents_cli REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cli/\\0.cc")
-get_target_property(other_cli postern_cli SOURCES)
-list(REMOVE_ITEM other_cli ${agents_cli})
-set_target_properties(postern_cli PROPERTIES SOURCES "${other_cli}")
-target_sources(postern PRIVATE ${agents_cli})
-if(POSTERN_TESTS)
-  list(FILTER agents_cli INCLUDE REGEX "/(command|settings_loader)\\.cc$")
-  target_sources(cli_test PRIVATE ${agents_cli})
+if(NOT POSTERN_AMALGAMATE)
+  include("${PROJECT_SOURCE_DIR}/cmake/AgentMemory.cmake")
 endif()
-set(layout "${PROJECT_SOURCE_DIR}/cmake/cold-code.ld")
-target_link_options(postern PRIVATE "$<$<CONFIG:Release>:LINKER:-T,${layout}>")
-set_target_properties(postern PROPERTIES LINK_DEPENDS "${layout}")
-
 include("${PROJECT_SOURCE_DIR}/cmake/Install.cmake")

@@ -1,7 +1,7 @@
 #include "agent/black_hole.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "http/http1_server.h"

@@ -32,5 +32,9 @@ std::optional<Asset> assetAt(std::string_view path) {
 }
 }
 ]])
-target_sources(postern_ui PRIVATE "${generated}")
+if(POSTERN_AMALGAMATE)
+  target_sources(postern_all PRIVATE "${generated}")
+else()
+  target_sources(postern_ui PRIVATE "${generated}")
+endif()
 set_source_files_properties("${generated}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
