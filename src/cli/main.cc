@@ -6,6 +6,7 @@
 #include <CLI/Formatter.hpp>
 #include <csignal>
 #include <cstdio>
+#include <span>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -73,8 +74,11 @@ std::set<std::string> allKeys() {
   return keys;
 }
 
-CLI::App* declare(CLI::App& parent, const std::string& name, const Command& command) {
+CLI::App* declare(CLI::App& parent, const std::string& name, const Command& command,
+                  std::span<char*> typed) {
   CLI::App* app = parent.add_subcommand(name, command.summary);
+  // To declare every command's options would take longer than most commands do.
+  if (std::find(typed.begin(), typed.end(), name) == typed.end()) return app;
   for (const std::string& argument : command.arguments) app->add_option(argument)->required();
   for (const Option& option : command.options) {
     const std::string names =
@@ -159,12 +163,13 @@ int dispatch(int argc, char** argv) {
     argc -= 2;
     argv += 2;
   }
+  const std::span typed(argv, static_cast<size_t>(argc));
   std::vector<CLI::App*> apps;
   for (const Command& command : commands) {
     const auto nested = cut(command.name, " ");
     apps.push_back(nested ? declare(*root.get_subcommand(std::string(nested->first)),
-                                    std::string(nested->second), command)
-                          : declare(root, command.name, command));
+                                    std::string(nested->second), command, typed)
+                          : declare(root, command.name, command, typed));
   }
   try {
     root.parse(argc, argv);
