@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "kube/selectors.h"
 #include "tenant/names.h"
 
@@ -13,7 +14,22 @@ namespace {
 constexpr auto kHarmlessAnnotations = std::to_array<std::string_view>(
     {"container.apparmor.security.beta.kubernetes.io/*", "kubernetes.io/egress-bandwidth",
      "kubernetes.io/ingress-bandwidth", "service.kubernetes.io/topology-aware-hints",
-     "service.kubernetes.io/topology-mode", "volume.beta.kubernetes.io/storage-class"});
+     "service.kubernetes.io/topology-mode", "volume.beta.kubernetes.io/storage-class",
+     "service.beta.kubernetes.io/load-balancer-source-ranges"});
+
+// With these values they keep a cloud's load balancer off the internet, so to leave one out would
+// publish the Service.
+constexpr auto kKeepingPrivate = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"cloud.google.com/load-balancer-type", "internal"},
+     {"networking.gke.io/load-balancer-type", "internal"},
+     {"service.beta.kubernetes.io/alibaba-cloud-loadbalancer-address-type", "intranet"},
+     {"service.beta.kubernetes.io/aws-load-balancer-internal", "0.0.0.0/0"},
+     {"service.beta.kubernetes.io/aws-load-balancer-internal", "true"},
+     {"service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"},
+     {"service.beta.kubernetes.io/azure-load-balancer-internal", "true"},
+     {"service.beta.kubernetes.io/oci-load-balancer-internal", "true"},
+     {"service.beta.kubernetes.io/openstack-internal-load-balancer", "true"},
+     {"service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type", "private"}});
 
 // The first repeats the object, and the others would mislead the host's volume controllers.
 constexpr auto kNeverPassed = std::to_array<std::string_view>(
@@ -60,7 +76,12 @@ bool isAllowedLabel(std::string_view key, const std::vector<std::string>& patter
   return !isMark(key) && matchesAny(key, patterns);
 }
 
-bool isAllowedAnnotation(std::string_view key, const std::vector<std::string>& patterns) {
+bool isAllowedAnnotation(std::string_view key, std::string_view value,
+                         const std::vector<std::string>& patterns) {
+  const auto isThis = [&](const auto& each) {
+    return key == each.first && equalsIgnoringCase(value, each.second);
+  };
+  if (std::ranges::any_of(kKeepingPrivate, isThis)) return true;
   if (isMark(key) || matchesAny(key, kNeverPassed)) return false;
   if (isOfNetworkPlugin(key)) return std::ranges::count(patterns, key) > 0;
   return matchesAny(key, kHarmlessAnnotations) || matchesAny(key, patterns);

@@ -13,7 +13,8 @@ bool isKeyPattern(std::string_view pattern);
 
 bool isMark(std::string_view key);
 bool isAllowedLabel(std::string_view key, const std::vector<std::string>& patterns);
-bool isAllowedAnnotation(std::string_view key, const std::vector<std::string>& patterns);
+bool isAllowedAnnotation(std::string_view key, std::string_view value,
+                         const std::vector<std::string>& patterns);
 // Whether only the tenant's own tools and controllers read it, so that nobody misses it on the
 // host.
 bool isBookkeeping(std::string_view annotation);

@@ -54,7 +54,7 @@ json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
   const std::set<std::string> inUse = keysInUse(present, "annotations", kCopiedAnnotations);
   kube::Labels itsAnnotations = kube::labelsAt(object, "/metadata/annotations");
   std::erase_if(itsAnnotations, [&](const auto& each) {
-    return !isAllowedAnnotation(each.first, settings.allowedAnnotations) &&
+    return !isAllowedAnnotation(each.first, each.second, settings.allowedAnnotations) &&
            !inUse.contains(each.first);
   });
 
@@ -80,7 +80,7 @@ json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
 std::vector<std::string> annotationsLeftOut(const Settings& settings, const json::Value& object) {
   std::vector<std::string> keys;
   for (const auto& [key, value] : kube::labelsAt(object, "/metadata/annotations")) {
-    if (!isAllowedAnnotation(key, settings.allowedAnnotations) && !isBookkeeping(key))
+    if (!isAllowedAnnotation(key, value, settings.allowedAnnotations) && !isBookkeeping(key))
       keys.push_back(key);
   }
   return keys;

@@ -15,9 +15,9 @@ class CopiedMetadata : public testing::Test {
   }
 
   // Whether an annotation with this key reaches the host.
-  bool passes(std::string_view key) {
-    annotate(pod_, key, "tenant's");
-    return kube::annotationOf(draft(), key) == "tenant's";
+  bool passes(std::string_view key, std::string_view value = "tenant's") {
+    annotate(pod_, key, value);
+    return kube::annotationOf(draft(), key) == value;
   }
 
   void haveItRead(std::string_view path) {
@@ -44,6 +44,13 @@ class CopiedMetadata : public testing::Test {
       "labels": {"sidecar.mesh.test/inject": "true"}}})")
                          .value();
 };
+
+TEST_F(CopiedMetadata, KeepsALoadBalancerPrivateButCannotPublishIt) {
+  EXPECT_TRUE(passes("networking.gke.io/load-balancer-type", "Internal"));
+  EXPECT_TRUE(passes("service.beta.kubernetes.io/load-balancer-source-ranges", "192.0.2.0/24"));
+  EXPECT_TRUE(passes("service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"));
+  EXPECT_FALSE(passes("service.beta.kubernetes.io/aws-load-balancer-scheme", "internet-facing"));
+}
 
 TEST_F(CopiedMetadata, OnlyAllowedAnnotationsPassAndTheTenantLearnsOfTheOthers) {
   settings_.allowedAnnotations = {"exact", "scrape.test/*"};
