@@ -43,7 +43,8 @@ Task<Result<>> issueTokens(Context& context, const json::Value& pod, json::Value
 Duration untilRefresh(const json::Value& secret, Duration longest) {
   const auto issued = parseTime(kube::annotationOf(secret, kIssuedAt));
   const auto expiry = parseTime(kube::annotationOf(secret, kExpiresAt));
-  if (!issued || !expiry) return 0s;
+  // A token that a fast clock dated in the future is not valid yet.
+  if (!issued || !expiry || *issued > wallNow() + 5min) return 0s;
   const auto half = std::clamp<std::chrono::seconds>((*expiry - *issued) / 2, 1s, 24h);
   const auto age = std::clamp<std::chrono::seconds>(wallNow() - *issued, 0s, 24h);
   return std::min<Duration>(half, std::max<Duration>(longest, 1s)) - age;
