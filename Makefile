@@ -1,13 +1,14 @@
 # The front door. CMakePresets.json holds the build settings; PRESET=asan or tsan picks another.
 PRESET ?= release
+PROGRAMS ?= postern
 BUILD := build/$(PRESET)
 export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test test-streams test-fuzz fuzz soak bench lint format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test fuzz soak bench lint format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
-	cmake --build $(BUILD) --target postern
+	cmake --build $(BUILD) --target $(PROGRAMS)
 
 build-all: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -39,17 +40,16 @@ cluster-demo: build
 	@scripts/install-packages.sh demo cluster
 	python3 -m tests.lab.demo
 
-test: build-all
-	@scripts/install-packages.sh demo test cluster
-	ctest --test-dir $(BUILD) --output-on-failure
-	python3 -m tests.run
-
-# What crosses between loops, for PRESET=tsan.
-test-streams: build
-	@scripts/install-packages.sh demo test
-	cmake --build $(BUILD) --target io_test
-	ctest --test-dir $(BUILD) --output-on-failure --tests-regex '^io$$'
-	python3 -m tests.run e2e test_streams test_loops
+# tests/plan.py says which tests run against which build.
+test:
+	@scripts/install-packages.sh build demo test cluster
+	$(MAKE) build-all PRESET=asan
+	$(MAKE) build-all PRESET=tsan
+	$(MAKE) build PRESET=release PROGRAMS="postern postern-swarm"
+	ctest --test-dir build/asan --output-on-failure
+	ctest --test-dir build/tsan --output-on-failure
+	python3 fuzz/run.py --runs 500 build/asan/postern-fuzz
+	python3 -m tests.run --every-build
 
 # Too slow for CI, and needs root. SOAK takes options, such as "--agents 200 --streams 4000".
 soak: build
@@ -65,19 +65,15 @@ fuzz:
 	python3 fuzz/run.py --seconds $(SECONDS_EACH) $(if $(RESUME),,--afresh) \
 	    build/fuzz/postern-fuzz $(TARGETS)
 
-# The same targets, briefly, on the libraries that PRESET=asan has built anyway.
-test-fuzz: $(BUILD)/build.ninja
-	cmake --build $(BUILD) --target postern-fuzz
-	python3 fuzz/run.py --runs 500 $(BUILD)/postern-fuzz $(TARGETS)
-
 bench: build-all
 	@scripts/install-packages.sh demo bench
 	failed=0; for part in bench bench.relay bench.gateway bench.tenant bench.scale; do \
 	  python3 -m $$part || failed=1; done; exit $$failed
 
-lint: $(BUILD)/build.ninja
-	@scripts/install-packages.sh lint
-	scripts/lint.sh $(BUILD)
+lint:
+	@scripts/install-packages.sh build lint
+	cmake --preset lint
+	scripts/lint.sh build/lint
 
 format:
 	@scripts/install-packages.sh lint

@@ -3,6 +3,7 @@
     python3 -m tests.run                     everything
     python3 -m tests.run e2e                 one suite: e2e or cluster
     python3 -m tests.run cluster Webhook     of that suite, the tests with that in their full name
+    python3 -m tests.run --every-build       what `make test` runs
 
 POSTERN_BINARY names the program to test. Where CI is set, a skipped test is a failure.
 """
@@ -15,56 +16,35 @@ import subprocess
 import sys
 import tempfile
 import time
-import unittest
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from tests.cluster.support import ClusterTest
 from tests.harness.postern import REPOSITORY
 from tests.harness.process import DIE_WITH_PARENT, words
-from tests.worker import Outcome, load
+from tests.plan import Job, plan
+from tests.worker import Outcome
 
-SUITES = ("e2e", "cluster")
 CORES = len(os.sched_getaffinity(0))
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
-# These take a minute or so. They start right after the clusters, so that none is left to run alone.
-LONG = (
-    "e2e.test_streams",
-    "cluster.test_deferred_claims",
-    "cluster.test_failover",
-    "cluster.test_servers",
-    "cluster.test_encryption",
-    "cluster.test_relay",
-    "cluster.test_syncer",
-)
-
-
-@dataclass(frozen=True)
-class Module:
-    path: Path
-    selected: Sequence[str]
-    runs_kubelets: bool
-
-    @property
-    def name(self) -> str:
-        return f"{self.path.parent.name}.{self.path.stem}"
 
 
 class Worker:
     """A module that is running. Unless `live`, its output is held back until it ends."""
 
-    def __init__(self, module: Module, scratch: Path, live: bool) -> None:
-        self.module = module
-        self._outcome = scratch / f"{module.name}.json"
-        self._output = scratch / f"{module.name}.log"
+    def __init__(self, job: Job, scratch: Path, live: bool) -> None:
+        self.job = job
+        self._outcome = scratch / f"{job.name}.json"
+        self._output = scratch / f"{job.name}.log"
         self._began = time.monotonic()
-        print(f"--- {module.name} starts", flush=True)
-        command = words(sys.executable, "-u", "-m", "tests.worker", self._outcome, module.path)
+        print(f"--- {job.name} starts", flush=True)
+        command = words(sys.executable, "-u", "-m", "tests.worker", self._outcome, job.module)
+        env = {**os.environ, "TEST_MODULE": job.name}
+        if job.build:
+            env["POSTERN_BINARY"] = str(REPOSITORY / "build" / job.build / "postern")
         with self._output.open("wb") as output:
             self.process = subprocess.Popen(
-                [*DIE_WITH_PARENT, *command, *module.selected],
-                env={**os.environ, "TEST_MODULE": module.name},
+                [*DIE_WITH_PARENT, *command, *job.selected],
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=None if live else output,
                 stderr=subprocess.STDOUT,
@@ -73,47 +53,40 @@ class Worker:
             )
 
     def finish(self) -> Outcome:
+        before = _cpu_of_children()
         status = self.process.wait()
+        seconds, cpu = time.monotonic() - self._began, _cpu_of_children() - before
         print(self._output.read_text(errors="replace").rstrip())
-        print(f"--- {self.module.name} took {time.monotonic() - self._began:.0f} s\n", flush=True)
+        print(f"--- {self.job.name} took {seconds:.0f} s, and {cpu:.0f} s of CPU\n", flush=True)
         if not self._outcome.exists() or status != 0:
-            return Outcome(failed=[f"{self.module.name}: its worker crashed, with status {status}"])
-        return Outcome(**json.loads(self._outcome.read_text()))
+            return Outcome(failed=[f"{self.job.name}: its worker crashed, with status {status}"])
+        outcome = Outcome(**json.loads(self._outcome.read_text()))
+        if self.job.build:
+            outcome.failed = [f"{test}, built for {self.job.build}" for test in outcome.failed]
+        return outcome
 
 
-def cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
-    for test in suite:
-        yield from cases(test) if isinstance(test, unittest.TestSuite) else [test]
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
-def discover(selectors: Sequence[str]) -> list[Module]:
-    """The modules with a selected test, the long ones first."""
-    names = [name for name in selectors if name not in SUITES]
-    modules = []
-    for suite in [suite for suite in SUITES if suite in selectors] or SUITES:
-        for path in sorted((REPOSITORY / "tests" / suite).glob("test*.py")):
-            if tests := list(cases(load(path, names))):
-                runs_kubelets = any(isinstance(test, ClusterTest) for test in tests)
-                modules.append(Module(path, names, runs_kubelets))
-    return sorted(modules, key=lambda module: (not module.runs_kubelets, module.name not in LONG))
-
-
-def run(modules: Sequence[Module], jobs: int, scratch: Path) -> list[Outcome]:
-    waiting = list(modules)
+def run(jobs: Sequence[Job], at_once: int, scratch: Path) -> list[Outcome]:
+    waiting = list(jobs)
     workers: list[Worker] = []
     outcomes = []
     try:
         while waiting or workers:
-            clusters = sum(worker.module.runs_kubelets for worker in workers)
+            clusters = sum(worker.job.runs_kubelets for worker in workers)
             fitting = [each for each in waiting if clusters + each.runs_kubelets <= MOST_CLUSTERS]
-            if fitting and len(workers) < jobs:
+            if fitting and len(workers) < at_once:
                 waiting.remove(fitting[0])
-                workers.append(Worker(fitting[0], scratch, live=min(jobs, len(modules)) == 1))
+                workers.append(Worker(fitting[0], scratch, live=min(at_once, len(jobs)) == 1))
                 continue
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
-            for worker in [each for each in workers if each.process.poll() is not None]:
-                workers.remove(worker)
-                outcomes.append(worker.finish())
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+            (worker,) = (each for each in workers if ended and each.process.pid == ended.si_pid)
+            workers.remove(worker)
+            outcomes.append(worker.finish())
     finally:
         for worker in workers:
             worker.process.terminate()
@@ -145,19 +118,21 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("selectors", nargs="*", metavar="SUITE_OR_NAME")
+    parser.add_argument("--every-build", action="store_true", help="as tests/plan.py lays out")
+    # Most tests wait more than they compute.
     parser.add_argument(
-        "-j", "--jobs", type=int, default=CORES + 1, help="modules at once (default: %(default)s)"
+        "-j", "--jobs", type=int, default=3 * CORES, help="modules at once (default: %(default)s)"
     )
     options = parser.parse_intermixed_args()
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if not (modules := discover(options.selectors)):
+    if not (jobs := plan(options.selectors, options.every_build)):
         parser.error("no test matches")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="postern-run-") as scratch:
-            outcomes = run(modules, options.jobs, Path(scratch))
+            outcomes = run(jobs, options.jobs, Path(scratch))
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130

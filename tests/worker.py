@@ -6,12 +6,15 @@
 import json
 import signal
 import sys
+import time
 import unittest
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tests.harness.postern import REPOSITORY
+
+SLOW = 3  # A test that takes as many seconds says so.
 
 
 @dataclass
@@ -24,6 +27,16 @@ class Outcome:
 class Result(unittest.TextTestResult):
     # Counted, not derived: a module that fails to set up has an error but runs no test.
     passed = 0
+    _began = 0.0
+
+    def startTest(self, test: unittest.TestCase) -> None:
+        super().startTest(test)
+        self._began = time.monotonic()
+
+    def stopTest(self, test: unittest.TestCase) -> None:
+        super().stopTest(test)
+        if (seconds := time.monotonic() - self._began) >= SLOW:
+            print(f"    took {seconds:.0f} s")
 
     def addSuccess(self, test: unittest.TestCase) -> None:
         super().addSuccess(test)

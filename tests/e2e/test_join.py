@@ -19,9 +19,11 @@ def now():
 
 
 class JoinTest(LoopbackTest):
+    threads = 1
+
     def setUp(self):
         super().setUp()
-        self.server = self.start_server()
+        self.server = self.start_server("--threads", self.threads)
 
     def applicant(self, name=NODE):
         return Applicant(self.server, self.directory, name)
@@ -108,14 +110,6 @@ class ProtocolTest(JoinTest):
             first.obtain(purpose)
         self.server.wait_for_log(TAKEN)
 
-    def test_exactly_one_of_many_simultaneous_callers_wins(self):
-        self.server.command += ["--threads", "2"]
-        self.server.restart()
-        rivals = [self.applicant() for _ in range(8)]
-        statuses = ask_together(rivals)
-        self.assertEqual(sorted(statuses), [200] + [403] * 7)
-        self.assertEqual([rival.ask().status for rival in rivals], statuses)
-
     def test_records_survive_kill_9(self):
         node = self.applicant()
         kubelet = node.obtain()
@@ -134,6 +128,27 @@ class ProtocolTest(JoinTest):
         node.obtain()
         for path in files_under(self.server.data_dir):
             self.assertFalse(node.password.encode() in path.read_bytes(), path)
+
+
+class TwoLoopsTest(JoinTest):
+    threads = 2
+
+    def test_exactly_one_of_many_simultaneous_callers_wins(self):
+        rivals = [self.applicant() for _ in range(8)]
+        statuses = ask_together(rivals)
+        self.assertEqual(sorted(statuses), [200] + [403] * 7)
+        self.assertEqual([rival.ask().status for rival in rivals], statuses)
+
+    def test_agents_join_together_and_one_is_revoked_on_both_loops(self):
+        token = ("--token-file", self.server.token_file, "--node-name")
+        names = [f"node-{number}" for number in range(4)]
+        agents = [Agent(self.directory / name, self.server.url, *token, name) for name in names]
+        for agent in [self.start(agent) for agent in agents]:
+            agent.wait_until_connected()
+        self.server.admin("node", "revoke", names[0])
+        agents[0].wait_for_log(f"node {names[0]} is revoked")
+        connected = {name for name, node in self.server.nodes().items() if node["connected"]}
+        self.assertEqual(connected, set(names[1:]))
 
 
 class BadRequestTest(JoinTest):

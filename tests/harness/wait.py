@@ -21,6 +21,7 @@ def wait_until(what: str, condition: Callable[[], T | None], timeout: float = DE
     deadline = time.monotonic() + timeout
     pause = _FIRST_PAUSE
     while True:
+        began = time.monotonic()
         try:
             if value := condition():
                 return value
@@ -31,5 +32,6 @@ def wait_until(what: str, condition: Callable[[], T | None], timeout: float = DE
             last = f"last error: {type(error).__name__}: {error}"
         if time.monotonic() >= deadline:
             raise AssertionError(f"gave up after {timeout:g} s waiting for {what}; {last}")
-        time.sleep(pause)
+        # A costly condition, such as one that runs kubectl, must not starve what it waits for.
+        time.sleep(min(max(pause, time.monotonic() - began), _LONGEST_PAUSE))
         pause = min(pause * 1.5, _LONGEST_PAUSE)

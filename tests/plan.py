@@ -1,0 +1,97 @@
+"""Which test modules run, against which build, and in what order."""
+
+import unittest
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.cluster.support import ClusterTest
+from tests.harness.postern import REPOSITORY
+from tests.worker import load
+
+SUITES = ("e2e", "cluster")
+
+# `make test` runs each module once, under ASan and UBSan, except as these two tables say. A module
+# is followed by the names that select its tests; with none, all run.
+_ALSO = {
+    # The data path as it is optimized, and the bounds on memory, which a sanitizer would hide.
+    "release": {
+        "e2e.test_streams": ("PosternOneLoop", "RemotedialerOneLoop"),
+        "e2e.test_overload": (),
+    },
+    # Whatever crosses between threads.
+    "tsan": {
+        "e2e.test_streams": ("TwoLoops",),
+        "e2e.test_streams_native": ("TwoLoops",),
+        "e2e.test_loops": (),
+        "e2e.test_join": ("TwoLoops",),
+        "cluster.test_relay": ("PosternTest", "RemotedialerTest"),
+    },
+}
+_INSTEAD = {"e2e.test_crowd": "release"}
+
+# The longest start first, so that none is left to run alone.
+_LONGEST = (
+    "cluster.test_admission",
+    "cluster.test_tenants",
+    "cluster.test_encryption",
+    "e2e.test_streams",
+    "cluster.test_syncer",
+    "cluster.test_servers",
+    "cluster.test_mixed_cluster",
+    "cluster.test_short_certificates",
+    "cluster.test_tenant_proxy",
+    "e2e.test_ca_rotation",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    module: Path
+    selected: Sequence[str]
+    build: str  # A CMake preset, or empty for whatever POSTERN_BINARY names.
+    runs_kubelets: bool
+
+    @property
+    def name(self) -> str:
+        return _name_of(self.module) + (f".{self.build}" if self.build else "")
+
+
+def plan(selectors: Sequence[str], every_build: bool) -> list[Job]:
+    """A job for each module with a selected test, and with `every_build` for each of its builds."""
+    names = [name for name in selectors if name not in SUITES]
+    jobs = []
+    for suite in [suite for suite in SUITES if suite in selectors] or SUITES:
+        for module in sorted((REPOSITORY / "tests" / suite).glob("test*.py")):
+            if not (tests := list(_cases(load(module, names)))):
+                continue
+            kubelets = any(isinstance(test, ClusterTest) for test in tests)
+            builds = _builds_for(module) if every_build else {"": names}
+            jobs += [Job(module, chosen, build, kubelets) for build, chosen in builds.items()]
+    return sorted(jobs, key=_rank)
+
+
+def _builds_for(module: Path) -> dict[str, Sequence[str]]:
+    name = _name_of(module)
+    builds: dict[str, Sequence[str]] = {_INSTEAD.get(name, "asan"): ()}
+    for build, modules in _ALSO.items():
+        if name in modules:
+            builds[build] = modules[name]
+            for selector in modules[name]:
+                assert load(module, [selector]).countTestCases(), f"{name} has no {selector}"
+    return builds
+
+
+def _rank(job: Job) -> tuple[int, bool, bool]:
+    name = _name_of(job.module)
+    place = _LONGEST.index(name) if name in _LONGEST else len(_LONGEST)
+    return place, not job.runs_kubelets, not name.startswith("cluster.")
+
+
+def _name_of(module: Path) -> str:
+    return f"{module.parent.name}.{module.stem}"
+
+
+def _cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for test in suite:
+        yield from _cases(test) if isinstance(test, unittest.TestSuite) else [test]
