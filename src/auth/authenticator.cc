@@ -28,7 +28,8 @@ Result<> accept(Caller& caller, Caller::Proof proof, SharedUser user) {
 Result<> acceptFrontProxy(Caller& caller, const http::Headers& headers) {
   User user = User::fromHeaders(headers, kFrontProxyHeaders);
   if (!user.fitsInHeaders()) {
-    return fail(Fault::Unauthenticated, "the front proxy's headers have a control character or an outer space");
+    return fail(Fault::Unauthenticated,
+                "the front proxy's headers have a control character or an outer space");
   }
   user.markAuthenticated();
   return accept(caller, Caller::Proof::FrontProxy, std::make_shared<User>(std::move(user)));

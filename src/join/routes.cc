@@ -37,7 +37,8 @@ Answer answerPing(auth::Call& call) {
   response.headers.add("date", date.data());
   const std::string_view padding = call.request.headers.get(kPaddingHeader);
   if (!padding.empty()) {
-    response.headers.add(kPaddingHeader, std::string(std::min(padding.size(), kLargestPadding), 'x'));
+    response.headers.add(kPaddingHeader,
+                         std::string(std::min(padding.size(), kLargestPadding), 'x'));
   }
   co_return response;
 }
