@@ -59,6 +59,17 @@ TEST_F(Reviews, FloodOfNewQuestionsDoesNotDelayARenewal) {
   EXPECT_THAT(await(cache.get("good", asker, atOnce)), Succeeds());
 }
 
+TEST_F(Reviews, LargeAnswersAreKeptByTheirBytes) {
+  ReviewCache<SharedUser> cache(1h);
+  const auto user = std::make_shared<User>(User{.groups = {std::string(1 << 20, 'g')}});
+  const auto ask = [&]() -> Task<Result<SharedUser>> { co_return user; };
+  for (int i = 0; i < 100; ++i) {
+    EXPECT_THAT(
+        await(cache.get(std::to_string(i), [] { return "asker"; }, std::ref(ask))), Succeeds());
+  }
+  EXPECT_EQ(user.use_count() - 1, 31);
+}
+
 TEST_F(Reviews, NeitherAnErrorNorATentativeRefusalIsKept) {
   mayAnswer_.open();
   answer_ = fail(Fault::Unavailable, "down");

@@ -25,5 +25,15 @@ TEST(ExpiringCache, OldestMakesRoom) {
   EXPECT_THAT(cache.find("c", now), testing::Pointee(4));
 }
 
+TEST(ExpiringCache, HeavyValueTakesTheRoomOfSeveralAndOneTooHeavyIsNotKept) {
+  ExpiringCache<int> cache(10, 10s);
+  const Clock::time_point now;
+  for (const char* key : {"a", "b", "c"}) cache.put(key, 1, now, 3);
+  cache.put("heavy", 2, now, 7);
+  cache.put("too heavy", 3, now, 11);
+  for (const char* key : {"a", "b", "too heavy"}) EXPECT_EQ(cache.find(key, now), nullptr);
+  for (const char* key : {"c", "heavy"}) EXPECT_NE(cache.find(key, now), nullptr);
+}
+
 }  // namespace
 }  // namespace postern

@@ -61,6 +61,24 @@ TEST(Yaml, RefusesRepeatedKeysAndEndlessAliases) {
   EXPECT_THAT(parseYaml("&a [*a, *a]"), Fails(Fault::Invalid, "too large or too deep"));
 }
 
+std::string listOf(std::string_view item, size_t count) {
+  return fmt::format("[{}]", fmt::join(std::vector(count, item), ","));
+}
+
+TEST(Yaml, CountsTheBytesThatAliasesAndTagsExpandTo) {
+  const std::string anchor = "a: &a " + std::string(20'000, 'x') + "\nb: ";
+  EXPECT_THAT(parseYaml(anchor + listOf("*a", 800)), Succeeds());
+  const auto expands = Fails(Fault::Invalid, "expand to over 16 MiB");
+  EXPECT_THAT(parseYaml(anchor + listOf("*a", 900)), expands);
+  EXPECT_THAT(parseYaml(anchor + listOf("{*a : 1}", 900)), expands);
+  const std::string prefix = "%TAG !t! " + std::string(20'000, 'x') + "\n---\n";
+  EXPECT_THAT(parseYaml(prefix + listOf("!t!a b", 900)), expands);
+}
+
+TEST(Yaml, RefusesAFileOfBracketsBeforeItIsScanned) {
+  EXPECT_THAT(parseYaml(std::string(700'001, '[')), Fails(Fault::Invalid, "punctuation marks"));
+}
+
 TEST(Yaml, AStrayCommaIsAnErrorAndNotEndless) {
   EXPECT_THAT(parseYaml(","), Fails(Fault::Invalid, "line 1: stray punctuation"));
   EXPECT_THAT(parseYaml("# a\n{\"b\": 1},\n"), Fails(Fault::Invalid, "line 2: stray punctuation"));
