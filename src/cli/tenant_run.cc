@@ -15,7 +15,8 @@ bool isForTenants(const Option& option) {
   const std::string& name = option.name;
   return name.starts_with("max-") || name.starts_with("audit-") || name == "access-log" ||
          name == "anonymous-auth" || name == "review-cache-ttl" || name == "request-timeout" ||
-         name == "idle-timeout" || name == "stall-timeout" || name == "shutdown-timeout";
+         name == "idle-timeout" || name == "stall-timeout" || name == "shutdown-timeout" ||
+         name == "proxy-protocol-from";
 }
 
 Result<> readProxyOptions(Settings settings, facade::Config& config) {

@@ -16,6 +16,10 @@ bool startsWithBreak(std::string_view text) {
   return text.empty() || !Blanks::startOf(text).plain.empty();
 }
 
+bool startsWithAnyOf(std::string_view text, std::string_view characters) {
+  return !text.empty() && characters.contains(text.front());
+}
+
 // Follows just enough of YAML's grammar to tell its punctuation from the inside of a value.
 class YamlCleaner {
  public:
@@ -98,7 +102,7 @@ class YamlCleaner {
     if (blanks.size == 0) return false;
     const std::string_view next = rest_.substr(blanks.size);
     const bool isComment = next.starts_with('#') && !blanks.plain.empty();
-    const bool endsItem = depth_ > 0 && next.find_first_of(",]}") == 0;
+    const bool endsItem = depth_ > 0 && startsWithAnyOf(next, ",]}");
     if (mayBegin_ || isClosed_ || next.empty() || isComment || endsItem) {
       replace(blanks.size, std::string(blanks.plain.size(), ' '));
     } else {
@@ -147,7 +151,7 @@ class YamlCleaner {
     const std::string_view inside = rest_.substr(kMarkSize, end - kMarkSize);
     std::string_view next = rest_.substr(end + kMarkSize);
     next.remove_prefix(Blanks::startOf(next).size);
-    const bool isWhole = next.empty() || next.find_first_of(depth_ > 0 ? "#:,]}" : "#:") == 0;
+    const bool isWhole = next.empty() || startsWithAnyOf(next, depth_ > 0 ? "#:,]}" : "#:");
     if (!isWhole || inside.contains(straight)) return false;
     replace(end + kMarkSize, fmt::format("{0}{1}{0}", straight, inside));
     mayBegin_ = false;
