@@ -7,22 +7,26 @@
 
 namespace postern::join {
 
-Task<Result<std::string>> Passwords::hash(std::string password) {
-  HelperPool& pool = auth::isCheapToHash(password) ? cheap_ : costly_;
+Task<Result<std::string>> Passwords::hash(std::string password, FairShare::Holder asker) {
+  const bool isCheap = auth::isCheapToHash(password);
   auto work = [password] { return auth::hashPassword(password); };
-  CO_TRY_ASSIGN(std::string hashed, co_await pool.run(std::move(work)));
-  if (&pool == &costly_) matched_.put(sha256(hashed + "\n" + password), true, Clock::now());
+  auto hashing = isCheap ? cheap_.run(std::move(work))
+                         : costlyShare_.run(std::move(asker), costly_.run(std::move(work)));
+  CO_TRY_ASSIGN(std::string hashed, co_await hashing);
+  if (!isCheap) matched_.put(sha256(hashed + "\n" + password), true, Clock::now());
   if (hasSecrets_) claimed_.put(hashed, std::move(password), Clock::now());
   co_return hashed;
 }
 
-Task<Result<bool>> Passwords::verify(std::string password, std::string hash) {
+Task<Result<bool>> Passwords::verify(std::string password, std::string hash,
+                                     FairShare::Holder asker) {
   auto work = [password, hash] { return auth::verifyPassword(password, hash); };
   if (auth::isCheapToVerify(hash)) co_return co_await cheap_.run(std::move(work));
 
   const std::string key = sha256(hash + "\n" + password);
   if (matched_.find(key, Clock::now()) != nullptr) co_return true;
-  CO_TRY_ASSIGN(const bool matches, co_await costly_.run(std::move(work)));
+  CO_TRY_ASSIGN(const bool matches,
+                co_await costlyShare_.run(std::move(asker), costly_.run(std::move(work))));
   if (matches) matched_.put(key, true, Clock::now());
   co_return matches;
 }

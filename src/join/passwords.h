@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/expiring_cache.h"
+#include "io/fair_share.h"
 #include "io/helper_pool.h"
 
 namespace postern::join {
@@ -12,8 +13,10 @@ class Passwords {
   Passwords(std::vector<std::string> localFiles, bool hasSecrets)
       : localFiles_(std::move(localFiles)), hasSecrets_(hasSecrets) {}
 
-  Task<Result<std::string>> hash(std::string password);
-  Task<Result<bool>> verify(std::string password, std::string hash);
+  // Costly ones are shared fairly among those who ask.
+  Task<Result<std::string>> hash(std::string password, FairShare::Holder asker);
+  Task<Result<bool>> verify(std::string password, std::string hash,
+                            FairShare::Holder asker = {"the server"});
   // False if there is no such file, and an error if it holds another password.
   Task<Result<bool>> verifyLocally(std::string password);
   // False, too, if the password behind `claimed` is no longer known.
@@ -28,9 +31,10 @@ class Passwords {
   ExpiringCache<bool> matched_{16'384, 1h};
   // By their hashes, for claims whose Secret may yet turn up with another salt.
   ExpiringCache<std::string> claimed_{1024, 24h};
-  HelperPool cheap_{"joins", 2, 2048};
+  HelperPool cheap_{"joins", 2, 4096};  // More than the registrar lets in at once.
   // Apart, or whoever has a token could hold every join up with weak passwords.
-  HelperPool costly_{"costly password hashes", 1, 64};
+  FairShare costlyShare_{"costly password hashes", 64};
+  HelperPool costly_{"costly password hashes", 1, 128};  // With room for those just displaced.
 };
 
 }  // namespace postern::join

@@ -11,8 +11,6 @@
 namespace postern::join {
 namespace {
 
-constexpr size_t kMostNodes = 50'000;
-constexpr size_t kMostQuarantined = 1000;
 constexpr size_t kMostNodeAddresses = 16;
 
 void admit(store::NodeRecord& record) {
@@ -27,13 +25,6 @@ bool listsFor(const store::NodeRecord& record, std::string_view purpose,
   return std::ranges::any_of(record.keys, [&](const store::NodeRecord::Key& key) {
     return key.purpose == purpose && key.fingerprint == fingerprint;
   });
-}
-
-// Each costs the cluster a Node, and takes nothing but the token.
-Result<> checkRoomInQuarantine(size_t taken) {
-  if (taken < kMostQuarantined) return {};
-  return fail(Fault::Busy, "{} nodes are in quarantine already; approve or delete some",
-              kMostQuarantined);
 }
 
 // Nodes behind one NAT have one public address, and each must still be able to join.
@@ -58,7 +49,11 @@ Error nameTaken(const std::string& node) {
 
 }  // namespace
 
-Task<Result<std::string>> Registrar::certify(Application application, Result<> readiness) {
+Registrar::Registrar(const Parts& parts) : parts_(parts) {
+  parts.records.guardAdditions(std::bind_front(&Registrar::checkRoomFor, this));
+}
+
+Task<Result<std::string>> Registrar::certifyInSlot(Application application, Result<> readiness) {
   const std::string& node = application.node;
   if (node.empty()) CO_TRY(checkTokenAlone(application));
   if (application.isRecovery) {
@@ -112,10 +107,12 @@ Task<Result<>> Registrar::recognise(const Application& application) {
     const auto key = pki::Key::fromSigningRequest(request);
     return key ? key->fingerprint() : "";
   };
-  CO_TRY_ASSIGN(const std::string fingerprint, co_await recognising_.run(std::move(read)));
+  CO_TRY_ASSIGN(const std::string fingerprint,
+                co_await recoveries_.run(application.asker(), recognising_.run(std::move(read))));
   if (!listsFor(*record, application.purpose, fingerprint)) co_return fail(notRecognised());
   CO_TRY_ASSIGN(const bool matches,
-                co_await parts_.passwords.verify(application.password, record->passwordHash));
+                co_await parts_.passwords.verify(application.password, record->passwordHash,
+                                                 application.asker()));
   if (matches) co_return {};
   log::warning("someone has a key of node {}, but not its password", record->name);
   co_return fail(notRecognised());
@@ -160,12 +157,11 @@ Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entr
   bool listed = false;
   bool joined = false;
   bool wasAwaited = false;
-  Place place;
   CO_TRY(
       co_await records.update(application.node, [&](store::NodeRecord& record) -> Task<Result<>> {
         CO_TRY_ASSIGN(const Title title, co_await judgeApplicant(record, entry));
         wasAwaited = !record.reservedKey.empty();
-        if (title != Title::Holder) CO_TRY(co_await claim(record, entry, title, place));
+        if (title != Title::Holder) CO_TRY(co_await claim(record, entry, title));
         // Or a node that still has a certificate for this key could make its Node first.
         listed = !isInCluster || !record.owesTokenMarks;
         if (!listed) co_return {};
@@ -207,14 +203,15 @@ Task<Result<Registrar::Title>> Registrar::judgeApplicant(const store::NodeRecord
   bool isFree = isUnclaimed(record) || isItsKubelet;
   if (!record.passwordHash.empty()) {
     CO_TRY_ASSIGN(const bool matches,
-                  co_await parts_.passwords.verify(application.password, record.passwordHash));
+                  co_await parts_.passwords.verify(application.password, record.passwordHash,
+                                                   application.asker()));
     if (matches) co_return Title::Holder;
     CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
   if (application.isRecovery) co_return fail(notRecognised());
   if (!entry.isLocal) CO_TRY(checkNotRejected(record, entry.requestKey));
   if (!isFree && parts_.admission == Admission::Auto) co_return fail(nameTaken(node));
-  CO_TRY(co_await checkNotRetired(record, application.password));
+  CO_TRY(co_await checkNotRetired(record, application));
   if (!isFree) {
     co_return fail(co_await sendToWait(
         entry, "replace",
@@ -236,10 +233,11 @@ Task<Result<bool>> Registrar::isAbandoned(const store::NodeRecord& record) {
 }
 
 Task<Result<>> Registrar::checkNotRetired(const store::NodeRecord& record,
-                                          const std::string& password) {
+                                          const Application& application) {
   Result<bool> retired = false;
   if (!record.retiredPasswordHash.empty()) {
-    retired = co_await parts_.passwords.verify(password, record.retiredPasswordHash);
+    retired = co_await parts_.passwords.verify(application.password, record.retiredPasswordHash,
+                                               application.asker());
   }
   if (!retired && retired.error().fault == Fault::Busy) co_return fail(retired.error());
   if (retired.value_or(false)) {
@@ -251,17 +249,12 @@ Task<Result<>> Registrar::checkNotRetired(const store::NodeRecord& record,
   co_return {};
 }
 
-Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, Title title,
-                                Place& place) {
+Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, Title title) {
   const Application& application = entry.application;
   const std::string& password = application.password;
   const bool takesChecks = parts_.admission == Admission::Checks;
   if (title == Title::Newcomer && startsInQuarantine(record)) {
-    if (record.version == 0 && !place) {
-      const auto arriving = static_cast<size_t>(enteringQuarantine_.use_count() - 1);
-      CO_TRY(checkRoomInQuarantine(parts_.table.quarantinedCount() + arriving));
-      place = enteringQuarantine_;
-    }
+    if (record.version == 0) CO_TRY(checkRoomInQuarantine(record.name));
     record.isQuarantined = true;
   }
   if (title == Title::Member && !entry.isLocal && record.keys.empty()) {
@@ -270,7 +263,7 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, T
     // Its Node may have been deleted to be rid of the taint.
     record.isQuarantined |= takesChecks && node.is_null();
   }
-  CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password));
+  CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password, application.asker()));
   if (isUnclaimed(record)) record.isUnfinished = true;
   admit(record);
   record.joinTokens.clear();
@@ -285,13 +278,8 @@ Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, T
   co_return {};
 }
 
-Result<> Registrar::checkRoomForNode() const {
-  if (parts_.records.all().size() < kMostNodes) return {};
-  return fail(Fault::Forbidden, "the server is at its limit of {} nodes", kMostNodes);
-}
-
 Task<Result<>> Registrar::checkNameIsFree(const std::string& node, bool isItsKubelet) {
-  CO_TRY(checkRoomForNode());
+  CO_TRY(checkRoomForNode(node));
   CO_TRY(parts_.table.vetNewName(node));
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
   if (registered && !isItsKubelet) {
@@ -309,8 +297,8 @@ Task<Result<>> Registrar::checkNameIsFree(const std::string& node, bool isItsKub
   co_return fail(Fault::Forbidden, "{} is the name of a Service; choose another --node-name", node);
 }
 
-Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
-                                std::optional<std::vector<Ip>> addresses) {
+Task<Result<>> Registrar::adoptInSlot(auth::ClientCertificate kubelet,
+                                      std::optional<std::vector<Ip>> addresses) {
   const std::string node(kubelet.kubeletOf());
   CO_TRY(parts_.table.policy().vetNodeName(node));
   if (!addresses) {
@@ -321,7 +309,7 @@ Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
   dropAddressesOfOthers(parts_.table, node, *addresses);
   CO_TRY(vetAddresses(node, *addresses));
   co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-    if (record.version == 0) CO_TRY(checkRoomForNode());
+    if (record.version == 0) CO_TRY(checkRoomForNode(node));
     if (record.keys.empty()) {
       CO_TRY_ASSIGN(const json::Value object, co_await fetchNode(node));
       if (object.is_null() && parts_.api != nullptr) {
@@ -373,7 +361,7 @@ Task<Result<>> Registrar::finishClaim(std::string node) {
                                });
 }
 
-Task<Result<>> Registrar::mark(auth::ClientCertificate kubelet, kube::Marks marks) {
+Task<Result<>> Registrar::markInSlot(auth::ClientCertificate kubelet, kube::Marks marks) {
   const std::string node(kubelet.kubeletOf());
   CO_TRY(marks.vetAsKubelets());
   CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {

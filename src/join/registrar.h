@@ -4,6 +4,7 @@
 
 #include "auth/identity.h"
 #include "base/published.h"
+#include "io/fair_share.h"
 #include "join/issuer.h"
 #include "join/rules.h"
 #include "join/token_holds.h"
@@ -15,6 +16,9 @@ namespace postern::join {
 
 // A request for one certificate.
 struct Application : Issuer::Order {
+  // Whose share of the server's work it uses.
+  [[nodiscard]] FairShare::Holder asker() const;
+
   // A node has one of these, or both.
   std::string password;
   std::optional<auth::ClientCertificate> kubelet;
@@ -46,7 +50,7 @@ class Registrar {
     store::Records* onDisk;  // Claims that are not in the cluster yet.
   };
 
-  explicit Registrar(const Parts& parts) : parts_(parts) {}
+  explicit Registrar(const Parts& parts);
 
   // The answer in PEM, once its key is durably in the record. `readiness` is the table's and the
   // records': without them, only the server's own node is served.
@@ -115,8 +119,13 @@ class Registrar {
     Member,    // The name is free, and it is the server's own node or the cluster's kubelet.
     Newcomer,  // The name is free, and it has only a token.
   };
-  // In quarantine, held until the record is stored, so that simultaneous joins count each other.
-  using Place = std::shared_ptr<void>;
+
+  // What an agent asks for, once it has a slot among the joins.
+  Task<Result<std::string>> certifyInSlot(Application application, Result<> readiness);
+  Task<Result<>> rehearseInSlot(Application application, std::string keyFingerprint);
+  Task<Result<>> adoptInSlot(auth::ClientCertificate kubelet,
+                             std::optional<std::vector<Ip>> addresses);
+  Task<Result<>> markInSlot(auth::ClientCertificate kubelet, kube::Marks marks);
 
   Task<Result<>> rehearseAdoption(const Application& application, const store::NodeRecord& record);
   Task<Result<>> recognise(const Application& application);
@@ -128,7 +137,7 @@ class Registrar {
   Task<Result<>> screen(const Application& application);
   // By what right it may have the name. If it is to wait, this puts it in the waiting room.
   Task<Result<Title>> judgeApplicant(const store::NodeRecord& record, const Entry& entry);
-  Task<Result<>> checkNotRetired(const store::NodeRecord& record, const std::string& password);
+  Task<Result<>> checkNotRetired(const store::NodeRecord& record, const Application& application);
   Task<Result<>> checkApproval(const store::NodeRecord& record, const Entry& entry,
                                bool isItsKubelet);
   // Why a token does not get the free name at once. Empty if it does.
@@ -146,11 +155,13 @@ class Registrar {
                                         const Choice& choice) const;
   // Gives what to tell it. `command` is the one that would let it in.
   Task<Error> sendToWait(const Entry& entry, std::string_view command, std::string_view cause);
-  Task<Result<>> claim(store::NodeRecord& record, const Entry& entry, Title title, Place& place);
+  Task<Result<>> claim(store::NodeRecord& record, const Entry& entry, Title title);
   Task<Result<WaitingRoom::Machines>> candidatesFor(std::string node, bool isNamed);
   Task<Result<>> checkIsKnown(const store::NodeRecord& record);
   Task<Result<bool>> isAbandoned(const store::NodeRecord& record);
-  [[nodiscard]] Result<> checkRoomForNode() const;
+  [[nodiscard]] Result<> checkRoomForNode(const std::string& node) const;
+  [[nodiscard]] Result<> checkRoomInQuarantine(const std::string& node) const;
+  [[nodiscard]] Result<> checkRoomFor(const store::NodeRecord& record) const;
   Task<Result<>> checkNameIsFree(const std::string& node, bool isItsKubelet);
   [[nodiscard]] Result<> vetAddresses(const std::string& node, const std::vector<Ip>& addresses,
                                       bool isLocal = false) const;
@@ -162,10 +173,13 @@ class Registrar {
   Parts parts_;
   TokenHolds holds_;
   std::set<std::string> needingApproval_;
-  Place enteringQuarantine_ = std::make_shared<bool>();
-  HelperPool signing_{"joins", 2, 2048};
+  // So few that no queue behind them fills, and a change by an administrator finds room.
+  FairShare joins_{"joins under way", 2048};
+  FairShare recoveries_{"recoveries", 64};
+  // Each has room for those that have just been displaced.
+  HelperPool signing_{"joins", 2, 4096};
   // Apart, or strangers could hold every join up with keys that are costly to check.
-  HelperPool recognising_{"recoveries", 1, 64};
+  HelperPool recognising_{"recoveries", 1, 128};
 };
 
 }  // namespace postern::join

@@ -4,7 +4,7 @@
 
 namespace postern::join {
 
-Task<Result<>> Registrar::rehearse(Application application, std::string keyFingerprint) {
+Task<Result<>> Registrar::rehearseInSlot(Application application, std::string keyFingerprint) {
   const std::string& node = application.node;
   application.isRehearsal = true;
   application.isRenewal = application.isNodeIdentity;
@@ -31,7 +31,7 @@ Task<Result<>> Registrar::rehearseAdoption(const Application& application,
   if (!record.reservedKey.empty() && record.reservedKey != application.kubelet->keyFingerprint) {
     co_return fail(reservedError(record));
   }
-  if (record.version == 0) CO_TRY(checkRoomForNode());
+  if (record.version == 0) CO_TRY(checkRoomForNode(record.name));
   if (!record.keys.empty() || parts_.api == nullptr) co_return {};
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(application.node));
   if (registered) co_return {};

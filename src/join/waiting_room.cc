@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/concurrency.h"
+#include "io/lobby.h"
 
 namespace postern::join {
 namespace {
@@ -62,16 +63,18 @@ Task<bool> WaitingRoom::enter(std::string node, std::string fingerprint, std::st
   const std::string name = placeOf(node, fingerprint);
   if (!places_.contains(name)) {
     std::erase_if(places_, [this](const auto& entry) { return !isCurrent(entry.second.machine); });
-    if (places_.size() >= kMostMachines || listOwn(node).size() >= kMostForOneName) {
-      overflowsUntil_ = Clock::now() + lifetime_;
-      if (std::has_single_bit(++turnedAway_)) {
-        log::warning("the waiting room has no place for node {} from {}; {} such requests so far",
-                     node, from, turnedAway_);
-      }
-      co_return false;
+    const auto address = Ip::parse(from);
+    const std::string origin = address ? originOf(*address).text() : from;
+    const bool isNameFull = listOwn(node).size() >= kMostForOneName;
+    if (isNameFull || places_.size() >= kMostMachines) {
+      const auto displaced = toDisplace(isNameFull ? node : "", origin);
+      noteOverflow(displaced ? displaced->node : node, displaced ? displaced->from : from);
+      if (!displaced) co_return false;
+      // It takes the machine out before it first waits, and then deletes its Lease.
+      dismissing_.spawn(dismiss(displaced->node, displaced->fingerprint));
     }
     log::info("a machine at {} waits to be node {}, with the key {}", from, node, fingerprint);
-    places_[name].machine = {node, fingerprint, "", wallNow()};
+    places_[name] = {{node, fingerprint, "", wallNow()}, origin, ++arrivals_};
   }
   Place& place = places_.at(name);
   place.machine.from = std::move(from);
@@ -88,6 +91,27 @@ Task<bool> WaitingRoom::enter(std::string node, std::string fingerprint, std::st
     still->second.nextWrite = Clock::now() + lifetime_ / 3;
   }
   co_return true;
+}
+
+std::optional<WaitingRoom::Machine> WaitingRoom::toDisplace(const std::string& node,
+                                                            const std::string& origin) const {
+  std::map<std::string_view, std::vector<const Place*>> byOrigin{{origin, {}}};
+  for (const auto& [name, place] : places_) {
+    if (node.empty() || place.machine.node == node) byOrigin[place.origin].push_back(&place);
+  }
+  const auto& most = std::ranges::max_element(byOrigin, {}, [](const auto& one) {
+                       return one.second.size();
+                     })->second;
+  if (most.size() <= byOrigin[origin].size() + 1) return std::nullopt;
+  return std::ranges::max(most, {}, &Place::arrival)->machine;
+}
+
+void WaitingRoom::noteOverflow(const std::string& node, const std::string& from) {
+  overflowsUntil_ = Clock::now() + lifetime_;
+  if (std::has_single_bit(++turnedAway_)) {
+    log::warning("the waiting room has no place for node {} from {}; {} such requests so far", node,
+                 from, turnedAway_);
+  }
 }
 
 Task<> WaitingRoom::dismiss(std::string node, std::string fingerprint) {

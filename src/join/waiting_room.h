@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "io/concurrency.h"
 #include "store/cluster_objects.h"
 #include "store/node_record.h"
 
@@ -28,7 +29,8 @@ class WaitingRoom {
   // a Lease, for the other servers to show.
   WaitingRoom(kube::Api* api, Duration lifetime);
 
-  // False if there is no place for it.
+  // False if there is no place for it. Where there is none, the address with the most machines
+  // loses its newest, unless that is about as many as this one's address has.
   Task<bool> enter(std::string node, std::string fingerprint, std::string from);
   // Takes out one machine, or with no fingerprint all that ask for the name.
   Task<> dismiss(std::string node, std::string fingerprint);
@@ -49,6 +51,8 @@ class WaitingRoom {
  private:
   struct Place {
     Machine machine;
+    std::string origin;  // Whose share it uses: where it first asked from.
+    uint64_t arrival = 0;
     Clock::time_point nextWrite;
   };
   struct Leased {
@@ -57,6 +61,10 @@ class WaitingRoom {
     std::optional<Machine> machine;  // Nothing if it is out of date, or damaged.
   };
 
+  // Among those that wait for one name, or with none among all.
+  [[nodiscard]] std::optional<Machine> toDisplace(const std::string& node,
+                                                  const std::string& origin) const;
+  void noteOverflow(const std::string& node, const std::string& from);
   [[nodiscard]] bool isCurrent(const Machine& machine) const;
   Task<Result<>> writeLease(Machine machine);
   Task<Result<std::vector<Leased>>> readLeases(std::string node);
@@ -65,8 +73,10 @@ class WaitingRoom {
   std::optional<store::Collection> leases_;
   Duration lifetime_;
   std::map<std::string, Place> places_;  // By the names of their Leases.
+  uint64_t arrivals_ = 0;
   uint64_t turnedAway_ = 0;
   Clock::time_point overflowsUntil_;
+  TaskSet dismissing_;
 };
 
 // The key that an administrator means by `given`, which is a whole fingerprint, the start of a

@@ -1,5 +1,7 @@
 #include "store/records.h"
 
+#include "base/scope_exit.h"
+
 namespace postern::store {
 namespace {
 
@@ -60,6 +62,9 @@ Task<Result<>> Ledger<Record>::apart(Task<Result<>> write) {
 
 template <typename Record>
 Task<Result<>> Ledger<Record>::save(Record record) {
+  if (record.version == 0 && guard_) CO_TRY(guard_(record));
+  const auto place = saving_.insert(saving_.end(), &record);
+  const ScopeExit ended([&] { saving_.erase(place); });
   CO_TRY_ASSIGN(record.version, co_await backend_->put(record));
   remember(record.name, record, record.version);
   co_return {};
@@ -70,6 +75,15 @@ Task<Result<>> Ledger<Record>::erase(Record record) {
   CO_TRY(co_await backend_->remove(record));
   remember(record.name, std::nullopt, record.version);
   co_return {};
+}
+
+template <typename Record>
+std::map<std::string_view, const Record*> Ledger<Record>::beingAdded() const {
+  std::map<std::string_view, const Record*> adding;
+  for (const Record* record : saving_) {
+    if (!records_.contains(record->name)) adding.emplace(record->name, record);
+  }
+  return adding;
 }
 
 template <typename Record>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 
@@ -18,6 +19,9 @@ class Ledger {
   // Changes a record, or refuses. A record that does not exist yet has version zero.
   using Edit = std::function<Task<Result<>>(Record&)>;
 
+  // Has the last word on a record that is about to be stored for the first time.
+  using Guard = std::function<Result<>(const Record&)>;
+
   explicit Ledger(std::unique_ptr<Backend<Record>> backend, Listener listener = {})
       : backend_(std::move(backend)), listener_(std::move(listener)) {}
 
@@ -31,6 +35,10 @@ class Ledger {
   Task<Result<>> update(std::string name, Edit edit);
   // Deletes the stored record, if there is one and it passes the test. Says whether it did.
   Task<Result<bool>> removeIf(std::string name, std::function<bool(const Record&)> test);
+
+  void guardAdditions(Guard guard) { guard_ = std::move(guard); }
+  // The records that are being stored, and are not among all() yet. A limit must count them too.
+  [[nodiscard]] std::map<std::string_view, const Record*> beingAdded() const;
 
   [[nodiscard]] Shared find(const std::string& name) const;
   [[nodiscard]] const std::map<std::string, Shared>& all() const { return records_; }
@@ -55,6 +63,8 @@ class Ledger {
   Listener listener_;
   std::map<std::string, Shared> records_;
   std::set<std::string> doubted_;  // Reported in an older version than the remembered one.
+  Guard guard_;
+  std::list<const Record*> saving_;
   bool loaded_ = false;
   Signal loading_;
   TaskSet background_;
