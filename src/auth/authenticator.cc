@@ -180,6 +180,12 @@ Task<Result<>> Authenticator::checkJoinToken(Caller& caller, std::string secret,
   // An old agent sends one as a password.
   if (const auto login = BootstrapLogin::parse(secret); login && mayJoin) {
     if (const auto end = endOfTemporaryToken(*login, known.agent)) {
+      // The hour is for servers whose clocks differ.
+      if (*end > wallNow() + kTemporaryTokenLifetime + 1h) {
+        co_return fail(Fault::Unauthenticated,
+                       "the token is dated in the future, so a server's clock is or was wrong; "
+                       "copy the server's temporary-token file again");
+      }
       if (wallNow() < *end) co_return accept(caller, Caller::Proof::JoinToken, kJoinTokenUser);
       co_return fail(Fault::Unauthenticated,
                      "the token expired at {}; copy the server's temporary-token file again",

@@ -3,6 +3,7 @@
 #include "base/crypto.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/record_repair.h"
 
 namespace postern::join {
 namespace {
@@ -44,7 +45,10 @@ Result<store::BootstrapToken> tokenAskedFor(const json::Value& request) {
   if (lifetime < 0s || lifetime > kLongestLifetime) {
     return fail(Fault::Invalid, "the ttl must be from 0 to 100 years");
   }
-  if (lifetime > 0s) token.expires = wallNow() + lifetime;
+  if (lifetime == 0s) return token;
+  const WallTime now = wallNow();
+  token.created = now;
+  token.expires = now + lifetime;
   return token;
 }
 
@@ -75,6 +79,7 @@ Task<> TokenOffice::deleteExpired() {
     return token.isPosterns && token.hasExpiredBy(wallNow() - kKeptAfterExpiry);
   };
   for (;; co_await sleepFor(1min)) {
+    co_await dateBackTokens();
     std::vector<std::string> ids;
     for (const auto& [id, token] : tokens_.all()) {
       if (isOver(*token)) ids.push_back(id);
@@ -83,6 +88,23 @@ Task<> TokenOffice::deleteExpired() {
       const auto removed = co_await tokens_.removeIf(id, isOver);
       if (!removed) log::warning("deleting the expired token {}: {}", id, removed.error().message);
     }
+  }
+}
+
+Task<> TokenOffice::dateBackTokens() {
+  std::vector<std::string> ids;
+  for (const auto& [id, token] : tokens_.all()) {
+    if (store::isDatedAhead(*token, wallNow())) ids.push_back(id);
+  }
+  const auto mend = [](store::BootstrapToken& token) -> Task<Result<>> {
+    if (token.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
+    store::dateBack(token, wallNow());
+    co_return {};
+  };
+  for (const std::string& id : ids) {
+    const Result<> mended = co_await tokens_.update(id, mend);
+    log::warning("the token {} was dated in the future; {}", id,
+                 mended ? "its ttl now counts from the present" : mended.error().message);
   }
 }
 

@@ -19,7 +19,7 @@ class TokenOffice {
   void usePin(std::string pin) { pin_ = std::move(pin); }
   void usePasswords(const auth::JoinPasswords& passwords) { lasting_.set(passwords); }
   Task<> load() { return tokens_.load(); }
-  // Never ends.
+  // Also mends those that a fast clock has dated. Never ends.
   Task<> deleteExpired();
 
   // For administrators. docs/routes.md has the request.
@@ -47,6 +47,7 @@ class TokenOffice {
 
  private:
   [[nodiscard]] Result<> checkLoaded() const;
+  Task<> dateBackTokens();
 
   store::Tokens tokens_;
   Passwords& passwords_;

@@ -1,6 +1,7 @@
 #include "rotation/survey.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/encoding.h"
 #include "base/file.h"
@@ -186,10 +187,16 @@ Task<> Survey::addUnclaimed(json::Array& apiServers) {
                   percentEncode("apiserver.kubernetes.io/identity=kube-apiserver")));
   if (!leases) co_return add("identities", leases.error().message);
   std::vector<std::string> hosts;
+  auto earlier = std::exchange(renewals_, {});
   for (const json::Value& lease : json::items(*leases, "/items")) {
-    const bool isAlive =
-        parseTime(json::text(lease, "/spec/renewTime")) > wallNow() - kLivelyIdentity;
-    if (isAlive && !known.contains(sha256(json::text(lease, "/metadata/name"))))
+    const std::string name = json::text(lease, "/metadata/name");
+    const std::string dated = json::text(lease, "/spec/renewTime");
+    Renewal& last = renewals_[name];
+    last = earlier[name].dated == dated ? earlier[name] : Renewal{dated, Clock::now()};
+    // A fast clock may have dated it in the future, so the silence is measured here too.
+    const bool isAlive = parseTime(dated) > wallNow() - kLivelyIdentity &&
+                         Clock::now() - last.firstSeen < kLivelyIdentity;
+    if (isAlive && !known.contains(sha256(name)))
       hosts.push_back(json::text(lease, "/metadata/labels/kubernetes.io~1hostname"));
   }
   if (hosts.size() <= nameless.size()) co_return;

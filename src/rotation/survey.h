@@ -29,12 +29,18 @@ class Survey {
   Task<Outcome> askAll();
 
  private:
+  struct Renewal {
+    std::string dated;
+    Clock::time_point firstSeen;
+  };
+
   Task<> addUnclaimed(json::Array& apiServers);
 
   kube::Api& api_;
   std::map<std::string, kube::Api::Sender> own_;
   const peer::Mesh& mesh_;
   std::string path_;
+  std::map<std::string, Renewal> renewals_;  // The last of each API server's identity Lease.
   HelperPool disk_{"reads of the encryption file", 1, 32};
 };
 

@@ -17,6 +17,7 @@ json::Object BootstrapToken::encode() const {
   json::Object object = describe();
   object["format"] = kFormat;
   object["usedWith"] = usedWith;
+  if (created) object["created"] = formatTime(*created);
   return object;
 }
 
@@ -33,6 +34,7 @@ Result<BootstrapToken> BootstrapToken::decode(const json::Value& value) {
   return BootstrapToken{.name = json::text(value, "/id"),
                         .description = json::text(value, "/description"),
                         .expires = expires,
+                        .created = parseTime(json::text(value, "/created")),
                         .singleUse = json::flag(value, "/singleUse"),
                         .node = json::text(value, "/node"),
                         .marks = *marks,

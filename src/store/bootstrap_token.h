@@ -26,6 +26,7 @@ struct BootstrapToken {
   std::string newSecret;  // Only on its way to being stored for the first time.
   std::string description;
   std::optional<WallTime> expires;
+  std::optional<WallTime> created;  // By the clock that set `expires`, if that is known.
   bool singleUse = false;
   std::string node;
   kube::Marks marks;

@@ -32,4 +32,14 @@ void dateBack(NodeRecord& record, WallTime now) {
   if (record.joined > now + kClockSlack) record.joined = now;
 }
 
+bool isDatedAhead(const BootstrapToken& token, WallTime now) {
+  return token.expires && token.created && *token.created > now + kClockSlack;
+}
+
+void dateBack(BootstrapToken& token, WallTime now) {
+  if (!isDatedAhead(token, now)) return;
+  token.expires = now + (token.expires.value() - token.created.value());
+  token.created = now;
+}
+
 }  // namespace postern::store

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "store/bootstrap_token.h"
 #include "store/node_record.h"
 
 // Rules for records that an old copy or a wrong clock could spoil. They do no I/O.
@@ -15,5 +16,9 @@ bool isRevokedBy(const NodeRecord& record, const NodeRecord& revoked);
 bool isDatedAhead(const NodeRecord& record, WallTime now);
 // Moves those dates back to the present, which is no earlier than the true ones.
 void dateBack(NodeRecord& record, WallTime now);
+
+// Likewise for a token, which would outlive its TTL. That then counts from the present.
+bool isDatedAhead(const BootstrapToken& token, WallTime now);
+void dateBack(BootstrapToken& token, WallTime now);
 
 }  // namespace postern::store

@@ -46,5 +46,18 @@ TEST(RecordRepair, DatesFromAFastClockComeBackAndOthersStay) {
   EXPECT_FALSE(isDatedAhead(record, now));
 }
 
+TEST(RecordRepair, ATokenFromAFastClockKeepsOnlyItsTtl) {
+  const WallTime now = wallNow();
+  const BootstrapToken fresh{.name = "abc123", .expires = now + 1h, .created = now};
+  EXPECT_FALSE(isDatedAhead(fresh, now - 1min));
+  EXPECT_FALSE(isDatedAhead(BootstrapToken{.expires = now + 8760h}, now));
+
+  const BootstrapToken ahead{.name = "abc123", .expires = now + 8761h, .created = now + 8760h};
+  BootstrapToken stored = BootstrapToken::decode(ahead.encode()).value();
+  ASSERT_TRUE(isDatedAhead(stored, now));
+  dateBack(stored, now);
+  EXPECT_EQ(stored, fresh);
+}
+
 }  // namespace
 }  // namespace postern::store

@@ -54,6 +54,8 @@ class TokenSecrets final : public TokenBackend {
       secret["metadata"].as_object()["labels"] = json::Object{{"postern/token", "true"}};
       secret["type"] = kTokenType;
       secret["stringData"] = fieldsOf(token);
+    } else if (token.expires) {
+      secret["data"] = json::Object{{"expiration", toBase64(formatTime(*token.expires))}};
     }
     return secrets_.put(token.name, token.version, std::move(secret));
   }
