@@ -161,7 +161,11 @@ Task<Result<>> Registrar::checkIsKnown(const store::NodeRecord& record) {
 }
 
 Result<> Registrar::checkUnchanged(const store::NodeRecord& record, const Choice& choice) const {
-  const std::string etag = etagOf(ifStored(record), parts_.table.hasNode(record.name));
+  // No watch sees a Secret that k3s made, so its node was shown with no record.
+  const bool isK3s = record.isUnfinished && record.keys.empty() && !record.owesTokenMarks &&
+                     !parts_.records.find(record.name);
+  const std::string etag =
+      etagOf(isK3s ? nullptr : ifStored(record), parts_.table.hasNode(record.name));
   if (!choice.ifMatch || *choice.ifMatch == etag) return {};
   return fail(Fault::Conflict,
               "node {} has changed since it was shown, so nothing was done; look at it again",
