@@ -52,6 +52,8 @@ Task<Result<>> Registrar::judgeTlsBootstrap(const store::NodeRecord& record, con
   bool isTaken = !isUnclaimed(record);
   if (ifStored(record) == nullptr) {
     CO_TRY_ASSIGN(isTaken, co_await nodeExists(node));
+    // Not vetNewName(): a control-plane machine's kubelet may well have a server's name.
+    if (!isTaken) CO_TRY(parts_.table.vetNameAgainstNodes(node));
   }
   if (!isTaken) co_return co_await checkApproval(record, entry, /*isItsKubelet=*/false);
   if (parts_.admission != Admission::Auto && !isUnclaimed(record)) {

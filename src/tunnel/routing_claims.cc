@@ -22,6 +22,10 @@ std::unexpected<Error> mayNotClaim(const std::string& node, const Ip& address,
               what);
 }
 
+std::unexpected<Error> nameIs(const std::string& name, std::string_view what) {
+  return fail(Fault::Forbidden, "{} is {}; choose another --node-name", name, what);
+}
+
 }  // namespace
 
 void RoutingTable::noteChangedClaims(const std::string& name, const Member& before,
@@ -205,23 +209,24 @@ std::vector<std::string> RoutingTable::warningsAbout(const std::string& name) co
 
 Result<> RoutingTable::vetNewName(const std::string& name) const {
   TRY(policy_.vetNodeName(name));
-  const auto taken = [&](std::string_view what) {
-    return fail(Fault::Forbidden, "{} is {}; choose another --node-name", name, what);
-  };
   const auto isIt = [&](std::string_view host) {
     return host.starts_with('*') ? name.ends_with(host.substr(1)) : name == host;
   };
-  if (std::ranges::any_of(otherServers_, isIt)) return taken("a name of another server");
-  if (isOverSsh(name)) return taken("the name of a node that is reached by SSH");
+  if (std::ranges::any_of(otherServers_, isIt)) return nameIs(name, "a name of another server");
+  if (isOverSsh(name)) return nameIs(name, "the name of a node that is reached by SSH");
+  if (const auto address = Ip::parse(name)) TRY(vetAgainstCluster(name, *address));
+  return vetNameAgainstNodes(name);
+}
+
+Result<> RoutingTable::vetNameAgainstNodes(const std::string& name) const {
   if (const auto address = Ip::parse(name)) {
-    TRY(vetAgainstCluster(name, *address));
     const auto holders = holdersOf(*address);
     if (!holders.empty() && !hasNode(name))
-      return taken("an address of node " + holders.front().node);
+      return nameIs(name, "an address of node " + holders.front().node);
   }
   // Or a kubelet could bar one name after another.
   for (const std::string& other : hostnames_.of(name)) {
-    if (!changedHostnames_.contains(other)) return taken("the host name of node " + other);
+    if (!changedHostnames_.contains(other)) return nameIs(name, "the host name of node " + other);
   }
   return {};
 }

@@ -80,6 +80,8 @@ class RoutingTable {
   [[nodiscard]] Result<News> vetStockDial(const Route& route) const;
 
   [[nodiscard]] Result<> vetNewName(const std::string& name) const;
+  // The part of that which keeps a name from taking another node's host name or address.
+  [[nodiscard]] Result<> vetNameAgainstNodes(const std::string& name) const;
   [[nodiscard]] Result<> vetAddress(const std::string& node, const Ip& address) const;
   // Removes those that vetAddress() refuses only because another node has them, and says why.
   std::vector<Error> dropAddressesOfOthers(const std::string& node,

@@ -169,9 +169,12 @@ class TlsBootstrap(ClusterJoiningTest):
     def test_it_takes_no_name_that_is_held_and_no_new_one_after_a_revoke(self):
         self.serve()
         self.assertEqual(self.ask().status, 201)
-        self.create_node()
+        hostname = new_name()
+        status = {"addresses": [{"type": "Hostname", "address": hostname}]}
+        self.lab.api("POST", NODES, {"metadata": {"name": self.name}, "status": status})
         self.assert_status(self.ask(), 403, "already has a node")
         wait_until("the Node to be seen", lambda: self.name in self.server.nodes())
+        self.assert_status(self.ask(hostname), 403, f"the host name of node {self.name}")
         self.assertIn(id_of(self.token), self.server.admin("node", "revoke", self.name).stdout)
         self.assert_status(self.ask(), 403, "is revoked")
         self.assert_status(self.ask(new_name()), 503, f"the revoked node {self.name} may have")
