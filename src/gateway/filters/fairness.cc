@@ -96,8 +96,10 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchan
 }
 
 Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange) {
+  // The egress socket has no share, and comes here if it impersonates.
+  const ConnectionShare* share = exchange.caller.peer.share.get();
   const auto take = [&](FairShare& pool, const FairShare::Holder& holder) -> Result<> {
-    TRY_ASSIGN(auto slot, pool.take(holder, exchange.caller.peer.share->displaced()));
+    TRY_ASSIGN(auto slot, pool.take(holder, share != nullptr ? share->displaced() : nullptr));
     exchange.ending.then([held = std::move(slot)](const Ending&) {});
     return {};
   };
