@@ -49,6 +49,7 @@ class Http1Server {
 
     CO_TRY_ASSIGN(Response response, co_await race(handle(request), untilGone<Response>(),
                                                    untilClientLeaves<Response>(switches)));
+    if (!response.takeover) request.headers = {};  // A watch would keep them for its whole life.
     if (response.switched || response.takeover) {
       CO_TRY(co_await switchTo(response));
     } else {

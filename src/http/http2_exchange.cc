@@ -7,12 +7,17 @@
 namespace postern::http {
 namespace {
 
+constexpr Duration kTimeToTakeRefusal = 10s;
+
 // HTTP/2 lets a client split this header, and HTTP/1.1 does not.
 void joinCookies(Headers& headers) {
   if (headers.has("cookie")) headers.set("cookie", joinWith(headers.all("cookie"), "; "));
 }
 
-Request toRequest(Headers head) {
+Request takeRequest(Http2Stream& stream) {
+  Headers head = stream.takeHead();
+  // No handler sees a refused head, so nothing would count what was kept of it.
+  if (stream.refusal() != 0) return {.method = head.get(":method") == "HEAD" ? "HEAD" : "GET"};
   Request request{
       .method = std::string(head.get(":method")),
       .authority = std::string(head.get(head.has(":authority") ? ":authority" : "host")),
@@ -29,6 +34,7 @@ Task<Response> refuseHead(int status) {
       status, status == 431 ? fmt::format("the HTTP head is larger than {} bytes", kLargestHead)
                             : "the heads of this connection's open requests take all its memory");
   if (status == 429) response.headers.add("retry-after", "1");
+  response.deadline = Clock::now() + kTimeToTakeRefusal;
   co_return response;
 }
 
@@ -45,7 +51,7 @@ Task<Result<bool>> sendPart(Http2Stream& stream, Result<Bytes> part, const Sourc
 class Answer {
  public:
   explicit Answer(std::unique_ptr<Http2Stream> stream)
-      : stream_(std::move(stream)), request_(toRequest(stream_->takeHead())) {
+      : stream_(std::move(stream)), request_(takeRequest(*stream_)) {
     if (!request_.isConnect() && !stream_->exhausted()) request_.body = borrow(*stream_);
   }
 

@@ -202,6 +202,24 @@ TEST_F(Http2, HeadPastTheLimitGets431AndItsConnectionLivesOn) {
   EXPECT_EQ(await(ask("/store")).value().status, 204);
 }
 
+TEST_F(Http2, RefusedHeadsAreFreedThoughTheirAnswersAreNotRead) {
+  auto [near, far] = connectedPair();
+  Http2Session session(std::move(near), {.firstWindow = 1});
+  std::optional<Error> serverEnd;
+  std::optional<Error> clientEnd;
+  TaskSet running;
+  running.spawn(storeIn(serverEnd, serveHttp2(std::move(far), handler_, {})));
+  running.spawn(storeIn(clientEnd, session.run()));
+  const std::string target = "/" + std::string(900'000, '~');
+  const Headers tooMuch{{"x", std::string(200'000, '~')}};
+  std::vector<Response> unread;
+  while (unread.size() < 5) {
+    unread.push_back(await(exchangeHttp2(session, {"GET", target, "a", tooMuch})).value());
+    ASSERT_EQ(unread.back().status, 431);
+  }
+  EXPECT_EQ(await(exchangeHttp2(session, {"GET", target, "a"})).value().status, 204);
+}
+
 TEST_F(Http2, HeadThatUnpacksFarPastTheLimitEndsThatStreamAlone) {
   Headers headers;
   for (int i = 0; i < 50'000; ++i) headers.add("x-a", "0123456789abcdef");

@@ -101,5 +101,19 @@ TEST_F(Shares, RequestsCountByTheirBytesUntilTheyEndButAWatchOnlyUntilItStarts) 
   EXPECT_EQ(open(connect("next"), "/own", 100, large), held);
 }
 
+TEST_F(Shares, AWatchsLongTargetCountsUntilItEnds) {
+  const std::string target = std::string(kWatch) + "&x=" + std::string(60'000, 'x');
+  const int held = open(connect("greedy"), target, 100);
+  EXPECT_GE(held, 5);
+  EXPECT_LE(held, 11);
+}
+
+TEST_F(Shares, AConnectionWithNoShareIsServed) {
+  auth::Peer& peer = peers_.emplace_back();
+  peer.presented = auth::ClientCertificate{.user = "alice"};
+  http::Request request{.target = std::string(kWatch)};
+  EXPECT_EQ(await(oneChain_.serve(peer, request)).status, 200);
+}
+
 }  // namespace
 }  // namespace postern::gateway

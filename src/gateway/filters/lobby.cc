@@ -12,22 +12,27 @@ constexpr size_t kWeightOfExchange = size_t{4} * 1024;
 // The limit on long-running requests allows for this much each.
 constexpr size_t kWeightOfLongRunning = size_t{16} * 1024;
 
+size_t sizeOfLine(const http::Request& request) {
+  return request.method.size() + request.authority.size() + request.target.size();
+}
+
 size_t weightOf(const http::Request& request) {
-  // These are copied, into the exchange and into an error's message.
-  const size_t line = request.method.size() + request.authority.size() + request.target.size();
+  // It is copied, into the exchange and into an error's message.
+  const size_t line = sizeOfLine(request);
   // So much may come before anything reads it.
   const bool maySendMore = request.overHttp2 && (request.body || request.isConnect());
   return kWeightOfExchange + request.headers.bytesHeld() + 2 * line +
          (maySendMore ? http::Http2Limits().firstWindow : 0);
 }
 
-// A short request is held until its response has been sent. A long-running one is freed once it
-// has started, unless a log keeps it.
+// A short request is held until its response has been sent. A long-running one that has started
+// keeps only its line, unless a log or another protocol has it.
 size_t weightKept(size_t weight, const Exchange& exchange, const http::Response& response) {
   if (!exchange.info.isLongRunning || response.isRefusal()) return weight;
-  const bool isKept = exchange.weak_from_this().use_count() > 1;
-  const size_t head = exchange.request.headers.bytesHeld() + exchange.request.target.size();
-  return isKept && head > kWeightOfLongRunning ? std::min(weight, head) : 0;
+  const bool isKept = exchange.weak_from_this().use_count() > 1 || response.takeover != nullptr;
+  const http::Request& request = exchange.request;
+  const size_t head = sizeOfLine(request) + (isKept ? request.headers.bytesHeld() : 0);
+  return head > kWeightOfLongRunning ? std::min(weight, head) : 0;
 }
 
 Answer withinShare(ConnectionShare& share, Exchange& exchange, Next next) {
