@@ -124,7 +124,7 @@ class Doctor(unittest.TestCase):
         cause = "its address 192.168.1.5 is node south's"
         server.wait_for_log(f"node north: {cause}")
         stored = "/api/v1/namespaces/kube-system/secrets?labelSelector=postern/claim-order"
-        wait_until("the order to be stored", lambda: lab.api("GET", stored)["items"])
+        wait_until("the order to be stored", lambda: "192.168.1.5" in str(lab.api("GET", stored)))
 
         self.restart_with("--egress-socket", lab.egress_socket)
         self.assertEqual(server.admin_json("route", f"192.168.1.5:{kubelet.port}")["node"], "south")
