@@ -31,7 +31,8 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("POSTERN_") and not name.lower().endswith("_proxy")
+        if not name.lower().endswith("_proxy")
+        if not name.startswith("POSTERN_") or name == "POSTERN_KUBERNETES_VERSION"  # The lab's.
     }
     return {**inherited, **(extra or {})}
 
