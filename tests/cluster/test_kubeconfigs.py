@@ -13,6 +13,8 @@ from datetime import datetime, timedelta, timezone
 from tests.cluster.module_lab import api_lab_for_module
 from tests.e2e.support import NODE, LoopbackTest
 from tests.e2e.web_proxy import WebProxy
+from tests.harness.certificates import write_kubeconfig
+from tests.harness.ports import free_port
 from tests.harness.postern import Server, binary, postern
 from tests.harness.process import Daemon, clean_environment, run, words
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
@@ -244,3 +246,45 @@ class LongRuns(KubeconfigTest):
         dog = lab.certificate("dog").read_text()
         self.answer(clientCertificateData=dog, clientKeyData=dog)
         wait_until("the second certificate", lambda: is_taken_for("dog"))
+
+
+class BehindAProxy(LoopbackTest):
+    """One that speaks only HTTP/1.1, and logs in to the API server as an administrator."""
+
+    def setUp(self):
+        super().setUp()
+        port = free_port()
+        pem = lab.server_ca.issue(self.directory / "proxy.pem", "/CN=proxy", dns_name="localhost")
+        config = f"""
+            listen proxy
+              mode http
+              timeout connect 1m
+              timeout client 1m
+              timeout server 1m
+              bind 127.0.0.1:{port} ssl crt {pem} alpn http/1.1
+              server api 127.0.0.1:{apiserver.port} ssl verify none crt {lab.admin}
+        """
+        command = ["haproxy", "-db", "-f", self.write("proxy.cfg", config.rstrip(" ").encode())]
+        self.start(Daemon(command, self.directory / "proxy.log"))
+        self.kubeconfig = write_kubeconfig(
+            self.directory / "kubeconfig",
+            f"https://localhost:{port}",
+            lab.server_ca.certificate,
+            lab.admin,
+        )
+
+    def who(self, *options):
+        """The answers that ann, and then a caller with no credentials, get through a new server."""
+        server = lab.wait_until_ready(self.start_server("--kubeconfig", self.kubeconfig, *options))
+        review = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        callers = ({"Authorization": f"Bearer {TOKENS['ann']}"}, {})
+        return [lab.https(server).request("POST", review, headers, {}) for headers in callers]
+
+    def test_no_caller_gets_the_rights_of_the_proxy(self):
+        for answer in self.who():
+            self.assert_status(answer, 503, "logs in for every caller")
+
+    def test_impersonation_works_through_it(self):
+        ann, stranger = self.who("--forward-identity", "impersonation")
+        self.assertEqual(ann.json()["status"]["userInfo"]["username"], "ann")
+        self.assert_status(stranger, 503, "logs in for every caller")

@@ -1,7 +1,11 @@
 #include "gateway/upstream/api_server.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "base/text.h"
 #include "kube/status.h"
 
 namespace postern::gateway {
@@ -9,6 +13,10 @@ namespace {
 
 constexpr Duration kBetweenChecks = 1s;
 constexpr Duration kTimeForCheck = 3s;
+constexpr std::array kRefusals{Fault::Unauthenticated, Fault::Forbidden, Fault::NotFound};
+constexpr std::string_view kLendsIdentity =
+    "a proxy before the API server logs in for every caller, so Postern forwards only those whom "
+    "it impersonates; give the API server's own address, or --forward-identity impersonation";
 
 std::string authorizationOf(const UpstreamAccess& access) {
   return access.token.empty() ? "" : "Bearer " + access.token;
@@ -41,9 +49,45 @@ Task<Result<http::Response>> ApiServer::attempt(http::Request& request,
   ++requests_;
   ++underWay_;
   const ScopeExit answered([this] { --underWay_; });
-  auto response = co_await send(request, std::move(body), lane);
+  const bool mayBeLent = lane.credentials != Lane::Credentials::Postern && lentUser_ != "";
+  auto sending = mayBeLent ? sendForCaller(request, std::move(body), lane)
+                           : send(request, std::move(body), lane);
+  auto response = co_await std::move(sending);
   if (!response && response.error().fault == Fault::Unreachable) setHealth(fail(response.error()));
   co_return response;
+}
+
+// A lent identity would take the place of the caller's own.
+Task<Result<http::Response>> ApiServer::sendForCaller(http::Request& request,
+                                                      std::unique_ptr<Source> body, Lane lane) {
+  if (!lentUser_) {
+    const Result<> found = co_await findLentUser();
+    if (!found) co_return fail(found.error().as(Fault::Unreachable));
+  }
+  if (lentUser_ == "") co_return co_await send(request, std::move(body), lane);
+  co_return kube::statusResponse({Fault::Unavailable, std::string(kLendsIdentity)});
+}
+
+Task<Result<>> ApiServer::findLentUser() {
+  http::Request request{.method = "POST",
+                        .target = "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+                        .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
+  request.setBody("application/json", "{}");
+  auto asking = kube::bodyOfSuccess(
+      send(request, std::move(request.body), {Lane::Credentials::None}), http::kSmallMessage);
+  const auto body = co_await withTimeout(kTimeForCheck, "asking for its user", std::move(asking));
+  std::string user;
+  if (body) {
+    user = json::text(json::parse(*body).value_or(nullptr), "/status/userInfo/username");
+  } else if (!std::ranges::count(kRefusals, body.error().fault)) {
+    co_return fail(body.error());
+  }
+  if (user == "system:anonymous") user.clear();
+  if (logs_ && !user.empty() && user != lentUser_) {
+    log::error("{} takes anyone for {}: {}", url_.text(), printable(user, 80), kLendsIdentity);
+  }
+  lentUser_ = std::move(user);
+  co_return {};
 }
 
 Task<Result<http::Response>> ApiServer::send(http::Request& request, std::unique_ptr<Source> body,
@@ -59,7 +103,10 @@ Task<Result<http::Response>> ApiServer::send(http::Request& request, std::unique
 
 Task<> ApiServer::watchHealth(Signal& checked) {
   for (Backoff soon(100ms, kBetweenChecks);;) {
-    setHealth(co_await withTimeout(kTimeForCheck, "its /readyz", check()));
+    Result<> health = co_await withTimeout(kTimeForCheck, "its /readyz", check());
+    // It may have been set up anew. If it does not say, the first request asks again.
+    if (health && !health_ && !co_await findLentUser()) lentUser_.reset();
+    setHealth(std::move(health));
     checked.notify();
     co_await sleepFor(health_ ? kBetweenChecks : soon.next());
   }

@@ -51,6 +51,9 @@ class ApiServer {
   [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access, Lane lane) const;
   Task<Result<http::Response>> send(http::Request& request, std::unique_ptr<Source> body,
                                     Lane lane);
+  Task<Result<http::Response>> sendForCaller(http::Request& request, std::unique_ptr<Source> body,
+                                             Lane lane);
+  Task<Result<>> findLentUser();
   Task<Result<>> check();
   void setHealth(Result<> health);
 
@@ -59,6 +62,9 @@ class ApiServer {
   std::string authorization_;
   std::map<Lane, http::Client> clients_;
   Result<> health_ = fail(Fault::Unavailable, "it has not been checked yet");
+  // Whom it takes a caller with no credentials for, as when a proxy before it logs in for all.
+  // Empty if nobody, and nothing until it has been asked.
+  std::optional<std::string> lentUser_;
   size_t underWay_ = 0;
   uint64_t requests_ = 0;
   uint64_t retries_ = 0;
