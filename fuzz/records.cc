@@ -14,6 +14,7 @@
 #include "store/node_record.h"
 #include "target.h"
 #include "tenant/charter.h"
+#include "tunnel/claim_order.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::fuzz {
@@ -147,8 +148,17 @@ bool checkKubeObjects(std::string_view input) {
   return object.is_object();
 }
 
-const Target kKubeObjects("kube-objects", checkKubeObjects,
-                          {R"({"metadata": {"labels": {"egress": "pod"}},
+bool checkClaimOrder(std::string_view input) {
+  const auto order = tunnel::ClaimOrder::decode(input);
+  if (!accepted(order)) return false;
+  require(tunnel::ClaimOrder::decode(order->encode()).value().encode() == order->encode());
+  return true;
+}
+
+const Target kKubeObjects("kube-objects", eachOf<checkKubeObjects, checkClaimOrder>,
+                          {R"({"format": 1, "hostnames": [{"claim": "a", "order": ["b", "c"]}],
+  "podAddresses": [{"claim": "10.42.0.2", "order": ["n/p", "n/q"]}], "lateRanges": ["b"]})",
+                           R"({"metadata": {"labels": {"egress": "pod"}},
   "spec": {"podCIDRs": ["10.42.0.0/24"]}, "status": {"daemonEndpoints": {"kubeletEndpoint": {"Port": 1}},
   "addresses": [{"type": "InternalIP", "address": "192.0.2.1"}, {"type": "Hostname", "address": "a"}]},
   "selector": {"matchExpressions": [{"key": "egress", "operator": "In", "values": ["pod"]}]}})",
