@@ -33,7 +33,7 @@ std::string remedyForRequest(const Error& error) {
     return "The API server does not trust the kubelet's certificate. Have the kubelet serve the "
            "agent's serving-kubelet.crt, or correct --kubelet-certificate-authority.";
   }
-  if (error.message.contains("is shared by nodes") || error.message.contains("directly, as")) {
+  if (error.message.contains("directly, as")) {
     return "The API server asks for an address that does not lead to this node's tunnel. Put "
            "Hostname first in its --kubelet-preferred-address-types, as `postern apiserver-flags` "
            "does.";

@@ -327,7 +327,9 @@ Task<Result<>> Registrar::adoptInSlot(auth::ClientCertificate kubelet,
     }
     if (record.keys.empty()) admit(record);
     if (kubelet.issuedTo.empty()) followKubelet(record, kubelet);
-    record.addresses = *addresses;
+    // An agent that starts knows none yet, and may be a copy that is about to be refused. An
+    // address that the Node has dropped is not routed anyway.
+    if (!addresses->empty() || parts_.api == nullptr) record.addresses = *addresses;
     noteNode(record);
     co_return {};
   });

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from tests.cluster.module_lab import api_lab_for_module
 from tests.cluster.support import PODS, require_lab
 from tests.e2e.findings import Findings, Site
+from tests.e2e.support import client_of
 from tests.harness.certificates import Authority
 from tests.harness.netns import Namespace
 from tests.harness.ports import free_port
@@ -130,6 +131,15 @@ class Doctor(unittest.TestCase):
         self.assertEqual(server.admin_json("route", f"192.168.1.5:{kubelet.port}")["node"], "south")
         wait_until("its tunnel", lambda: server.nodes()["north"]["connected"])
         self.doctor("north").assert_step("route", "warning", cause, "a host name")
+
+    def test_a_copy_of_a_kubelet_that_registers_leaves_the_node_its_addresses(self):
+        folder = join("depot", "--node-ip", "192.168.1.9").credentials_dir
+        create_node("depot", kubelet.port, ("InternalIP", "192.168.1.9"))
+        pair = [(folder / f"client-kubelet.{kind}").read_bytes() for kind in ("crt", "key")]
+        (certificate := lab.path("copy", ".pem")).write_bytes(b"".join(pair))
+        answer = client_of(server, certificate).request("POST", "/postern/v1/register", body={})
+        self.assertEqual(answer.status, 200)
+        self.assertEqual(server.nodes()["depot"]["addresses"], ["192.168.1.9"])
 
     def test_a_node_behind_nat_with_no_agent(self):
         create_node("bare", 10250, ("InternalIP", "192.0.2.7"))
