@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "join/quarantine.h"
 #include "store/deferral.h"
+#include "store/record_repair.h"
 
 namespace postern::join {
 namespace {
@@ -419,13 +420,20 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
     for (const std::string& id : claim.heldTokens) {
       if (std::ranges::count(record.heldTokens, id) == 0) record.heldTokens.push_back(id);
     }
-    if (claim.state == store::NodeState::Revoked) record.reset(claim.state, wallNow());
+    if (claim.state == store::NodeState::Revoked && store::isRevokedBy(record, claim)) {
+      record.reset(claim.state, wallNow());
+    } else if (claim.state == store::NodeState::Revoked && record.state != claim.state) {
+      log::warning("node {} is revoked on disk, but the cluster's record is newer, and stands",
+                   node);
+    }
     if (!admitted) co_return {};
     CO_TRY_ASSIGN(const bool same, co_await parts_.passwords.haveSamePassword(claim.passwordHash,
                                                                               record.passwordHash));
     if (!same || record.state != store::NodeState::Admitted) {
       co_return fail(store::passwordDiffers(node));
     }
+    // Only the server's own node can have joined on disk after it joined in the cluster.
+    if (!isOwn && !record.keys.empty()) co_return {};
     for (const auto& key : claim.keys) record.addKey(key);
     record.addresses = claim.addresses;
     co_return {};
