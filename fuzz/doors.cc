@@ -68,7 +68,7 @@ class FilteredRoutes {
             {"cors", Cors::allowing({R"(//a\.example(:|$))"}).value()},
             {"deadline", std::bind_front(deadline, 1min)},
             {"authentication", std::bind_front(authentication, std::ref(authenticator_))},
-            {"impersonation", std::bind_front(impersonation, std::ref(authorizer_))},
+            {"impersonation", std::bind_front(impersonation, std::ref(authorizer_), true)},
             {"body_limit", std::bind_front(bodyLimit, 16)},
             {"authorization", std::bind_front(authorization, std::ref(authorizer_), false)}};
   }

@@ -46,11 +46,14 @@ auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   return auth::unionOf(std::move(all));
 }
 
-std::vector<Filter> Door::allFilters(const Setup& setup) {
+std::vector<Filter> Door::allFilters(const Setup& setup, tunnel::Switchboard* switchboard) {
   using std::bind_front;
   using std::ref;
   const Settings& settings = setup.settings;
   const audit::Log* auditLog = setup.auditLog.get();
+  // A tenant's door completes some requests with no word from the API server.
+  const bool isCheckedAgain =
+      switchboard != nullptr && settings.forwarding == Forwarding::FrontProxy;
   return {
       {"lobby", filters::lobby},
       {"audit_id", filters::auditId},
@@ -63,13 +66,14 @@ std::vector<Filter> Door::allFilters(const Setup& setup) {
       {"request_info", bind_front(filters::requestInfo, ref(routes_))},
       {"trace_context", filters::traceContext},
       {"cors", setup.cors},
-      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials))},
+      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials), switchboard)},
       {"drain", ref(drain_)},
       {"deadline", bind_front(filters::deadline, settings.requestTimeout)},
       {"authentication", bind_front(filters::authentication, ref(authenticator_))},
       {"audit", bind_front(filters::audit, auditLog)},
-      {"impersonation", bind_front(filters::impersonation, ref(authorizer_))},
+      {"impersonation", bind_front(filters::impersonation, ref(authorizer_), isCheckedAgain)},
       {"body_limit", bind_front(filters::bodyLimit, settings.largestBody)},
+      {"pod_node", bind_front(filters::podNode, switchboard)},
       {"fairness", ref(fairness_)},
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
@@ -79,7 +83,7 @@ std::vector<Filter> Door::allFilters(const Setup& setup) {
 
 Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
            auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-           std::vector<auth::Route> routes)
+           std::vector<auth::Route> routes, tunnel::Switchboard* switchboard)
     : reviewer_(reviewerOver(pool, setup.settings)),
       authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
                       setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),
@@ -87,7 +91,7 @@ Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
       fairness_(setup.settings, setup.loops, *setup.pools),
-      chain_(allFilters(setup)) {}
+      chain_(allFilters(setup, switchboard)) {}
 
 void Door::report(metrics::Report& report) const {
   chain_.report(report);

@@ -9,6 +9,7 @@
 #include "gateway/pod_streams/egress_dials.h"
 #include "gateway/shared_pools.h"
 #include "gateway/upstream/pool.h"
+#include "tunnel/switchboard.h"
 
 namespace postern::gateway {
 
@@ -37,10 +38,11 @@ Result<audit::Policy> loadAuditPolicy(const std::string& path);
 // One loop's filter chain, before a list of routes: a server's, or a tenant's.
 class Door {
  public:
-  // Tokens and access are reviewed by the pool's API servers. It may be null.
+  // Tokens and access are reviewed by the pool's API servers. It may be null. A tenant's door has
+  // no switchboard.
   Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
        auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-       std::vector<auth::Route> routes);
+       std::vector<auth::Route> routes, tunnel::Switchboard* switchboard = nullptr);
 
   // The peer and the request must outlive the response.
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
@@ -56,7 +58,7 @@ class Door {
   void report(metrics::Report& report) const;
 
  private:
-  std::vector<Filter> allFilters(const Setup& setup);
+  std::vector<Filter> allFilters(const Setup& setup, tunnel::Switchboard* switchboard);
 
   std::unique_ptr<auth::Reviewer> reviewer_;
   auth::Authenticator authenticator_;

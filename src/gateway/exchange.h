@@ -38,6 +38,7 @@ struct Exchange : auth::Call, std::enable_shared_from_this<Exchange> {
   std::optional<Clock::time_point> enteredFilter;  // If its filters are timed.
   std::string auditId;
   std::string traceId;
+  std::string podNode;  // Of the pod that a stream leads to, if that is known.
   const auth::Route* route = nullptr;
   bool reachedAudit = false;
   bool panicked = false;

@@ -12,7 +12,7 @@ Gateway::Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboar
                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                  std::vector<auth::Route> ownRoutes)
     : Door(setup, pool, std::move(vouch), std::move(checkBootstrapToken),
-           withApiRoutes(std::move(ownRoutes), this)),
+           withApiRoutes(std::move(ownRoutes), this), &switchboard),
       switchboard_(switchboard) {
   if (pool == nullptr) return;
   forwarder_.emplace(*pool, setup.settings.forwarding);

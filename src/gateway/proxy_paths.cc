@@ -33,6 +33,11 @@ std::string_view from(std::string_view text, std::string_view anyOf) {
 
 }  // namespace
 
+std::string_view nameBehindProxy(std::string_view segment) {
+  const auto parts = splitAt(segment, ':');
+  return parts.empty() ? "" : parts[parts.size() == 3 ? 1 : 0];
+}
+
 std::string targetBehindProxy(std::string_view tail, std::string_view target) {
   return cleanAndEncode(tail).append(from(target, "?"));
 }

@@ -17,6 +17,8 @@ constexpr uint16_t kInspectionPort = 0;
 
 // These hold for a tunnel of any protocol.
 constexpr uint32_t kMostStreams = 4096;
+// A dial to a pod is refused once so many are open, which keeps the rest for the kubelet.
+constexpr uint32_t kMostStreamsForPods = kMostStreams / 4 * 3;
 constexpr Duration kLongestSilence = 25s;
 
 inline Result<> checkStreamLimit(size_t open) {

@@ -2,6 +2,7 @@
 
 #include "io/testing.h"
 #include "tunnel/konnectivity/server_end.h"
+#include "tunnel/native/server_end.h"
 #include "tunnel/remotedialer/server_end.h"
 #include "tunnel/ssh/connection.h"
 
@@ -11,15 +12,17 @@ namespace {
 // A plan only looks at a tunnel's protocol.
 class UndialledDialer final : public Dialer {
  public:
-  explicit UndialledDialer(const Protocol& protocol) : protocol_(protocol) {}
+  explicit UndialledDialer(const Protocol& protocol, size_t streams = 0)
+      : protocol_(protocol), streams_(streams) {}
 
   Task<DialResult> dial(HostPort /*target*/) override { co_return fail(Fault::Internal, "unused"); }
   [[nodiscard]] const Protocol& protocol() const override { return protocol_; }
-  [[nodiscard]] Health health() const override { return {}; }
+  [[nodiscard]] Health health() const override { return {streams_}; }
   void hangUp(std::string /*reason*/) override {}
 
  private:
   const Protocol& protocol_;
+  size_t streams_;
 };
 
 class Plans : public LoopTest {
@@ -201,6 +204,27 @@ TEST_F(Plans, KonnectivityStrategiesAreTriedInOrderAndADrainingAgentLast) {
   directory_->konnectivity.remove("c", *gateway);
   EXPECT_EQ(to("172.16.0.1:80"), "b>172.16.0.1:80");
   EXPECT_EQ(to("db.site:80"), "a>db.site:80");
+}
+
+TEST_F(Plans, PodsLeaveTheLastOfATunnelToTheKubelet) {
+  UndialledDialer crowded(native::kAbilities, kMostStreamsForPods);
+  const auto tunnel = std::make_shared<Tunnel>(crowded, HostPort());
+  EXPECT_THAT(await(tunnel->dial({"10.42.1.5", 80}, {}, /*isToPod=*/true)),
+              Fails(Fault::Busy, "for the kubelet"));
+  EXPECT_THAT(await(tunnel->dial({"localhost", 10250})), Fails(Fault::Internal, "unused"));
+}
+
+TEST_F(Plans, AKubeletIsToldFromAPodOnItsPort) {
+  start(EgressMode::Pod);
+  addStockAgent("shop", nodeNumber(1));
+  table().setPod("a/b", kube::Pod{.node = "shop", .addresses = {ip("10.42.1.5")}});
+  EXPECT_EQ(table().kubeletAt({"shop", 10250}), "shop");
+  EXPECT_EQ(table().kubeletAt({"192.168.0.1", 10250}), "shop");
+  EXPECT_EQ(table().kubeletAt({"192.168.9.9", 10250}), "");
+  EXPECT_EQ(table().kubeletAt({"192.168.0.1", 443}), std::nullopt);
+  EXPECT_EQ(table().kubeletAt({"10.42.1.5", 10250}), std::nullopt);
+  EXPECT_EQ(table().nodeOfPod("a/b"), "shop");
+  EXPECT_EQ(table().nodeOfPod("a/c"), "");
 }
 
 }  // namespace

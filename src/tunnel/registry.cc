@@ -11,15 +11,20 @@ constexpr Duration kLifeOfDuplicateWarning = 2min;
 
 }  // namespace
 
-Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag) {
+Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag, bool isToPod) {
   const bool foreign = &home_ != &Loop::current();
   return runOn(home_, [self = shared_from_this(), to = std::move(target), named = std::move(tag),
-                       foreign] { return self->dialAtHome(to, named, foreign); });
+                       isToPod, foreign] { return self->dialAtHome(to, named, isToPod, foreign); });
 }
 
-Task<DialResult> Tunnel::dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop) {
+Task<DialResult> Tunnel::dialAtHome(HostPort target, StreamTag tag, bool isToPod,
+                                    bool forAnotherLoop) {
   if (dialer_ == nullptr)
     co_return fail(tag.resumes ? Fault::NotFound : Fault::Broken, "its tunnel has just ended");
+  if (isToPod && dialer_->health().streams >= kMostStreamsForPods) {
+    co_return fail(Fault::Busy, "the tunnel has {} streams, and keeps the rest for the kubelet",
+                   kMostStreamsForPods);
+  }
   CO_TRY_ASSIGN(auto stream, co_await dialer_->dialTagged(std::move(target), std::move(tag)));
   co_return forAnotherLoop ? shareAcrossLoops(std::move(stream)) : std::move(stream);
 }

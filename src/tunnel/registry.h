@@ -25,7 +25,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   void detach() { dialer_ = nullptr; }
 
   // Gives a stream for the caller's loop.
-  Task<DialResult> dial(HostPort target, StreamTag tag = {});
+  Task<DialResult> dial(HostPort target, StreamTag tag = {}, bool isToPod = false);
   Task<Dialer::Health> health();
   void hangUp(std::string reason);
   void greet(std::shared_ptr<const std::string> hello);
@@ -47,7 +47,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   std::unique_ptr<const Holder> holder;  // If another server holds it. Set before it is shared.
 
  private:
-  Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool forAnotherLoop);
+  Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);
 
   Loop& home_ = Loop::current();
   Dialer* dialer_;

@@ -25,6 +25,19 @@ Route RoutingTable::route(const HostPort& target) const {
   return address ? routeAddress(*address, target) : routeName(target);
 }
 
+std::optional<std::string> RoutingTable::kubeletAt(const HostPort& target) const {
+  Route found = route(target);
+  // A route to the server's own address names no node.
+  const kube::Node node = nodeOf(found.node.empty() ? policy_.localNode : found.node);
+  if (found.isInClusterNetwork || !node.isKubeletPort(target.port)) return std::nullopt;
+  return std::move(found.node);
+}
+
+std::string RoutingTable::nodeOfPod(const std::string& key) const {
+  const auto entry = pods_.find(key);
+  return entry != pods_.end() ? entry->second.pod.node : "";
+}
+
 std::optional<uint16_t> RoutingTable::kubeletPort(const std::string& node) const {
   return hasNode(node) ? std::optional(member(node).node->kubeletPort) : std::nullopt;
 }

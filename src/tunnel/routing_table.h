@@ -58,6 +58,12 @@ class RoutingTable {
 
   [[nodiscard]] Route route(const HostPort& target) const;
 
+  // The node whose kubelet the target is, or an empty name if it is an unknown node's. Nothing if
+  // it is no kubelet.
+  [[nodiscard]] std::optional<std::string> kubeletAt(const HostPort& target) const;
+  // By "namespace/name". Empty unless the pod is running, and the egress mode follows pods.
+  [[nodiscard]] std::string nodeOfPod(const std::string& key) const;
+
   // Nothing if there is no such Node.
   [[nodiscard]] std::optional<uint16_t> kubeletPort(const std::string& node) const;
   // With Kubernetes' defaults if there is no such Node.

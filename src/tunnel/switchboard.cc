@@ -17,6 +17,13 @@ constexpr Duration kTimeForTunnelDial = 15s;
 constexpr int kMostTriesOfDial = 3;
 constexpr Duration kTimeForDirectoryToHear = 50ms;
 
+// A route that another node carries says no more than its address.
+bool leadsToPod(const Route& route) {
+  const auto address = route.address.ip();
+  return route.isInClusterNetwork ||
+         (address && !address->isMachineLocal() && route.address.port != kube::kKubeletPort);
+}
+
 }  // namespace
 
 Result<> Switchboard::checkRecordsLoaded() const {
@@ -104,7 +111,7 @@ Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
   Tunnel& tunnel = **plan.tunnel;
   const auto dialThrough = [&](const HostPort& address) {
     return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
-                       tunnel.dial(address, tag));
+                       tunnel.dial(address, tag, leadsToPod(route)));
   };
   // The holder routes the target by its own rules.
   auto stream = co_await dialThrough(tunnel.holder ? target : route.address);

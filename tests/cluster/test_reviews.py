@@ -123,24 +123,30 @@ class Anonymous(GatewayTest):
 
 
 class ConstrainedImpersonation(GatewayTest):
-    def test_it_allows_that_user_and_that_request_alone(self):
+    def setUp(self):
+        super().setUp()
         group = "authentication.k8s.io"
         self.lab.grant(
             "understudy",
             rule("impersonate:user-info", "users groups", group=group, names="bob staff"),
             rule("impersonate-on:user-info:list", "configmaps"),
         )
-        # The API server then checks Postern's rights, and so need not know these verbs.
+
+    def call(self, path, user="bob"):
+        headers = {"Impersonate-User": user, "Impersonate-Group": "staff"}
+        return completed(self.user("understudy", "cast"), "GET", path, headers)
+
+    def test_the_api_server_decides_or_else_it_is_refused(self):
+        self.serve("--review-cache-ttl", "0s")
+        wait_until("the right", lambda: self.reached_apiserver(self.call(CONFIGMAPS)))
+        secrets = CONFIGMAPS.replace("configmaps", "secrets")
+        for call in self.call(CONFIGMAPS, user="carol"), self.call(secrets):
+            self.assertEqual(call.status, 403)
+            self.assertFalse(self.reached_apiserver(call))
+
+        # The API server would check only Postern's rights.
         self.serve("--review-cache-ttl", "0s", impersonating=True)
-        caller = self.user("understudy", "cast")
-
-        def status(path, user="bob"):
-            headers = {"Impersonate-User": user, "Impersonate-Group": "staff"}
-            return completed(caller, "GET", path, headers).status
-
-        wait_until("the right", lambda: status(CONFIGMAPS) == 200)
-        self.assertEqual(status(CONFIGMAPS, user="carol"), 403)
-        self.assertEqual(status(CONFIGMAPS.replace("configmaps", "secrets")), 403)
+        self.assertEqual(self.call(CONFIGMAPS).status, 403)
 
 
 class Preauthorization(ReviewTest):

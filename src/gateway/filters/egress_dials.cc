@@ -1,19 +1,28 @@
 #include "gateway/filters/filters.h"
+#include "io/cross_loop.h"
 
 namespace postern::gateway::filters {
 namespace {
 
-Answer serveWatchedDial(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
+Answer serveWatchedDial(pod_streams::EgressDials& dials, tunnel::Switchboard& switchboard,
+                        Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
-  if (response.switched) response.switched = dials.watch(std::move(response.switched));
+  const auto target = HostPort::parse(exchange.request.target);
+  if (!response.switched || !target) co_return response;
+  // Any user can have a dial to a pod cut, and that carries nobody's `logs` or `exec`.
+  auto find = [&table = switchboard.table(), to = *target] { return table.kubeletAt(to); };
+  if (const auto node = co_await callOn(switchboard.loop(), std::move(find))) {
+    response.switched = dials.watch(std::move(response.switched), *node);
+  }
   co_return response;
 }
 
 }  // namespace
 
-Answer egressDials(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
-  if (!exchange.caller.peer.isEgressSocket) return next(exchange);
-  return serveWatchedDial(dials, exchange, next);
+Answer egressDials(pod_streams::EgressDials& dials, tunnel::Switchboard* switchboard,
+                   Exchange& exchange, Next next) {
+  if (switchboard == nullptr || !exchange.caller.peer.isEgressSocket) return next(exchange);
+  return serveWatchedDial(dials, *switchboard, exchange, next);
 }
 
 }  // namespace postern::gateway::filters

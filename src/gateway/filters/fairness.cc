@@ -2,7 +2,9 @@
 
 #include "auth/holder.h"
 #include "base/text.h"
+#include "gateway/displacement.h"
 #include "gateway/priority.h"
+#include "gateway/proxy_paths.h"
 #include "io/connection_share.h"
 
 namespace postern::gateway::filters {
@@ -10,6 +12,8 @@ namespace {
 
 // A crowd of anonymous addresses displaces none of a user's first streams.
 constexpr ptrdiff_t kReservedForUser = 64;
+// For what forwarding adds to a head, besides the identity.
+constexpr size_t kRoomForAddedHeaders = 2048;
 
 bool isAnonymous(const Exchange& exchange) {
   return exchange.user().inGroup(auth::kUnauthenticatedGroup);
@@ -26,17 +30,28 @@ std::string flowOf(const Exchange& exchange) {
   return exchange.user().name;
 }
 
+// Whether it takes a connection of its own onwards.
+bool travelsAlone(const Exchange& exchange) {
+  const http::Request& request = exchange.request;
+  if (isAnonymous(exchange) || request.isUpgrade() || request.isConnect()) return true;
+  if (!exchange.caller.user->fitsInHeaders()) return true;
+  http::Headers identity;
+  exchange.caller.user->addToHeaders(identity, auth::kImpersonationHeaders);
+  if (exchange.impersonation) exchange.user().addToHeaders(identity, auth::kImpersonationHeaders);
+  size_t head = kRoomForAddedHeaders + identity.bytesHeld() + request.headers.bytesHeld();
+  // Forwarding writes these once more.
+  for (const std::string& hop : request.headers.all("x-forwarded-for")) head += hop.size() + 2;
+  return head + request.target.size() + request.authority.size() > http::kSmallMessage;
+}
+
 // The pod, Service, node or host that a request leads on to, or nothing.
 std::string streamTargetOf(const Exchange& exchange) {
   const kube::RequestInfo& info = exchange.info;
   if (exchange.request.isConnect())
     return HostPort::parse(exchange.request.target).value_or(HostPort()).host;
   if (!info.connects && info.subresource != "log") return {};
-  // A proxy's name may be [SCHEME:]NAME:PORT.
-  const auto parts = splitAt(info.name, ':');
-  const std::string_view name = parts.empty() ? "" : parts[parts.size() == 3 ? 1 : 0];
   return fmt::format("{} {}/{}", info.resource, printable(info.inNamespace, 63),
-                     printable(name, 253));
+                     printable(nameBehindProxy(info.name), 253));
 }
 
 }  // namespace
@@ -64,14 +79,23 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
   if (!dials) exchange.annotate("postern/priority-level", level.name);
 
   std::string flow = flowOf(exchange);
-  if (dials || info.isLongRunning || exchange.request.isUpgrade()) {
-    const Result<> counted = countLongRunning(flow, exchange);
-    if (!counted) return refuse(counted.error().within("too many requests").error());
+  if (!dials && !info.isLongRunning && !exchange.request.isUpgrade()) {
+    return whenSeated(level, std::move(flow), exchange, next);
   }
+  // An HTTP/1.1 connection carries this request alone. One of HTTP/2 may carry other users' too.
+  // The egress socket has no share, and comes here if it impersonates.
+  const ConnectionShare* share = exchange.caller.peer.share.get();
+  const bool endsWithConnection = !exchange.request.overHttp2 && share != nullptr;
+  auto displaced = endsWithConnection ? share->displaced() : std::make_shared<Latch>();
+  const Result<> counted = countLongRunning(flow, exchange, displaced);
+  if (!counted) return refuse(counted.error().within("too many requests").error());
+
   // These may wait long for a pod. But an anonymous one costs a connection to the API server.
   const bool anonymous = *priority == Priority::Anonymous;
-  if (dials || (info.isLongRunning && info.verb != "watch" && !anonymous)) return next(exchange);
-  return whenSeated(level, std::move(flow), exchange, next);
+  const bool needsNoSeat = dials || (info.isLongRunning && info.verb != "watch" && !anonymous);
+  auto answer = needsNoSeat ? next(exchange) : whenSeated(level, std::move(flow), exchange, next);
+  if (endsWithConnection) return answer;
+  return unlessDisplaced(std::move(displaced), std::move(answer));
 }
 
 Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchange& exchange,
@@ -95,22 +119,25 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchan
   co_return response;
 }
 
-Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange) {
-  // The egress socket has no share, and comes here if it impersonates.
-  const ConnectionShare* share = exchange.caller.peer.share.get();
+Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange,
+                                    const std::shared_ptr<Latch>& displaced) {
   const auto take = [&](FairShare& pool, const FairShare::Holder& holder) -> Result<> {
-    TRY_ASSIGN(auto slot, pool.take(holder, share != nullptr ? share->displaced() : nullptr));
+    TRY_ASSIGN(auto slot, pool.take(holder, displaced));
     exchange.ending.then([held = std::move(slot)](const Ending&) {});
     return {};
   };
   if (const std::string target = streamTargetOf(exchange); !target.empty()) {
     TRY(take(pools_.streamsToOneTarget, {fmt::format("{}, to {},", flow, target)}));
   }
-  const bool anonymous = isAnonymous(exchange);
-  const FairShare::Holder holder{flow, anonymous ? 0 : kReservedForUser};
+  // The message names no node, since the caller has yet to be authorized.
+  if (!exchange.podNode.empty() &&
+      !take(pools_.streamsToOneTarget,
+            {fmt::format("{}, to pods on {},", flow, exchange.podNode)})) {
+    return fail(Fault::Busy, "{} has its share of streams to that pod's node already", flow);
+  }
+  const FairShare::Holder holder{flow, isAnonymous(exchange) ? 0 : kReservedForUser};
   TRY(take(pools_.longRunning, holder));
-  const bool isAlone = anonymous || exchange.request.isUpgrade() || exchange.request.isConnect();
-  return isAlone ? take(pools_.upgrades, holder) : Result<>();
+  return travelsAlone(exchange) ? take(pools_.upgrades, holder) : Result<>();
 }
 
 void Fairness::report(metrics::Report& report) const {

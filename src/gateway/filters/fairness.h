@@ -28,7 +28,8 @@ class Fairness {
   };
 
   Task<http::Response> whenSeated(Level& level, std::string flow, Exchange& exchange, Next next);
-  Result<> countLongRunning(const std::string& flow, Exchange& exchange);
+  Result<> countLongRunning(const std::string& flow, Exchange& exchange,
+                            const std::shared_ptr<Latch>& displaced);
 
   std::deque<Level> levels_;
   Duration timeToStart_;

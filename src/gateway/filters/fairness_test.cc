@@ -9,12 +9,19 @@
 namespace postern::gateway {
 namespace {
 
-Task<Result<http::Response>> answerOk(auth::Call& /*call*/) { co_return http::Response(); }
+Task<Result<http::Response>> answerOk(auth::Call& /*call*/) {
+  co_return http::Response{.body = sourceOf("ok")};
+}
 
 // Takes the caller for whoever its certificate names.
 filters::Answer believeCertificate(Exchange& exchange, Next next) {
   exchange.caller.proof = auth::Caller::Proof::Certificate;
   exchange.caller.user = std::make_shared<auth::User>(exchange.caller.certificate()->toUser());
+  return next(exchange);
+}
+
+filters::Answer readPodNode(Exchange& exchange, Next next) {
+  exchange.podNode = exchange.request.headers.get("node");
   return next(exchange);
 }
 
@@ -34,8 +41,8 @@ class Shares : public LoopTest {
   int open(const auth::Peer& peer, std::string_view target, int wanted,
            const http::Headers& headers = {}) {
     for (int opened = 0; opened < wanted; ++opened) {
-      http::Request& request =
-          requests_.emplace_back(http::Request{.target = std::string(target), .headers = headers});
+      http::Request& request = requests_.emplace_back(http::Request{
+          .target = std::string(target), .headers = headers, .overHttp2 = overHttp2_});
       auto dropped = then<http::Response>(peer.share->displaced()->wait(), {.status = 0});
       Chain& chain = opened % 2 == 0 ? oneChain_ : otherChain_;
       http::Response response = await(race(chain.serve(peer, request), std::move(dropped)));
@@ -49,6 +56,7 @@ class Shares : public LoopTest {
     return Chain({{"lobby", filters::lobby},
                   {"request_info", std::bind_front(filters::requestInfo, std::cref(routes_))},
                   {"authentication", believeCertificate},
+                  {"pod_node", readPodNode},
                   {"fairness", std::ref(fairness)}});
   }
 
@@ -58,6 +66,7 @@ class Shares : public LoopTest {
   SharedPools pools_{settings_};
   FairShare memory_{"blocks", 10};
   uint64_t refusals_ = 0;
+  bool overHttp2_ = false;
   filters::Fairness one_{settings_, 2, pools_};
   filters::Fairness other_{settings_, 2, pools_};
   Chain oneChain_ = chainOf(one_);
@@ -89,6 +98,37 @@ TEST_F(Shares, UpgradesAreSharedOnceTheyAreAllTaken) {
   EXPECT_EQ(open(alice, exec, 100, upgrade), 10);
   EXPECT_EQ(open(connect("bob"), exec, 100, upgrade), 5);
   await(alice.share->displaced()->wait());
+}
+
+TEST_F(Shares, AUsersStreamsToAllPodsOfANodeCountTogether) {
+  const std::string pods = "/api/v1/namespaces/default/pods/";
+  const auth::Peer& alice = connect("alice");
+  EXPECT_EQ(open(alice, pods + "a/log?follow=1", 1000, {{"node", "shop"}}), 1000);
+  EXPECT_EQ(open(alice, pods + "b/log?follow=1", 1000, {{"node", "shop"}}), 24);
+  EXPECT_EQ(open(alice, pods + "c/log?follow=1", 1, {{"node", "farm"}}), 1);
+  EXPECT_EQ(open(connect("bob"), pods + "b/log?follow=1", 1, {{"node", "shop"}}), 1);
+}
+
+TEST_F(Shares, AWatchWithALargeHeadCountsAsAnUpgrade) {
+  const http::Headers large{{"x-large", std::string(http::kSmallMessage, 'x')}};
+  EXPECT_EQ(open(connect("alice"), kWatch, 100, large), 10);
+}
+
+TEST_F(Shares, OverHttp2ADisplacedRequestEndsAlone) {
+  overHttp2_ = true;
+  const http::Headers large{{"x-large", std::string(http::kSmallMessage, 'x')}};
+  const auth::Peer& alice = connect("alice");
+  ASSERT_EQ(open(alice, kWatch, 10, large), 10);
+  ASSERT_EQ(open(connect("bob"), kWatch, 1, large), 1);
+  Result<Bytes> last;
+  for (int turns = 0; last && turns < 10'000; ++turns) {
+    await(sleepFor(1ms));
+    last = await(responses_[9].body->read());
+  }
+  EXPECT_THAT(last, Fails(Fault::Busy, "gave way"));
+  EXPECT_EQ(receiveAll(*responses_[8].body), "ok");
+  EXPECT_FALSE(await(
+      race(then<bool>(alice.share->displaced()->wait(), true), then<bool>(sleepFor(0s), false))));
 }
 
 TEST_F(Shares, RequestsCountByTheirBytesUntilTheyEndButAWatchOnlyUntilItStarts) {

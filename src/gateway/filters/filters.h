@@ -5,6 +5,7 @@
 #include "gateway/audit/trail.h"
 #include "gateway/chain.h"
 #include "gateway/pod_streams/egress_dials.h"
+#include "tunnel/switchboard.h"
 
 // The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
 namespace postern::gateway::filters {
@@ -23,12 +24,16 @@ Answer traceContext(Exchange& exchange, Next next);
 Answer deadline(Duration longest, Exchange& exchange, Next next);
 Answer authentication(const auth::Authenticator& authenticator, Exchange& exchange, Next next);
 Answer audit(const audit::Log* log, Exchange& exchange, Next next);
-Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Next next);
+// `isCheckedAgain` says that the API server sees both users of a request, and decides for itself.
+Answer impersonation(const auth::Authorizer& authorizer, bool isCheckedAgain, Exchange& exchange,
+                     Next next);
 Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
 Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
                      Next next);
 // It stands outside the drain, and so sees that cut a dial too.
-Answer egressDials(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
+Answer egressDials(pod_streams::EgressDials& dials, tunnel::Switchboard* switchboard,
+                   Exchange& exchange, Next next);
+Answer podNode(tunnel::Switchboard* switchboard, Exchange& exchange, Next next);
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

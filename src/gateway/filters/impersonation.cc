@@ -2,6 +2,7 @@
 
 #include "auth/impersonation_rights.h"
 #include "gateway/filters/filters.h"
+#include "gateway/node_creation.h"
 
 namespace postern::gateway::filters {
 namespace {
@@ -31,7 +32,7 @@ Task<Result<std::optional<http::Response>>> findRefusal(const auth::Impersonatio
 // Likewise, if no mode allows it. The answer is that for the plain verb, which every version has.
 Task<Result<std::optional<http::Response>>> tryEachMode(const auth::User& wanted,
                                                         const auth::Authorizer& authorizer,
-                                                        Exchange& exchange) {
+                                                        bool isCheckedAgain, Exchange& exchange) {
   const auth::Caller& caller = exchange.caller;
   const auto allow = [&](auth::ImpersonationMode& mode) {
     exchange.impersonation = std::make_unique<auth::Impersonation>(wanted, std::move(mode.user));
@@ -40,18 +41,23 @@ Task<Result<std::optional<http::Response>>> tryEachMode(const auth::User& wanted
   auth::ImpersonationMode plain = auth::unconstrainedMode(wanted);
   CO_TRY_ASSIGN(auto refusal, co_await findRefusal(plain, authorizer, caller));
   if (!refusal) co_return allow(plain);
-  if (exchange.route->access != auth::Access::ApiServer) co_return refusal;
+  // A wildcard rule allows the constrained verbs even where the API server does not have them. So
+  // they count only for a request that takes effect after it has agreed.
+  if (!isCheckedAgain || exchange.route->access != auth::Access::ApiServer) co_return refusal;
   auto modes = auth::constrainedModes(*caller.user, wanted, exchange.info);
   for (auth::ImpersonationMode& mode : modes) {
     CO_TRY_ASSIGN(const auto lacking, co_await findRefusal(mode, authorizer, caller));
-    if (!lacking) co_return allow(mode);
+    if (lacking) continue;
+    allow(mode);
+    if (!isKubeletsCreation(exchange)) co_return std::nullopt;
+    exchange.impersonation.reset();
   }
   co_return refusal;
 }
 
-Answer become(auth::User wanted, const auth::Authorizer& authorizer, Exchange& exchange,
-              Next next) {
-  auto refusal = co_await tryEachMode(wanted, authorizer, exchange);
+Answer become(auth::User wanted, const auth::Authorizer& authorizer, bool isCheckedAgain,
+              Exchange& exchange, Next next) {
+  auto refusal = co_await tryEachMode(wanted, authorizer, isCheckedAgain, exchange);
   if (!refusal) co_return co_await refuse(refusal.error());
   if (*refusal) co_return **std::move(refusal);
   co_return co_await next(exchange);
@@ -59,7 +65,8 @@ Answer become(auth::User wanted, const auth::Authorizer& authorizer, Exchange& e
 
 }  // namespace
 
-Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Next next) {
+Answer impersonation(const auth::Authorizer& authorizer, bool isCheckedAgain, Exchange& exchange,
+                     Next next) {
   const auth::Access access = exchange.route->access;
   const http::Headers& headers = exchange.request.headers;
   if (access == auth::Access::Anyone || !headers.hasPrefix(auth::kImpersonationHeaders.prefix)) {
@@ -81,7 +88,7 @@ Answer impersonation(const auth::Authorizer& authorizer, Exchange& exchange, Nex
     return refuse({Fault::Invalid,
                    fmt::format("more than {} values are impersonated", kMostImpersonatedValues)});
   }
-  return become(std::move(wanted), authorizer, exchange, next);
+  return become(std::move(wanted), authorizer, isCheckedAgain, exchange, next);
 }
 
 }  // namespace postern::gateway::filters

@@ -5,7 +5,7 @@ namespace postern::gateway::filters {
 namespace {
 
 Answer servePodStream(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
-  pod_streams::Guard guard(exchange.info, exchange.request, dials);
+  pod_streams::Guard guard(exchange.info, exchange.request, dials, exchange.podNode);
   http::Response response = co_await next(exchange);
   guard.watch(response);
   co_return response;

@@ -33,13 +33,14 @@ bool endsWithAlert(std::string_view tail) {
 
 // Under the mutex.
 struct EgressDials::Dial {
+  std::string node;
   std::optional<Clock::time_point> cut;
 };
 
 class EgressDials::Watched final : public Stream {
  public:
-  Watched(EgressDials& owner, std::unique_ptr<Stream> target)
-      : owner_(owner), target_(std::move(target)) {}
+  Watched(EgressDials& owner, std::unique_ptr<Stream> target, std::string node)
+      : owner_(owner), target_(std::move(target)), node_(std::move(node)) {}
   Watched(const Watched&) = delete;
   Watched& operator=(const Watched&) = delete;
   ~Watched() override {
@@ -59,7 +60,7 @@ class EgressDials::Watched final : public Stream {
 
   Task<Result<>> write(Bytes bytes) override {
     const bool isNew = !std::exchange(isUsed_, true);
-    if (isNew && bytes.view().starts_with(kTlsHandshake)) dial_ = std::make_shared<Dial>();
+    if (isNew && bytes.view().starts_with(kTlsHandshake)) dial_ = std::make_shared<Dial>(node_);
     if (dial_ && offeredUpTo_ != owner_.newest_)
       offeredUpTo_ = owner_.offer(dial_, offeredUpTo_, isNew);
     auto written = co_await target_->write(std::move(bytes));
@@ -89,6 +90,7 @@ class EgressDials::Watched final : public Stream {
 
   EgressDials& owner_;
   std::unique_ptr<Stream> target_;
+  std::string node_;
   std::shared_ptr<Dial> dial_;  // Null unless it speaks TLS, as one to a kubelet does.
   uint64_t offeredUpTo_ = 0;
   std::string tail_;
@@ -97,8 +99,8 @@ class EgressDials::Watched final : public Stream {
   bool hasEnded_ = false;  // On either side, and the API server then closes both ways.
 };
 
-std::unique_ptr<Stream> EgressDials::watch(std::unique_ptr<Stream> target) {
-  return std::make_unique<Watched>(*this, std::move(target));
+std::unique_ptr<Stream> EgressDials::watch(std::unique_ptr<Stream> target, std::string node) {
+  return std::make_unique<Watched>(*this, std::move(target), std::move(node));
 }
 
 uint64_t EgressDials::offer(const std::shared_ptr<Dial>& dial, uint64_t after, bool isNew) {
@@ -109,14 +111,18 @@ uint64_t EgressDials::offer(const std::shared_ptr<Dial>& dial, uint64_t after, b
   }
   for (auto entry = collecting_.upper_bound(after); entry != collecting_.end(); ++entry) {
     Candidates& some = *entry->second;
+    if (!some.node_.empty() && !dial->node.empty() && some.node_ != dial->node) continue;
     if ((isNew || !some.onlyNew_) && some.dials_.size() < kMostCandidates)
       some.dials_.push_back(dial);
   }
   return newest_;
 }
 
-EgressDials::Candidates::Candidates(EgressDials& dials, bool onlyNew)
-    : owner_(dials), onlyNew_(onlyNew), collectsUntil_(Clock::now() + kLongestCollection) {
+EgressDials::Candidates::Candidates(EgressDials& dials, bool onlyNew, std::string node)
+    : owner_(dials),
+      onlyNew_(onlyNew),
+      node_(std::move(node)),
+      collectsUntil_(Clock::now() + kLongestCollection) {
   const std::lock_guard lock(owner_.mutex_);
   number_ = ++owner_.newest_;
   owner_.collecting_[number_] = this;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/time.h"
@@ -15,16 +16,16 @@ namespace postern::gateway::pod_streams {
 
 // When its connection to a kubelet is cut, the API server ends `logs`, and a WebSocket's `exec`, as
 // if they were whole. That connection comes through the egress socket, so Postern knows better.
-// It is encrypted, and only its timing ties it to a request. All loops share this.
+// It is encrypted, and only its node and its timing tie it to a request. All loops share this.
 class EgressDials {
   struct Dial;
 
  public:
-  // The dials that may carry one request: those that the API server writes to as it begins.
+  // The dials that may carry one request: those to its node that are written to as it begins.
   class Candidates {
    public:
-    // With `onlyNew`, a dial that was in use before is none.
-    Candidates(EgressDials& dials, bool onlyNew);
+    // With `onlyNew`, a dial that was in use before is none. An empty node is any.
+    Candidates(EgressDials& dials, bool onlyNew, std::string node = {});
     Candidates(const Candidates&) = delete;
     Candidates& operator=(const Candidates&) = delete;
     ~Candidates() { stopCollecting(); }
@@ -40,6 +41,7 @@ class EgressDials {
 
     EgressDials& owner_;
     bool onlyNew_;
+    std::string node_;
     uint64_t number_;
     Clock::time_point collectsUntil_;
     std::vector<std::shared_ptr<const Dial>> dials_;  // Under the owner's mutex.
@@ -49,8 +51,9 @@ class EgressDials {
     Duration waited_{};  // Since nextOutlived_.
   };
 
-  // The result must be destroyed before this object is.
-  std::unique_ptr<Stream> watch(std::unique_ptr<Stream> target);
+  // For a dial to a kubelet, whose node is empty if it is not known. The result must be destroyed
+  // before this object is.
+  std::unique_ptr<Stream> watch(std::unique_ptr<Stream> target, std::string node);
 
  private:
   class Watched;

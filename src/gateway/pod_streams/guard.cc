@@ -49,7 +49,8 @@ bool Guard::appliesTo(const kube::RequestInfo& info) {
          (info.subresource == "log" || info.subresource == "exec" || info.subresource == "attach");
 }
 
-Guard::Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials)
+Guard::Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
+             const std::string& node)
     : isLog_(info.subresource == "log") {
   const bool offersV5 = !isLog_ && request.headers.lists(kSubprotocolHeader, kChannelsV5);
   // The API server translates version 5 to SPDY, and adds pings and a status of its own, which lose
@@ -57,7 +58,7 @@ Guard::Guard(const kube::RequestInfo& info, http::Request& request, EgressDials&
   asksForV4_ = offersV5 && !takesInput(request);
   if (asksForV4_) request.headers.set(kSubprotocolHeader, kChannelsV4);
   if (isLog_ || (offersV5 && !asksForV4_)) {
-    dials_ = std::make_unique<EgressDials::Candidates>(dials, /*onlyNew=*/!isLog_);
+    dials_ = std::make_unique<EgressDials::Candidates>(dials, /*onlyNew=*/!isLog_, node);
   }
 }
 

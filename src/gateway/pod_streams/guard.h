@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "gateway/pod_streams/egress_dials.h"
 #include "http/message.h"
@@ -15,8 +16,9 @@ class Guard {
  public:
   static bool appliesTo(const kube::RequestInfo& info);
 
-  // It may change the request.
-  Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials);
+  // It may change the request. The pod's node is empty if it is not known.
+  Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
+        const std::string& node);
 
   // Call it once.
   void watch(http::Response& response);

@@ -69,9 +69,9 @@ class PodStreams : public LoopTest {
   }
 
   // The API server's dial, once it has been used, and the kubelet's end.
-  Pair dial() {
+  Pair dial(std::string node = "shop") {
     auto [near, kubelet] = connectedPair();
-    auto watched = dials_.watch(std::move(near));
+    auto watched = dials_.watch(std::move(near), std::move(node));
     send(*watched, kClientHello);
     return {std::move(watched), std::move(kubelet)};
   }
@@ -86,7 +86,7 @@ class PodStreams : public LoopTest {
                 .headers = {{"sec-websocket-protocol", "v5.channel.k8s.io"}}};
     const auto info = kube::RequestInfo::parse("GET", request_.target).value();
     EXPECT_TRUE(Guard::appliesTo(info));
-    return {info, request_, dials_};
+    return {info, request_, dials_, "shop"};
   }
 
   static http::Response logResponse(Guard& guard) {
@@ -203,6 +203,16 @@ TEST_F(PodStreams, ALogIsWholeIfOnlyOtherDialsWereCut) {
   cut(earlier);
   cut(later);
   EXPECT_EQ(receiveAll(*response.body), "first\n");
+}
+
+TEST_F(PodStreams, ACutCountsUnlessItsDialIsKnownToLeadToAnotherNode) {
+  for (const std::string node : {"farm", ""}) {
+    Guard guard = guardFor("log");
+    Pair dialled = dial(node);
+    const http::Response response = logResponse(guard);
+    cut(dialled);
+    EXPECT_EQ(receiveAll(*response.body).has_value(), node == "farm");
+  }
 }
 
 TEST_F(PodStreams, AResetAfterTheKubeletsCloseNotifyIsNoCut) {
