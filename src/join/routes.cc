@@ -260,7 +260,7 @@ std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard&
                        bind_front(&JoinRoutes::certify, handlers, purpose)};
   };
   const auto serveStatic = [&staticFiles](auth::Call& call) {
-    return staticFiles.serve(call.info.path.substr(kStaticPrefix.size()));
+    return staticFiles.serve(call.info.path.substr(kStaticPrefix.size()), call.caller.peer);
   };
   return {
       {"*", "/ping", Anyone, answerPing},

@@ -6,15 +6,15 @@
 
 #include <set>
 
+#include "auth/holder.h"
 #include "base/encoding.h"
 #include "base/text.h"
+#include "io/connection_share.h"
 
 namespace postern::join {
 namespace {
 
 constexpr size_t kMostListed = 10'000;
-// Anyone may ask for a file and then not read it.
-constexpr size_t kMostOpenFiles = 256;
 
 // A file, or a folder's listing.
 struct Found {
@@ -25,7 +25,7 @@ struct Found {
 
 class FileBody final : public Source {
  public:
-  FileBody(HelperPool& disk, Found found, std::shared_ptr<void> place)
+  FileBody(HelperPool& disk, Found found, std::unique_ptr<FairShare::Slot> place)
       : disk_(disk), file_(std::move(found.file)), size_(found.size), place_(std::move(place)) {}
 
   Task<Result<Bytes>> read() override {
@@ -50,7 +50,7 @@ class FileBody final : public Source {
   std::shared_ptr<Descriptor> file_;
   size_t size_;
   size_t offset_ = 0;
-  std::shared_ptr<void> place_;
+  std::unique_ptr<FairShare::Slot> place_;
 };
 
 std::string listingOf(const Descriptor& folder) {
@@ -89,18 +89,15 @@ Result<Found> findBeneath(const std::string& folder, const std::string& path) {
 
 }  // namespace
 
-Task<Result<http::Response>> StaticFiles::serve(std::string path) {
-  const std::shared_ptr<void> place = places_;
-  if (std::cmp_greater(place.use_count() - 1, kMostOpenFiles)) {
-    co_return fail(Fault::Busy, "{} static files are being sent already", kMostOpenFiles);
-  }
+Task<Result<http::Response>> StaticFiles::serve(std::string path, const auth::Peer& peer) {
+  CO_TRY_ASSIGN(auto place, sending_.take(auth::holderOf(peer), peer.share->displaced()));
   auto find = [this, path] { return findBeneath(folder_, path); };
   CO_TRY_ASSIGN(Found found, co_await disk_.run(std::move(find)));
   if (found.file) {
     // Never a type that a browser would run: this is the API's origin too.
     http::Response response = http::Response::of(200, "application/octet-stream", "");
     response.headers.set("content-length", std::to_string(found.size));
-    response.body = std::make_unique<FileBody>(disk_, std::move(found), place);
+    response.body = std::make_unique<FileBody>(disk_, std::move(found), std::move(place));
     co_return response;
   }
   if (path.empty() || path.ends_with('/')) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "auth/identity.h"
 #include "http/message.h"
+#include "io/fair_share.h"
 #include "io/helper_pool.h"
 
 namespace postern::join {
@@ -12,12 +14,12 @@ class StaticFiles {
   explicit StaticFiles(std::string folder) : folder_(std::move(folder)) {}
 
   // `path` is decoded, and relative to the folder.
-  Task<Result<http::Response>> serve(std::string path);
+  Task<Result<http::Response>> serve(std::string path, const auth::Peer& peer);
 
  private:
   std::string folder_;
-  std::shared_ptr<void> places_ = std::make_shared<char>();  // Each response holds a copy.
-  HelperPool disk_{"reads of static files", 2, 256};
+  FairShare sending_{"static files being sent", 256};  // Anyone may ask for one and not read it.
+  HelperPool disk_{"reads of static files", 2, 512};   // With room for those just displaced.
 };
 
 }  // namespace postern::join

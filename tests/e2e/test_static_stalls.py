@@ -1,8 +1,11 @@
 """One HTTP/2 connection can stall many static files. It holds their places only while it lasts."""
 
+import socket
+
 from tests.e2e import http2
 from tests.e2e.calls import completed, open_http2
 from tests.e2e.stream_support import descriptors
+from tests.e2e.streams import End
 from tests.e2e.support import LoopbackTest, client_of
 from tests.harness.wait import wait_until
 
@@ -33,6 +36,11 @@ class StaticStallTest(LoopbackTest):
             self.assertGreaterEqual(descriptors(server.pid), idle + PLACES)
             refusal = completed(client, "GET", "/static/small").refusal()
             self.assertEqual(refusal, (429, "TooManyRequests"))
+            # Another address takes a place from the one that has them all.
+            plain = socket.create_connection(client.address, source_address=("127.0.0.2", 0))
+            with End(client.context().wrap_socket(plain, server_hostname="127.0.0.1")) as other:
+                other.send(b"GET /static/small HTTP/1.1\r\nHost: postern\r\n\r\n")
+                self.assertIn(" 200 ", other.read_head())
             for end in ends:
                 end.reset()
             wait_until("the files to be closed", lambda: descriptors(server.pid) <= idle)
