@@ -5,7 +5,7 @@ import unittest
 from unittest import mock
 
 from tests.cluster.support import ClusterTest, cluster_for_module, require_lab
-from tests.harness.process import Daemon
+from tests.harness.process import LAB_SETTINGS, Daemon
 from tests.lab import tools
 from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import JoinedCluster
@@ -20,9 +20,8 @@ def setUpModule():
     unittest.enterModuleContext(mock.patch.object(tools, "VERSION", tools.OLDEST_VERSION))
     # As in the manual: Postern is told no version, and kube-apiserver is on PATH.
     path = f"{tools.kubernetes('kube-apiserver').parent}:{os.environ['PATH']}"
-    unittest.enterModuleContext(
-        mock.patch.dict(os.environ, PATH=path, POSTERN_KUBERNETES_VERSION="")
-    )
+    unittest.enterModuleContext(mock.patch.dict(os.environ, PATH=path))
+    unittest.enterModuleContext(mock.patch.dict(LAB_SETTINGS, clear=True))
     cluster = cluster_for_module(JoinedCluster)
     cluster.start_postern()
     cluster.start_control_plane()

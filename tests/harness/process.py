@@ -26,6 +26,10 @@ def words(*arguments: Argument) -> list[str]:
     return [str(argument) for argument in arguments]
 
 
+# What a lab tells every Postern command, unless a test says otherwise.
+LAB_SETTINGS: dict[str, str] = {}
+
+
 def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our environment, less what would configure Postern or send its traffic to a proxy."""
     inherited = {
@@ -34,7 +38,7 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
         if not name.lower().endswith("_proxy")
         if not name.startswith("POSTERN_") or name == "POSTERN_KUBERNETES_VERSION"  # The lab's.
     }
-    return {**inherited, **(extra or {})}
+    return {**inherited, **LAB_SETTINGS, **(extra or {})}
 
 
 def assert_no_sanitizer_report(name: str, output: str) -> None:

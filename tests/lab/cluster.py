@@ -12,7 +12,7 @@ from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.https import Client
 from tests.harness.netns import Namespace
 from tests.harness.postern import REPOSITORY, Agent, Server, postern
-from tests.harness.process import Argument, Daemon
+from tests.harness.process import Argument, Daemon, words
 from tests.harness.wait import wait_until
 from tests.lab import network
 from tests.lab.kubectl import Kubectl, Manifest
@@ -125,7 +125,8 @@ class Cluster:
 
     def _apiserver_flags(self, *options: Argument) -> list[str]:
         place = ("--data-dir", self._data_dir, "--listen", LISTEN)
-        return postern("apiserver-flags", *place, *RANGES, *options).stdout.splitlines()
+        command = words("apiserver-flags", *place, *RANGES, *options)
+        return postern(*command, prefix=self.control.prefix).stdout.splitlines()
 
     def _start_server(self, *options: Argument) -> None:
         self.server = self.supervise(

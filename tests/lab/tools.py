@@ -16,12 +16,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.harness.netns import namespaces_available
-from tests.harness.process import run
+from tests.harness.process import LAB_SETTINGS, run
 
 OLDEST_VERSION = "1.30.3"
 VERSION = os.environ.get("TEST_KUBERNETES") or "1.34.3"
 # The lab's programs are not on PATH, where `apiserver-flags` and `tenant init` would look.
-os.environ["POSTERN_KUBERNETES_VERSION"] = VERSION
+LAB_SETTINGS["POSTERN_KUBERNETES_VERSION"] = VERSION
 COREDNS_VERSION = "1.8.4"
 HELM_VERSION = "4.2.0"
 PROMETHEUS_VERSION = "2.34.0"
