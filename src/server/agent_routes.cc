@@ -1,5 +1,6 @@
 #include "server/agent_routes.h"
 
+#include "auth/authenticator.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "io/cross_loop.h"
@@ -97,8 +98,7 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
   CO_TRY_ASSIGN(konnectivity::Agent agent, konnectivity::Agent::from(call.request.headers));
   const auth::User& user = *call.caller.user;
   agent.user = user.name;
-  const auto bound = user.extra.find("authentication.kubernetes.io/node-name");
-  if (bound != user.extra.end() && !bound->second.empty()) agent.node = bound->second.front();
+  agent.node = auth::boundNodeOf(user);
 
   const http::Takeover hold{
       std::bind_front(holdKonnectivity, std::ref(switchboard), agent, call.caller.peer.address),
