@@ -18,11 +18,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
 
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers -Werror
-                    -fPIE -fstack-protector-strong -fno-omit-frame-pointer -ffunction-sections
+                    -fstack-protector-strong -fno-omit-frame-pointer -ffunction-sections
                     -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS POSTERN_VERSION="${PROJECT_VERSION}")
 add_compile_definitions(FMT_USE_LONG_DOUBLE=0)  # Or libm is loaded, for one function.
-add_link_options(-pie LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
+add_link_options(LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
   if(NOT POSTERN_SANITIZE)
@@ -30,15 +30,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   endif()
 endif()
 if(POSTERN_SANITIZE)
-  add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${POSTERN_SANITIZE})
+  # As a PIE it would do half a million relocations at each of the tests' thousands of starts.
+  add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all -fno-pie)
+  add_link_options(-fsanitize=${POSTERN_SANITIZE} -no-pie)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/unsanitized.txt)
   endif()
   add_compile_definitions(POSTERN_SANITIZED)
 else()
   add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
-  add_link_options(-static-libstdc++ -static-libgcc)
+  add_compile_options(-fPIE)
+  add_link_options(-pie -static-libstdc++ -static-libgcc)
 endif()
 
 # The C++ libraries are linked in, which saves an idle agent 2 MiB. The C libraries that face the
