@@ -121,9 +121,10 @@ class StrangersTest(AuditTest):
         streams = itertools.count(1, 2)
 
         def left_out_after_more():
-            end.send(b"".join(http2.get(next(streams), "/ping") for _ in range(200)))
-            for _ in range(200):
-                http2.next_frame(end, http2.DATA)
+            for _ in range(5):  # With no pause, in which the allowance would grow again.
+                end.send(b"".join(http2.get(next(streams), "/ping") for _ in range(200)))
+                for _ in range(200):
+                    http2.next_frame(end, http2.DATA)
             return metrics.total("postern_audit_strangers_left_out_total")
 
         wait_until("the limit", left_out_after_more)
