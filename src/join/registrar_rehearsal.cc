@@ -12,6 +12,8 @@ Task<Result<>> Registrar::rehearseInSlot(Application application, std::string ke
   if (node == parts_.table.policy().localNode && !application.password.empty()) {
     CO_TRY_ASSIGN(isLocal, co_await parts_.passwords.verifyLocally(application.password));
   }
+  if (!application.isRenewal && !isLocal)
+    parts_.table.dropAddressesOfOthers(node, application.addresses);
   CO_TRY(co_await vet(application, isLocal, /*isReady=*/true));
   CO_TRY_ASSIGN(const store::NodeRecord record, co_await parts_.records.read(node));
   if (application.password.empty()) co_return co_await rehearseAdoption(application, record);

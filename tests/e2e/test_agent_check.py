@@ -142,6 +142,11 @@ class Joining(CheckTest):
         self.check(name="localhost").assert_broken("name", "no node may be named", ".")
         self.check("--node-ip", "10.43.0.1", name="till").assert_broken("name", "10.43.0.1", ".")
 
+    def test_a_public_address_that_it_shares_is_no_obstacle(self):
+        shared = ("--node-ip", "203.0.113.9")
+        self.join(self.server, *shared).stop()
+        self.check(*shared, name="till").assert_sound()
+
     def test_a_running_agent_keeps_its_tunnel_and_its_streams(self):
         target = self.new_target()
         agent = self.join(self.server, "--allow", target.port)
