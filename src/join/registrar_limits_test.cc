@@ -82,16 +82,15 @@ class JoinLimits : public LoopTest {
     return outcomes_.back();
   }
 
-  // The first asker fills the pool, and a second then takes the place of its last.
-  void expectShared(size_t limit, std::string_view what, const std::string& password,
-                    bool isRecovery) {
+  // The first asker fills the pool, and a second still gets in. Gives the first one's last.
+  const Outcome& expectShared(size_t limit, std::string_view what, const std::string& password,
+                              bool isRecovery) {
     const Outcome& last = flood(limit, "192.0.2.1", password, isRecovery);
     EXPECT_FALSE(last.has_value());
-    const auto refused = Fails(Fault::Busy, fmt::format("limit of {} {}", limit, what));
-    EXPECT_THAT(flood(1, "192.0.2.1", password, isRecovery).value(), refused);
+    EXPECT_THAT(flood(1, "192.0.2.1", password, isRecovery).value(),
+                Fails(Fault::Busy, fmt::format("limit of {} {}", limit, what)));
     EXPECT_FALSE(flood(1, "192.0.2.2", password, isRecovery).has_value());
-    awaitCondition([&] { return last.has_value(); });
-    EXPECT_THAT(last.value(), refused);
+    return last;
   }
 
   // Of eight that want the last place, one's write begins. It counts though its caller hangs up.
@@ -131,12 +130,18 @@ class JoinLimits : public LoopTest {
 
 TEST_F(JoinLimits, JoinsUnderWayAre2048AndShared) {
   start(Admission::Auto);
-  expectShared(2048, "joins under way", toHex(randomBytes(16)), /*isRecovery=*/false);
+  const Outcome& last =
+      expectShared(2048, "joins under way", toHex(randomBytes(16)), /*isRecovery=*/false);
+  awaitCondition([&] { return last.has_value(); });
+  EXPECT_THAT(last.value(), Fails(Fault::Busy, "limit of 2048 joins under way"));
 }
 
 TEST_F(JoinLimits, RecoveriesAre64AndShared) {
   start(Admission::Auto, 1);
   expectShared(64, "recoveries", "any", /*isRecovery=*/true);
+  // The one that lost its place may have been done by then, as its work is another thread's.
+  await(asking_.untilEmpty());
+  EXPECT_THAT(outcomes_.back().value(), Fails(Fault::Forbidden, "no node has that name"));
 }
 
 TEST_F(JoinLimits, CostlyHashesAre64AndSharedAndDelayNoCheapOne) {
