@@ -18,4 +18,4 @@ install(FILES "${here}/postern.bash" RENAME postern
 install(DIRECTORY "${top}/packaging/systemd/" DESTINATION lib/systemd/system)
 install(DIRECTORY "${top}/deploy" DESTINATION "${CMAKE_INSTALL_DATADIR}/postern")
 install(DIRECTORY "${top}/docs" "${top}/packaging/examples" TYPE DOC)
-install(FILES "${top}/README.md" "${top}/LICENSE" TYPE DOC)
+install(FILES "${top}/README.md" "${top}/CHANGELOG.md" "${top}/LICENSE" TYPE DOC)

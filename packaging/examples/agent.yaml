@@ -3,8 +3,8 @@
 # Required.
 #server: https://door.example:6443
 
-# For a new node: a copy of the server's /var/lib/postern/server/agent-token, with mode 0600.
-# It may be deleted once the node has joined.
+# For a new node: a copy of the server's /var/lib/postern/server/temporary-token, with mode 0600,
+# or of agent-token, which does not expire. It may be deleted once the node has joined.
 #token-file: /etc/postern/token
 
 # Or, for a node that is in the cluster already:
