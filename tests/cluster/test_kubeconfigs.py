@@ -265,7 +265,7 @@ class BehindAProxy(LoopbackTest):
               server api 127.0.0.1:{apiserver.port} ssl verify none crt {lab.admin}
         """
         command = ["haproxy", "-db", "-f", self.write("proxy.cfg", config.rstrip(" ").encode())]
-        self.start(Daemon(command, self.directory / "proxy.log"))
+        self.enterContext(Daemon(command, self.directory / "proxy.log"))
         self.kubeconfig = write_kubeconfig(
             self.directory / "kubeconfig",
             f"https://localhost:{port}",

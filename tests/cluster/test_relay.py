@@ -71,6 +71,9 @@ class RelayedStreams(GroupTest, StreamTest):
         node = witness.nodes().get(self.node)
         return node if node and node["connected"] else None
 
+    def agent_is_posterns(self):
+        return isinstance(self, PosternTest)
+
     def open_stream(self, server, target, node=""):
         return super().open_stream(server, target, self.node)
 

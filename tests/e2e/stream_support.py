@@ -95,6 +95,9 @@ class StreamTest(LoopbackTest):
         self.address = f"{NODE}:{self.target.port}"
         self._forwards: dict[int, Forward] = {}
 
+    def agent_is_posterns(self) -> bool:
+        return self.dialer.agent is not None
+
     def each(self, ways: Sequence[str]) -> list[tuple[str, int]]:
         """Connections go to the loops in turn, so of enough in a row, one is on the tunnel's."""
         return [(way, turn) for way in ways if way in self.ways for turn in range(self.threads)]

@@ -101,7 +101,7 @@ class StreamTests:
             if "halfClose" in self.abilities:
                 send_and_finish(near, b"reply")
                 self.assertEqual(far.read_to_end(), b"reply")
-            elif self.dialer.agent:
+            elif self.agent_is_posterns():
                 self.assertRaises(ConnectionResetError, far.read_to_end)
             else:
                 self.assert_broken(far)
