@@ -5,7 +5,13 @@ function(postern_test name)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE postern_${name} GTest::gmock_main rapidcheck)
   add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  # A sanitized property test is far slower. With fewer cases it still spans every size.
+  set(cases 100)
+  if(POSTERN_SANITIZE)
+    set(cases 30)
+  endif()
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "RC_PARAMS=seed=1 max_success=${cases}")
 endfunction()
 
 function(postern_library name)

@@ -11,24 +11,26 @@ from tests.worker import load
 
 SUITES = ("e2e", "cluster")
 
-# `make test` runs each module once, under ASan and UBSan, except as these two tables say. A module
-# is followed by the names that select its tests; with none, all run.
-_ALSO = {
-    # The data path as it is optimized, and the bounds on memory, which a sanitizer would hide.
-    "release": {
-        "e2e.test_streams": ("PosternOneLoop", "RemotedialerOneLoop"),
-        "e2e.test_overload": (),
+# `make test` runs a module whole under ASan and UBSan, unless it is listed here with its builds.
+# Each build has the names that select its tests; with none, all run.
+_BUILDS: dict[str, dict[str, Sequence[str]]] = {
+    # What crosses between threads runs under TSan, and the data path also as it is optimized.
+    "e2e.test_streams": {
+        "asan": ("OneLoop", "PosternOnRemotedialer"),
+        "tsan": ("TwoLoops",),
+        "release": ("PosternOneLoop", "RemotedialerTwoLoops"),
     },
-    # Whatever crosses between threads.
-    "tsan": {
-        "e2e.test_streams": ("TwoLoops",),
-        "e2e.test_streams_native": ("TwoLoops",),
-        "e2e.test_loops": (),
-        "e2e.test_join": ("TwoLoops",),
-        "cluster.test_relay": ("PosternTest", "RemotedialerTest"),
-    },
+    "e2e.test_streams_native": {"asan": (), "tsan": ("TwoLoops",)},
+    "e2e.test_loops": {"asan": (), "tsan": ()},
+    "e2e.test_join": {"asan": (), "tsan": ("TwoLoops",)},
+    "cluster.test_relay": {"asan": (), "tsan": ("PosternTest", "RemotedialerTest")},
+    # A sanitizer would hide the bounds on memory.
+    "e2e.test_overload": {"asan": (), "release": ()},
+    # Long scenarios, whose code other modules run under ASan.
+    "e2e.test_crowd": {"release": ()},
+    "cluster.test_oldest_kubernetes": {"release": ()},
+    "cluster.test_servers": {"release": ()},
 }
-_INSTEAD = {"e2e.test_crowd": "release"}
 
 # The longest start first, so that none is left to run alone.
 _LONGEST = (
@@ -72,13 +74,13 @@ def plan(selectors: Sequence[str], every_build: bool) -> list[Job]:
 
 
 def _builds_for(module: Path) -> dict[str, Sequence[str]]:
-    name = _name_of(module)
-    builds: dict[str, Sequence[str]] = {_INSTEAD.get(name, "asan"): ()}
-    for build, modules in _ALSO.items():
-        if name in modules:
-            builds[build] = modules[name]
-            for selector in modules[name]:
-                assert load(module, [selector]).countTestCases(), f"{name} has no {selector}"
+    builds = _BUILDS.get(_name_of(module), {"asan": ()})
+    chosen = [name for names in builds.values() for name in names]
+    for name in chosen:
+        assert load(module, [name]).countTestCases(), f"{module} has no test named {name}"
+    if all(builds.values()):
+        everything = load(module, ()).countTestCases()
+        assert load(module, chosen).countTestCases() == everything, f"some of {module} never runs"
     return builds
 
 

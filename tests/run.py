@@ -27,6 +27,9 @@ from tests.worker import Outcome
 CORES = len(os.sched_getaffinity(0))
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 
+# They save CPU in the programs under test. The caller's own settings come first.
+_TUNING = {"GOGC": "300", "ASAN_OPTIONS": "malloc_context_size=12:quarantine_size_mb=64"}
+
 
 class Worker:
     """A module that is running. Unless `live`, its output is held back until it ends."""
@@ -38,7 +41,7 @@ class Worker:
         self._began = time.monotonic()
         print(f"--- {job.name} starts", flush=True)
         command = words(sys.executable, "-u", "-m", "tests.worker", self._outcome, job.module)
-        env = {**os.environ, "TEST_MODULE": job.name}
+        env = {**_TUNING, **os.environ, "TEST_MODULE": job.name}
         if job.build:
             env["POSTERN_BINARY"] = str(REPOSITORY / "build" / job.build / "postern")
         with self._output.open("wb") as output:
