@@ -26,8 +26,10 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "cluster.test_relay": {"asan": (), "tsan": ("PosternTest", "RemotedialerTest")},
     # A sanitizer would hide the bounds on memory.
     "e2e.test_overload": {"asan": (), "release": ()},
-    # Long scenarios, whose code other modules run under ASan.
+    # Only that build has postern-swarm.
     "e2e.test_crowd": {"release": ()},
+    "e2e.test_soak_checks": {"release": ()},
+    # Long scenarios, whose code other modules run under ASan.
     "cluster.test_oldest_kubernetes": {"release": ()},
     "cluster.test_servers": {"release": ()},
 }

@@ -441,6 +441,9 @@ class Again(SetupTest):
         del files["host.kubeconfig"]
         folders = str(tenant.data_dir), "/etc/postern/tenant"
         mounted = {name: text.replace(*folders) for name, text in files.items()}
+        # The chart adds this flag, as only it knows the release of its image.
+        uid_flag = "--requestheader-uid-headers=X-Remote-Uid\n"
+        mounted["apiserver.flags"] = mounted["apiserver.flags"].removesuffix(uid_flag)
         self.assertEqual(tenant.secret("control-plane"), mounted)
         self.assertEqual(tenant.secret("dns"), {"dns.kubeconfig": files["dns.kubeconfig"]})
         self.assertEqual({it.stat().st_mode & 0o777 for it in tenant.data_dir.iterdir()}, {0o600})

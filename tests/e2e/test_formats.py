@@ -93,7 +93,7 @@ class NewerFormats(FormatOneTest):
     def test_of_the_server_directory(self):
         self.make_newer(self.data_dir / "server/cred/cluster.json")
         self.assert_left_alone("cluster.json")
-        self.assert_left_alone("cluster.json", "apiserver-flags")
+        self.assert_left_alone("cluster.json", "apiserver-flags", "--kubernetes-version", "1.34")
 
     def test_of_a_server_directory_that_has_none_of_todays_other_files(self):
         kept = self.data_dir / "server/cred/cluster.json"

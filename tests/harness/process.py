@@ -35,8 +35,7 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.lower().endswith("_proxy")
-        if not name.startswith("POSTERN_") or name == "POSTERN_KUBERNETES_VERSION"  # The lab's.
+        if not name.startswith("POSTERN_") and not name.lower().endswith("_proxy")
     }
     return {**inherited, **LAB_SETTINGS, **(extra or {})}
 
