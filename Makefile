@@ -4,7 +4,7 @@ PROGRAMS ?= postern
 BUILD := build/$(PRESET)
 export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test fuzz soak bench lint format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -50,6 +50,11 @@ test:
 	ctest --test-dir build/tsan --output-on-failure
 	python3 fuzz/run.py --runs 500 build/asan/postern-fuzz
 	python3 -m tests.run --every-build
+
+# PREVIOUS names the last release's program.
+test-upgrade: build
+	@scripts/install-packages.sh demo cluster
+	PREVIOUS=$(or $(PREVIOUS),$(error give PREVIOUS=PROGRAM)) python3 -m unittest -v tests.test_upgrade
 
 # Too slow for CI, and needs root. SOAK takes options, such as "--agents 200 --streams 4000".
 soak: build

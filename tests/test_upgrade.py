@@ -1,0 +1,94 @@
+"""`make test-upgrade PREVIOUS=PROGRAM`: the last release beside this one, in either order."""
+
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+from tests.cluster.module_lab import group_for_module
+from tests.e2e.stream_support import send_and_finish
+from tests.e2e.support import NODE, LoopbackTest
+from tests.harness.postern import binary
+from tests.harness.wait import wait_until
+
+
+def previous_release():
+    """Servers, agents and commands that are made meanwhile are the last release's."""
+    return mock.patch.dict(os.environ, POSTERN_BINARY=os.environ["PREVIOUS"])
+
+
+def upgrade(daemon):
+    daemon.command[0] = str(binary())
+    return daemon.restart()
+
+
+def records(server):
+    kept = ("state", "addresses", "labels", "taints")
+    return {name: [node.get(key) for key in kept] for name, node in server.nodes().items()}
+
+
+class UpgradeTest(LoopbackTest):
+    def setUp(self):
+        super().setUp()
+        self.target = self.new_target()
+        self.options = ("--allow", self.target.port, "--node-ip", "192.168.7.10")
+
+    def assert_works(self, server, node=NODE):
+        wait_until(f"the tunnel of {node}", lambda: server.nodes()[node]["connected"])
+        near, far = self.open_stream(server, self.target, node)
+        for writer, reader in (near, far), (far, near):
+            data = random.randbytes(4 << 20)
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(send_and_finish, writer, data)
+                self.assertTrue(reader.read_to_end() == data)
+
+
+class OneServer(UpgradeTest):
+    def test_an_old_agent_joins_a_new_server_and_is_upgraded(self):
+        server = self.start_server()
+        with previous_release():
+            agent = self.join(server, *self.options)
+            self.assert_works(server)
+        upgrade(agent).wait_until_connected()
+        self.assert_works(server)
+
+    def test_a_new_agent_joins_an_old_server_which_is_upgraded(self):
+        with previous_release():
+            server = self.start_server()
+        self.join(server, *self.options)
+        self.assert_works(server)
+        self.assert_works(upgrade(server))
+
+    def test_what_the_old_server_stored_opens_whole(self):
+        with previous_release():
+            server = self.start_server()
+            self.join(server, *self.options, "--node-label", "field=north")
+            self.join(server, name="stolen").stop()
+            server.admin("node", "revoke", "stolen")
+            server.admin("token", "create")
+            before = records(server), server.admin_json("token", "list"), server.token
+        upgrade(server)
+        after = records(server), server.admin_json("token", "list"), server.token
+        self.assertEqual(after, before)
+        self.assert_works(server)
+
+
+class SeveralServers(UpgradeTest):
+    def test_old_and_new_relay_for_each_other_and_share_their_records(self):
+        group = group_for_module("Upgrade")
+        with previous_release():
+            old, other = group.start(2)
+            group.join("old-node", other, *self.options)
+            group.join("stolen", old).stop()
+            old.admin("node", "revoke", "stolen")
+        upgrade(other).wait_until_ready()
+        group.join("new-node", old, "--allow", self.target.port)
+        group.join("newest-node", other, "--allow", self.target.port)
+        group.wait_until_linked()
+        for node in "old-node", "new-node", "newest-node":
+            for server in old, other:
+                self.assert_works(server, node)
+        before = records(old)
+        self.assertEqual(records(other), before)
+        upgrade(old).wait_until_ready()
+        self.assertEqual(records(old), before)
