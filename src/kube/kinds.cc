@@ -55,7 +55,8 @@ Task<Result<json::Array>> listObjects(Api& api, std::string path, std::string se
   json::Array all;
   size_t bytes = 0;
   CO_TRY(co_await forEachObject(api, path, std::move(selector), [&](const json::Value& object) {
-    if ((bytes += json::bytesHeld(object)) <= kLargestList) all.push_back(object);
+    bytes += json::bytesHeld(object);
+    if (bytes <= kLargestList) all.push_back(object);
   }));
   if (bytes <= kLargestList) co_return all;
   co_return fail(Fault::TooLarge, "{} holds more than {} MiB", path, kLargestList >> 20);

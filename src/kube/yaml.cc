@@ -28,7 +28,8 @@ class YamlBudget {
       throw YAML::Exception(mark, "the document is too large or too deep");
   }
   void addText(const YAML::Mark& mark, const std::string& text) {
-    if ((bytes_ += text.size()) <= kMostTextBytes) return;
+    bytes_ += text.size();
+    if (bytes_ <= kMostTextBytes) return;
     throw YAML::Exception(
         mark, fmt::format("the document is too large: its aliases or tags expand to over {} MiB",
                           kMostTextBytes >> 20));

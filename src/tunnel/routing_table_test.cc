@@ -199,7 +199,8 @@ TEST_F(Routing, TheStoredOrderIsBoundedAndLeavesPodsOutFirst) {
   join("other", "192.168.1.5");
   for (int i = 0; i < 5000; ++i) {
     const std::string address = fmt::format("10.42.{}.{}", i / 250, i % 250);
-    for (const std::string node : {"shop", "other"}) runPod(node + "/" + address, node, address);
+    for (const std::string node : {"shop", "other"})
+      runPod(fmt::format("{}/{}", node, address), node, address);
   }
   const std::string text = table_.claimOrder().encode();
   EXPECT_LT(text.size(), 256 * 1024);
