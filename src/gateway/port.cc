@@ -64,12 +64,13 @@ Task<> Port::receive(Descriptor accepted, const tls::Context& serving) {
 }
 
 bool Port::makeRoom() {
-  const size_t open = ++counts_.open;
-  while (open - lobby_.leaving() > mostConnections_ && lobby_.evictOne()) {
+  ++counts_.open;
+  const auto fitsIn = [&](size_t most) { return counts_.open <= most + counts_.strangers.leaving; };
+  while (!fitsIn(mostConnections_) && lobby_.evictOne()) {
   }
   // Another loop's strangers go when that loop next gets a caller, and callers are dealt in turn.
-  const size_t owed = std::min<size_t>(counts_.strangers, kMostOwedByOtherLoops);
-  if (open - lobby_.leaving() <= mostConnections_ + owed) return true;
+  const size_t owed = std::min<size_t>(counts_.strangers.present, kMostOwedByOtherLoops);
+  if (fitsIn(mostConnections_ + owed)) return true;
   --counts_.open;
   if (std::has_single_bit(++refused_)) {
     log::warning("turned a connection away, as --max-connections are open; {} so far", refused_);

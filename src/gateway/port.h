@@ -27,7 +27,7 @@ class Port {
   // Of all loops together.
   struct Counts {
     std::atomic<size_t> open = 0;
-    std::atomic<size_t> strangers = 0;
+    Lobby::Totals strangers;
   };
 
   // The pools, the counts and the trust must outlive it.

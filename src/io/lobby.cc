@@ -30,8 +30,8 @@ bool Lobby::evictOne() {
     log::warning("dropped an unauthenticated connection from {}, to make room; {} so far",
                  victim.origin_->first.text(), evicted_);
   }
+  ++everywhere_.leaving;
   victim.leave();
-  ++leaving_;
   victim.wasEvicted_ = true;
   victim.evicted_.notify();
   return true;
@@ -98,13 +98,13 @@ Stranger::Stranger(Lobby& lobby, const Ip& address)
       origin_(lobby.origins_.try_emplace(originOf(address)).first),
       arrival_(lobby.arrived_++) {
   ++lobby.size_;
-  ++lobby.everywhere_;
+  ++lobby.everywhere_.present;
   carry(Lobby::kConnectionWeight);
 }
 
 Stranger::~Stranger() {
   leave();
-  if (wasEvicted_) --lobby_.leaving_;
+  if (wasEvicted_) --lobby_.everywhere_.leaving;
 }
 
 void Stranger::moveTo(const Ip& address) {
@@ -121,7 +121,7 @@ void Stranger::leave() {
   weigh(0);
   hasLeft_ = true;
   --lobby_.size_;
-  --lobby_.everywhere_;
+  --lobby_.everywhere_.present;
   if (origin_->second.members.empty()) lobby_.origins_.erase(origin_);
 }
 

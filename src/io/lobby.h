@@ -24,16 +24,20 @@ class Lobby {
   static constexpr size_t kConnectionWeight = size_t{64} * 1024;
   static constexpr size_t kReadsPerTurn = 16;
 
-  // It must outlive its strangers. `everywhere` counts them with those of other loops' lobbies.
-  Lobby(size_t connections, std::atomic<size_t>& everywhere)
+  // Of all loops' lobbies.
+  struct Totals {
+    std::atomic<size_t> present = 0;
+    std::atomic<size_t> leaving = 0;  // Evicted, and their connections have yet to be dropped.
+  };
+
+  // It must outlive its strangers.
+  Lobby(size_t connections, Totals& everywhere)
       : capacity_(connections * kConnectionWeight), everywhere_(everywhere) {}
 
   // False if it is empty.
   bool evictOne();
 
   [[nodiscard]] size_t size() const { return size_; }
-  // Those who were evicted, and whose connections have yet to be dropped.
-  [[nodiscard]] size_t leaving() const { return leaving_; }
   [[nodiscard]] uint64_t evicted() const { return evicted_; }
 
  private:
@@ -54,10 +58,9 @@ class Lobby {
   Task<> callReaders();
 
   size_t capacity_;
-  std::atomic<size_t>& everywhere_;
+  Totals& everywhere_;
   size_t size_ = 0;
   size_t weight_ = 0;
-  size_t leaving_ = 0;
   uint64_t arrived_ = 0;
   uint64_t evicted_ = 0;
   Origins origins_;

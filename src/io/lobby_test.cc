@@ -18,7 +18,7 @@ class LobbyTest : public LoopTest {
     return marks;
   }
 
-  std::atomic<size_t> everywhere_ = 0;
+  Lobby::Totals everywhere_;
   Lobby lobby_{16, everywhere_};
   std::deque<Stranger> all_;
 };
@@ -31,11 +31,11 @@ TEST_F(LobbyTest, TheAddressWithTheMostLosesItsOldest) {
   EXPECT_EQ(lobby_.evicted(), 2U);
   await(all_[1].untilEvicted());
 
-  EXPECT_EQ(everywhere_, 16U);
-  EXPECT_EQ(lobby_.leaving(), 2U);
+  EXPECT_EQ(everywhere_.present, 16U);
+  EXPECT_EQ(everywhere_.leaving, 2U);
   all_.clear();
-  EXPECT_EQ(everywhere_, 0U);
-  EXPECT_EQ(lobby_.leaving(), 0U);
+  EXPECT_EQ(everywhere_.present, 0U);
+  EXPECT_EQ(everywhere_.leaving, 0U);
 }
 
 TEST_F(LobbyTest, InAFloodFromManyAddressesANewcomersRequestDisplacesTheOldest) {
