@@ -46,6 +46,9 @@ _LONGEST = (
     "cluster.test_short_certificates",
     "cluster.test_tenant_proxy",
     "e2e.test_ca_rotation",
+    "e2e.test_waiting_room",
+    "e2e.test_overload",
+    "e2e.test_tokens",
 )
 
 
