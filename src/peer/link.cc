@@ -42,7 +42,10 @@ Task<> Link::run() {
         fmt::format("the link to its server, {}, was lost: {}", address_.text(), why);
     for (const auto& [key, tunnel] : tunnels_) tunnel->noteEnd(end);
     tunnels_.clear();
-    if (wasUp) backoff.reset();
+    if (wasUp) {
+      lastLost_ = Clock::now();
+      backoff.reset();
+    }
     if (std::exchange(trouble_, why) == why) continue;
     log::warning("no link to server {}: {}", address_.text(), why);
     changed_();

@@ -22,6 +22,8 @@ class Link {
   [[nodiscard]] bool isUp() const { return isUp_; }
   [[nodiscard]] bool isServing() const { return isUp_ && profile_.value().isServing(); }
   [[nodiscard]] bool hasBeenTried() const { return isUp_ || !trouble_.empty(); }
+  // When it last went down, if it ever has.
+  [[nodiscard]] std::optional<Clock::time_point> lastLost() const { return lastLost_; }
   // Why it is down.
   [[nodiscard]] std::string trouble() const {
     return hasBeenTried() ? trouble_ : "it has not answered yet";
@@ -42,6 +44,7 @@ class Link {
   std::function<void()> changed_;
   std::optional<Profile> profile_;
   bool isUp_ = false;
+  std::optional<Clock::time_point> lastLost_;
   std::string trouble_;
   std::map<std::pair<TunnelKind, std::string>, std::unique_ptr<RelayedTunnel>> tunnels_;
   TaskSet running_;

@@ -13,6 +13,7 @@
 #include "server/front.h"
 #include "server/joining.h"
 #include "server/layout.h"
+#include "server/peer_cuts.h"
 #include "server/rbac.h"
 #include "server/temporary_token.h"
 #include "store/deferral.h"
@@ -71,6 +72,7 @@ class Server {
       sshFleet_ = std::make_unique<tunnel::ssh::Fleet>(
           config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());
     }
+    startup_.gateway.egressDials->usePeers(askPeersForCuts(mesh_, switchboard_.loop()));
     const auto gather = [this] {
       return runOn(workers_.loop(0), std::bind_front(&Server::gatherMetrics, this));
     };
@@ -156,6 +158,7 @@ class Server {
     auto all =
         rotation::routes({keeper_, caRotation_, encryption_.get(), switchboard_, config_.program});
     std::ranges::move(peer::routes(mesh_, switchboard_), std::back_inserter(all));
+    all.push_back(cutsRoute(*startup_.gateway.egressDials));
     all.push_back(etcd_.route());
     return all;
   }

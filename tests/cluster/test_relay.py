@@ -5,11 +5,12 @@ import json
 import re
 import socket
 import ssl
-from contextlib import closing
-from http.client import HTTPSConnection
+from contextlib import closing, contextmanager
+from http.client import HTTPResponse, HTTPSConnection, IncompleteRead
 
 from tests.cluster.group_support import GroupTest, group_for_module, total
 from tests.cluster.joining_support import LEASES
+from tests.cluster.support import PODS
 from tests.e2e import test_streams
 from tests.e2e.applicant import Applicant, basic
 from tests.e2e.dialers import AGENT_USER, konnectivity_user, kubelet_of, listed
@@ -20,11 +21,12 @@ from tests.e2e.streams import Refused, Target
 from tests.e2e.support import client_ca
 from tests.harness.certificates import Authority
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
+from tests.lab.workloads import pod
 from tests.peers import konnectivity, remotedialer
 from tests.peers.sshd import USER, Sshd, new_ssh_key, public_key
 
 LINK_NAME = "server.postern.internal"
-LINK_ROUTES = [f"/postern/v1/link/{name}" for name in ("news", "secrets", "encryption")]
+LINK_ROUTES = [f"/postern/v1/link/{name}" for name in ("news", "secrets", "encryption", "cuts")]
 RELAYED = {"postern-relay": "1"}
 SSH_NODE = "by-ssh"
 
@@ -187,6 +189,64 @@ class SshTest(RelayTests, AllowedPortsTests, RelayedStreams):
     def lose_tunnel(self):
         self.addCleanup(sshd.start)
         sshd.kill()
+
+
+class LogsTest(GroupTest):
+    """The request enters at `looped`, and the API server dials through `plain`."""
+
+    def setUp(self):
+        super().setUp()
+        self.kubelet = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        self.kubelet.settimeout(DEFAULT_TIMEOUT)
+        port = self.kubelet.getsockname()[1]
+        self.agent = self.join_by(holder, options=("--allow", port))
+        status = {
+            "addresses": [{"type": "Hostname", "address": self.node}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        group.api("POST", "/api/v1/nodes", {"metadata": {"name": self.node}, "status": status})
+        accounts = "/api/v1/namespaces/default/serviceaccounts"
+        group.api("POST", accounts, {"metadata": {"name": self.node}})
+        manifest = pod(self.node, self.node, "true")
+        manifest["spec"].update(nodeName=self.node, serviceAccountName=self.node)
+        wait_until("the pod", lambda: group.api("POST", PODS, manifest))
+        for server in plain, holder:
+            wait_until("the Node to be seen", lambda: server.nodes()[self.node]["hasNode"])
+
+    @contextmanager
+    def following(self):
+        """Yields the kubelet's connection and the client's response, each after the first line."""
+        tls, files = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.agent.credentials_dir
+        tls.load_cert_chain(files / "serving-kubelet.crt", files / "serving-kubelet.key")
+        with closing(looped.administrator().connect("http/1.1")) as client:
+            request = f"GET {PODS}/{self.node}/log?follow=true HTTP/1.1\r\nHost: a\r\n\r\n"
+            client.sendall(request.encode())
+            accepted = self.kubelet.accept()[0]
+            accepted.settimeout(DEFAULT_TIMEOUT)
+            with tls.wrap_socket(accepted, server_side=True) as kubelet:
+                self.assertIn(b"GET /containerLogs/", kubelet.recv(4096))
+                kubelet.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+                kubelet.sendall(b"6\r\nfirst\n\r\n")
+                with HTTPResponse(client) as response:
+                    response.begin()
+                    self.assertEqual(response.read(6), b"first\n")
+                    yield kubelet, response
+
+    def assert_cut(self, response):
+        self.assertRaises((IncompleteRead, ConnectionError, ssl.SSLError), response.read)
+
+    def test_a_log_fails_if_the_kubelet_dies_and_the_next_is_whole(self):
+        with self.following() as (kubelet, response):
+            kubelet.close()  # With no close_notify.
+            self.assert_cut(response)
+        with self.following() as (kubelet, response):
+            kubelet.sendall(b"5\r\nlast\n\r\n0\r\n\r\n")
+            self.assertEqual(response.read(), b"last\n")
+
+    def test_a_log_fails_if_the_server_that_carries_its_dial_is_killed(self):
+        with self.following() as (_, response):
+            plain.kill()
+            self.assert_cut(response)
 
 
 def link_status(server, method, path, certificate=None, headers=None, name=LINK_NAME):

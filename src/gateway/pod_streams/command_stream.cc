@@ -40,7 +40,12 @@ class CommandStream final : public Stream {
   Task<Result<Bytes>> read() override {
     while (!hasEnded_) {
       if (hasPongToSend()) co_return std::move(pong_);
-      if (auto piece = output_.next()) co_return vet(*std::move(piece));
+      if (!piece_) piece_ = output_.next();
+      if (piece_) {
+        Result<> whole;
+        if (isDoubtfulSuccess(*piece_)) whole = co_await dials_->checkWhole();
+        co_return vet(std::exchange(piece_, std::nullopt).value(), whole);
+      }
       if (auto more = co_await Unless(pongReady_, readUpstream())) {
         if (*more && !(*more)->empty()) {
           output_.feed(**std::move(more));
@@ -110,18 +115,20 @@ class CommandStream final : public Stream {
     http::websocket::appendFrame(ping, Role::Client, Opcode::Binary, {});
   }
 
-  Bytes vet(FrameSplitter::Piece piece) {
+  [[nodiscard]] bool isDoubtfulSuccess(const FrameSplitter::Piece& piece) const {
+    return dials_ && piece.kind == Kind::Status && !hasStatus_ && output_.isBetweenMessages() &&
+           piece.bytes.view().contains(R"("status":"Success")");
+  }
+
+  Bytes vet(FrameSplitter::Piece piece, const Result<>& whole) {
     lastOutput_ = Clock::now();
     // The API server sends a message with nothing but its channel before it dials.
     constexpr size_t kEmptyMessage = 3;
     if (dials_ && piece.bytes.view().starts_with('\x82') && piece.bytes.size() > kEmptyMessage) {
       dials_->stopCollecting();
     }
-    if (piece.kind == Kind::Status && !std::exchange(hasStatus_, true) && dials_ &&
-        output_.isBetweenMessages() && piece.bytes.view().contains(R"("status":"Success")")) {
-      const Result<> whole = dials_->checkWhole();
-      if (!whole) return statusFrame(framing_, failureStatus(whole.error()));
-    }
+    if (piece.kind == Kind::Status) hasStatus_ = true;
+    if (!whole) return statusFrame(framing_, failureStatus(whole.error()));
     if (piece.kind != Kind::Close) return std::move(piece.bytes);
     hasClose_ = true;
     Bytes last = missingStatus({Fault::Broken, "the connection closed early"});
@@ -152,6 +159,7 @@ class CommandStream final : public Stream {
   std::unique_ptr<EgressDials::Candidates> dials_;
 
   FrameSplitter output_{framing_};
+  std::optional<FrameSplitter::Piece> piece_;  // Kept here, since a read may be cancelled.
   std::optional<Clock::time_point> waitingSince_;
   Clock::time_point lastOutput_;
   bool hasStatus_ = false;

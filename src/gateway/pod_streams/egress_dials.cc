@@ -13,9 +13,13 @@ constexpr Duration kLongestCollection = 30s;
 constexpr size_t kMostCandidates = 1024;
 // Far longer than the API server takes to end a response whose dial was cut.
 constexpr Duration kTimeToReact = 10s;
+// A connection ends right behind its alert. Two bytes of data look the same, but need not be last.
+constexpr Duration kLongestWaitAfterAlert = 1s;
 
 constexpr char kTlsHandshake = 0x16;
 constexpr size_t kTailSize = 32;
+
+Error cutError() { return {Fault::Broken, "the connection to the pod's node was cut"}; }
 
 // Whether the last TLS record is an alert, such as close_notify. TLS 1.3 hides that, but its
 // length gives it away.
@@ -44,14 +48,16 @@ class EgressDials::Watched final : public Stream {
   Watched(const Watched&) = delete;
   Watched& operator=(const Watched&) = delete;
   ~Watched() override {
-    if (isUnwritable_) noteCut();
+    if (isUnwritable_) noteEnd();
   }
 
   Task<Result<Bytes>> read() override {
+    const auto start = Clock::now();
     auto bytes = co_await target_->read();
-    if (!bytes) noteCut();
-    if (bytes && bytes->empty()) hasEnded_ = true;
-    if (bytes && dial_) {
+    // The kernel closes a dead kubelet's connections in order, but only a live one sends an alert.
+    if (!bytes || bytes->empty()) {
+      noteEnd(Clock::now() - start);
+    } else if (dial_) {
       tail_ += bytes->view().substr(bytes->size() - std::min(bytes->size(), kTailSize));
       tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
     }
@@ -60,6 +66,8 @@ class EgressDials::Watched final : public Stream {
 
   Task<Result<>> write(Bytes bytes) override {
     const bool isNew = !std::exchange(isUsed_, true);
+    lastWrite_ = Clock::now();
+    if (isNew) firstWrite_ = lastWrite_;
     if (isNew && bytes.view().starts_with(kTlsHandshake)) dial_ = std::make_shared<Dial>(node_);
     if (dial_ && offeredUpTo_ != owner_.newest_)
       offeredUpTo_ = owner_.offer(dial_, offeredUpTo_, isNew);
@@ -82,10 +90,14 @@ class EgressDials::Watched final : public Stream {
   [[nodiscard]] bool hasUndelivered() const override { return target_->hasUndelivered(); }
 
  private:
-  void noteCut() {
-    if (!dial_ || std::exchange(hasEnded_, true) || endsWithAlert(tail_)) return;
+  void noteEnd(Duration waited = {}) {
+    // The API server itself reports a dial that was never answered.
+    if (!dial_ || std::exchange(hasEnded_, true) || tail_.empty()) return;
+    if (endsWithAlert(tail_) && waited < kLongestWaitAfterAlert) return;
     const std::lock_guard lock(owner_.mutex_);
-    dial_->cut = Clock::now();
+    const auto now = Clock::now();
+    dial_->cut = now;
+    owner_.cuts_.add({node_, firstWrite_, lastWrite_, now});
   }
 
   EgressDials& owner_;
@@ -93,6 +105,8 @@ class EgressDials::Watched final : public Stream {
   std::string node_;
   std::shared_ptr<Dial> dial_;  // Null unless it speaks TLS, as one to a kubelet does.
   uint64_t offeredUpTo_ = 0;
+  Clock::time_point firstWrite_;
+  Clock::time_point lastWrite_;
   std::string tail_;
   bool isUsed_ = false;
   bool isUnwritable_ = false;
@@ -103,6 +117,11 @@ std::unique_ptr<Stream> EgressDials::watch(std::unique_ptr<Stream> target, std::
   return std::make_unique<Watched>(*this, std::move(target), std::move(node));
 }
 
+Result<json::Object> EgressDials::listCuts(std::string_view node, Clock::time_point since) const {
+  const std::lock_guard lock(mutex_);
+  return cuts_.encode(node, since, Clock::now());
+}
+
 uint64_t EgressDials::offer(const std::shared_ptr<Dial>& dial, uint64_t after, bool isNew) {
   const auto now = Clock::now();
   const std::lock_guard lock(mutex_);
@@ -111,7 +130,7 @@ uint64_t EgressDials::offer(const std::shared_ptr<Dial>& dial, uint64_t after, b
   }
   for (auto entry = collecting_.upper_bound(after); entry != collecting_.end(); ++entry) {
     Candidates& some = *entry->second;
-    if (!some.node_.empty() && !dial->node.empty() && some.node_ != dial->node) continue;
+    if (!mayBeSameNode(some.node_, dial->node)) continue;
     if ((isNew || !some.onlyNew_) && some.dials_.size() < kMostCandidates)
       some.dials_.push_back(dial);
   }
@@ -122,7 +141,7 @@ EgressDials::Candidates::Candidates(EgressDials& dials, bool onlyNew, std::strin
     : owner_(dials),
       onlyNew_(onlyNew),
       node_(std::move(node)),
-      collectsUntil_(Clock::now() + kLongestCollection) {
+      collectsUntil_(began_ + kLongestCollection) {
   const std::lock_guard lock(owner_.mutex_);
   number_ = ++owner_.newest_;
   owner_.collecting_[number_] = this;
@@ -132,6 +151,7 @@ void EgressDials::Candidates::stopCollecting() {
   if (number_ == 0) return;
   const std::lock_guard lock(owner_.mutex_);
   owner_.collecting_.erase(std::exchange(number_, 0));
+  collectsUntil_ = std::min(collectsUntil_, Clock::now());
 }
 
 // Only waiting counts: behind a slow reader, the end may be on its way for any time.
@@ -144,12 +164,28 @@ void EgressDials::Candidates::noteWaitSince(Clock::time_point start) {
   waited_ = {};
 }
 
-Result<> EgressDials::Candidates::checkWhole() const {
-  const std::lock_guard lock(owner_.mutex_);
-  if (std::ranges::none_of(dials_, [this](const auto& dial) { return dial->cut > outlived_; })) {
-    return {};
+// Of another server's dial, only the first and the last write are known.
+bool EgressDials::Candidates::mayHaveCarried(const Cut& cut) const {
+  return mayBeSameNode(node_, cut.node) && cut.at > outlived_ &&
+         (onlyNew_ ? cut.firstWrite : cut.lastWrite) >= began_ &&
+         cut.firstWrite - cut.uncertainty <= collectsUntil_;
+}
+
+Task<Result<>> EgressDials::Candidates::checkWhole() const {
+  bool hasOwn = false;
+  {
+    const std::lock_guard lock(owner_.mutex_);
+    if (std::ranges::any_of(dials_, [this](const auto& dial) { return dial->cut > outlived_; }))
+      co_return fail(cutError());
+    hasOwn = !dials_.empty();
   }
-  return fail(Fault::Broken, "the connection to the pod's node was cut");
+  if (!owner_.askPeers_) co_return {};
+  const PeerCuts heard = co_await owner_.askPeers_(node_, outlived_);
+  if (std::ranges::any_of(heard.cuts, [this](const Cut& cut) { return mayHaveCarried(cut); }))
+    co_return fail(cutError());
+  // Or one server's death would fail the requests of those whose API servers never dial through it.
+  if (!heard.unanswered || hasOwn) co_return {};
+  co_return heard.unanswered->within("the connection to the pod's node may have been cut");
 }
 
 }  // namespace postern::gateway::pod_streams

@@ -2,17 +2,28 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/time.h"
+#include "gateway/pod_streams/cut_log.h"
 #include "io/stream.h"
 
 namespace postern::gateway::pod_streams {
+
+// What the other servers know of cuts to one node since some time. They may tell of more.
+struct PeerCuts {
+  std::vector<Cut> cuts;
+  std::optional<Error> unanswered;  // Why one of them could not tell.
+};
+using AskPeers = std::function<Task<PeerCuts>(const std::string& node, Clock::time_point since)>;
 
 // When its connection to a kubelet is cut, the API server ends `logs`, and a WebSocket's `exec`, as
 // if they were whole. That connection comes through the egress socket, so Postern knows better.
@@ -33,21 +44,25 @@ class EgressDials {
     void stopCollecting();
     // For each read of the response. A cut that the response has long outlived was another's.
     void noteWaitSince(Clock::time_point start);
-    // An error if one of them was cut.
-    [[nodiscard]] Result<> checkWhole() const;
+    // An error if one of them was cut, here or at another server. Call it once the API server has
+    // ended its response: a server notes a cut before it passes it on, so all know by then.
+    [[nodiscard]] Task<Result<>> checkWhole() const;
 
    private:
     friend class EgressDials;
+
+    [[nodiscard]] bool mayHaveCarried(const Cut& cut) const;
 
     EgressDials& owner_;
     bool onlyNew_;
     std::string node_;
     uint64_t number_;
+    Clock::time_point began_ = Clock::now();
     Clock::time_point collectsUntil_;
     std::vector<std::shared_ptr<const Dial>> dials_;  // Under the owner's mutex.
 
-    Clock::time_point outlived_;
-    Clock::time_point nextOutlived_;
+    Clock::time_point outlived_ = began_;
+    Clock::time_point nextOutlived_ = began_;
     Duration waited_{};  // Since nextOutlived_.
   };
 
@@ -55,13 +70,20 @@ class EgressDials {
   // before this object is.
   std::unique_ptr<Stream> watch(std::unique_ptr<Stream> target, std::string node);
 
+  // Before any request is served.
+  void usePeers(AskPeers ask) { askPeers_ = std::move(ask); }
+  // For another server, which reads it with CutLog::decode.
+  [[nodiscard]] Result<json::Object> listCuts(std::string_view node, Clock::time_point since) const;
+
  private:
   class Watched;
 
   // Gives the newest number that the dial has now been offered to.
   uint64_t offer(const std::shared_ptr<Dial>& dial, uint64_t after, bool isNew);
 
-  std::mutex mutex_;
+  AskPeers askPeers_;
+  mutable std::mutex mutex_;
+  CutLog cuts_;
   std::map<uint64_t, Candidates*> collecting_;
   std::atomic<uint64_t> newest_ = 0;
 };

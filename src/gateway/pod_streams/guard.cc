@@ -33,7 +33,7 @@ class LogBody final : public Source {
       CO_TRY_ASSIGN(bytes, co_await body_->read());
     }
     dials_->noteWaitSince(start);
-    if (bytes.empty()) CO_TRY(dials_->checkWhole());
+    if (bytes.empty()) CO_TRY(co_await dials_->checkWhole());
     co_return bytes;
   }
 

@@ -22,6 +22,7 @@ constexpr std::string_view kSuccess = R"({"metadata":{},"status":"Success"})";
 const std::string kNormalClose = "\x88\x02\x03\xe8";
 const std::string kSpdyPing = "\x80\x03\x00\x06\x00\x00\x00\x04\x00\x00\x00\x01"s;
 const std::string kClientHello = "\x16\x03\x01";
+const std::string kCloseNotify = "\x17\x03\x03\x00\x13"s + std::string(19, 'x');
 
 std::string webSocketFrame(Role sender, Opcode opcode, std::string_view payload) {
   Bytes frame;
@@ -69,10 +70,15 @@ class PodStreams : public LoopTest {
   }
 
   // The API server's dial, once it has been used, and the kubelet's end.
-  Pair dial(std::string node = "shop") {
+  Pair dial(std::string node = "shop") { return dialThrough(dials_, std::move(node)); }
+
+  Pair dialThrough(EgressDials& server, std::string node = "shop") {
     auto [near, kubelet] = connectedPair();
-    auto watched = dials_.watch(std::move(near), std::move(node));
+    auto watched = server.watch(std::move(near), std::move(node));
     send(*watched, kClientHello);
+    EXPECT_EQ(receive(*kubelet, kClientHello.size()), kClientHello);
+    send(*kubelet, "hello");
+    EXPECT_EQ(receive(*watched, 5), "hello");
     return {std::move(watched), std::move(kubelet)};
   }
 
@@ -219,7 +225,7 @@ TEST_F(PodStreams, AResetAfterTheKubeletsCloseNotifyIsNoCut) {
   Guard guard = guardFor("log");
   Pair dialled = dial();
   const http::Response response = logResponse(guard);
-  send(*dialled.second, "\x17\x03\x03\x00\x13"s + std::string(19, 'x'));
+  send(*dialled.second, kCloseNotify);
   cut(dialled);
   EXPECT_EQ(receiveAll(*response.body), "first\n");
 }
@@ -230,10 +236,146 @@ TEST_F(PodStreams, ACutThatTheResponseHasLongOutlivedWasAnothers) {
   cut(dialled);
   candidates.noteWaitSince(Clock::now() - 6s);
   candidates.noteWaitSince(Clock::now() - 6s);
-  EXPECT_FALSE(candidates.checkWhole());
+  EXPECT_FALSE(await(candidates.checkWhole()));
   candidates.noteWaitSince(Clock::now() - 6s);
   candidates.noteWaitSince(Clock::now() - 6s);
-  EXPECT_THAT(candidates.checkWhole(), Succeeds());
+  EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+}
+
+TEST_F(PodStreams, AnOrderlyCloseIsACutUnlessCloseNotifyCameBeforeIt) {
+  for (const bool isNotified : {false, true}) {
+    const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+    Pair dialled = dial();
+    send(*dialled.second, isNotified ? kCloseNotify : kCloseNotify + "more");
+    finish(*dialled.second);
+    EXPECT_THAT(receiveAll(*dialled.first), Succeeds());
+    EXPECT_EQ(await(candidates.checkWhole()).has_value(), isNotified);
+  }
+}
+
+TEST_F(PodStreams, TwoBytesOfOutputLongBeforeTheCloseAreNoCloseNotify) {
+  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+  Pair dialled = dial();
+  send(*dialled.second, kCloseNotify);
+  EXPECT_EQ(receive(*dialled.first, kCloseNotify.size()), kCloseNotify);
+  std::optional<Result<Bytes>> end;
+  TaskSet reading;
+  reading.spawn(storeIn(end, dialled.first->read()));
+  await(sleepFor(1100ms));
+  finish(*dialled.second);
+  awaitCondition([&] { return end.has_value(); });
+  EXPECT_FALSE(await(candidates.checkWhole()));
+}
+
+TEST_F(PodStreams, ACloseAfterTheApiServersOwnIsNoCut) {
+  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+  Pair dialled = dial();
+  finish(*dialled.first);
+  finish(*dialled.second);
+  EXPECT_THAT(receiveAll(*dialled.first), Succeeds());
+  EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+}
+
+TEST_F(PodStreams, ADialThatWasNeverAnsweredCarriedNothing) {
+  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/false);
+  auto [near, far] = connectedPair();
+  Pair dialled{dials_.watch(std::move(near), "shop"), std::move(far)};
+  send(*dialled.first, kClientHello);
+  cut(dialled);
+  EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+}
+
+class PodStreamsWithPeer : public PodStreams {
+ protected:
+  PodStreamsWithPeer() {
+    dials_.usePeers([this](const std::string&, Clock::time_point) { return askPeer(); });
+  }
+
+  // It tells of every cut, and a little late.
+  Task<PeerCuts> askPeer() {
+    co_await sleepFor(1ms);
+    const auto now = Clock::now();
+    const json::Value answer = peer_.listCuts("", {}).value();
+    co_return PeerCuts{CutLog::decode(answer, now, Clock::now()), unanswered_};
+  }
+
+  EgressDials peer_;
+  std::optional<Error> unanswered_;
+};
+
+TEST_F(PodStreamsWithPeer, ALogFailsIfItsPooledDialWasCutThere) {
+  Pair pooled = dialThrough(peer_);
+  Guard guard = guardFor("log");
+  send(*pooled.first, "request");
+  const http::Response response = logResponse(guard);
+  cut(pooled);
+  EXPECT_THAT(receiveAll(*response.body), Fails(Fault::Broken, "node was cut"));
+}
+
+TEST_F(PodStreamsWithPeer, ASuccessWaitsForTheAnswerAndOutlastsACancelledRead) {
+  auto [near, server] = connectedPair();
+  const auto guarded = guardCommand(std::move(near), Framing::WebSocket,
+                                    std::make_unique<EgressDials::Candidates>(dials_, true));
+  Pair dialled = dialThrough(peer_);
+  cut(dialled);
+  send(*server, outputFrame(Framing::WebSocket) + successFrame(Framing::WebSocket) + kNormalClose);
+  finish(*server);
+  EXPECT_EQ(receive(*guarded, 1), outputFrame(Framing::WebSocket));
+  std::optional<Result<Bytes>> early;
+  TaskSet().spawn(storeIn(early, guarded->read()));
+  EXPECT_FALSE(early.has_value());
+  EXPECT_THAT(receiveAll(*guarded).value(),
+              AllOf(HasSubstr("node was cut"), Not(HasSubstr("Success"))));
+}
+
+TEST_F(PodStreamsWithPeer, ACutThereCountsOnlyIfItsDialWasInUseAsTheRequestBegan) {
+  const auto now = Clock::now();
+  const auto isWhole = [&](bool onlyNew, const Cut& told) {
+    dials_.usePeers([&](const std::string&, Clock::time_point) {
+      return then<PeerCuts>(sleepFor(0s), {{told}});
+    });
+    EgressDials::Candidates candidates(dials_, onlyNew, "shop");
+    candidates.stopCollecting();
+    return await(candidates.checkWhole()).has_value();
+  };
+  EXPECT_FALSE(isWhole(false, {"shop", now - 1h, now + 1h, now + 1h}));
+  EXPECT_TRUE(isWhole(true, {"shop", now - 1h, now + 1h, now + 1h}));
+  EXPECT_TRUE(isWhole(false, {"farm", now - 1h, now + 1h, now + 1h}));
+  EXPECT_TRUE(isWhole(false, {"shop", now - 1h, now - 1s, now + 1h}));
+  EXPECT_TRUE(isWhole(true, {"shop", now + 1h, now + 1h, now + 1h}));
+  EXPECT_FALSE(isWhole(true, {"shop", now + 1h, now + 1h, now + 1h, /*uncertainty=*/1h}));
+}
+
+TEST_F(PodStreamsWithPeer, ItsSilenceFailsOnlyARequestThatNoDialHereCanHaveCarried) {
+  unanswered_ = Error{Fault::Broken, "the link was lost"};
+  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+  EXPECT_THAT(await(candidates.checkWhole()), Fails(Fault::Broken, "the link was lost"));
+  const Pair dialled = dial();
+  EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+}
+
+TEST(CutLog, GivesANodesLatestCutsOnTheAskersClock) {
+  const Clock::time_point there(100h);
+  const Clock::time_point here(5h);
+  CutLog log;
+  log.add({"shop", there - 9s, there - 9s, there - 9s});
+  log.add({"farm", there - 3s, there - 2s, there - 1s});
+  log.add({"shop", there - 3s, there - 2s, there - 1s});
+  const auto cuts = CutLog::decode(log.encode("shop", there - 5s, there).value(), here - 7ms, here);
+  ASSERT_EQ(cuts.size(), 1U);
+  EXPECT_EQ(cuts[0].firstWrite, here - 3s);
+  EXPECT_EQ(cuts[0].lastWrite, here - 2s);
+  EXPECT_EQ(cuts[0].at, here - 1s);
+  EXPECT_EQ(cuts[0].uncertainty, 7ms);
+}
+
+TEST(CutLog, DoesNotAnswerForATimeThatItHasForgotten) {
+  const Clock::time_point start(1h);
+  CutLog log;
+  log.add({.node = "shop", .at = start});
+  for (size_t i = 0; i < CutLog::kMostCuts; ++i) log.add({.node = "farm", .at = start + 2s});
+  EXPECT_THAT(log.encode("shop", start, start + 3s), Fails(Fault::TooLarge, "1024"));
+  EXPECT_THAT(log.encode("shop", start + 1s, start + 3s), Succeeds());
 }
 
 }  // namespace
