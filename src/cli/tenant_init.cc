@@ -47,6 +47,7 @@ Result<> runTenantInit(const Settings& settings) {
   TRY_ASSIGN(const TenantHost host, TenantHost::open(settings));
   request.folder = folder;
   request.admin = host.kubeconfig;
+  request.restores = settings.on("restore");
   TRY_ASSIGN(tenant::InitOutcome outcome,
              loop.run(tenant::initTenant(host.client->api(), std::move(request))));
   if (!folder.empty()) {
@@ -67,6 +68,7 @@ Command tenantInitCommand() {
       {TenantHost::option(),
        contextOption(),
        {"data-dir", "Also write the keys and flags here, to run the tenant outside the cluster"},
+       {"restore", "Bring back a tenant that the host no longer has, from --data-dir", "", Switch},
        kubernetesVersionOption(),
        {"advertise", "IP:PORT at which pods reach a `tenant run` outside the cluster"},
        {"tls-san", "More names or addresses for the proxy's certificate", "", List},

@@ -60,6 +60,27 @@ Task<Result<>> checkNothingIsForeign(Belongings& own, const Charter& charter) {
   co_return {};
 }
 
+// For a host that lacks the tenant's Secret. A directory has a charter only after a whole `tenant
+// init`, and its keys admit that tenant's users. The account shows that the tenant still lives: it
+// goes with the tenant, and a new one is made only after the Secret.
+Task<Result<>> checkKeysMayBeUsed(Belongings& own, const InitRequest& request) {
+  const Charter& charter = request.charter;
+  if (!request.files.contains(kCharterFile)) {
+    if (!request.restores) co_return {};
+    co_return fail(Fault::Invalid, "--restore: give a --data-dir that has the tenant's {}",
+                   kCharterFile);
+  }
+  if (request.restores) co_return {};
+  CO_TRY_ASSIGN(const json::Value account,
+                co_await own.find({kAccounts, {charter.controlNamespace, std::string(kAccount)}}));
+  if (!account.is_null()) co_return {};
+  co_return fail(Fault::Conflict,
+                 "{} holds the keys of a tenant {} that the host no longer has, and they would let "
+                 "its users in; give an empty directory for a new tenant, or --restore to bring "
+                 "that one back",
+                 request.folder, charter.name);
+}
+
 Task<Result<>> fenceAll(Belongings& own, const Charter& charter) {
   if (!charter.isMultiNamespace)
     co_return co_await fenceNamespace(own.host(), charter, charter.hostNamespace);
@@ -88,6 +109,7 @@ Task<Result<InitPlan>> planInit(Belongings& own, const InitRequest& request) {
   Charter& charter = plan.charter;
   CO_TRY(earlierCharter(request.files, charter.name, request.folder));
   CO_TRY_ASSIGN(plan.secret, co_await findControlSecret(own, charter.name));
+  if (plan.secret.is_null()) CO_TRY(co_await checkKeysMayBeUsed(own, request));
   CO_TRY_ASSIGN(plan.files, mergeKeys(request.files, filesInSecret(plan.secret)));
   CO_TRY_ASSIGN(const auto earlier, earlierCharter(plan.files, charter.name, "the host's Secret"));
 

@@ -16,6 +16,8 @@ struct InitRequest {
   Files files;
   std::string folder;
   kube::Kubeconfig admin;
+  // Whether the directory may be that of a tenant which the host no longer has.
+  bool restores = false;
 };
 
 struct InitOutcome {

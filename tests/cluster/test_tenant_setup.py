@@ -545,6 +545,8 @@ class Again(SetupTest):
         self.assert_refused(lab.init("sample", *options, check=False), "from a newer Postern")
         self.assertEqual(charter.read_text(), newer)
         charter.write_text(json.dumps(sample))
+        self.assertNotIn("changed", lab.init("sample", "--restore", *options).stdout)
+        charter.write_text(json.dumps(sample))
         self.assertNotIn("changed", lab.init("sample", *options).stdout)
 
 
@@ -644,8 +646,12 @@ class Deleting(SetupTest):
         lab.host.patch(f"{NAMESPACES}/{own}/configmaps/held", {"metadata": {"finalizers": None}})
         for tenant in single, many:
             delete(tenant.name)
+        keys = single.files()["client-ca.key"]
+        self.assert_refused(single.init(check=False), "that the host no longer has")
+        self.assert_refused(lab.init(single.name, "--restore", check=False), "--restore: give")
         self.assertEqual(everything(), before)
-        self.assertIn("client-ca.key", single.files())
+        single.init("--restore")
+        self.assertEqual(single.secret("control-plane")["client-ca.key"], keys)
 
 
 class WithControlPlane(SetupTest):
