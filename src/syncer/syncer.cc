@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "syncer/events.h"
 #include "syncer/kinds/services.h"
+#include "syncer/kinds/volumes.h"
 #include "syncer/nodes.h"
 #include "syncer/reconciler.h"
 #include "syncer/tokens.h"
@@ -77,8 +78,7 @@ void Syncer::Parts::watchTenant() {
   ofTenant.start(context.tenant.api(), kube::kVolumes.pathIn(""),
                  [this](const ObjectName& /*name*/, const json::Value* volume) {
                    if (volume == nullptr) return;
-                   const ObjectName claim{json::text(*volume, "/spec/claimRef/namespace"),
-                                          json::text(*volume, "/spec/claimRef/name")};
+                   const ObjectName claim = claimOfVolume(*volume);
                    if (!claim.name.empty()) context.queue.add({Topic::Claim, claim});
                  });
 }

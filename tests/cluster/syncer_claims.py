@@ -93,18 +93,38 @@ class ClaimTests(SyncerTest):
         self.copy(CLAIMS, "data", lambda it: kept(it) == "retained")
         self.assertEqual(self.api.get(volume)["status"]["phase"], "Released")
 
-        self.create(CLAIMS, named("data", spec=STORAGE | {"volumeMode": "Block"}))
+        by_name = {"volumeName": f"data-{self.namespace}"}
+        self.create(CLAIMS, named("data", spec=STORAGE | by_name | {"volumeMode": "Block"}))
         self.event("data", "SyncRefused", "spec.volumeMode")
         self.remove("data")
-        self.create(CLAIMS, named("data", spec=STORAGE))
-        claim = self.wait_until_bound("data")
-        self.assertEqual(claim["spec"]["volumeName"], f"data-{self.namespace}")
-        self.assertIsNone(kept(self.find_copy(CLAIMS, "data")))
+        for path, change in (
+            (self.path(CLAIMS, "data"), by_name),
+            (volume, {"claimRef": {"uid": None}}),
+        ):
+            self.make_waiting_claim("data")
+            self.api.patch(path, {"spec": change})
+            claim = self.wait_until_bound("data")
+            self.assertEqual(claim["spec"]["volumeName"], by_name["volumeName"])
+            self.assertIsNone(kept(self.find_copy(CLAIMS, "data")))
+            self.remove("data")
+            self.copy(CLAIMS, "data", kept)
 
-        self.remove("data")
-        self.copy(CLAIMS, "data", kept)
+        self.make_waiting_claim("data")
         self.api.patch(volume, reclaiming("Delete"))
-        self.wait_for_no_copy(CLAIMS, "data")
+        self.copy(CLAIMS, "data", lambda it: "volumeName" not in it["spec"])
+
+    def make_waiting_claim(self, name: str) -> None:
+        """Makes a claim with a retained one's name, and sees that it does not get that volume."""
+        uid = self.create(CLAIMS, named(name, spec=STORAGE))["metadata"]["uid"]
+
+        def refusals() -> list[Any]:
+            events = self.api.items(self.path("events"))
+            own = [it for it in events if it["involvedObject"].get("uid") == uid]
+            return [it for it in own if "the retained volume" in it["message"]]
+
+        wait_until("the claim to be refused", refusals)
+        self.assertEqual(self.api.get(self.path(CLAIMS, name))["status"]["phase"], "Pending")
+        self.assertEqual(kept(self.find_copy(CLAIMS, name)), "retained")
 
     def test_a_change_of_a_volumes_attributes_goes_down(self) -> None:
         self.bind("data")

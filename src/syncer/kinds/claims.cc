@@ -29,6 +29,21 @@ Result<> checkFitsKept(const Pair& pair) {
   return {};
 }
 
+// As in any cluster, a retained volume goes to no new claim until the tenant says so.
+Task<Result<>> checkMayHaveKept(Side& tenant, const Pair& pair) {
+  if (kube::annotationOf(pair.copy, tenant::kKeptAnnotation) != tenant::kKeptAsRetained)
+    co_return {};
+  const std::string name = json::text(pair.copy, "/spec/volumeName");
+  if (json::text(pair.object, "/spec/volumeName") == name) co_return {};
+  CO_TRY_ASSIGN(const json::Value volume, co_await findVolume(tenant, pair.copy));
+  if (isAvailableTo(volume, pair.name)) co_return {};
+  co_return fail(Fault::Forbidden,
+                 "the retained volume {} of a deleted claim still has this name on the host; for "
+                 "its data, set this claim's spec.volumeName to it; for an empty volume, use "
+                 "another name, or give that data up by setting the volume's policy to Delete",
+                 name);
+}
+
 Result<> vetNewClaim(const json::Value& claim) {
   if (!kube::annotationOf(claim, kBindCompleted).empty())
     return fail(Fault::Forbidden, "its volume on the host is gone; make a new claim");
@@ -62,6 +77,7 @@ class Claims final : public Translation {
     const json::Value before = pair.copy;
     CO_TRY_ASSIGN(pair.copy, co_await removeOrKeep(before));
     if (pair.copy.is_null() || isGoing(pair.object)) co_return true;
+    CO_TRY(co_await checkMayHaveKept(context().tenant, pair));
     CO_TRY(checkFitsKept(pair));
     co_return false;
   }

@@ -61,9 +61,20 @@ Task<Result<json::Value>> setVolumePhase(Side& tenant, json::Value volume, std::
   return tenant.update(kube::kVolumes, std::move(volume), std::move(wanted), "status");
 }
 
+ObjectName claimOfVolume(const json::Value& volume) {
+  return {json::text(volume, "/spec/claimRef/namespace"),
+          json::text(volume, "/spec/claimRef/name")};
+}
+
 bool isReleasedFrom(const json::Value& volume, const std::string& claimUid) {
   return json::text(volume, "/status/phase") == "Released" &&
          json::text(volume, "/spec/claimRef/uid") == claimUid;
+}
+
+bool isAvailableTo(const json::Value& volume, const ObjectName& claim) {
+  if (volume.is_null() || !json::text(volume, "/spec/claimRef/uid").empty()) return false;
+  const ObjectName reservedFor = claimOfVolume(volume);
+  return reservedFor.name.empty() || reservedFor == claim;
 }
 
 void noteReclaimPolicy(const json::Value& volume, json::Value& copy) {

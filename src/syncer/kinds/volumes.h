@@ -15,7 +15,11 @@ Task<Result<json::Value>> findVolume(Side& tenant, const json::Value& copy);
 Task<Result<>> showVolume(Side& tenant, const json::Value& claim, const json::Value& copy);
 Task<Result<json::Value>> setVolumePhase(Side& tenant, json::Value volume, std::string_view phase);
 
+// With no name, if it has none.
+ObjectName claimOfVolume(const json::Value& volume);
 bool isReleasedFrom(const json::Value& volume, const std::string& claimUid);
+// Whether the tenant has freed it, for any claim or for this one. False for a null volume.
+bool isAvailableTo(const json::Value& volume, const ObjectName& claim);
 // Has the copy remember Retain. With a null volume, what it remembers stays.
 void noteReclaimPolicy(const json::Value& volume, json::Value& copy);
 
