@@ -17,6 +17,10 @@ std::set<std::string> newerFieldsIn(const json::Value& pod) {
   for (const char* amounts : {"/spec/resources/limits", "/spec/resources/requests"}) {
     if (!json::at(pod, amounts).is_null()) fields.insert("spec.resources");
   }
+  // A volume that has lost its source becomes an emptyDir.
+  for (const json::Value& volume : json::items(pod, "/spec/volumes")) {
+    if (!json::at(volume, "/image").is_null()) fields.insert("an image volume");
+  }
   for (const char* list : {"/spec/initContainers", "/spec/containers"}) {
     for (const json::Value& container : json::items(pod, list)) {
       for (const json::Value& mount : json::items(container, "/volumeMounts")) {

@@ -28,6 +28,7 @@ TEST(NewerFields, APodIsRefusedOnlyIfTheHostWouldDropOne) {
        {std::pair{R"({"hostUsers":false})", "spec.hostUsers"},
         {R"({"resources":{"limits":{"cpu":"1"}}})", "spec.resources"},
         {R"({"securityContext":{"supplementalGroupsPolicy":"Strict"}})", "GroupsPolicy"},
+        {R"({"volumes":[{"image":{"reference":"data:1"}}]})", "an image volume"},
         {R"({"containers":[{"volumeMounts":[{"recursiveReadOnly":"Enabled"}]}]})", "ReadOnly"}}) {
     const json::Value copy = podWithSpec(spec);
     EXPECT_THAT(checkedAgainst(copy, copy), Succeeds());

@@ -17,6 +17,13 @@ constexpr std::array<std::string_view, 9> kHarmlessVolumes{
     "configMap", "downwardAPI",           "emptyDir",  "ephemeral", "hostPath",
     "image",     "persistentVolumeClaim", "projected", "secret"};
 
+// The kubelet fills the others from the host's own objects and signers.
+constexpr std::array<std::string_view, 4> kHarmlessProjections{"configMap", "downwardAPI", "secret",
+                                                               "serviceAccountToken"};
+
+constexpr std::array<std::string_view, 5> kHandlers{
+    "livenessProbe", "readinessProbe", "startupProbe", "lifecycle/postStart", "lifecycle/preStop"};
+
 Result<> vetToleration(const json::Value& toleration, const std::vector<std::string>& others) {
   const std::string key = json::text(toleration, "/key");
   if (json::text(toleration, "/effect") == "PreferNoSchedule") return {};
@@ -32,8 +39,11 @@ Result<> vetToleration(const json::Value& toleration, const std::vector<std::str
 
 Result<> vetVolume(const json::Value& volume, const std::vector<std::string>& allowed) {
   for (const json::Value& source : json::items(volume, "/projected/sources")) {
-    if (json::at(source, "/podCertificate").is_null()) continue;
-    return fail(Fault::Forbidden, "a projected podCertificate is refused: it would be the host's");
+    for (const auto& field : source.as_object()) {
+      const std::string_view kind = field.key();
+      if (std::ranges::count(kHarmlessProjections, kind) > 0) continue;
+      return fail(Fault::Forbidden, "a projected {} is refused: it would be the host's", kind);
+    }
   }
   for (const auto& field : volume.as_object()) {
     const std::string_view kind = field.key();
@@ -43,6 +53,21 @@ Result<> vetVolume(const json::Value& volume, const std::vector<std::string>& al
                 "an inline {} volume is refused: use a claim, or ask the host's operator for "
                 "--allow-volume",
                 kind);
+  }
+  return {};
+}
+
+// The kubelet dials these from the node, outside any NetworkPolicy. Pod Security refuses them only
+// from Kubernetes 1.34.
+Result<> vetHandlers(const json::Value& container) {
+  for (const std::string_view handler : kHandlers) {
+    for (const std::string_view action : {"httpGet", "tcpSocket"}) {
+      if (json::text(container, fmt::format("/{}/{}/host", handler, action)).empty()) continue;
+      return fail(Fault::Forbidden,
+                  "the host in the {} of container {} is refused: the node would dial it; leave "
+                  "it out to reach the pod",
+                  handler, json::text(container, "/name"));
+    }
   }
   return {};
 }
@@ -69,6 +94,11 @@ Result<> vetNewPodSpec(const json::Value& spec) {
     return fail(Fault::Forbidden,
                 "spec.setHostnameAsFQDN is refused: the kubelet would name the pod in the host's "
                 "domain");
+  }
+  // Such a pod can dial from the node anyway, if Pod Security lets it run.
+  if (json::flag(spec, "/hostNetwork")) return {};
+  for (const std::string_view list : {"/initContainers", "/containers"}) {
+    for (const json::Value& container : json::items(spec, list)) TRY(vetHandlers(container));
   }
   return {};
 }

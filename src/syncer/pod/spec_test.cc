@@ -114,6 +114,34 @@ TEST(PodSpec, AnInlineVolumeNeedsTheOperatorsConsent) {
   EXPECT_THAT(vet("future"), Fails(Fault::Forbidden, "future"));
 }
 
+TEST(PodSpec, NothingOfTheHostsIsProjected) {
+  const auto vet = [](const std::string& kind) {
+    const std::string volume = R"({"projected": {"sources": [{")" + kind + R"(": {}}]}})";
+    return vetPodSpec(json::parse(R"({"volumes": [)" + volume + "]}").value(), {});
+  };
+  for (const char* kind : {"configMap", "downwardAPI", "secret", "serviceAccountToken"})
+    EXPECT_THAT(vet(kind), Succeeds());
+  for (const char* kind : {"clusterTrustBundle", "podCertificate", "future"})
+    EXPECT_THAT(vet(kind), Fails(Fault::Forbidden, kind));
+}
+
+TEST(PodSpec, AProbeOrHookReachesOnlyItsOwnPod) {
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const char* action :
+         {"livenessProbe/httpGet", "readinessProbe/tcpSocket", "startupProbe/httpGet",
+          "lifecycle/postStart/httpGet", "lifecycle/preStop/httpGet"}) {
+      json::Value spec =
+          json::parse(fmt::format(R"({{"{}": [{{"name": "main"}}]}})", list)).value();
+      json::put(spec, fmt::format("/{}/0/{}/port", list, action), 80);
+      EXPECT_THAT(vetNewPodSpec(spec), Succeeds());
+      json::put(spec, fmt::format("/{}/0/{}/host", list, action), "elsewhere.test");
+      EXPECT_THAT(vetNewPodSpec(spec), Fails(Fault::Forbidden, "container main is refused"));
+      json::put(spec, "/hostNetwork", true);
+      EXPECT_THAT(vetNewPodSpec(spec), Succeeds());
+    }
+  }
+}
+
 TEST(PodSpec, AFullHostNameIsRefusedWhereItWouldMatter) {
   const auto vet = [](std::string_view spec) { return vetNewPodSpec(json::parse(spec).value()); };
   EXPECT_THAT(vet(R"({"setHostnameAsFQDN": true, "subdomain": "db"})"),
