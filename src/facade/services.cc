@@ -48,6 +48,20 @@ Task<Result<json::Value>> currentService(Sides& sides, const auth::Call& call) {
   co_return found;
 }
 
+// The body of an apply, whose dry run gave `tried`. Null for any other write, and for a body that
+// Postern does not read as the API server does.
+Task<Result<json::Value>> appliedService(Sides& sides, const auth::Call& call, Question write,
+                                         json::Value tried) {
+  if (!isApply(write)) co_return json::Value();
+  if (auto applied = json::parse(write.body)) co_return applied;
+  json::Value applied = serviceInYaml(write.body);
+  if (applied.is_null()) co_return applied;
+  write.body = json::serialize(applied);
+  CO_TRY_ASSIGN(const Answer trial, co_await askAsCaller(sides, call, asDryRun(std::move(write))));
+  if (!isSameTrial(std::move(tried), json::parse(trial.body).value_or(nullptr))) applied = nullptr;
+  co_return applied;
+}
+
 }  // namespace
 
 Reply writeService(Sides& sides, auth::Call& call) {
@@ -55,14 +69,13 @@ Reply writeService(Sides& sides, auth::Call& call) {
   if (!current.is_null() && json::text(current, "/spec/type") != "ExternalName")
     co_return co_await passThrough(sides, call);
   CO_TRY_ASSIGN(const Question write, co_await readWrite(call));
-  const json::Value applied = isApply(write) ? json::parse(write.body).value_or(nullptr) : nullptr;
-  // An apply in YAML is left to the syncer, which then gives it the host's addresses.
-  if (isApply(write) && !applied.is_object()) co_return co_await passOn(sides, call, write);
-
   CO_TRY_ASSIGN(const Answer trial, co_await askAsCaller(sides, call, asDryRun(write)));
   if (trial.status / 100 != 2) co_return trial.toResponse();
   CO_TRY_ASSIGN(const json::Value tried, json::parse(trial.body));
   if (!needsAddresses(tried)) co_return co_await passOn(sides, call, write);
+  CO_TRY_ASSIGN(const json::Value applied, co_await appliedService(sides, call, write, tried));
+  // The syncer then gives it the host's addresses.
+  if (isApply(write) && !applied.is_object()) co_return co_await passOn(sides, call, write);
   const ObjectName name = kube::nameOf(tried);
   if (kube::versionOf(tried) != kube::versionOf(current)) {
     co_return fail(Fault::Conflict, "Service {} has been modified meanwhile; try again", name.name);

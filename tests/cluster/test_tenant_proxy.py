@@ -493,12 +493,23 @@ class Services(ProxyTest):
         self.assert_allocated_by_host(first.json())
         self.assertEqual(first.json()["spec"], second.json()["spec"])
 
-    def test_an_apply_in_yaml_is_put_right_by_the_syncer(self) -> None:
-        text = b"apiVersion: v1\nkind: Service\nmetadata: {name: yaml}\nspec: {ports: [{port: 80}]}"
-        one.api.call("PATCH", f"{SERVICES}/yaml?fieldManager=curl", text, APPLY)
+    def apply_yaml(self, name: str, spec: str) -> Any:
+        text = f"apiVersion: v1\nkind: Service\nmetadata: {{name: {name}}}\nspec: {spec}"
+        path = f"{SERVICES}/{name}?fieldManager=curl"
+        return one.api.request("PATCH", path, text.encode(), APPLY).json()
+
+    def test_an_apply_in_yaml_has_the_hosts_addresses_at_once(self) -> None:
+        spec = "{type: NodePort, clusterIP: '', ports: [{port: 80, targetPort: 8080}]}"
+        first, second = (self.apply_yaml("yaml", spec) for _ in range(2))
+        self.assert_allocated_by_host(first)
+        self.assertEqual(first["spec"], second["spec"])
+
+    def test_yaml_that_postern_would_misread_is_put_right_by_the_syncer(self) -> None:
+        made = self.apply_yaml("octal", "{ports: [{port: 0120}]}")
+        self.assertEqual(made["spec"]["ports"][0]["port"], 80)
 
         def addresses() -> set[str]:
-            both = one.api.get(f"{SERVICES}/yaml"), one.host_copy("services", "shop", "yaml")
+            both = one.api.get(f"{SERVICES}/octal"), one.host_copy("services", "shop", "octal")
             return {it["spec"]["clusterIP"] for it in both}
 
         wait_until("them to agree", lambda: len(addresses()) == 1)

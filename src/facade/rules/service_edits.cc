@@ -1,11 +1,35 @@
 #include "facade/rules/service_edits.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/json_edit.h"
+#include "base/text.h"
+#include "kube/yaml.h"
 
 namespace postern::facade {
 namespace {
+
+// It is parsed on the loop.
+constexpr size_t kLongestYaml = size_t{64} << 10;
+
+// The YAML reader gives every scalar as text. These are the fields of a Service that are not. A
+// port's name has a letter, so a targetPort of digits is a number.
+constexpr auto kTypedFields = std::to_array<std::string_view>(
+    {"/metadata/generation", "/metadata/ownerReferences/*/blockOwnerDeletion",
+     "/metadata/ownerReferences/*/controller", "/spec/allocateLoadBalancerNodePorts",
+     "/spec/healthCheckNodePort", "/spec/ports/*/nodePort", "/spec/ports/*/port",
+     "/spec/ports/*/targetPort", "/spec/publishNotReadyAddresses",
+     "/spec/sessionAffinityConfig/clientIP/timeoutSeconds"});
+
+void giveType(json::Value& scalar) {
+  const std::string text = lowerCase(json::text(scalar, ""));
+  if (const auto number = parseNumber<int64_t>(text)) {
+    scalar = *number;
+  } else if (text == "true" || text == "false") {
+    scalar = text == "true";
+  }
+}
 
 // As managed fields name an item of spec.ports.
 std::string keyOfPort(const json::Value& port) {
@@ -33,6 +57,22 @@ bool isManaged(const json::Value& service, const std::string& inSpec) {
 bool needsAddresses(const json::Value& tried) {
   return json::text(tried, "/spec/type") != "ExternalName" &&
          json::text(tried, "/spec/clusterIP") != "None";
+}
+
+json::Value serviceInYaml(std::string_view text) {
+  if (text.size() > kLongestYaml) return nullptr;
+  json::Value service = kube::parseYaml(text).value_or(nullptr);
+  if (!service.is_object()) return nullptr;
+  for (const std::string_view field : kTypedFields) json::forEach(service, field, giveType);
+  return service;
+}
+
+bool isSameTrial(json::Value one, json::Value other) {
+  for (json::Value* tried : {&one, &other}) {
+    json::remove(*tried, {"/metadata/uid", "/metadata/creationTimestamp", "/metadata/managedFields",
+                          "/spec/clusterIP", "/spec/clusterIPs"});
+  }
+  return one == other;
 }
 
 Result<json::Value> wishedService(json::Value tried, const json::Value& applied) {

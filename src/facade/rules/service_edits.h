@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "base/json.h"
 
@@ -9,6 +10,12 @@ namespace postern::facade {
 
 // Whether it takes a cluster IP.
 bool needsAddresses(const json::Value& tried);
+
+// The Service in a YAML text, or null if there is none or the text is very long. An API server may
+// read that text differently, so compare dry runs of both.
+json::Value serviceInYaml(std::string_view text);
+// Whether two dry runs gave the same, but for what each makes up.
+bool isSameTrial(json::Value one, json::Value other);
 
 // The Service without what the dry run only pretended to allocate. What the user set is read from
 // `applied`, the body of an apply, or else from the managed fields. Refuses a chosen cluster IP.

@@ -1,5 +1,6 @@
 #include "facade/rules/service_edits.h"
 
+#include "base/json_edit.h"
 #include "base/testing.h"
 
 namespace postern::facade {
@@ -36,6 +37,32 @@ TEST(ServiceEdits, AddsAllocationsByPortAndProtocol) {
   EXPECT_EQ(applied, serviceIn(R"({"spec": {
     "clusterIP": "10.0.0.0", "clusterIPs": ["10.0.0.0"], "healthCheckNodePort": 30002,
     "ports": [{"port": 53, "name": "tcp", "nodePort": 30000}]}})"));
+}
+
+TEST(ServiceEdits, ReadsYamlWithAServicesTypes) {
+  EXPECT_EQ(serviceInYaml(R"(
+metadata: {labels: {tier: "1", live: "true"}}
+spec:
+  publishNotReadyAddresses: true
+  ports:
+  - {name: "80", port: 80, targetPort: 8080, nodePort: null}
+  - {port: 443, targetPort: https}
+)"),
+            serviceIn(R"({"metadata": {"labels": {"tier": "1", "live": "true"}},
+    "spec": {"publishNotReadyAddresses": true, "ports": [
+      {"name": "80", "port": 80, "targetPort": 8080, "nodePort": null},
+      {"port": 443, "targetPort": "https"}]}})"));
+  for (const std::string& text :
+       {std::string("[a"), std::string("word"), "kind: " + std::string(size_t{64} << 10, 'a')})
+    EXPECT_TRUE(serviceInYaml(text).is_null());
+}
+
+TEST(ServiceEdits, TrialsDifferOnlyByWhatTheUserWrote) {
+  json::Value other = serviceIn(kTried);
+  json::put(other, "/metadata/uid", "2");
+  EXPECT_TRUE(isSameTrial(serviceIn(kTried), other));
+  json::put(other, "/spec/ports/0/port", 43);
+  EXPECT_FALSE(isSameTrial(serviceIn(kTried), other));
 }
 
 TEST(ServiceEdits, MakesAMergePatch) {
