@@ -7,6 +7,7 @@ import time
 from tests.cluster.support import ClusterTest, cluster_for_module, run_web_pods, web
 from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
+from tests.lab import tools
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
 
 SHOP = SHOPS[0]
@@ -34,7 +35,17 @@ class RenewalTest(ClusterTest):
         lease = ("lease", "-n", "kube-node-lease", SHOP, "--ignore-not-found")
         return self.kubectl.output("get", *lease, "-o", "jsonpath={.spec.renewTime}")
 
+    def assert_a_restarted_kubelet_serves_the_renewed_certificate(self):
+        def complaint():
+            return self.kubectl.run("exec", web(SHOP), "--", "true", check=False).stderr
+
+        wait_until("the old one to end", lambda: "has expired" in complaint(), PATIENCE)
+        cluster.nodes[SHOP].start_kubelet()
+        wait_until("the new one to be served", lambda: not complaint())
+
     def test_a_stream_new_dials_and_the_kubelet_go_on_over_three_renewals(self):
+        if not tools.kubernetes_since(31):  # That kubelet reads its certificate only once.
+            return self.assert_a_restarted_kubelet_serves_the_renewed_certificate()
         command = self.kubectl.command("exec", "-i", web(SHOP), "--", "cat")
         stream = self.background(Daemon(command, self.log_path, interactive=True))
         wanted = [count + RENEWALS for count in renewals()]
