@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <bit>
 #include <cstdio>
+#include <utility>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -24,17 +26,39 @@ LineLog::~LineLog() {
   wake_.notify_one();
 }
 
-bool LineLog::write(size_t size, Line line) {
+bool LineLog::write(size_t size, Line line, const std::string& owner) {
   std::unique_lock lock(mutex_);
+  if (const auto own = shares_.find(owner); own != shares_.end()) {
+    Share& share = own->second;
+    if (backlog_ + size + share.queued + share.beingWritten > kLargestBacklog) {
+      share.isLosing = true;
+      ++dropped_;
+      const uint64_t count = ++pastShare_;
+      lock.unlock();
+      if (std::has_single_bit(count)) {
+        log::error("the {} log is losing lines of {}, who has its share of the queue; {} so far",
+                   name_, printable(owner, 300), count);
+      }
+      return false;
+    }
+  }
   if (backlog_ + size > kLargestBacklog) {
     lock.unlock();
     lose(1, "its queue is full");
     return false;
   }
   backlog_ += size;
+  if (!owner.empty()) shares_[owner].queued += size;
   queue_.push_back(std::move(line));
   if (queue_.size() == 1) wake_.notify_one();
   return true;
+}
+
+bool LineLog::isLosingLines(const std::string& owner) const {
+  if (losing_) return true;
+  const std::scoped_lock lock(mutex_);
+  const auto own = shares_.find(owner);
+  return own != shares_.end() && own->second.isLosing;
 }
 
 void LineLog::serve() {
@@ -44,6 +68,7 @@ void LineLog::serve() {
     if (queue_.empty()) return;
     std::vector<Line> batch = std::exchange(queue_, {});
     const size_t taken = backlog_;
+    for (auto& [owner, share] : shares_) share.beingWritten = std::exchange(share.queued, 0);
     lock.unlock();
     std::string text;
     size_t lines = 0;
@@ -58,7 +83,13 @@ void LineLog::serve() {
     flush(text, lines);
     lock.lock();
     backlog_ -= taken;
+    releaseShares();
   }
+}
+
+void LineLog::releaseShares() {
+  std::erase_if(shares_, [](const auto& entry) { return entry.second.queued == 0; });
+  for (auto& [owner, share] : shares_) share = {.queued = share.queued};
 }
 
 void LineLog::flush(const std::string& text, size_t lines) {

@@ -3,8 +3,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -37,14 +39,24 @@ class LineLog {
   LineLog& operator=(const LineLog&) = delete;
   ~LineLog();
 
-  // `size` is about what the line holds in memory while it waits. False if it is dropped.
-  bool write(size_t size, Line line);
-  // From a lost line until the next that is written.
-  [[nodiscard]] bool isLosingLines() const { return losing_; }
+  // `size` is about what the line holds in memory while it waits. False if it is dropped. An
+  // owner's lines may take half of the room that the others' leave, so its flood drops only its
+  // own.
+  bool write(size_t size, Line line, const std::string& owner = {});
+  // From a lost line until the next that is written. One past its owner's share counts for it
+  // alone.
+  [[nodiscard]] bool isLosingLines(const std::string& owner = {}) const;
   void report(metrics::Report& report) const;
 
  private:
+  struct Share {
+    size_t queued = 0;
+    size_t beingWritten = 0;
+    bool isLosing = false;
+  };
+
   void serve();
+  void releaseShares();
   void flush(const std::string& text, size_t lines);
   Result<> append(std::string_view text);
   Result<> openFile();
@@ -57,10 +69,12 @@ class LineLog {
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> losing_ = false;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Line> queue_;
   size_t backlog_ = 0;
+  std::map<std::string, Share> shares_;  // Of the owners that have a backlog.
+  uint64_t pastShare_ = 0;
   bool stopping_ = false;
 
   // The writer's alone.

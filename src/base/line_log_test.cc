@@ -35,5 +35,28 @@ TEST(LineLog, DropsAndCountsWhatAStuckWriterCannotTake) {
   stuck.set_value("kept");
 }
 
+TEST(LineLog, OneOwnersFloodDropsOnlyItsOwnLines) {
+  const ScratchFolder folder;
+  auto log = LineLog::open("test", {folder / "log"}).value();
+  std::promise<std::string> stuck;
+  log->write(0, [line = stuck.get_future()]() mutable { return line.get(); });
+  const auto flood = [&](const std::string& owner) {
+    int taken = 0;
+    while (taken < 100 &&
+           log->write(LineLog::kLargestBacklog / 16, [owner] { return owner; }, owner))
+      ++taken;
+    return taken;
+  };
+  EXPECT_EQ(flood("a"), 8);
+  EXPECT_TRUE(log->isLosingLines("a"));
+  EXPECT_FALSE(log->isLosingLines("b"));
+  EXPECT_EQ(flood("b"), 4);
+  EXPECT_TRUE(log->write(1, [] { return std::string("c"); }, "c"));
+  EXPECT_FALSE(log->isLosingLines("c"));
+  stuck.set_value("first");
+  log.reset();
+  EXPECT_THAT(readFile(folder / "log").value(), testing::EndsWith("a\nb\nb\nb\nb\nc\n"));
+}
+
 }  // namespace
 }  // namespace postern

@@ -1,5 +1,6 @@
 #include "gateway/audit/trail.h"
 
+#include "auth/holder.h"
 #include "base/json_size.h"
 #include "base/text.h"
 #include "gateway/audit/secrets.h"
@@ -21,6 +22,14 @@ std::vector<std::string> sourcesOf(const Exchange& exchange) {
   const std::string& known = exchange.caller.peer.address.host;
   if (!known.empty() && (sources.empty() || sources.back() != known)) sources.push_back(known);
   return sources;
+}
+
+std::string ownerOfEvents(const Exchange& exchange) {
+  using enum auth::Caller::Proof;
+  const auth::Caller& caller = exchange.caller;
+  if (caller.proof == None) return "callers with no credentials";
+  // A front proxy's users share its connections, but need not share this.
+  return caller.proof == FrontProxy ? "user " + caller.user->name : auth::holderOf(caller).name;
 }
 
 // Text that the caller chose, cut short if anyone could be that caller.
@@ -96,6 +105,7 @@ Trail::Trail(LineLog& lines, Coverage coverage, const Exchange& exchange)
     : lines_(lines),
       coverage_(coverage),
       exchange_(exchange),
+      owner_(ownerOfEvents(exchange)),
       received_(std::chrono::system_clock::now() - (Clock::now() - exchange.arrived)),
       sources_(sourcesOf(exchange)),
       userAgent_(exchange.request.headers.get("user-agent").substr(0, kLongestUserAgent)) {}
@@ -141,7 +151,7 @@ bool Trail::record(Stage stage, int status) {
     if (responseBody_) size += draft.response.emplace(*responseBody_).text.size();
   }
   size += json::bytesHeld(draft.event) + json::bytesHeld(draft.annotations);
-  return lines_.write(size, std::move(draft));
+  return lines_.write(size, std::move(draft), owner_);
 }
 
 json::Object Trail::event(Stage stage) const {

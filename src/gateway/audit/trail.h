@@ -22,6 +22,8 @@ class Trail {
 
   // `status` is zero while there is no response. False if the log drops the event.
   bool record(Stage stage, int status = 0);
+  // Whether the caller's events have been dropped of late.
+  [[nodiscard]] bool isLosingEvents() const { return lines_.isLosingLines(owner_); }
 
  private:
   [[nodiscard]] json::Object event(Stage stage) const;
@@ -30,6 +32,7 @@ class Trail {
   LineLog& lines_;
   Coverage coverage_;
   const Exchange& exchange_;
+  std::string owner_;  // Whose share of the queue its events take.
   std::chrono::system_clock::time_point received_;
   // From the headers, which are rewritten on the way.
   std::vector<std::string> sources_;

@@ -14,7 +14,7 @@ Answer refuseUnlogged() { return refuse({Fault::Unavailable, "the audit log cann
 Answer follow(const audit::Log& log, std::shared_ptr<audit::Trail> trail, Exchange& exchange,
               Next next) {
   using enum audit::Stage;
-  const bool logged = trail->record(RequestReceived) && !log.lines->isLosingLines();
+  const bool logged = trail->record(RequestReceived) && !trail->isLosingEvents();
   exchange.ending.then([trail, kept = exchange.shared_from_this()](const Ending& ending) {
     trail->record(kept->panicked ? Panic : ResponseComplete, ending.status);
   });
