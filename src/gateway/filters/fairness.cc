@@ -44,12 +44,21 @@ bool travelsAlone(const Exchange& exchange) {
   return head + request.target.size() + request.authority.size() > http::kSmallMessage;
 }
 
-// The pod, Service, node or host that a request leads on to, or nothing.
+std::string nodeAndItsPods(std::string_view node) {
+  return fmt::format("node {} and its pods", node);
+}
+
+// The pod, node or host that a request leads on to, or nothing.
 std::string streamTargetOf(const Exchange& exchange) {
   const kube::RequestInfo& info = exchange.info;
   if (exchange.request.isConnect())
     return HostPort::parse(exchange.request.target).value_or(HostPort()).host;
   if (!info.connects && info.subresource != "log") return {};
+  // The API server chooses a Service's pod, so any two Services may share a tunnel.
+  if (info.group.empty() && info.resource == "services") return "Services";
+  if (info.group.empty() && info.resource == "nodes") {
+    return nodeAndItsPods(printable(nameBehindProxy(info.name), 253));
+  }
   return fmt::format("{} {}/{}", info.resource, printable(info.inNamespace, 63),
                      printable(nameBehindProxy(info.name), 253));
 }
@@ -132,7 +141,7 @@ Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange,
   // The message names no node, since the caller has yet to be authorized.
   if (!exchange.podNode.empty() &&
       !take(pools_.streamsToOneTarget,
-            {fmt::format("{}, to pods on {},", flow, exchange.podNode)})) {
+            {fmt::format("{}, to {},", flow, nodeAndItsPods(exchange.podNode))})) {
     return fail(Fault::Busy, "{} has its share of streams to that pod's node already", flow);
   }
   const FairShare::Holder holder{flow, isAnonymous(exchange) ? 0 : kReservedForUser};

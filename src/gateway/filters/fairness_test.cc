@@ -109,6 +109,20 @@ TEST_F(Shares, AUsersStreamsToAllPodsOfANodeCountTogether) {
   EXPECT_EQ(open(connect("bob"), pods + "b/log?follow=1", 1, {{"node", "shop"}}), 1);
 }
 
+TEST_F(Shares, AUsersStreamsToAllServicesCountTogether) {
+  const auth::Peer& alice = connect("alice");
+  EXPECT_EQ(open(alice, "/api/v1/namespaces/one/services/a/proxy/", 1000), 1000);
+  EXPECT_EQ(open(alice, "/api/v1/namespaces/two/services/https:b:443/proxy/", 1000), 24);
+  EXPECT_EQ(open(connect("bob"), "/api/v1/namespaces/one/services/a/proxy/", 1), 1);
+}
+
+TEST_F(Shares, AUsersStreamsToANodeCountWithThoseToItsPods) {
+  const auth::Peer& alice = connect("alice");
+  EXPECT_EQ(open(alice, "/api/v1/namespaces/one/pods/a/proxy/", 1000, {{"node", "shop"}}), 1000);
+  EXPECT_EQ(open(alice, "/api/v1/nodes/shop:9100/proxy/", 1000), 24);
+  EXPECT_EQ(open(alice, "/api/v1/nodes/farm/proxy/", 1), 1);
+}
+
 TEST_F(Shares, AWatchWithALargeHeadCountsAsAnUpgrade) {
   const http::Headers large{{"x-large", std::string(http::kSmallMessage, 'x')}};
   EXPECT_EQ(open(connect("alice"), kWatch, 100, large), 10);
