@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/log.h"
 #include "base/scope_exit.h"
@@ -69,6 +70,22 @@ Task<Result<http::Response>> ApiServer::sendForCaller(http::Request& request,
 }
 
 Task<Result<>> ApiServer::findLentUser() {
+  startQuestion();
+  if (isAsking_) co_await answered_.wait();
+  co_return lastQuestion_;
+}
+
+void ApiServer::startQuestion() {
+  if (!std::exchange(isAsking_, true)) asking_.spawn(answerQuestion());
+}
+
+Task<> ApiServer::answerQuestion() {
+  const ScopeExit done([this] { isAsking_ = false; });
+  lastQuestion_ = co_await askForLentUser();
+  answered_.notify();
+}
+
+Task<Result<>> ApiServer::askForLentUser() {
   http::Request request{.method = "POST",
                         .target = "/apis/authentication.k8s.io/v1/selfsubjectreviews",
                         .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
@@ -101,11 +118,14 @@ Task<Result<http::Response>> ApiServer::send(http::Request& request, std::unique
   return clients_.at(lane).attempt(request.head(), std::move(body), alone ? Own : Shared);
 }
 
-Task<> ApiServer::watchHealth(Signal& checked) {
+Task<> ApiServer::watchHealth(Signal& checked, int checksPerQuestion) {
+  int64_t checks = 0;
   for (Backoff soon(100ms, kBetweenChecks);;) {
     Result<> health = co_await withTimeout(kTimeForCheck, "its /readyz", check());
     // It may have been set up anew. If it does not say, the first request asks again.
     if (health && !health_ && !co_await findLentUser()) lentUser_.reset();
+    // A proxy can change with no outage. If this gets no answer, the last one stands.
+    if (health && health_ && ++checks % checksPerQuestion == 0) startQuestion();
     setHealth(std::move(health));
     checked.notify();
     co_await sleepFor(health_ ? kBetweenChecks : soon.next());

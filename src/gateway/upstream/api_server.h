@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "http/client.h"
+#include "io/concurrency.h"
 
 namespace postern::gateway {
 
@@ -38,8 +39,9 @@ class ApiServer {
   Task<Result<http::Response>> attempt(http::Request& request, std::unique_ptr<Source> body,
                                        Lane lane);
   void useAccess(const UpstreamAccess& access);
-  // Checks /readyz for ever, and notifies after each check.
-  Task<> watchHealth(Signal& checked);
+  // Checks /readyz for ever, and notifies after each check. Now and then it also asks whether a
+  // user is lent to callers.
+  Task<> watchHealth(Signal& checked, int checksPerQuestion = 10);
 
   [[nodiscard]] const Url& url() const { return url_; }
   [[nodiscard]] const Result<>& health() const { return health_; }
@@ -54,6 +56,9 @@ class ApiServer {
   Task<Result<http::Response>> sendForCaller(http::Request& request, std::unique_ptr<Source> body,
                                              Lane lane);
   Task<Result<>> findLentUser();
+  void startQuestion();
+  Task<> answerQuestion();
+  Task<Result<>> askForLentUser();
   Task<Result<>> check();
   void setHealth(Result<> health);
 
@@ -68,6 +73,11 @@ class ApiServer {
   size_t underWay_ = 0;
   uint64_t requests_ = 0;
   uint64_t retries_ = 0;
+  // One question about the lent user is under way at a time, for all who wait.
+  bool isAsking_ = false;
+  Result<> lastQuestion_;
+  Signal answered_;
+  TaskSet asking_;
 };
 
 }  // namespace postern::gateway
