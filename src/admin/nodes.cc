@@ -14,6 +14,7 @@ Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   into["protocol"] = protocol.name;
   if (tunnel->holder) into["server"] = tunnel->holder->server;
   into["from"] = tunnel->from().text();
+  if (tunnel->balancer) into["balancer"] = tunnel->balancer->text();
   into["since"] = formatTime(tunnel->since());
   into["streams"] = health.streams;
   into["roundTripMicroseconds"] = health.roundTrip / 1us;

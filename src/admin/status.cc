@@ -7,7 +7,7 @@ namespace postern::admin {
 namespace {
 
 void addTraffic(json::Object& tunnel, const TrafficByPeer& all) {
-  const json::Value* from = tunnel.if_contains("from");
+  const json::Value* from = tunnel.if_contains(tunnel.contains("balancer") ? "balancer" : "from");
   if (from == nullptr || tunnel.contains("server")) return;
   const auto found = all.find(json::text(*from, ""));
   if (found == all.end() || !found->second) return;

@@ -59,6 +59,7 @@ struct Peer {
   }
 
   HostPort address;
+  std::shared_ptr<const HostPort> balancer;  // The socket's far end, if a PROXY header came.
   // What its chain proves, if it sent one, or why it proves nothing.
   std::optional<Result<ClientCertificate>> presented;
   pki::Chain chain;

@@ -116,6 +116,7 @@ Task<Result<std::unique_ptr<tls::Connection>>> Port::acceptTls(std::unique_ptr<S
     co_return fail(connection.error());
   }
   if (connection->client) {
+    peer.balancer = std::make_shared<const HostPort>(peer.address);
     peer.address = *connection->client;
     peer.stranger->moveTo(peer.address.ip().value());
   }

@@ -15,11 +15,11 @@ namespace {
 namespace konnectivity = tunnel::konnectivity;
 
 Task<http::Headers> holdRemotedialer(tunnel::Switchboard& switchboard, std::string node,
-                                     HostPort from, Stream& link) {
+                                     const auth::Peer& peer, Stream& link) {
   tunnel::remotedialer::ServerEnd end(link, node);
-  tunnel::Registration registration(switchboard, node, end, from);
+  tunnel::Registration registration(switchboard, node, end, peer);
   co_await registration.publish();
-  log::info("node {} connected from {}, by remotedialer", node, from.text());
+  log::info("node {} connected from {}, by remotedialer", node, peer.address.text());
   const Error why = co_await end.run();
   registration.noteEnd(why.message);
   log::info("node {} disconnected: {}", node, why.message);
@@ -48,7 +48,7 @@ Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const j
   }
   co_await control.registrar.noteTunnel(record);
   response.takeover = std::make_unique<http::Takeover>(std::bind_front(
-      holdRemotedialer, std::ref(control.switchboard), node, call.caller.peer.address));
+      holdRemotedialer, std::ref(control.switchboard), node, std::cref(call.caller.peer)));
   co_return response;
 }
 
@@ -58,7 +58,7 @@ Result<> vetAgent(const tunnel::Directory& directory, const konnectivity::Agent&
 }
 
 Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectivity::Agent agent,
-                                     HostPort from, Stream& link) {
+                                     const auth::Peer& peer, Stream& link) {
   using konnectivity::AgentPool;
   tunnel::Directory& directory = switchboard.directory();
   const auto tellPool = [&](void (AgentPool::*news)(const std::string&, const tunnel::Tunnel&)) {
@@ -67,7 +67,8 @@ Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectiv
     });
   };
   konnectivity::ServerEnd end(link, agent.describe(), [&] { tellPool(&AgentPool::noteDrain); });
-  agent.tunnel = std::make_shared<tunnel::Tunnel>(end, from);
+  agent.tunnel = std::make_shared<tunnel::Tunnel>(end, peer.address);
+  agent.tunnel->balancer = peer.balancer;
   const ScopeExit leave([&] {
     agent.tunnel->detach();
     tellPool(&AgentPool::remove);
@@ -86,7 +87,8 @@ Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectiv
                          *isFirst ? log::Level::Info : log::Level::Debug](const std::string& text) {
     log::write(level, "{}", fmt::make_format_args(text));
   };
-  note(fmt::format("{} connected from {}, as {}", agent.describe(), from.text(), agent.user));
+  note(fmt::format("{} connected from {}, as {}", agent.describe(), peer.address.text(),
+                   agent.user));
   const Error why = co_await end.run();
   note(fmt::format("{} disconnected: {}", agent.describe(), why.message));
   co_return konnectivity::trailersFor(fail(why));
@@ -101,7 +103,7 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
   agent.node = auth::boundNodeOf(user);
 
   const http::Takeover hold{
-      std::bind_front(holdKonnectivity, std::ref(switchboard), agent, call.caller.peer.address),
+      std::bind_front(holdKonnectivity, std::ref(switchboard), agent, std::cref(call.caller.peer)),
       tunnel::kLongestSilence};
   CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, hold));
   CO_TRY(switchboard.checkRecordsLoaded());

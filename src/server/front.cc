@@ -220,7 +220,7 @@ Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& p
   }
   auth::claimConnection(peer, auth::holderOf(peer));
   co_await shared_.control.registrar.noteTunnel(keys_.find(*node));
-  registration.emplace(shared_.control.switchboard, *node, end, peer.address);
+  registration.emplace(shared_.control.switchboard, *node, end, peer);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
   end.greet(shared_.presence.greeting()->hello);

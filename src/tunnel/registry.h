@@ -43,8 +43,9 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
     std::string nodeKey;  // A key of the record by which that server admitted the node, if any.
   };
 
-  bool isAiling = false;                 // Its health check fails. On the control loop.
-  std::unique_ptr<const Holder> holder;  // If another server holds it. Set before it is shared.
+  bool isAiling = false;                     // Its health check fails. On the control loop.
+  std::unique_ptr<const Holder> holder;      // If another server holds it. Set before it is shared.
+  std::shared_ptr<const HostPort> balancer;  // As in auth::Peer. Likewise.
 
  private:
   Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);

@@ -207,10 +207,12 @@ Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& requ
 }
 
 Registration::Registration(Switchboard& switchboard, std::string node, Dialer& dialer,
-                           HostPort from)
+                           const auth::Peer& peer)
     : switchboard_(switchboard),
       node_(std::move(node)),
-      tunnel_(std::make_shared<Tunnel>(dialer, std::move(from))) {}
+      tunnel_(std::make_shared<Tunnel>(dialer, peer.address)) {
+  tunnel_->balancer = peer.balancer;
+}
 
 Registration::~Registration() {
   tunnel_->detach();

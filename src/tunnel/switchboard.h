@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "auth/identity.h"
 #include "base/crypto.h"
 #include "http/message.h"
 #include "io/network.h"
@@ -75,7 +76,7 @@ class Switchboard {
 // Holds a dialer's place in the registry while it lives. Made and destroyed on the dialer's loop.
 class Registration {
  public:
-  Registration(Switchboard& switchboard, std::string node, Dialer& dialer, HostPort from);
+  Registration(Switchboard& switchboard, std::string node, Dialer& dialer, const auth::Peer& peer);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();

@@ -60,6 +60,10 @@ class ProxyProtocolTest(LoopbackTest):
         self.start(Agent(self.directory / NODE, url, *options)).wait_until_connected()
         self.assert_reachable(server, target)
         self.assertRegex(server.nodes()[NODE]["from"], r"^127\.0\.0\.1:\d+$")
+        admin = self.administrator(server)
+        (node,) = admin.request("GET", "/postern/v1/status").json()["items"]
+        self.assertRegex(node["balancer"], rf"^{BALANCER}:\d+$")
+        self.assertGreater(min(node["bytesSent"], node["bytesReceived"]), 0)
 
     def test_a_header_from_anywhere_else_is_refused_and_the_log_names_the_option(self):
         server = self.start_server("--proxy-protocol-from", "127.0.1.0/24")
