@@ -57,6 +57,7 @@ Result<> readIdentityOptions(const Settings& settings, server::Config& config) {
   config.gateway.preauthorizes = settings.on("preauthorize");
   TRY_ASSIGN(config.gateway.reviewLifetime, settings.parsed("review-cache-ttl", parseDuration));
   config.clientCaFile = settings.text("client-ca-file");
+  config.kubeletCaFile = settings.text("kubelet-certificate-authority");
   config.frontProxyCaFile = settings.text("requestheader-client-ca-file");
   config.frontProxyNames = settings.list("requestheader-allowed-names");
   TRY_ASSIGN(config.gateway.proxyProtocolFrom,
@@ -117,6 +118,7 @@ std::vector<Option> gatewayOptions() {
       {"forward-identity", "How callers are named: front-proxy or impersonation", "front-proxy"},
       {"impersonate-extra", "More keys of users' extras, for the impersonating role", "", List},
       {"client-ca-file", "More CAs whose client certificates name users"},
+      {"kubelet-certificate-authority", "CAs that verify a kubelet with no tunnel of its own"},
       {"requestheader-client-ca-file", "The CA of front proxies, which may name any user"},
       {"requestheader-allowed-names", "Their common names, or *", "", List},
       {"proxy-protocol-from", "Balancers that may send a PROXY header: addresses or ranges", "",

@@ -26,7 +26,8 @@ Result<Loaded<TenantKeys>> loadTenantKeys(const std::string& folder) {
   pki::Expiries expiries{{"client-postern", data.postern.chain.front().notAfter()},
                          {"front-proxy", data.frontProxy.chain.front().notAfter()}};
   // The API server's certificate has this name, wherever it runs.
-  const gateway::UpstreamAccess access{"localhost", {}, own, "", frontProxy, anonymous, anonymous};
+  const gateway::UpstreamAccess access{"localhost",           {}, own, "", frontProxy, anonymous,
+                                       {anonymous, anonymous}};
   return Loaded{TenantKeys{std::move(data), access}, std::move(files), std::move(expiries)};
 }
 

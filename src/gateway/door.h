@@ -26,7 +26,7 @@ struct Setup {
   std::unique_ptr<LineLog> accessLog;
   auth::JoinPasswords joinPasswords;
   auth::AgentTrust agents;
-  std::optional<tls::Context> kubeletClient;  // With Kubernetes.
+  std::optional<KubeletAccess> kubeletClient;  // With Kubernetes.
   std::unique_ptr<SharedPools> pools = std::make_unique<SharedPools>(settings);
   std::unique_ptr<pod_streams::EgressDials> egressDials =
       std::make_unique<pod_streams::EgressDials>();

@@ -22,7 +22,7 @@ class Gateway : public Door {
     nodeCreation_ = std::move(nodeCreation);
   }
   // Only with a pool.
-  void useKubeletClient(const tls::Context& context) { nodeProxy_.value().useCertificate(context); }
+  void useKubeletClient(const KubeletAccess& access) { nodeProxy_.value().useCertificate(access); }
 
  private:
   static std::vector<auth::Route> withApiRoutes(std::vector<auth::Route> routes, Gateway* self);

@@ -98,12 +98,17 @@ Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http
                 "able to look its name up",
                 node);
   };
+  auto find = [&table = switchboard_.table(), kubelet] {
+    return std::pair(table.route(kubelet).action == tunnel::Route::Action::Tunnel,
+                     table.nodeOf(kubelet.host).hostname);
+  };
+  const auto [hasOwnTunnel, hostname] = co_await callOn(switchboard_.loop(), std::move(find));
   CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet, vet));
-  // As the API server does by default, this takes a self-signed kubelet. A tunnel has proved which
-  // node it leads to.
-  auto secured = co_await withTimeout(
-      10s, "the TLS handshake",
-      tls::Connection::connect(std::move(stream), kubeletClient_, node, "http/1.1"));
+  // The API server would verify the name that it could not look up.
+  auto shaking = tls::Connection::connect(
+      std::move(stream), hasOwnTunnel ? kubeletClient_.overOwnTunnel : kubeletClient_.otherwise,
+      hasOwnTunnel || hostname.empty() ? node : hostname, "http/1.1");
+  auto secured = co_await withTimeout(10s, "the TLS handshake", std::move(shaking));
   if (!secured) co_return secured.error().within("the kubelet of node {}", node);
 
   request.authority = kubelet.text();

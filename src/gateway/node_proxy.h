@@ -12,9 +12,8 @@ namespace postern::gateway {
 // allows it too, Postern takes it to the kubelet.
 class NodeProxy {
  public:
-  // `kubeletClient` holds Postern's own certificate for kubelets.
   NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer,
-            tunnel::Switchboard& switchboard, tls::Context kubeletClient)
+            tunnel::Switchboard& switchboard, KubeletAccess kubeletClient)
       : forwarder_(forwarder),
         authorizer_(authorizer),
         switchboard_(switchboard),
@@ -22,7 +21,7 @@ class NodeProxy {
 
   Task<Result<http::Response>> serve(auth::Call& call);
 
-  void useCertificate(const tls::Context& kubeletClient) { kubeletClient_ = kubeletClient; }
+  void useCertificate(const KubeletAccess& kubeletClient) { kubeletClient_ = kubeletClient; }
 
  private:
   Task<Result<>> authorize(auth::Call& call);
@@ -33,7 +32,7 @@ class NodeProxy {
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;
   tunnel::Switchboard& switchboard_;
-  tls::Context kubeletClient_;
+  KubeletAccess kubeletClient_;
 };
 
 }  // namespace postern::gateway

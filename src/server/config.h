@@ -62,6 +62,7 @@ struct Config {
   std::string certificateFile;
   std::string keyFile;
   std::string clientCaFile;
+  std::string kubeletCaFile;
   std::string frontProxyCaFile;  // Of proxies before Postern.
   std::vector<std::string> frontProxyNames;
 

@@ -75,6 +75,17 @@ Result<Loaded<pki::Chain>> loadBundle(const std::string& path) {
   return Loaded{std::move(chain), {path}};
 }
 
+Result<gateway::KubeletAccess> loadKubeletAccess(const std::string& caFile,
+                                                 const pki::Credential& credential) {
+  TRY_ASSIGN(const tls::Context trusting, tls::Context::forClient(std::nullopt, credential));
+  if (caFile.empty()) return gateway::KubeletAccess{trusting, trusting};
+  const auto authorities = pki::loadChain(caFile);
+  if (!authorities) return authorities.error().within("--kubelet-certificate-authority");
+  TRY_ASSIGN(const tls::Context verifying,
+             tls::Context::forClient(pki::Trust(*authorities), credential));
+  return gateway::KubeletAccess{trusting, verifying};
+}
+
 Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
                                                            const pki::Authority& frontProxyCa,
                                                            const std::string& frontProxyUser,
@@ -85,7 +96,7 @@ Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
   };
   const pki::Credential frontProxy = issue(frontProxyCa, frontProxyUser);
   const pki::Credential forKubelets = issue(clientCa, gateway::kKubeletClientUser);
-  TRY_ASSIGN(const tls::Context kubelet, tls::Context::forClient(std::nullopt, forKubelets));
+  TRY_ASSIGN(const auto kubelet, loadKubeletAccess(config.kubeletCaFile, forKubelets));
   TRY_ASSIGN(const kube::Kubeconfig kubeconfig,
              kube::Kubeconfig::load(config.kubeconfig, config.context, kube::Plugins::Unattended));
   TRY_ASSIGN(const http::Endpoint own, kubeconfig.endpoint());
@@ -93,9 +104,11 @@ Result<Loaded<gateway::UpstreamAccess>> loadUpstreamAccess(const Config& config,
   TRY_ASSIGN(const http::Endpoint anonymous, kubeconfig.endpointAs(std::nullopt));
   // Its certificate is known to be good for the kubeconfig's name, and maybe for no other.
   const std::string& name = own.serverName.empty() ? own.url.authority.host : own.serverName;
+  std::vector<std::string> files = kubeconfig.files;
+  if (!config.kubeletCaFile.empty()) files.push_back(config.kubeletCaFile);
   return Loaded{gateway::UpstreamAccess{name, own.proxy, own.tls, kubeconfig.token,
                                         asFrontProxy.tls, anonymous.tls, kubelet},
-                kubeconfig.files,
+                std::move(files),
                 {{"front-proxy", frontProxy.chain.front().notAfter()},
                  {"kubelet-client", forKubelets.chain.front().notAfter()}},
                 [=] {

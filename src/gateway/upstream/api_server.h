@@ -6,6 +6,12 @@
 
 namespace postern::gateway {
 
+// For the node proxy. Both hold Postern's own certificate for kubelets.
+struct KubeletAccess {
+  tls::Context overOwnTunnel;  // Verifies nothing: the tunnel has proved which node it leads to.
+  tls::Context otherwise;      // Verifies the kubelet, if a CA is given.
+};
+
 // How Postern reaches the API servers and proves who it is. Replaced whole when a file changes.
 struct UpstreamAccess {
   std::string serverName;
@@ -15,7 +21,7 @@ struct UpstreamAccess {
   tls::Context frontProxy;
   // With no certificate. Under the front proxy's, a caller with no credentials would get 401.
   tls::Context anonymous;
-  tls::Context kubelet;  // For the node proxy.
+  KubeletAccess kubelet;
 };
 
 // Which connections a request takes.
