@@ -77,6 +77,7 @@ std::vector<Filter> Door::allFilters(const Setup& setup, tunnel::Switchboard* sw
       {"fairness", ref(fairness_)},
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
+      {"kubelet_route", ref(kubeletRoute_)},
       {"pod_streams", bind_front(filters::podStreams, ref(*setup.egressDials))},
   };
 }
@@ -91,6 +92,7 @@ Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
       fairness_(setup.settings, setup.loops, *setup.pools),
+      kubeletRoute_(pool, setup.settings.forwarding, authorizer_, switchboard),
       chain_(allFilters(setup, switchboard)) {}
 
 void Door::report(metrics::Report& report) const {

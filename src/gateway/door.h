@@ -5,6 +5,7 @@
 #include "gateway/filters/cors.h"
 #include "gateway/filters/drain.h"
 #include "gateway/filters/fairness.h"
+#include "gateway/filters/kubelet_route.h"
 #include "gateway/filters/observe.h"
 #include "gateway/pod_streams/egress_dials.h"
 #include "gateway/shared_pools.h"
@@ -67,6 +68,7 @@ class Door {
   filters::Observe observe_;
   filters::Drain drain_;
   filters::Fairness fairness_;
+  filters::KubeletRoute kubeletRoute_;
   Chain chain_;
 };
 

@@ -127,8 +127,8 @@ void RoutingTable::setPod(const std::string& key, std::optional<kube::Pod> pod) 
   hostNetworkPods_.change(key, nodeIf(before.isOnHostNetwork, before),
                           nodeIf(after.isOnHostNetwork, after));
   shadowSuccessorsOf(key, after.isLeaving ? after : before);
-  if (after.addresses.empty() && strays.empty() && after.hostPorts.empty() &&
-      !after.isOnHostNetwork && !after.isLeaving) {
+  // A pod that has ended still has logs, so its node is kept.
+  if (after.node.empty()) {
     pods_.erase(key);
     return;
   }

@@ -61,7 +61,18 @@ class RoutingTable {
   // The node whose kubelet the target is, or an empty name if it is an unknown node's. Nothing if
   // it is no kubelet.
   [[nodiscard]] std::optional<std::string> kubeletAt(const HostPort& target) const;
-  // By "namespace/name". Empty unless the pod is running, and the egress mode follows pods.
+  // A host at which the API server may dial a node.
+  struct NodeHost {
+    std::string host;
+    std::string otherNode;  // Where a dial to it arrives, if that is not the node.
+  };
+  using NodeHosts = std::vector<NodeHost>;
+  // Its host name, its first internal address and its first external one, if it has them. The port
+  // is the kubelet's by default.
+  [[nodiscard]] NodeHosts hostsOf(const std::string& name, std::optional<uint16_t> port = {}) const;
+  // A node that reports the target's address too, and whose dials there arrive at another node.
+  [[nodiscard]] std::optional<std::string> laterNodeAt(const HostPort& target) const;
+  // By "namespace/name". Empty unless the pod is scheduled, and the egress mode follows pods.
   [[nodiscard]] std::string nodeOfPod(const std::string& key) const;
 
   // Nothing if there is no such Node.
@@ -147,6 +158,7 @@ class RoutingTable {
   [[nodiscard]] Result<> vetAgainstNodes(const std::string& node, const Ip& address) const;
   [[nodiscard]] bool isGranted(const std::string& node, const Ip& address) const;
 
+  [[nodiscard]] bool takesDialFrom(const std::string& name, const Route& route) const;
   [[nodiscard]] std::vector<Holder> holdersOf(const Ip& address) const;
   [[nodiscard]] const Holder& choosePod(const Ip& address, const std::vector<Holder>& line) const;
   [[nodiscard]] std::vector<std::string> nodesBehind(const Ip& address, uint16_t port) const;

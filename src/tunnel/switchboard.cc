@@ -16,6 +16,7 @@ constexpr Duration kTimeForTunnelDial = 15s;
 // A dial may meet a tunnel or a link just as it ends, before the directory has heard.
 constexpr int kMostTriesOfDial = 3;
 constexpr Duration kTimeForDirectoryToHear = 50ms;
+constexpr Duration kBetweenAddressWarnings = 10min;
 
 // A route that another node carries says no more than its address.
 bool leadsToPod(const Route& route) {
@@ -25,6 +26,21 @@ bool leadsToPod(const Route& route) {
 }
 
 }  // namespace
+
+std::string refusalOfPortZero(const std::string& host) {
+  return fmt::format("port 0 cannot be dialled: {}", HostPort{host, 0}.text());
+}
+
+void Switchboard::noteKubeletDial(const HostPort& target) {
+  if (Clock::now() < nextAddressWarning_) return;
+  const auto later = table().laterNodeAt(target);
+  if (!later) return;
+  nextAddressWarning_ = Clock::now() + kBetweenAddressWarnings;
+  log::warning(
+      "the API server dials a kubelet by the address {}, which is node {}'s and also node {}'s; "
+      "put Hostname first in its --kubelet-preferred-address-types",
+      target.host, table().route(target).node, *later);
+}
 
 Result<> Switchboard::checkRecordsLoaded() const {
   if (recordsLoaded_) return {};
@@ -199,7 +215,7 @@ Task<DialResult> Switchboard::dialDirectly(HostPort target) {
 
 Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  if (target.port == 0) co_return fail(Fault::Invalid, "port 0 cannot be dialled");
+  if (target.port == 0) co_return fail(Fault::Invalid, "{}", refusalOfPortZero(target.host));
   auto stream = co_await dial(target);
   if (stream) co_return http::Response{.switched = *std::move(stream)};
   log::warning("CONNECT {}: {}", target.text(), stream.error().message);

@@ -12,6 +12,9 @@
 
 namespace postern::tunnel {
 
+// What a CONNECT to that host's port 0 is told.
+std::string refusalOfPortZero(const std::string& host);
+
 // Connects callers on any loop to targets. The directory stays on the loop that makes the
 // switchboard, the control loop; bytes never pass through it.
 class Switchboard {
@@ -43,6 +46,8 @@ class Switchboard {
   Directory& directory() { return directory_; }
   RoutingTable& table() { return directory_.table; }
   Registry& registry() { return directory_.agents; }
+  // For a dial of the API server's to a kubelet. Warns if it may have meant another node.
+  void noteKubeletDial(const HostPort& target);
   void markRecordsLoaded() { recordsLoaded_ = true; }
   void markReady() { ready_ = true; }
   // From now on streams are opened so that they can move, which costs a little.
@@ -70,6 +75,7 @@ class Switchboard {
   std::atomic<bool> isShared_ = false;
   std::atomic<uint64_t> moved_ = 0;
   std::atomic<uint64_t> tagged_ = 0;
+  Clock::time_point nextAddressWarning_;
   const std::string tagPrefix_ = randomSecret().substr(0, 16);
 };
 

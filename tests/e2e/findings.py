@@ -52,9 +52,9 @@ class Site(HttpsServer):
     """An HTTPS server on loopback with fixed `pages`. Any other path gets `status`."""
 
     def __init__(
-        self, certificate: Path, pages: Mapping[str, str], key: Path | None = None
+        self, certificate: Path, pages: Mapping[str, str], key: Path | None = None, port: int = 0
     ) -> None:
-        super().__init__(_Page, certificate, key)
+        super().__init__(_Page, certificate, key, port)
         self.pages, self.status, self.date = pages, 404, ""
         self.authorizations: list[str] = []
 

@@ -23,9 +23,13 @@ class HttpsServer(ServesInBackground, ThreadingHTTPServer):
     """On loopback."""
 
     def __init__(
-        self, handler: type[BaseHTTPRequestHandler], certificate: Path, key: Path | None = None
+        self,
+        handler: type[BaseHTTPRequestHandler],
+        certificate: Path,
+        key: Path | None = None,
+        port: int = 0,
     ) -> None:
-        super().__init__(("127.0.0.1", 0), handler)
+        super().__init__(("127.0.0.1", port), handler)
         self.port = self.server_address[1]
         self.serve_as(certificate, key)
 

@@ -51,10 +51,14 @@ class ApiLab(EtcdLab):
         self._flags += self._stock_flags(self.tls_dir)
 
     def start_apiservers(
-        self, *flags: Argument, count: int = 1, audit: bool = False
+        self, *flags: Argument, count: int = 1, audit: bool = False, without: str = ""
     ) -> list[ApiServer]:
-        """Adds API servers to the cluster, and waits until they are ready."""
-        ca, all_flags = self.server_ca.certificate, [*self._flags, *flags]
+        """Adds API servers to the cluster, and waits until they are ready.
+
+        `without` names one of the lab's flags to leave out, since a list that is given twice grows.
+        """
+        kept = [flag for flag in self._flags if flag.partition("=")[0] != without]
+        ca, all_flags = self.server_ca.certificate, [*kept, *flags]
         logs = [self.path("apiserver", ".log") for _ in range(count)]
         started = [self._run(ApiServer(log, all_flags, ca, audit)) for log in logs]
         self.apiservers += started

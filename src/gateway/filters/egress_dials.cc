@@ -10,7 +10,11 @@ Answer serveWatchedDial(pod_streams::EgressDials& dials, tunnel::Switchboard& sw
   const auto target = HostPort::parse(exchange.request.target);
   if (!response.switched || !target) co_return response;
   // Any user can have a dial to a pod cut, and that carries nobody's `logs` or `exec`.
-  auto find = [&table = switchboard.table(), to = *target] { return table.kubeletAt(to); };
+  auto find = [&switchboard, to = *target] {
+    auto node = switchboard.table().kubeletAt(to);
+    if (node) switchboard.noteKubeletDial(to);
+    return node;
+  };
   if (const auto node = co_await callOn(switchboard.loop(), std::move(find))) {
     response.switched = dials.watch(std::move(response.switched), *node);
   }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "auth/authorizer.h"
+#include "base/expiring_cache.h"
+#include "base/rate_limit.h"
+#include "gateway/chain.h"
+#include "gateway/forwarder.h"
+#include "tunnel/switchboard.h"
+
+namespace postern::gateway::filters {
+
+// Refuses a request that the API server would take to another node's kubelet. Its dial names only a
+// host, which stays with the first node to report it, but the request says which node is meant.
+class KubeletRoute {
+ public:
+  // Without a pool and a switchboard it refuses nothing.
+  KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
+               tunnel::Switchboard* switchboard);
+
+  Task<http::Response> operator()(Exchange& exchange, Next next);
+
+ private:
+  struct Target {
+    std::string node;
+    std::optional<uint16_t> port;  // If it is not the kubelet's.
+  };
+  using Hosts = tunnel::RoutingTable::NodeHosts;
+
+  static Target targetOf(const Exchange& exchange);
+  Task<http::Response> check(Target target, Exchange& exchange, Next next);
+  Task<Result<size_t>> findDialledHost(const std::string& node, const Hosts& hosts);
+  Task<Result<std::string>> provokeDial(const std::string& node);
+
+  std::optional<Forwarder> forwarder_;
+  const auth::Authorizer& authorizer_;
+  tunnel::Switchboard* switchboard_;
+  ExpiringCache<size_t> dialledHosts_;  // By a node and its hosts.
+  RateLimit logging_{10, 1};
+};
+
+}  // namespace postern::gateway::filters
