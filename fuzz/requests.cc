@@ -38,11 +38,18 @@ bool checkSubprotocolToken(std::string_view input) {
   return accepted(token) && !token->empty();
 }
 
-const Target kToken("token", eachOf<checkToken, checkSubprotocolToken>,
+bool checkIssueTime(std::string_view input) {
+  const auto issued = auth::issueTimeOf(input);
+  if (issued) require(*issued > WallTime() && !trim(input).starts_with('{'));
+  return issued.has_value();
+}
+
+const Target kToken("token", eachOf<checkToken, checkSubprotocolToken, checkIssueTime>,
                     {"K10" + std::string(64, 'a') + "::node:pass\n",
                      "```\n# a\n\u201cK10" + std::string(64, 'B') +
                          "::abcdef.\r\n 0123456789abcdef\u201d\n```",
-                     "v5.channel.k8s.io, base64url.bearer.authorization.k8s.io.YWJj"});
+                     "v5.channel.k8s.io, base64url.bearer.authorization.k8s.io.YWJj",
+                     "e30.eyJpYXQiOjF9.c2ln"});
 
 bool checkPasswordHash(std::string_view input) {
   if (!auth::isCheapToVerify(input)) return false;

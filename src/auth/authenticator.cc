@@ -158,8 +158,14 @@ Task<Result<>> Authenticator::checkBearerToken(Caller& caller, std::string_view 
   CO_TRY_ASSIGN(SharedUser user,
                 co_await options_.reviewer->reviewToken(token, caller.peer.address, audience));
   if (const std::string_view node = boundNodeOf(*user); !node.empty() && options_.vouch.forNode)
-    CO_TRY(options_.vouch.forNode(node));
+    CO_TRY(options_.vouch.forNode(node, token));
   co_return accept(caller, Caller::Proof::BearerToken, std::move(user));
+}
+
+std::shared_ptr<Latch> Authenticator::revocationOf(const Caller& caller) const {
+  if (caller.proof != Caller::Proof::BearerToken || !options_.vouch.revocationOf) return nullptr;
+  const std::string_view node = boundNodeOf(*caller.user);
+  return node.empty() ? nullptr : options_.vouch.revocationOf(node);
 }
 
 Task<Result<>> Authenticator::checkCertificate(const Peer& peer) const {

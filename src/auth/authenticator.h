@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "auth/reviewer.h"
 #include "auth/router.h"
 #include "auth/token.h"
+#include "io/concurrency.h"
 
 namespace postern::auth {
 
@@ -36,7 +38,9 @@ class Authenticator {
     // Refuses a certificate that has expired, or that its node's record does not stand behind.
     std::function<Task<Result<>>(const ClientCertificate&)> forCertificate;
     // Refuses the tokens of a node's pods, which whoever has the node can read. May be empty.
-    std::function<Result<>(std::string_view node)> forNode;
+    std::function<Result<>(std::string_view node, std::string_view token)> forNode;
+    // Opens when the node is next revoked. Empty if `forNode` is.
+    std::function<std::shared_ptr<Latch>(std::string_view node)> revocationOf;
   };
 
   using CheckBootstrapToken = std::function<Task<Result<>>(BootstrapLogin)>;
@@ -56,6 +60,8 @@ class Authenticator {
   [[nodiscard]] Task<Result<>> authenticate(Call& call, Access access) const;
   // Checked on every use, since a connection can outlast a certificate or a node.
   [[nodiscard]] Task<Result<>> checkCertificate(const Peer& peer) const;
+  // Opens when the node that the caller's token is bound to is revoked. Null if there is none.
+  [[nodiscard]] std::shared_ptr<Latch> revocationOf(const Caller& caller) const;
 
   void usePasswords(JoinPasswords passwords) { options_.joinPasswords = std::move(passwords); }
 

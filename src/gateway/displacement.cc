@@ -14,26 +14,29 @@ Error lostSlot() {
   return {Fault::Busy, "too many requests: this one gave way to a user who has fewer"};
 }
 
-Task<http::Response> refuseWhenOpen(Latch& displaced) {
+Task<http::Response> refuseWhenOpen(Latch& displaced, CauseOfCut cause) {
   co_await displaced.wait();
-  co_return kube::statusResponse(lostSlot());
+  co_return kube::statusResponse(cause());
 }
 
 // A body or a stream whose reads fail once the latch is open.
 template <typename Kind>
 class Displaceable : public Kind {
  public:
-  Displaceable(std::unique_ptr<Kind> inner, std::shared_ptr<Latch> displaced)
-      : inner_(std::move(inner)), displaced_(std::move(displaced)), watching_(watch()) {
+  Displaceable(std::unique_ptr<Kind> inner, std::shared_ptr<Latch> displaced, CauseOfCut cause)
+      : inner_(std::move(inner)),
+        displaced_(std::move(displaced)),
+        cause_(cause),
+        watching_(watch()) {
     watching_.start();
   }
 
   Task<Result<Bytes>> read() override {
-    if (isCut_) co_return fail(lostSlot());
+    if (isCut_) co_return fail(cause());
     isReading_ = true;
     const ScopeExit done([this] { isReading_ = false; });
     std::optional<Result<Bytes>> bytes = co_await Unless(cutting_, inner_->read());
-    if (!bytes || isCut_) co_return fail(lostSlot());
+    if (!bytes || isCut_) co_return fail(cause());
     co_return *std::move(bytes);
   }
   [[nodiscard]] bool exhausted() const override { return !isCut_ && inner_->exhausted(); }
@@ -41,6 +44,7 @@ class Displaceable : public Kind {
  protected:
   [[nodiscard]] Kind& inner() const { return *inner_; }
   [[nodiscard]] Latch& displaced() const { return *displaced_; }
+  [[nodiscard]] Error cause() const { return cause_(); }
 
  private:
   Task<> watch() {
@@ -53,6 +57,7 @@ class Displaceable : public Kind {
 
   std::unique_ptr<Kind> inner_;
   std::shared_ptr<Latch> displaced_;
+  CauseOfCut cause_;
   Signal cutting_;
   bool isCut_ = false;
   bool isReading_ = false;
@@ -66,23 +71,28 @@ class DisplaceableStream final : public Displaceable<Stream> {
   Task<Result<>> write(Bytes bytes) override { return inner().write(std::move(bytes)); }
   Task<Result<>> closeWrite() override { return inner().closeWrite(); }
   Task<Error> untilUnwritable() override {
-    return race(inner().untilUnwritable(), then<Error>(displaced().wait(), lostSlot()));
+    return race(inner().untilUnwritable(), then<Error>(displaced().wait(), cause()));
   }
   [[nodiscard]] bool hasUndelivered() const override { return inner().hasUndelivered(); }
 };
 
 }  // namespace
 
-Task<http::Response> unlessDisplaced(std::shared_ptr<Latch> displaced,
-                                     Task<http::Response> answer) {
-  http::Response response = co_await race(std::move(answer), refuseWhenOpen(*displaced));
+Task<http::Response> unlessCut(std::shared_ptr<Latch> cut, CauseOfCut cause,
+                               Task<http::Response> answer) {
+  http::Response response = co_await race(std::move(answer), refuseWhenOpen(*cut, cause));
   if (response.switched) {
     response.switched =
-        std::make_unique<DisplaceableStream>(std::move(response.switched), displaced);
+        std::make_unique<DisplaceableStream>(std::move(response.switched), cut, cause);
   } else if (response.body && !response.isRefusal()) {
-    response.body = std::make_unique<Displaceable<Source>>(std::move(response.body), displaced);
+    response.body = std::make_unique<Displaceable<Source>>(std::move(response.body), cut, cause);
   }
   co_return response;
+}
+
+Task<http::Response> unlessDisplaced(std::shared_ptr<Latch> displaced,
+                                     Task<http::Response> answer) {
+  return unlessCut(std::move(displaced), lostSlot, std::move(answer));
 }
 
 }  // namespace postern::gateway

@@ -1,5 +1,7 @@
 #include "join/key_ring.h"
 
+#include "auth/bearer_token.h"
+
 namespace postern::join {
 
 // Shared by the connections of one node, so that a change wakes them and no others.
@@ -14,14 +16,40 @@ struct KeyRing::Interest {
   Signal changed;
 };
 
+// Shared by the long requests of one node's pods.
+struct KeyRing::Revocation : Latch {
+  Revocation(KeyRing& owner, std::string name) : ring(owner), node(std::move(name)) {}
+  Revocation(const Revocation&) = delete;
+  Revocation& operator=(const Revocation&) = delete;
+  ~Revocation() {
+    const auto listed = ring.revocations_.find(node);
+    if (listed != ring.revocations_.end() && listed->second.expired())
+      ring.revocations_.erase(listed);
+  }
+
+  KeyRing& ring;
+  std::string node;
+};
+
 void KeyRing::set(const std::string& name, store::SharedRecord record) {
   if (holds_.note(name, record.get())) wake("");
+  noteRevocation(name, record.get());
   if (unlessVacant(record)) {
     records_[name] = std::move(record);
   } else {
     records_.erase(name);
   }
   wake(name);
+}
+
+void KeyRing::noteRevocation(const std::string& name, const store::NodeRecord* record) {
+  const auto before = revokedUntil_.extract(name);
+  if (record == nullptr) return;
+  if (record->revokedUntil != WallTime()) revokedUntil_[name] = record->revokedUntil;
+  // A server that was cut off may hear of a revocation only after it has ended.
+  const bool hasEndedSince = record->revokedUntil > (before ? before.mapped() : WallTime());
+  if (record->state != store::NodeState::Revoked && !hasEndedSince) return;
+  if (const auto awaited = revocations_.extract(name)) awaited.mapped().lock()->open();
 }
 
 void KeyRing::useAgentToken(auth::TokenId token) {
@@ -46,11 +74,26 @@ Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) cons
   return standingOf(certificate);
 }
 
-Result<> KeyRing::checkNotRevoked(std::string_view node) const {
+Result<> KeyRing::checkNotRevoked(std::string_view node, std::string_view token) const {
   if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
   const store::SharedRecord record = find(node);
-  if (!record || record->state != store::NodeState::Revoked) return {};
-  return fail(Fault::Unauthenticated, "the token is bound to node {}, which is revoked", node);
+  if (record && record->state == store::NodeState::Revoked) {
+    return fail(Fault::Unauthenticated, "the token is bound to node {}, which is revoked", node);
+  }
+  const auto until = revokedUntil_.find(std::string(node));
+  if (until == revokedUntil_.end()) return {};
+  if (auth::issueTimeOf(token).value_or(WallTime()) > until->second) return {};
+  return fail(Fault::Unauthenticated,
+              "the token is bound to node {}, which was revoked until {}, and is no newer than "
+              "that; delete its pod, or restart the kubelet",
+              node, formatTime(until->second));
+}
+
+std::shared_ptr<Latch> KeyRing::revocationOf(std::string_view node) {
+  std::weak_ptr<Revocation>& known = revocations_[std::string(node)];
+  auto revocation = known.lock();
+  if (!revocation) known = revocation = std::make_shared<Revocation>(*this, std::string(node));
+  return revocation;
 }
 
 Result<Standing> KeyRing::standingOf(const auth::ClientCertificate& certificate) const {

@@ -20,8 +20,10 @@ class KeyRing {
 
   [[nodiscard]] store::SharedRecord find(std::string_view name) const;
   [[nodiscard]] Result<Standing> check(const auth::ClientCertificate& certificate) const;
-  // Refuses the tokens of a revoked node's pods.
-  [[nodiscard]] Result<> checkNotRevoked(std::string_view node) const;
+  // Refuses a token of the node's pods if the node is revoked, or has been since it was issued.
+  [[nodiscard]] Result<> checkNotRevoked(std::string_view node, std::string_view token) const;
+  // Opens when the node is next revoked. It must not outlive the ring.
+  std::shared_ptr<Latch> revocationOf(std::string_view node);
 
   // Ends, with the reason, when a certificate that was good has ceased to be. One that is
   // refused from the start may be joining again with a token, and is left alone.
@@ -34,8 +36,10 @@ class KeyRing {
 
  private:
   struct Interest;
+  struct Revocation;
 
   [[nodiscard]] Result<Standing> standingOf(const auth::ClientCertificate& certificate) const;
+  void noteRevocation(const std::string& name, const store::NodeRecord* record);
   void wake(const std::string& node);
   std::shared_ptr<Interest> interestIn(std::string_view node);
   // A connection has proved that it holds the key, so it lasts while that key is certified.
@@ -43,6 +47,8 @@ class KeyRing {
 
   std::unordered_map<std::string, store::SharedRecord> records_;
   std::unordered_map<std::string, std::weak_ptr<Interest>> interests_;
+  std::unordered_map<std::string, WallTime> revokedUntil_;  // Of vacant records too.
+  std::unordered_map<std::string, std::weak_ptr<Revocation>> revocations_;  // Those still to come.
   TokenHolds holds_;
   auth::TokenId agentToken_{};
   bool loaded_ = false;

@@ -135,7 +135,7 @@ Task<Result<bool>> Registrar::freeName(std::string node,
   bool mustStay = false;
   const auto mayGo = [&](const store::NodeRecord& record) {
     const bool isDue = test(record);
-    mustStay = isDue && !record.heldTokens.empty();
+    mustStay = isDue && (!record.heldTokens.empty() || record.revokedUntil != WallTime());
     return isDue && !mustStay;
   };
   CO_TRY_ASSIGN(const bool removed, co_await parts_.records.removeIf(node, mayGo));

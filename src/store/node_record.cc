@@ -54,6 +54,7 @@ std::string NodeRecord::encode() const {
                                       {"joinTokens", json::arrayOf(joinTokens)},
                                       {"heldTokens", json::arrayOf(heldTokens)},
                                       {"rejectedKeys", json::arrayOf(rejectedKeys)},
+                                      {"revokedUntil", revokedUntil.time_since_epoch().count()},
                                       {"quarantined", isQuarantined},
                                       {"approvalLabels", json::arrayOf(approvalLabels)}});
 }
@@ -94,6 +95,7 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .joinTokens = json::texts(value, "/joinTokens"),
                     .heldTokens = json::texts(value, "/heldTokens"),
                     .rejectedKeys = json::texts(value, "/rejectedKeys"),
+                    .revokedUntil = timeAt("/revokedUntil"),
                     .isQuarantined = json::flag(value, "/quarantined"),
                     .approvalLabels = json::texts(value, "/approvalLabels")};
   for (const json::Value& key : json::items(value, "/keys")) {
@@ -134,6 +136,7 @@ void NodeRecord::addKey(const Key& key) {
 
 void NodeRecord::reset(NodeState next, WallTime now) {
   while (!keys.empty()) retire(*this, keys.begin());
+  if (state == NodeState::Revoked && next != state) revokedUntil = std::max(revokedUntil, now);
   state = next;
   if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
@@ -150,6 +153,7 @@ void NodeRecord::vacate() {
            .isVacant = true,
            .heldTokens = heldTokens,
            .rejectedKeys = rejectedKeys,
+           .revokedUntil = revokedUntil,
            .deferredOver = deferredOver,
            .version = version};
 }

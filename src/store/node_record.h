@@ -70,13 +70,17 @@ struct NodeRecord {
 
   std::string reservedKey;     // If it is open: the only key that may claim the name.
   bool needsApproval = false;  // If it is open, and for no key yet: whoever asks must wait.
-  // It is open, and counts as no record at all. It is kept for its holds and its rejected keys.
+  // It is open, and counts as no record at all. It is kept for what vacate() leaves.
   bool isVacant = false;
 
   // These three outlast a reset. Tokens are named as auth::TokenId names them.
   std::vector<std::string> joinTokens;    // That its last machine showed. Empty if not known.
   std::vector<std::string> heldTokens;    // That its revoked machines may have.
   std::vector<std::string> rejectedKeys;  // That may not ask for the name.
+
+  // When its last revocation ended, or zero. The revoked machine may have any service-account token
+  // that was bound to the node until then. This outlasts a reset too.
+  WallTime revokedUntil;
 
   // These two are about the Node, and so outlast a reset.
   bool isQuarantined = false;

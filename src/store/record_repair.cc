@@ -24,12 +24,14 @@ bool isRevokedBy(const NodeRecord& record, const NodeRecord& revoked) {
 }
 
 bool isDatedAhead(const NodeRecord& record, WallTime now) {
-  return record.certifiedAfter > now || record.joined > now + kClockSlack;
+  return record.certifiedAfter > now ||
+         std::max(record.joined, record.revokedUntil) > now + kClockSlack;
 }
 
 void dateBack(NodeRecord& record, WallTime now) {
   if (record.certifiedAfter > now) record.certifiedAfter = now - kClockSlack;
   if (record.joined > now + kClockSlack) record.joined = now;
+  if (record.revokedUntil > now + kClockSlack) record.revokedUntil = now;
 }
 
 bool isDatedAhead(const BootstrapToken& token, WallTime now) {

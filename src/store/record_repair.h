@@ -11,8 +11,8 @@ namespace postern::store {
 bool isRevokedBy(const NodeRecord& record, const NodeRecord& revoked);
 
 // Whether a clock that ran fast has left a date in it that has not come yet. Until then the
-// cluster's new certificates for the node would be refused, and an unfinished claim would not
-// expire.
+// cluster's new certificates and tokens for the node would be refused, and an unfinished claim
+// would not expire.
 bool isDatedAhead(const NodeRecord& record, WallTime now);
 // Moves those dates back to the present, which is no earlier than the true ones.
 void dateBack(NodeRecord& record, WallTime now);

@@ -43,6 +43,11 @@ TEST(RecordRepair, DatesFromAFastClockComeBackAndOthersStay) {
   ASSERT_TRUE(isDatedAhead(record, now));
   dateBack(record, now);
   EXPECT_EQ(record.joined, now);
+
+  record.revokedUntil = now + 8760h;
+  ASSERT_TRUE(isDatedAhead(record, now));
+  dateBack(record, now);
+  EXPECT_EQ(record.revokedUntil, now);
   EXPECT_FALSE(isDatedAhead(record, now));
 }
 

@@ -1,11 +1,15 @@
 """A Konnectivity agent proves itself by a real service account's token."""
 
 from contextlib import closing
+from http.client import IncompleteRead
+from ssl import SSLError
 
-from tests.cluster.gateway_support import GatewayTest
+from tests.cluster.gateway_support import GatewayTest, bearer, configmap, watch_of
+from tests.e2e.calls import Call
 from tests.e2e.streams import Refused
 from tests.e2e.support import NODE
 from tests.harness.wait import wait_until
+from tests.lab.rbac import rule
 from tests.peers.konnectivity import Agent, metadata
 
 ACCOUNT = "konnectivity-agent"
@@ -38,6 +42,13 @@ class Tokens(GatewayTest):
     def assert_barred(self, status, token):
         with self.assertRaisesRegex(Refused, f"^{status} "):
             self.agent(token)
+
+    def watch_with(self, proof, manifest):
+        def start():
+            call = self.enterContext(Call(self.anonymous, "GET", watch_of(manifest), proof))
+            return call if call.status == 200 else None
+
+        return wait_until("the right to watch", start)
 
     def test_only_the_named_account_with_the_right_audience_is_an_agent(self):
         self.serve()
@@ -79,9 +90,27 @@ class Tokens(GatewayTest):
         node = {"apiVersion": "v1", "kind": "Node", "name": name}
         proof = {"Authorization": f"Bearer {self.token(audience='', boundObjectRef=node)}"}
         self.assertEqual(self.anonymous.request("GET", "/api", proof).status, 200)
+        self.lab.grant(USER, rule("watch", "configmaps"))
+        manifest = configmap()
+        stolen = self.watch_with(proof, manifest)
+        unbound = self.watch_with(bearer(self.token(audience="")), manifest)
 
         self.server.admin("node", "revoke", name)
+        self.assertRaises((IncompleteRead, ConnectionError, SSLError), stolen.response.read)
+        self.assert_delivers(unbound, manifest)
         self.assertIn("is revoked", self.anonymous.request("GET", "/api", proof).text)
         wait_until("the agent's call to end", agent.ended.is_set)
         self.assert_barred("40[13]", bound)
         self.assertFalse(bystander.ended.is_set())
+
+        def ask(headers):
+            return self.anonymous.request("GET", "/api", headers)
+
+        def new_proof():
+            return bearer(self.token(audience="", boundObjectRef=node))
+
+        self.server.admin("node", "replace", name)
+        wait_until("a newer token to count", lambda: ask(new_proof()).status == 200)
+        self.assert_status(ask(proof), 401, "was revoked until")
+        self.assert_barred(401, bound)
+        self.assert_delivers(self.watch_with(new_proof(), later := configmap()), later)

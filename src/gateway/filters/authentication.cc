@@ -1,8 +1,24 @@
 #include "auth/holder.h"
+#include "gateway/displacement.h"
 #include "gateway/filters/filters.h"
 #include "io/lobby.h"
 
 namespace postern::gateway::filters {
+namespace {
+
+Error boundNodeIsRevoked() {
+  return {Fault::Unauthenticated, "the token is bound to a node that has just been revoked"};
+}
+
+// A pod's watches and streams end with its node. Any other request has a deadline.
+Answer serveUntilRevoked(const auth::Authenticator& authenticator, Exchange& exchange, Next next) {
+  if (!exchange.info.isLongRunning && !exchange.request.isUpgrade()) return next(exchange);
+  std::shared_ptr<Latch> revocation = authenticator.revocationOf(exchange.caller);
+  if (!revocation) return next(exchange);
+  return unlessCut(std::move(revocation), boundNodeIsRevoked, next(exchange));
+}
+
+}  // namespace
 
 Answer authentication(const auth::Authenticator& authenticator, Exchange& exchange, Next next) {
   // Credentials are not read where none are needed, so stale ones cannot bar a new join.
@@ -15,7 +31,7 @@ Answer authentication(const auth::Authenticator& authenticator, Exchange& exchan
       auth::claimConnection(caller.peer, auth::holderOf(caller));
     }
   }
-  co_return co_await next(exchange);
+  co_return co_await serveUntilRevoked(authenticator, exchange, next);
 }
 
 }  // namespace postern::gateway::filters
