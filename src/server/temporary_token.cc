@@ -11,6 +11,13 @@ Result<auth::Token> TemporaryToken::renew(const std::string& path, const auth::T
   const auto login = auth::BootstrapLogin::parse(token.password);
   const auto end = login ? auth::endOfTemporaryToken(*login, agentToken.password) : std::nullopt;
   const WallTime latest = wallNow() + auth::kTemporaryTokenLifetime;
+  // Nothing but the agent token is needed to check it, so no server can refuse it for good.
+  if (end && *end > latest + 1h) {
+    log::warning(
+        "the temporary token was made while a clock ran fast, and will be good for the day before "
+        "{}; if anyone has a copy, run `postern token rotate --agent`",
+        formatTime(*end));
+  }
   if (!end || *end > latest || *end < latest - auth::kTemporaryTokenLifetime / 2)
     token.password = auth::temporaryToken(agentToken.password, latest).text();
   TRY(writeFile(path, token.text() + "\n"));
