@@ -1,6 +1,8 @@
 #include "base/encoding.h"
 #include "base/text.h"
+#include "cli/confirm.h"
 #include "cli/report.h"
+#include "cli/waiting_machine.h"
 
 namespace postern::cli {
 namespace {
@@ -149,8 +151,11 @@ AdminCall callWithKey(const Settings& settings, std::string_view action, json::O
 }
 
 Result<AdminCall> replacementCall(const Settings& settings) {
-  json::Object request;
-  if (settings.on("any")) request["any"] = true;
+  if (settings.on("any")) return callWithKey(settings, "replace", {{"any", true}});
+  const std::string name = lowerCase(settings.text("name"));
+  TRY_ASSIGN(json::Object request,
+             confirmWaitingMachine(
+                 settings, name, "Give it the name, and end the keys of any machine that has it?"));
   return callWithKey(settings, "replace", std::move(request));
 }
 
@@ -166,7 +171,8 @@ std::vector<Command> nodeCommands() {
       "End a node's keys and password, and let another machine take its name",
       {"name"},
       {{"fingerprint", "The key of the only machine that may take it"},
-       {"any", "Give it to whichever machine asks first", "", Option::Kind::Switch}}};
+       {"any", "Give it to whichever machine asks first", "", Option::Kind::Switch},
+       yesOption()}};
   const Command reject{"node reject",
                        "Turn one waiting machine away, and leave its name as it is",
                        {"name"},

@@ -1,7 +1,9 @@
 #include "base/encoding.h"
 #include "base/text.h"
+#include "cli/confirm.h"
 #include "cli/node_checks.h"
 #include "cli/report.h"
+#include "cli/waiting_machine.h"
 #include "join/rules.h"
 
 namespace postern::cli {
@@ -29,7 +31,11 @@ Result<> approveWaitingMachine(const Settings& settings, const std::string& name
                 name);
   }
   const bool isDryRun = settings.on("dry-run");
-  json::Object request{{"dryRun", isDryRun}};
+  json::Object request;
+  if (!isDryRun) {
+    TRY_ASSIGN(request, confirmWaitingMachine(settings, name, "Let it join as " + name + "?"));
+  }
+  request["dryRun"] = isDryRun;
   if (settings.given("fingerprint"))
     request["fingerprint"] = validUtf8(settings.text("fingerprint"));
   TRY_ASSIGN(const json::Value node,
@@ -73,6 +79,7 @@ Command nodeApproveCommand() {
   options.push_back({"fingerprint", "The key of the waiting machine that is meant"});
   options.push_back(
       {"dry-run", "Say what would be done, and change nothing", "", Option::Kind::Switch});
+  options.push_back(yesOption());
   std::ranges::move(nodeCheckOptions(), std::back_inserter(options));
   options.push_back(outputOption());
   return {"node approve",

@@ -1,7 +1,11 @@
 """What keeps a revoked machine out, and what administrators' decisions apply to."""
 
 import json
+import os
+import pty
+import select
 import sqlite3
+import subprocess
 from contextlib import closing, suppress
 
 from tests.e2e.applicant import KUBE_PROXY
@@ -10,6 +14,8 @@ from tests.e2e.rotating import server_token
 from tests.e2e.streams import End
 from tests.e2e.support import client_of
 from tests.e2e.waiting import WAITS, key_of
+from tests.harness.postern import binary
+from tests.harness.process import DEFAULT_TIMEOUT, clean_environment
 from tests.harness.wait import wait_until
 
 
@@ -137,6 +143,15 @@ class TemporaryTokenTest(DecisionTest):
         self.server.start()
         self.assert_joins(self.temporary_token())
 
+    def test_one_from_a_fast_clock_is_refused_and_the_server_says_how_to_end_it(self):
+        self.server.admin("token", "rotate", "--agent", "--new-token", "0123456789abcdef" * 2)
+        ahead = self.server.token.partition("::")[0] + "::14phs0.9cjn2e5uyvzyq8pz"
+        self.assert_status(self.fetch("config", ahead), 401, "dated in the future")
+        self.server.stop()
+        (self.server.data_dir / "server/temporary-token").write_text(ahead)
+        self.server.start().wait_for_log("2100-01-01T00:00:00Z.*token rotate --agent")
+        self.assert_joins(self.temporary_token())
+
 
 class ReplacementTest(DecisionTest):
     def test_the_next_machine_must_be_approved_unless_any_will_do(self):
@@ -153,6 +168,43 @@ class ReplacementTest(DecisionTest):
         self.assert_refused(both, "not both")
         self.node("replace", "--any")
         self.assert_granted(stranger.ask())
+
+
+class ConfirmationTest(DecisionTest):
+    options = ("--admission", "manual")
+
+    def at_terminal(self, verb, *options, typed):
+        """What the command shows. `typed` is called once it asks, and gives the answer."""
+        ours, theirs = pty.openpty()
+        command = [binary(), "node", verb, self.name, *options, "--data-dir", self.server.data_dir]
+        ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+        shown = b""
+        with subprocess.Popen(command, env=clean_environment(None), **ends), open(ours, "rb", 0):
+            os.close(theirs)
+            with suppress(OSError):  # A terminal whose command has ended gives EIO.
+                while select.select([ours], [], [], DEFAULT_TIMEOUT)[0]:
+                    shown += os.read(ours, 4096)
+                    if shown.endswith(b"[y/N] "):
+                        os.write(ours, typed().encode() + b"\n")
+        return shown.decode()
+
+    def test_a_terminal_is_shown_the_one_machine_and_its_answer_is_for_that_one(self):
+        for verb in "approve", "replace":
+            meant, latecomer = self.applicant(), self.applicant()
+            self.assert_status(meant.ask(), 503, WAITS)
+            shown = self.at_terminal(verb, typed=lambda: "")
+            self.assertRegex(shown, f"(?s){key_of(meant)}.*127.0.0.1.*nothing was changed")
+            self.assert_status(meant.ask(), 503, WAITS)
+
+            self.at_terminal(verb, typed=lambda: latecomer.ask() and "y")
+            self.assert_status(latecomer.ask(), 503, WAITS)
+            self.assert_granted(meant.ask())
+            self.node("reject", "--fingerprint", key_of(latecomer))
+
+        last = self.applicant()
+        self.assert_status(last.ask(), 503, WAITS)
+        self.at_terminal("replace", "--yes", typed=self.fail)
+        self.assert_granted(last.ask())
 
 
 class RejectionTest(DecisionTest):
