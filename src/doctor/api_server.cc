@@ -29,6 +29,10 @@ bool lacksRight(const Error& error) {
 }
 
 std::string remedyForRequest(const Error& error) {
+  if (error.message.contains("x509: certificate is valid for")) {
+    return "The kubelet's certificate lacks the name or address that the API server dials, as when "
+           "a cloud controller gives the Node another host name. Join the node under that name.";
+  }
   if (error.message.contains("x509:")) {
     return "The API server does not trust the kubelet's certificate. Have the kubelet serve the "
            "agent's serving-kubelet.crt, or correct --kubelet-certificate-authority.";

@@ -97,6 +97,23 @@ class Doctor(unittest.TestCase):
         kubelet.serve_as(own.issue(lab.path("kubelet"), "/CN=shop", dns_name=NODE))
         self.doctor().assert_broken("request", "x509: .*unknown authority", "serving-kubelet.crt")
 
+    def test_a_host_name_that_the_kubelets_certificate_lacks(self):
+        def report(host):
+            node = lab.api("GET", f"/api/v1/nodes/{NODE}")
+            node["status"]["addresses"] = [{"type": "Hostname", "address": host}]
+            lab.api("PUT", f"/api/v1/nodes/{NODE}/status", node)
+
+        self.addCleanup(wait_until_sound)
+        self.addCleanup(report, NODE)
+        report("vm-7.cloud.test")
+        cause = "certificate is valid for shop, not vm-7.cloud.test"
+        wait_until("the new name", lambda: self.doctor().having("failed") == ["request"])
+        self.doctor().assert_broken("request", cause, "under that name")
+        for command in ("logs", "web"), ("exec", "web", "--", "true"):
+            result = lab.kubectl(server).run(*command, check=False)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(cause, result.stderr)
+
     def test_a_kubelet_that_refuses_the_api_server(self):
         self.addCleanup(setattr, kubelet, "pages", kubelet.pages)
         kubelet.pages, kubelet.status = {}, 401
