@@ -18,11 +18,30 @@ struct ClaimOrder {
   // A whole fleet may share a private address, and only the head of that line matters.
   static constexpr size_t kLongestLine = 8;
 
+  // How often one node may stand behind another claimant. It is more than a node has pods, and too
+  // few to fill the room.
+  static constexpr size_t kLaterClaimsPerNode = 256;
+
+  struct Dispute {
+    enum class Over : uint8_t { Hostname, NodeAddress, PodAddress };
+    struct Claimant {
+      std::string_view name;
+      std::string_view node;
+    };
+
+    Over over;
+    std::string claim;
+    std::vector<Claimant> claimants;  // Earliest first.
+  };
+
+  // As many as fit in an annotation, chosen so that no node gains by making more.
+  static ClaimOrder of(const std::vector<Dispute>& disputes);
+
   // A claimant that is not listed comes after those that are.
   [[nodiscard]] size_t placeOf(const std::string& hostname, const std::string& node) const;
   [[nodiscard]] size_t placeOf(const Ip& address, const std::string& claimant) const;
 
-  // As much as fits in an annotation, with pods' addresses the first to be left out.
+  // It fits in an annotation.
   [[nodiscard]] std::string encode() const;
   static Result<ClaimOrder> decode(std::string_view text);
 
@@ -35,6 +54,8 @@ struct ClaimOrder {
   std::set<std::string> lateRanges;
   // Nodes whose host name is neither their first nor a form of their name.
   std::set<std::string> changedHostnames;
+  // Nodes with more than their share of later claims. Where they are not listed, they come last.
+  std::set<std::string> overShare;
 };
 
 }  // namespace postern::tunnel

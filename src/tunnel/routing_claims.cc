@@ -143,13 +143,14 @@ void RoutingTable::settle(const ClaimOrder& known) {
     return hasNode(node) ? std::string_view(member(node).node->created) : std::string_view();
   };
   hostnames_.reorder([&](const std::string& hostname, const std::string& node) {
-    return std::tuple(known.placeOf(hostname, node), created(node), std::string_view(node));
+    return std::tuple(known.placeOf(hostname, node), known.overShare.contains(node), created(node),
+                      std::string_view(node));
   });
   addresses_.reorder([&](const Ip& address, const Holder& one) {
     const bool isPod = !one.pod.empty();
     const auto since = isPod ? std::string_view(pods_.at(one.pod).pod.created) : created(one.node);
-    return std::tuple(known.placeOf(address, one.name()), isPod, since,
-                      std::string_view(one.name()));
+    return std::tuple(known.placeOf(address, one.name()), known.overShare.contains(one.node), isPod,
+                      since, std::string_view(one.name()));
   });
   lateRanges_.clear();
   for (const std::string& node : known.lateRanges) {
@@ -161,11 +162,12 @@ void RoutingTable::settle(const ClaimOrder& known) {
 }
 
 ClaimOrder RoutingTable::claimOrder() const {
-  ClaimOrder order{.lateRanges = lateRanges_, .changedHostnames = changedHostnames_};
-  const auto head = std::views::take(ClaimOrder::kLongestLine);
+  using enum ClaimOrder::Dispute::Over;
+  std::vector<ClaimOrder::Dispute> disputes;
   for (const std::string& hostname : hostnames_.contested()) {
-    std::ranges::copy(hostnames_.of(hostname) | head,
-                      std::back_inserter(order.hostnames[hostname]));
+    disputes.push_back({Hostname, hostname});
+    for (const std::string& node : hostnames_.of(hostname))
+      disputes.back().claimants.push_back({node, node});
   }
   for (const Ip& address : addresses_.contested()) {
     const auto line = addresses_.of(address);
@@ -174,9 +176,12 @@ ClaimOrder RoutingTable::claimOrder() const {
       return !one.pod.empty() && one.node == line.front().node;
     };
     if (std::ranges::all_of(line, isLikeFirst)) continue;
-    auto& lines = line.front().pod.empty() ? order.nodeAddresses : order.podAddresses;
-    std::ranges::transform(line | head, std::back_inserter(lines[address.text()]), &Holder::name);
+    disputes.push_back({line.front().pod.empty() ? NodeAddress : PodAddress, address.text()});
+    for (const Holder& one : line) disputes.back().claimants.push_back({one.name(), one.node});
   }
+  ClaimOrder order = ClaimOrder::of(disputes);
+  order.lateRanges = lateRanges_;
+  order.changedHostnames = changedHostnames_;
   return order;
 }
 

@@ -194,18 +194,37 @@ TEST_F(Routing, ALaterReportDoesNotKeepANodeFromItsPublicAddress) {
   EXPECT_THAT(table_.vetAddress("other", ip("203.0.113.9")), Fails(Fault::Forbidden, "node shop"));
 }
 
-TEST_F(Routing, TheStoredOrderIsBoundedAndLeavesPodsOutFirst) {
+TEST_F(Routing, ANodeGainsNoAddressByDisputingThousands) {
+  const auto addressAt = [](int i) { return fmt::format("10.42.{}.{}", i / 250, i % 250); };
+  const auto ownerOf = [](int i) { return fmt::format("shop-{}", i / 100); };
+  for (int i = 0; i < 5000; i += 100) join(ownerOf(i), fmt::format("192.168.1.{}", i / 100 + 1));
+  join("other", "192.168.2.1");
+  for (int i = 0; i < 5000; ++i) {
+    runPod(fmt::format("n/web-{}", i), ownerOf(i), addressAt(i), "2025");
+    runPod(fmt::format("n/older-{}", i), "other", addressAt(i), "2020");
+  }
+  const ClaimOrder stored = ClaimOrder::decode(table_.claimOrder().encode()).value();
+  EXPECT_THAT(stored.overShare, testing::ElementsAre("other"));
+  table_.settle(stored);
+  for (int i = 0; i < 5000; i += 7)
+    ASSERT_EQ(to(addressAt(i) + ":443"), fmt::format("{}>{}:443", ownerOf(i), addressAt(i)));
+}
+
+TEST_F(Routing, TheStoredOrderIsBoundedAndNodesTakeTurnsInIt) {
   join("shop", "192.168.1.5");
   join("other", "192.168.1.5");
   for (int i = 0; i < 5000; ++i) {
     const std::string address = fmt::format("10.42.{}.{}", i / 250, i % 250);
-    for (const std::string node : {"shop", "other"})
+    for (const std::string& node : {std::string("other"), fmt::format("ally-{}", i / 200)})
       runPod(fmt::format("{}/{}", node, address), node, address);
   }
+  runPod("n/hook", "shop", "10.42.99.9");
+  runPod("n/mirror", "other", "10.42.99.9");
   const std::string text = table_.claimOrder().encode();
   EXPECT_LT(text.size(), 256 * 1024);
   const ClaimOrder stored = ClaimOrder::decode(text).value();
   EXPECT_EQ(stored.nodeAddresses.at("192.168.1.5"), (ClaimOrder::Line{"shop", "other"}));
+  EXPECT_EQ(stored.podAddresses.at("10.42.99.9"), (ClaimOrder::Line{"n/hook", "n/mirror"}));
   EXPECT_LT(stored.podAddresses.size(), 5000);
   EXPECT_THAT(ClaimOrder::decode(R"({"format": 2})"), Fails(Fault::Conflict, "newer Postern"));
 }
