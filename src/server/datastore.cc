@@ -32,13 +32,21 @@ Result<Datastore> readDatastore(const std::string& path) {
               path);
 }
 
-// With no file to tell: a server has run here, set up for a cluster, and has kept no record on
-// disk.
+// A server has run here, and has kept no record on disk.
+bool mayHaveRunInCluster(const Layout& layout, bool hasRecordsOnDisk) {
+  return pathExists(layout.database()) && pathExists(layout.kubeconfig("admin")) &&
+         !hasRecordsOnDisk;
+}
+
+// For a directory with no file to tell.
 Datastore guessDatastore(const DataDir& data, bool hasRecordsOnDisk) {
   const Layout& layout = data.layout();
-  const bool hasRun = pathExists(layout.database()) && pathExists(layout.kubeconfig("admin"));
-  const bool isForCluster = data.isAdopted() || pathExists(layout.kubeconfig("supervisor"));
-  return hasRun && isForCluster && !hasRecordsOnDisk ? Datastore::Cluster : Datastore::Disk;
+  // A server that joined with --server has only what the first one shared: its service.key, or
+  // the note that the CAs are from --pki-dir.
+  const bool isForCluster = data.isAdopted() || pathExists(layout.kubeconfig("supervisor")) ||
+                            data.state().isBorrowed || pathExists(layout.tls("service.key"));
+  return isForCluster && mayHaveRunInCluster(layout, hasRecordsOnDisk) ? Datastore::Cluster
+                                                                       : Datastore::Disk;
 }
 
 Result<> checkMoveToCluster(const Config& config, const Layout& layout,
@@ -76,6 +84,13 @@ Result<Datastore> checkDatastore(const Config& config, DataDir& data) {
   }
   if (where == Datastore::Disk && isNoted && !pathExists(layout.database())) {
     return fail(Fault::NotFound, "{} is gone; restore it. {}", layout.database(), toForget);
+  }
+  if (!isNoted && !config.policy.hasKubernetes && !pathExists(layout.tokens()) &&
+      mayHaveRunInCluster(layout, !onDisk.empty())) {
+    log::warning(
+        "{} has no node records. If they are in a cluster, restart with --kubeconfig: until then, "
+        "revoked nodes can join",
+        layout.root());
   }
   if (where == Datastore::Disk && config.policy.hasKubernetes)
     TRY(checkMoveToCluster(config, layout, std::move(onDisk)));

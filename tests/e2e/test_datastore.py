@@ -1,5 +1,6 @@
 """A server does not start without the records that it had, unless it is told to forget them."""
 
+import json
 import shutil
 
 from tests.e2e.applicant import Applicant
@@ -65,6 +66,22 @@ class DatastoreTest(LoopbackTest):
         self.assert_will_not_start(server, "seems to keep its node records in a cluster, so give")
         shutil.rmtree(self.root / "db")
         server.start()
+
+    def test_so_does_one_that_has_only_what_the_first_server_shared(self):
+        server = self.start_server()
+        server.stop()
+        self.note.unlink()
+        server.start().wait_for_log("has no node records. If they are in a cluster")
+        server.stop()
+        self.note.unlink()
+
+        state = self.root / "cred/cluster.json"
+        plain = state.read_text()
+        state.write_text(json.dumps(json.loads(plain) | {"borrowed": True}))
+        self.assert_will_not_start(server, "seems to keep its node records in a cluster")
+        state.write_text(plain)
+        shutil.copy(self.root / "tls/client-admin.key", self.root / "tls/service.key")
+        self.assert_will_not_start(server, "seems to keep its node records in a cluster")
 
     def test_a_kubeconfig_that_never_led_to_a_cluster_can_be_taken_back(self):
         nowhere = f"https://127.0.0.1:{self.new_target(listening=False).port}"
