@@ -115,14 +115,14 @@ Task<Result<>> Keeper::fetchNewer() {
     co_return newer.error()
         .as(Fault::Unavailable)
         .within("fetching the secrets of server {}", server);
-  CO_TRY(co_await adopt(*std::move(newer)));
+  CO_TRY(co_await adopt(*std::move(newer), Source::AnotherServer));
   log::info("took generation {} of the secrets from server {}", current_.state.generation, server);
   co_return {};
 }
 
-Task<Result<>> Keeper::adopt(Secrets secrets) {
+Task<Result<>> Keeper::adopt(Secrets secrets, Source source) {
   isInstalling_ = true;
-  CO_TRY(co_await shelf_.install(secrets));
+  CO_TRY(co_await shelf_.install(secrets, source));
   isInstalling_ = false;
   current_ = std::move(secrets);
   mesh_.editOwn([&](peer::Profile& own) {

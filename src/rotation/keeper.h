@@ -10,10 +10,12 @@ namespace postern::rotation {
 // Lease, and the highest generation wins. Lives on the control loop.
 class Keeper {
  public:
+  // Of secrets that are to be installed. This server's were made from what its files hold.
+  enum class Source : uint8_t { ThisServer, AnotherServer };
   // The server's own copy. Installing also puts it to use.
   struct Shelf {
     std::function<Task<Result<Secrets>>()> read;
-    std::function<Task<Result<>>(Secrets)> install;
+    std::function<Task<Result<>>(Secrets, Source)> install;
   };
   using Edit = std::function<Task<Result<>>(Secrets&)>;
 
@@ -53,7 +55,7 @@ class Keeper {
   Task<Result<Claim>> readClaim();
   Task<Result<uint64_t>> writeClaim(Claim claim);
   Task<Result<>> awaitClaimed(const Claim& claim);
-  Task<Result<>> adopt(Secrets secrets);
+  Task<Result<>> adopt(Secrets secrets, Source source = Source::ThisServer);
   [[nodiscard]] const peer::Link* newestLink() const;
 
   Secrets current_;

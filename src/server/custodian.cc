@@ -42,8 +42,8 @@ Result<Installed> loadInstalled(const Config& config, const Credentials::Names& 
 }
 
 Result<Installed> installLocked(const Config& config, const Credentials::Names& names,
-                                const std::string& authoritiesInUse,
-                                const rotation::Secrets& next) {
+                                const std::string& authoritiesInUse, const rotation::Secrets& next,
+                                rotation::Keeper::Source source) {
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
   // New CAs reload every credential, so a file that is broken now must stop the change now.
@@ -52,7 +52,7 @@ Result<Installed> installLocked(const Config& config, const Credentials::Names& 
     const auto usable = Credentials::load(config, names, *authorities);
     if (!usable) return usable.error().within("{}", rotation::kNothingChanged);
   }
-  TRY(installSecrets(layout, next, config.certificateLifetime, names.ownUrl));
+  TRY(installSecrets(layout, next, source, config.certificateLifetime, names.ownUrl));
   auto installed = loadInstalled(config, names, authoritiesInUse);
   if (!installed) return storedAllTheSame(installed.error());
   return installed;
@@ -105,10 +105,10 @@ rotation::Keeper::Shelf Custodian::shelf() {
           std::bind_front(&Custodian::install, this)};
 }
 
-Task<Result<>> Custodian::install(rotation::Secrets secrets) {
-  CO_TRY_ASSIGN(Installed installed,
-                co_await disk_.run(std::bind_front(installLocked, config_, credentials_.names,
-                                                   textOf(authorities()), std::move(secrets))));
+Task<Result<>> Custodian::install(rotation::Secrets secrets, rotation::Keeper::Source source) {
+  CO_TRY_ASSIGN(Installed installed, co_await disk_.run(std::bind_front(
+                                         installLocked, config_, credentials_.names,
+                                         textOf(authorities()), std::move(secrets), source)));
   secrets_ = std::move(installed.secrets);
   if (installed.credentials) {
     // Or a reload that is under way would bring the old CAs back.

@@ -40,7 +40,7 @@ class Custodian {
 
  private:
   [[nodiscard]] join::Issuer makeIssuer() const;
-  Task<Result<>> install(rotation::Secrets secrets);
+  Task<Result<>> install(rotation::Secrets secrets, rotation::Keeper::Source source);
   void follow();
   Task<> renewLeaves();
 

@@ -73,12 +73,13 @@ Result<> checkSettings(const Config& config, const json::Value& theirs) {
 
 Result<> takeSecrets(const Config& config, const rotation::Secrets& secrets) {
   const Layout layout(config.dataDir);
+  const auto source = rotation::Keeper::Source::AnotherServer;
   if (config.pkiDir.empty() && !pathExists(layout.tls("client-ca.crt"))) {
     TRY(readState(layout));
     TRY(checkWritable(layout.root()));
     TRY(makeFolders(layout.tlsFolder()));
     TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
-    return installSecrets(layout, secrets, config.certificateLifetime);
+    return installSecrets(layout, secrets, source, config.certificateLifetime);
   }
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   if (data.state().cluster != secrets.state.cluster) {
@@ -87,7 +88,7 @@ Result<> takeSecrets(const Config& config, const rotation::Secrets& secrets) {
   }
   if (data.state().generation > secrets.state.generation) return {};
   TRY(data.commit());
-  return installSecrets(layout, secrets, config.certificateLifetime);
+  return installSecrets(layout, secrets, source, config.certificateLifetime);
 }
 
 Task<Result<>> joinAt(const Config& config, Url server) {

@@ -16,6 +16,7 @@ class Layout {
   [[nodiscard]] std::string serverToken() const { return root_ + "/token"; }
   [[nodiscard]] std::string agentToken() const { return root_ + "/agent-token"; }
   [[nodiscard]] std::string clusterState() const { return root_ + "/cred/cluster.json"; }
+  [[nodiscard]] std::string checksums() const { return root_ + "/cred/checksums.json"; }
   [[nodiscard]] std::string incoming() const { return root_ + "/cred/incoming.json"; }
   [[nodiscard]] std::string encryptionConfig() const {
     return root_ + "/cred/encryption-config.json";

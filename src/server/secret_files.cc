@@ -8,6 +8,7 @@
 #include "base/file_batch.h"
 #include "base/log.h"
 #include "rotation/encryption_file.h"
+#include "server/hand_edits.h"
 #include "server/renewal.h"
 
 namespace postern::server {
@@ -82,6 +83,7 @@ Result<> draftSecrets(const Layout& layout, const Secrets& secrets, Duration lif
   const auth::Token servers{bundle.pin, "server", secrets.passwords.server};
   TRY(files.add(layout.agentToken(), agents.text() + "\n"));
   TRY(files.add(layout.serverToken(), servers.text() + "\n"));
+  TRY(draftChecksums(layout, secrets, files));
   return files.add(layout.clusterState(), secrets.state.encode());
 }
 
@@ -91,16 +93,29 @@ Result<> removeIncoming(const Layout& layout) {
 }
 
 // The change counts once this has succeeded, and not before.
-Result<> beginInstalling(const Layout& layout, const Secrets& secrets, Duration lifetime,
-                         const Url& ownUrl, FileBatch& files) {
+Result<> beginInstalling(const Layout& layout, const Secrets& secrets,
+                         rotation::Keeper::Source source, Duration lifetime, const Url& ownUrl,
+                         FileBatch& files) {
   TRY(readState(layout));
   TRY(finishInstalling(layout, lifetime));
   TRY(checkNothingIsLost(layout, secrets));
   TRY(draftSecrets(layout, secrets, lifetime, ownUrl, files));
   if (files.empty()) return {};
+  std::map<std::string, std::string> copies;
+  if (source == rotation::Keeper::Source::AnotherServer) {
+    TRY_ASSIGN(copies, copyHandEdits(layout, secrets));
+  }
   Result<> stored = writeFile(layout.incoming(), json::serialize(secrets.encode("k3s")));
-  if (!stored) ::unlink(layout.incoming().c_str());
-  return stored;
+  if (!stored) {
+    ::unlink(layout.incoming().c_str());
+    return stored;
+  }
+  for (const auto& [path, copy] : copies) {
+    log::warning(
+        "{} may have been edited by hand, and another server's replaces it; it is kept as {}", path,
+        copy);
+  }
+  return {};
 }
 
 }  // namespace
@@ -123,10 +138,10 @@ Result<Secrets> readSecrets(const Layout& layout) {
   return Secrets{std::move(files), {agents.password, servers.password}, *std::move(state)};
 }
 
-Result<> installSecrets(const Layout& layout, const Secrets& secrets, Duration lifetime,
-                        const Url& ownUrl) {
+Result<> installSecrets(const Layout& layout, const Secrets& secrets,
+                        rotation::Keeper::Source source, Duration lifetime, const Url& ownUrl) {
   FileBatch files;
-  const Result<> begun = beginInstalling(layout, secrets, lifetime, ownUrl, files);
+  const Result<> begun = beginInstalling(layout, secrets, source, lifetime, ownUrl, files);
   if (!begun) return begun.error().within("{}", rotation::kNothingChanged);
   Result<> done = files.commit();
   if (done) done = removeIncoming(layout);
@@ -149,6 +164,12 @@ Result<> finishInstalling(const Layout& layout, Duration lifetime) {
   TRY(files.commit());
   log::info("finished writing generation {} of the secrets", secrets->state.generation);
   return removeIncoming(layout);
+}
+
+Result<> noteFirstSecrets(const Layout& layout, const Secrets& secrets) {
+  FileBatch files;
+  TRY(draftChecksums(layout, secrets, files));
+  return files.commit();
 }
 
 std::unexpected<Error> storedAllTheSame(const Error& error) {

@@ -202,6 +202,7 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY(prepareForOtherNodes(config, startup));
   TRY(startup.gateway.openAuditLog(config.auditLog, *auditPolicy, config.auditsStrictly));
   TRY(startup.gateway.openAccessLog(config.accessLog));
+  const bool isFirstStart = !pathExists(layout.database());
   TRY(openStores(data, startup));
   TRY(makeFolders(parentOf(socketPath)));
   TRY_ASSIGN(startup.egressSocket, Listener::onPath(socketPath));
@@ -209,6 +210,7 @@ Result<Startup> Startup::prepare(const Config& config) {
   TRY(prepareJoinCommands(config, data.tokens()[0], startup));
   startup.credentials.clientCas.front().takeFilesAsRead();
   TRY_ASSIGN(startup.secrets, readSecrets(layout));
+  if (isFirstStart) TRY(noteFirstSecrets(layout, startup.secrets));
   if (config.encryptsSecrets && !data.hasEncryption()) {
     log::warning("Secrets are not encrypted; `postern secrets-encrypt enable` begins that");
   }

@@ -95,6 +95,18 @@ class Tokens(Spread):
         self.assert_replaced(old, new)
         self.assert_replaced(old_agent, new_agent, "/v1-k3s/config")
 
+    def test_an_edit_by_hand_is_kept_when_another_servers_change_undoes_it(self):
+        root = first.data_dir / "server"
+        earlier = set(group.directory.rglob("*.edited-*"))
+        edited = (root / "tls/service.key").read_text() + "# By hand.\n"
+        (root / "tls/service.key").write_text(edited)
+        rotate_token(second)
+        first.wait_for_log("service.key may have been edited by hand")
+        self.wait_until_alike()
+        (copy,) = set(group.directory.rglob("*.edited-*")) - earlier
+        self.assertEqual((copy.parent, copy.read_text()), (root / "tls", edited))
+        copy.unlink()
+
     def test_a_change_is_refused_while_only_a_stopped_server_has_the_last(self):
         old = server_token(first)
         for server in first, third:
