@@ -1,11 +1,10 @@
 #include "doctor/agent_check.h"
 
-#include <ctime>
-
 #include "agent/black_hole.h"
 #include "base/text.h"
 #include "doctor/belongings.h"
 #include "doctor/node_link.h"
+#include "http/date.h"
 #include "http/http1_client.h"
 #include "join/applicant.h"
 #include "join/routes.h"
@@ -16,12 +15,6 @@ namespace {
 
 constexpr Duration kTimeForStep = 15s;
 constexpr size_t kLargestServerAnswer = size_t{1} << 20;
-
-std::optional<WallTime> parseHttpDate(const std::string& text) {
-  std::tm parts{};
-  if (::strptime(text.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &parts) == nullptr) return std::nullopt;
-  return WallTime(std::chrono::seconds(::timegm(&parts)));
-}
 
 // The steps to one server. Each leaves what the next needs.
 class ServerCheck {
@@ -207,8 +200,7 @@ class ServerCheck {
     http::Request request{.target = server_.url.path + "/ping", .authority = address().text()};
     CO_TRY_ASSIGN(const http::Response response,
                   co_await http::exchangeHttp1(std::move(secured), std::move(request)));
-    if (const auto date = parseHttpDate(std::string(response.headers.get("date"))))
-      ahead_ = wallNow() - *date;
+    if (const auto date = http::dateIn(response.headers)) ahead_ = wallNow() - *date;
     if (response.status == 200) co_return {};
     co_return fail(Fault::Invalid, "it speaks TLS, but is not Postern: /ping gives {}",
                    response.status);

@@ -48,6 +48,7 @@ class Registrar {
     // Both are null with no Kubernetes. There are then no Nodes or Services to protect.
     kube::Api* api;
     store::Records* onDisk;  // Claims that are not in the cluster yet.
+    const ClockCheck& clock;
   };
 
   explicit Registrar(const Parts& parts);

@@ -52,7 +52,7 @@ class JoinLimits : public LoopTest {
     switchboard_.markRecordsLoaded();
     switchboard_.markReady();
     registrar_.emplace(Registrar::Parts{records_, switchboard_.table(), passwords_, tokens_, room_,
-                                        issuer_, admission, 1h, nullptr, nullptr});
+                                        issuer_, admission, 1h, nullptr, nullptr, clock_});
     routes_ = routes(*registrar_, switchboard_, briefing_, servers_, staticFiles_);
   }
 
@@ -114,8 +114,9 @@ class JoinLimits : public LoopTest {
                             if (record->isQuarantined) switchboard_.table().setRecord(name, record);
                           }};
   Passwords passwords_{{}, false};
+  ClockCheck clock_{nullptr};
   TokenOffice tokens_{store::openTokenFile(folder_ / "tokens").value(), passwords_,
-                      switchboard_.policy(), "pin"};
+                      switchboard_.policy(), "pin", clock_};
   WaitingRoom room_{nullptr, 1h};
   Published<Issuer> issuer_{
       {pki::Authority::create("server"), pki::Authority::create("client"), 1h, "k3s"}};

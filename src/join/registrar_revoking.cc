@@ -70,7 +70,7 @@ Task<Result<>> Registrar::revoke(std::string node, Choice choice) {
     for (const std::string& id : record.heldTokens) {
       if (parts_.tokens.isReusable(id)) held.insert(id);
     }
-    record.reset(store::NodeState::Revoked, wallNow());
+    record.reset(store::NodeState::Revoked, parts_.clock.latest());
     record.heldTokens = {held.begin(), held.end()};
     co_return {};
   }));
@@ -91,7 +91,7 @@ Task<Result<>> Registrar::replace(std::string node, Choice choice) {
     CO_TRY(checkUnchanged(record, choice));
     CO_TRY(co_await checkIsKnown(record));
     CO_TRY_ASSIGN(key, chooseKey(waiting, record.reservedKey, choice.fingerprint));
-    record.reset(store::NodeState::Open, wallNow());
+    record.reset(store::NodeState::Open, parts_.clock.latest());
     record.reservedKey = key;
     record.needsApproval = key.empty() && !choice.isForAnyone;
     std::erase(record.rejectedKeys, key);

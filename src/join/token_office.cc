@@ -71,15 +71,20 @@ Result<> vetTerms(const store::BootstrapToken* token, const std::string& node) {
 }  // namespace
 
 TokenOffice::TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-                         const tunnel::Policy& policy, std::string pin)
-    : tokens_(std::move(backend)), passwords_(passwords), policy_(policy), pin_(std::move(pin)) {}
+                         const tunnel::Policy& policy, std::string pin, const ClockCheck& clock)
+    : tokens_(std::move(backend)),
+      passwords_(passwords),
+      policy_(policy),
+      pin_(std::move(pin)),
+      clock_(clock) {}
 
 Task<> TokenOffice::deleteExpired() {
-  const auto isOver = [](const store::BootstrapToken& token) {
-    return token.isPosterns && token.hasExpiredBy(wallNow() - kKeptAfterExpiry);
+  const auto isOver = [this](const store::BootstrapToken& token) {
+    return token.isPosterns && clock_.isSteady() &&
+           token.hasExpiredBy(clock_.earliest() - kKeptAfterExpiry);
   };
   for (;; co_await sleepFor(1min)) {
-    co_await dateBackTokens();
+    if (clock_.isSettled()) co_await dateBackTokens();
     std::vector<std::string> ids;
     for (const auto& [id, token] : tokens_.all()) {
       if (isOver(*token)) ids.push_back(id);
@@ -94,11 +99,11 @@ Task<> TokenOffice::deleteExpired() {
 Task<> TokenOffice::dateBackTokens() {
   std::vector<std::string> ids;
   for (const auto& [id, token] : tokens_.all()) {
-    if (store::isDatedAhead(*token, wallNow())) ids.push_back(id);
+    if (store::isDatedAhead(*token, clock_.latest())) ids.push_back(id);
   }
-  const auto mend = [](store::BootstrapToken& token) -> Task<Result<>> {
+  const auto mend = [this](store::BootstrapToken& token) -> Task<Result<>> {
     if (token.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
-    store::dateBack(token, wallNow());
+    store::dateBack(token, clock_.latest());
     co_return {};
   };
   for (const std::string& id : ids) {
@@ -208,10 +213,10 @@ bool TokenOffice::isReusable(const std::string& id) const {
   if (token->kind == Agent) return *token == agentToken();
   if (token->kind == Server) return *token == auth::TokenId::ofServerToken(lasting_.get()->server);
   if (token->kind == Temporary)
-    return token->parent() == agentToken() && wallNow() < token->expires();
+    return token->parent() == agentToken() && clock_.earliest() < token->expires();
   const auto stored = tokens_.find(token->value);
   if (!stored) return !tokens_.isLoaded();
-  return !stored->hasExpiredBy(wallNow()) && !stored->singleUse && stored->node.empty();
+  return !stored->hasExpiredBy(clock_.earliest()) && !stored->singleUse && stored->node.empty();
 }
 
 Result<std::vector<std::string>> TokenOffice::allReusable(Use use) const {

@@ -3,6 +3,7 @@
 #include "auth/authenticator.h"
 #include "auth/token_id.h"
 #include "base/published.h"
+#include "join/clock_check.h"
 #include "join/passwords.h"
 #include "store/records.h"
 #include "tunnel/policy.h"
@@ -14,7 +15,7 @@ class TokenOffice {
  public:
   // `pin` is the server CA's hash.
   TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-              const tunnel::Policy& policy, std::string pin);
+              const tunnel::Policy& policy, std::string pin, const ClockCheck& clock);
 
   void usePin(std::string pin) { pin_ = std::move(pin); }
   void usePasswords(const auth::JoinPasswords& passwords) { lasting_.set(passwords); }
@@ -53,6 +54,7 @@ class TokenOffice {
   Passwords& passwords_;
   const tunnel::Policy& policy_;
   std::string pin_;
+  const ClockCheck& clock_;
   Published<auth::JoinPasswords> lasting_;
 };
 

@@ -1,5 +1,8 @@
 #include "join/upkeep.h"
 
+#include <algorithm>
+
+#include "base/encoding.h"
 #include "base/log.h"
 #include "join/quarantine.h"
 #include "store/deferral.h"
@@ -21,7 +24,10 @@ Task<> Upkeep::run() {
 }
 
 Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
-  if (store::isDatedAhead(record, wallNow())) return Chore::DateBack;
+  const ClockCheck& clock = parts_.clock;
+  if (store::isDatedAhead(record, clock.latest()) && datedBack(record) != record)
+    return Chore::DateBack;
+  if (isSpent(record)) return Chore::RemoveVacant;
   if (record.state != store::NodeState::Admitted) return Chore::None;
   if (parts_.table.hasNode(record.name)) {
     if (record.nodeUid.empty()) return Chore::NoteProgress;
@@ -31,9 +37,28 @@ Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
   if (!record.isUnfinished) return Chore::None;
   if (tunnels_.hasEverConnected(record.name)) return Chore::NoteProgress;
   // A node cannot finish while the server is down.
-  const bool overdue = wallNow() - record.joined > parts_.claimLifetime &&
+  const bool overdue = clock.earliest() - record.joined > parts_.claimLifetime &&
                        Clock::now() - started_ > parts_.claimLifetime;
   return overdue ? Chore::Release : Chore::None;
+}
+
+// To a slow clock, good dates look like future ones. Lowering `certifiedAfter` lets replaced
+// certificates back in, so that is never done on one clock's word.
+store::NodeRecord Upkeep::datedBack(store::NodeRecord record) const {
+  const WallTime certifiedAfter = record.certifiedAfter;
+  if (parts_.clock.isSettled()) store::dateBack(record, parts_.clock.latest());
+  if (!parts_.clock.hasWitness()) record.certifiedAfter = certifiedAfter;
+  return record;
+}
+
+// Whether it is vacant, and has no rejected key and no hold left.
+bool Upkeep::isSpent(const store::NodeRecord& record) const {
+  if (!record.isVacant || !record.rejectedKeys.empty()) return false;
+  if (record.heldTokens.empty()) return true;
+  return parts_.clock.isSettled() &&
+         std::ranges::none_of(record.heldTokens, [this](const std::string& id) {
+           return parts_.tokens.isReusable(id);
+         });
 }
 
 bool Upkeep::lacksTaint(const store::NodeRecord& record) const {
@@ -50,6 +75,8 @@ Task<> Upkeep::sweepForEver() {
         if (choreFor(*record) != Chore::None || lacksTaint(*record)) due_.insert(name);
       }
       for (const auto& [name, record] : deleted_) urgent_.insert(name);
+      std::erase_if(podlessSince_,
+                    [this](const auto& entry) { return !due_.contains(entry.first.first); });
     }
     while (!urgent_.empty() || !due_.empty()) {
       const std::string name = *(urgent_.empty() ? due_ : urgent_).begin();
@@ -75,6 +102,7 @@ Task<Result<>> Upkeep::attend(std::string node) {
   const Chore chore = known ? choreFor(*known) : Chore::None;
   if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
   if (chore == Chore::DateBack) co_return co_await dateBack(node);
+  if (chore == Chore::RemoveVacant) co_return co_await removeVacant(known);
   if (chore != Chore::Release) co_return {};
   CO_TRY_ASSIGN(const json::Value object, co_await registrar_.fetchNode(node));
   const std::string uid = json::text(object, "/metadata/uid");
@@ -89,14 +117,45 @@ Task<Result<>> Upkeep::attend(std::string node) {
 }
 
 Task<Result<>> Upkeep::dateBack(std::string node) {
-  CO_TRY(co_await parts_.records.update(node, [](store::NodeRecord& record) -> Task<Result<>> {
+  CO_TRY(co_await parts_.records.update(node, [this](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
-    store::dateBack(record, wallNow());
+    record = datedBack(std::move(record));
     co_return {};
   }));
   log::warning("the record of node {} was dated in the future; has a server's clock been wrong?",
                node);
   co_return {};
+}
+
+Task<Result<>> Upkeep::removeVacant(store::SharedRecord known) {
+  // A token that is newer than this server's own would look like one that has been rotated.
+  if (!known->heldTokens.empty() && !co_await hasNewestTokens_()) co_return {};
+  if (known->revokedUntil != WallTime()) {
+    CO_TRY_ASSIGN(const bool ended, co_await havePodTokensEnded(*known));
+    if (!ended) co_return {};
+  }
+  const auto unchanged = [&](const auto& stored) { return stored.version == known->version; };
+  CO_TRY(co_await parts_.records.removeIf(known->name, unchanged));
+  co_return {};
+}
+
+// The API server itself refuses a token once the Node or the pod that it is bound to is gone.
+Task<Result<bool>> Upkeep::havePodTokensEnded(const store::NodeRecord& record) {
+  if (parts_.api == nullptr) co_return true;
+  // In the lower modes, Postern has no right to list pods.
+  if (parts_.table.policy().mode < tunnel::EgressMode::Pod || parts_.table.hasNode(record.name))
+    co_return false;
+  const std::pair key{record.name, record.version};
+  if (!podlessSince_.contains(key)) {
+    const std::string path =
+        "/api/v1/pods?limit=1&fieldSelector=spec.nodeName%3D" + percentEncode(record.name);
+    CO_TRY_ASSIGN(const json::Value pods, co_await parts_.api->get(path));
+    if (!json::items(pods, "/items").empty() || !json::text(pods, "/metadata/continue").empty())
+      co_return false;
+    podlessSince_[key] = Clock::now();
+  }
+  // By then no server has such a token's review in its cache.
+  co_return Clock::now() - podlessSince_.at(key) > parts_.claimLifetime;
 }
 
 // That frees the name even if a Node has been made under it since, and ends Postern's keys.

@@ -76,6 +76,11 @@ Result<> Keeper::checkCurrent() const {
   return fail(Fault::Unavailable, "this server has not caught up with the cluster's secrets yet");
 }
 
+Task<bool> Keeper::hasNewest() {
+  const Result<Claim> last = co_await readClaim();
+  co_return last && last->generation <= current_.state.generation&& checkCurrent();
+}
+
 Task<> Keeper::follow() {
   for (std::string complaint;;) {
     while (!isInstalling_ && newestLink() == nullptr) co_await untilNotified(changed(), 5s);

@@ -32,6 +32,8 @@ class Keeper {
 
   // Fails while the cluster may have replaced this server's tokens without its knowing.
   [[nodiscard]] Result<> checkCurrent() const;
+  // Whether the cluster confirms that no server has newer secrets.
+  Task<bool> hasNewest();
   [[nodiscard]] const Secrets& current() const { return current_; }
   Task<Result<Secrets>> read() const { return shelf_.read(); }
   // Also notified when the other servers change.

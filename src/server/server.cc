@@ -2,6 +2,7 @@
 
 #include "base/crypto.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "gateway/cluster_objects.h"
 #include "io/cross_loop.h"
 #include "io/workers.h"
@@ -48,13 +49,14 @@ class Server {
                  std::bind_front(&Server::spreadRecord, this)),
         onDisk_(api_ ? std::make_unique<store::Records>(std::move(startup_.localRecords))
                      : nullptr),
+        clock_(api_.get()),
         tokens_(
             api_ ? store::openTokenSecrets(*api_, config.program) : std::move(startup_.localTokens),
-            passwords_, switchboard_.policy(), custodian_.pin()),
+            passwords_, switchboard_.policy(), custodian_.pin(), clock_),
         room_(api_.get(), config.claimLifetime),
         registrar_({records_, switchboard_.table(), passwords_, tokens_, room_, custodian_.issuer(),
-                    config.admission, config.claimLifetime, api_.get(), onDisk_.get()}),
-        upkeep_(registrar_, switchboard_.registry()),
+                    config.admission, config.claimLifetime, api_.get(), onDisk_.get(), clock_}),
+        upkeep_(registrar_, switchboard_.registry(), [this] { return keeper_.hasNewest(); }),
         staticFiles_(Layout(config.dataDir).staticFolder()),
         mesh_(network_, switchboard_, api_.get(),
               {startup_.peerAddress, startup_.advertised, custodian_.secrets().state.generation,
@@ -195,6 +197,8 @@ class Server {
       routes.emplace(*api_, switchboard_.table(), config_.program,
                      std::bind_front(&join::Upkeep::onNode, &upkeep_));
     }
+    co_await clock_.compare();
+    background_.spawn(clock_.follow());
     co_await records_.load();
     onEveryFront([](Front& front) { front.keys().markLoaded(); });
     switchboard_.markRecordsLoaded();
@@ -362,6 +366,7 @@ class Server {
   join::Passwords passwords_;
   store::Records records_;
   std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
+  join::ClockCheck clock_;
   join::TokenOffice tokens_;
   TemporaryToken temporaryToken_;
   join::WaitingRoom room_;
