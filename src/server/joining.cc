@@ -1,5 +1,7 @@
 #include "server/joining.h"
 
+#include <filesystem>
+
 #include "base/log.h"
 #include "http/proxy.h"
 #include "join/agent_config.h"
@@ -71,6 +73,14 @@ Result<> checkSettings(const Config& config, const json::Value& theirs) {
               printable(other->second, 200));
 }
 
+// Before 1.34, an API server counts as having this file if it loaded one after this was written. A
+// first copy replaces nothing, so an API server that was already running is not behind it.
+void backdateEncryptionFile(const Layout& layout) {
+  std::error_code absent;
+  std::filesystem::last_write_time(layout.encryptionConfig(),
+                                   std::chrono::file_clock::from_sys(WallTime()), absent);
+}
+
 Result<> takeSecrets(const Config& config, const rotation::Secrets& secrets) {
   const Layout layout(config.dataDir);
   const auto source = rotation::Keeper::Source::AnotherServer;
@@ -79,7 +89,10 @@ Result<> takeSecrets(const Config& config, const rotation::Secrets& secrets) {
     TRY(checkWritable(layout.root()));
     TRY(makeFolders(layout.tlsFolder()));
     TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
-    return installSecrets(layout, secrets, source, config.certificateLifetime);
+    const bool hadEncryptionFile = pathExists(layout.encryptionConfig());
+    TRY(installSecrets(layout, secrets, source, config.certificateLifetime));
+    if (!hadEncryptionFile) backdateEncryptionFile(layout);
+    return {};
   }
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   if (data.state().cluster != secrets.state.cluster) {
