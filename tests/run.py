@@ -28,7 +28,11 @@ CORES = len(os.sched_getaffinity(0))
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 
 # They save CPU in the programs under test. The caller's own settings come first.
-_TUNING = {"GOGC": "300", "ASAN_OPTIONS": "malloc_context_size=12:quarantine_size_mb=64"}
+_TUNING = {
+    "GOGC": "300",
+    "GOMAXPROCS": "1",
+    "ASAN_OPTIONS": "malloc_context_size=12:quarantine_size_mb=64",
+}
 
 
 class Worker:

@@ -1,5 +1,6 @@
 """An HTTP/1.1 client of Postern's port, for the requests that no stock program will make."""
 
+import functools
 import json
 import socket
 import ssl
@@ -24,6 +25,19 @@ class Answer:
         return json.loads(self.text)
 
 
+def _new_context(ca: Path, certificate: Path | None) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=ca)
+    if certificate:
+        tls.load_cert_chain(certificate)
+    return tls
+
+
+# To load the files costs more than a request does. Their contents are part of the key.
+@functools.lru_cache
+def _shared_context(ca: Path, certificate: Path | None, *_contents: bytes) -> ssl.SSLContext:
+    return _new_context(ca, certificate)
+
+
 @dataclass(frozen=True)
 class Client:
     address: tuple[str, int]
@@ -32,10 +46,7 @@ class Client:
     network: Namespace | None = None
 
     def context(self) -> ssl.SSLContext:
-        tls = ssl.create_default_context(cafile=self.ca)
-        if self.certificate:
-            tls.load_cert_chain(self.certificate)
-        return tls
+        return _new_context(self.ca, self.certificate)
 
     def connect(self, protocol: str) -> ssl.SSLSocket:
         """A TLS connection that offers one protocol by ALPN, for a test to speak by hand."""
@@ -61,7 +72,9 @@ class Client:
         headers = dict(headers or {})
         if body is not None and not isinstance(body, bytes):
             headers["Content-Type"], body = "application/json", json.dumps(body)
-        connection = HTTPSConnection(*self.address, timeout=DEFAULT_TIMEOUT, context=self.context())
+        contents = [path.read_bytes() for path in (self.ca, self.certificate) if path]
+        tls = _shared_context(self.ca, self.certificate, *contents)
+        connection = HTTPSConnection(*self.address, timeout=DEFAULT_TIMEOUT, context=tls)
         with closing(connection):
             with self._inside():
                 connection.connect()

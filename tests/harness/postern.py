@@ -93,9 +93,13 @@ class Server(Daemon):
     def admin_json(self, *arguments: Argument) -> Any:
         return json.loads(self.admin(*arguments, "-o", "json").stdout)
 
+    def listing(self, kind: str) -> list[Any]:
+        """`postern KIND list`. Tests poll it, and a sanitized program is slow to start."""
+        command = (release_binary(), kind, "list", "-o", "json", "--data-dir", self.data_dir)
+        return list(json.loads(run(*self._prefix, *command).stdout)["items"])
+
     def nodes(self) -> dict[str, Any]:
-        """`postern node list`, by name."""
-        return {node["name"]: node for node in self.admin_json("node", "list")["items"]}
+        return {node["name"]: node for node in self.listing("node")}
 
 
 class Forward(Daemon):

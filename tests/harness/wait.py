@@ -33,5 +33,5 @@ def wait_until(what: str, condition: Callable[[], T | None], timeout: float = DE
         if time.monotonic() >= deadline:
             raise AssertionError(f"gave up after {timeout:g} s waiting for {what}; {last}")
         # A costly condition, such as one that runs kubectl, must not starve what it waits for.
-        time.sleep(min(max(pause, time.monotonic() - began), _LONGEST_PAUSE))
+        time.sleep(max(pause, min(2 * (time.monotonic() - began), 2 * _LONGEST_PAUSE)))
         pause = min(pause * 1.5, _LONGEST_PAUSE)

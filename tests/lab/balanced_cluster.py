@@ -70,7 +70,7 @@ class BalancedCluster(JoinedCluster):
 
         def linked() -> bool:
             for host in self.hosts:
-                peers = host.server.admin_json("peer", "list")["items"]
+                peers = host.server.listing("peer")
                 states = sorted(peer["state"] for peer in peers)
                 assert states == ["linked", "linked", "self"], f"{host.name} lists {peers}"
             return True

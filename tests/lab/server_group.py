@@ -62,7 +62,7 @@ class Member(Server):
 
     def peers(self) -> dict[str, Any]:
         """`postern peer list`, by address."""
-        return {peer["address"]: peer for peer in self.admin_json("peer", "list")["items"]}
+        return {peer["address"]: peer for peer in self.listing("peer")}
 
     def wait_until_ready(self) -> None:
         def ready() -> bool:
