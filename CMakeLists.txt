@@ -21,7 +21,6 @@ add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initi
                     -fstack-protector-strong -fno-omit-frame-pointer -ffunction-sections
                     -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS POSTERN_VERSION="${PROJECT_VERSION}")
-add_compile_definitions(FMT_USE_LONG_DOUBLE=0)  # Or libm is loaded, for one function.
 add_link_options(LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
@@ -36,15 +35,14 @@ if(POSTERN_SANITIZE)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/unsanitized.txt)
   endif()
-  add_compile_definitions(POSTERN_SANITIZED)
 else()
   add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
   add_compile_options(-fPIE)
   add_link_options(-pie -static-libstdc++ -static-libgcc)
 endif()
 
-# The C++ libraries are linked in, which saves an idle agent 2 MiB. The C libraries that face the
-# network stay shared, so that the system's security updates reach them.
+# The C++ libraries are linked in, since their ABIs change with each release. The C libraries stay
+# shared, so that the system's security updates reach them.
 set(Boost_USE_STATIC_LIBS ON)
 find_library(YAML_CPP NAMES libyaml-cpp.a yaml-cpp REQUIRED)
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
@@ -57,7 +55,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
-find_path(LIBSSH_INCLUDE libssh/libssh.h REQUIRED)  # The library is loaded when SSH is used.
+pkg_check_modules(libssh REQUIRED IMPORTED_TARGET libssh>=0.10)
 find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 if(POSTERN_TESTS)
   find_package(GTest REQUIRED)

@@ -17,8 +17,7 @@ endfunction()
 function(postern_library name)
   add_library(postern_${name} STATIC ${ARGN})
   target_include_directories(postern_${name} PUBLIC "${PROJECT_SOURCE_DIR}/src")
-  target_include_directories(postern_${name} SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS}
-                             ${LIBSSH_INCLUDE} ${PROTOZERO_INCLUDE})
+  target_include_directories(postern_${name} SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
 endfunction()
 
 function(postern_module name)

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from program_files import Unusable, opened_libraries, output
+from program_files import Unusable, output
 
 _PACKAGING = Path(__file__).resolve().parents[1] / "packaging"
 _CONFFILES = ("server.yaml", "agent.yaml")
@@ -44,7 +44,7 @@ def build(build_folder: Path, destination: Path, revision: str, maintainer: str)
             architecture=architecture,
             maintainer=maintainer,
             size=sum(path.stat().st_size // 1024 + 1 for path in files),
-            depends=", ".join(_linked_packages(program, Path(scratch)) + _opened_packages(program)),
+            depends=", ".join(_linked_packages(program, Path(scratch))),
         )
         _write_control(root, control, files)
         package = destination / f"postern_{version}_{architecture}.deb"
@@ -69,18 +69,6 @@ def _linked_packages(program: Path, scratch: Path) -> list[str]:
     (scratch / "debian/control").touch()  # dpkg-shlibdeps insists on one.
     found = output("dpkg-shlibdeps", "-O", program, cwd=scratch)
     return found.strip().removeprefix("shlibs:Depends=").split(", ")
-
-
-def _opened_packages(program: Path) -> list[str]:
-    """No tool knows which of their symbols are used, so each must be as new as it is here."""
-    packages = []
-    for library in opened_libraries(program).values():
-        # dpkg may know the file under /lib or under /usr/lib.
-        pattern = f"*/{library.parent.name}/{library.name}"
-        owner = output("dpkg-query", "--search", pattern).partition(": ")[0]
-        entry = "${Package} (>= ${source:Upstream-Version})"
-        packages.append(output("dpkg-query", "--show", "--showformat", entry, owner))
-    return packages
 
 
 def _write_control(root: Path, control: str, files: list[Path]) -> None:

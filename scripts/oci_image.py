@@ -17,7 +17,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from program_files import Unusable, linked_libraries, opened_libraries, output
+from program_files import Unusable, linked_libraries, output
 
 DEFAULT_NAME = "localhost/postern:latest"
 
@@ -86,8 +86,6 @@ def _stripped(binary: Path) -> bytes:
 def _libraries(binary: Path) -> dict[str, bytes]:
     """By their paths in the image. The loader keeps its own, which the binary has written in."""
     libraries = linked_libraries(binary)
-    for name, path in opened_libraries(binary).items():
-        libraries |= {name: path, **linked_libraries(path)}
     folder = PurePosixPath(_LIBRARIES)
     return {str(folder / name): path.read_bytes() for name, path in libraries.items()}
 

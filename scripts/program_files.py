@@ -25,15 +25,3 @@ def linked_libraries(program: Path) -> dict[str, Path]:
         if found := re.fullmatch(r"\s*(?:(\S+) => )?(/.*) \(0x\w+\)", line):
             libraries[found[1] or found[2]] = Path(found[2])
     return libraries
-
-
-def opened_libraries(program: Path) -> dict[str, Path]:
-    """Those that it names but does not link, and so opens with dlopen. ldd does not see them."""
-    named = re.findall(rb"\0(lib[\w+-]+\.so\.\d+)(?=\0)", program.read_bytes())
-    cache = re.findall(r"(?m)^\s*(\S+) \(.*64.*\) => (/.*)$", output("/sbin/ldconfig", "-p"))
-    known = dict(reversed(cache))  # The loader takes the first.
-    opened = sorted({name.decode() for name in named} - linked_libraries(program).keys())
-    for name in opened:
-        if name not in known:
-            raise Unusable(f"{program} opens {name}, which is not on this machine")
-    return {name: Path(known[name]) for name in opened}

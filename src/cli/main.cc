@@ -10,7 +10,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/allocation.h"
 #include "cli/config_show.h"
 #include "cli/doctor.h"
 #include "cli/settings_loader.h"
@@ -154,9 +153,7 @@ int dispatch(int argc, char** argv) {
   root.get_formatter()->column_width(48);
   for (const auto& [group, summary] : kGroups)
     root.add_subcommand(group, summary)->require_subcommand(0, 1);
-  // The other commands' code and options would stay in an agent's memory.
-  const bool isAgent = argc > 1 && std::string_view(argv[1]) == "agent";
-  std::vector<Command> commands = isAgent ? withCommonOptions({agentCommand()}) : allCommands();
+  std::vector<Command> commands = allCommands();
   if (argc > 3 && std::string_view(argv[1]) == "config" && std::string_view(argv[2]) == "show" &&
       argv[3][0] != '-') {
     std::ranges::transform(commands, commands.begin(), showingSettingsOf);
@@ -204,7 +201,6 @@ void raiseDescriptorLimit() {
 }  // namespace postern::cli
 
 int main(int argc, char** argv) {
-  postern::cli::recycleOpensslMemory();
   // Both become errors of the write that caused them.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "base/recycler.h"
 #include "cli/server_options.h"
 #include "io/loop.h"
 #include "io/service_manager.h"
@@ -32,7 +31,6 @@ Result<> runServer(const Settings& settings) {
                 "--admission checks needs --kubeconfig: quarantine is a taint on a Node. With no "
                 "Kubernetes, use --admission manual");
   }
-  recycler::keepUpTo(size_t{512} * 1024);  // What some thirty requests use.
   return Loop().run(server::run(std::move(config), announce));
 }
 

@@ -2,7 +2,6 @@
 
 #include "admin/operations.h"
 #include "auth/client_trust.h"
-#include "base/recycler.h"
 #include "base/scope_exit.h"
 #include "facade/dns_role.h"
 #include "facade/host_client.h"
@@ -241,9 +240,6 @@ Task<Result<>> runOnLoop(const Config& config) {
 
 }  // namespace
 
-Result<> run(const Config& config) {
-  recycler::keepUpTo(size_t{256} * 1024);
-  return Loop().run(runOnLoop(config));
-}
+Result<> run(const Config& config) { return Loop().run(runOnLoop(config)); }
 
 }  // namespace postern::facade

@@ -10,7 +10,6 @@
 #include <limits>
 #include <span>
 
-#include "base/recycler.h"
 #include "base/scope_exit.h"
 #include "http/http2_callbacks.h"
 #include "io/concurrency.h"
@@ -49,8 +48,8 @@ std::vector<nghttp2_nv> toFields(std::span<const Field> pseudo, const Headers& h
 // seldom touched, and need not be resident.
 void* allocateSparsely(size_t size, void* /*user*/) {
   static const auto kPage = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-  if (size < kSmallestBatch) return recycler::allocate(size);
   void* memory = std::malloc(size);
+  if (size < kSmallestBatch) return memory;
   void* firstPage = memory;
   if (memory != nullptr && std::align(kPage, kPage, firstPage, size)) {
     ::madvise(firstPage, size / kPage * kPage, MADV_DONTNEED);
@@ -109,7 +108,7 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
   nghttp2_option* options = optionsFor(limits, /*isServer=*/acceptor_ != nullptr);
   nghttp2_mem allocator{
       .malloc = allocateSparsely,
-      .free = [](void* memory, void*) { recycler::release(memory); },
+      .free = [](void* memory, void*) { std::free(memory); },
       .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
       .realloc =
           [](void* memory, size_t size, void*) {

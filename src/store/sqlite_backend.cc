@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/file.h"
-#include "base/shared_library.h"
 #include "base/text.h"
 #include "io/helper_pool.h"
 #include "store/backend.h"
@@ -18,36 +17,13 @@ constexpr int kSchemaVersion = 1;
 
 using Row = std::vector<std::string>;
 
-// clang-format off
-#define POSTERN_SQLITE_FUNCTIONS(EACH)                                                            \
-  EACH(sqlite3_open_v2) EACH(sqlite3_close) EACH(sqlite3_errmsg) EACH(sqlite3_changes)            \
-  EACH(sqlite3_prepare_v2) EACH(sqlite3_bind_text) EACH(sqlite3_step) EACH(sqlite3_finalize)      \
-  EACH(sqlite3_column_count) EACH(sqlite3_column_text) EACH(sqlite3_column_bytes)
-// clang-format on
-
-struct Sqlite {
-  POSTERN_SQLITE_FUNCTIONS(POSTERN_DECLARE_FUNCTION)
-};
-
-Result<Sqlite> loadSqlite() {
-  TRY_ASSIGN(const SharedLibrary library, SharedLibrary::open("libsqlite3.so.0"));
-  Sqlite functions{};
-  POSTERN_SQLITE_FUNCTIONS(POSTERN_FIND_FUNCTION)
-  return functions;
-}
-
-const Result<Sqlite>& sqlite() {
-  static const Result<Sqlite> kSqlite = loadSqlite();
-  return kSqlite;
-}
-
 // Used by one thread at a time.
 class Database {
  public:
   explicit Database(std::string path) : path_(std::move(path)) {}
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
-  ~Database() { sqlite()->sqlite3_close(handle_); }
+  ~Database() { sqlite3_close(handle_); }
 
   // The file gets its name only once it is whole, so one without a schema has been damaged.
   static Result<> create(const std::string& path) {
@@ -117,37 +93,32 @@ class Database {
   // A statement that must change one row.
   Result<> change(const std::string& sql, const Row& values) {
     TRY(run(sql, values));
-    if (sqlite()->sqlite3_changes(handle_) == 1) return {};
+    if (sqlite3_changes(handle_) == 1) return {};
     return fail(Fault::Conflict, "the record was changed meanwhile");
   }
 
  private:
   Result<> connect() {
-    const int code =
-        sqlite()->sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr);
+    const int code = sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr);
     if (code != SQLITE_OK) return failure();
     return {};
   }
 
   Result<std::vector<Row>> run(const std::string& sql, const Row& values = {}) {
     sqlite3_stmt* raw = nullptr;
-    if (sqlite()->sqlite3_prepare_v2(handle_, sql.c_str(), -1, &raw, nullptr) != SQLITE_OK)
-      return failure();
-    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(
-        raw, sqlite()->sqlite3_finalize);
+    if (sqlite3_prepare_v2(handle_, sql.c_str(), -1, &raw, nullptr) != SQLITE_OK) return failure();
+    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(raw, sqlite3_finalize);
     int index = 0;
     for (const std::string& value : values) {
-      sqlite()->sqlite3_bind_text(raw, ++index, value.data(), static_cast<int>(value.size()),
-                                  nullptr);
+      sqlite3_bind_text(raw, ++index, value.data(), static_cast<int>(value.size()), nullptr);
     }
     std::vector<Row> rows;
     int step = SQLITE_ROW;
-    while ((step = sqlite()->sqlite3_step(raw)) == SQLITE_ROW) {
+    while ((step = sqlite3_step(raw)) == SQLITE_ROW) {
       Row& row = rows.emplace_back();
-      for (int column = 0; column < sqlite()->sqlite3_column_count(raw); ++column) {
-        const uint8_t* text = sqlite()->sqlite3_column_text(raw, column);
-        row.emplace_back(
-            asText(text, static_cast<size_t>(sqlite()->sqlite3_column_bytes(raw, column))));
+      for (int column = 0; column < sqlite3_column_count(raw); ++column) {
+        const uint8_t* text = sqlite3_column_text(raw, column);
+        row.emplace_back(asText(text, static_cast<size_t>(sqlite3_column_bytes(raw, column))));
       }
     }
     if (step != SQLITE_DONE) return failure();
@@ -155,7 +126,7 @@ class Database {
   }
 
   [[nodiscard]] std::unexpected<Error> failure() const {
-    return fail(Fault::Unavailable, "{}: {}", path_, sqlite()->sqlite3_errmsg(handle_));
+    return fail(Fault::Unavailable, "{}: {}", path_, sqlite3_errmsg(handle_));
   }
 
   std::string path_;
@@ -219,7 +190,6 @@ class SqliteBackend final : public NodeBackend {
 }  // namespace
 
 Result<std::unique_ptr<NodeBackend>> openSqlite(const std::string& path) {
-  if (!sqlite()) return sqlite().error().within("the server needs SQLite");
   if (!pathExists(path)) TRY(Database::create(path));
   auto backend = std::make_unique<SqliteBackend>(path);
   TRY(backend->open());
@@ -227,7 +197,6 @@ Result<std::unique_ptr<NodeBackend>> openSqlite(const std::string& path) {
 }
 
 Result<std::vector<std::string>> namesInSqlite(const std::string& path) {
-  if (!sqlite()) return sqlite().error().within("the server needs SQLite");
   if (!pathExists(path)) return {};
   Database database(path);
   TRY(database.open());

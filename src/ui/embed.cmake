@@ -1,5 +1,4 @@
-# Puts the files of page/ into postern_ui. They get a section of their own, since an agent would
-# keep them resident if they lay among its constants.
+# Puts the files of page/ into the program.
 set(arrays "")
 set(cases "")
 set(type_of.html "text/html")
@@ -14,7 +13,7 @@ foreach(path ${files})
   cmake_path(GET path FILENAME name)
   cmake_path(GET path EXTENSION extension)
   file(READ "${path}" text)
-  string(APPEND arrays "[[gnu::section(\".page\")]] constexpr char kFile${index}[] = "
+  string(APPEND arrays "constexpr char kFile${index}[] = "
                        "R\"page(${text})page\";\n")
   string(APPEND cases "  if (path == \"/${name}\") return Asset{\"${type_of${extension}}\", "
                       "{kFile${index}, sizeof kFile${index} - 1}};\n")

@@ -3,7 +3,6 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from tests.e2e.applicant import Applicant
 from tests.e2e.ssh_support import SshTest
@@ -123,12 +122,6 @@ class NodeTest(SshTest):
             self.options = {name: value for name, value in (usual | changed).items() if value}
             with self.subTest(changed):
                 self.assert_refused(run(*self.new_server().command, check=False), cause)
-
-    def test_libssh_is_loaded_only_when_ssh_is_used(self):
-        self.serve()
-        self.assert_comes_up()
-        for server, loaded in (self.server, True), (self.start_server(name="plain"), False):
-            self.assertEqual("libssh" in Path(f"/proc/{server.pid}/maps").read_text(), loaded)
 
 
 class StayingUpTest(SshTest):

@@ -15,10 +15,9 @@ Answer asLastOnConnection(Exchange& exchange, Next next) {
 
 Answer goaway(double chance, Exchange& exchange, Next next) {
   thread_local std::minstd_rand random(std::random_device{}());
-  // Not bernoulli_distribution, which would load libm into every agent. A draw is never 0.
   // A CONNECT's client needs the connection after its stream, to confirm that its end arrived.
   const bool chosen = exchange.request.overHttp2 && !exchange.request.isConnect() &&
-                      static_cast<double>(random()) <= chance * std::minstd_rand::max();
+                      std::bernoulli_distribution(chance)(random);
   return chosen ? asLastOnConnection(exchange, next) : next(exchange);
 }
 

@@ -24,7 +24,7 @@ Error refusal(Error error) {
 }  // namespace
 
 Channel::Channel(Connection& connection)
-    : connection_(&connection), channel_(lib().ssh_channel_new(connection.session_)) {
+    : connection_(&connection), channel_(ssh_channel_new(connection.session_)) {
   if (channel_ == nullptr) throw std::bad_alloc();
   connection.channels_.insert(this);
   // Each only records what happened and wakes a task, so no other code runs inside the library.
@@ -42,20 +42,20 @@ Channel::Channel(Connection& connection)
   callbacks_.channel_close_function = [](ssh_session, ssh_channel, void* self) {
     channelOf(self).cut({Fault::Broken, "connection closed by peer"});
   };
-  lib().ssh_set_channel_callbacks(channel_, &callbacks_);
+  ssh_set_channel_callbacks(channel_, &callbacks_);
 }
 
 Channel::~Channel() {
   if (connection_ == nullptr) return;
   if (withheld_ > 0 && !closed_) takeWithheld();
   connection_->channels_.erase(this);
-  lib().ssh_remove_channel_callbacks(channel_, &callbacks_);
+  ssh_remove_channel_callbacks(channel_, &callbacks_);
   // Freeing it says EOF, which would pass a lost connection off as a clean end.
   if (connection_->ending_) return;
   if (opening_ || !closed_) {
     connection_->abandoned_.spawn(connection_->close(channel_, opening_));
   } else {
-    lib().ssh_channel_free(channel_);
+    ssh_channel_free(channel_);
     connection_->noteActivity();
   }
 }
@@ -63,7 +63,7 @@ Channel::~Channel() {
 Task<Result<>> Channel::open(HostPort target) {
   for (;;) {
     const int outcome =
-        lib().ssh_channel_open_forward(channel_, target.host.c_str(), target.port, "127.0.0.1", 0);
+        ssh_channel_open_forward(channel_, target.host.c_str(), target.port, "127.0.0.1", 0);
     opening_ = outcome == SSH_AGAIN;
     connection_->noteActivity();
     if (outcome == SSH_OK) co_return {};
@@ -98,8 +98,8 @@ size_t Channel::offer(std::string_view data) {
 void Channel::takeWithheld() {
   std::string data(std::exchange(withheld_, 0), '\0');
   takingWithheld_ = true;
-  const int count = lib().ssh_channel_read_nonblocking(channel_, data.data(),
-                                                       static_cast<uint32_t>(data.size()), 0);
+  const int count =
+      ssh_channel_read_nonblocking(channel_, data.data(), static_cast<uint32_t>(data.size()), 0);
   takingWithheld_ = false;
   if (count > 0) received_.append(std::string_view(data).substr(0, static_cast<size_t>(count)));
   if (count == SSH_ERROR) connection_->hangUp(connection_->lastError().message);
@@ -126,12 +126,12 @@ Task<Result<>> Channel::write(Bytes bytes) {
     // One wait is a whole turn's, so that a small write gets its place behind a bulk one.
     if (!closed_ && connection_->hasUnsent()) co_await connection_->progress_.wait();
     if (closed_) co_return fail(*closed_);
-    const size_t size = std::min<size_t>(
-        {bytes.size(), lib().ssh_channel_window_size(channel_), Outbox::kLargestPiece});
+    const size_t size =
+        std::min<size_t>({bytes.size(), ssh_channel_window_size(channel_), Outbox::kLargestPiece});
     const bool mayWrite = size > 0 && (!connection_->hasUnsent() || bytes.size() <= kSmallWrite);
-    const int count = mayWrite ? lib().ssh_channel_write(channel_, bytes.view().data(),
-                                                         static_cast<uint32_t>(size))
-                               : 0;
+    const int count =
+        mayWrite ? ssh_channel_write(channel_, bytes.view().data(), static_cast<uint32_t>(size))
+                 : 0;
     connection_->noteActivity();
     if (count == SSH_ERROR) co_return fail(connection_->lastError().as(Fault::Broken));
     if (count > 0) bytes.consume(static_cast<size_t>(count));
@@ -142,7 +142,7 @@ Task<Result<>> Channel::write(Bytes bytes) {
 
 Task<Result<>> Channel::closeWrite() {
   if (closed_) co_return fail(*closed_);
-  lib().ssh_channel_send_eof(channel_);
+  ssh_channel_send_eof(channel_);
   connection_->noteActivity();
   co_return {};
 }
@@ -159,7 +159,7 @@ void Channel::cut(const Error& why) {
 }
 
 void Channel::detach() {
-  lib().ssh_remove_channel_callbacks(channel_, &callbacks_);
+  ssh_remove_channel_callbacks(channel_, &callbacks_);
   connection_ = nullptr;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <libssh/callbacks.h>
+#include <libssh/libssh.h>
+
 #include "tunnel/ssh/connection.h"
-#include "tunnel/ssh/library.h"
 
 namespace postern::tunnel::ssh {
 

@@ -2,10 +2,12 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
+#include <libssh/server.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "tunnel/ssh/channel.h"
+#include "tunnel/ssh/public_key.h"
 
 namespace postern::tunnel::ssh {
 namespace {
@@ -32,10 +34,10 @@ struct Connection::State {
 
 Connection::Connection(Descriptor socket, const std::string& user,
                        const std::string& hostKeyAlgorithms)
-    : socket_(std::move(socket)), state_(std::make_unique<State>()), session_(lib().ssh_new()) {
+    : socket_(std::move(socket)), state_(std::make_unique<State>()), session_(ssh_new()) {
   if (session_ == nullptr) throw std::bad_alloc();
   const auto set = [this](ssh_options_e option, const void* value) {
-    lib().ssh_options_set(session_, option, value);
+    ssh_options_set(session_, option, value);
   };
   // It must read no file, and run no ProxyCommand that one names.
   const bool no = false;
@@ -49,14 +51,14 @@ Connection::Connection(Descriptor socket, const std::string& user,
   set(SSH_OPTIONS_HOSTKEYS, hostKeyAlgorithms.c_str());
   set(SSH_OPTIONS_CIPHERS_C_S, kCiphers);
   set(SSH_OPTIONS_CIPHERS_S_C, kCiphers);
-  lib().ssh_set_blocking(session_, 0);
-  lib().ssh_set_counters(session_, nullptr, &state_->packets);
+  ssh_set_blocking(session_, 0);
+  ssh_set_counters(session_, nullptr, &state_->packets);
   // Otherwise libssh would keep each for ever.
   const auto refuseRequest = [](ssh_session, ssh_message, void* self) {
     static_cast<Connection*>(self)->hangUp("the node asked for a channel or a service");
     return 1;
   };
-  lib().ssh_set_message_callback(session_, refuseRequest, this);
+  ssh_set_message_callback(session_, refuseRequest, this);
 
   // Not edge-triggered, since libssh does not read until the socket is empty.
   const auto wake = [](int, short, void* signal) { static_cast<Signal*>(signal)->notify(); };
@@ -69,10 +71,10 @@ Connection::~Connection() {
   abandoned_.cancelAll();
   for (Channel* channel : channels_) channel->detach();
   if (state_->poller != nullptr) {
-    lib().ssh_event_remove_session(state_->poller, session_);
-    lib().ssh_event_free(state_->poller);
+    ssh_event_remove_session(state_->poller, session_);
+    ssh_event_free(state_->poller);
   }
-  lib().ssh_free(session_);
+  ssh_free(session_);
 }
 
 Task<Result<std::string>> Connection::shakeHands() {
@@ -85,30 +87,30 @@ Task<Result<std::string>> Connection::shakeHands() {
                    "libssh needs a file descriptor of at most {}, and all of those are in use",
                    kHighestDescriptor);
   }
-  lib().ssh_options_set(session_, SSH_OPTIONS_FD, &copy);
+  ssh_options_set(session_, SSH_OPTIONS_FD, &copy);
   for (;; co_await untilIo()) {
-    const int outcome = lib().ssh_connect(session_);
+    const int outcome = ssh_connect(session_);
     ::fcntl(socket_.get(), F_SETFL, O_NONBLOCK);  // libssh makes it blocking.
     if (outcome == SSH_OK) break;
     if (outcome != SSH_AGAIN) co_return fail(lastError());
   }
   ssh_key key = nullptr;
-  if (lib().ssh_get_server_publickey(session_, &key) != SSH_OK) co_return fail(lastError());
-  const std::unique_ptr<ssh_key_struct, void (*)(ssh_key)> owned(key, lib().ssh_key_free);
+  if (ssh_get_server_publickey(session_, &key) != SSH_OK) co_return fail(lastError());
+  const std::unique_ptr<ssh_key_struct, void (*)(ssh_key)> owned(key, ssh_key_free);
   co_return publicText(key);
 }
 
 Task<Result<>> Connection::logIn(const ClientKey& key) {
   for (;; co_await untilIo()) {
-    const int outcome = lib().ssh_userauth_publickey(session_, nullptr, key.key.get());
+    const int outcome = ssh_userauth_publickey(session_, nullptr, key.key.get());
     if (outcome == SSH_AUTH_SUCCESS) break;
     if (outcome == SSH_AUTH_ERROR) co_return fail(lastError());
     if (outcome != SSH_AUTH_AGAIN) {
       co_return fail(Fault::Unreachable, "the node does not accept the key for this user");
     }
   }
-  state_->poller = lib().ssh_event_new();
-  if (lib().ssh_event_add_session(state_->poller, session_) != SSH_OK) throw std::bad_alloc();
+  state_->poller = ssh_event_new();
+  if (ssh_event_add_session(state_->poller, session_) != SSH_OK) throw std::bad_alloc();
   co_return {};
 }
 
@@ -121,9 +123,9 @@ Task<Error> Connection::movePackets() {
   while (!ending_) {
     int outcome = SSH_OK;
     for (int reads = 0; outcome == SSH_OK && reads < kMostReadsInTurn; ++reads) {
-      outcome = lib().ssh_event_dopoll(state_->poller, 0);
+      outcome = ssh_event_dopoll(state_->poller, 0);
     }
-    if ((lib().ssh_get_status(session_) & (SSH_CLOSED | SSH_CLOSED_ERROR)) != 0) {
+    if ((ssh_get_status(session_) & (SSH_CLOSED | SSH_CLOSED_ERROR)) != 0) {
       co_return lastError();
     }
     noteActivity();
@@ -136,8 +138,8 @@ Task<Error> Connection::watchPeer(Duration keepalive) {
   const Duration patience = keepalive * 5 / 2;
   for (lastHeard_ = Clock::now(); Clock::now() - lastHeard_ < patience;) {
     // While a request is outstanding, a call only collects its answer.
-    lib().ssh_send_keepalive(session_);
-    lib().ssh_send_keepalive(session_);
+    ssh_send_keepalive(session_);
+    ssh_send_keepalive(session_);
     noteActivity();
     co_await sleepFor(std::min(keepalive, lastHeard_ + patience - Clock::now() + 10ms));
   }
@@ -146,7 +148,7 @@ Task<Error> Connection::watchPeer(Duration keepalive) {
 
 Waiter Connection::untilIo() {
   event_add(readEvent_.get(), nullptr);
-  if ((lib().ssh_get_poll_flags(session_) & SSH_WRITE_PENDING) != 0) {
+  if ((ssh_get_poll_flags(session_) & SSH_WRITE_PENDING) != 0) {
     event_add(writeEvent_.get(), nullptr);
   }
   return io_.wait();
@@ -163,15 +165,13 @@ void Connection::noteActivity() {
   if (queued - queuedWhenIdle_ > kMostQueuedSinceIdle)
     hangUp("the node does not read what it is sent");
   if (unsent) event_add(writeEvent_.get(), nullptr);
-  if ((lib().ssh_get_status(session_) & (SSH_CLOSED | SSH_CLOSED_ERROR)) != 0) io_.notify();
+  if ((ssh_get_status(session_) & (SSH_CLOSED | SSH_CLOSED_ERROR)) != 0) io_.notify();
 }
 
-bool Connection::hasUnsent() const {
-  return (lib().ssh_get_status(session_) & SSH_WRITE_PENDING) != 0;
-}
+bool Connection::hasUnsent() const { return (ssh_get_status(session_) & SSH_WRITE_PENDING) != 0; }
 
 Error Connection::lastError() const {
-  return {Fault::Unreachable, printable(trim(lib().ssh_get_error(session_)), 300)};
+  return {Fault::Unreachable, printable(trim(ssh_get_error(session_)), 300)};
 }
 
 Task<DialResult> Connection::dial(HostPort target) {
@@ -191,23 +191,22 @@ Task<> Connection::close(ssh_channel channel, bool opening) {
     static_cast<Latch*>(latch)->open();
   };
   {
-    lib().ssh_set_channel_callbacks(channel, &discarding);
-    const ScopeExit forget([&] { lib().ssh_remove_channel_callbacks(channel, &discarding); });
+    ssh_set_channel_callbacks(channel, &discarding);
+    const ScopeExit forget([&] { ssh_remove_channel_callbacks(channel, &discarding); });
     int outcome = SSH_OK;
     // The request has been sent, so these arguments are not used.
-    while (opening &&
-           (outcome = lib().ssh_channel_open_forward(channel, "", 0, "", 0)) == SSH_AGAIN) {
+    while (opening && (outcome = ssh_channel_open_forward(channel, "", 0, "", 0)) == SSH_AGAIN) {
       noteActivity();
       co_await progress_.wait();
     }
     if (outcome == SSH_OK && !ending_) {
-      lib().ssh_channel_close(channel);
+      ssh_channel_close(channel);
       noteActivity();
       co_await closed.wait();
     }
   }
   if (ending_) co_return;
-  lib().ssh_channel_free(channel);
+  ssh_channel_free(channel);
   noteActivity();
 }
 
