@@ -16,7 +16,7 @@
 #include "base/crypto.h"
 #include "base/text.h"
 #include "join/applicant.h"
-#include "join/rules.h"
+#include "join/protocol.h"
 #include "residents.h"
 #include "tunnel/native/agent_end.h"
 

@@ -3,7 +3,7 @@
 #include "agent/session.h"
 #include "base/log.h"
 #include "io/service_manager.h"
-#include "join/rules.h"
+#include "join/protocol.h"
 
 namespace postern::agent {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "http/http1_client.h"
-#include "join/ping.h"
+#include "join/protocol.h"
 
 namespace postern::agent {
 namespace {

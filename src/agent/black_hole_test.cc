@@ -13,7 +13,7 @@ namespace {
 
 // Loopback drops nothing, so a server that never answers a caller whose segments are large stands
 // in for the link. tests/cluster has a real one.
-class BlackHoles : public LoopTest {
+class BlackHoles : public StreamTest {
  protected:
   Result<std::optional<BlackHole>> findWhereSegmentsPassUpTo(int largest, int stallsAtMost = 99) {
     TaskSet accepting;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "tunnel/routing_table.h"
+#include "tunnel/dialer.h"
 
 namespace postern::agent {
 namespace {

@@ -8,7 +8,7 @@ namespace {
 
 using testing::ElementsAre;
 
-class InTurn : public LoopTest {
+class InTurn : public StreamTest {
  protected:
   enum class Does : uint8_t { Succeed, Fail, Hang, FailOnce };
 

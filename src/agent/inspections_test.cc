@@ -5,7 +5,7 @@
 namespace postern::agent {
 namespace {
 
-using InspectionLimits = LoopTest;
+using InspectionLimits = StreamTest;
 
 TEST_F(InspectionLimits, RunThatIsOverdueFailsItsReader) {
   Inspections inspections(50ms);

@@ -4,7 +4,7 @@
 #include "base/file_batch.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "join/rules.h"
+#include "join/protocol.h"
 #include "kube/kubeconfig.h"
 
 namespace postern::agent {

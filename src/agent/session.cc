@@ -6,8 +6,8 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "io/service_manager.h"
-#include "join/agent_config.h"
 #include "join/applicant.h"
+#include "join/protocol.h"
 
 namespace postern::agent {
 namespace {

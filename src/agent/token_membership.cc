@@ -11,8 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "join/applicant.h"
-#include "join/routes.h"
-#include "join/rules.h"
+#include "join/protocol.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::agent {

@@ -6,7 +6,7 @@
 namespace postern::auth {
 namespace {
 
-class Reviews : public LoopTest {
+class Reviews : public StreamTest {
  protected:
   Task<Result<Verdict>> get(std::string key) {
     return cache_.get(std::move(key), [] { return "asker"; }, [this] { return answer(); });

@@ -7,7 +7,7 @@
 #include "http/date.h"
 #include "http/http1_client.h"
 #include "join/applicant.h"
-#include "join/routes.h"
+#include "join/protocol.h"
 #include "kube/status.h"
 
 namespace postern::doctor {

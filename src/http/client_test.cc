@@ -8,7 +8,7 @@
 namespace postern::http {
 namespace {
 
-class Clients : public LoopTest {
+class Clients : public StreamTest {
  protected:
   void start(const std::vector<std::string>& protocols) {
     const auto serving = ca_.issueWithNewKey({.commonName = "api", .addresses = {ip("127.0.0.1")}},

@@ -11,7 +11,7 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-class Http1 : public LoopTest {
+class Http1 : public StreamTest {
  protected:
   Http1() {
     auto [client, accepted] = connectedPair();

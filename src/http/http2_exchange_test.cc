@@ -6,7 +6,7 @@
 namespace postern::http {
 namespace {
 
-class Http2 : public LoopTest {
+class Http2 : public StreamTest {
  protected:
   Http2() {
     auto [near, far] = connectedPair();

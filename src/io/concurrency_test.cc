@@ -1,7 +1,7 @@
 #include "io/concurrency.h"
 
 #include "base/scope_exit.h"
-#include "io/testing.h"
+#include "io/loop_testing.h"
 
 namespace postern {
 namespace {

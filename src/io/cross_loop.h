@@ -8,7 +8,6 @@
 #include <variant>
 
 #include "io/loop.h"
-#include "io/stream.h"
 #include "io/task.h"
 
 namespace postern {
@@ -79,9 +78,5 @@ template <typename Work, typename T = std::invoke_result_t<Work&>>
 Task<T> callOn(Loop& loop, Work work) {
   return runOn(loop, [call = std::move(work)]() mutable -> Task<T> { co_return call(); });
 }
-
-// Makes a stream of the current loop usable from any one other. Each call crosses over and back,
-// so nothing queues between the two. Cancel a read only to close the stream: its bytes are lost.
-std::unique_ptr<Stream> shareAcrossLoops(std::unique_ptr<Stream> stream);
 
 }  // namespace postern

@@ -3,10 +3,9 @@
 #include <atomic>
 #include <latch>
 
-#include "base/crypto.h"
 #include "base/scope_exit.h"
 #include "io/helper_pool.h"
-#include "io/testing.h"
+#include "io/loop_testing.h"
 #include "io/workers.h"
 
 namespace postern {
@@ -17,16 +16,6 @@ class TwoLoops : public LoopTest {
   void TearDown() override { await(workers_.stop()); }
 
   Loop& other() { return workers_.loop(1); }
-
-  // The first end lives on the other loop.
-  Pair crossingPair() {
-    const auto listener = Listener::onTcp({"127.0.0.1", 0}).value();
-    auto dial = [port = listener->address().port]() -> Task<std::unique_ptr<Stream>> {
-      co_return shareAcrossLoops((co_await Socket::connect(ip("127.0.0.1"), port)).value());
-    };
-    auto far = await(runOn(other(), dial));
-    return {std::move(far), std::make_unique<Socket>(await(listener->accept()), Socket::Kind::Tcp)};
-  }
 
   Workers workers_{2};
 };
@@ -51,24 +40,6 @@ TEST_F(TwoLoops, CancellingTheCallerCancelsTheWork) {
   calling.cancelAll();
   awaitCondition([&] { return unwound.load(); });
   EXPECT_FALSE(answer);
-}
-
-TEST_F(TwoLoops, StreamCarriesBulkBothWaysAtOnce) {
-  auto [far, near] = crossingPair();
-  const std::string bulk = randomBytes(size_t{4} << 20);
-  size_t takenThere = 0;
-  size_t takenHere = 0;
-  TaskSet feeding;
-  feeding.spawn(feed(*far, bulk, takenThere));
-  feeding.spawn(feed(*near, bulk, takenHere));
-  EXPECT_TRUE(receiveAll(*near) == bulk);
-  EXPECT_TRUE(receiveAll(*far) == bulk);
-}
-
-TEST_F(TwoLoops, DestroyingAStreamResetsItOnItsOwnLoop) {
-  auto [far, near] = crossingPair();
-  far.reset();
-  EXPECT_THAT(receiveAll(*near), Fails(Fault::Broken, "reset"));
 }
 
 TEST_F(TwoLoops, FullHelperPoolRefusesAtOnce) {

@@ -5,7 +5,7 @@
 namespace postern {
 namespace {
 
-class UnderCurfew : public LoopTest {
+class UnderCurfew : public StreamTest {
  protected:
   UnderCurfew() {
     auto [near, far] = connectedPair();

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "io/testing.h"
+#include "io/loop_testing.h"
 
 namespace postern {
 namespace {

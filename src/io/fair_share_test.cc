@@ -5,7 +5,7 @@
 
 #include "io/connection_share.h"
 #include "io/cross_loop.h"
-#include "io/testing.h"
+#include "io/loop_testing.h"
 #include "io/workers.h"
 
 namespace postern {

@@ -5,7 +5,7 @@
 namespace postern {
 namespace {
 
-using Gathering = LoopTest;
+using Gathering = StreamTest;
 
 TEST_F(Gathering, TheLastByteOfABurstStillComes) {
   auto [link, peer] = connectedPair();

@@ -7,7 +7,7 @@
 namespace postern {
 namespace {
 
-class LobbyTest : public LoopTest {
+class LobbyTest : public StreamTest {
  protected:
   Stranger& arrive(std::string_view address) { return all_.emplace_back(lobby_, ip(address)); }
 

@@ -6,7 +6,7 @@
 namespace postern {
 namespace {
 
-using Dialling = LoopTest;
+using Dialling = StreamTest;
 
 TEST_F(Dialling, TriesEveryAddressAndNamesEachFailure) {
   auto listener = Listener::onTcp({"127.0.0.2", 0}).value();

@@ -50,7 +50,7 @@ TEST(ProxyProtocol, SaysWhatIsWrongWithAHeader) {
   for (const auto& [input, why] : cases) EXPECT_THAT(parse(input), Fails(Fault::Invalid, why));
 }
 
-using ProxyProtocolStream = LoopTest;
+using ProxyProtocolStream = StreamTest;
 
 TEST_F(ProxyProtocolStream, HeaderMayComeInPiecesAndWhatFollowsIsKept) {
   auto [near, far] = connectedPair();

@@ -6,7 +6,7 @@
 namespace postern {
 namespace {
 
-class Relaying : public LoopTest {
+class Relaying : public StreamTest {
  protected:
   Relaying() {
     auto [client, inner] = connectedPair();

@@ -12,7 +12,7 @@
 namespace postern {
 namespace {
 
-class SocketEnds : public LoopTest {
+class SocketEnds : public StreamTest {
  protected:
   static Pair unixPair() {
     std::array<int, 2> ends{};

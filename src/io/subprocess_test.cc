@@ -9,7 +9,7 @@
 namespace postern {
 namespace {
 
-using Subprocess = LoopTest;
+using Subprocess = StreamTest;
 
 TEST_F(Subprocess, ArgumentsReachItAsTheyAre) {
   const std::string word = "a b; $(false) '*'";

@@ -2,31 +2,18 @@
 
 // For tests alone.
 
-#include <functional>
 #include <memory>
-#include <stdexcept>
 #include <utility>
 
-#include "base/testing.h"
-#include "io/concurrency.h"
 #include "io/listener.h"
+#include "io/loop_testing.h"
 #include "io/socket.h"
 
 namespace postern {
 
-// A test with a loop, which runs only while the test waits for something.
-class LoopTest : public testing::Test {
+class StreamTest : public LoopTest {
  protected:
   using Pair = std::pair<std::unique_ptr<Stream>, std::unique_ptr<Stream>>;
-
-  LoopTest() { loop_.run(sleepFor(0s)); }
-
-  template <typename T>
-  T await(Task<T> task) {
-    return loop_.run(race(std::move(task), giveUp<T>()));
-  }
-
-  void awaitCondition(const std::function<bool()>& holds) { await(poll(holds)); }
 
   // The two ends of a TCP connection on loopback.
   Pair connectedPair() {
@@ -62,24 +49,6 @@ class LoopTest : public testing::Test {
     }
     std::ignore = co_await stream.closeWrite();
   }
-
-  template <typename T>
-  static Task<> storeIn(std::optional<T>& outcome, Task<T> task) {
-    outcome.emplace(co_await task);
-  }
-
- private:
-  template <typename T>
-  static Task<T> giveUp() {
-    co_await sleepFor(60s);
-    throw std::runtime_error("the test is stuck");
-  }
-
-  static Task<> poll(const std::function<bool()>& holds) {
-    while (!holds()) co_await sleepFor(1ms);
-  }
-
-  Loop loop_;
 };
 
 }  // namespace postern

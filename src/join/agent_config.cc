@@ -1,32 +1,11 @@
 #include "join/agent_config.h"
 
 #include <algorithm>
-#include <bit>
 
-#include "base/encoding.h"
+#include "join/protocol.h"
 
 namespace postern::join {
 namespace {
-
-// As Go writes a net.IPNet.
-json::Object rangeForGo(const Cidr& range) {
-  std::string mask(range.network().bytes().size(), '\0');
-  for (size_t bit = 0; std::cmp_less(bit, range.bits()); ++bit) {
-    mask[bit / 8] = static_cast<char>(mask[bit / 8] | 0x80 >> bit % 8);
-  }
-  return {{"IP", range.network().text()}, {"Mask", toBase64(mask)}};
-}
-
-std::optional<Cidr> rangeFromGo(const json::Value& value) {
-  const auto address = Ip::parse(json::text(value, "/IP"));
-  const std::string mask = fromBase64(json::text(value, "/Mask")).value_or("");
-  if (!address || mask.size() < address->bytes().size()) return std::nullopt;
-  int bits = 0;
-  for (const char byte : mask.substr(mask.size() - address->bytes().size())) {
-    bits += std::popcount(static_cast<uint8_t>(byte));
-  }
-  return Cidr(*address, bits);
-}
 
 Result<> setRanges(json::Object& config, const std::string& key, const std::vector<Cidr>& ranges,
                    std::string_view flag) {
@@ -56,16 +35,6 @@ std::string tenthHost(const Cidr& range) {
 }
 
 }  // namespace
-
-std::vector<Cidr> rangesUnder(const json::Value& config, const std::string& key) {
-  json::Array entries = json::items(config, "/" + key + "s");
-  if (entries.empty()) entries.push_back(json::at(config, "/" + key));
-  std::vector<Cidr> ranges;
-  for (const json::Value& entry : entries) {
-    if (const auto range = rangeFromGo(entry)) ranges.push_back(*range);
-  }
-  return ranges;
-}
 
 Result<> checkRangeFamilies(const tunnel::Policy& policy) {
   const std::vector<Cidr>& pods = policy.podRanges;

@@ -17,7 +17,4 @@ Result<> checkRangeFamilies(const tunnel::Policy& policy);
 Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
                                  const json::Value& given);
 
-// The ranges in such an object, under KEYs or else KEY.
-std::vector<Cidr> rangesUnder(const json::Value& config, const std::string& key);
-
 }  // namespace postern::join

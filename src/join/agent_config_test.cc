@@ -1,6 +1,7 @@
 #include "join/agent_config.h"
 
 #include "base/testing.h"
+#include "join/protocol.h"
 
 namespace postern::join {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
-#include "join/routes.h"
+#include "join/protocol.h"
 #include "kube/status.h"
 
 namespace postern::join {

@@ -6,7 +6,7 @@
 namespace postern::join {
 namespace {
 
-class PodTokens : public LoopTest {
+class PodTokens : public StreamTest {
  protected:
   static constexpr WallTime kReopened{std::chrono::seconds(1'800'000'000)};
 

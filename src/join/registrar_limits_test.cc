@@ -36,7 +36,7 @@ class SlowBackend final : public store::NodeBackend {
   int writes = 0;
 };
 
-class JoinLimits : public LoopTest {
+class JoinLimits : public StreamTest {
  protected:
   using Outcome = std::optional<Result<http::Response>>;
 

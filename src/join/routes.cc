@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/cross_loop.h"
-#include "join/ping.h"
+#include "join/protocol.h"
 #include "join/rules.h"
 #include "kube/status.h"
 

@@ -7,14 +7,6 @@
 
 namespace postern::join {
 
-constexpr std::string_view kRegisterPath = "/postern/v1/register";
-constexpr std::string_view kMarksPath = "/postern/v1/marks";
-constexpr std::string_view kServersPath = "/postern/v1/servers";
-constexpr std::string_view kRehearsalPath = "/postern/v1/rehearsal";
-constexpr std::string_view kRehearsalKeyHeader = "postern-node-key";
-constexpr std::string_view kRenewalPrefix = "/postern/v1/certificates/";
-constexpr std::string_view kRecoveryPrefix = "/postern/v1/recovery/";
-
 // What stock agents are told.
 struct Briefing {
   std::string config;

@@ -5,16 +5,10 @@
 
 #include "auth/identity.h"
 #include "auth/token_id.h"
+#include "join/protocol.h"
 #include "store/records.h"
 
 namespace postern::join {
-
-// What each certificate that a node can ask for is called, in routes, files and records.
-constexpr std::string_view kKubeletServing = "serving-kubelet";
-constexpr std::string_view kKubeletClient = "client-kubelet";
-constexpr std::string_view kKubeProxyClient = "client-kube-proxy";
-constexpr std::string_view kControllerClient =
-    "client-controller";  // Its route has the program's name too.
 
 // What a machine with a valid token gets.
 enum class Admission : uint8_t {
@@ -22,12 +16,6 @@ enum class Admission : uint8_t {
   Manual,  // A place in the waiting room.
   Checks,  // Credentials, and a Node in quarantine.
 };
-
-// In the refusal of a machine that is to go on asking.
-constexpr std::string_view kIsWaiting = "is waiting for an administrator";
-inline bool isWaiting(const Error& error) {
-  return error.fault == Fault::Unavailable && error.message.contains(kIsWaiting);
-}
 
 inline bool isUnclaimed(const store::NodeRecord& record) {
   return record.version == 0 || record.state == store::NodeState::Open;

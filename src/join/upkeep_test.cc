@@ -14,7 +14,7 @@ void watchClock(ClockCheck& clock, std::chrono::seconds ahead) {
     clock.note({Clock::now() - ago, wallNow() - ago, wallNow() - ago + ahead});
 }
 
-class RecordUpkeep : public LoopTest {
+class RecordUpkeep : public StreamTest {
  protected:
   void start(bool hasWitness) {
     clock_.emplace(hasWitness ? &api_ : nullptr);

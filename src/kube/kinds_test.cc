@@ -7,7 +7,7 @@
 namespace postern::kube {
 namespace {
 
-using Listing = LoopTest;
+using Listing = StreamTest;
 
 // Twenty objects of 1 MiB, which do not fit in one reply.
 Task<Result<http::Response>> servePageOfHugeObjects(http::Request request) {

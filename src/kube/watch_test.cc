@@ -12,7 +12,7 @@ namespace postern::kube {
 namespace {
 
 // A scripted API server, since the real one cannot be made to forget its history on cue.
-class Watching : public LoopTest {
+class Watching : public StreamTest {
  protected:
   Task<> serve() {
     const auto serving = ca_.issueWithNewKey({.commonName = "api", .addresses = {ip("127.0.0.1")}},

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "io/cross_loop.h"
+#include "io/cross_loop_stream.h"
 #include "kube/status.h"
 
 namespace postern::peer {

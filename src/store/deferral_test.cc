@@ -6,7 +6,7 @@
 namespace postern::store {
 namespace {
 
-class RecordsInCluster : public LoopTest {
+class RecordsInCluster : public StreamTest {
  protected:
   // An API server that has no records, and says so only once it is let.
   Task<Result<http::Response>> answer(http::Request /*request*/) {

@@ -6,7 +6,7 @@
 namespace postern::store {
 namespace {
 
-class StoredRecords : public LoopTest {
+class StoredRecords : public StreamTest {
  protected:
   StoredRecords() { reopen(); }
 
@@ -93,7 +93,7 @@ struct RestorableBackend final : NodeBackend {
   decltype(Observer::changed) report;
 };
 
-using RestoredRecords = LoopTest;
+using RestoredRecords = StreamTest;
 
 TEST_F(RestoredRecords, AnOlderVersionCountsOnlyIfTheStoreHasGoneBackToIt) {
   auto owned = std::make_unique<RestorableBackend>();

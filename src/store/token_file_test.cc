@@ -5,7 +5,7 @@
 namespace postern::store {
 namespace {
 
-using StoredTokens = LoopTest;
+using StoredTokens = StreamTest;
 
 TEST_F(StoredTokens, FormatOneOpensWhole) {
   const ScratchFolder folder;

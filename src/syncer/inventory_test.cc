@@ -6,7 +6,7 @@
 namespace postern::syncer {
 namespace {
 
-class InventoryTest : public LoopTest {
+class InventoryTest : public StreamTest {
  protected:
   static json::Value podUsing(const Subject& secret) {
     return json::filledIn(R"({"metadata": {"namespace": "$namespace", "name": "pod", "uid": "1"},

@@ -5,7 +5,7 @@
 namespace postern::syncer {
 namespace {
 
-class WorkQueueTest : public LoopTest {
+class WorkQueueTest : public StreamTest {
  protected:
   void start(WorkQueue::Work work) { tasks_.spawn(queue_.run(std::move(work), 4)); }
 

@@ -13,7 +13,7 @@ using Outcome = Result<std::unique_ptr<Connection>>;
 
 SSL* clientSsl = nullptr;
 
-class Tls : public LoopTest {
+class Tls : public StreamTest {
  protected:
   // The client's end. The server's is left in server_.
   Outcome shakeHands(const std::string& name, const std::optional<pki::Credential>& user = {}) {

@@ -25,7 +25,7 @@ class UndialledDialer final : public Dialer {
   size_t streams_;
 };
 
-class Plans : public LoopTest {
+class Plans : public StreamTest {
  protected:
   void start(EgressMode mode, std::vector<Strategy> strategies = {}) {
     directory_ = std::make_unique<Directory>(Policy{.mode = mode,

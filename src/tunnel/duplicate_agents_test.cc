@@ -10,7 +10,7 @@ namespace postern::tunnel {
 namespace {
 
 // Both real ends of each tunnel, over TCP.
-class DuplicateAgents : public LoopTest {
+class DuplicateAgents : public StreamTest {
  protected:
   struct Agent {
     std::unique_ptr<Stream> link;  // Until it is served, the agent is silent.

@@ -25,7 +25,7 @@ class OneStream final : public Multiplexer {
   void sendClose(int64_t /*id*/, std::string_view failure) override { sentClose = failure; }
 };
 
-class WithNoHalfClose : public LoopTest {
+class WithNoHalfClose : public StreamTest {
  protected:
   Pair link_ = connectedPair();
 };

@@ -25,7 +25,7 @@ filters::Answer readPodNode(Exchange& exchange, Next next) {
   return next(exchange);
 }
 
-class Shares : public LoopTest {
+class Shares : public StreamTest {
  protected:
   static constexpr std::string_view kWatch = "/api/v1/pods?watch=1";
 

@@ -6,7 +6,7 @@
 namespace postern::gateway {
 namespace {
 
-using Recovery = LoopTest;
+using Recovery = StreamTest;
 
 Task<Result<http::Response>> throwing(auth::Call& /*call*/) {
   co_await sleepFor(0s);

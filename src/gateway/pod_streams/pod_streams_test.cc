@@ -61,7 +61,7 @@ TEST(FrameSplitting, FindsTheSameFramesHoweverTheyArrive) {
   }
 }
 
-class PodStreams : public LoopTest {
+class PodStreams : public StreamTest {
  protected:
   // The gateway's end, and the API server's.
   Pair command(Framing framing) {

@@ -11,7 +11,7 @@
 namespace postern::gateway {
 namespace {
 
-class LentUser : public LoopTest {
+class LentUser : public StreamTest {
  protected:
   LentUser() { running_.spawn(accept()); }
 

@@ -5,7 +5,7 @@
 namespace postern::gateway {
 namespace {
 
-using HeldBodies = LoopTest;
+using HeldBodies = StreamTest;
 
 TEST_F(HeldBodies, HalfReadRequestIsReadAgainFromItsStart) {
   auto [source, feeder] = connectedPair();

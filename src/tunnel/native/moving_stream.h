@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tunnel/registry.h"
+#include "tunnel/tunnel.h"
 
 // The server's side of a stream that moves between tunnels. docs/tunnel-protocol.md has the rules.
 namespace postern::tunnel::native {

@@ -5,7 +5,7 @@
 namespace postern::tunnel::native {
 namespace {
 
-class Resuming : public LoopTest {
+class Resuming : public StreamTest {
  protected:
   Resuming() {
     auto [near, far] = connectedPair();

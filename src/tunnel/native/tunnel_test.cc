@@ -30,7 +30,7 @@ class IdleStream final : public Stream {
 };
 
 // Both real ends, over TCP.
-class NativeTunnel : public LoopTest {
+class NativeTunnel : public StreamTest {
  protected:
   void start(const http::Http2Limits& limits = kLimits) {
     auto [near, far] = connectedPair();

@@ -1,0 +1,53 @@
+#include "tunnel/tunnel.h"
+
+#include "io/cross_loop.h"
+#include "io/cross_loop_stream.h"
+
+namespace postern::tunnel {
+
+Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag, bool isToPod) {
+  const bool foreign = &home_ != &Loop::current();
+  return runOn(home_, [self = shared_from_this(), to = std::move(target), named = std::move(tag),
+                       isToPod, foreign] { return self->dialAtHome(to, named, isToPod, foreign); });
+}
+
+Task<DialResult> Tunnel::dialAtHome(HostPort target, StreamTag tag, bool isToPod,
+                                    bool forAnotherLoop) {
+  if (dialer_ == nullptr)
+    co_return fail(tag.resumes ? Fault::NotFound : Fault::Broken, "its tunnel has just ended");
+  if (isToPod && dialer_->health().streams >= kMostStreamsForPods) {
+    co_return fail(Fault::Busy, "the tunnel has {} streams, and keeps the rest for the kubelet",
+                   kMostStreamsForPods);
+  }
+  CO_TRY_ASSIGN(auto stream, co_await dialer_->dialTagged(std::move(target), std::move(tag)));
+  co_return forAnotherLoop ? shareAcrossLoops(std::move(stream)) : std::move(stream);
+}
+
+Task<Dialer::Health> Tunnel::health() {
+  return callOn(home_, [self = shared_from_this()] {
+    return self->dialer_ != nullptr ? self->dialer_->health() : Dialer::Health();
+  });
+}
+
+void Tunnel::hangUp(std::string reason) {
+  home_.post([self = shared_from_this(), why = std::move(reason)] {
+    if (self->dialer_ != nullptr) self->dialer_->hangUp(why);
+  });
+}
+
+void Tunnel::greet(std::shared_ptr<const std::string> hello) {
+  home_.post([self = shared_from_this(), text = std::move(hello)] {
+    if (self->dialer_ != nullptr) self->dialer_->greet(*text);
+  });
+}
+
+void Tunnel::supersede() {
+  home_.post([self = shared_from_this()] { self->superseded_.open(); });
+}
+
+Task<> Tunnel::untilSuperseded() {
+  co_await runOn(
+      home_, [self = shared_from_this()] { return then<bool>(self->superseded_.wait(), true); });
+}
+
+}  // namespace postern::tunnel
