@@ -4,19 +4,19 @@
 #include <filesystem>
 #include <fstream>
 
-#include "admission/profile.h"
 #include "agent/dial_rules.h"
 #include "base/json_edit.h"
 #include "base/text.h"
 #include "cli/settings_loader.h"
-#include "config/pasted_yaml.h"
-#include "config/saved_text.h"
 #include "gateway/audit/policy.h"
-#include "host/firewall_rules.h"
-#include "host/ruleset.h"
 #include "kube/kubeconfig.h"
+#include "kube/pasted_yaml.h"
+#include "kube/saved_text.h"
 #include "kube/yaml.h"
-#include "probe/dial.h"
+#include "nodes/approval/host/firewall_rules.h"
+#include "nodes/approval/host/ruleset.h"
+#include "nodes/approval/probe/dial.h"
+#include "nodes/approval/profile.h"
 #include "target.h"
 #include "tenant/charter.h"
 

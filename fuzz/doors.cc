@@ -2,13 +2,13 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
+#include "cli/ui/site.h"
 #include "gateway/filters/cors.h"
 #include "gateway/filters/filters.h"
 #include "gateway/identity_headers.h"
-#include "http/http1_server.h"
+#include "net/http/http1_server.h"
 #include "scripted_peer.h"
 #include "target.h"
-#include "ui/site.h"
 
 namespace postern::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 #include "base/text.h"
-#include "http/http1_client.h"
-#include "http/http1_parser.h"
-#include "http/http1_server.h"
-#include "http/proxy.h"
+#include "net/http/http1_client.h"
+#include "net/http/http1_parser.h"
+#include "net/http/http1_server.h"
+#include "net/http/proxy.h"
 #include "scripted_peer.h"
 #include "target.h"
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/scope_exit.h"
-#include "http/http2_exchange.h"
-#include "http/long_values.h"
+#include "net/http/http2_exchange.h"
+#include "net/http/long_values.h"
 #include "scripted_peer.h"
 #include "target.h"
 

@@ -1,7 +1,7 @@
 // What a kubelet sends the API server as it joins, and Postern reads on the way.
 
-#include "join/node_registration.h"
-#include "pki/signing_request.h"
+#include "net/pki/signing_request.h"
+#include "nodes/join/server/node_registration.h"
 #include "target.h"
 
 namespace postern::fuzz {

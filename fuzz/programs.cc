@@ -4,14 +4,14 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include "admin/traffic.h"
-#include "admission/inspector.h"
-#include "admission/probe_verdict.h"
 #include "base/text.h"
-#include "config/plugin_reply.h"
-#include "host/cri.h"
-#include "host/readings.h"
+#include "kube/plugin_reply.h"
+#include "nodes/approval/host/cri.h"
+#include "nodes/approval/host/readings.h"
+#include "nodes/approval/inspector.h"
+#include "nodes/approval/probe_verdict.h"
 #include "scripted_peer.h"
+#include "server/admin/traffic.h"
 #include "target.h"
 
 namespace postern::fuzz {

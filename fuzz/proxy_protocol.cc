@@ -1,6 +1,6 @@
 // A balancer's PROXY header, which is the first thing read on the TLS port.
 
-#include "io/proxy_protocol.h"
+#include "net/proxy_protocol.h"
 
 #include "base/encoding.h"
 #include "target.h"

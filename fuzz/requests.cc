@@ -1,16 +1,16 @@
 // What a caller's credentials and target say.
 
 #include "auth/bearer_token.h"
+#include "auth/credentials/token.h"
+#include "auth/credentials/user.h"
 #include "auth/password.h"
-#include "auth/token.h"
-#include "auth/user.h"
 #include "base/encoding.h"
 #include "base/text.h"
-#include "config/saved_text.h"
 #include "gateway/audit/secrets.h"
-#include "http/query.h"
 #include "kube/request_info.h"
+#include "kube/saved_text.h"
 #include "kube/selectors.h"
+#include "net/http/query.h"
 #include "target.h"
 
 namespace postern::fuzz {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "io/concurrency.h"
-#include "io/stream.h"
+#include "async/concurrency.h"
+#include "net/stream.h"
 
 namespace postern::fuzz {
 

@@ -2,12 +2,12 @@
 
 #include "base/json_edit.h"
 #include "base/text.h"
-#include "facade/rules/kubelet_reports.h"
-#include "facade/rules/node_diff.h"
-#include "facade/rules/serving_names.h"
-#include "syncer/pod/refusals.h"
-#include "syncer/pod/spec.h"
 #include "target.h"
+#include "tenant/proxy/rules/kubelet_reports.h"
+#include "tenant/proxy/rules/node_diff.h"
+#include "tenant/proxy/rules/serving_names.h"
+#include "tenant/sync/pod/refusals.h"
+#include "tenant/sync/pod/spec.h"
 
 namespace postern::fuzz {
 namespace {

@@ -15,8 +15,8 @@
 #include "agent/agent.h"
 #include "base/crypto.h"
 #include "base/text.h"
-#include "join/applicant.h"
-#include "join/protocol.h"
+#include "nodes/join/client/join_client.h"
+#include "nodes/join/protocol.h"
 #include "residents.h"
 #include "tunnel/native/agent_end.h"
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "http/endpoint.h"
-#include "io/concurrency.h"
+#include "async/concurrency.h"
+#include "net/http/endpoint.h"
 
 namespace postern {
 

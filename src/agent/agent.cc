@@ -2,8 +2,8 @@
 
 #include "agent/session.h"
 #include "base/log.h"
-#include "io/service_manager.h"
-#include "join/protocol.h"
+#include "base/service_manager.h"
+#include "nodes/join/protocol.h"
 
 namespace postern::agent {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/config.h"
-#include "io/task.h"
+#include "async/task.h"
 
 namespace postern::agent {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/log.h"
-#include "http/http1_client.h"
-#include "join/protocol.h"
+#include "net/http/http1_client.h"
+#include "nodes/join/protocol.h"
 
 namespace postern::agent {
 namespace {

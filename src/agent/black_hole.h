@@ -5,8 +5,8 @@
 #include <string>
 
 #include "agent/config.h"
-#include "io/concurrency.h"
-#include "io/network.h"
+#include "async/concurrency.h"
+#include "net/network.h"
 
 namespace postern::agent {
 

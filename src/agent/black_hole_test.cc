@@ -4,9 +4,9 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "http/http1_server.h"
-#include "io/testing.h"
-#include "pki/authority.h"
+#include "net/http/http1_server.h"
+#include "net/pki/authority.h"
+#include "net/testing.h"
 
 namespace postern::agent {
 namespace {

@@ -6,7 +6,7 @@
 #include "agent/inspections.h"
 #include "agent/membership.h"
 #include "agent/servers.h"
-#include "io/curfew.h"
+#include "net/curfew.h"
 #include "tunnel/native/resumable.h"
 
 namespace postern::agent {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "base/url.h"
-#include "http/endpoint.h"
 #include "kube/marks.h"
+#include "net/http/endpoint.h"
 
 namespace postern::agent {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "io/concurrency.h"
+#include "async/concurrency.h"
 
 namespace postern::agent {
 

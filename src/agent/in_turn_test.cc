@@ -1,7 +1,7 @@
 #include "agent/in_turn.h"
 
 #include "base/scope_exit.h"
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::agent {
 namespace {

@@ -1,10 +1,10 @@
 #include "agent/inspections.h"
 
 #include "agent/node_files.h"
+#include "async/concurrency.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
-#include "io/concurrency.h"
-#include "io/subprocess.h"
+#include "net/subprocess.h"
 
 namespace postern::agent {
 namespace {

@@ -1,6 +1,6 @@
 #include "agent/inspections.h"
 
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::agent {
 namespace {

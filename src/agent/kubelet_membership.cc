@@ -1,9 +1,9 @@
 // A node that is in the cluster already, and whose kubelet keeps its own credentials.
 #include "agent/membership.h"
-#include "auth/identity.h"
+#include "auth/credentials/identity.h"
 #include "base/log.h"
-#include "join/applicant.h"
 #include "kube/kubeconfig.h"
+#include "nodes/join/client/join_client.h"
 
 namespace postern::agent {
 namespace {

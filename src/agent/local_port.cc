@@ -1,9 +1,9 @@
 #include "agent/local_port.h"
 
 #include "base/log.h"
-#include "io/relay.h"
-#include "io/socket.h"
-#include "io/tcp_tuning.h"
+#include "net/relay.h"
+#include "net/socket.h"
+#include "net/tcp_tuning.h"
 
 namespace postern::agent {
 namespace {

@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "io/concurrency.h"
-#include "io/listener.h"
-#include "io/stream.h"
+#include "async/concurrency.h"
+#include "net/listener.h"
+#include "net/stream.h"
 
 namespace postern::agent {
 

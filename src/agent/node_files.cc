@@ -4,8 +4,8 @@
 #include "base/file_batch.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "join/protocol.h"
 #include "kube/kubeconfig.h"
+#include "nodes/join/protocol.h"
 
 namespace postern::agent {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "agent/servers.h"
 #include "base/url.h"
-#include "pki/certificate.h"
+#include "net/pki/certificate.h"
 
 namespace postern::agent {
 

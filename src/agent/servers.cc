@@ -5,7 +5,7 @@
 
 #include "agent/in_turn.h"
 #include "base/log.h"
-#include "http/proxy.h"
+#include "net/http/proxy.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::agent {

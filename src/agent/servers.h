@@ -5,7 +5,7 @@
 
 #include "agent/config.h"
 #include "agent/local_port.h"
-#include "io/network.h"
+#include "net/network.h"
 
 namespace postern::agent {
 

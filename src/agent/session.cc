@@ -5,9 +5,9 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
-#include "io/service_manager.h"
-#include "join/applicant.h"
-#include "join/protocol.h"
+#include "base/service_manager.h"
+#include "nodes/join/client/join_client.h"
+#include "nodes/join/protocol.h"
 
 namespace postern::agent {
 namespace {

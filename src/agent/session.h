@@ -4,8 +4,8 @@
 
 #include "agent/dial_rules.h"
 #include "agent/tunnels.h"
-#include "http/client.h"
 #include "kube/watch.h"
+#include "net/http/client.h"
 
 namespace postern::agent {
 

@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "join/applicant.h"
-#include "join/protocol.h"
+#include "nodes/join/client/join_client.h"
+#include "nodes/join/protocol.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::agent {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "auth/bearer_token.h"
-#include "auth/token.h"
-#include "auth/token_id.h"
+#include "auth/credentials/token.h"
+#include "auth/credentials/token_id.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/text.h"

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "async/concurrency.h"
 #include "auth/call.h"
+#include "auth/credentials/token.h"
 #include "auth/reviewer.h"
 #include "auth/router.h"
-#include "auth/token.h"
-#include "io/concurrency.h"
 
 namespace postern::auth {
 

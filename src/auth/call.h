@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "auth/identity.h"
-#include "http/message.h"
+#include "auth/credentials/identity.h"
 #include "kube/request_info.h"
+#include "net/http/message.h"
 
 namespace postern::auth {
 

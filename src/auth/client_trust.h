@@ -1,6 +1,6 @@
 #pragma once
 
-#include "auth/identity.h"
+#include "auth/credentials/identity.h"
 
 namespace postern::auth {
 

@@ -1,7 +1,7 @@
 #include "auth/holder.h"
 
-#include "io/connection_share.h"
-#include "io/lobby.h"
+#include "async/connection_share.h"
+#include "net/lobby.h"
 
 namespace postern::auth {
 namespace {

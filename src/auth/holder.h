@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string>
 
-#include "auth/identity.h"
-#include "io/fair_share.h"
+#include "async/fair_share.h"
+#include "auth/credentials/identity.h"
 
 // Whose share of a pool a caller uses.
 namespace postern::auth {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "auth/user.h"
+#include "auth/credentials/user.h"
 #include "kube/request_info.h"
 
 // What Kubernetes asks of a caller who impersonates. Does no I/O.

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "async/concurrency.h"
+#include "async/fair_queue.h"
 #include "base/expiring_cache.h"
 #include "base/json_size.h"
 #include "base/metrics.h"
 #include "base/scope_exit.h"
-#include "io/concurrency.h"
-#include "io/fair_queue.h"
 
 namespace postern::auth {
 

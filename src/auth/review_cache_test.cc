@@ -1,7 +1,7 @@
 #include "auth/review_cache.h"
 
 #include "auth/authorizer.h"
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::auth {
 namespace {

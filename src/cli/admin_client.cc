@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "auth/router.h"
-#include "http/proxy.h"
 #include "kube/kubeconfig.h"
 #include "kube/status.h"
+#include "net/http/proxy.h"
 #include "server/layout.h"
 #include "tunnel/dialer.h"
 

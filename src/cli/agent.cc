@@ -4,12 +4,12 @@
 
 #include "agent/dial_rules.h"
 #include "agent/node_files.h"
+#include "async/concurrency.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/doctor.h"
-#include "http/proxy.h"
-#include "io/concurrency.h"
+#include "net/http/proxy.h"
 
 namespace postern::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include "server/apiserver_flags.h"
 
+#include "async/loop.h"
 #include "cli/kubernetes_version.h"
 #include "cli/server_options.h"
-#include "io/loop.h"
 #include "kube/version.h"
 #include "server/joining.h"
 

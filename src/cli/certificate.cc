@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "pki/certificate.h"
+#include "net/pki/certificate.h"
 
 namespace postern::cli {
 namespace {

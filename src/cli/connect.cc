@@ -7,11 +7,11 @@
 #include <array>
 #include <cerrno>
 
+#include "async/helper_pool.h"
 #include "base/file.h"
 #include "cli/admin_client.h"
-#include "http/http2_stream.h"
-#include "io/helper_pool.h"
-#include "io/relay.h"
+#include "net/http/http2_stream.h"
+#include "net/relay.h"
 
 namespace postern::cli {
 namespace {

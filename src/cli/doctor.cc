@@ -1,9 +1,9 @@
 #include "cli/doctor.h"
 
 #include "base/text.h"
+#include "cli/doctor/agent_check.h"
+#include "cli/doctor/patient.h"
 #include "cli/report.h"
-#include "doctor/agent_check.h"
-#include "doctor/patient.h"
 
 namespace postern::cli {
 namespace {

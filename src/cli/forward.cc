@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/admin_client.h"
-#include "io/listener.h"
-#include "io/relay.h"
+#include "net/listener.h"
+#include "net/relay.h"
 
 namespace postern::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "http/client.h"
-#include "io/helper_pool.h"
+#include "async/helper_pool.h"
 #include "kube/kubeconfig.h"
+#include "net/http/client.h"
 
 namespace postern::cli {
 

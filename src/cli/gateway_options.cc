@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "http/message.h"
+#include "net/http/message.h"
 
 namespace postern::cli {
 namespace {

@@ -1,13 +1,13 @@
 #include "cli/kubernetes_version.h"
 
+#include "async/concurrency.h"
+#include "async/loop.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/concurrency.h"
-#include "io/loop.h"
-#include "io/subprocess.h"
 #include "kube/api.h"
 #include "kube/kubeconfig.h"
 #include "kube/version.h"
+#include "net/subprocess.h"
 
 namespace postern::cli {
 namespace {

@@ -14,7 +14,7 @@
 #include "cli/doctor.h"
 #include "cli/settings_loader.h"
 #include "cli/tenant_claims.h"
-#include "config/keys.h"
+#include "kube/yaml_keys.h"
 
 namespace postern::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/node_checks.h"
 #include "cli/report.h"
 #include "cli/waiting_machine.h"
-#include "join/rules.h"
+#include "nodes/join/server/rules.h"
 
 namespace postern::cli {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "admission/ssh.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "io/subprocess.h"
 #include "kube/yaml.h"
+#include "net/subprocess.h"
+#include "nodes/approval/ssh.h"
 
 namespace postern::cli {
 namespace {

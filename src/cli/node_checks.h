@@ -1,7 +1,7 @@
 #pragma once
 
-#include "admission/approval.h"
 #include "cli/command.h"
+#include "nodes/approval/approval.h"
 
 // The half of `node approve` that checks a quarantined Node.
 namespace postern::cli {

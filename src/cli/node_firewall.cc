@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "cli/command.h"
-#include "host/firewall.h"
+#include "nodes/approval/host/firewall.h"
 
 namespace postern::cli {
 namespace {

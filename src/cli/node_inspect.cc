@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "host/inspection.h"
+#include "nodes/approval/host/inspection.h"
 
 namespace postern::cli {
 

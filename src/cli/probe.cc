@@ -1,9 +1,9 @@
+#include "async/concurrency.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "io/concurrency.h"
-#include "probe/dial.h"
-#include "probe/echo.h"
+#include "nodes/approval/probe/dial.h"
+#include "nodes/approval/probe/echo.h"
 
 namespace postern::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "cli/report.h"
 #include "cli/rotation_client.h"
-#include "rotation/routes.h"
+#include "ha/rotation/routes.h"
 
 namespace postern::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "base/crypto.h"
 #include "cli/rotation_client.h"
-#include "rotation/secrets.h"
+#include "ha/rotation/secrets.h"
 
 namespace postern::cli {
 namespace {

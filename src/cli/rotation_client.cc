@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "base/log.h"
 #include "kube/status.h"
 #include "server/layout.h"

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "async/loop.h"
+#include "base/service_manager.h"
 #include "cli/server_options.h"
-#include "io/loop.h"
-#include "io/service_manager.h"
 
 namespace postern::cli {
 namespace {

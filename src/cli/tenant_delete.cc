@@ -2,7 +2,7 @@
 #include "cli/confirm.h"
 #include "cli/tenant_claims.h"
 #include "cli/tenant_host.h"
-#include "tenant/lifecycle.h"
+#include "tenant/setup/lifecycle.h"
 
 namespace postern::cli {
 namespace {

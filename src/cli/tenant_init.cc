@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "cli/kubernetes_version.h"
 #include "cli/tenant_host.h"
-#include "tenant/flags.h"
-#include "tenant/lifecycle.h"
+#include "tenant/setup/flags.h"
+#include "tenant/setup/lifecycle.h"
 
 namespace postern::cli {
 namespace {

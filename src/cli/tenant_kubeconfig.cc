@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/tenant_host.h"
-#include "tenant/keys.h"
-#include "tenant/lifecycle.h"
+#include "tenant/setup/keys.h"
+#include "tenant/setup/lifecycle.h"
 
 namespace postern::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "cli/gateway_options.h"
 #include "cli/server_options.h"
-#include "facade/run.h"
 #include "kube/selectors.h"
-#include "syncer/allowed_keys.h"
+#include "tenant/proxy/run.h"
+#include "tenant/sync/allowed_keys.h"
 
 namespace postern::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 
 #include "base/text.h"
 #include "cli/admin_client.h"

@@ -1,6 +1,6 @@
+#include "async/concurrency.h"
 #include "cli/admin_client.h"
-#include "io/concurrency.h"
-#include "ui/run.h"
+#include "cli/ui/run.h"
 
 namespace postern::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "gateway/chain.h"
 
-#include "io/concurrency.h"
+#include "async/concurrency.h"
 #include "kube/status.h"
 
 namespace postern::gateway {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "http/message.h"
-#include "io/concurrency.h"
+#include "async/concurrency.h"
+#include "net/http/message.h"
 
 namespace postern::gateway {
 

@@ -10,7 +10,7 @@
 #include "gateway/pod_streams/egress_dials.h"
 #include "gateway/shared_pools.h"
 #include "gateway/upstream/pool.h"
-#include "tunnel/switchboard.h"
+#include "routing/dial_dispatcher.h"
 
 namespace postern::gateway {
 

@@ -1,8 +1,8 @@
 #include "gateway/node_creation.h"
 
 #include "base/text.h"
-#include "http/query.h"
 #include "kube/status.h"
+#include "net/http/query.h"
 
 namespace postern::gateway {
 namespace {

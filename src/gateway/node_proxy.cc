@@ -1,12 +1,12 @@
 #include "gateway/node_proxy.h"
 
+#include "async/cross_loop.h"
 #include "base/text.h"
 #include "gateway/identity_headers.h"
 #include "gateway/proxy_paths.h"
 #include "gateway/upstream/held_bodies.h"
-#include "http/http1_client.h"
-#include "io/cross_loop.h"
 #include "kube/status.h"
+#include "net/http/http1_client.h"
 
 namespace postern::gateway {
 namespace {

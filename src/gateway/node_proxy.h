@@ -2,7 +2,7 @@
 
 #include "auth/authorizer.h"
 #include "gateway/forwarder.h"
-#include "tunnel/switchboard.h"
+#include "routing/dial_dispatcher.h"
 
 namespace postern::gateway {
 

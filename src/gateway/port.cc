@@ -3,12 +3,12 @@
 #include <bit>
 #include <utility>
 
+#include "async/connection_share.h"
 #include "auth/holder.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
-#include "io/connection_share.h"
-#include "io/proxy_protocol.h"
-#include "io/socket.h"
+#include "net/proxy_protocol.h"
+#include "net/socket.h"
 
 namespace postern::gateway {
 namespace {

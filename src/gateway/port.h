@@ -8,8 +8,8 @@
 #include "base/metrics.h"
 #include "gateway/settings.h"
 #include "gateway/shared_pools.h"
-#include "io/lobby.h"
-#include "tls/connection.h"
+#include "net/lobby.h"
+#include "net/tls/connection.h"
 
 namespace postern::gateway {
 

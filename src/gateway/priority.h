@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "auth/user.h"
+#include "auth/credentials/user.h"
 #include "kube/request_info.h"
 
 namespace postern::gateway {

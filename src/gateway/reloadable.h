@@ -2,12 +2,12 @@
 
 #include <functional>
 
+#include "async/helper_pool.h"
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/metrics.h"
-#include "io/helper_pool.h"
-#include "pki/expiry.h"
+#include "net/pki/expiry.h"
 
 namespace postern::gateway {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "io/connection_share.h"
+#include "async/connection_share.h"
 #include "tunnel/dialer.h"
 
 namespace postern::gateway {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "async/fair_share.h"
 #include "gateway/settings.h"
-#include "io/fair_share.h"
 
 namespace postern::gateway {
 

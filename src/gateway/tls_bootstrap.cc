@@ -1,7 +1,7 @@
 #include "gateway/tls_bootstrap.h"
 
 #include "base/encoding.h"
-#include "http/query.h"
+#include "net/http/query.h"
 
 namespace postern::gateway {
 namespace {

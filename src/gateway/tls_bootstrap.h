@@ -1,6 +1,6 @@
 #pragma once
 
-#include "auth/token_id.h"
+#include "auth/credentials/token_id.h"
 #include "gateway/forwarder.h"
 
 // The cluster signs a kubelet's certificate for any member of system:bootstrappers who asks. So the

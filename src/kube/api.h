@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/json.h"
-#include "http/client.h"
+#include "net/http/client.h"
 
 namespace postern::kube {
 

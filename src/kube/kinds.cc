@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "async/loop.h"
 #include "base/encoding.h"
 #include "base/json_size.h"
-#include "io/loop.h"
 
 namespace postern::kube {
 namespace {

@@ -1,8 +1,8 @@
 #include "kube/kinds.h"
 
 #include "base/text.h"
-#include "http/query.h"
-#include "io/testing.h"
+#include "net/http/query.h"
+#include "net/testing.h"
 
 namespace postern::kube {
 namespace {

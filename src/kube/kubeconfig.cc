@@ -6,8 +6,8 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "config/exec_plugin.h"
-#include "config/saved_text.h"
+#include "kube/exec_plugin.h"
+#include "kube/saved_text.h"
 #include "kube/yaml.h"
 
 namespace postern::kube {

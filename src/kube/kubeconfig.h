@@ -5,8 +5,8 @@
 
 #include "base/time.h"
 #include "base/url.h"
-#include "http/endpoint.h"
-#include "pki/certificate.h"
+#include "net/http/endpoint.h"
+#include "net/pki/certificate.h"
 
 namespace postern::kube {
 

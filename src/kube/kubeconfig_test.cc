@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/testing.h"
 #include "kube/yaml.h"
-#include "pki/authority.h"
+#include "net/pki/authority.h"
 
 namespace postern::kube {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
-#include "http/query.h"
 #include "kube/selectors.h"
+#include "net/http/query.h"
 
 namespace postern::kube {
 namespace {

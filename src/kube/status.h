@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/json.h"
-#include "http/message.h"
+#include "net/http/message.h"
 
 namespace postern::kube {
 

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "base/text.h"
-#include "io/lines.h"
 #include "kube/status.h"
+#include "net/lines.h"
 
 namespace postern::kube {
 namespace {

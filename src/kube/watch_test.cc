@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "http/http2_exchange.h"
-#include "io/testing.h"
-#include "pki/authority.h"
+#include "net/http/http2_exchange.h"
+#include "net/pki/authority.h"
+#include "net/testing.h"
 
 namespace postern::kube {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "config/pasted_yaml.h"
+#include "kube/pasted_yaml.h"
 
 namespace postern::kube {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/json.h"
-#include "config/keys.h"
+#include "kube/yaml_keys.h"
 
 namespace postern::kube {
 

@@ -1,10 +1,10 @@
 #include "server/agent_routes.h"
 
+#include "async/cross_loop.h"
 #include "auth/authenticator.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
-#include "io/cross_loop.h"
-#include "join/rules.h"
+#include "nodes/join/server/rules.h"
 #include "tunnel/konnectivity/server_end.h"
 #include "tunnel/remotedialer/agent_end.h"
 #include "tunnel/remotedialer/server_end.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "admin/routes.h"
-#include "join/key_ring.h"
+#include "nodes/join/server/key_ring.h"
+#include "server/admin/routes.h"
 #include "server/config.h"
 
 namespace postern::server {

@@ -1,6 +1,6 @@
 #include "server/apiserver_flags.h"
 
-#include "auth/identity.h"
+#include "auth/credentials/identity.h"
 #include "base/json.h"
 #include "kube/kubeconfig.h"
 #include "kube/version.h"

@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "admin/etcd.h"
 #include "base/address.h"
 #include "base/line_log.h"
 #include "base/time.h"
 #include "base/url.h"
 #include "gateway/settings.h"
-#include "http/server_options.h"
-#include "join/rules.h"
-#include "tunnel/policy.h"
+#include "net/http/server_options.h"
+#include "nodes/join/server/rules.h"
+#include "routing/policy.h"
+#include "server/admin/etcd.h"
 #include "tunnel/ssh/settings.h"
 
 namespace postern::server {

@@ -1,8 +1,8 @@
 #include "server/credentials.h"
 
 #include "gateway/cluster_objects.h"
+#include "ha/peers/news.h"
 #include "kube/kubeconfig.h"
-#include "peer/news.h"
 #include "server/layout.h"
 #include "tunnel/native/protocol.h"
 

@@ -1,6 +1,6 @@
 #include "server/custodian.h"
 
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "server/secret_files.h"
 
 namespace postern::server {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/published.h"
-#include "join/issuer.h"
-#include "rotation/keeper.h"
+#include "ha/rotation/keeper.h"
+#include "nodes/join/server/issuer.h"
 #include "server/credentials.h"
 
 namespace postern::server {

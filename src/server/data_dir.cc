@@ -12,9 +12,9 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/socket_address.h"
+#include "ha/rotation/encryption_file.h"
 #include "kube/yaml.h"
-#include "rotation/encryption_file.h"
+#include "net/socket_address.h"
 #include "server/secret_files.h"
 
 namespace postern::server {

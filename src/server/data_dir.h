@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "auth/token.h"
-#include "pki/authority.h"
-#include "rotation/secrets.h"
+#include "auth/credentials/token.h"
+#include "ha/rotation/secrets.h"
+#include "net/pki/authority.h"
 #include "server/config.h"
 #include "server/layout.h"
 

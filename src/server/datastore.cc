@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "async/concurrency.h"
+#include "async/helper_pool.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/concurrency.h"
-#include "io/helper_pool.h"
 #include "store/sqlite_names.h"
 
 namespace postern::server {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "io/task.h"
+#include "async/task.h"
 #include "server/config.h"
 #include "server/data_dir.h"
 

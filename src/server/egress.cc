@@ -1,8 +1,8 @@
 #include "server/egress.h"
 
-#include "http/http1_server.h"
-#include "http/http2_exchange.h"
-#include "io/socket.h"
+#include "net/http/http1_server.h"
+#include "net/http/http2_exchange.h"
+#include "net/socket.h"
 #include "tunnel/konnectivity/front_end.h"
 
 namespace postern::server {

@@ -2,15 +2,15 @@
 
 #include <atomic>
 
-#include "admin/operations.h"
-#include "admin/routes.h"
+#include "gateway/operations_routes.h"
 #include "gateway/port.h"
-#include "join/key_ring.h"
-#include "join/routes.h"
+#include "nodes/join/server/key_ring.h"
+#include "nodes/join/server/routes.h"
+#include "routing/ssh_connector.h"
+#include "server/admin/routes.h"
 #include "server/presence.h"
 #include "server/startup.h"
 #include "tunnel/native/server_end.h"
-#include "tunnel/ssh/fleet.h"
 
 namespace postern::server {
 

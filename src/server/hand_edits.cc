@@ -1,6 +1,6 @@
 #include "server/hand_edits.h"
 
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "base/crypto.h"
 #include "base/json.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/file_batch.h"
-#include "rotation/secrets.h"
+#include "ha/rotation/secrets.h"
 #include "server/layout.h"
 
 // Another server's secrets replace this one's files. To tell a file that was edited by hand from

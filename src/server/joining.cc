@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "base/log.h"
-#include "http/proxy.h"
-#include "join/agent_config.h"
-#include "join/applicant.h"
+#include "net/http/proxy.h"
+#include "nodes/join/client/join_client.h"
+#include "nodes/join/server/agent_config.h"
 #include "server/data_dir.h"
 #include "server/secret_files.h"
 #include "server/startup.h"

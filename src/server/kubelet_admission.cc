@@ -1,8 +1,8 @@
 #include "server/kubelet_admission.h"
 
-#include "io/cross_loop.h"
-#include "join/node_registration.h"
-#include "join/quarantine.h"
+#include "async/cross_loop.h"
+#include "nodes/join/server/node_registration.h"
+#include "nodes/join/server/quarantine.h"
 
 namespace postern::server {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
-#include "join/registrar.h"
+#include "nodes/join/server/registrar.h"
 
 namespace postern::server {
 

@@ -8,11 +8,11 @@
 #include <string_view>
 #include <utility>
 
+#include "async/cross_loop.h"
 #include "base/encoding.h"
 #include "base/text.h"
-#include "http/query.h"
-#include "io/cross_loop.h"
 #include "kube/status.h"
+#include "net/http/query.h"
 
 namespace postern::server {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "auth/router.h"
 #include "gateway/pod_streams/egress_dials.h"
-#include "peer/mesh.h"
+#include "ha/peers/mesh.h"
 
 // A request may enter at one server, and the API server's dial to the kubelet pass through another.
 // So servers ask each other which of those dials were cut. The arguments must outlive the results.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "join/routes.h"
-#include "peer/mesh.h"
+#include "ha/peers/mesh.h"
+#include "nodes/join/server/routes.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::server {

@@ -2,8 +2,8 @@
 
 #include "base/file_batch.h"
 #include "base/url.h"
-#include "pki/expiry.h"
-#include "rotation/secrets.h"
+#include "ha/rotation/secrets.h"
+#include "net/pki/expiry.h"
 #include "server/layout.h"
 
 namespace postern::server {

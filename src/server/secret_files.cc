@@ -4,10 +4,10 @@
 
 #include <filesystem>
 
-#include "auth/token.h"
+#include "auth/credentials/token.h"
 #include "base/file_batch.h"
 #include "base/log.h"
-#include "rotation/encryption_file.h"
+#include "ha/rotation/encryption_file.h"
 #include "server/hand_edits.h"
 #include "server/renewal.h"
 

@@ -1,15 +1,16 @@
 #include "server/server.h"
 
+#include "async/cross_loop.h"
+#include "async/workers.h"
 #include "base/crypto.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/cluster_objects.h"
-#include "io/cross_loop.h"
-#include "io/workers.h"
-#include "join/rules.h"
-#include "join/upkeep.h"
-#include "peer/routes.h"
-#include "rotation/routes.h"
+#include "ha/peers/routes.h"
+#include "ha/rotation/routes.h"
+#include "nodes/join/server/rules.h"
+#include "nodes/join/server/upkeep.h"
+#include "routing/cluster_routes.h"
 #include "server/custodian.h"
 #include "server/front.h"
 #include "server/joining.h"
@@ -18,7 +19,6 @@
 #include "server/rbac.h"
 #include "server/temporary_token.h"
 #include "store/deferral.h"
-#include "tunnel/cluster_routes.h"
 
 namespace postern::server {
 namespace {

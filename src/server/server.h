@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "io/task.h"
+#include "async/task.h"
 #include "server/config.h"
 
 namespace postern::server {

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "gateway/cluster_objects.h"
-#include "io/socket_address.h"
-#include "join/agent_config.h"
 #include "kube/kubeconfig.h"
+#include "net/socket_address.h"
+#include "nodes/join/server/agent_config.h"
 #include "server/data_dir.h"
 #include "server/secret_files.h"
 #include "server/temporary_token.h"

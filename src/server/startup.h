@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "gateway/gateway.h"
-#include "io/listener.h"
-#include "join/agent_config.h"
-#include "join/registrar.h"
-#include "join/routes.h"
+#include "net/listener.h"
+#include "nodes/join/server/agent_config.h"
+#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/routes.h"
 #include "server/config.h"
 #include "server/credentials.h"
 #include "server/datastore.h"

@@ -1,6 +1,6 @@
 #include "server/temporary_token.h"
 
-#include "auth/token_id.h"
+#include "auth/credentials/token_id.h"
 #include "base/file.h"
 #include "base/log.h"
 

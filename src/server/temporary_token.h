@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "auth/token.h"
-#include "io/concurrency.h"
-#include "io/helper_pool.h"
+#include "async/concurrency.h"
+#include "async/helper_pool.h"
+#include "auth/credentials/token.h"
 
 namespace postern::server {
 

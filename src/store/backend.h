@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "io/task.h"
+#include "async/task.h"
 #include "store/bootstrap_token.h"
 #include "store/node_record.h"
 

@@ -1,7 +1,7 @@
 #include "store/cluster_objects.h"
 
+#include "async/concurrency.h"
 #include "base/encoding.h"
-#include "io/concurrency.h"
 
 namespace postern::store {
 

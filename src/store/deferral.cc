@@ -1,11 +1,11 @@
 #include "store/deferral.h"
 
+#include "async/concurrency.h"
+#include "async/fair_queue.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/concurrency.h"
-#include "io/fair_queue.h"
 #include "store/cluster_objects.h"
 
 namespace postern::store {

@@ -1,7 +1,7 @@
 #include "store/deferral.h"
 
-#include "io/fair_queue.h"
-#include "io/testing.h"
+#include "async/fair_queue.h"
+#include "net/testing.h"
 
 namespace postern::store {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "io/concurrency.h"
+#include "async/concurrency.h"
 #include "store/backend.h"
 
 namespace postern::store {

@@ -1,7 +1,7 @@
 #include "store/records.h"
 
 #include "base/file.h"
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::store {
 namespace {

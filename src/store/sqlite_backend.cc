@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <vector>
 
+#include "async/helper_pool.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "io/helper_pool.h"
 #include "store/backend.h"
 #include "store/sqlite_names.h"
 

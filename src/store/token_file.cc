@@ -1,7 +1,7 @@
 // Bootstrap tokens with no Kubernetes: one JSON file, replaced whole at each change.
 
+#include "async/helper_pool.h"
 #include "base/file.h"
-#include "io/helper_pool.h"
 #include "store/backend.h"
 
 namespace postern::store {

@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "io/testing.h"
+#include "net/testing.h"
 #include "store/records.h"
 
 namespace postern::store {

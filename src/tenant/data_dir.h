@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pki/authority.h"
+#include "net/pki/authority.h"
 #include "tenant/charter.h"
 
 // A tenant's data directory. It is flat, so that a Secret can be mounted as one.

@@ -1,7 +1,7 @@
 #include "tenant/guard.h"
 
+#include "async/concurrency.h"
 #include "base/json_edit.h"
-#include "io/concurrency.h"
 #include "tenant/names.h"
 
 namespace postern::tenant {

@@ -6,7 +6,7 @@
 
 #include "base/address.h"
 #include "base/time.h"
-#include "io/stream.h"
+#include "net/stream.h"
 
 namespace postern::tunnel {
 

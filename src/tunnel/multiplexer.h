@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "io/concurrency.h"
-#include "io/outbox.h"
+#include "async/concurrency.h"
+#include "net/outbox.h"
 #include "tunnel/dialer.h"
 
 namespace postern::tunnel {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::tunnel {
 namespace {

@@ -1,7 +1,7 @@
 #include "tunnel/tunnel.h"
 
-#include "io/cross_loop.h"
-#include "io/cross_loop_stream.h"
+#include "async/cross_loop.h"
+#include "net/cross_loop_stream.h"
 
 namespace postern::tunnel {
 

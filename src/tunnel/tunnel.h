@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "io/concurrency.h"
-#include "io/loop.h"
+#include "async/concurrency.h"
+#include "async/loop.h"
 #include "tunnel/dialer.h"
 
 // A tunnel is a connection to a node that carries many streams, each to a target that the node

@@ -206,7 +206,7 @@ class RouteTable(ProxyTest):
     def test_the_manual_the_code_and_this_test_have_the_same_routes(self) -> None:
         manual = (REPOSITORY / "docs/tenant-proxy.md").read_text()
         table = manual.partition("## Routes")[2].partition("\n## ")[0]
-        code = (REPOSITORY / "src/facade/routes.cc").read_text()
+        code = (REPOSITORY / "src/tenant/proxy/routes.cc").read_text()
         self.assertEqual(re.findall(r"^\| `([a-z0-9-]+)`", table, re.M), list(self.REQUESTS))
         self.assertEqual(re.findall(r'^ +\{"([a-z0-9-]+)", ', code, re.M), list(self.REQUESTS))
 

@@ -204,7 +204,7 @@ class RoutesTest(LoopbackTest):
         self.assert_status(answer, 403, "that takes an administrator")
 
     def test_the_page_lists_each_path_that_the_source_routes(self):
-        sources = (path for path in REPOSITORY.glob("src/*/*.cc") if "_test" not in path.name)
+        sources = (path for path in REPOSITORY.glob("src/**/*.cc") if "_test" not in path.name)
         # A tenant's proxy has routes, and a page, of its own.
         text = "".join(path.read_text() for path in sources if path.parent.name != "facade")
         declared = set(re.findall(r'\{"(?:GET|POST|PUT|DELETE|\*)", "(/[^"]*)",', text))

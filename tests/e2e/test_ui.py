@@ -80,7 +80,7 @@ class UiTest(LoopbackTest):
 
     def test_its_files_are_the_repositorys_and_each_answer_is_fenced(self):
         self.serve()
-        for file in (Path(__file__).parents[2] / "src/ui/page").iterdir():
+        for file in (Path(__file__).parents[2] / "src/cli/ui/page").iterdir():
             self.assertEqual(self.call("GET", f"/{file.name}")[2], file.read_text())
         for path in "/", "/api/status", "/missing":
             _, headers, body = self.call("GET", path)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "io/stream.h"
+#include "net/stream.h"
 
 namespace postern::gateway::audit {
 

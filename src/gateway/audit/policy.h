@@ -2,9 +2,9 @@
 
 #include <bitset>
 
-#include "auth/user.h"
-#include "config/keys.h"
+#include "auth/credentials/user.h"
 #include "kube/request_info.h"
+#include "kube/yaml_keys.h"
 
 namespace postern::gateway::audit {
 

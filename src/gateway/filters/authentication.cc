@@ -1,7 +1,7 @@
 #include "auth/holder.h"
 #include "gateway/displacement.h"
 #include "gateway/filters/filters.h"
-#include "io/lobby.h"
+#include "net/lobby.h"
 
 namespace postern::gateway::filters {
 namespace {

@@ -1,5 +1,5 @@
 #include "gateway/filters/filters.h"
-#include "http/query.h"
+#include "net/http/query.h"
 
 namespace postern::gateway::filters {
 namespace {

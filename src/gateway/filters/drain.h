@@ -1,8 +1,8 @@
 #pragma once
 
+#include "async/concurrency.h"
 #include "gateway/chain.h"
-#include "io/concurrency.h"
-#include "io/curfew.h"
+#include "net/curfew.h"
 
 namespace postern::gateway::filters {
 

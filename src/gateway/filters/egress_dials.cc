@@ -1,5 +1,5 @@
+#include "async/cross_loop.h"
 #include "gateway/filters/filters.h"
-#include "io/cross_loop.h"
 
 namespace postern::gateway::filters {
 namespace {

@@ -1,11 +1,11 @@
 #include "gateway/filters/fairness.h"
 
+#include "async/connection_share.h"
 #include "auth/holder.h"
 #include "base/text.h"
 #include "gateway/displacement.h"
 #include "gateway/priority.h"
 #include "gateway/proxy_paths.h"
-#include "io/connection_share.h"
 
 namespace postern::gateway::filters {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <deque>
 
+#include "async/fair_queue.h"
 #include "gateway/chain.h"
 #include "gateway/settings.h"
 #include "gateway/shared_pools.h"
-#include "io/fair_queue.h"
 
 namespace postern::gateway::filters {
 

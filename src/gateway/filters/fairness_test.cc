@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "async/connection_share.h"
 #include "gateway/filters/filters.h"
-#include "io/connection_share.h"
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::gateway {
 namespace {

@@ -5,7 +5,7 @@
 #include "gateway/audit/trail.h"
 #include "gateway/chain.h"
 #include "gateway/pod_streams/egress_dials.h"
-#include "tunnel/switchboard.h"
+#include "routing/dial_dispatcher.h"
 
 // The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
 namespace postern::gateway::filters {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "async/cross_loop.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/cluster_objects.h"
 #include "gateway/proxy_paths.h"
-#include "io/cross_loop.h"
 
 namespace postern::gateway::filters {
 namespace {

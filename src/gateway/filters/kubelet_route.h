@@ -9,7 +9,7 @@
 #include "base/rate_limit.h"
 #include "gateway/chain.h"
 #include "gateway/forwarder.h"
-#include "tunnel/switchboard.h"
+#include "routing/dial_dispatcher.h"
 
 namespace postern::gateway::filters {
 

@@ -1,9 +1,9 @@
-#include "io/lobby.h"
+#include "net/lobby.h"
 
+#include "async/connection_share.h"
 #include "base/scope_exit.h"
 #include "gateway/filters/filters.h"
-#include "http/http2_session.h"
-#include "io/connection_share.h"
+#include "net/http/http2_session.h"
 
 namespace postern::gateway::filters {
 namespace {

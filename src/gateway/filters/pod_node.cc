@@ -1,6 +1,6 @@
+#include "async/cross_loop.h"
 #include "gateway/filters/filters.h"
 #include "gateway/proxy_paths.h"
-#include "io/cross_loop.h"
 
 namespace postern::gateway::filters {
 namespace {

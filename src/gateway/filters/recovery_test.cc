@@ -1,7 +1,7 @@
 // No real route can be made to throw, so this one is made for it.
 #include "base/file.h"
 #include "gateway/filters/filters.h"
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::gateway {
 namespace {

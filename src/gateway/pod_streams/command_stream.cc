@@ -4,11 +4,11 @@
 #include <string>
 #include <utility>
 
+#include "async/concurrency.h"
 #include "base/json.h"
 #include "base/scope_exit.h"
 #include "base/text.h"
-#include "http/websocket.h"
-#include "io/concurrency.h"
+#include "net/http/websocket.h"
 
 namespace postern::gateway::pod_streams {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "base/time.h"
 #include "gateway/pod_streams/cut_log.h"
-#include "io/stream.h"
+#include "net/stream.h"
 
 namespace postern::gateway::pod_streams {
 

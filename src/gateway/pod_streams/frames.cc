@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "http/websocket.h"
+#include "net/http/websocket.h"
 
 namespace postern::gateway::pod_streams {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "gateway/pod_streams/command_stream.h"
-#include "http/query.h"
+#include "net/http/query.h"
 
 namespace postern::gateway::pod_streams {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "gateway/pod_streams/egress_dials.h"
-#include "http/message.h"
 #include "kube/request_info.h"
+#include "net/http/message.h"
 
 // Kubernetes reports success for a `logs`, `exec` or `attach` that was cut short. The code here
 // makes the client fail instead. docs/tunnels.md says when it can.

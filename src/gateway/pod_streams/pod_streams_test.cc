@@ -3,8 +3,8 @@
 
 #include "gateway/pod_streams/command_stream.h"
 #include "gateway/pod_streams/guard.h"
-#include "http/websocket.h"
-#include "io/testing.h"
+#include "net/http/websocket.h"
+#include "net/testing.h"
 
 namespace postern::gateway::pod_streams {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "async/concurrency.h"
 #include "base/metrics.h"
-#include "http/client.h"
-#include "io/concurrency.h"
+#include "net/http/client.h"
 
 namespace postern::gateway {
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <optional>
 
-#include "http/http1_server.h"
-#include "io/testing.h"
-#include "pki/authority.h"
+#include "net/http/http1_server.h"
+#include "net/pki/authority.h"
+#include "net/testing.h"
 
 namespace postern::gateway {
 namespace {

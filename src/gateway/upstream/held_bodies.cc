@@ -1,6 +1,6 @@
 #include "gateway/upstream/held_bodies.h"
 
-#include "io/concurrency.h"
+#include "async/concurrency.h"
 
 namespace postern::gateway {
 namespace {

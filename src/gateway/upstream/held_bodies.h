@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/message.h"
+#include "net/http/message.h"
 
 // The start of a body is held so that a failed attempt can be made again, unseen by the caller.
 namespace postern::gateway {

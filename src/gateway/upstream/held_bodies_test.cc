@@ -1,6 +1,6 @@
 #include "gateway/upstream/held_bodies.h"
 
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::gateway {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gateway/upstream/held_bodies.h"
-#include "http/query.h"
+#include "net/http/query.h"
 
 namespace postern::gateway {
 namespace {

@@ -1,9 +1,9 @@
 #include "tunnel/konnectivity/front_end.h"
 
+#include "async/concurrency.h"
 #include "base/text.h"
-#include "io/concurrency.h"
-#include "io/outbox.h"
-#include "io/relay.h"
+#include "net/outbox.h"
+#include "net/relay.h"
 #include "tunnel/konnectivity/packet.h"
 
 namespace postern::tunnel::konnectivity {

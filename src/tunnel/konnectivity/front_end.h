@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/message.h"
+#include "net/http/message.h"
 #include "tunnel/dialer.h"
 
 namespace postern::tunnel::konnectivity {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "http/message.h"
+#include "net/http/message.h"
 
 // Konnectivity's one message, and the little of gRPC that carries it. Does no I/O.
 namespace postern::tunnel::konnectivity {

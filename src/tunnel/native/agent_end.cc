@@ -1,7 +1,7 @@
 #include "tunnel/native/agent_end.h"
 
-#include "http/http2_exchange.h"
-#include "io/concurrency.h"
+#include "async/concurrency.h"
+#include "net/http/http2_exchange.h"
 
 namespace postern::tunnel::native {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "async/concurrency.h"
 #include "base/scope_exit.h"
-#include "io/concurrency.h"
 
 namespace postern::tunnel::native {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/address.h"
-#include "http/http2_session.h"
-#include "pki/certificate.h"
+#include "net/http/http2_session.h"
+#include "net/pki/certificate.h"
 #include "tunnel/dialer.h"
 #include "tunnel/egress_mode.h"
 

@@ -1,7 +1,7 @@
 #include "tunnel/native/resumable.h"
 
+#include "async/concurrency.h"
 #include "base/scope_exit.h"
-#include "io/concurrency.h"
 
 namespace postern::tunnel::native {
 

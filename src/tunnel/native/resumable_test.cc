@@ -1,6 +1,6 @@
 #include "tunnel/native/resumable.h"
 
-#include "io/testing.h"
+#include "net/testing.h"
 
 namespace postern::tunnel::native {
 namespace {

@@ -1,8 +1,8 @@
 #include "tunnel/native/server_end.h"
 
-#include "http/http2_exchange.h"
-#include "io/concurrency.h"
+#include "async/concurrency.h"
 #include "kube/status.h"
+#include "net/http/http2_exchange.h"
 
 namespace postern::tunnel::native {
 

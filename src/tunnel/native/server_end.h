@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "http/http2_session.h"
+#include "net/http/http2_session.h"
 #include "tunnel/dialer.h"
 #include "tunnel/native/protocol.h"
 

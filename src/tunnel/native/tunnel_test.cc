@@ -1,5 +1,5 @@
 #include "base/crypto.h"
-#include "io/testing.h"
+#include "net/testing.h"
 #include "tunnel/native/agent_end.h"
 #include "tunnel/native/server_end.h"
 

@@ -1,8 +1,8 @@
 #include "tunnel/remotedialer/agent_end.h"
 
-#include "http/http1_client.h"
-#include "io/relay.h"
 #include "kube/status.h"
+#include "net/http/http1_client.h"
+#include "net/relay.h"
 #include "tunnel/remotedialer/session.h"
 
 namespace postern::tunnel::remotedialer {

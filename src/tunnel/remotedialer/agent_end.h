@@ -1,7 +1,7 @@
 #pragma once
 
-#include "http/endpoint.h"
-#include "io/concurrency.h"
+#include "async/concurrency.h"
+#include "net/http/endpoint.h"
 #include "tunnel/dialer.h"
 
 namespace postern::tunnel::remotedialer {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "http/websocket.h"
-#include "io/gatherer.h"
+#include "net/gatherer.h"
+#include "net/http/websocket.h"
 #include "tunnel/multiplexer.h"
 #include "tunnel/remotedialer/message.h"
 

@@ -1,7 +1,7 @@
 #include "tunnel/ssh/channel.h"
 
 #include "base/text.h"
-#include "io/outbox.h"
+#include "net/outbox.h"
 
 namespace postern::tunnel::ssh {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "async/concurrency.h"
 #include "base/descriptor.h"
-#include "io/concurrency.h"
 #include "tunnel/dialer.h"
 #include "tunnel/ssh/client_key.h"
 

@@ -1,0 +1,96 @@
+#include "async/concurrency.h"
+
+#include "async/testing.h"
+#include "base/scope_exit.h"
+
+namespace postern {
+namespace {
+
+using Tasks = LoopTest;
+
+Task<int> one() { co_return 1; }
+
+Task<int> neverAnswer(bool& unwound) {
+  const ScopeExit note([&] { unwound = true; });
+  co_await forever();
+  co_return 0;
+}
+
+Task<> throwLater() {
+  co_await Loop::current().nextTurn();
+  throw std::runtime_error("thrown");
+}
+
+TEST_F(Tasks, ASleepIsNeverShort) {
+  for (Duration wanted = 100us; wanted < 6ms; wanted += 100us) {
+    const auto began = Clock::now();
+    await(sleepFor(wanted));
+    ASSERT_GE(Clock::now() - began, wanted);
+  }
+}
+
+TEST_F(Tasks, ARationedCrowdGoesInOrderAndLeavesTurnsToOthers) {
+  std::vector<int> served;
+  const auto join = [&](int number) -> Task<> {
+    co_await Loop::current().rationed();
+    served.push_back(number);
+  };
+  const auto countTurns = [&]() -> Task<int> {
+    int turns = 0;
+    for (; served.size() < 800; ++turns) co_await Loop::current().nextTurn();
+    co_return turns;
+  };
+  TaskSet crowd;
+  for (int i = 0; i < 800; ++i) crowd.spawn(join(i));
+  EXPECT_GE(await(countTurns()), 99);
+  EXPECT_TRUE(std::ranges::is_sorted(served));
+}
+
+TEST_F(Tasks, StackStaysFlatOverAMillionAwaitsThatEndAtOnce) {
+  const auto count = []() -> Task<int> {
+    int sum = 0;
+    for (int i = 0; i < 1'000'000; ++i) sum += co_await one();
+    co_return sum;
+  };
+  EXPECT_EQ(await(count()), 1'000'000);
+}
+
+TEST_F(Tasks, RaceCancelsTheLoser) {
+  bool unwound = false;
+  EXPECT_EQ(await(race(neverAnswer(unwound), then<int>(sleepFor(1ms), 7))), 7);
+  EXPECT_TRUE(unwound);
+}
+
+TEST_F(Tasks, TimeoutNamesTheStage) {
+  EXPECT_THAT(await(withTimeout(1ms, "the handshake", then<Result<>>(forever(), {}))),
+              Fails(Fault::Timeout, "the handshake timed out after 1ms"));
+}
+
+TEST_F(Tasks, ExceptionReachesTheAwaiter) { EXPECT_THROW(await(throwLater()), std::runtime_error); }
+
+TEST_F(Tasks, SetOutlivesATaskThatThrows) {
+  TaskSet set;
+  std::optional<int> answer;
+  set.spawn(throwLater());
+  set.spawn(storeIn(answer, then<int>(sleepFor(5ms), 3)));
+  await(set.untilEmpty());
+  EXPECT_EQ(answer, 3);
+}
+
+TEST_F(Tasks, TaskThatIsCancelledAfterItWasWokenNeverRuns) {
+  Signal signal;
+  bool ran = false;
+  const auto waiter = [&]() -> Task<> {
+    co_await signal.wait();
+    ran = true;
+  };
+  TaskSet set;
+  set.spawn(waiter());
+  signal.notify();
+  set.cancelAll();
+  await(sleepFor(0s));
+  EXPECT_FALSE(ran);
+}
+
+}  // namespace
+}  // namespace postern

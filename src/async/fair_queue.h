@@ -1,0 +1,87 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <string>
+
+#include "async/task.h"
+#include "base/error.h"
+#include "base/rate_limit.h"
+
+namespace postern {
+
+// A fixed number of seats, shared among flows such as users. A flow gets another only while it
+// holds fewer than are free: so at most half of what the others leave, and a few noisy ones make
+// nobody else wait. A free seat goes to the waiting flows in turn.
+class FairQueue {
+  struct Flow;
+
+ public:
+  static constexpr size_t kMostWaitingInFlow = 256;
+  static constexpr size_t kMostWaiting = 2048;
+  // In one second. The rest are held for a second or two, and their flow gets few seats meanwhile.
+  static constexpr size_t kPromptRefusals = 100;
+
+  // Held until it is destroyed, which must be before the queue is.
+  class Seat {
+   public:
+    explicit Seat(Flow& flow);
+    Seat(Seat&& other) noexcept
+        : flow_(std::exchange(other.flow_, nullptr)), shared_(other.shared_) {}
+    Seat& operator=(Seat&&) = delete;
+    ~Seat();
+
+    // Frees it for other flows, while it still counts against its own. For work that now waits
+    // only for the flow's own client.
+    void share();
+    // Whether more of its flow are waiting.
+    [[nodiscard]] bool flowWaits() const { return !flow_->waiting.empty(); }
+
+   private:
+    Flow* flow_;
+    bool shared_ = false;
+  };
+
+  FairQueue(size_t seats, Duration patience)
+      : seats_(std::max<size_t>(seats, 2)), patience_(patience) {}
+  FairQueue(const FairQueue&) = delete;
+  FairQueue& operator=(const FairQueue&) = delete;
+
+  // Fault::Busy if too many wait, or once the patience is spent.
+  Task<Result<Seat>> take(std::string_view flowName);
+
+  [[nodiscard]] size_t taken() const { return taken_; }
+  [[nodiscard]] size_t waiting() const { return waiting_; }
+  [[nodiscard]] uint64_t refused() const { return refused_; }
+
+ private:
+  struct Ticket;
+  struct Flow {
+    FairQueue* queue;
+    std::string_view name;
+    size_t held = 0;
+    size_t refusalsHeld = 0;
+    std::list<Ticket*> waiting;
+    std::list<Flow*>::iterator turn;  // While any wait.
+  };
+
+  Flow& flowNamed(std::string_view name);
+  [[nodiscard]] bool mayHaveAnother(const Flow& flow) const;
+  Task<> holdRefusal(Flow& flow);
+  Task<Result<Seat>> waitForSeat(Flow& flow);
+  bool makeRoomFor(const Flow& flow);
+  void dequeue(Ticket& ticket);
+  void seatWaiters();
+  void forgetIfIdle(Flow& flow);
+
+  size_t seats_;
+  Duration patience_;
+  std::map<std::string, Flow, std::less<>> flows_;  // Those that hold or want a seat.
+  std::list<Flow*> turns_;
+  size_t taken_ = 0;
+  size_t waiting_ = 0;
+  uint64_t refused_ = 0;
+  RateLimit promptRefusals_{kPromptRefusals, kPromptRefusals};
+};
+
+}  // namespace postern

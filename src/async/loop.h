@@ -1,0 +1,155 @@
+#pragma once
+
+#include <coroutine>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "async/task.h"
+#include "base/descriptor.h"
+#include "base/time.h"
+
+struct event;
+struct event_base;
+
+namespace postern {
+
+class WaitList;
+
+// A suspended coroutine's place in a list. Cancelling the coroutine takes it out.
+class Waiter {
+ public:
+  explicit Waiter(WaitList* list = nullptr) : list_(list) {}
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() { unlink(); }
+
+  static bool await_ready() { return false; }
+  void await_suspend(std::coroutine_handle<> coroutine);
+  void await_resume() {}
+
+ private:
+  friend class WaitList;
+  void unlink();
+
+  WaitList* list_;
+  Waiter* previous_ = this;
+  Waiter* next_ = this;
+  std::coroutine_handle<> coroutine_;
+};
+
+class WaitList {
+ public:
+  [[nodiscard]] bool empty() const { return head_.next_ == &head_; }
+  void push(Waiter& waiter);
+  void moveAllTo(WaitList& other);
+  // For these, the list must not be empty.
+  void resumeFirst();
+  void moveFirstTo(WaitList& other);
+
+ private:
+  Waiter head_;
+};
+
+// A condition variable for the coroutines of one loop: `while (!ready) co_await changed.wait();`
+class Signal {
+ public:
+  Waiter wait() { return Waiter(&waiters_); }
+  // The waiters resume later, from the loop, so the caller is never re-entered.
+  void notify();
+  [[nodiscard]] bool awaited() const { return !waiters_.empty(); }
+
+ private:
+  WaitList waiters_;
+};
+
+struct EventDeleter {
+  void operator()(event* handle) const;
+};
+using EventHandle = std::unique_ptr<event, EventDeleter>;
+
+// One thread's event loop. Only post() may be called from another thread.
+class Loop {
+ public:
+  using Job = std::move_only_function<void()>;
+
+  Loop();
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  ~Loop();
+
+  // The loop that this thread is running.
+  static Loop& current();
+
+  // Runs the loop on this thread until the task ends.
+  template <typename T>
+  T run(Task<T> task) {
+    drive([&] { task.start(); }, [&] { return task.done(); });
+    return task.await_resume();
+  }
+
+  // Has the loop's thread call the job. Jobs from one thread run in order.
+  void post(Job job);
+
+  // Resumes after the loop has next looked for I/O. A busy task awaits this to share the loop.
+  Waiter nextTurn() { return Waiter(&nextTurn_); }
+
+  // Resumes once no other task is ready, before the loop looks for I/O. For checks that will
+  // probably find nothing, and should not delay an answer.
+  Waiter afterOthers() { return Waiter(&afterOthers_); }
+
+  // Resumes only a few tasks in a turn, in order. For a costly step that a crowd may take at once.
+  Waiter rationed();
+
+  [[nodiscard]] event_base* base() const { return base_.get(); }
+
+ private:
+  friend class Signal;
+  struct BaseDeleter {
+    void operator()(event_base* base) const;
+  };
+
+  void drive(const std::function<void()>& start, const std::function<bool()>& done);
+  void runPosted();
+
+  std::unique_ptr<event_base, BaseDeleter> base_;
+  WaitList ready_;
+  WaitList afterOthers_;
+  WaitList nextTurn_;
+  WaitList rationed_;
+  int rationsLeft_ = 0;
+
+  Descriptor doorbell_;
+  EventHandle doorbellEvent_;
+  std::mutex postedMutex_;
+  std::vector<Job> posted_;
+};
+
+// Notifies `elapsed` once, and never early, unless it is destroyed first.
+class Timer {
+ public:
+  explicit Timer(Duration duration);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+
+  Signal elapsed;
+
+ private:
+  void arm();
+
+  Clock::time_point due_;
+  EventHandle event_;
+};
+
+Task<> sleepFor(Duration duration);
+
+// Never ends, unless it is cancelled.
+Task<> forever();
+
+// Ends at SIGINT or SIGTERM. One loop in a process may wait for it.
+Task<> untilInterrupted();
+// Likewise at SIGHUP, unless that is ignored, as under nohup.
+Task<> untilHungUp();
+
+}  // namespace postern

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "cli/doctor/patient.h"
+
+namespace postern::doctor {
+
+// For one that the agent works around.
+Finding judgeBlackHole(std::string_view description);
+
+// Whether large packets cross the node's tunnel, each way.
+Task<Finding> checkNodeLink(const Instruments& instruments, const Patient& node);
+
+}  // namespace postern::doctor

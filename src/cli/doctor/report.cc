@@ -1,0 +1,85 @@
+#include "cli/doctor/report.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace postern::doctor {
+namespace {
+
+constexpr auto kNoticeableSkew = 1min;
+// Kubernetes' signer backdates a certificate by this much.
+constexpr auto kHarmfulSkew = 5min;
+
+std::string_view nameOf(Finding::Status status) {
+  static constexpr std::array<std::string_view, 4> kNames{"ok", "warning", "failed", "skipped"};
+  return kNames[std::to_underlying(status)];
+}
+
+}  // namespace
+
+Finding sound(std::string detail) { return {Finding::Status::Ok, std::move(detail)}; }
+
+Finding doubtful(std::string detail, std::string remedy) {
+  return {Finding::Status::Warning, std::move(detail), std::move(remedy)};
+}
+
+Finding broken(std::string detail, std::string remedy) {
+  return {Finding::Status::Failed, std::move(detail), std::move(remedy)};
+}
+
+Finding skipped(std::string reason) { return {Finding::Status::Skipped, std::move(reason)}; }
+
+Finding judgeClock(std::chrono::seconds ahead, std::string_view how) {
+  const std::chrono::seconds skew = std::chrono::abs(ahead);
+  if (skew < kNoticeableSkew) {
+    return sound(fmt::format("the node's clock is within a minute of the server's, {}", how));
+  }
+  // Duration would overflow at 292 years, and a node may say anything.
+  const std::string amount = skew > 100 * 8760h ? "over a century" : formatDuration(skew);
+  return {skew < kHarmfulSkew ? Finding::Status::Warning : Finding::Status::Failed,
+          fmt::format("the node's clock is {} {} the server's, {}", amount,
+                      ahead > 0s ? "ahead of" : "behind", how),
+          "Set whichever clock is wrong, as with `timedatectl set-ntp true`. The agent then "
+          "recovers by itself."};
+}
+
+Task<Report> Report::walk(std::string subject, std::vector<Step> steps) {
+  Report report{std::move(subject)};
+  for (const Step& step : steps) {
+    Finding finding = skipped("an earlier step is broken");
+    if (report.failure() == nullptr) finding = co_await step.take();
+    report.lines.push_back({step.name, std::move(finding)});
+  }
+  co_return report;
+}
+
+const Report::Line* Report::failure() const {
+  const auto found = std::ranges::find_if(
+      lines, [](const Line& line) { return line.finding.status == Finding::Status::Failed; });
+  return found != lines.end() ? &*found : nullptr;
+}
+
+json::Object Report::toJson() const {
+  json::Array steps;
+  for (const auto& [step, finding] : lines) {
+    json::Object entry{
+        {"name", step}, {"status", nameOf(finding.status)}, {"detail", validUtf8(finding.detail)}};
+    if (!finding.remedy.empty()) entry["remedy"] = validUtf8(finding.remedy);
+    steps.push_back(std::move(entry));
+  }
+  return {{"subject", subject}, {"ok", failure() == nullptr}, {"steps", std::move(steps)}};
+}
+
+std::string Report::toText() const {
+  std::string text = printable(subject) + "\n";
+  for (const auto& [step, finding] : lines) {
+    text += fmt::format("  {:9}{:13}{}\n", nameOf(finding.status), step, printable(finding.detail));
+    if (!finding.remedy.empty()) text += fmt::format("{:24}{}\n", "", printable(finding.remedy));
+    if (finding.status == Finding::Status::Failed) break;
+  }
+  return text;
+}
+
+}  // namespace postern::doctor

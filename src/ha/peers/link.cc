@@ -1,0 +1,106 @@
+#include "ha/peers/link.h"
+
+#include "base/log.h"
+#include "kube/status.h"
+#include "net/lines.h"
+
+namespace postern::peer {
+namespace {
+
+constexpr size_t kLongestLine = size_t{256} * 1024;
+constexpr size_t kMostTunnels = 200'000;
+constexpr Duration kTimeToLink = 5s;
+
+http::Endpoint endpointOf(const HostPort& address, const tls::Context& context) {
+  return {{.authority = address}, context, std::string(kLinkName)};
+}
+
+}  // namespace
+
+Link::Link(Network& network, tunnel::Directory& directory, const HostPort& address,
+           const tls::Context& context, std::function<void()> changed)
+    : directory_(directory),
+      address_(address),
+      client_(std::make_shared<http::Client>(network, endpointOf(address, context))),
+      changed_(std::move(changed)) {}
+
+void Link::useContext(const tls::Context& context) {
+  client_->replaceEndpoint(endpointOf(address_, context));
+}
+
+kube::Api Link::api() const {
+  return kube::Api(
+      [client = client_](http::Request request) { return client->send(std::move(request)); });
+}
+
+Task<> Link::run() {
+  for (Backoff backoff(100ms, 1s);; co_await sleepFor(backoff.next())) {
+    const Result<> heard = co_await listen();
+    const std::string why = heard ? "it closed the link" : heard.error().message;
+    const bool wasUp = std::exchange(isUp_, false);
+    const std::string end =
+        fmt::format("the link to its server, {}, was lost: {}", address_.text(), why);
+    for (const auto& [key, tunnel] : tunnels_) tunnel->noteEnd(end);
+    tunnels_.clear();
+    if (wasUp) {
+      lastLost_ = Clock::now();
+      backoff.reset();
+    }
+    if (std::exchange(trouble_, why) == why) continue;
+    log::warning("no link to server {}: {}", address_.text(), why);
+    changed_();
+  }
+}
+
+Task<Result<>> Link::listen() {
+  http::Request request{.target = std::string(kNewsPath)};
+  CO_TRY_ASSIGN(const http::Response response,
+                co_await withTimeout(kTimeToLink, "linking", client_->send(std::move(request))));
+  if (response.status != 200 || !response.body) {
+    const auto body = co_await http::readBody(response.body, http::kSmallMessage);
+    client_->replaceEndpoint(client_->endpoint());  // It judged our certificate when we connected.
+    co_return fail(kube::errorIn(response, body.value_or("")));
+  }
+  co_return co_await forEachLine(*response.body, kLongestLine, std::bind_front(&Link::hear, this));
+}
+
+Result<> Link::hear(std::string_view text) {
+  TRY_ASSIGN(const json::Value line, json::parse(text));
+  const std::string kind = json::text(line, "/kind");
+  if (kind == "server") {
+    TRY_ASSIGN(Profile profile, Profile::decode(line));
+    if (profile.address != address_) {
+      return fail(Fault::Invalid, "the server there has the --peer-address {}",
+                  profile.address.text());
+    }
+    profile_ = std::move(profile);
+    if (isUp_) changed_();
+  } else if (kind == "synced" && profile_) {
+    log::info("linked to server {}", address_.text());
+    isUp_ = true;
+    trouble_.clear();
+    changed_();
+  } else if (auto news = TunnelNews::decode(line)) {
+    if (tunnels_.size() >= kMostTunnels)
+      return fail(Fault::TooLarge, "it tells of more than {} tunnels", kMostTunnels);
+    hearOfTunnel(*std::move(news));
+  }
+  return {};
+}
+
+void Link::hearOfTunnel(TunnelNews news) {
+  std::pair key{news.kind, news.key};
+  auto old = tunnels_.find(key);
+  if (old != tunnels_.end() && old->second->standsFor(news)) return;
+  // The new one comes first, so that the node is never without.
+  auto next = news.protocol != nullptr
+                  ? std::make_unique<RelayedTunnel>(directory_, client_, std::move(news))
+                  : nullptr;
+  if (old != tunnels_.end()) {
+    old->second->noteEnd(fmt::format("server {} held it, and its log says why", address_.text()));
+    tunnels_.erase(old);
+  }
+  if (next) tunnels_.emplace(std::move(key), std::move(next));
+}
+
+}  // namespace postern::peer

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "base/metrics.h"
+#include "ha/peers/bulletin.h"
+#include "ha/peers/link.h"
+#include "ha/peers/roster.h"
+#include "routing/dial_dispatcher.h"
+
+namespace postern::peer {
+
+// This server among the others: a link to each, and its news for theirs. Lives on the control loop.
+class Mesh {
+ public:
+  using Links = std::map<HostPort, Link>;
+
+  // `hosts` are the names and addresses in its certificate. With no `api` it stays alone.
+  Mesh(Network& network, tunnel::Switchboard& switchboard, kube::Api* api, Profile own,
+       std::vector<std::string> hosts);
+
+  // Before start(), and whenever the server's certificate for links changes.
+  void useContext(const tls::Context& context);
+  // Ends once every listed server has answered, failed or had a few seconds.
+  Task<> start();
+  // While the loops still run.
+  void stop();
+
+  [[nodiscard]] const Profile& own() const { return bulletin_.profile(); }
+  void editOwn(const std::function<void(Profile&)>& edit);
+  // They may change at any wait.
+  [[nodiscard]] const Links& links() const { return links_; }
+  [[nodiscard]] bool isAnotherServing() const;
+  // Ready or not, since a balancer may hear that it is before this server does.
+  [[nodiscard]] bool isAnotherStaying() const;
+  Signal& changed() { return changed_; }
+
+  Result<std::unique_ptr<Stream>> subscribe() { return bulletin_.subscribe(); }
+  // For `postern peer`.
+  [[nodiscard]] json::Object list() const;
+  Task<Result<>> remove(HostPort address);
+  void report(metrics::Report& report) const;
+
+ private:
+  Task<> followRoster();
+  void matchRoster();
+  void onLink(const HostPort& address);
+
+  Network& network_;
+  tunnel::Switchboard& switchboard_;
+  Bulletin bulletin_;
+  std::optional<tls::Context> context_;
+  Signal changed_;
+  std::optional<Roster> roster_;
+  Links links_;
+  TaskSet background_;
+};
+
+}  // namespace postern::peer

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "base/json.h"
+#include "routing/directory.h"
+
+// What one server tells another. docs/tunnel-protocol.md has the lines.
+namespace postern::peer {
+
+// The name in a server's certificate from the request-header CA.
+constexpr std::string_view kLinkName = "server.postern.internal";
+constexpr std::string_view kNewsPath = "/postern/v1/link/news";
+
+// A server, in its own words.
+struct Profile {
+  [[nodiscard]] bool isServing() const { return isReady && !isDraining; }
+  static Result<Profile> decode(const json::Value& line);
+  [[nodiscard]] json::Object encode() const;
+  bool operator==(const Profile&) const = default;
+
+  HostPort address;
+  std::optional<HostPort> advertised;
+  int64_t generation = 0;  // Of its secrets.
+  std::string tokensMark;
+  bool isReady = false;
+  bool isDraining = false;
+};
+
+enum class TunnelKind : uint8_t { Agent, Ssh, Konnectivity };
+
+// The tunnel that a server holds for one node, or for one Konnectivity agent.
+struct TunnelNews {
+  // Nothing for a line of another kind, or of a later release.
+  static std::optional<TunnelNews> decode(const json::Value& line);
+  // As the directory now has it.
+  static TunnelNews of(const tunnel::Directory& directory, TunnelKind kind, const std::string& key);
+  [[nodiscard]] json::Object encode() const;
+
+  TunnelKind kind;
+  std::string key;
+  const tunnel::Protocol* protocol = nullptr;  // Null if it is gone.
+  HostPort from;
+  Duration age{};
+  // An agent's: the kubelet's newest key in the holder's record, if it lists any.
+  std::string nodeKey;
+  // A Konnectivity agent's.
+  std::string identifiers;
+  std::string user;
+  bool isDraining = false;
+};
+
+}  // namespace postern::peer

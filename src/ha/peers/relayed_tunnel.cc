@@ -1,0 +1,78 @@
+#include "ha/peers/relayed_tunnel.h"
+
+#include "auth/router.h"
+#include "kube/status.h"
+#include "tunnel/native/protocol.h"
+
+namespace postern::peer {
+namespace {
+
+Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, HostPort target,
+                                      tunnel::StreamTag tag) {
+  http::Headers headers{{auth::kRelayHeader, "1"}};
+  tunnel::native::addTag(headers, tag);
+  const std::string authority = target.text();
+  auto response = co_await holder->attempt({"CONNECT", authority, {}, headers}, nullptr,
+                                           http::Client::Connection::Shared);
+  if (!response) {
+    const bool wasSent = response.error().fault == Fault::Broken;
+    co_return fail(response.error().as(wasSent ? Fault::Broken : Fault::Unavailable));
+  }
+  if (response->switched) co_return std::move(response->switched);
+  const auto body = co_await http::readBody(response->body, http::kSmallMessage);
+  const Error refusal = kube::errorIn(*response, body.value_or(""));
+  // That is about this server's credentials, not the caller's.
+  co_return fail(refusal.fault == Fault::Unauthenticated ? refusal.as(Fault::Unavailable)
+                                                         : refusal);
+}
+
+}  // namespace
+
+RelayedTunnel::RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http::Client> holder,
+                             TunnelNews news)
+    : directory_(directory), holder_(std::move(holder)), news_(std::move(news)) {
+  handle_ = std::make_shared<tunnel::Tunnel>(*this, news_.from, news_.age);
+  handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(
+      holder_->endpoint().url.authority.text(), news_.nodeKey);
+  switch (news_.kind) {
+    case TunnelKind::Agent: directory_.relayed.agents.add(news_.key, handle_); break;
+    case TunnelKind::Ssh:
+      directory_.relayed.ssh.add(news_.key, handle_);
+      directory_.table.setOverPeersSsh(news_.key, true);
+      break;
+    case TunnelKind::Konnectivity: addAsKonnectivityAgent(); break;
+  }
+}
+
+void RelayedTunnel::addAsKonnectivityAgent() {
+  auto agent = tunnel::konnectivity::Agent::from(
+      {{"agentid", news_.key}, {"agentidentifiers", news_.identifiers}});
+  if (!agent) return;
+  agent->user = news_.user;
+  agent->tunnel = handle_;
+  agent->draining = news_.isDraining;
+  directory_.relayed.konnectivity.add(*std::move(agent));
+}
+
+RelayedTunnel::~RelayedTunnel() {
+  handle_->detach();
+  // Its streams may go on, and must then follow whatever stands for it next.
+  handle_->supersede();
+  tunnel::Directory::Relayed& relayed = directory_.relayed;
+  switch (news_.kind) {
+    case TunnelKind::Agent: relayed.agents.remove(news_.key, *handle_, end_); break;
+    case TunnelKind::Ssh:
+      relayed.ssh.remove(news_.key, *handle_, end_);
+      if (!relayed.ssh.tunnelsOf(news_.key).empty()) break;
+      relayed.ssh.forget(news_.key);
+      directory_.table.setOverPeersSsh(news_.key, false);
+      break;
+    case TunnelKind::Konnectivity: relayed.konnectivity.remove(news_.key, *handle_); break;
+  }
+}
+
+Task<tunnel::DialResult> RelayedTunnel::dialTagged(HostPort target, tunnel::StreamTag tag) {
+  return relayThrough(holder_, std::move(target), std::move(tag));
+}
+
+}  // namespace postern::peer

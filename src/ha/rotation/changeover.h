@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ha/rotation/secrets.h"
+
+// The two steps of a rotation of CAs, as changes to the shared secrets. docs/rotation.md has the
+// rules. Does no I/O.
+namespace postern::rotation {
+
+// From then on the CAs that are given sign, and the old ones are trusted beside them. What is there
+// already changes nothing, so this may be done again.
+Result<> beginChangeover(Secrets& secrets, const Files& given, bool force);
+// The same with three new self-signed CAs, unless one is under way.
+Result<> beginChangeoverToNew(Secrets& secrets, std::string_view program);
+void finishChangeover(Secrets& secrets);
+
+}  // namespace postern::rotation

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "ha/rotation/encryption_file.h"
+#include "ha/rotation/keeper.h"
+#include "ha/rotation/rewriter.h"
+#include "ha/rotation/survey.h"
+
+namespace postern::rotation {
+
+// Takes the encryption of Secrets from stage to stage. All that it has begun is in the shared
+// secrets, so it goes on after a restart. Lives on the control loop.
+class Encryption {
+ public:
+  // k3s's body.
+  struct Request {
+    static Result<Request> from(const json::Value& body);
+
+    std::string stage;
+    bool enables = false;  // If there is no stage.
+    bool force = false;
+    bool keepsKeys = false;
+  };
+
+  // `path` is that of the file which the API servers are told to load.
+  Encryption(Keeper& keeper, kube::Api& api, std::map<std::string, kube::Api::Sender> apiServers,
+             std::string path)
+      : keeper_(keeper),
+        api_(api),
+        survey_(api, std::move(apiServers), keeper.mesh(), std::move(path)) {}
+
+  Task<Result<>> configure(Request request);
+  Task<Result<json::Value>> status();
+  // This server's part of that, for the others.
+  Task<json::Value> ownStatus();
+  // Does the rewriting that this server has taken on. Never ends.
+  Task<> work();
+
+ private:
+  Task<Result<>> edit(const Request& request, Secrets& secrets);
+  Result<> editStage(const Request& request, EncryptionFile& file, State& state) const;
+  Task<Result<>> checkLoaded(const Secrets& secrets);
+  Task<> untilGenerationAfter(int64_t generation);
+  Task<> stepUntilDone(Secrets secrets);
+  Task<Result<>> step(const Secrets& secrets);
+  [[nodiscard]] json::Object progress() const;
+
+  Keeper& keeper_;
+  kube::Api& api_;
+  Survey survey_;
+  std::optional<Rewriter> rewriter_;
+  std::string trouble_;
+};
+
+}  // namespace postern::rotation

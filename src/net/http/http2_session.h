@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "async/loop.h"
+#include "base/time.h"
+#include "net/http/http2_stream.h"
+#include "net/http/long_values.h"
+#include "net/http/message.h"
+#include "net/http/round_trip.h"
+
+struct nghttp2_session;
+
+namespace postern::http {
+
+struct Http2Limits {
+  uint32_t streams = 250;
+  uint32_t firstWindow = 64 * 1024;
+  uint32_t largestWindow = 2 * 1024 * 1024;
+  // What the windows of one connection may grow by, together.
+  uint32_t windowBudget = 4 * 1024 * 1024;
+  // Sent one after another behind the first, whose answer also waits for the peer's setting up.
+  uint32_t extraPings = 0;
+  Duration pingInterval = 30s;
+  Duration silence = 75s;
+  // How long the connection may have no stream. Zero is for ever.
+  Duration idleness = 120s;
+  // Whether the peer may reset streams as fast as it likes.
+  bool trustResets = false;
+  // Worth its memory only where heads are long and alike.
+  bool compressHeaders = true;
+  uint32_t largestHead = kLargestHead;
+  // What a server holds for one connection's heads is that, and this much for each stream.
+  uint32_t averageHead = 16 * 1024;
+};
+
+// One HTTP/2 connection, on either side. Each stream has its own flow control, and the
+// connection's window is never the limit, so a stalled stream stalls no other.
+class Http2Session {
+ public:
+  using Acceptor = std::function<void(std::unique_ptr<Http2Stream>)>;
+
+  // With an acceptor it is the server, and hands over each stream once its head has come.
+  Http2Session(std::unique_ptr<Stream> transport, const Http2Limits& limits,
+               Acceptor acceptor = {});
+  Http2Session(const Http2Session&) = delete;
+  Http2Session& operator=(const Http2Session&) = delete;
+  ~Http2Session();
+
+  // Moves frames until the connection ends, and says why it did.
+  Task<Error> run();
+
+  // Once run() has ended: waits for the readers of the streams that had ended both ways.
+  Task<> untilEndedStreamsAreRead();
+
+  // Enforces the streams' deadlines, for ever, with one timer for all.
+  Task<> abortOverdueStreams();
+
+  // On a client. With `last`, no body follows.
+  Result<std::unique_ptr<Http2Stream>> open(const RequestHead& head, bool last);
+  [[nodiscard]] bool canOpen() const;
+  // Takes no more streams, and lets the open ones finish. A server tells its client so.
+  void retire();
+
+  // Tells the peer why, in a GOAWAY, and makes run() end.
+  void shutDown(std::string reason);
+
+  [[nodiscard]] size_t streamCount() const { return streams_.size(); }
+  // The least of the last few pings; zero before the first is answered.
+  [[nodiscard]] Duration roundTrip() const { return roundTrip_.recent(); }
+
+ private:
+  friend class Http2Stream;
+  friend struct Http2Callbacks;
+
+  Task<Error> readFrames();
+  Result<> receive(std::string_view input);
+  void handOverStreams();
+  Task<Error> writeFrames();
+  Task<Error> watchPeer();
+  Result<Bytes> collectFrames();
+  void noteDeadline(Clock::time_point deadline);
+  void ping();
+  void notePong();
+  void noteEnd(Error why);
+  void closeStreams(const Error& why);
+
+  Result<> respond(Http2Stream& stream, const Response& response, bool last);
+  void resumeSending(Http2Stream& stream);
+  void sendTrailers(const Http2Stream& stream);
+  void limitSilence(Duration silence);
+  void grantCredit(Http2Stream& stream, size_t consumed);
+  void reset(Http2Stream& stream);
+  void forget(Http2Stream& stream);
+  [[nodiscard]] Http2Stream* find(int32_t id) const;
+
+  std::unique_ptr<Stream> transport_;
+  Http2Limits limits_;
+  Acceptor acceptor_;
+  nghttp2_session* session_ = nullptr;
+  std::optional<Error> ending_;  // The first sign of why the connection will end.
+  bool shutDown_ = false;
+  enum class Retirement : uint8_t { None, Announced, Final } retirement_ = Retirement::None;
+
+  std::unordered_map<int32_t, Http2Stream*> streams_;
+  std::vector<std::unique_ptr<Http2Stream>> arriving_;
+  uint32_t windowBudget_;
+  LongValues longValues_;
+  size_t headBytes_ = 0;       // Of all its streams.
+  size_t unfinishedHead_ = 0;  // As the transport was last told.
+
+  Clock::time_point nextDeadline_;
+  Signal deadlineCameCloser_;
+
+  Signal sendable_;
+  Bytes batch_;
+  size_t batchLimit_ = Bytes::kBatch;
+
+  Clock::time_point lastHeard_ = Clock::now();
+  Clock::time_point lastBusy_ = lastHeard_;
+  Signal* pingDue_ = nullptr;  // While watchPeer() waits for it.
+  RoundTrip roundTrip_;
+  uint32_t pingsSent_ = 0;
+  uint32_t pingsAnswered_ = 0;
+  Signal progressed_;  // A ping was answered, a stream was destroyed, or the session was.
+};
+
+}  // namespace postern::http

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "net/pki/certificate.h"
+
+struct x509_store_st;
+
+namespace postern::pki {
+
+enum class Usage : uint8_t { Client, Server, Any };
+
+// The CAs that a chain may end at. As in Go, each is an anchor even if it is not self-signed.
+class Trust {
+ public:
+  explicit Trust(const Chain& anchors);
+  static Trust ofSystem();
+
+  [[nodiscard]] Result<> verify(const Chain& chain, Usage usage) const;
+  [[nodiscard]] x509_store_st* get() const { return store_.get(); }
+
+ private:
+  std::shared_ptr<x509_store_st> store_;
+};
+
+// One of OpenSSL's X509_V_ERR codes in words. Where a clock may be the cause, the fault is
+// Unavailable, since waiting can mend it.
+Error verifyFailure(long code, const Certificate& leaf);
+
+}  // namespace postern::pki

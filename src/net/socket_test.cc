@@ -1,0 +1,73 @@
+#include "net/socket.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <string>
+
+#include "base/crypto.h"
+#include "net/testing.h"
+
+namespace postern {
+namespace {
+
+class SocketEnds : public StreamTest {
+ protected:
+  static Pair unixPair() {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+    return {std::make_unique<Socket>(Descriptor(ends[0]), Socket::Kind::UnixWithReset),
+            std::make_unique<Socket>(Descriptor(ends[1]), Socket::Kind::Unix)};
+  }
+};
+
+TEST_F(SocketEnds, AUnixPeerSeesACutAsAResetAfterTheBytesBeforeIt) {
+  auto [ours, peer] = unixPair();
+  for (const std::string_view text : {"a", "question", "b"}) {
+    send(*peer, text);
+    EXPECT_EQ(receive(*ours, text.size()), text);
+  }
+  send(*ours, "half");
+  ours.reset();
+  EXPECT_EQ(receive(*peer, 4), "half");
+  EXPECT_THAT(receiveAll(*peer), Fails(Fault::Broken, "reset"));
+}
+
+TEST_F(SocketEnds, AUnixPeerSeesAClosedStreamEndCleanly) {
+  auto [ours, peer] = unixPair();
+  send(*peer, "question");
+  EXPECT_EQ(receive(*ours, 8), "question");
+  send(*ours, "answer");
+  finish(*ours);
+  send(*peer, "more");
+  EXPECT_EQ(receive(*ours, 4), "more");
+  ours.reset();
+  EXPECT_EQ(receiveAll(*peer), "answer");
+}
+
+TEST_F(SocketEnds, AByteLeftUnreadHoldsUpNeitherBulkNorTheEnd) {
+  auto [ours, peer] = unixPair();
+  const std::string bulk = randomBytes(size_t{4} << 20);
+  size_t taken = 0;
+  TaskSet feeding;
+  feeding.spawn(feed(*peer, bulk, taken));
+  EXPECT_TRUE(receiveAll(*ours) == bulk);
+  ours.reset();
+  EXPECT_THAT(receiveAll(*peer), Fails(Fault::Broken, "reset"));
+}
+
+// A kill closes the descriptor, and runs no destructor.
+TEST_F(SocketEnds, ATcpSocketIsResetByTheKernelAlone) {
+  const auto listener = Listener::onTcp({"127.0.0.1", 0}).value();
+  const auto peer = await(Socket::connect(ip("127.0.0.1"), listener->address().port)).value();
+  Descriptor accepted = await(listener->accept());
+  const int number = accepted.get();
+  const Socket ours(std::move(accepted), Socket::Kind::Tcp);
+  const Descriptor other(::socket(AF_UNIX, SOCK_STREAM, 0));
+  ASSERT_EQ(::dup2(other.get(), number), number);
+  EXPECT_THAT(receiveAll(*peer), Fails(Fault::Broken, "reset"));
+}
+
+}  // namespace
+}  // namespace postern

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/rate_limit.h"
+#include "net/pki/certificate.h"
+#include "net/stream.h"
+#include "net/tls/context.h"
+
+struct bio_st;
+struct ssl_st;
+
+namespace postern::tls {
+
+// TLS over any stream. An end of input with no close_notify is an error, not an end.
+// Neither handshake has a time limit of its own.
+class Connection final : public Stream {
+ public:
+  static Task<Result<std::unique_ptr<Connection>>> accept(std::unique_ptr<Stream> transport,
+                                                          Context context);
+  // Verifies the server as `serverName`, a name or an address, and offers the ALPN protocols
+  // that `protocols` lists with commas.
+  static Task<Result<std::unique_ptr<Connection>>> connect(std::unique_ptr<Stream> transport,
+                                                           Context context, std::string serverName,
+                                                           std::string protocols);
+
+  Connection(std::unique_ptr<Stream> transport, Context context);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() override;
+
+  Task<Result<Bytes>> read() override;
+  Task<Result<>> write(Bytes bytes) override;
+  Task<Result<>> closeWrite() override;
+  Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
+  [[nodiscard]] bool hasUndelivered() const override { return transport_->hasUndelivered(); }
+  void wakeReadsAt(size_t bytes) override { transport_->wakeReadsAt(bytes); }
+  void noteHeld(size_t bytes) override {
+    if (heldObserver_) heldObserver_(bytes);
+  }
+  void observeHeld(std::function<void(size_t)> observer) { heldObserver_ = std::move(observer); }
+
+  // What ALPN chose, or nothing.
+  [[nodiscard]] std::string_view protocol() const;
+  // Leaf first. A client's chain has not been verified, and may be empty.
+  [[nodiscard]] pki::Chain peerChain() const;
+
+ private:
+  static int supplyCiphertext(bio_st* bio, char* into, size_t room, size_t* count);
+  static int collectCiphertext(bio_st* bio, const char* data, size_t size, size_t* count);
+  static void limitKeyUpdates(const ssl_st* ssl, int event, int /*outcome*/);
+
+  Task<Result<>> handshake();
+  void receive(Result<Bytes> ciphertext);
+  Bytes decrypt();
+  Result<> encrypt(std::string_view plain);
+
+  std::unique_ptr<Stream> transport_;
+  Context context_;
+  ssl_st* ssl_;
+  Bytes incoming_;
+  Bytes outgoing_;
+  Result<> readState_;
+  std::function<void(size_t)> heldObserver_;
+  RateLimit keyUpdates_{64, 16};
+  bool peerClosed_ = false;
+};
+
+}  // namespace postern::tls

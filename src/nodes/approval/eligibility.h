@@ -1,0 +1,20 @@
+#pragma once
+
+#include "nodes/approval/fleet.h"
+#include "nodes/approval/report.h"
+
+// Whether a node may be approved at all. These rules do no I/O.
+namespace postern::admission {
+
+struct Surroundings {
+  std::string apiServerVersion;
+  std::vector<Ip> ownAddresses;  // Of the machine that runs the command.
+};
+
+void checkEligibility(const Member& candidate, const Fleet& fleet, const Profile& profile,
+                      const Surroundings& surroundings, Report& report);
+
+// Whether it is still online, and still the machine that the run began with.
+Result<> checkUnchanged(const Member& before, const Member& now);
+
+}  // namespace postern::admission

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "nodes/approval/inspector.h"
+
+namespace postern::admission {
+
+// With the profile's rules, and the fleet's addresses.
+HostCheck firewallCheck(const Run& run, const Fleet& fleet, const std::string& action);
+
+// If the profile installs firewalls: tells each node's who its peers are now. It gives an entry for
+// each node but the candidate, which is unproved if the node could not be told.
+Task<Result<std::vector<Check>>> refreshFirewalls(Run& run);
+
+}  // namespace postern::admission

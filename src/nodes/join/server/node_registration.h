@@ -1,0 +1,24 @@
+#pragma once
+
+#include "nodes/join/server/registrar.h"
+
+// Postern makes a Node ahead of its kubelet, to have labels and taints on it from the start. A
+// kubelet that finds its Node there drops what it would have registered, such as the taint and the
+// provider id that a cloud controller waits for. So Postern adds those to the Node.
+namespace postern::join {
+
+struct NodeRegistration {
+  // From the body of a request to create a Node, in JSON or Kubernetes' protobuf.
+  static Result<NodeRegistration> parse(std::string_view body);
+
+  std::string name;
+  kube::Marks marks;
+  std::string providerId;
+  bool isUnschedulable = false;
+};
+
+// Does nothing unless Postern has made the Node, and no kubelet has reported on it yet. What the
+// Node has keeps its value. On the control loop.
+Task<Result<>> completeNode(Registrar& registrar, std::string node, std::string body);
+
+}  // namespace postern::join

@@ -1,0 +1,102 @@
+#include "nodes/join/server/quarantine.h"
+
+#include <set>
+
+#include "base/log.h"
+
+namespace postern::join::quarantine {
+namespace {
+
+constexpr size_t kMostApprovalLabels = 128;
+
+Result<> checkIsSameNode(const store::NodeRecord& record, const Clearance& clearance) {
+  const auto changed = [&](std::string_view how) {
+    return fail(Fault::Conflict, "node {} is not released: {}", record.name, how);
+  };
+  if (ifStored(record) == nullptr) {
+    return clearance.key.empty() ? Result<>() : changed("its record has been deleted");
+  }
+  if (record.state == store::NodeState::Revoked) return changed("it is revoked");
+  if (record.state == store::NodeState::Open) return changed("it has been replaced");
+  const bool isSameMachine =
+      clearance.key.empty() ? record.keys.empty() : record.listsKey(clearance.key);
+  if (!isSameMachine || record.owesTokenMarks) {
+    return changed("it has been replaced, or has joined again, with keys that were not checked");
+  }
+  if (!record.nodeUid.empty() && record.nodeUid != clearance.nodeUid) {
+    return changed("its record is for another Node of that name");
+  }
+  return {};
+}
+
+// Edits a record, but makes none.
+Task<Result<>> editIfStored(store::Records& records, std::string node,
+                            std::function<Result<>(store::NodeRecord&)> edit) {
+  bool isAbsent = false;
+  const Result<> edited =
+      co_await records.update(std::move(node), [&](store::NodeRecord& record) -> Task<Result<>> {
+        CO_TRY(edit(record));
+        isAbsent = record.version == 0;
+        co_return isAbsent ? fail(Fault::NotFound, "there is no record") : Result<>();
+      });
+  co_return isAbsent ? Result<>() : edited;
+}
+
+}  // namespace
+
+Task<Result<>> impose(Registrar& registrar, std::string node) {
+  return editIfStored(registrar.parts().records, std::move(node), [](store::NodeRecord& record) {
+    record.isQuarantined = true;
+    return Result<>();
+  });
+}
+
+Task<Result<>> release(Registrar& registrar, std::string node, Clearance clearance) {
+  const auto edit = [clearance = std::move(clearance)](store::NodeRecord& record) -> Result<> {
+    TRY(checkIsSameNode(record, clearance));
+    record.isQuarantined = false;
+    // Those of earlier approvals, by other profiles, may still be on the Node.
+    std::set<std::string> keys(clearance.labelKeys.begin(), clearance.labelKeys.end());
+    for (const std::string& key : record.approvalLabels) {
+      if (keys.size() < kMostApprovalLabels) keys.insert(key);
+    }
+    record.approvalLabels = {keys.begin(), keys.end()};
+    return {};
+  };
+  return editIfStored(registrar.parts().records, std::move(node), edit);
+}
+
+// Another server may just have released it. An approval writes the record and then the Node, so
+// this reads them the other way round, and patches only the version that it read.
+Task<Result<>> restoreTaint(Registrar& registrar, std::string node) {
+  CO_TRY_ASSIGN(const json::Value object, co_await registrar.fetchNode(node));
+  if (object.is_null() || kube::Node::from(object, "").isQuarantined) co_return {};
+  CO_TRY_ASSIGN(const store::NodeRecord record, co_await registrar.parts().records.read(node));
+  if (!record.isQuarantined) co_return {};
+  const Result<> written = co_await kube::writeMarks(
+      *registrar.parts().api, node, object, kube::Marks::ofQuarantine(), record.approvalLabels);
+  // Whatever changed the Node brings it up again.
+  if (!written) co_return written.error().fault == Fault::Conflict ? Result<>() : written;
+  log::warning(
+      "put the taint {0} back on node {1}, whose record is in quarantine; `postern node "
+      "approve {1}` lifts both",
+      kube::kQuarantineTaint, node);
+  co_return {};
+}
+
+Task<Result<>> makeNode(Registrar& registrar, std::string node, bool needsRecord) {
+  // A deleted Node's record is about to go, or has just gone. A Node that was made now would have
+  // none, and so would keep its own agent from joining again.
+  CO_TRY_ASSIGN(const store::NodeRecord record, co_await registrar.parts().records.read(node));
+  if (record.hadNode || (needsRecord && isUnclaimed(record))) co_return {};
+  CO_TRY_ASSIGN(const bool registered, co_await registrar.nodeExists(node));
+  if (registered) co_return {};
+  CO_TRY(co_await impose(registrar, node));
+  const Result<> made = co_await kube::writeMarks(*registrar.parts().api, node, nullptr,
+                                                  kube::Marks::ofQuarantine(), {});
+  if (made) log::info("made the Node {} for its kubelet, in quarantine", node);
+  if (made || made.error().fault == Fault::Conflict) co_return {};
+  co_return made.error().as(Fault::Unavailable).within("making the Node");
+}
+
+}  // namespace postern::join::quarantine

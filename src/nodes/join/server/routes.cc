@@ -1,0 +1,291 @@
+#include "nodes/join/server/routes.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "async/cross_loop.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "kube/status.h"
+#include "nodes/join/protocol.h"
+#include "nodes/join/server/rules.h"
+
+namespace postern::join {
+namespace {
+
+using Answer = Task<Result<http::Response>>;
+
+constexpr size_t kLargestBody = size_t{32} * 1024;
+constexpr size_t kLargestSigningRequest = size_t{16} * 1024;
+constexpr size_t kLongestPassword = 256;
+constexpr std::string_view kStaticPrefix = "/static/";
+
+auth::Route::Handler fixed(std::string text, std::string_view type = "text/plain") {
+  return [body = std::move(text), type](auth::Call& /*call*/) -> Answer {
+    co_return http::Response::of(200, type, body);
+  };
+}
+
+// Dated, so that a node can check its clock before it trusts anything.
+Answer answerPing(auth::Call& call) {
+  const std::time_t now = wallNow().time_since_epoch().count();
+  std::tm parts{};
+  std::array<char, 64> date{};
+  std::strftime(date.data(), date.size(), "%a, %d %b %Y %H:%M:%S GMT", ::gmtime_r(&now, &parts));
+  http::Response response = http::Response::of(200, "text/plain", "pong");
+  response.headers.add("date", date.data());
+  const std::string_view padding = call.request.headers.get(kPaddingHeader);
+  if (!padding.empty()) {
+    response.headers.add(kPaddingHeader,
+                         std::string(std::min(padding.size(), kLargestPadding), 'x'));
+  }
+  co_return response;
+}
+
+// Nothing for a kubelet, and for a node that has only its password.
+Result<std::optional<auth::TokenId>> tokenShownIn(const auth::Call& call,
+                                                  const TokenOffice& tokens) {
+  const auth::Caller& caller = call.caller;
+  if (caller.proof == auth::Caller::Proof::JoinToken && caller.bootstrapTokenId().empty()) {
+    const auto [scheme, login] = cut(call.request.headers.get("authorization"), " ").value();
+    return tokens.identify(equalsIgnoringCase(scheme, "basic") ? auth::passwordIn(login)
+                                                               : std::string(login));
+  }
+  if (!caller.user->inGroup(auth::kBootstrappersGroup)) return std::nullopt;
+  return auth::TokenId::ofUser(caller.user->name);
+}
+
+Result<Application> readHeaders(const auth::Call& call, const TokenOffice& tokens,
+                                const std::string& program, std::string_view purpose) {
+  const auto header = [&](std::string_view name) {
+    return call.request.headers.get(fmt::format("{}-node-{}", program, name));
+  };
+  const auth::Caller& caller = call.caller;
+  Application application{{.purpose = purpose, .node = lowerCase(header("name"))},
+                          std::string(header("password"))};
+  application.bootstrapToken = caller.bootstrapTokenId();
+  TRY_ASSIGN(application.token, tokenShownIn(call, tokens));
+  application.from = caller.peer.address.host;
+  const auth::ClientCertificate* presented = caller.peer.certificate();
+  const std::string_view kubelet = presented != nullptr ? presented->kubeletOf() : "";
+
+  // k3s's agents ask for the other two with no headers: by their kubelet's certificate or, if they
+  // are old, by the token alone.
+  const bool isKubelets = purpose == kKubeletServing || purpose == kKubeletClient;
+  if (!isKubelets && application.node.empty() && application.password.empty()) {
+    using enum auth::TokenId::Kind;
+    const auto kind = application.token ? application.token->kind : User;
+    const bool hasLastingToken = kind == Agent || kind == Server;
+    if (kubelet.empty() && hasLastingToken) return application;
+    if (kubelet.empty() && kind != User) {
+      return fail(
+          Fault::Invalid,
+          "node name not set; an agent this old needs the agent token, not a bootstrap token");
+    }
+    application.node = kubelet;
+  } else if (!application.node.empty() && application.password.empty()) {
+    return fail(Fault::Invalid, "node password not set");
+  }
+  if (application.node.empty()) return fail(Fault::Invalid, "node name not set");
+  if (application.password.size() > kLongestPassword) {
+    return fail(Fault::Invalid, "the node password is longer than {} bytes", kLongestPassword);
+  }
+
+  const bool isNodeIdentity = caller.certificate() != nullptr && !kubelet.empty();
+  if (presented != nullptr && kubelet == application.node) {
+    if (wallNow() <= presented->notAfter) application.kubelet = *presented;
+  } else if (isNodeIdentity) {
+    return fail(Fault::Invalid, "header node name does not match auth node name");
+  }
+  application.isNodeIdentity = isNodeIdentity;
+  application.isRecovery = call.info.path.starts_with(kRecoveryPrefix);
+  application.isRenewal = application.isRecovery || call.info.path.starts_with(kRenewalPrefix);
+  if (purpose == kKubeletServing) {
+    const auto addresses = splitList(header("ip"));
+    TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
+  }
+  return application;
+}
+
+Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
+  const auto endpoints = co_await api.get("/api/v1/namespaces/default/endpoints/kubernetes");
+  if (!endpoints) {
+    co_return endpoints.error().as(Fault::Unavailable).within("asking the API server");
+  }
+  std::vector<std::string> all;
+  for (const json::Value& subset : json::items(*endpoints, "/subsets")) {
+    const auto port = static_cast<uint16_t>(json::number(subset, "/ports/0/port"));
+    for (const json::Value& address : json::items(subset, "/addresses")) {
+      all.push_back(HostPort{json::text(address, "/ip"), port}.text());
+    }
+  }
+  co_return all;
+}
+
+class JoinRoutes {
+ public:
+  JoinRoutes(Registrar& registrar, const tunnel::Switchboard& switchboard)
+      : registrar_(registrar),
+        switchboard_(switchboard),
+        program_(registrar.parts().issuer.get()->program) {}
+
+  Answer certify(std::string_view purpose, auth::Call& call) const {
+    CO_TRY_ASSIGN(Application application,
+                  readHeaders(call, registrar_.parts().tokens, program(), purpose));
+    call.annotate("postern/node", printable(application.node, 253));
+    CO_TRY_ASSIGN(application.signingRequest,
+                  co_await http::readBody(call.request.body, kLargestSigningRequest));
+    // Until then, nobody knows whether the token is held.
+    if (application.node.empty()) CO_TRY(switchboard_.checkRecordsLoaded());
+    auto work = [self = *this, application] {
+      return self.registrar_.certify(application, self.switchboard_.checkReady());
+    };
+    const auto pem = co_await runOn(registrar_.loop(), std::move(work));
+    if (pem && application.isRecovery) {
+      log::info("node {} got {} by its password, from {}", application.node, purpose,
+                call.caller.peer.address.text());
+    }
+    if (pem) co_return http::Response::text(200, *pem);
+    // Strangers must not fill the log, nor a machine that asks until it is let in.
+    if (!application.isRecovery && !isWaiting(pem.error())) {
+      log::warning("no certificate for {}: {}", call.caller.peer.address.text(),
+                   pem.error().message);
+    }
+    co_return fail(pem.error());
+  }
+
+  Answer renew(auth::Call& call) const {
+    for (const std::string_view purpose : {kKubeletServing, kKubeletClient, kKubeProxyClient}) {
+      if (call.argument == purpose) co_return co_await certify(purpose, call);
+    }
+    co_return fail(Fault::NotFound, "there is no certificate called {}",
+                   printable(call.argument, 80));
+  }
+
+  Answer rehearse(auth::Call& call) const {
+    // As for kube-proxy's certificate, a kubelet need send no name or password.
+    CO_TRY_ASSIGN(Application application,
+                  readHeaders(call, registrar_.parts().tokens, program(), kKubeProxyClient));
+    if (application.node.empty()) co_return fail(Fault::Invalid, "node name not set");
+    call.annotate("postern/node", printable(application.node, 253));
+    const auto addresses = splitList(call.request.headers.get(program() + "-node-ip"));
+    CO_TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
+    application.purpose = kKubeletServing;
+    CO_TRY(switchboard_.checkReady());
+    auto work = [&registrar = registrar_, application,
+                 key = std::string(call.request.headers.get(kRehearsalKeyHeader))] {
+      return registrar.rehearse(application, key);
+    };
+    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::Object());
+  }
+
+  Answer adopt(auth::Call& call) const {
+    CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
+    CO_TRY_ASSIGN(const std::vector<Ip> addresses, parseIps(json::texts(claim, "/addresses")));
+    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), addresses] {
+      return registrar.adopt(kubelet, addresses);
+    };
+    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::Object());
+  }
+
+  Answer mark(auth::Call& call) const {
+    CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
+    CO_TRY_ASSIGN(const kube::Marks marks, kube::Marks::fromJson(claim));
+    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), marks] {
+      return registrar.mark(kubelet, marks);
+    };
+    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::Object());
+  }
+
+  Answer listServers(const std::optional<HostPort>& own, const Published<Servers>& servers,
+                     auth::Call& /*call*/) const {
+    if (own) {
+      const std::vector<HostPort> serving = servers.get()->serving;
+      co_return kube::jsonResponse(
+          json::arrayOf(textsOf(serving.empty() ? std::vector{*own} : serving)));
+    }
+    CO_TRY(switchboard_.checkReady());
+    auto work = [api = registrar_.parts().api] { return endpointsOfApi(*api); };
+    CO_TRY_ASSIGN(const auto endpoints, co_await runOn(registrar_.loop(), std::move(work)));
+    co_return kube::jsonResponse(json::arrayOf(endpoints));
+  }
+
+  Answer reportReady(auth::Call& /*call*/) const {
+    constexpr std::string_view kNotReady = "runtime core not ready";
+    if (switchboard_.checkReady()) co_return http::Response::text(200, "ok");
+    if (program() == "k8e") co_return http::Response::text(500, kNotReady);
+    co_return fail(Fault::Unavailable, "{}", kNotReady);
+  }
+
+  Answer showAuthority(pki::Authority Issuer::* which, auth::Call& /*call*/) const {
+    co_return http::Response::of(200, "text/plain",
+                                 (*registrar_.parts().issuer.get().*which).bundlePem());
+  }
+
+  [[nodiscard]] const std::string& program() const { return program_; }
+
+ private:
+  Task<Result<json::Value>> readKubeletsClaim(auth::Call& call) const {
+    call.annotate("postern/node", call.caller.certificate()->kubeletOf());
+    CO_TRY(switchboard_.checkReady());
+    CO_TRY_ASSIGN(const std::string body, co_await http::readBody(call.request.body, kLargestBody));
+    co_return json::parse(body);
+  }
+
+  Registrar& registrar_;
+  const tunnel::Switchboard& switchboard_;
+  std::string program_;
+};
+
+}  // namespace
+
+std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
+                                const Briefing& briefing, const Published<Servers>& servers,
+                                StaticFiles& staticFiles) {
+  using enum auth::Access;
+  using std::bind_front;
+  const JoinRoutes handlers(registrar, switchboard);
+  const std::string prefix = "/v1-" + handlers.program() + "/";
+  const auto serverCa = bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::serverCa);
+  const auto listFallbacks = [&servers](auth::Call& /*call*/) -> Answer {
+    co_return kube::jsonResponse(
+        json::Object{{"servers", json::arrayOf(textsOf(servers.get()->all))}});
+  };
+  const auto certificate = [&](std::string_view name, std::string_view purpose) {
+    return auth::Route{"*", fmt::format("{}{}.crt", prefix, name), Joiner,
+                       bind_front(&JoinRoutes::certify, handlers, purpose)};
+  };
+  const auto serveStatic = [&staticFiles](auth::Call& call) {
+    return staticFiles.serve(call.info.path.substr(kStaticPrefix.size()), call.caller.peer);
+  };
+  return {
+      {"*", "/ping", Anyone, answerPing},
+      {"*", "/cacerts", Anyone, serverCa},
+      {"*", "/static/*", Anyone, serveStatic},
+      {"*", prefix + "server-ca.crt", Joiner, serverCa},
+      {"*", prefix + "client-ca.crt", Joiner,
+       bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::clientCa)},
+      certificate(kKubeletServing, kKubeletServing),
+      certificate(kKubeletClient, kKubeletClient),
+      certificate(kKubeProxyClient, kKubeProxyClient),
+      certificate("client-" + handlers.program() + "-controller", kControllerClient),
+      {"*", prefix + "config", Joiner, fixed(briefing.config, "application/json")},
+      {"*", prefix + "apiservers", Joiner,
+       bind_front(&JoinRoutes::listServers, handlers, briefing.server, std::cref(servers))},
+      {"GET", std::string(kServersPath), Joiner, listFallbacks},
+      {"*", prefix + "readyz", Joiner, bind_front(&JoinRoutes::reportReady, handlers)},
+      {"POST", fmt::format("{}{{name}}", kRenewalPrefix), Kubelet,
+       bind_front(&JoinRoutes::renew, handlers)},
+      {"POST", fmt::format("{}{{name}}", kRecoveryPrefix), Anyone,
+       bind_front(&JoinRoutes::renew, handlers), /*isTunnel=*/false, /*checksOwnProof=*/true},
+      {"POST", std::string(kRehearsalPath), Joiner, bind_front(&JoinRoutes::rehearse, handlers)},
+      {"POST", std::string(kRegisterPath), Kubelet, bind_front(&JoinRoutes::adopt, handlers)},
+      {"POST", std::string(kMarksPath), Kubelet, bind_front(&JoinRoutes::mark, handlers)},
+  };
+}
+
+}  // namespace postern::join

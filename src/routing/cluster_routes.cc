@@ -1,0 +1,123 @@
+#include "routing/cluster_routes.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace postern::tunnel {
+namespace {
+
+// A Secret, since many may write Leases.
+constexpr std::string_view kClaimOrderPath =
+    "/api/v1/namespaces/kube-system/secrets/postern-claim-order";
+constexpr std::string_view kClaimOrderKey = "postern/claim-order";
+constexpr int kMostClaimOrderReads = 5;
+constexpr Duration kBetweenClaimOrderWrites = 1s;
+
+json::Object secretHolding(const std::string& claimOrder) {
+  json::Object metadata{{"name", "postern-claim-order"},
+                        {"labels", json::Object{{kClaimOrderKey, "true"}}},
+                        {"annotations", json::Object{{kClaimOrderKey, claimOrder}}}};
+  return {{"apiVersion", "v1"}, {"kind", "Secret"}, {"metadata", std::move(metadata)}};
+}
+
+}  // namespace
+
+ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::string& program,
+                             std::function<void(const std::string& name, bool exists)> onNode)
+    : api_(api), table_(table) {
+  using Change = kube::Watch::Change;
+  watches_.emplace_back(
+      api, "/api/v1/nodes", "",
+      [this, &table, label = egressLabel(program), tell = std::move(onNode)](const Change& node) {
+        const bool exists = node.object != nullptr;
+        table.setNode(node.key,
+                      exists ? std::optional(kube::Node::from(*node.object, label)) : std::nullopt);
+        tell(node.key, exists);
+        noteChangeOn(node.key);
+      });
+  watches_.emplace_back(
+      api, "/apis/networking.k8s.io/v1/servicecidrs", "", [&table](const Change& range) {
+        table.setServiceRanges(range.key, range.object != nullptr
+                                              ? kube::rangesAt(*range.object, "/spec/cidrs")
+                                              : std::vector<Cidr>());
+      });
+  watches_.back().makeOptional();
+  if (table.policy().mode < EgressMode::Pod) return;
+  watches_.emplace_back(api, "/api/v1/pods", "", [this, &table](const Change& pod) {
+    table.setPod(pod.key, pod.object != nullptr ? std::optional(kube::Pod::from(*pod.object))
+                                                : std::nullopt);
+    noteChangeOn(pod.object != nullptr ? json::text(*pod.object, "/spec/nodeName") : "");
+  });
+}
+
+Task<> ClusterRoutes::load() {
+  for (kube::Watch& watch : watches_) running_.spawn(watch.run());
+  for (kube::Watch& watch : watches_) co_await watch.untilListed();
+  const Result<ClaimOrder> known = co_await readClaimOrder();
+  if (!known) {
+    log::warning(
+        "of two nodes that claim the same thing, the older now comes first: reading the "
+        "Secret postern-claim-order: {}",
+        known.error().message);
+  }
+  table_.settle(known.value_or(ClaimOrder()));
+  isLoaded_ = true;
+  for (const std::string& node : table_.nodeNames()) noteChangeOn(node);
+  // What could not be read is left alone, unless it is damaged.
+  if (known || known.error().fault == Fault::Invalid) {
+    running_.spawn(keepClaimOrder(known.value_or(ClaimOrder())));
+  }
+}
+
+void ClusterRoutes::noteChangeOn(const std::string& node) {
+  if (!isLoaded_) return;
+  changed_.notify();
+  std::vector<std::string> warnings = table_.warningsAbout(node);
+  if (warnings.empty()) {
+    logged_.erase(node);
+  } else if (warnings != logged_[node] && logging_.allows(Clock::now())) {
+    for (const std::string& warning : warnings) log::warning("node {}: {}", node, warning);
+    logged_[node] = std::move(warnings);
+  }
+}
+
+Task<Result<ClaimOrder>> ClusterRoutes::readClaimOrder() {
+  for (int reads = 1;; ++reads) {
+    const auto secret = co_await api_.get(std::string(kClaimOrderPath));
+    if (secret) {
+      co_return ClaimOrder::decode(
+          json::text(*secret, "/metadata/annotations/postern~1claim-order"));
+    }
+    if (secret.error().fault == Fault::NotFound) co_return ClaimOrder();
+    if (reads == kMostClaimOrderReads) co_return fail(secret.error().as(Fault::Unavailable));
+    co_await sleepFor(500ms);
+  }
+}
+
+// Every server sees the same events in the same order, so they all write the same.
+Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
+  Backoff backoff(kBetweenClaimOrderWrites, 30s);
+  for (std::string complaint;; co_await sleepFor(kBetweenClaimOrderWrites)) {
+    ClaimOrder current = table_.claimOrder();
+    if (current == stored) {
+      co_await changed_.wait();
+      current = table_.claimOrder();
+      if (current == stored) continue;
+    }
+    const Result<> written =
+        co_await api_.apply(std::string(kClaimOrderPath), secretHolding(current.encode()));
+    if (written) {
+      stored = std::move(current);
+      backoff.reset();
+      complaint.clear();
+      continue;
+    }
+    if (std::exchange(complaint, written.error().message) != written.error().message) {
+      log::warning("writing the Secret postern-claim-order: {}", complaint);
+    }
+    co_await sleepFor(backoff.next());
+  }
+}
+
+}  // namespace postern::tunnel

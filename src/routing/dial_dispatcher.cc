@@ -1,0 +1,258 @@
+#include "routing/dial_dispatcher.h"
+
+#include "async/concurrency.h"
+#include "async/cross_loop.h"
+#include "base/log.h"
+#include "routing/duplicate_agents.h"
+#include "tunnel/native/moving_stream.h"
+#include "tunnel/native/server_end.h"
+
+namespace postern::tunnel {
+namespace {
+
+// The agent gives up first, since it can say more about why.
+constexpr Duration kTimeForDirectDial = 10s;
+constexpr Duration kTimeForTunnelDial = 15s;
+// A dial may meet a tunnel or a link just as it ends, before the directory has heard.
+constexpr int kMostTriesOfDial = 3;
+constexpr Duration kTimeForDirectoryToHear = 50ms;
+constexpr Duration kBetweenAddressWarnings = 10min;
+
+// A route that another node carries says no more than its address.
+bool leadsToPod(const Route& route) {
+  const auto address = route.address.ip();
+  return route.isInClusterNetwork ||
+         (address && !address->isMachineLocal() && route.address.port != kube::kKubeletPort);
+}
+
+}  // namespace
+
+std::string refusalOfPortZero(const std::string& host) {
+  return fmt::format("port 0 cannot be dialled: {}", HostPort{host, 0}.text());
+}
+
+void Switchboard::noteKubeletDial(const HostPort& target) {
+  if (Clock::now() < nextAddressWarning_) return;
+  const auto later = table().laterNodeAt(target);
+  if (!later) return;
+  nextAddressWarning_ = Clock::now() + kBetweenAddressWarnings;
+  log::warning(
+      "the API server dials a kubelet by the address {}, which is node {}'s and also node {}'s; "
+      "put Hostname first in its --kubelet-preferred-address-types",
+      target.host, table().route(target).node, *later);
+}
+
+Result<> Switchboard::checkRecordsLoaded() const {
+  if (recordsLoaded_) return {};
+  return fail(Fault::Unavailable, "apiserver not ready");
+}
+
+Result<> Switchboard::checkReady() const {
+  TRY(checkRecordsLoaded());
+  if (ready_) return {};
+  return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
+}
+
+Task<Result<>> Switchboard::vetNewTunnel(std::string node, HostPort from) {
+  return runOn(control_, std::bind_front(vetNewAgent, std::ref(directory_), std::move(node),
+                                         std::move(from)));
+}
+
+Task<Result<Plan>> Switchboard::plan(HostPort target, Reach reach) {
+  return callOn(control_, [this, to = std::move(target), reach]() -> Result<Plan> {
+    TRY(checkReady());
+    return directory_.plan(to, reach);
+  });
+}
+
+// What was waited for may have changed meanwhile, and be news again. The caller can give up.
+Task<Result<Plan>> Switchboard::planInTime(HostPort target, Reach reach) {
+  for (;;) {
+    CO_TRY_ASSIGN(Plan chosen, co_await plan(target, reach));
+    if (chosen.notBefore == Clock::time_point() || chosen.notBefore <= Clock::now())
+      co_return chosen;
+    co_await sleepFor(chosen.notBefore - Clock::now());
+  }
+}
+
+Task<Result<Route>> Switchboard::explain(HostPort target) {
+  CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target), Reach::AnyServer));
+  if (chosen.tunnel && *chosen.tunnel && (*chosen.tunnel)->holder) {
+    chosen.route.reason += "; server " + (*chosen.tunnel)->holder->server + " holds the tunnel";
+  }
+  co_return std::move(chosen.route);
+}
+
+Task<DialResult> Switchboard::dial(HostPort target, std::function<Result<>(const Route&)> vet) {
+  for (int tries = 1;; ++tries) {
+    CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
+    if (vet) CO_TRY(vet(chosen.route));
+    const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
+                         &(*chosen.tunnel)->protocol() == &native::kAbilities;
+    auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
+    if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
+      const Plan direct{{Route::Action::Direct, chosen.route.node, target,
+                         "no host-network pod declares the port, and its agent does not allow it"}};
+      if (vet) CO_TRY(vet(direct.route));
+      co_return co_await follow(direct, target, {});
+    }
+    if (stream || !chosen.isAgents || tries == kMostTriesOfDial) co_return stream;
+    if (!co_await metEndOfTunnel(chosen, target, Reach::AnyServer, stream.error()))
+      co_return stream;
+  }
+}
+
+// A target that accepts and resets at once also breaks a dial, and must not be dialled twice.
+Task<bool> Switchboard::metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
+                                       const Error& error) {
+  if (error.fault != Fault::Broken && error.fault != Fault::Unavailable) co_return false;
+  co_await sleepFor(kTimeForDirectoryToHear);
+  if (error.fault == Fault::Unavailable) co_return true;
+  const auto now = co_await plan(target, reach);
+  co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
+}
+
+Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
+                                     const StreamTag& tag) {
+  const Route& route = plan.route;
+  if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
+  if (route.action == Route::Action::Direct) {
+    auto stream = co_await withTimeout(kTimeForDirectDial, "the dial", dialDirectly(route.address));
+    if (stream) co_return stream;
+    co_return stream.error().within("dialled {} directly, as {}", route.address.text(),
+                                    route.reason);
+  }
+  if (!plan.tunnel) co_return plan.tunnel.error().within("{}", plan.carrier);
+
+  Tunnel& tunnel = **plan.tunnel;
+  const auto dialThrough = [&](const HostPort& address) {
+    return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
+                       tunnel.dial(address, tag, leadsToPod(route)));
+  };
+  // The holder routes the target by its own rules.
+  auto stream = co_await dialThrough(tunnel.holder ? target : route.address);
+  if (!stream && plan.secondAddress) stream = co_await dialThrough(*plan.secondAddress);
+  if (stream) co_return stream;
+  if (!tunnel.holder) co_return stream.error().within("{}", plan.carrier);
+  co_return stream.error().within("through server {}", tunnel.holder->server);
+}
+
+Task<DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {
+  const StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
+  CO_TRY_ASSIGN(auto first, co_await follow(plan, target, tag));
+  const std::string& node = plan.route.node;
+  co_return native::makeMoving(
+      std::move(first), *plan.tunnel,
+      {std::bind_front(&Switchboard::findAgent, this, node, Reach::AnyServer),
+       std::bind_front(&Switchboard::resume, this, node, tag.id)});
+}
+
+Task<std::shared_ptr<Tunnel>> Switchboard::findAgent(std::string node, Reach reach) {
+  return callOn(control_, [this, name = std::move(node), reach] {
+    return directory_.agentOf(name, reach).value_or(nullptr);
+  });
+}
+
+Task<DialResult> Switchboard::resume(std::string node, std::string id, Tunnel& tunnel) {
+  auto stream = co_await withTimeout(kTimeForTunnelDial, "moving the stream",
+                                     tunnel.dial({std::move(node), 1}, {std::move(id), true}));
+  if (stream) ++moved_;
+  co_return stream;
+}
+
+Task<DialResult> Switchboard::dialForPeer(HostPort target, StreamTag tag) {
+  if (tag.resumes) {
+    const auto tunnel = co_await findAgent(target.host, Reach::ThisServer);
+    if (!tunnel) co_return fail(Fault::NotFound, "the node has no tunnel here");
+    co_return co_await tunnel->dial(target, tag);
+  }
+  if (target.port == kInspectionPort)
+    co_return co_await dialInspection(target.host, Reach::ThisServer);
+  CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::ThisServer));
+  const Route& route = chosen.route;
+  const bool isOwnNode = !route.node.empty() && route.node == policy().localNode;
+  if (route.action == Route::Action::Direct && !isOwnNode) {
+    co_return fail(Fault::Unavailable, "no tunnel here carries {}: {}", target.text(),
+                   route.reason);
+  }
+  auto stream = co_await follow(chosen, target, tag);
+  // The caller then looks for another holder.
+  if (!stream && (!chosen.tunnel ||
+                  co_await metEndOfTunnel(chosen, target, Reach::ThisServer, stream.error()))) {
+    co_return fail(stream.error().as(Fault::Unavailable));
+  }
+  co_return stream;
+}
+
+Task<Result<http::Response>> Switchboard::serveRelay(const http::Request& request) {
+  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
+  CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, native::tagIn(request.headers)));
+  co_return http::Response{.switched = std::move(stream)};
+}
+
+Task<DialResult> Switchboard::dialInspection(std::string node, Reach reach) {
+  auto choose = [this, node, reach]() -> Result<Plan> {
+    TRY(checkReady());
+    return directory_.planInspection(node, reach);
+  };
+  CO_TRY_ASSIGN(const Plan chosen, co_await callOn(control_, std::move(choose)));
+  const HostPort target{std::move(node), kInspectionPort};
+  co_return co_await follow(chosen, target, {});
+}
+
+Task<Result<http::Response>> Switchboard::serveInspect(const http::Request& request) {
+  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
+  if (target.port != kInspectionPort) co_return fail(Fault::Invalid, "host checks take NODE:0");
+  CO_TRY_ASSIGN(auto stream, co_await dialInspection(target.host, Reach::AnyServer));
+  co_return http::Response{.switched = std::move(stream)};
+}
+
+Task<DialResult> Switchboard::dialDirectly(HostPort target) {
+  CO_TRY_ASSIGN(const std::vector<Ip> addresses, co_await network_.resolve(target.host));
+  for (const Ip& address : addresses) CO_TRY(policy().vetDirect(address));
+  co_return co_await Network::dial(addresses, target.port);
+}
+
+Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& request) {
+  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
+  if (target.port == 0) co_return fail(Fault::Invalid, "{}", refusalOfPortZero(target.host));
+  auto stream = co_await dial(target);
+  if (stream) co_return http::Response{.switched = *std::move(stream)};
+  log::warning("CONNECT {}: {}", target.text(), stream.error().message);
+  co_return fail(stream.error());
+}
+
+Registration::Registration(Switchboard& switchboard, std::string node, Dialer& dialer,
+                           const auth::Peer& peer)
+    : switchboard_(switchboard),
+      node_(std::move(node)),
+      tunnel_(std::make_shared<Tunnel>(dialer, peer.address)) {
+  tunnel_->balancer = peer.balancer;
+}
+
+Registration::~Registration() {
+  tunnel_->detach();
+  switchboard_.loop().post([&registry = switchboard_.registry(), node = std::move(node_),
+                            tunnel = std::move(tunnel_),
+                            why = end_.empty() ? "the server closed it" : end_] {
+    registry.remove(node, *tunnel, why);
+  });
+}
+
+Task<> Registration::publish() {
+  auto add = [&registry = switchboard_.registry(), node = node_, tunnel = tunnel_] {
+    registry.add(node, tunnel);
+    return true;
+  };
+  co_await callOn(switchboard_.loop(), std::move(add));
+  checking_.spawn(checkForDuplicate());
+}
+
+Task<> Registration::checkForDuplicate() {
+  auto check = [&directory = switchboard_.directory(), node = node_, tunnel = tunnel_] {
+    return then<bool>(checkOlderAgent(directory, node, tunnel), true);
+  };
+  co_await runOn(switchboard_.loop(), std::move(check));
+}
+
+}  // namespace postern::tunnel

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "routing/konnectivity_agents.h"
+#include "routing/routing_table.h"
+#include "routing/tunnel_registry.h"
+
+namespace postern::tunnel {
+
+constexpr size_t kMostServers = 64;
+
+// Whose tunnels may carry a dial. One that has been relayed is never relayed again.
+enum class Reach : uint8_t { AnyServer, ThisServer };
+
+// How one target is to be dialled.
+struct Plan {
+  Route route;
+  // The rest is for Route::Action::Tunnel.
+  std::string carrier;  // For messages: "node shop".
+  Result<std::shared_ptr<Tunnel>> tunnel;
+  std::optional<HostPort> secondAddress;  // For when the route's fails.
+  Clock::time_point notBefore;
+  bool isAgents = false;  // The tunnel is that of the node's own agent.
+};
+
+// The routing table and every kind of tunnel. Lives on the control loop, and does no I/O.
+struct Directory {
+  explicit Directory(Policy policy) : table(std::move(policy)) {}
+
+  // The table says whose the target is. This chooses what carries it.
+  [[nodiscard]] Plan plan(const HostPort& target, Reach reach = Reach::AnyServer) const;
+  // Host checks go to the node's own agent on Postern's tunnel, and never another way.
+  [[nodiscard]] Plan planInspection(const std::string& node, Reach reach) const;
+  [[nodiscard]] Result<std::shared_ptr<Tunnel>> agentOf(const std::string& node,
+                                                        Reach reach = Reach::AnyServer) const;
+  // The newest of those that the node had before `newer`, on any server. Null if there is none.
+  [[nodiscard]] std::shared_ptr<Tunnel> agentBefore(const std::string& node,
+                                                    const Tunnel& newer) const;
+  // Has streams leave the node's older tunnels for its best.
+  void supersedeOlder(const std::string& node) const;
+  // Ends a node's tunnels that do not end with its keys: SSH, and a Konnectivity agent on it.
+  void hangUpUnkeyed(const std::string& node, const std::string& reason);
+
+  RoutingTable table;
+  Registry agents{"its agent has not connected since the server started"};
+  Registry ssh{"its SSH connection is being opened"};
+  konnectivity::AgentPool konnectivity;
+
+  // The same, as other servers hold them.
+  struct Relayed {
+    Registry agents{"", kMostServers};
+    Registry ssh{"", kMostServers};
+    konnectivity::AgentPool konnectivity;
+  } relayed;
+};
+
+}  // namespace postern::tunnel

@@ -1,0 +1,73 @@
+#include "routing/duplicate_agents.h"
+
+#include <list>
+
+#include "net/testing.h"
+#include "tunnel/native/agent_end.h"
+#include "tunnel/native/server_end.h"
+
+namespace postern::tunnel {
+namespace {
+
+// Both real ends of each tunnel, over TCP.
+class DuplicateAgents : public StreamTest {
+ protected:
+  struct Agent {
+    std::unique_ptr<Stream> link;  // Until it is served, the agent is silent.
+    std::unique_ptr<native::ServerEnd> serverEnd;
+    std::shared_ptr<Tunnel> tunnel;
+    bool isInUse = true;
+    std::optional<Error> end;
+    std::optional<Error> endAtServer;
+    TaskSet running;
+  };
+
+  Agent& connect(std::string_view from) {
+    auto [near, far] = connectedPair();
+    Agent& agent = agents_.emplace_back();
+    agent.link = std::move(far);
+    agent.serverEnd = std::make_unique<native::ServerEnd>(std::move(near));
+    agent.tunnel = std::make_shared<Tunnel>(*agent.serverEnd, hostPort(from));
+    agent.running.spawn(storeIn(agent.endAtServer, agent.serverEnd->run()));
+    directory_.agents.add("shop", agent.tunnel);
+    return agent;
+  }
+
+  static void serve(Agent& agent) {
+    native::AgentDuties duties{.isInUse = [&agent] { return agent.isInUse; }};
+    agent.running.spawn(storeIn(agent.end, native::serveAgentEnd(std::move(agent.link), duties)));
+  }
+
+  Result<> vetSecond() { return await(vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))); }
+
+  Directory directory_{Policy()};
+  std::list<Agent> agents_;
+};
+
+TEST_F(DuplicateAgents, ASecondIsRefusedUntilTheFirstGivesItsTunnelUp) {
+  EXPECT_THAT(vetSecond(), Succeeds());
+  Agent& first = connect("192.0.2.1:1");
+  serve(first);
+  EXPECT_THAT(vetSecond(), Fails(Fault::Conflict, "connected as node shop, from 192.0.2.1:1"));
+  EXPECT_THAT(directory_.agents.duplicateWarning("shop"), testing::HasSubstr("192.0.2.2:2"));
+  first.isInUse = false;
+  EXPECT_THAT(vetSecond(), Succeeds());
+}
+
+TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
+  Agent& first = connect("192.0.2.1:1");
+  EXPECT_THAT(vetSecond(), Succeeds());
+  Agent& second = connect("192.0.2.2:2");
+  serve(second);
+  EXPECT_EQ(directory_.agentOf("shop").value(), second.tunnel);
+  EXPECT_EQ(directory_.agents.duplicateWarning("shop"), "");
+
+  serve(first);
+  await(checkOlderAgent(directory_, "shop", second.tunnel));
+  awaitCondition([&] { return second.end.has_value(); });
+  EXPECT_THAT(second.end.value().message, testing::HasSubstr("another agent is connected"));
+  EXPECT_FALSE(first.end.has_value());
+}
+
+}  // namespace
+}  // namespace postern::tunnel

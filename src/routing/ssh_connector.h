@@ -1,0 +1,63 @@
+#pragma once
+
+#include "async/helper_pool.h"
+#include "base/metrics.h"
+#include "kube/watch.h"
+#include "net/network.h"
+#include "routing/directory.h"
+#include "tunnel/ssh/connection.h"
+#include "tunnel/ssh/settings.h"
+
+namespace postern::tunnel::ssh {
+
+// Keeps one connection to each listed or selected node, and the key installed. Lives on the
+// control loop.
+class Fleet {
+ public:
+  // The settings must outlive it. `api` may be null if they have no selector.
+  Fleet(const Settings& settings, ClientKey key, Directory& directory, Network& network,
+        kube::Api* api);
+
+  // Ends once the selected Nodes are known.
+  Task<> untilListed();
+  void stop();
+
+  // From any loop.
+  [[nodiscard]] Result<> checkNodeSync() const;
+  [[nodiscard]] Result<> checkKeySync() const;
+
+  void report(metrics::Report& report) const;
+
+ private:
+  struct Member {
+    HostPort address;
+    TaskSet keeping;
+  };
+
+  void onNode(const kube::Watch::Change& change);
+  void add(const std::string& node, const HostPort& address);
+  void remove(const std::string& node);
+  Task<> keepOpen(std::string node, HostPort address);
+  Task<Error> openAndRun(const std::string& node, const HostPort& address);
+  Task<Result<std::unique_ptr<Connection>>> open(const std::string& node, const HostPort& address,
+                                                 std::string_view& stage);
+  Task<Error> watchHealth(const std::string& node, Connection& connection, Tunnel& tunnel);
+  Task<Result<>> fetchHealthUrl(Connection& connection);
+  Task<> keepKeyInstalled();
+  [[nodiscard]] Duration nodeSyncAge() const;
+  [[nodiscard]] Duration keySyncAge() const;
+
+  const Settings& settings_;
+  ClientKey key_;
+  Directory& directory_;
+  Network& network_;
+  HelperPool disk_{"reads of known hosts", 1, 65'536};
+  std::optional<kube::Watch> watch_;
+  std::atomic<Clock::time_point> keyInstalled_ = Clock::now();
+  uint64_t opened_ = 0;
+  uint64_t failed_ = 0;
+  std::map<std::string, Member> members_;
+  TaskSet background_;
+};
+
+}  // namespace postern::tunnel::ssh

@@ -1,0 +1,96 @@
+#include "routing/tunnel_registry.h"
+
+#include <algorithm>
+
+namespace postern::tunnel {
+namespace {
+
+// Several times the longest pause of an agent that is refused.
+constexpr Duration kLifeOfDuplicateWarning = 2min;
+
+}  // namespace
+
+void Registry::add(const std::string& node, std::shared_ptr<Tunnel> tunnel) {
+  auto& tunnels = entries_[node].tunnels;
+  if (tunnels.size() == mostPerNode_) {
+    tunnels.front()->hangUp(
+        fmt::format("node {} has connected again, from {}", node, tunnel->from().text()));
+    tunnels.erase(tunnels.begin());
+  }
+  const auto place = std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &Tunnel::opened);
+  tunnels.insert(place, std::move(tunnel));
+  onChange(node);
+}
+
+void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::string& why) {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return;
+  std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
+  entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
+  entry->second.lastEnded = Clock::now();
+  onChange(node);
+}
+
+std::span<const std::shared_ptr<Tunnel>> Registry::tunnelsOf(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return {};
+  return entry->second.tunnels;
+}
+
+Clock::time_point Registry::lastEnded(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  return entry != entries_.end() ? entry->second.lastEnded : Clock::time_point();
+}
+
+void Registry::forEach(const std::function<void(const std::string&, Tunnel&)>& visit) const {
+  for (const auto& [node, entry] : entries_) {
+    for (const auto& tunnel : entry.tunnels) visit(node, *tunnel);
+  }
+}
+
+size_t Registry::connectedNodes() const {
+  return static_cast<size_t>(std::ranges::count_if(
+      entries_, [](const auto& entry) { return !entry.second.tunnels.empty(); }));
+}
+
+void Registry::noteDuplicate(const std::string& node, std::string warning) {
+  duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
+}
+
+std::string Registry::duplicateWarning(const std::string& node) const {
+  const auto found = duplicates_.find(node);
+  return found != duplicates_.end() && Clock::now() < found->second.second ? found->second.first
+                                                                           : "";
+}
+
+void Registry::forget(const std::string& node) {
+  duplicates_.erase(node);
+  const auto entry = entries_.extract(node);
+  if (entry.empty()) return;
+  for (const auto& tunnel : entry.mapped().tunnels) {
+    tunnel->hangUp(fmt::format("node {} was deleted", node));
+  }
+  onChange(node);
+}
+
+Result<std::shared_ptr<Tunnel>> Registry::find(const std::string& node) const {
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return fail(Fault::Unreachable, "no tunnel: {}", absence_);
+  if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
+  return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
+}
+
+std::pair<std::string, std::shared_ptr<Tunnel>> Registry::nextHealthy(
+    const std::function<bool(const std::string&)>& qualifies) const {
+  auto entry = entries_.upper_bound(lastPicked_);
+  for (size_t left = entries_.size(); left > 0; --left, ++entry) {
+    if (entry == entries_.end()) entry = entries_.begin();
+    const auto& tunnels = entry->second.tunnels;
+    if (tunnels.empty() || tunnels.back()->isAiling || !qualifies(entry->first)) continue;
+    lastPicked_ = entry->first;
+    return {entry->first, tunnels.back()};
+  }
+  return {};
+}
+
+}  // namespace postern::tunnel

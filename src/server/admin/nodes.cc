@@ -1,0 +1,167 @@
+#include "server/admin/nodes.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace postern::admin {
+namespace {
+
+Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
+  const tunnel::Protocol& protocol = tunnel->protocol();
+  const tunnel::Dialer::Health health = co_await tunnel->health();
+  into["connected"] = true;
+  into.emplace("via", protocol.via);
+  into["protocol"] = protocol.name;
+  if (tunnel->holder) into["server"] = tunnel->holder->server;
+  into["from"] = tunnel->from().text();
+  if (tunnel->balancer) into["balancer"] = tunnel->balancer->text();
+  into["since"] = formatTime(tunnel->since());
+  into["streams"] = health.streams;
+  into["roundTripMicroseconds"] = health.roundTrip / 1us;
+  into["abilities"] = json::Object{{"halfClose", protocol.halfClose},
+                                   {"dialResult", protocol.dialResult},
+                                   {"flowControl", protocol.flowControl},
+                                   {"reset", protocol.reset}};
+}
+
+json::Object describeRecord(const store::NodeRecord& record) {
+  json::Object node = record.tokenMarks.over(record.ownMarks).toJson();
+  node["name"] = record.name;
+  node["quarantined"] = record.isQuarantined;
+  node["approvalLabels"] = json::arrayOf(record.approvalLabels);
+  if (!record.reservedKey.empty()) node["reservedKey"] = record.reservedKey;
+  if (record.needsApproval) node["needsApproval"] = true;
+  node["addresses"] = json::arrayOf(textsOf(record.addresses));
+  if (record.joined != WallTime()) node["joined"] = formatTime(record.joined);
+  json::Array& keys = node["keys"].emplace_array();
+  for (const auto& key : record.keys) {
+    keys.push_back(json::Object{{"purpose", key.purpose}, {"sha256", key.fingerprint}});
+  }
+  return node;
+}
+
+// Those that could still join a new name. Only a bootstrap token and a user have a name to show.
+json::Array describeHolds(const store::NodeRecord& record, const join::TokenOffice& tokens) {
+  using enum auth::TokenId::Kind;
+  json::Array holds;
+  for (const std::string& id : record.heldTokens) {
+    const auto token = auth::TokenId::parse(id);
+    if (!token || !tokens.isReusable(id)) continue;
+    json::Object hold{{"kind", token->kindName()}};
+    if (token->kind == Bootstrap || token->kind == User) hold["id"] = token->value;
+    if (token->kind == Temporary) hold["expires"] = formatTime(token->expires());
+    holds.push_back(std::move(hold));
+  }
+  return holds;
+}
+
+using Machines = join::WaitingRoom::Machines;
+
+// Nodes can still be shown while the API server is away.
+Task<Machines> findWaiting(Subjects subjects, std::string name) {
+  auto all = co_await subjects.registrar.waitingFor(name);
+  if (all) co_return *std::move(all);
+  log::warning("showing only the machines that wait at this server: {}", all.error().message);
+  co_return subjects.registrar.parts().room.listOwn(name);
+}
+
+json::Array describeWaiting(const Machines& machines, const store::NodeRecord* record) {
+  json::Array waiting;
+  if (record != nullptr && record->state == store::NodeState::Revoked) return waiting;
+  for (const auto& machine : machines) {
+    if (record != nullptr && machine.fingerprint == record->reservedKey) continue;
+    waiting.push_back(json::Object{{"sha256", machine.fingerprint},
+                                   {"from", machine.from},
+                                   {"since", formatTime(machine.since)}});
+  }
+  return waiting;
+}
+
+std::string_view stateOf(const store::NodeRecord* record, bool hasNode, bool isWanted) {
+  if (record == nullptr) return isWanted && !hasNode ? "waiting" : "unrecorded";
+  if (!record->reservedKey.empty()) return "approved";
+  if (record->state == store::NodeState::Open && isWanted) return "waiting";
+  if (record->state == store::NodeState::Admitted && record->isQuarantined) return "quarantined";
+  return record->stateName();
+}
+
+Task<json::Object> describeWith(Subjects subjects, std::string name, Machines waiting) {
+  const tunnel::Directory& directory = subjects.switchboard.directory();
+  const kube::Node object = directory.table.nodeOf(name);
+  const store::SharedRecord record = join::unlessVacant(subjects.records.find(name));
+  json::Object node = describeRecord(
+      record ? *record : store::NodeRecord{.name = name, .addresses = object.addresses()});
+  node["hasNode"] = directory.table.hasNode(name);
+  node["state"] = stateOf(record.get(), directory.table.hasNode(name), !waiting.empty());
+  node["etag"] = join::etagOf(record.get(), directory.table.hasNode(name));
+  if (record && !record->heldTokens.empty())
+    node["heldTokens"] = describeHolds(*record, subjects.registrar.parts().tokens);
+  node["waiting"] = describeWaiting(waiting, record.get());
+  node["connected"] = false;
+  node["streams"] = 0;
+
+  // How its kubelet would be reached, unless its agent is here to say so.
+  auto tunnel = directory.agentOf(name);
+  const tunnel::Plan plan = directory.plan({name, object.kubeletPort});
+  if (plan.route.action == tunnel::Route::Action::Direct) {
+    node["via"] = "direct";
+    if (!tunnel) tunnel = fail(Fault::Unreachable, "no tunnel: {}", plan.route.reason);
+  } else if (plan.route.action == tunnel::Route::Action::Tunnel && !tunnel) {
+    if (directory.table.isOverSsh(name)) node["via"] = "ssh";
+    tunnel = plan.tunnel;
+  }
+  if (tunnel) {
+    co_await addTunnel(node, *tunnel);
+  } else {
+    node["reason"] = tunnel.error().message;
+  }
+  co_return node;
+}
+
+}  // namespace
+
+Task<json::Object> describeNode(Subjects subjects, std::string name) {
+  Machines waiting = co_await findWaiting(subjects, name);
+  co_return co_await describeWith(subjects, name, std::move(waiting));
+}
+
+Task<Result<json::Value>> listNodes(Subjects subjects) {
+  std::map<std::string, Machines> names;
+  for (const auto& machine : co_await findWaiting(subjects, ""))
+    names[machine.node].push_back(machine);
+  // Copies, since both may change while a tunnel on another loop is asked.
+  const tunnel::Directory& directory = subjects.switchboard.directory();
+  for (const std::string& name : directory.table.nodeNames()) names.try_emplace(name);
+  json::Array nodes;
+  for (const auto& [name, waiting] : names) {
+    nodes.push_back(co_await describeWith(subjects, name, waiting));
+    if (nodes.size() % 128 == 0) co_await Loop::current().nextTurn();
+  }
+  auto connected = directory.konnectivity.all();
+  for (const auto& [id, connections] : directory.relayed.konnectivity.all())
+    connected.try_emplace(id, connections);
+  json::Array agents;
+  for (const auto& [id, connections] : connected) {
+    for (const tunnel::konnectivity::Agent& agent : connections) {
+      json::Object entry{{"id", id},
+                         {"user", agent.user},
+                         {"identifiers", agent.identifiers},
+                         {"draining", agent.draining}};
+      co_await addTunnel(entry, agent.tunnel);
+      agents.push_back(std::move(entry));
+    }
+  }
+  co_return json::Object{{"items", std::move(nodes)}, {"konnectivityAgents", std::move(agents)}};
+}
+
+Task<Result<json::Value>> showNode(Subjects subjects, std::string name) {
+  const tunnel::RoutingTable& table = subjects.switchboard.table();
+  Machines waiting = co_await findWaiting(subjects, name);
+  if (waiting.empty() && !join::unlessVacant(subjects.records.find(name)) && !table.hasNode(name) &&
+      !table.isOverSsh(name)) {
+    co_return fail(Fault::NotFound, "no node named {} has joined", printable(name, 80));
+  }
+  co_return co_await describeWith(subjects, name, std::move(waiting));
+}
+
+}  // namespace postern::admin

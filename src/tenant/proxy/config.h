@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "base/line_log.h"
+#include "base/url.h"
+#include "gateway/settings.h"
+#include "net/http/server_options.h"
+#include "tenant/sync/syncer.h"
+
+namespace postern::facade {
+
+// What the operator chooses about `tenant run`. docs/tenant-proxy.md explains each.
+struct Config {
+  std::string dataDir;
+  std::string hostKubeconfig;  // Empty for the data directory's, or else the pod's own account.
+  std::string context;
+  Url apiServer;
+  HostPort listen;
+  std::vector<std::string> tlsNames;
+  Duration certificateLifetime{};
+
+  std::optional<Url> hookUrl;
+  std::string hookCaFile;
+  std::set<std::string> hookKinds;
+  syncer::Settings sync;
+  bool servesDebugRoutes = false;
+
+  gateway::Settings gateway;
+  http::ServerOptions http;
+  Duration shutdownTimeout{};
+  std::string accessLog;
+  LineLog::Options auditLog;
+  std::string auditPolicyFile;
+  bool auditsStrictly = false;
+};
+
+}  // namespace postern::facade

@@ -1,0 +1,245 @@
+#include "tenant/proxy/run.h"
+
+#include "auth/client_trust.h"
+#include "base/scope_exit.h"
+#include "gateway/door.h"
+#include "gateway/operations_routes.h"
+#include "gateway/port.h"
+#include "kube/status.h"
+#include "net/http/http1_server.h"
+#include "net/http/http2_exchange.h"
+#include "net/listener.h"
+#include "tenant/proxy/dns_role.h"
+#include "tenant/proxy/host_client.h"
+#include "tenant/proxy/routes.h"
+#include "tenant/proxy/serving.h"
+
+namespace postern::facade {
+namespace {
+
+// For last responses to reach their clients before the connections are dropped.
+constexpr Duration kTimeToClose = 1s;
+
+// No node joins a tenant, so a kubelet's certificate needs no record, and no token is a join token.
+Task<Result<>> vouchUntilExpiry(const auth::ClientCertificate& certificate) {
+  co_return auth::checkExpiry(certificate.notAfter);
+}
+Task<Result<>> refuseJoin(auth::BootstrapLogin /*login*/) {
+  co_return fail(Fault::Unauthenticated, "Unauthorized");
+}
+
+Result<gateway::Setup> setupFor(const Config& config) {
+  TRY_ASSIGN(const auto cors, gateway::filters::Cors::allowing({}));
+  gateway::Setup setup{
+      .settings = config.gateway, .cors = cors, .joinPasswords = {randomSecret(), randomSecret()}};
+  const auto policy = gateway::loadAuditPolicy(config.auditPolicyFile);
+  if (!policy) return policy.error().within("--audit-policy-file");
+  TRY(setup.openAuditLog(config.auditLog, *policy, config.auditsStrictly));
+  TRY(setup.openAccessLog(config.accessLog));
+  return setup;
+}
+
+tenant::Hooks hooksFor(const Config& config, const Credentials& credentials, Network& network) {
+  if (!credentials.hook) return {};
+  // Over HTTP/1.1, which every webhook speaks.
+  kube::Api webhook(
+      [client = std::make_shared<http::Client>(network, *credentials.hook)](http::Request request) {
+        return client->send(std::move(request), http::Client::Connection::Own);
+      });
+  const std::string& path = config.hookUrl->path;
+  return {std::move(webhook), path.empty() ? "/" : path,
+          credentials.tenant.value().data.charter.name, config.hookKinds};
+}
+
+Reply noOwnRoute(auth::Call& call) {
+  co_return fail(Fault::NotFound, "Postern has no route for {} {}", call.request.method,
+                 call.request.path());
+}
+
+class Facade {
+ public:
+  Facade(const Config& config, Credentials credentials, gateway::Setup setup)
+      : config_(config),
+        credentials_(std::move(credentials)),
+        charter_(keys().data.charter),
+        setup_(std::move(setup)),
+        trust_{pki::Trust(keys().data.clientCa)},
+        pool_(network_, {config.apiServer}, keys().access, /*logs=*/true),
+        tenant_(pool_.sender()),
+        forwarder_(pool_, gateway::Forwarding::FrontProxy),
+        hostForSyncer_(network_, credentials_.host.value()),
+        hostForCallers_(network_, credentials_.host.value()),
+        hooks_(hooksFor(config, credentials_, network_)),
+        syncer_(charter_, config.sync, tenant_, hostForSyncer_.api(), hooks_),
+        serving_(config, charter_, credentials_, syncer_),
+        sides_{charter_, tenant::Names(charter_), config.sync, syncer_, forwarder_,
+               tenant_,  hostForCallers_.api()},
+        reviewer_(pool_.sender(), /*cacheLifetime=*/0s),
+        authorizer_(gateway::allAuthorizers(&reviewer_)),
+        door_(setup_, &pool_, {vouchUntilExpiry}, refuseJoin, routes()),
+        port_(
+            config.gateway, *setup_.pools, counts_, trust_,
+            [](const auto& /*certificate*/) { return true; },
+            std::bind_front(&Facade::serve, this)) {}
+
+  Task<Result<>> run() {
+    CO_TRY(serving_.refresh());
+    CO_TRY_ASSIGN(const auto port, Listener::onTcp(config_.listen));
+    TaskSet stopping;
+    stopping.spawn(untilInterrupted());
+    log::info("tenant {} is listening on {}", charter_.name, port->address().text());
+    start();
+    co_await race(stopping.untilEmpty(), acceptOn(*port));
+
+    log::info("stopping");
+    isStopping_ = true;
+    stopping.spawn(untilInterrupted());
+    co_await race(stopping.untilEmpty(), acceptOn(*port), door_.drain().finish(),
+                  sleepFor(config_.shutdownTimeout));
+    closing_.open();
+    co_await race(connections_.untilEmpty(), sleepFor(kTimeToClose));
+    connections_.cancelAll();
+    background_.cancelAll();
+    co_return {};
+  }
+
+ private:
+  [[nodiscard]] const TenantKeys& keys() const { return credentials_.tenant.value(); }
+
+  void start() {
+    background_.spawn(pool_.watchHealth());
+    background_.spawn(serving_.follow());
+    background_.spawn(credentials_.tenant.follow(disk_, [this](const TenantKeys& fresh) {
+      pool_.useAccess(fresh.access);
+      trust_.users = pki::Trust(fresh.data.clientCa);
+    }));
+    background_.spawn(credentials_.host.follow(disk_, [this](const HostAccess& fresh) {
+      hostForSyncer_.use(fresh);
+      hostForCallers_.use(fresh);
+    }));
+    background_.spawn(sync());
+  }
+
+  Task<> sync() {
+    co_await pool_.untilHealthy();
+    co_await race(syncer_.run(), keepDnsRole(tenant_));
+  }
+
+  std::vector<auth::Route> routes() {
+    using enum auth::Access;
+    std::vector<auth::Route> all =
+        admin::operationsRoutes(readinessChecks(), std::bind_front(&Facade::gatherMetrics, this));
+    all.push_back({"GET", "/postern/debug/syncer", Administrator,
+                   std::bind_front(&Facade::describeSyncer, this)});
+    all.push_back({"*", "/postern/*", Anyone, noOwnRoute});
+    all.push_back({"*", "/*", ApiServer,
+                   std::bind_front(dispatch, std::ref(sides_), std::cref(authorizer_))});
+    return all;
+  }
+
+  // Anyone may read their errors, and the syncer's own name things on the host.
+  std::vector<admin::ReadinessCheck> readinessChecks() {
+    const auto require = [](bool holds, std::string_view otherwise) -> Result<> {
+      if (holds) return {};
+      return fail(Fault::Unavailable, "{}", otherwise);
+    };
+    return {
+        {"apiserver", [this] { return pool_.checkHealthy(); }},
+        {"syncer",
+         [=, this] {
+           return require(syncer_.checkReady().has_value(),
+                          "the syncer is not following both clusters, and the log says why");
+         }},
+        {"shutdown", [=, this] { return require(!isStopping_, "the server is shutting down"); }},
+    };
+  }
+
+  Reply describeSyncer(auth::Call& /*call*/) {
+    if (!config_.servesDebugRoutes)
+      co_return fail(Fault::NotFound, "debug routes are off; `tenant run --debug-routes` has them");
+    json::Object state = syncer_.describe();
+    if (const auto ready = syncer_.checkReady(); !ready) state["notReady"] = ready.error().message;
+    co_return kube::jsonResponse(state);
+  }
+
+  Task<metrics::Report> gatherMetrics() {
+    metrics::Report report;
+    port_.report(report);
+    door_.report(report);
+    reviewer_.report(report);
+    pool_.report(report);
+    syncer_.report(report);
+    credentials_.tenant.report(report);
+    credentials_.host.report(report);
+    if (setup_.auditLog) setup_.auditLog->report(report);
+    if (setup_.accessLog) setup_.accessLog->report(report);
+    pki::Expiries expiries = credentials_.tenant.expiries();
+    expiries["serving"] = serving_.expiry();
+    for (const auto& [name, end] : expiries) {
+      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
+                   {{"certificate", name}}, end.time_since_epoch().count());
+    }
+    metrics::reportProcess(report);
+    co_return report;
+  }
+
+  Task<> acceptOn(Listener& listener) {
+    for (;;) {
+      Descriptor accepted = co_await listener.accept();
+      connections_.spawn(port_.receive(std::move(accepted), serving_.context()));
+    }
+  }
+
+  Task<> serve(std::unique_ptr<Stream> connection, std::string_view protocol,
+               const auth::Peer& peer) {
+    const http::Handler handler = std::bind_front(&gateway::Door::serve, &door_, std::cref(peer));
+    http::ServerOptions options = config_.http;
+    options.closing = &closing_;
+    const auto speak = protocol == "h2" ? http::serveHttp2 : http::serveHttp1;
+    const Error end = co_await speak(std::move(connection), handler, options);
+    log::debug("{}: {}", peer.address.text(), end.message);
+  }
+
+  const Config& config_;
+  Credentials credentials_;
+  const tenant::Charter charter_;  // As it was at the start: the syncer's marks follow from it.
+  gateway::Setup setup_;
+  auth::ClientTrust trust_;
+
+  Network network_;
+  HelperPool disk_{"reading credentials", 1, 4};
+  gateway::Pool pool_;
+  kube::Api tenant_;
+  gateway::Forwarder forwarder_;
+  // Apart, so that a flood of logs does not hold up the syncer's watches.
+  HostClient hostForSyncer_;
+  HostClient hostForCallers_;
+  tenant::Hooks hooks_;
+  syncer::Syncer syncer_;
+  Serving serving_;
+  Sides sides_;
+  // It keeps no verdict: no API server will check again what Postern does with its own rights.
+  auth::Reviewer reviewer_;
+  auth::Authorizer authorizer_;
+  gateway::Door door_;
+  gateway::Port::Counts counts_;
+  gateway::Port port_;
+
+  bool isStopping_ = false;
+  Latch closing_;
+  TaskSet background_;
+  TaskSet connections_;
+};
+
+Task<Result<>> runOnLoop(const Config& config) {
+  CO_TRY_ASSIGN(Credentials credentials, Credentials::load(config));
+  CO_TRY_ASSIGN(gateway::Setup setup, setupFor(config));
+  Facade facade(config, std::move(credentials), std::move(setup));
+  co_return co_await facade.run();
+}
+
+}  // namespace
+
+Result<> run(const Config& config) { return Loop().run(runOnLoop(config)); }
+
+}  // namespace postern::facade

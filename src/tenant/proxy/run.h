@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tenant/proxy/config.h"
+
+namespace postern::facade {
+
+// Runs a tenant's proxy and syncer on a loop of their own, until SIGINT or SIGTERM.
+Result<> run(const Config& config);
+
+}  // namespace postern::facade

@@ -1,0 +1,253 @@
+// Pods go down once, and are never run again. Where they run, and how they fare, comes up.
+
+#include "base/json_edit.h"
+#include "tenant/sync/metadata.h"
+#include "tenant/sync/pod/changes.h"
+#include "tenant/sync/pod/downward_api.h"
+#include "tenant/sync/pod/lifecycle.h"
+#include "tenant/sync/pod/newer_fields.h"
+#include "tenant/sync/pod/reference_checks.h"
+#include "tenant/sync/pod/refusals.h"
+#include "tenant/sync/pod/resize.h"
+#include "tenant/sync/pod/spec.h"
+#include "tenant/sync/tokens.h"
+#include "tenant/sync/translation.h"
+
+namespace postern::syncer {
+namespace {
+
+// Set by the syncer's Binding, to the pod's UID, so that a pod made from this one lacks it.
+constexpr std::string_view kBoundAnnotation = "postern/bound";
+
+int64_t graceOf(const json::Value& going) {
+  return json::number(going, "/metadata/deletionGracePeriodSeconds");
+}
+
+std::string controllerKindOf(const json::Value& pod) {
+  for (const json::Value& owner : json::items(pod, "/metadata/ownerReferences")) {
+    if (json::flag(owner, "/controller")) return json::text(owner, "/kind");
+  }
+  return "";
+}
+
+class Pods final : public Translation {
+ public:
+  using Translation::Translation;
+
+  Task<Result<bool>> settle(Pair& pair) override {
+    if (pair.copy.is_null()) {
+      const bool hadCopy =
+          kube::annotationOf(pair.object, kBoundAnnotation) == uidOf(pair.object) ||
+          !json::at(pair.object, "/status/startTime").is_null();
+      if (!hadCopy && !isGoing(pair.object)) co_return hasEnded(pair.object);
+      CO_TRY(co_await finish(pair.object));
+      co_return true;
+    }
+    if (!isGoing(pair.copy) && !hasEnded(pair.copy) && !checkNoIntruder(context(), pair.object)) {
+      CO_TRY(co_await context().host.remove(kube::kPods, pair.copy, 1));
+      co_return true;
+    }
+    if (isGoing(pair.object)) {
+      // With no grace the host would forget the pod before its kubelet has stopped it.
+      CO_TRY(co_await context().host.remove(kube::kPods, pair.copy,
+                                            std::max<int64_t>(graceOf(pair.object), 1)));
+    } else if (isGoing(pair.copy)) {
+      CO_TRY(co_await context().tenant.remove(kube::kPods, pair.object, graceOf(pair.copy)));
+    }
+    if (isGoing(pair.object) == isGoing(pair.copy)) co_return false;
+    co_return true;  // That write brings us back.
+  }
+
+  Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
+    CO_TRY(vetPodSpec(json::at(pair.object, "/spec"), context().settings));
+    if (pair.copy.is_null()) {
+      CO_TRY(vetNewPodSpec(json::at(pair.object, "/spec")));
+      CO_TRY_ASSIGN(json::Value spec, co_await prepareSpec(pair));
+      json::remove(spec, {"/ephemeralContainers"});
+      json::put(draft, "/spec", std::move(spec));
+      CO_TRY(co_await checkHostKeepsNewerFields(context().host.api(), draft));
+      CO_TRY(co_await provideTokens(context(), pair.object));
+    } else {
+      json::copy(pair.copy, draft, {"/spec"});
+      applyChanges(pair.object, draft);
+    }
+    rememberChangeable(pair.object, draft);
+    if (!remembersResources(draft)) rememberResources(pair.object, draft);
+    listOwnContainers(pair.object, pair.copy, draft);
+    annotateForDownwardApi(pair.object, draft);
+    annotate(draft, kControllerAnnotation, controllerKindOf(pair.object));
+    co_return {};
+  }
+
+  Task<Result<>> reflect(Pair& pair) override {
+    const std::string node = json::text(pair.copy, "/spec/nodeName");
+    const std::string bound = json::text(pair.object, "/spec/nodeName");
+    if (bound.empty() && !node.empty())
+      co_return isGoing(pair.object) ? Result<>() : co_await bind(pair, node);
+
+    CO_TRY(co_await takeTopologyLabels(pair));
+    const Result<> resized = co_await passResize(pair);
+    json::Value wanted = pair.object;
+    json::put(wanted, "/status", statusInTenant(context().names, pair.object, pair.copy));
+    if (!resized && resized.error().fault == Fault::Forbidden) {
+      markResizeInfeasible(wanted, resized.error().message);
+    } else if (!resized) {
+      json::copy(pair.object, wanted, {"/status/observedGeneration"});
+    }
+    CO_TRY_ASSIGN(pair.object,
+                  co_await context().tenant.update(kube::kPods, pair.object, wanted, "status"));
+    if (bound != node) {
+      context().recorder.warn(pair.object, "SyncRefused",
+                              "its Binding has no effect: the host's scheduler chooses its node");
+    }
+    if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
+    CO_TRY(co_await passGates(pair));
+    CO_TRY(co_await passEphemeralContainers(pair));
+    CO_TRY(co_await provideTokens(context(), pair.object));
+    co_return resized;
+  }
+
+ private:
+  Task<Result<>> takeTopologyLabels(Pair& pair) {
+    kube::Labels labels = kube::labelsAt(pair.object, "/metadata/labels");
+    bool isChanged = false;
+    for (const std::string_view key : kTopologyLabels) {
+      const std::string value = kube::labelOf(pair.copy, key);
+      if (!value.empty()) isChanged |= labels.emplace(key, value).second;
+    }
+    if (!isChanged) co_return {};
+    json::Value wanted = pair.object;
+    json::put(wanted, "/metadata/labels", kube::toJson(labels));
+    CO_TRY_ASSIGN(pair.object, co_await context().tenant.update(kube::kPods, pair.object, wanted));
+    co_return {};
+  }
+
+  // Fault::Forbidden if the host will not have it.
+  Task<Result<>> passResize(Pair& pair) {
+    if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
+    Side& host = context().host;
+    json::Value wanted = pair.copy;
+    applyResize(pair.object, wanted);
+    auto written = co_await host.update(kube::kPods, pair.copy, std::move(wanted), "resize");
+    if (!written) {
+      Error error = written.error();
+      error.message = context().names.inTenantsWords(pair.name, error.message);
+      const bool isRefused = error.fault == Fault::Invalid || error.fault == Fault::NotFound;
+      if (error.fault == Fault::NotFound) error.message += " (that needs Kubernetes 1.33)";
+      co_return error.as(isRefused ? Fault::Forbidden : error.fault)
+          .within("resizing it on the host");
+    }
+    pair.copy = wanted = *std::move(written);
+    rememberResources(pair.object, wanted);
+    CO_TRY_ASSIGN(pair.copy, co_await host.update(kube::kPods, pair.copy, std::move(wanted)));
+    co_return {};
+  }
+
+  // As a kubelet would, since Jobs wait for a pod's last phase.
+  Task<Result<>> finish(json::Value pod) {
+    Side& tenant = context().tenant;
+    if (!hasEnded(pod)) {
+      json::Value failed = pod;
+      json::put(failed, "/status/phase", "Failed");
+      json::put(failed, "/status/message", "The pod is gone from the host.");
+      const auto written = co_await tenant.update(kube::kPods, pod, std::move(failed), "status");
+      if (!written && written.error().fault != Fault::NotFound) co_return fail(written.error());
+    }
+    co_return co_await tenant.remove(kube::kPods, std::move(pod), 0);
+  }
+
+  Task<Result<>> bind(const Pair& pair, const std::string& node) {
+    if (!isOfDaemonSet(pair.copy) &&
+        context().inventory.uidInTenant({Topic::Node, {"", node}}).empty())
+      co_return fail(Fault::Unavailable, "its Node {} is not there yet", node);
+    json::Value binding = json::filledIn(
+        R"({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "$name", "uid": "$uid"},
+            "target": {"kind": "Node", "name": "$node"}})",
+        {{"name", pair.name.name}, {"uid", uidOf(pair.object)}, {"node", node}});
+    annotate(binding, kBoundAnnotation, uidOf(pair.object));
+    CO_TRY(co_await context().tenant.api().call("POST", kube::kPods.pathOf(pair.name) + "/binding",
+                                                std::move(binding)));
+    co_return {};
+  }
+
+  Task<Result<json::Value>> prepareSpec(const Pair& pair) {
+    Context& all = context();
+    CO_TRY(co_await secureReferences(all, pair.object));
+    if (all.apiService.is_null() || all.dnsAddress.empty())
+      co_return fail(Fault::Unavailable, "the host lacks this cluster's api or dns Service");
+    PodSurroundings surroundings{all.charter,
+                                 all.names,
+                                 all.inventory.services(),
+                                 all.inventory.namespaces(),
+                                 json::text(all.apiService, "/spec/clusterIP"),
+                                 all.dnsAddress,
+                                 all.settings.hostsImage};
+    for (const auto* list : {"/spec/initContainers", "/spec/containers"}) {
+      for (const json::Value& container : json::items(pair.object, list)) {
+        CO_TRY_ASSIGN(surroundings.ownVariables[json::text(container, "/name")],
+                      co_await variablesFrom(container, pair.name.inNamespace));
+      }
+    }
+    co_return specOnHost(pair.object, surroundings);
+  }
+
+  Task<Result<std::set<std::string>>> variablesFrom(const json::Value& container,
+                                                    const std::string& inNamespace) {
+    std::set<std::string> variables;
+    for (const json::Value& source : json::items(container, "/envFrom")) {
+      const bool isSecret = !json::at(source, "/secretRef").is_null();
+      const std::string name =
+          json::text(source, isSecret ? "/secretRef/name" : "/configMapRef/name");
+      CO_TRY_ASSIGN(const json::Value object,
+                    co_await context().tenant.read(isSecret ? kube::kSecrets : kube::kConfigMaps,
+                                                   {inNamespace, name}));
+      for (const auto& entry : kube::labelsAt(object, "/data"))
+        variables.insert(json::text(source, "/prefix") + entry.first);
+    }
+    co_return variables;
+  }
+
+  Task<Result<>> passGates(Pair& pair) {
+    json::Value wanted = pair.copy;
+    json::Array conditions = conditionsOnHost(pair.object, pair.copy);
+    if (!conditions.empty()) json::put(wanted, "/status/conditions", std::move(conditions));
+    CO_TRY_ASSIGN(pair.copy,
+                  co_await context().host.update(kube::kPods, pair.copy, wanted, "status"));
+    co_return {};
+  }
+
+  // They can only be added.
+  Task<Result<>> passEphemeralContainers(Pair& pair) {
+    constexpr std::string_view kList = "/spec/ephemeralContainers";
+    json::Array containers = json::items(pair.copy, kList);
+    const auto isNew = [&](const json::Value& one) {
+      return std::ranges::none_of(containers, [&](const json::Value& other) {
+        return json::at(one, "/name") == json::at(other, "/name");
+      });
+    };
+    if (std::ranges::none_of(json::items(pair.object, kList), isNew)) co_return {};
+    json::Value listed = pair.copy;
+    listOwnContainers(pair.object, pair.copy, listed);
+    if (listed != pair.copy) co_return {};  // The copy was only just made, which brings us back.
+    CO_TRY_ASSIGN(const json::Value spec, co_await prepareSpec(pair));
+    for (const json::Value& container : json::items(spec, "/ephemeralContainers")) {
+      if (isNew(container)) containers.push_back(container);
+    }
+    json::Value wanted = pair.copy;
+    json::put(wanted, kList, std::move(containers));
+    auto written =
+        co_await context().host.update(kube::kPods, pair.copy, wanted, "ephemeralcontainers");
+    if (written) co_return {};
+    Error& error = written.error();
+    error.message = context().names.inTenantsWords(pair.name, error.message);
+    co_return error.within("on the host");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Translation> translationOfPods(Context& context) {
+  return std::make_unique<Pods>(context);
+}
+
+}  // namespace postern::syncer

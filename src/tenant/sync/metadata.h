@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tenant/names.h"
+#include "tenant/sync/syncer.h"
+#include "tenant/sync/topic.h"
+
+namespace postern::syncer {
+
+// The object under its copy's metadata. `present` is the copy that the host has, or null; what the
+// host has added to its metadata stays, and so does its status.
+json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
+                        const json::Value& object, const json::Value& present);
+
+// The keys of those that the draft lacks, and that the tenant may have meant for the host.
+std::vector<std::string> annotationsLeftOut(const Settings& settings, const json::Value& object);
+
+// An empty value removes it.
+void annotate(json::Value& object, std::string_view key, std::string_view value);
+
+// Puts back the syncer's own labels and annotations.
+void restoreMarks(const json::Value& from, json::Value& to);
+
+}  // namespace postern::syncer

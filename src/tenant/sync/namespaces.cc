@@ -1,0 +1,135 @@
+#include "tenant/sync/namespaces.h"
+
+#include "tenant/fence.h"
+#include "tenant/sync/events.h"
+
+namespace postern::syncer {
+namespace {
+
+constexpr Duration kTimeToFollowExisting = 30s;
+
+}  // namespace
+
+Task<> Namespaces::start() {
+  const tenant::Charter& charter = context_.charter;
+  if (!charter.isMultiNamespace) {
+    follow(charter.hostNamespace);
+    co_return co_await followed_.at(charter.hostNamespace).untilListed();
+  }
+  ofNamespaces_.start(
+      context_.host.api(), kube::kNamespaces.pathIn(""),
+      [this](const ObjectName& name, const json::Value* object) { note(name.name, object); },
+      fmt::format("{}={}", tenant::kTenantLabel, charter.name));
+  co_await ofNamespaces_.untilListed();
+  co_await race(followExisting(), sleepFor(kTimeToFollowExisting));
+}
+
+Task<> Namespaces::followExisting() {
+  // The queue has each of them too, and says what fails.
+  for (const auto& each : std::map(owners_)) std::ignore = co_await reconcile(each.second);
+  while (!checkCurrent()) co_await sleepFor(20ms);
+}
+
+void Namespaces::note(const std::string& hostNamespace, const json::Value* object) {
+  if (const auto before = owners_.extract(hostNamespace))
+    context_.queue.add({Topic::Namespace, {"", before.mapped()}});
+  const auto owner = object != nullptr ? context_.names.ownerOf(*object) : std::nullopt;
+  if (owner) {
+    owners_[hostNamespace] = owner->name.name;
+    if (!isGoing(*object)) needed_.insert(owner->name.name);
+    context_.queue.add({Topic::Namespace, owner->name});
+    if (!isGoing(*object)) return;
+  }
+  followed_.erase(hostNamespace);
+  context_.inventory.forgetHostNamespace(hostNamespace);
+}
+
+Result<> Namespaces::require(const std::string& inNamespace) {
+  if (!context_.charter.isMultiNamespace) return {};
+  const std::string hostNamespace = context_.names.hostNamespaceOf(inNamespace);
+  const auto owner = owners_.find(hostNamespace);
+  if (owner != owners_.end() && owner->second != inNamespace) {
+    return fail(Fault::Conflict,
+                "its namespace's name on the host is another namespace's; use another");
+  }
+  const auto watches = followed_.find(hostNamespace);
+  if (owner != owners_.end() && watches != followed_.end() && watches->second.areListed())
+    return {};
+  const size_t most = context_.settings.mostNamespaces;
+  if (owner == owners_.end() && !needed_.contains(inNamespace) && needed_.size() >= most) {
+    return fail(Fault::Forbidden,
+                "the host has {} namespaces of this tenant already, which is its limit", most);
+  }
+  if (needed_.insert(inNamespace).second) context_.queue.add({Topic::Namespace, {"", inNamespace}});
+  return fail(Fault::Unavailable, "its namespace is not ready on the host yet");
+}
+
+Task<Result<>> Namespaces::reconcile(std::string name) {
+  const std::string hostNamespace = context_.names.hostNamespaceOf(name);
+  if (!needed_.contains(name) && !owners_.contains(hostNamespace)) co_return {};
+  CO_TRY_ASSIGN(const json::Value object,
+                co_await context_.tenant.read(kube::kNamespaces, {"", name}));
+  CO_TRY_ASSIGN(json::Value copy,
+                co_await context_.host.read(kube::kNamespaces, {"", hostNamespace}));
+  const auto owner = context_.names.ownerOf(copy);
+  const bool isOwn = owner && owner->name.name == name;
+  if (object.is_null() && (!isOwn || isGoing(copy))) {
+    needed_.erase(name);
+    co_return {};
+  }
+  if (!copy.is_null() && !isOwn)
+    co_return context_.collision(object, "its name on the host is another namespace's");
+  if (isGoing(copy)) co_return {};  // Its end brings us back.
+  // Only once: a later `tenant init` may have set stricter limits than this process knows.
+  if (copy.is_null() || !followed_.contains(hostNamespace)) {
+    const auto fenced =
+        co_await tenant::fenceNamespace(context_.host.api(), context_.charter, hostNamespace, name);
+    if (!fenced) co_return fenced.error().within("making its namespace on the host");
+    follow(hostNamespace);
+  }
+  if (!object.is_null()) co_return {};
+  // They would go with it. Each is deleted, or kept, by its own job.
+  CO_TRY_ASSIGN(const bool hasClaims, co_await holdsClaims(hostNamespace));
+  if (hasClaims || context_.queue.isWaiting({Topic::Namespace, {"", name}})) co_return {};
+  co_return co_await context_.host.remove(kube::kNamespaces, std::move(copy));
+}
+
+Task<Result<bool>> Namespaces::holdsClaims(std::string hostNamespace) {
+  bool holds = false;
+  const auto note = [&](const json::Value& claim) { holds = holds || !isGoing(claim); };
+  CO_TRY(co_await kube::forEachObject(context_.host.api(), kube::kClaims.pathIn(hostNamespace), "",
+                                      note));
+  co_return holds;
+}
+
+// A namespace that waits only for its claims may be able to go. The pause gathers many changes.
+void Namespaces::noteClaimChange(const std::string& hostNamespace) {
+  const auto owner = owners_.find(hostNamespace);
+  if (owner == owners_.end()) return;
+  const Subject subject{Topic::Namespace, {"", owner->second}};
+  if (context_.inventory.uidInTenant(subject).empty()) context_.queue.addAfter(subject, 1s);
+}
+
+void Namespaces::follow(const std::string& hostNamespace) {
+  const auto [entry, isNew] = followed_.try_emplace(hostNamespace);
+  if (!isNew) return;
+  for (const Topic topic : kCopiedTopics) {
+    entry->second.start(context_.host.api(), kindOf(topic).pathIn(hostNamespace),
+                        [this, topic](const ObjectName& name, const json::Value* object) {
+                          context_.inventory.noteOnHost({topic, name}, object);
+                          if (topic == Topic::Claim) noteClaimChange(name.inNamespace);
+                        });
+  }
+  entry->second.start(context_.host.api(), kube::kEvents.pathIn(hostNamespace),
+                      [this](const ObjectName& /*name*/, const json::Value* event) {
+                        if (event != nullptr) noteHostEvent(context_, *event);
+                      });
+}
+
+Result<> Namespaces::checkCurrent() const {
+  TRY(ofNamespaces_.checkCurrent());
+  for (const auto& each : followed_) TRY(each.second.checkCurrent());
+  return {};
+}
+
+}  // namespace postern::syncer

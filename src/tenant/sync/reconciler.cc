@@ -1,0 +1,110 @@
+#include "tenant/sync/reconciler.h"
+
+#include "base/text.h"
+#include "tenant/sync/metadata.h"
+
+namespace postern::syncer {
+
+Task<Result<>> Reconciler::reconcile(ObjectName name) {
+  const Subject subject{topic_, name};
+  if (translation_.isOnHold(name)) co_return {};
+  const bool isKnown = !context_.inventory.uidInTenant(subject).empty();
+  if (!(isKnown && translation_.isWanted(name)) && !context_.inventory.hasCopyOf(subject))
+    co_return {};
+
+  Pair pair{name};
+  CO_TRY_ASSIGN(pair.object, co_await context_.tenant.read(kindOf(topic_), name));
+  if (pair.object.is_null() || !translation_.isWanted(name)) {
+    if (!context_.inventory.hasCopyOf(subject)) co_return {};
+    CO_TRY_ASSIGN(json::Value copy,
+                  co_await context_.host.read(kindOf(topic_), context_.names.onHost(name)));
+    co_return co_await removeOrphan(name, std::move(copy));
+  }
+  const Result<> outcome = co_await bringInLine(pair);
+  if (!outcome) tell(pair, outcome.error());
+  co_return outcome;
+}
+
+Task<Result<>> Reconciler::bringInLine(Pair& pair) {
+  const Result<> found = co_await findCopy(pair);
+  if (!found && found.error().fault != Fault::Conflict) co_return found;
+  if (translation_.isOnHold(pair.name)) co_return {};
+  const auto owner = context_.names.ownerOf(pair.copy);
+  if (owner && owner->uid != uidOf(pair.object) && !translation_.mayTakeOver(pair))
+    co_return co_await removeOrphan(pair.name, pair.copy);
+
+  // Even an object that can have no copy must be able to end.
+  CO_TRY_ASSIGN(const bool isSettled, co_await translation_.settle(pair));
+  if (isSettled) co_return {};
+  if (!found) co_return context_.collision(pair.object, found.error().message);
+  if (pair.copy.is_null() && isGoing(pair.object)) co_return {};
+
+  const Result<> copied = co_await copyDown(pair, /*mayRelax=*/true);
+  pair.isInLine = copied.has_value();
+  if (!pair.copy.is_null()) CO_TRY(co_await translation_.reflect(pair));
+  co_return copied;
+}
+
+Task<Result<>> Reconciler::findCopy(Pair& pair) {
+  CO_TRY(namespaces_.require(pair.name.inNamespace));
+  CO_TRY_ASSIGN(pair.copy,
+                co_await context_.host.read(kindOf(topic_), context_.names.onHost(pair.name)));
+  if (pair.copy.is_null()) co_return {};
+  const auto owner = context_.names.ownerOf(pair.copy);
+  if (owner ? owner->name == pair.name : translation_.mayTakeOver(pair)) co_return {};
+  pair.copy = nullptr;
+  // It does not say whose, since the reader may have no rights in that namespace.
+  co_return fail(Fault::Conflict, "its name on the host is another {}'s; give it another name",
+                 nameOf(topic_));
+}
+
+Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
+  if (pair.copy.is_null()) CO_TRY(checkRoom(pair));
+  json::Value draft = draftOfCopy(context_.names, context_.settings, pair.object, pair.copy);
+  CO_TRY(co_await translation_.translate(pair, draft));
+  auto written = co_await context_.host.write(kindOf(topic_), pair.copy, draft);
+  if (!written && mayRelax && translation_.relax(pair, written.error(), draft)) {
+    written = co_await context_.host.write(kindOf(topic_), pair.copy, std::move(draft));
+  }
+  if (!written) {
+    Error error = written.error();
+    error.message = context_.names.inTenantsWords(pair.name, error.message);
+    co_return error.within("on the host");
+  }
+  pair.copy = *std::move(written);
+  if (const auto keys = annotationsLeftOut(context_.settings, pair.object); !keys.empty()) {
+    context_.recorder.warn(pair.object, "SyncPartial",
+                           "these annotations are left out on the host, unless its operator gives "
+                           "--allow-annotation: " +
+                               joinWith(keys, ", "));
+  }
+  co_return {};
+}
+
+Result<> Reconciler::checkRoom(const Pair& pair) {
+  if (context_.inventory.isHeldByRival({topic_, pair.name})) {
+    return context_.collision(pair.object,
+                              "a pod in another namespace refers to the name that it would have "
+                              "on the host; give it another name");
+  }
+  if (context_.inventory.countOnHost(topic_) < context_.settings.mostObjects) return {};
+  return fail(Fault::Forbidden, "the host has {} {} of this tenant already, which is its limit",
+              context_.settings.mostObjects, kindOf(topic_).plural);
+}
+
+Task<Result<>> Reconciler::removeOrphan(const ObjectName& name, json::Value copy) {
+  const auto owner = context_.names.ownerOf(copy);
+  if (!owner || owner->name != name || translation_.isOnHold(name)) co_return {};
+  if (context_.queue.isWaiting({topic_, name})) co_return {};  // Its object may have come since.
+  co_return co_await translation_.dispose(kindOf(topic_), std::move(copy));
+}
+
+void Reconciler::tell(const Pair& pair, const Error& error) {
+  if (error.fault == Fault::Forbidden || error.fault == Fault::Invalid) {
+    context_.recorder.warn(pair.object, "SyncRefused", error.message);
+  } else if (error.fault != Fault::Conflict && context_.queue.isStuck({topic_, pair.name})) {
+    context_.recorder.warn(pair.object, "SyncDelayed", error.message);
+  }
+}
+
+}  // namespace postern::syncer

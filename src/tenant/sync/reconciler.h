@@ -1,0 +1,34 @@
+#pragma once
+
+#include "tenant/sync/namespaces.h"
+#include "tenant/sync/translation.h"
+
+namespace postern::syncer {
+
+// Makes the host's copy of one object agree with the tenant's, whatever happened before. It reads
+// both anew, so it never acts on an old cache, and needs no memory to go on after a crash.
+class Reconciler {
+ public:
+  Reconciler(Context& context, Namespaces& namespaces, Topic topic, Translation& translation)
+      : context_(context), namespaces_(namespaces), topic_(topic), translation_(translation) {}
+
+  Task<Result<>> reconcile(ObjectName name);
+
+  // The steps of that, for a Service that the tenant does not have yet. The first reads the copy,
+  // and fails if the name is someone else's on the host.
+  Task<Result<>> findCopy(Pair& pair);
+  Task<Result<>> copyDown(Pair& pair, bool mayRelax);
+
+ private:
+  Task<Result<>> bringInLine(Pair& pair);
+  Task<Result<>> removeOrphan(const ObjectName& name, json::Value copy);
+  Result<> checkRoom(const Pair& pair);
+  void tell(const Pair& pair, const Error& error);
+
+  Context& context_;
+  Namespaces& namespaces_;
+  Topic topic_;
+  Translation& translation_;
+};
+
+}  // namespace postern::syncer

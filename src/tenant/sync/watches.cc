@@ -1,0 +1,55 @@
+#include "tenant/sync/watches.h"
+
+#include "base/encoding.h"
+#include "base/text.h"
+
+namespace postern::syncer {
+namespace {
+
+constexpr Duration kLongestGap = 30s;
+
+ObjectName nameInKey(const std::string& key) {
+  const auto parts = cut(key, "/");
+  if (!parts) return {"", key};
+  return {std::string(parts->first), std::string(parts->second)};
+}
+
+}  // namespace
+
+void Watches::start(kube::Api& api, std::string path, Observer observer, std::string labelSelector,
+                    DeletionObserver onDeletion) {
+  Entry& entry = entries_.emplace_back(
+      api, path, labelSelector.empty() ? "" : "labelSelector=" + percentEncode(labelSelector),
+      [observe = std::move(observer),
+       noteDeletion = std::move(onDeletion)](const kube::Watch::Change& change) {
+        if (change.deleted != nullptr && noteDeletion) noteDeletion(*change.deleted);
+        observe(nameInKey(change.key), change.object);
+      });
+  ++unlisted_;
+  tasks_.spawn(noteListing(entry));
+  tasks_.spawn(entry.watch.run());
+}
+
+Task<> Watches::noteListing(Entry& entry) {
+  co_await entry.watch.untilListed();
+  entry.isListed = true;
+  --unlisted_;
+  listed_.notify();
+}
+
+Task<> Watches::untilListed() {
+  while (!areListed()) co_await listed_.wait();
+}
+
+Result<> Watches::checkCurrent() const {
+  for (const Entry& entry : entries_) {
+    if (!entry.isListed) return fail(Fault::Unavailable, "{} has not been listed yet", entry.path);
+    if (const Duration gap = entry.watch.staleness(); gap > kLongestGap) {
+      return fail(Fault::Unavailable, "{} has not been watched for {}", entry.path,
+                  formatDuration(gap));
+    }
+  }
+  return {};
+}
+
+}  // namespace postern::syncer

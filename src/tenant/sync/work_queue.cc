@@ -1,0 +1,137 @@
+#include "tenant/sync/work_queue.h"
+
+#include "base/log.h"
+
+namespace postern::syncer {
+namespace {
+
+constexpr Duration kFirstPause = 20ms;
+constexpr Duration kLongestPause = 1min;
+constexpr unsigned kFailuresUntilStuck = 8;  // About five seconds.
+constexpr size_t kMostFailuresShown = 100;
+
+// An exception is one job's failure, and no worker's end.
+Task<Result<>> attempt(const WorkQueue::Work& work, Subject subject) {
+  try {
+    co_return co_await work(std::move(subject));
+  } catch (const std::exception& problem) {
+    co_return fail(Fault::Internal, "{}", problem.what());
+  }
+}
+
+}  // namespace
+
+void WorkQueue::add(const Subject& subject) {
+  Entry& entry = entries_[subject];
+  if (std::exchange(entry.isWaiting, true) || entry.isRunning) return;
+  ready_.push_back(subject);
+  readied_.notify();
+}
+
+void WorkQueue::addAfter(const Subject& subject, Duration pause) {
+  const Clock::time_point due = Clock::now() + pause;
+  Entry& entry = entries_[subject];
+  if (entry.due && *entry.due <= due) return;
+  if (entry.due) delayed_.erase({*entry.due, subject});
+  entry.due = due;
+  if (delayed_.emplace(due, subject).first == delayed_.begin()) rescheduled_.notify();
+}
+
+Task<> WorkQueue::run(Work work, size_t workers) {
+  TaskSet tasks;
+  for (size_t i = 0; i < workers; ++i) tasks.spawn(workOn(work));
+  co_await releaseDelayed();
+}
+
+Task<> WorkQueue::workOn(const Work& work) {
+  for (;;) {
+    while (ready_.empty()) co_await readied_.wait();
+    const Subject subject = std::move(ready_.front());
+    ready_.pop_front();
+    Entry& entry = entries_.at(subject);
+    entry.isWaiting = false;
+    entry.isRunning = true;
+    // The work asks again for whatever it still needs.
+    if (entry.due) delayed_.erase({*std::exchange(entry.due, std::nullopt), subject});
+    ++running_;
+    finish(subject, co_await attempt(work, subject));
+    --running_;
+    co_await Loop::current().nextTurn();
+  }
+}
+
+void WorkQueue::finish(const Subject& subject, const Result<>& outcome) {
+  ++outcomes_[{subject.topic, outcome.has_value()}];
+  Entry& entry = entries_.at(subject);
+  entry.isRunning = false;
+  if (outcome) {
+    entry.failures = 0;
+    entry.failure.clear();
+  } else {
+    const std::string& why = outcome.error().message;
+    const bool isNews = entry.failures == kFailuresUntilStuck || why != entry.failure;
+    if (isNews && isStuck(subject)) log::warning("syncing {}: {}", subject.text(), why);
+    log::debug("syncing {}: {}", subject.text(), why);
+    entry.failure = why;
+    addAfter(subject,
+             std::min(kLongestPause, kFirstPause * (1 << std::min(entry.failures++, 16U))));
+  }
+  if (std::exchange(entry.isWaiting, false)) {
+    add(subject);
+  } else if (!entry.due) {
+    entries_.erase(subject);
+  }
+}
+
+Task<> WorkQueue::releaseDelayed() {
+  for (;;) {
+    if (delayed_.empty()) {
+      co_await rescheduled_.wait();
+    } else if (const Duration left = delayed_.begin()->first - Clock::now(); left > 0s) {
+      co_await untilNotified(rescheduled_, left);
+    } else {
+      const Subject subject = delayed_.extract(delayed_.begin()).value().second;
+      entries_.at(subject).due.reset();
+      add(subject);
+    }
+  }
+}
+
+bool WorkQueue::isWaiting(const Subject& subject) const {
+  const auto found = entries_.find(subject);
+  return found != entries_.end() && found->second.isWaiting;
+}
+
+bool WorkQueue::isStuck(const Subject& subject) const {
+  const auto found = entries_.find(subject);
+  return found != entries_.end() && found->second.failures >= kFailuresUntilStuck;
+}
+
+json::Object WorkQueue::describe() const {
+  json::Array failing;
+  for (const auto& [subject, entry] : entries_) {
+    if (entry.failures == 0) continue;
+    failing.push_back(json::Object{
+        {"object", subject.text()}, {"failures", entry.failures}, {"why", entry.failure}});
+    if (failing.size() == kMostFailuresShown) break;
+  }
+  return {{"waiting", ready_.size()},
+          {"running", running_},
+          {"delayed", delayed_.size()},
+          {"failing", std::move(failing)}};
+}
+
+void WorkQueue::report(metrics::Report& report) const {
+  report.gauge({"postern_sync_queue", "Objects that are being synced, or wait for it."}, {},
+               ready_.size() + running_);
+  report.gauge({"postern_sync_stuck", "Objects whose sync keeps failing, or is refused."}, {},
+               std::ranges::count_if(entries_, [](const auto& each) {
+                 return each.second.failures >= kFailuresUntilStuck;
+               }));
+  for (const auto& [what, count] : outcomes_) {
+    report.counter({"postern_syncs_total", "Looks at an object."},
+                   {{"kind", nameOf(what.first)}, {"result", what.second ? "ok" : "retry"}}, count);
+  }
+}
+
+}  // namespace postern::syncer

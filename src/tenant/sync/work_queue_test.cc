@@ -1,0 +1,65 @@
+#include "tenant/sync/work_queue.h"
+
+#include "net/testing.h"
+
+namespace postern::syncer {
+namespace {
+
+class WorkQueueTest : public StreamTest {
+ protected:
+  void start(WorkQueue::Work work) { tasks_.spawn(queue_.run(std::move(work), 4)); }
+
+  const Subject pod_{Topic::Pod, {"default", "web"}};
+  WorkQueue queue_;
+  int looks_ = 0;
+  Latch mayEnd_;
+  TaskSet tasks_;
+};
+
+TEST_F(WorkQueueTest, WhatIsAddedDuringItsWorkIsDoneOnceMoreAndNotBeside) {
+  start([this](Subject) -> Task<Result<>> {
+    ++looks_;
+    co_await mayEnd_.wait();
+    co_return {};
+  });
+  queue_.add(pod_);
+  queue_.add(pod_);
+  awaitCondition([&] { return looks_ > 0; });
+  EXPECT_FALSE(queue_.isWaiting(pod_));
+  queue_.add(pod_);
+  queue_.add(pod_);
+  queue_.add({Topic::Secret, pod_.name});
+  awaitCondition([&] { return looks_ > 1; });
+  EXPECT_EQ(looks_, 2);
+  EXPECT_TRUE(queue_.isWaiting(pod_));
+  mayEnd_.open();
+  awaitCondition([&] { return json::number(queue_.describe(), "/running") == 0 && looks_ > 2; });
+  EXPECT_EQ(looks_, 3);
+}
+
+TEST_F(WorkQueueTest, AFailureIsShownAndTriedAgainEvenIfItThrew) {
+  start([this](Subject) -> Task<Result<>> {
+    if (++looks_ == 1) throw std::runtime_error("broken");
+    co_await mayEnd_.wait();
+    co_return {};
+  });
+  queue_.add(pod_);
+  awaitCondition([&] { return looks_ == 2; });
+  EXPECT_EQ(json::text(queue_.describe(), "/failing/0/why"), "broken");
+  mayEnd_.open();
+  awaitCondition([&] { return json::items(queue_.describe(), "/failing").empty(); });
+}
+
+TEST_F(WorkQueueTest, TheEarlierOfTwoTimesCounts) {
+  start([this](Subject) -> Task<Result<>> {
+    ++looks_;
+    co_return {};
+  });
+  for (const Duration pause : {Duration(1h), Duration(1ms), Duration(2h)})
+    queue_.addAfter(pod_, pause);
+  awaitCondition([&] { return looks_ == 1; });
+  EXPECT_EQ(json::number(queue_.describe(), "/delayed"), 0);
+}
+
+}  // namespace
+}  // namespace postern::syncer
