@@ -24,10 +24,10 @@ namespace postern::fuzz {
 namespace {
 
 void checkPastedText(std::string_view input) {
-  const auto plain = config::plainText(input);
+  const auto plain = kube::plainText(input);
   if (!accepted(plain)) return;
   require(!plain->contains('\r') && !plain->contains('\0'));
-  const auto clean = config::cleanYaml(input);
+  const auto clean = kube::cleanYaml(input);
   if (!accepted(clean)) return;
   require(std::ranges::count(*clean, '\n') == std::ranges::count(*plain, '\n'));
 }
@@ -40,7 +40,7 @@ const std::vector<std::string> kYamlSeeds{
 
 bool checkYaml(std::string_view input) {
   checkPastedText(input);
-  config::KeyLines lines;
+  kube::KeyLines lines;
   const auto document = kube::parseYaml(input, &lines);
   if (!accepted(document)) return false;
   if (input.contains('\r') || input.contains('\0') || validUtf8(std::string(input)) != input)
@@ -134,7 +134,7 @@ const Target kSettings(
      " off\r\ntls-san:\r\n- a\r\n"});
 
 bool checkProfile(std::string_view input) {
-  const auto profile = admission::Profile::from(jsonIn(input));
+  const auto profile = approval::Profile::from(jsonIn(input));
   if (!accepted(profile)) return false;
   require(profile->timeout > 0s && !profile->approval.taints.empty());
   std::ignore = profile->approvalLabelsOf("node");

@@ -18,7 +18,7 @@ namespace postern::fuzz {
 namespace {
 
 bool checkPluginReply(std::string_view input) {
-  const auto answer = config::credentialIn(input, "v1");
+  const auto answer = kube::credentialIn(input, "v1");
   if (!accepted(answer)) {
     require(!answer.error().message.contains("hush"));
     return false;
@@ -98,7 +98,7 @@ bool checkCriReply(std::string_view input) {
 const Target kCriReply("cri-reply", checkCriReply, {"\0\0\0\0\6\x10\1\x0a\2hi"s, "\0\0\0\0\0"s});
 
 bool checkProbeLog(std::string_view input) {
-  const auto findings = admission::Findings::parse(input);
+  const auto findings = approval::Findings::parse(input);
   if (!accepted(findings)) return false;
   require(findings->gateOpenFor >= 0s);
   accepted(findings->outcomeOf({"192.0.2.1", 1}));
@@ -111,25 +111,25 @@ const Target kProbeLog("probe-log", checkProbeLog,
 {"kind": "done"})"});
 
 // What `node approve` makes of a host's answers to two checks.
-admission::Report answersIn(const std::vector<std::string_view>& pieces) {
-  static const admission::Profile kDefaults;
+approval::Report answersIn(const std::vector<std::string_view>& pieces) {
+  static const approval::Profile kDefaults;
   kube::Api none(nullptr);
-  admission::Report report;
+  approval::Report report;
   const auto open = [&](const std::string& /*node*/) -> Task<Result<std::unique_ptr<Stream>>> {
     co_return std::make_unique<ScriptedPeer>(pieces);
   };
-  admission::Run run{none, kDefaults, report, "run", false, open};
-  runFor(pieces.size(), admission::inspect(run, "a", {{"identity"}, {"other"}}, report));
+  approval::Run run{none, kDefaults, report, "run", false, open};
+  runFor(pieces.size(), approval::inspect(run, "a", {{"identity"}, {"other"}}, report));
   return report;
 }
 
 bool checkHostAnswers(std::string_view input) {
-  const admission::Report report = answersIn({input});
+  const approval::Report report = answersIn({input});
   require(report.toJson() == answersIn(piecesOf(input)).toJson());
   const auto& checks = report.checks();
   require(checks.size() == 2 && hasNoControls(checks[0].detail + checks[1].detail));
-  const bool passed = checks[1].status == admission::Status::Passed;
-  require(!passed || checks[0].status == admission::Status::Passed);
+  const bool passed = checks[1].status == approval::Status::Passed;
+  require(!passed || checks[0].status == approval::Status::Passed);
   return passed;
 }
 

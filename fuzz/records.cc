@@ -108,7 +108,7 @@ bool checkHello(std::string_view input) {
 }
 
 bool checkAgentConfig(std::string_view input) {
-  const tunnel::Policy policy{.podRanges = join::rangesUnder(jsonIn(input), "ClusterIPRange")};
+  const routing::Policy policy{.podRanges = join::rangesUnder(jsonIn(input), "ClusterIPRange")};
   const json::Value written = reread(join::agentConfig(policy, {}, nullptr).value());
   require(join::rangesUnder(written, "ClusterIPRange") == policy.podRanges);
   return !policy.podRanges.empty();
@@ -122,11 +122,11 @@ const Target kAgentSettings("agent-settings", eachOf<checkHello, checkAgentConfi
 
 bool checkPeerNews(std::string_view input) {
   const json::Value line = jsonIn(input);
-  const auto profile = peer::Profile::decode(line);
-  if (accepted(profile)) require(peer::Profile::decode(reread(profile->encode())) == *profile);
-  const auto news = peer::TunnelNews::decode(line);
+  const auto profile = peers::Profile::decode(line);
+  if (accepted(profile)) require(peers::Profile::decode(reread(profile->encode())) == *profile);
+  const auto news = peers::TunnelNews::decode(line);
   if (news) {
-    require(peer::TunnelNews::decode(reread(news->encode())).value().encode() == news->encode());
+    require(peers::TunnelNews::decode(reread(news->encode())).value().encode() == news->encode());
     require(Clock::now() - news->age <= Clock::now());
   }
   return profile || news;
@@ -149,9 +149,9 @@ bool checkKubeObjects(std::string_view input) {
 }
 
 bool checkClaimOrder(std::string_view input) {
-  const auto order = tunnel::ClaimOrder::decode(input);
+  const auto order = routing::ClaimOrder::decode(input);
   if (!accepted(order)) return false;
-  require(tunnel::ClaimOrder::decode(order->encode()).value().encode() == order->encode());
+  require(routing::ClaimOrder::decode(order->encode()).value().encode() == order->encode());
   return true;
 }
 

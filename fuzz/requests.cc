@@ -18,7 +18,7 @@ namespace {
 
 bool checkToken(std::string_view input) {
   std::ignore = auth::passwordIn(input);
-  if (const auto pasted = config::pastedToken(input); accepted(pasted))
+  if (const auto pasted = kube::pastedToken(input); accepted(pasted))
     require(http::isSafeHeaderValue(*pasted));
   const auto token = auth::Token::parse(input);
   if (!accepted(token)) return false;

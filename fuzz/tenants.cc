@@ -19,8 +19,8 @@ const tenant::Owner* findOwnPod(kube::Kind /*kind*/, const kube::ObjectName& nam
   return name == kube::ObjectName{"host", "own"} ? &kOwner : nullptr;
 }
 
-std::string filtered(std::string_view metrics, const facade::FindOwner& findOwner) {
-  facade::MetricsFilter filter(findOwner);
+std::string filtered(std::string_view metrics, const tenant::proxy::FindOwner& findOwner) {
+  tenant::proxy::MetricsFilter filter(findOwner);
   for (const std::string_view line : splitAt(metrics, '\n')) filter.add(line);
   return filter.text();
 }
@@ -36,7 +36,7 @@ bool checkKubeletMetrics(std::string_view input) {
 }
 
 bool checkKubeletSummary(std::string_view input) {
-  const json::Value kept = facade::filterSummary(jsonIn(input), findOwnPod);
+  const json::Value kept = tenant::proxy::filterSummary(jsonIn(input), findOwnPod);
   for (const json::Value& pod : json::items(kept, "/pods"))
     require(json::text(pod, "/podRef/namespace") == "shop");
   return !json::items(kept, "/pods").empty();
@@ -56,7 +56,7 @@ f 4
      "volume": [{"pvcRef": {"namespace": "host", "name": "own"}}]}]})"});
 
 bool checkKubeletHost(std::string_view input) {
-  const auto node = facade::kubeletAt(input, kTenant, {{"a", Ip::parse("10.43.0.9")}});
+  const auto node = tenant::proxy::kubeletAt(input, kTenant, {{"a", Ip::parse("10.43.0.9")}});
   require(!node || node->empty() || node == "a");
   return node.has_value();
 }
@@ -99,12 +99,12 @@ bool checkPod(std::string_view input) {
   const json::Value pod = jsonIn(input);
   if (!hasTypesOf(kPod, pod) || !json::at(pod, "/spec").is_object()) return false;
   if (json::text(pod, "/metadata/namespace").empty()) return false;  // Every pod has one.
-  if (!syncer::vetPodSpec(json::at(pod, "/spec"), {})) return false;
+  if (!tenant::sync::vetPodSpec(json::at(pod, "/spec"), {})) return false;
   const tenant::Names names(kTenant);
-  const std::map<kube::ObjectName, syncer::Inventory::Service> services{
+  const std::map<kube::ObjectName, tenant::sync::Inventory::Service> services{
       {{"shop", "db"}, {"10.43.0.9", {{"sql", "TCP", 5432}}}}};
   const std::map<std::string, kube::Labels> namespaces{{"shop", {{"a", "b"}}}};
-  json::Value spec = syncer::specOnHost(
+  json::Value spec = tenant::sync::specOnHost(
       pod, {kTenant, names, services, namespaces, "10.43.0.2", "10.43.0.3", "shell"});
   // No name in the copy is left as the tenant wrote it.
   for (const char* pattern : {"/imagePullSecrets/*/name", "/volumes/*/secret/secretName",
@@ -123,7 +123,7 @@ const Target kPodTranslation("pod", checkPod, {json::serialize(kPod)});
 bool checkNodeDiff(std::string_view input) {
   static const json::Value kBefore = jsonIn(R"({"metadata": {"labels": {"a": "b"}},
     "spec": {"taints": [{"key": "postern/quarantine", "effect": "NoSchedule"}]}})");
-  const auto diff = facade::NodeDiff::between(kBefore, jsonIn(input), {});
+  const auto diff = tenant::proxy::NodeDiff::between(kBefore, jsonIn(input), {});
   if (!diff) return false;
   const json::Value taints = json::at(diff->patchFor(kBefore), "/spec/taints");
   require(taints.is_null() || json::serialize(taints).contains(R"("postern/quarantine")"));

@@ -220,7 +220,7 @@ const Target kKonnectivityFront("konnectivity-front", checkKonnectivityFront,
 
 bool checkKonnectivityIdentifiers(std::string_view input) {
   const auto agent =
-      tunnel::konnectivity::Agent::from({{"agentid", "a"}, {"agentidentifiers", input}});
+      routing::KonnectivityAgent::from({{"agentid", "a"}, {"agentidentifiers", input}});
   if (!accepted(agent)) return false;
   for (const std::string& host : agent->hosts) require(host == lowerCase(host));
   return true;

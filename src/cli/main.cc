@@ -142,7 +142,7 @@ std::optional<std::string> describeUnknownWord(const CLI::App& app) {
   if (known.empty()) return std::nullopt;
   return fmt::format(R"("{}" is not {} of {}; the nearest is "{}")", word,
                      isFlag ? "an option" : "a command", app.get_name(),
-                     config::nearestKey(word, known));
+                     kube::nearestKey(word, known));
 }
 
 int dispatch(int argc, char** argv) {

@@ -52,7 +52,7 @@ Result<> approveNode(const Settings& settings) {
   const std::string name = lowerCase(settings.text("name"));
   if (!isDnsName(name))
     return fail(Fault::Invalid, "\"{}\" is not a node name", printable(settings.text("name"), 80));
-  TRY_ASSIGN(admission::Profile profile, profileFrom(settings));
+  TRY_ASSIGN(approval::Profile profile, profileFrom(settings));
   // It names a machine that has no credentials yet. The server refuses if the name is held.
   if (settings.given("fingerprint")) return approveWaitingMachine(settings, name);
 

@@ -16,9 +16,9 @@ void showProgress(const std::string& line) {
   std::ignore = writeAll(STDERR_FILENO, printable(line, 2048) + "\n");
 }
 
-admission::Report::Observer progressOnStandardError() {
+approval::Report::Observer progressOnStandardError() {
   return {[](const std::string& name) { showProgress("... " + name); },
-          [](const admission::Check& check) {
+          [](const approval::Check& check) {
             showProgress(fmt::format("{}: {}", check.statusName(), check.name));
           }};
 }
@@ -28,20 +28,20 @@ Task<Result<std::unique_ptr<Stream>>> startSsh(std::vector<std::string> command)
 }
 
 // --ssh is for the candidate. Other nodes are always asked through their agents.
-Result<admission::OpenInspector> inspectorFor(const Settings& settings, AdminClient& client,
-                                              const admission::Request& request) {
+Result<approval::OpenInspector> inspectorFor(const Settings& settings, AdminClient& client,
+                                             const approval::Request& request) {
   std::vector<std::string> ssh;
   if (settings.given("ssh")) {
-    TRY_ASSIGN(ssh, admission::inspectOverSsh(settings.text("ssh"), settings.list("ssh-option"),
-                                              request.profile.host.program));
+    TRY_ASSIGN(ssh, approval::inspectOverSsh(settings.text("ssh"), settings.list("ssh-option"),
+                                             request.profile.host.program));
   }
   return [&client, ssh, candidate = request.node](const std::string& node) {
     return node == candidate && !ssh.empty() ? startSsh(ssh) : client.inspect(node);
   };
 }
 
-Result<> printChecks(const Settings& settings, const admission::Request& request, bool isApproved,
-                     const admission::Report& report) {
+Result<> printChecks(const Settings& settings, const approval::Request& request, bool isApproved,
+                     const approval::Report& report) {
   if (settings.text("output") == "json") {
     return print(validUtf8(json::serialize(json::Object{{"node", request.node},
                                                         {"approved", isApproved},
@@ -50,7 +50,7 @@ Result<> printChecks(const Settings& settings, const admission::Request& request
                  "\n");
   }
   Table rows{{"CHECK", "RESULT", "DETAIL"}};
-  for (const admission::Check& check : report.checks())
+  for (const approval::Check& check : report.checks())
     rows.push_back({check.name, std::string(check.statusName()), check.detail});
   return print(renderTable(rows) + (isApproved ? "node " + request.node + " is approved\n" : ""));
 }
@@ -62,17 +62,17 @@ Task<> openWhenInterrupted(Latch& interrupted) {
   interrupted.open();
 }
 
-Task<Result<>> runApproval(const Settings& settings, admission::Request request) {
+Task<Result<>> runApproval(const Settings& settings, approval::Request request) {
   CO_TRY_ASSIGN(const auto client, AdminClient::open(settings));
   CO_TRY_ASSIGN(request.openInspector, inspectorFor(settings, *client, request));
-  admission::Report report =
-      request.isDryRun ? admission::Report() : admission::Report(progressOnStandardError());
+  approval::Report report =
+      request.isDryRun ? approval::Report() : approval::Report(progressOnStandardError());
   Latch interrupted;
   TaskSet listening;
   listening.spawn(openWhenInterrupted(interrupted));
-  const bool isApproved = co_await admission::approve(client->api(), request, interrupted, report);
+  const bool isApproved = co_await approval::approve(client->api(), request, interrupted, report);
   CO_TRY(printChecks(settings, request, isApproved, report));
-  const admission::Check* failure = report.firstFailure();
+  const approval::Check* failure = report.firstFailure();
   if (failure == nullptr && (isApproved || request.isDryRun)) co_return {};
   if (failure == nullptr) co_return fail(Fault::Internal, "a check ended with no result");
   co_return fail(Fault::Forbidden, "node {} {}: {}: {}", request.node,
@@ -93,20 +93,20 @@ bool asksForChecks(const Settings& settings) {
   return settings.given("profile") || settings.given("image") || settings.given("ssh");
 }
 
-Result<admission::Profile> profileFrom(const Settings& settings) {
+Result<approval::Profile> profileFrom(const Settings& settings) {
   json::Value document;
-  config::KeyLines lines;
+  kube::KeyLines lines;
   if (settings.given("profile")) {
     TRY_ASSIGN(document, kube::loadYaml(settings.text("profile"), &lines));
   }
-  auto profile = admission::Profile::from(document, lines);
+  auto profile = approval::Profile::from(document, lines);
   if (!profile) return profile.error().within("{}", settings.text("profile"));
   if (settings.given("image")) profile->probes.image = validUtf8(settings.text("image"));
   return profile;
 }
 
-Result<> checkAndApprove(const Settings& settings, std::string node, admission::Profile profile) {
-  TRY(admission::checkHasImage(profile));
+Result<> checkAndApprove(const Settings& settings, std::string node, approval::Profile profile) {
+  TRY(approval::checkHasImage(profile));
   return Loop().run(
       runApproval(settings, {std::move(node), std::move(profile), settings.on("dry-run")}));
 }

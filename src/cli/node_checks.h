@@ -8,7 +8,7 @@ namespace postern::cli {
 
 std::vector<Option> nodeCheckOptions();
 bool asksForChecks(const Settings& settings);
-Result<admission::Profile> profileFrom(const Settings& settings);
-Result<> checkAndApprove(const Settings& settings, std::string node, admission::Profile profile);
+Result<approval::Profile> profileFrom(const Settings& settings);
+Result<> checkAndApprove(const Settings& settings, std::string node, approval::Profile profile);
 
 }  // namespace postern::cli

@@ -40,9 +40,9 @@ Result<std::vector<Url>> parseServerUrls(const std::vector<std::string>& texts) 
   return urls;
 }
 
-Result<tunnel::Policy> policyFrom(const Settings& settings) {
-  tunnel::Policy policy{.localNode = lowerCase(settings.text("node-name")),
-                        .clusterDomain = lowerCase(settings.text("cluster-domain"))};
+Result<routing::Policy> policyFrom(const Settings& settings) {
+  routing::Policy policy{.localNode = lowerCase(settings.text("node-name")),
+                         .clusterDomain = lowerCase(settings.text("cluster-domain"))};
   if (!isDnsName(policy.clusterDomain)) {
     return fail(Fault::Invalid, "--cluster-domain is not a DNS name");
   }

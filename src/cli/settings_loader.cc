@@ -62,7 +62,7 @@ class ConfigFile {
       std::ranges::transform(options, known.begin(), &Option::name);
       known.insert(known.end(), others.begin(), others.end());
       return fail(Fault::Invalid, "{}\"{}\" is not an option of any command; the nearest is \"{}\"",
-                  at(key), printable(key, 40), config::nearestKey(key, known));
+                  at(key), printable(key, 40), kube::nearestKey(key, known));
     }
     return {};
   }
@@ -85,12 +85,12 @@ class ConfigFile {
 
  private:
   [[nodiscard]] std::string at(const std::string& key) const {
-    return path_ + ": " + config::placeOf(lines_, key);
+    return path_ + ": " + kube::placeOf(lines_, key);
   }
 
   std::string path_;
   json::Value document_;
-  config::KeyLines lines_;
+  kube::KeyLines lines_;
 };
 
 // No shell expands a ~ in a file, or after --flag=.
@@ -161,14 +161,14 @@ Result<> checkVariableNames(const char* const* variables, const std::vector<Opti
     const std::string_view key = variable.substr(kVariablePrefix.size());
     std::vector<std::string> near;
     for (const Option& option : options) {
-      if (config::isMisspelling(key, option.name)) near.push_back(option.name);
+      if (kube::isMisspelling(key, option.name)) near.push_back(option.name);
     }
     const auto isNamed = [&](const std::string& name) { return variableFor(name) == variable; };
     if (near.empty() || std::ranges::any_of(near, isNamed) ||
         std::ranges::any_of(knownKeys(), isNamed))
       continue;
     return fail(Fault::Invalid, "the variable {} names no option; the nearest is {}",
-                printable(variable, 80), variableFor(config::nearestKey(key, near)));
+                printable(variable, 80), variableFor(kube::nearestKey(key, near)));
   }
   return {};
 }

@@ -19,7 +19,7 @@ bool isForTenants(const Option& option) {
          name == "proxy-protocol-from";
 }
 
-Result<> readProxyOptions(Settings settings, facade::Config& config) {
+Result<> readProxyOptions(Settings settings, tenant::proxy::Config& config) {
   for (const Option& option : gatewayOptions())
     settings.fallbacks.try_emplace(option.name, option.fallback);
   server::Config read;
@@ -34,7 +34,7 @@ Result<> readProxyOptions(Settings settings, facade::Config& config) {
   return {};
 }
 
-Result<> readHookOptions(const Settings& settings, facade::Config& config) {
+Result<> readHookOptions(const Settings& settings, tenant::proxy::Config& config) {
   if (settings.text("hook-url").empty()) {
     if (settings.text("hook-ca-file").empty() && settings.list("hook-kind").empty()) return {};
     return fail(Fault::Invalid, "--hook-ca-file and --hook-kind need --hook-url");
@@ -59,13 +59,13 @@ Result<> readHookOptions(const Settings& settings, facade::Config& config) {
 
 Result<std::vector<std::string>> parseKeyPatterns(const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) {
-    if (!syncer::isKeyPattern(pattern))
+    if (!tenant::sync::isKeyPattern(pattern))
       return fail(Fault::Invalid, "\"{}\" is neither a key nor the start of one with a *", pattern);
   }
   return patterns;
 }
 
-Result<> readSyncOptions(const Settings& settings, syncer::Settings& sync) {
+Result<> readSyncOptions(const Settings& settings, tenant::sync::Settings& sync) {
   sync.protectedTaints = settings.list("protected-taint");
   for (const std::string& key : sync.protectedTaints) {
     if (!kube::isLabelKey(key))
@@ -83,10 +83,10 @@ Result<> readSyncOptions(const Settings& settings, syncer::Settings& sync) {
 }
 
 Result<> runTenant(const Settings& settings) {
-  facade::Config config{.dataDir = settings.text("data-dir"),
-                        .hostKubeconfig = settings.text("kubeconfig"),
-                        .context = settings.text("context"),
-                        .servesDebugRoutes = settings.on("debug-routes")};
+  tenant::proxy::Config config{.dataDir = settings.text("data-dir"),
+                               .hostKubeconfig = settings.text("kubeconfig"),
+                               .context = settings.text("context"),
+                               .servesDebugRoutes = settings.on("debug-routes")};
   if (config.dataDir.empty())
     return fail(Fault::Invalid, "give --data-dir: the folder that `tenant init` made");
   TRY_ASSIGN(config.apiServer, settings.parsed("apiserver", parseServerUrl));
@@ -98,7 +98,7 @@ Result<> runTenant(const Settings& settings) {
   TRY(readHookOptions(settings, config));
   TRY(readSyncOptions(settings, config.sync));
   TRY(readProxyOptions(settings, config));
-  return facade::run(config);
+  return tenant::proxy::run(config);
 }
 
 }  // namespace

@@ -23,16 +23,16 @@ Result<std::vector<uint16_t>> parsePorts(const std::vector<std::string>& texts) 
   return ports;
 }
 
-Result<std::vector<tunnel::Strategy>> parseStrategies(const std::vector<std::string>& texts) {
+Result<std::vector<routing::Strategy>> parseStrategies(const std::vector<std::string>& texts) {
   constexpr std::array<std::string_view, 3> kNames{"destHost", "defaultRoute", "default"};
-  std::vector<tunnel::Strategy> strategies;
+  std::vector<routing::Strategy> strategies;
   for (const std::string& text : texts) {
     for (const std::string_view name : splitList(text)) {
       const auto* found = std::ranges::find(kNames, name);
       if (found == kNames.end()) {
         return fail(Fault::Invalid, "\"{}\" is not destHost, defaultRoute or default", name);
       }
-      strategies.push_back(static_cast<tunnel::Strategy>(found - kNames.begin()));
+      strategies.push_back(static_cast<routing::Strategy>(found - kNames.begin()));
     }
   }
   if (strategies.empty()) return fail(Fault::Invalid, "give at least one");

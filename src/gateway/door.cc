@@ -15,7 +15,7 @@ std::unique_ptr<auth::Reviewer> reviewerOver(Pool* pool, const Settings& setting
 
 Result<audit::Policy> loadAuditPolicy(const std::string& path) {
   if (path.empty()) return audit::Policy::ofAllMetadata();
-  config::KeyLines lines;
+  kube::KeyLines lines;
   TRY_ASSIGN(const json::Value document, kube::loadYaml(path, &lines));
   auto policy = audit::Policy::parse(document, lines);
   if (!policy) return policy.error().within("{}", path);
@@ -46,7 +46,7 @@ auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   return auth::unionOf(std::move(all));
 }
 
-std::vector<Filter> Door::allFilters(const Setup& setup, tunnel::Switchboard* switchboard) {
+std::vector<Filter> Door::allFilters(const Setup& setup, routing::Switchboard* switchboard) {
   using std::bind_front;
   using std::ref;
   const Settings& settings = setup.settings;
@@ -84,7 +84,7 @@ std::vector<Filter> Door::allFilters(const Setup& setup, tunnel::Switchboard* sw
 
 Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
            auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-           std::vector<auth::Route> routes, tunnel::Switchboard* switchboard)
+           std::vector<auth::Route> routes, routing::Switchboard* switchboard)
     : reviewer_(reviewerOver(pool, setup.settings)),
       authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
                       setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),

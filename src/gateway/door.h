@@ -43,7 +43,7 @@ class Door {
   // no switchboard.
   Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
        auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-       std::vector<auth::Route> routes, tunnel::Switchboard* switchboard = nullptr);
+       std::vector<auth::Route> routes, routing::Switchboard* switchboard = nullptr);
 
   // The peer and the request must outlive the response.
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
@@ -59,7 +59,7 @@ class Door {
   void report(metrics::Report& report) const;
 
  private:
-  std::vector<Filter> allFilters(const Setup& setup, tunnel::Switchboard* switchboard);
+  std::vector<Filter> allFilters(const Setup& setup, routing::Switchboard* switchboard);
 
   std::unique_ptr<auth::Reviewer> reviewer_;
   auth::Authenticator authenticator_;

@@ -7,7 +7,7 @@ Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(er
 
 }  // namespace
 
-Gateway::Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
+Gateway::Gateway(const Setup& setup, Pool* pool, routing::Switchboard& switchboard,
                  auth::Authenticator::Vouch vouch,
                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                  std::vector<auth::Route> ownRoutes)

@@ -11,7 +11,7 @@ namespace postern::gateway {
 class Gateway : public Door {
  public:
   // With no pool, it says that there is no API.
-  Gateway(const Setup& setup, Pool* pool, tunnel::Switchboard& switchboard,
+  Gateway(const Setup& setup, Pool* pool, routing::Switchboard& switchboard,
           auth::Authenticator::Vouch vouch,
           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
           std::vector<auth::Route> ownRoutes);
@@ -30,7 +30,7 @@ class Gateway : public Door {
   Task<Result<http::Response>> passThrough(auth::Call& call);
   Task<Result<http::Response>> proxyToNode(auth::Call& call);
 
-  tunnel::Switchboard& switchboard_;
+  routing::Switchboard& switchboard_;
   std::optional<Forwarder> forwarder_;
   std::optional<NodeProxy> nodeProxy_;
   AdmitTlsBootstrap admitTlsBootstrap_;

@@ -90,8 +90,8 @@ Task<Result<>> NodeProxy::authorize(auth::Call& call) {
 Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http::Request request) {
   const std::string& node = kubelet.host;
   // A kubelet writes its own address and port, and could name the API server's.
-  const auto vet = [&](const tunnel::Route& route) -> Result<> {
-    if (route.action != tunnel::Route::Action::Direct || kubelet.port == kube::kKubeletPort)
+  const auto vet = [&](const routing::Route& route) -> Result<> {
+    if (route.action != routing::Route::Action::Direct || kubelet.port == kube::kKubeletPort)
       return {};
     return fail(Fault::Forbidden,
                 "node {} has no agent and an unusual kubelet port, so the API server must be "
@@ -99,7 +99,7 @@ Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http
                 node);
   };
   auto find = [&table = switchboard_.table(), kubelet] {
-    return std::pair(table.route(kubelet).action == tunnel::Route::Action::Tunnel,
+    return std::pair(table.route(kubelet).action == routing::Route::Action::Tunnel,
                      table.nodeOf(kubelet.host).hostname);
   };
   const auto [hasOwnTunnel, hostname] = co_await callOn(switchboard_.loop(), std::move(find));

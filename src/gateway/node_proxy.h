@@ -13,7 +13,7 @@ namespace postern::gateway {
 class NodeProxy {
  public:
   NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer,
-            tunnel::Switchboard& switchboard, KubeletAccess kubeletClient)
+            routing::Switchboard& switchboard, KubeletAccess kubeletClient)
       : forwarder_(forwarder),
         authorizer_(authorizer),
         switchboard_(switchboard),
@@ -31,7 +31,7 @@ class NodeProxy {
 
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;
-  tunnel::Switchboard& switchboard_;
+  routing::Switchboard& switchboard_;
   KubeletAccess kubeletClient_;
 };
 

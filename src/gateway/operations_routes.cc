@@ -2,7 +2,7 @@
 
 #include "net/http/query.h"
 
-namespace postern::admin {
+namespace postern::gateway {
 namespace {
 
 using Reply = Task<Result<http::Response>>;
@@ -45,4 +45,4 @@ std::vector<auth::Route> operationsRoutes(std::vector<ReadinessCheck> checks,
   };
 }
 
-}  // namespace postern::admin
+}  // namespace postern::gateway

@@ -3,7 +3,7 @@
 #include "auth/router.h"
 #include "base/metrics.h"
 
-namespace postern::admin {
+namespace postern::gateway {
 
 // One condition of readiness. Anyone may read its error.
 struct ReadinessCheck {
@@ -16,4 +16,4 @@ using GatherMetrics = std::function<Task<metrics::Report>()>;
 // Health and metrics.
 std::vector<auth::Route> operationsRoutes(std::vector<ReadinessCheck> checks, GatherMetrics gather);
 
-}  // namespace postern::admin
+}  // namespace postern::gateway

@@ -8,7 +8,7 @@
 #include "kube/plugin_process.h"
 #include "kube/plugin_reply.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 constexpr Duration kTimeUnattended = 30s;
@@ -83,4 +83,4 @@ Result<PluginCredential> ExecPlugin::credential() const {
   return lastAnswer.error().within("exec plugin {}", printable(json::text(entry, "/command"), 200));
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -7,7 +7,7 @@
 #include "base/time.h"
 #include "net/pki/certificate.h"
 
-namespace postern::config {
+namespace postern::kube {
 
 struct PluginCredential {
   std::string token;
@@ -26,4 +26,4 @@ struct ExecPlugin {
   bool isAttended = false;  // Whether it may use the terminal.
 };
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -90,8 +90,8 @@ class KubeconfigReader {
                   key);
     }
     TRY_ASSIGN(const std::string filed, material(user, "tokenFile"));
-    TRY_ASSIGN(config.token, filed.empty() ? config::tokenAsWritten(json::text(user.body, "/token"))
-                                           : config::pastedToken(filed));
+    TRY_ASSIGN(config.token, filed.empty() ? tokenAsWritten(json::text(user.body, "/token"))
+                                           : pastedToken(filed));
     if (config.token.empty() && !json::text(user.body, "/tokenFile").empty())
       return fail(Fault::Invalid, "its tokenFile is empty");
 
@@ -112,7 +112,7 @@ class KubeconfigReader {
       return fail(Fault::Invalid,
                   "its user has \"exec\"; here Postern takes a certificate or a token");
     }
-    config::ExecPlugin plugin{json::at(user.body, "/exec"), user.folder};
+    ExecPlugin plugin{json::at(user.body, "/exec"), user.folder};
     plugin.isAttended = plugins == Plugins::Attended;
     for (const std::string key : {"server", "tls-server-name", "proxy-url"}) {
       if (const json::Value& value = json::at(cluster, "/" + key); !value.is_null())
@@ -124,7 +124,7 @@ class KubeconfigReader {
       if (json::text(item, "/name") == "client.authentication.k8s.io/exec")
         plugin.cluster["config"] = json::at(item, "/extension");
     }
-    TRY_ASSIGN(config::PluginCredential answer, plugin.credential());
+    TRY_ASSIGN(PluginCredential answer, plugin.credential());
     config.token = std::move(answer.token);
     config.credential = std::move(answer.certificate);
     config.renewal = answer.renewal;
@@ -154,7 +154,7 @@ class KubeconfigReader {
       if (!path.starts_with('/')) path = section.folder + "/" + path;
       TRY_ASSIGN(saved, readFile(files_.emplace_back(path)));
     }
-    auto text = config::plainText(saved.value_or(""));
+    auto text = plainText(saved.value_or(""));
     if (!text) return fail(Fault::Invalid, "{} {}", key, text.error().message);
     return text;
   }

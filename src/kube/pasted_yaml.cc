@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "kube/saved_text.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 // Of a curly quote or a dash, in UTF-8.
@@ -185,4 +185,4 @@ Result<std::string> cleanYaml(std::string_view saved) {
   return std::move(cleaner.text);
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

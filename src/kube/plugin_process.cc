@@ -12,7 +12,7 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 constexpr size_t kLargestOutput = size_t{1} << 20;
@@ -132,4 +132,4 @@ Result<std::string> PluginProcess::run() const {
               WIFEXITED(code) ? WEXITSTATUS(code) : WTERMSIG(code), said);
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

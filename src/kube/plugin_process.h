@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/time.h"
 
-namespace postern::config {
+namespace postern::kube {
 
 // Unlike net/subprocess.h, this needs no loop, sets variables, and can lend the terminal.
 struct PluginProcess {
@@ -21,4 +21,4 @@ struct PluginProcess {
   bool writesTerminal = false;  // Otherwise an error has the end of its standard error.
 };
 
-}  // namespace postern::config
+}  // namespace postern::kube

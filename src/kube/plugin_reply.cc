@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "kube/saved_text.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 constexpr std::chrono::seconds kLongestUse = 10min;
@@ -42,4 +42,4 @@ Result<PluginCredential> credentialIn(std::string_view output, const std::string
   return answer;
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 using TextPair = std::pair<std::string_view, std::string_view>;
@@ -128,4 +128,4 @@ Result<std::string> tokenAsWritten(std::string_view text) {
   return fail(Fault::Invalid, "the token has a control character in it");
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 // Undoes what editors, terminals and web pages do to text on its way into a file.
-namespace postern::config {
+namespace postern::kube {
 
 // As UTF-8 with no byte-order mark, and with LF for every kind of line end.
 Result<std::string> plainText(std::string_view saved);
@@ -29,4 +29,4 @@ Result<std::string> pastedToken(std::string_view saved);
 // One that a program gave, or that YAML has already unquoted: only the blanks around it go.
 Result<std::string> tokenAsWritten(std::string_view text);
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -91,7 +91,7 @@ class YamlProgress final : YAML::EventHandler {
 
 class YamlConverter {
  public:
-  explicit YamlConverter(config::KeyLines* lines) : lines_(lines) {}
+  explicit YamlConverter(KeyLines* lines) : lines_(lines) {}
 
   // `prefix` is the node's path and a dot.
   json::Value toJson(const YAML::Node& node, int depth, const std::string& prefix) {
@@ -145,14 +145,14 @@ class YamlConverter {
     return object;
   }
 
-  config::KeyLines* lines_;
+  KeyLines* lines_;
   YamlBudget budget_;
 };
 
 }  // namespace
 
-Result<json::Value> parseYaml(std::string_view text, config::KeyLines* lines) {
-  TRY_ASSIGN(const std::string clean, config::cleanYaml(text));
+Result<json::Value> parseYaml(std::string_view text, KeyLines* lines) {
+  TRY_ASSIGN(const std::string clean, cleanYaml(text));
   TRY(checkPunctuation(clean));
   try {
     YamlProgress::check(clean);
@@ -168,7 +168,7 @@ Result<json::Value> parseYaml(std::string_view text, config::KeyLines* lines) {
   }
 }
 
-Result<json::Value> loadYaml(const std::string& path, config::KeyLines* lines) {
+Result<json::Value> loadYaml(const std::string& path, KeyLines* lines) {
   TRY_ASSIGN(const std::string text, readFile(path));
   auto document = parseYaml(text, lines);
   if (!document) return document.error().within("{}", path);

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace postern::config {
+namespace postern::kube {
 namespace {
 
 std::string lettersOf(std::string_view key) {
@@ -54,4 +54,4 @@ bool isMisspelling(std::string_view key, std::string_view known) {
   return editsBetween(given, letters) <= allowed;
 }
 
-}  // namespace postern::config
+}  // namespace postern::kube

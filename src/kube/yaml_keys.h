@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace postern::config {
+namespace postern::kube {
 
 // The line of each key in a document, by its path, such as "rules.0.level".
 using KeyLines = std::map<std::string, int>;
@@ -19,4 +19,4 @@ std::string nearestKey(std::string_view key, const std::vector<std::string>& kno
 // Whether it is the known key but for its case, its hyphens and a slip of the hand.
 bool isMisspelling(std::string_view key, std::string_view known);
 
-}  // namespace postern::config
+}  // namespace postern::kube

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 constexpr int64_t kClaimOrderFormat = 1;
@@ -152,4 +152,4 @@ Result<ClaimOrder> ClaimOrder::decode(std::string_view text) {
                     nodeNamesAt(value, "/changedHostnames"), nodeNamesAt(value, "/overShare")};
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // Which node was first, wherever two claim the same thing. A watch shows that and a list does not,
 // so the servers store it for the next one that starts.
@@ -58,4 +58,4 @@ struct ClaimOrder {
   std::set<std::string> overShare;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // Who claims each key, earliest first. A claimant keeps its place for as long as it keeps its
 // claim, so a later claim never displaces a live one.
@@ -61,4 +61,4 @@ class Claims {
   std::set<Key> contested_;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // A Secret, since many may write Leases.
@@ -29,7 +29,8 @@ ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::str
   using Change = kube::Watch::Change;
   watches_.emplace_back(
       api, "/api/v1/nodes", "",
-      [this, &table, label = egressLabel(program), tell = std::move(onNode)](const Change& node) {
+      [this, &table, label = tunnel::egressLabel(program),
+       tell = std::move(onNode)](const Change& node) {
         const bool exists = node.object != nullptr;
         table.setNode(node.key,
                       exists ? std::optional(kube::Node::from(*node.object, label)) : std::nullopt);
@@ -43,7 +44,7 @@ ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::str
                                               : std::vector<Cidr>());
       });
   watches_.back().makeOptional();
-  if (table.policy().mode < EgressMode::Pod) return;
+  if (table.policy().mode < tunnel::EgressMode::Pod) return;
   watches_.emplace_back(api, "/api/v1/pods", "", [this, &table](const Change& pod) {
     table.setPod(pod.key, pod.object != nullptr ? std::optional(kube::Pod::from(*pod.object))
                                                 : std::nullopt);
@@ -120,4 +121,4 @@ Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
   }
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

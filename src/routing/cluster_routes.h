@@ -10,7 +10,7 @@
 #include "kube/watch.h"
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // Keeps a routing table in step with the cluster's Nodes, Pods and Service ranges, and stores the
 // order of rival claims.
@@ -37,4 +37,4 @@ class ClusterRoutes {
   TaskSet running_;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -7,7 +7,7 @@
 #include "tunnel/native/moving_stream.h"
 #include "tunnel/native/server_end.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // The agent gives up first, since it can say more about why.
@@ -83,12 +83,13 @@ Task<Result<Route>> Switchboard::explain(HostPort target) {
   co_return std::move(chosen.route);
 }
 
-Task<DialResult> Switchboard::dial(HostPort target, std::function<Result<>(const Route&)> vet) {
+Task<tunnel::DialResult> Switchboard::dial(HostPort target,
+                                           std::function<Result<>(const Route&)> vet) {
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
     if (vet) CO_TRY(vet(chosen.route));
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
-                         &(*chosen.tunnel)->protocol() == &native::kAbilities;
+                         &(*chosen.tunnel)->protocol() == &tunnel::native::kAbilities;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
     if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
       const Plan direct{{Route::Action::Direct, chosen.route.node, target,
@@ -112,8 +113,8 @@ Task<bool> Switchboard::metEndOfTunnel(const Plan& used, const HostPort& target,
   co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
 }
 
-Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
-                                     const StreamTag& tag) {
+Task<tunnel::DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
+                                             const tunnel::StreamTag& tag) {
   const Route& route = plan.route;
   if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
   if (route.action == Route::Action::Direct) {
@@ -124,7 +125,7 @@ Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
   }
   if (!plan.tunnel) co_return plan.tunnel.error().within("{}", plan.carrier);
 
-  Tunnel& tunnel = **plan.tunnel;
+  tunnel::Tunnel& tunnel = **plan.tunnel;
   const auto dialThrough = [&](const HostPort& address) {
     return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
                        tunnel.dial(address, tag, leadsToPod(route)));
@@ -137,36 +138,37 @@ Task<DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
   co_return stream.error().within("through server {}", tunnel.holder->server);
 }
 
-Task<DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {
-  const StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
+Task<tunnel::DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {
+  const tunnel::StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
   CO_TRY_ASSIGN(auto first, co_await follow(plan, target, tag));
   const std::string& node = plan.route.node;
-  co_return native::makeMoving(
+  co_return tunnel::native::makeMoving(
       std::move(first), *plan.tunnel,
       {std::bind_front(&Switchboard::findAgent, this, node, Reach::AnyServer),
        std::bind_front(&Switchboard::resume, this, node, tag.id)});
 }
 
-Task<std::shared_ptr<Tunnel>> Switchboard::findAgent(std::string node, Reach reach) {
+Task<std::shared_ptr<tunnel::Tunnel>> Switchboard::findAgent(std::string node, Reach reach) {
   return callOn(control_, [this, name = std::move(node), reach] {
     return directory_.agentOf(name, reach).value_or(nullptr);
   });
 }
 
-Task<DialResult> Switchboard::resume(std::string node, std::string id, Tunnel& tunnel) {
+Task<tunnel::DialResult> Switchboard::resume(std::string node, std::string id,
+                                             tunnel::Tunnel& tunnel) {
   auto stream = co_await withTimeout(kTimeForTunnelDial, "moving the stream",
                                      tunnel.dial({std::move(node), 1}, {std::move(id), true}));
   if (stream) ++moved_;
   co_return stream;
 }
 
-Task<DialResult> Switchboard::dialForPeer(HostPort target, StreamTag tag) {
+Task<tunnel::DialResult> Switchboard::dialForPeer(HostPort target, tunnel::StreamTag tag) {
   if (tag.resumes) {
     const auto tunnel = co_await findAgent(target.host, Reach::ThisServer);
     if (!tunnel) co_return fail(Fault::NotFound, "the node has no tunnel here");
     co_return co_await tunnel->dial(target, tag);
   }
-  if (target.port == kInspectionPort)
+  if (target.port == tunnel::kInspectionPort)
     co_return co_await dialInspection(target.host, Reach::ThisServer);
   CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::ThisServer));
   const Route& route = chosen.route;
@@ -186,28 +188,29 @@ Task<DialResult> Switchboard::dialForPeer(HostPort target, StreamTag tag) {
 
 Task<Result<http::Response>> Switchboard::serveRelay(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, native::tagIn(request.headers)));
+  CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, tunnel::native::tagIn(request.headers)));
   co_return http::Response{.switched = std::move(stream)};
 }
 
-Task<DialResult> Switchboard::dialInspection(std::string node, Reach reach) {
+Task<tunnel::DialResult> Switchboard::dialInspection(std::string node, Reach reach) {
   auto choose = [this, node, reach]() -> Result<Plan> {
     TRY(checkReady());
     return directory_.planInspection(node, reach);
   };
   CO_TRY_ASSIGN(const Plan chosen, co_await callOn(control_, std::move(choose)));
-  const HostPort target{std::move(node), kInspectionPort};
+  const HostPort target{std::move(node), tunnel::kInspectionPort};
   co_return co_await follow(chosen, target, {});
 }
 
 Task<Result<http::Response>> Switchboard::serveInspect(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  if (target.port != kInspectionPort) co_return fail(Fault::Invalid, "host checks take NODE:0");
+  if (target.port != tunnel::kInspectionPort)
+    co_return fail(Fault::Invalid, "host checks take NODE:0");
   CO_TRY_ASSIGN(auto stream, co_await dialInspection(target.host, Reach::AnyServer));
   co_return http::Response{.switched = std::move(stream)};
 }
 
-Task<DialResult> Switchboard::dialDirectly(HostPort target) {
+Task<tunnel::DialResult> Switchboard::dialDirectly(HostPort target) {
   CO_TRY_ASSIGN(const std::vector<Ip> addresses, co_await network_.resolve(target.host));
   for (const Ip& address : addresses) CO_TRY(policy().vetDirect(address));
   co_return co_await Network::dial(addresses, target.port);
@@ -222,11 +225,11 @@ Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& requ
   co_return fail(stream.error());
 }
 
-Registration::Registration(Switchboard& switchboard, std::string node, Dialer& dialer,
+Registration::Registration(Switchboard& switchboard, std::string node, tunnel::Dialer& dialer,
                            const auth::Peer& peer)
     : switchboard_(switchboard),
       node_(std::move(node)),
-      tunnel_(std::make_shared<Tunnel>(dialer, peer.address)) {
+      tunnel_(std::make_shared<tunnel::Tunnel>(dialer, peer.address)) {
   tunnel_->balancer = peer.balancer;
 }
 
@@ -255,4 +258,4 @@ Task<> Registration::checkForDuplicate() {
   co_await runOn(switchboard_.loop(), std::move(check));
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

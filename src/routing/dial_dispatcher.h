@@ -10,7 +10,7 @@
 #include "net/network.h"
 #include "routing/directory.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // What a CONNECT to that host's port 0 is told.
 std::string refusalOfPortZero(const std::string& host);
@@ -23,7 +23,7 @@ class Switchboard {
 
   // From any loop.
   // `vet` may refuse each route that the dial is about to take.
-  Task<DialResult> dial(HostPort target, std::function<Result<>(const Route&)> vet = {});
+  Task<tunnel::DialResult> dial(HostPort target, std::function<Result<>(const Route&)> vet = {});
   Task<Result<Route>> explain(HostPort target);
   // Answers a CONNECT, with 200 only once the far end has connected.
   Task<Result<http::Response>> serveConnect(const http::Request& request);
@@ -57,15 +57,16 @@ class Switchboard {
  private:
   Task<Result<Plan>> plan(HostPort target, Reach reach);
   Task<Result<Plan>> planInTime(HostPort target, Reach reach);
-  Task<DialResult> follow(const Plan& plan, const HostPort& target, const StreamTag& tag);
+  Task<tunnel::DialResult> follow(const Plan& plan, const HostPort& target,
+                                  const tunnel::StreamTag& tag);
   Task<bool> metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
                             const Error& error);
-  Task<DialResult> followMovably(const Plan& plan, const HostPort& target);
-  Task<std::shared_ptr<Tunnel>> findAgent(std::string node, Reach reach);
-  Task<DialResult> resume(std::string node, std::string id, Tunnel& tunnel);
-  Task<DialResult> dialForPeer(HostPort target, StreamTag tag);
-  Task<DialResult> dialInspection(std::string node, Reach reach);
-  Task<DialResult> dialDirectly(HostPort target);
+  Task<tunnel::DialResult> followMovably(const Plan& plan, const HostPort& target);
+  Task<std::shared_ptr<tunnel::Tunnel>> findAgent(std::string node, Reach reach);
+  Task<tunnel::DialResult> resume(std::string node, std::string id, tunnel::Tunnel& tunnel);
+  Task<tunnel::DialResult> dialForPeer(HostPort target, tunnel::StreamTag tag);
+  Task<tunnel::DialResult> dialInspection(std::string node, Reach reach);
+  Task<tunnel::DialResult> dialDirectly(HostPort target);
 
   Loop& control_ = Loop::current();
   Directory directory_;
@@ -82,7 +83,8 @@ class Switchboard {
 // Holds a dialer's place in the registry while it lives. Made and destroyed on the dialer's loop.
 class Registration {
  public:
-  Registration(Switchboard& switchboard, std::string node, Dialer& dialer, const auth::Peer& peer);
+  Registration(Switchboard& switchboard, std::string node, tunnel::Dialer& dialer,
+               const auth::Peer& peer);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();
@@ -96,9 +98,9 @@ class Registration {
 
   Switchboard& switchboard_;
   std::string node_;
-  std::shared_ptr<Tunnel> tunnel_;
+  std::shared_ptr<tunnel::Tunnel> tunnel_;
   std::string end_;
   TaskSet checking_;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

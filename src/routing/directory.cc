@@ -5,7 +5,7 @@
 #include "tunnel/native/server_end.h"
 #include "tunnel/remotedialer/server_end.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // A stock agent's watches may lag the server's, and start no sooner than its tunnel.
@@ -25,14 +25,14 @@ Plan throughStockAgent(const RoutingTable& table, Plan plan) {
         std::max(**news + kTimeForAgentToHear, (*plan.tunnel)->opened() + kTimeForAgentToList);
   }
   // Old agents do not allow ::1, even in an IPv6 cluster.
-  if (plan.route.address.host == kLoopback) plan.route.address.host = "127.0.0.1";
+  if (plan.route.address.host == tunnel::kLoopback) plan.route.address.host = "127.0.0.1";
   return plan;
 }
 
 // The plan, unless another node's SSH connection can carry it.
 Plan orThroughAnySsh(const Directory& directory, Plan plan, Reach reach) {
   const RoutingTable& table = directory.table;
-  if (!plan.route.isInClusterNetwork || table.policy().mode < EgressMode::Pod) return plan;
+  if (!plan.route.isInClusterNetwork || table.policy().mode < tunnel::EgressMode::Pod) return plan;
   const auto qualifies = [&](const std::string& name) { return !table.isRevoked(name); };
   auto [node, tunnel] = directory.ssh.nextHealthy(qualifies);
   if (!tunnel && reach == Reach::AnyServer)
@@ -51,7 +51,7 @@ Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
     return plan;
   }
   const HostPort& address = plan.route.address;
-  if (address.host != kLoopback) {
+  if (address.host != tunnel::kLoopback) {
     return plan.tunnel ? plan : orThroughAnySsh(directory, std::move(plan), reach);
   }
   const kube::Node node = directory.table.nodeOf(plan.route.node);
@@ -69,8 +69,8 @@ Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
 }
 
 // A holder that is cut off from the API server may not know that the node was taken away.
-Result<std::shared_ptr<Tunnel>> relayedAgentOf(const Directory& directory,
-                                               const std::string& node) {
+Result<std::shared_ptr<tunnel::Tunnel>> relayedAgentOf(const Directory& directory,
+                                                       const std::string& node) {
   const auto tunnels = directory.relayed.agents.tunnelsOf(node);
   if (tunnels.empty()) return directory.relayed.agents.find(node);
   const store::SharedRecord record = directory.table.recordOf(node);
@@ -84,7 +84,9 @@ Result<std::shared_ptr<Tunnel>> relayedAgentOf(const Directory& directory,
               tunnels.back()->holder->server);
 }
 
-bool isStock(const Tunnel& tunnel) { return &tunnel.protocol() == &remotedialer::kProtocol; }
+bool isStock(const tunnel::Tunnel& tunnel) {
+  return &tunnel.protocol() == &tunnel::remotedialer::kProtocol;
+}
 
 Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
   const std::string node = route.node;
@@ -109,13 +111,12 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
 }
 
 // An earlier strategy counts for more than being this server's, and not draining for more still.
-const konnectivity::Agent* pickAgent(const Directory& directory,
-                                     std::span<const Strategy> strategies,
-                                     const std::vector<std::string>& hosts, Reach reach) {
-  const konnectivity::Agent* draining = nullptr;
+const KonnectivityAgent* pickAgent(const Directory& directory, std::span<const Strategy> strategies,
+                                   const std::vector<std::string>& hosts, Reach reach) {
+  const KonnectivityAgent* draining = nullptr;
   for (const Strategy& strategy : strategies) {
     for (const auto* pool : {&directory.konnectivity, &directory.relayed.konnectivity}) {
-      const konnectivity::Agent* agent = pool->pick({&strategy, 1}, hosts);
+      const KonnectivityAgent* agent = pool->pick({&strategy, 1}, hosts);
       if (agent != nullptr && !agent->draining) return agent;
       if (draining == nullptr) draining = agent;
       if (reach == Reach::ThisServer) break;
@@ -137,7 +138,7 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
     if (!route.node.empty()) hosts.push_back(route.node);
     hosts.push_back(route.address.host);
   }
-  if (const konnectivity::Agent* agent = pickAgent(directory, strategies, hosts, reach)) {
+  if (const KonnectivityAgent* agent = pickAgent(directory, strategies, hosts, reach)) {
     const std::string reason =
         fmt::format("{}; {} carries it", isUnknownName ? "the name is claimed" : route.reason,
                     agent->describe());
@@ -171,17 +172,18 @@ Plan Directory::plan(const HostPort& target, Reach reach) const {
 Plan Directory::planInspection(const std::string& node, Reach reach) const {
   if (table.isRevoked(node)) return refused(fmt::format("node {} is revoked", node));
   auto tunnel = agentOf(node, reach);
-  if (!tunnel || &(*tunnel)->protocol() != &native::kAbilities) {
+  if (!tunnel || &(*tunnel)->protocol() != &tunnel::native::kAbilities) {
     tunnel = fail(Fault::Unreachable,
                   "host checks need Postern's agent on its own tunnel, or else --ssh; {}",
                   tunnel ? "this agent speaks remotedialer" : tunnel.error().message);
   }
-  return {{Route::Action::Tunnel, node, {std::string(kLoopback), kInspectionPort}},
+  return {{Route::Action::Tunnel, node, {std::string(tunnel::kLoopback), tunnel::kInspectionPort}},
           "node " + node,
           std::move(tunnel)};
 }
 
-Result<std::shared_ptr<Tunnel>> Directory::agentOf(const std::string& node, Reach reach) const {
+Result<std::shared_ptr<tunnel::Tunnel>> Directory::agentOf(const std::string& node,
+                                                           Reach reach) const {
   auto own = agents.find(node);
   // A stock agent holds a tunnel to every server, and none replaces another.
   if (reach == Reach::ThisServer || !relayed.agents.hasEverConnected(node) ||
@@ -194,9 +196,10 @@ Result<std::shared_ptr<Tunnel>> Directory::agentOf(const std::string& node, Reac
   return isHeld || relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
 }
 
-std::shared_ptr<Tunnel> Directory::agentBefore(const std::string& node, const Tunnel& newer) const {
-  std::shared_ptr<Tunnel> found;
-  const auto consider = [&](const std::shared_ptr<Tunnel>& one) {
+std::shared_ptr<tunnel::Tunnel> Directory::agentBefore(const std::string& node,
+                                                       const tunnel::Tunnel& newer) const {
+  std::shared_ptr<tunnel::Tunnel> found;
+  const auto consider = [&](const std::shared_ptr<tunnel::Tunnel>& one) {
     if (one->opened() < newer.opened() && (!found || one->opened() > found->opened())) found = one;
   };
   std::ranges::for_each(agents.tunnelsOf(node), consider);
@@ -221,4 +224,4 @@ void Directory::hangUpUnkeyed(const std::string& node, const std::string& reason
   if (const auto tunnel = ssh.find(node)) (*tunnel)->hangUp(reason);
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

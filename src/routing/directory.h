@@ -4,7 +4,7 @@
 #include "routing/routing_table.h"
 #include "routing/tunnel_registry.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 constexpr size_t kMostServers = 64;
 
@@ -16,7 +16,7 @@ struct Plan {
   Route route;
   // The rest is for Route::Action::Tunnel.
   std::string carrier;  // For messages: "node shop".
-  Result<std::shared_ptr<Tunnel>> tunnel;
+  Result<std::shared_ptr<tunnel::Tunnel>> tunnel;
   std::optional<HostPort> secondAddress;  // For when the route's fails.
   Clock::time_point notBefore;
   bool isAgents = false;  // The tunnel is that of the node's own agent.
@@ -30,11 +30,11 @@ struct Directory {
   [[nodiscard]] Plan plan(const HostPort& target, Reach reach = Reach::AnyServer) const;
   // Host checks go to the node's own agent on Postern's tunnel, and never another way.
   [[nodiscard]] Plan planInspection(const std::string& node, Reach reach) const;
-  [[nodiscard]] Result<std::shared_ptr<Tunnel>> agentOf(const std::string& node,
-                                                        Reach reach = Reach::AnyServer) const;
+  [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> agentOf(
+      const std::string& node, Reach reach = Reach::AnyServer) const;
   // The newest of those that the node had before `newer`, on any server. Null if there is none.
-  [[nodiscard]] std::shared_ptr<Tunnel> agentBefore(const std::string& node,
-                                                    const Tunnel& newer) const;
+  [[nodiscard]] std::shared_ptr<tunnel::Tunnel> agentBefore(const std::string& node,
+                                                            const tunnel::Tunnel& newer) const;
   // Has streams leave the node's older tunnels for its best.
   void supersedeOlder(const std::string& node) const;
   // Ends a node's tunnels that do not end with its keys: SSH, and a Konnectivity agent on it.
@@ -43,14 +43,14 @@ struct Directory {
   RoutingTable table;
   Registry agents{"its agent has not connected since the server started"};
   Registry ssh{"its SSH connection is being opened"};
-  konnectivity::AgentPool konnectivity;
+  KonnectivityAgents konnectivity;
 
   // The same, as other servers hold them.
   struct Relayed {
     Registry agents{"", kMostServers};
     Registry ssh{"", kMostServers};
-    konnectivity::AgentPool konnectivity;
+    KonnectivityAgents konnectivity;
   } relayed;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -6,28 +6,30 @@
 #include "tunnel/remotedialer/server_end.h"
 #include "tunnel/ssh/connection.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // A plan only looks at a tunnel's protocol.
-class UndialledDialer final : public Dialer {
+class UndialledDialer final : public tunnel::Dialer {
  public:
-  explicit UndialledDialer(const Protocol& protocol, size_t streams = 0)
+  explicit UndialledDialer(const tunnel::Protocol& protocol, size_t streams = 0)
       : protocol_(protocol), streams_(streams) {}
 
-  Task<DialResult> dial(HostPort /*target*/) override { co_return fail(Fault::Internal, "unused"); }
-  [[nodiscard]] const Protocol& protocol() const override { return protocol_; }
+  Task<tunnel::DialResult> dial(HostPort /*target*/) override {
+    co_return fail(Fault::Internal, "unused");
+  }
+  [[nodiscard]] const tunnel::Protocol& protocol() const override { return protocol_; }
   [[nodiscard]] Health health() const override { return {streams_}; }
   void hangUp(std::string /*reason*/) override {}
 
  private:
-  const Protocol& protocol_;
+  const tunnel::Protocol& protocol_;
   size_t streams_;
 };
 
 class Plans : public StreamTest {
  protected:
-  void start(EgressMode mode, std::vector<Strategy> strategies = {}) {
+  void start(tunnel::EgressMode mode, std::vector<Strategy> strategies = {}) {
     directory_ = std::make_unique<Directory>(Policy{.mode = mode,
                                                     .hasKubernetes = true,
                                                     .serviceRanges = {cidr("10.43.0.0/16")},
@@ -37,8 +39,8 @@ class Plans : public StreamTest {
 
   RoutingTable& table() { return directory_->table; }
 
-  std::shared_ptr<Tunnel> tunnelOf(const Protocol& protocol) {
-    return std::make_shared<Tunnel>(dialers_.emplace_back(protocol), HostPort());
+  std::shared_ptr<tunnel::Tunnel> tunnelOf(const tunnel::Protocol& protocol) {
+    return std::make_shared<tunnel::Tunnel>(dialers_.emplace_back(protocol), HostPort());
   }
 
   static kube::Node nodeNumber(int number) {
@@ -51,21 +53,22 @@ class Plans : public StreamTest {
     table().setRecord(name, std::make_shared<store::NodeRecord>(name, store::NodeState::Admitted,
                                                                 "", node.addresses()));
     table().setNode(name, node);
-    directory_->agents.add(name, tunnelOf(remotedialer::kProtocol));
+    directory_->agents.add(name, tunnelOf(tunnel::remotedialer::kProtocol));
   }
 
-  std::shared_ptr<Tunnel> addSshNode(const std::string& name, int number) {
+  std::shared_ptr<tunnel::Tunnel> addSshNode(const std::string& name, int number) {
     table().setOverSsh(name, true);
     table().setNode(name, nodeNumber(number));
-    auto tunnel = tunnelOf(ssh::kProtocol);
+    auto tunnel = tunnelOf(tunnel::ssh::kProtocol);
     directory_->ssh.add(name, tunnel);
     return tunnel;
   }
 
-  std::shared_ptr<Tunnel> addKonnectivityAgent(std::string_view id, std::string_view identifiers) {
+  std::shared_ptr<tunnel::Tunnel> addKonnectivityAgent(std::string_view id,
+                                                       std::string_view identifiers) {
     auto agent =
-        konnectivity::Agent::from({{"agentid", id}, {"agentidentifiers", identifiers}}).value();
-    agent.tunnel = tunnelOf(konnectivity::kProtocol);
+        KonnectivityAgent::from({{"agentid", id}, {"agentidentifiers", identifiers}}).value();
+    agent.tunnel = tunnelOf(tunnel::konnectivity::kProtocol);
     directory_->konnectivity.add(agent);
     return agent.tunnel;
   }
@@ -86,7 +89,7 @@ class Plans : public StreamTest {
 using testing::HasSubstr;
 
 TEST_F(Plans, AStockAgentIsSentOnlyWhatItAllows) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   addStockAgent("shop", nodeNumber(1));
   table().setPod("n/web", kube::Pod{.node = "shop", .addresses = {ip("10.42.1.5")}});
   table().setPod(
@@ -104,7 +107,7 @@ TEST_F(Plans, AStockAgentIsSentOnlyWhatItAllows) {
 }
 
 TEST_F(Plans, AStockAgentIsGivenTimeToHearOfAPod) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   addStockAgent("shop", nodeNumber(1));
   const auto before = Clock::now();
   table().setPod("n/web", kube::Pod{.node = "shop", .addresses = {ip("10.42.1.5")}});
@@ -113,7 +116,7 @@ TEST_F(Plans, AStockAgentIsGivenTimeToHearOfAPod) {
 }
 
 TEST_F(Plans, AStockAgentForgetsAPortWithAnyPodThatHadIt) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   addStockAgent("shop", nodeNumber(1));
   const kube::Pod successor{.node = "shop", .hostPorts = {81}};
   table().setPod("n/new", successor);
@@ -126,7 +129,7 @@ TEST_F(Plans, AStockAgentForgetsAPortWithAnyPodThatHadIt) {
 }
 
 TEST_F(Plans, AStockAgentLearnsAnUnusualKubeletPortOnlyFromAReadyNode) {
-  start(EgressMode::Agent);
+  start(tunnel::EgressMode::Agent);
   kube::Node node = nodeNumber(1);
   node.kubeletPort = 10251;
   addStockAgent("shop", node);
@@ -144,7 +147,7 @@ TEST_F(Plans, AStockAgentLearnsAnUnusualKubeletPortOnlyFromAReadyNode) {
 }
 
 TEST_F(Plans, AnotherNodesSshCarriesPodsAndServicesButNeverANodesOwnPorts) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   const auto first = addSshNode("rack1", 1);
   const auto second = addSshNode("rack2", 2);
   EXPECT_EQ(to("10.42.1.5:80"), "rack1>10.42.1.5:80");
@@ -161,7 +164,7 @@ TEST_F(Plans, AnotherNodesSshCarriesPodsAndServicesButNeverANodesOwnPorts) {
 }
 
 TEST_F(Plans, ANodeWithNoRecordCannotTakeAPodsAddressForItsOwn) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   addSshNode("good", 1);
   addSshNode("evil", 2);
   table().setNode(
@@ -176,7 +179,7 @@ TEST_F(Plans, ANodeWithNoRecordCannotTakeAPodsAddressForItsOwn) {
 }
 
 TEST_F(Plans, AnIdentifierNeverTakesAnAuthenticatedNodesRoute) {
-  for (const auto mode : {EgressMode::Pod, EgressMode::Cluster}) {
+  for (const auto mode : {tunnel::EgressMode::Pod, tunnel::EgressMode::Cluster}) {
     start(mode, {Strategy::DestHost, Strategy::Default});
     addStockAgent("shop", nodeNumber(1));
     addSshNode("rack2", 2);
@@ -189,7 +192,7 @@ TEST_F(Plans, AnIdentifierNeverTakesAnAuthenticatedNodesRoute) {
 }
 
 TEST_F(Plans, KonnectivityStrategiesAreTriedInOrderAndADrainingAgentLast) {
-  start(EgressMode::Pod, {Strategy::DestHost, Strategy::DefaultRoute, Strategy::Default});
+  start(tunnel::EgressMode::Pod, {Strategy::DestHost, Strategy::DefaultRoute, Strategy::Default});
   EXPECT_EQ(to("172.16.0.1:80"), "No agent available");
 
   const auto claimant = addKonnectivityAgent("a", "ipv4=172.16.0.1&host=db.site");
@@ -207,15 +210,15 @@ TEST_F(Plans, KonnectivityStrategiesAreTriedInOrderAndADrainingAgentLast) {
 }
 
 TEST_F(Plans, PodsLeaveTheLastOfATunnelToTheKubelet) {
-  UndialledDialer crowded(native::kAbilities, kMostStreamsForPods);
-  const auto tunnel = std::make_shared<Tunnel>(crowded, HostPort());
+  UndialledDialer crowded(tunnel::native::kAbilities, tunnel::kMostStreamsForPods);
+  const auto tunnel = std::make_shared<tunnel::Tunnel>(crowded, HostPort());
   EXPECT_THAT(await(tunnel->dial({"10.42.1.5", 80}, {}, /*isToPod=*/true)),
               Fails(Fault::Busy, "for the kubelet"));
   EXPECT_THAT(await(tunnel->dial({"localhost", 10250})), Fails(Fault::Internal, "unused"));
 }
 
 TEST_F(Plans, AKubeletIsToldFromAPodOnItsPort) {
-  start(EgressMode::Pod);
+  start(tunnel::EgressMode::Pod);
   addStockAgent("shop", nodeNumber(1));
   table().setPod("a/b", kube::Pod{.node = "shop", .addresses = {ip("10.42.1.5")}});
   EXPECT_EQ(table().kubeletAt({"shop", 10250}), "shop");
@@ -228,4 +231,4 @@ TEST_F(Plans, AKubeletIsToldFromAPodOnItsPort) {
 }
 
 }  // namespace
-}  // namespace postern::tunnel
+}  // namespace postern::routing

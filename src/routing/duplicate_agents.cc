@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "tunnel/native/agent_end.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // What an agent that reconnects after a dead link loses. A slower answer still counts, later.
@@ -11,20 +11,20 @@ constexpr Duration kTimeForFirstAnswer = 1s;
 // An agent tries several servers at once, and closes the spare tunnels when one is accepted.
 constexpr Duration kTimeToCloseSpare = 250ms;
 // Longer than a dead link lasts, or by default an agent's drain.
-constexpr Duration kLongestOverlap = kLongestSilence + 5s;
+constexpr Duration kLongestOverlap = tunnel::kLongestSilence + 5s;
 
 enum class TunnelUse : uint8_t { InUse, GivenUp, Unknown };
 
-Task<TunnelUse> askIfInUse(Tunnel& tunnel, const std::string& node, Duration patience) {
-  const StreamTag question{std::string(native::kInUseQuestion), /*resumes=*/true};
+Task<TunnelUse> askIfInUse(tunnel::Tunnel& tunnel, const std::string& node, Duration patience) {
+  const tunnel::StreamTag question{std::string(tunnel::native::kInUseQuestion), /*resumes=*/true};
   const HostPort anyPort{node, 1};
   const auto answer = co_await withTimeout(patience, "asking", tunnel.dial(anyPort, question));
   if (answer) co_return TunnelUse::InUse;
   co_return answer.error().fault == Fault::NotFound ? TunnelUse::Unknown : TunnelUse::GivenUp;
 }
 
-Task<Error> refuseDuplicate(Directory& directory, const std::string& node, const Tunnel& first,
-                            const HostPort& second) {
+Task<Error> refuseDuplicate(Directory& directory, const std::string& node,
+                            const tunnel::Tunnel& first, const HostPort& second) {
   co_await sleepFor(kTimeToCloseSpare);
   directory.agents.noteDuplicate(
       node, fmt::format("a second agent with its key was refused at {}, from {}",
@@ -39,18 +39,19 @@ Task<Error> refuseDuplicate(Directory& directory, const std::string& node, const
 }  // namespace
 
 Task<Result<>> vetNewAgent(Directory& directory, std::string node, HostPort from) {
-  const std::shared_ptr<Tunnel> present = directory.agentOf(node).value_or(nullptr);
+  const std::shared_ptr<tunnel::Tunnel> present = directory.agentOf(node).value_or(nullptr);
   if (!present) co_return {};
   if (co_await askIfInUse(*present, node, kTimeForFirstAnswer) != TunnelUse::InUse) co_return {};
   co_return fail(co_await refuseDuplicate(directory, node, *present, from));
 }
 
-Task<> checkOlderAgent(Directory& directory, std::string node, std::shared_ptr<Tunnel> accepted) {
+Task<> checkOlderAgent(Directory& directory, std::string node,
+                       std::shared_ptr<tunnel::Tunnel> accepted) {
   // For the news of a tunnel that another server accepted at the same moment.
   co_await sleepFor(kTimeForFirstAnswer);
-  const std::shared_ptr<Tunnel> older = directory.agentBefore(node, *accepted);
+  const std::shared_ptr<tunnel::Tunnel> older = directory.agentBefore(node, *accepted);
   if (!older) co_return;
-  const TunnelUse use = co_await askIfInUse(*older, node, kLongestSilence);
+  const TunnelUse use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
   if (use == TunnelUse::InUse) {
     const Error why = co_await refuseDuplicate(directory, node, *older, accepted->from());
     log::warning("ended a tunnel from {}: {}", accepted->from().text(), why.message);
@@ -71,4 +72,4 @@ Task<> checkOlderAgent(Directory& directory, std::string node, std::shared_ptr<T
   }
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -6,7 +6,7 @@
 #include "tunnel/native/agent_end.h"
 #include "tunnel/native/server_end.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // Both real ends of each tunnel, over TCP.
@@ -14,8 +14,8 @@ class DuplicateAgents : public StreamTest {
  protected:
   struct Agent {
     std::unique_ptr<Stream> link;  // Until it is served, the agent is silent.
-    std::unique_ptr<native::ServerEnd> serverEnd;
-    std::shared_ptr<Tunnel> tunnel;
+    std::unique_ptr<tunnel::native::ServerEnd> serverEnd;
+    std::shared_ptr<tunnel::Tunnel> tunnel;
     bool isInUse = true;
     std::optional<Error> end;
     std::optional<Error> endAtServer;
@@ -26,16 +26,17 @@ class DuplicateAgents : public StreamTest {
     auto [near, far] = connectedPair();
     Agent& agent = agents_.emplace_back();
     agent.link = std::move(far);
-    agent.serverEnd = std::make_unique<native::ServerEnd>(std::move(near));
-    agent.tunnel = std::make_shared<Tunnel>(*agent.serverEnd, hostPort(from));
+    agent.serverEnd = std::make_unique<tunnel::native::ServerEnd>(std::move(near));
+    agent.tunnel = std::make_shared<tunnel::Tunnel>(*agent.serverEnd, hostPort(from));
     agent.running.spawn(storeIn(agent.endAtServer, agent.serverEnd->run()));
     directory_.agents.add("shop", agent.tunnel);
     return agent;
   }
 
   static void serve(Agent& agent) {
-    native::AgentDuties duties{.isInUse = [&agent] { return agent.isInUse; }};
-    agent.running.spawn(storeIn(agent.end, native::serveAgentEnd(std::move(agent.link), duties)));
+    tunnel::native::AgentDuties duties{.isInUse = [&agent] { return agent.isInUse; }};
+    agent.running.spawn(
+        storeIn(agent.end, tunnel::native::serveAgentEnd(std::move(agent.link), duties)));
   }
 
   Result<> vetSecond() { return await(vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))); }
@@ -70,4 +71,4 @@ TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
 }
 
 }  // namespace
-}  // namespace postern::tunnel
+}  // namespace postern::routing

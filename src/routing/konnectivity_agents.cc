@@ -5,7 +5,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 
-namespace postern::tunnel::konnectivity {
+namespace postern::routing {
 namespace {
 
 constexpr size_t kLongestId = 253;
@@ -13,7 +13,7 @@ constexpr size_t kMostIdentifiers = 64;
 // They are kept as they were sent, and other servers are told of them.
 constexpr size_t kLongestIdentifiers = size_t{64} * 1024;
 
-Result<> readIdentifier(std::string_view text, Agent& agent) {
+Result<> readIdentifier(std::string_view text, KonnectivityAgent& agent) {
   const auto parts = cut(text, "=");
   const auto value = parts ? percentDecode(parts->second) : std::nullopt;
   const std::string_view kind = value && value->size() <= kLongestId ? parts->first : "";
@@ -30,15 +30,15 @@ Result<> readIdentifier(std::string_view text, Agent& agent) {
   return {};
 }
 
-auto holding(const Tunnel& tunnel) {
-  return [&tunnel](const Agent& agent) { return agent.tunnel.get() == &tunnel; };
+auto holding(const tunnel::Tunnel& tunnel) {
+  return [&tunnel](const KonnectivityAgent& agent) { return agent.tunnel.get() == &tunnel; };
 }
 
 }  // namespace
 
-Result<Agent> Agent::from(const http::Headers& headers) {
-  Agent agent{.id = std::string(headers.get("agentid")),
-              .identifiers = std::string(headers.get("agentidentifiers"))};
+Result<KonnectivityAgent> KonnectivityAgent::from(const http::Headers& headers) {
+  KonnectivityAgent agent{.id = std::string(headers.get("agentid")),
+                          .identifiers = std::string(headers.get("agentidentifiers"))};
   if (headers.all("agentid").size() != 1 || agent.id.empty() || agent.id.size() > kLongestId ||
       printable(agent.id) != agent.id) {
     return fail(Fault::Invalid, "an agent sends one agentid, of up to {} printable characters",
@@ -56,20 +56,20 @@ Result<Agent> Agent::from(const http::Headers& headers) {
   return agent;
 }
 
-Result<> AgentPool::checkRoomFor(const std::string& id) const {
+Result<> KonnectivityAgents::checkRoomFor(const std::string& id) const {
   const auto found = agents_.find(id);
   if (found == agents_.end() || found->second.size() < kMostConnectionsPerId) return {};
   return fail(Fault::Busy, "the agentid {} has {} connections already", id, kMostConnectionsPerId);
 }
 
-void AgentPool::add(Agent agent) {
+void KonnectivityAgents::add(KonnectivityAgent agent) {
   claims_.change({agent.id, agent.tunnel.get()}, {}, agent.hosts);
-  std::vector<Agent>& connections = agents_[agent.id];
+  std::vector<KonnectivityAgent>& connections = agents_[agent.id];
   connections.push_back(std::move(agent));
   onChange(connections.back().id);
 }
 
-void AgentPool::remove(const std::string& id, const Tunnel& tunnel) {
+void KonnectivityAgents::remove(const std::string& id, const tunnel::Tunnel& tunnel) {
   const auto found = agents_.find(id);
   if (found == agents_.end()) return;
   const auto agent = std::ranges::find_if(found->second, holding(tunnel));
@@ -80,7 +80,7 @@ void AgentPool::remove(const std::string& id, const Tunnel& tunnel) {
   onChange(id);
 }
 
-void AgentPool::noteDrain(const std::string& id, const Tunnel& tunnel) {
+void KonnectivityAgents::noteDrain(const std::string& id, const tunnel::Tunnel& tunnel) {
   const auto found = agents_.find(id);
   if (found == agents_.end()) return;
   const auto agent = std::ranges::find_if(found->second, holding(tunnel));
@@ -88,42 +88,44 @@ void AgentPool::noteDrain(const std::string& id, const Tunnel& tunnel) {
   onChange(id);
 }
 
-void AgentPool::hangUpThoseOn(const std::string& node, const std::string& reason) {
+void KonnectivityAgents::hangUpThoseOn(const std::string& node, const std::string& reason) {
   for (const auto& [id, connections] : agents_) {
-    for (const Agent& agent : connections) {
+    for (const KonnectivityAgent& agent : connections) {
       if (agent.node == node) agent.tunnel->hangUp(reason);
     }
   }
 }
 
-const Agent* AgentPool::pick(std::span<const Strategy> strategies,
-                             const std::vector<std::string>& hosts) const {
+const KonnectivityAgent* KonnectivityAgents::pick(std::span<const Strategy> strategies,
+                                                  const std::vector<std::string>& hosts) const {
   for (const bool draining : {false, true}) {
     for (const Strategy strategy : strategies) {
-      const Agent* agent = strategy == Strategy::DestHost
-                               ? claimantOf(hosts, draining)
-                               : nextInTurn(strategy == Strategy::DefaultRoute, draining);
+      const KonnectivityAgent* agent =
+          strategy == Strategy::DestHost ? claimantOf(hosts, draining)
+                                         : nextInTurn(strategy == Strategy::DefaultRoute, draining);
       if (agent != nullptr) return agent;
     }
   }
   return nullptr;
 }
 
-const Agent* AgentPool::claimantOf(const std::vector<std::string>& hosts, bool draining) const {
+const KonnectivityAgent* KonnectivityAgents::claimantOf(const std::vector<std::string>& hosts,
+                                                        bool draining) const {
   for (const std::string& host : hosts) {
     for (const auto& [id, tunnel] : claims_.of(host)) {
-      const Agent& agent = *std::ranges::find_if(agents_.at(id), holding(*tunnel));
+      const KonnectivityAgent& agent = *std::ranges::find_if(agents_.at(id), holding(*tunnel));
       if (agent.draining == draining) return &agent;
     }
   }
   return nullptr;
 }
 
-const Agent* AgentPool::nextInTurn(bool defaultRouteOnly, bool draining) const {
+const KonnectivityAgent* KonnectivityAgents::nextInTurn(bool defaultRouteOnly,
+                                                        bool draining) const {
   auto entry = agents_.upper_bound(lastPicked_);
   for (size_t left = agents_.size(); left > 0; --left, ++entry) {
     if (entry == agents_.end()) entry = agents_.begin();
-    for (const Agent& agent : entry->second) {
+    for (const KonnectivityAgent& agent : entry->second) {
       if (agent.draining != draining || (defaultRouteOnly && !agent.isDefaultRoute)) continue;
       lastPicked_ = agent.id;
       return &agent;
@@ -132,4 +134,4 @@ const Agent* AgentPool::nextInTurn(bool defaultRouteOnly, bool draining) const {
   return nullptr;
 }
 
-}  // namespace postern::tunnel::konnectivity
+}  // namespace postern::routing

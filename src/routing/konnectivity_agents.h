@@ -7,12 +7,12 @@
 #include "routing/policy.h"
 #include "routing/tunnel_registry.h"
 
-namespace postern::tunnel::konnectivity {
+namespace postern::routing {
 
 // One connection of an agent. All but `user` and `node` is only its word.
-struct Agent {
+struct KonnectivityAgent {
   // From its call's metadata.
-  static Result<Agent> from(const http::Headers& headers);
+  static Result<KonnectivityAgent> from(const http::Headers& headers);
   // For messages.
   [[nodiscard]] std::string describe() const { return "Konnectivity agent " + id; }
 
@@ -22,40 +22,41 @@ struct Agent {
   bool isDefaultRoute = false;
   std::string user;
   std::string node;  // The one that its token is bound to, if any.
-  std::shared_ptr<Tunnel> tunnel;
+  std::shared_ptr<tunnel::Tunnel> tunnel;
   bool draining = false;
 };
 
 // The agents that are connected. Lives on the control loop.
-class AgentPool {
+class KonnectivityAgents {
  public:
   static constexpr size_t kMostConnectionsPerId = 4;
   // By id, oldest first. An agent that looks for more servers opens connections only to close
   // them, so the oldest is the one to use.
-  using Agents = std::map<std::string, std::vector<Agent>>;
+  using Agents = std::map<std::string, std::vector<KonnectivityAgent>>;
 
   [[nodiscard]] Result<> checkRoomFor(const std::string& id) const;
-  void add(Agent agent);
-  void remove(const std::string& id, const Tunnel& tunnel);
-  void noteDrain(const std::string& id, const Tunnel& tunnel);
+  void add(KonnectivityAgent agent);
+  void remove(const std::string& id, const tunnel::Tunnel& tunnel);
+  void noteDrain(const std::string& id, const tunnel::Tunnel& tunnel);
   void hangUpThoseOn(const std::string& node, const std::string& reason);
 
   // By the first strategy that finds one, or null. `hosts` are the target's names and addresses.
   // Good until the pool changes.
-  [[nodiscard]] const Agent* pick(std::span<const Strategy> strategies,
-                                  const std::vector<std::string>& hosts) const;
+  [[nodiscard]] const KonnectivityAgent* pick(std::span<const Strategy> strategies,
+                                              const std::vector<std::string>& hosts) const;
   [[nodiscard]] const Agents& all() const { return agents_; }
 
   // Called once an agent has come, begun to drain or gone.
   std::function<void(const std::string& id)> onChange = [](const std::string&) {};
 
  private:
-  [[nodiscard]] const Agent* claimantOf(const std::vector<std::string>& hosts, bool draining) const;
-  [[nodiscard]] const Agent* nextInTurn(bool defaultRouteOnly, bool draining) const;
+  [[nodiscard]] const KonnectivityAgent* claimantOf(const std::vector<std::string>& hosts,
+                                                    bool draining) const;
+  [[nodiscard]] const KonnectivityAgent* nextInTurn(bool defaultRouteOnly, bool draining) const;
 
   Agents agents_;
-  Claims<std::string, std::pair<std::string, const Tunnel*>> claims_;
+  Claims<std::string, std::pair<std::string, const tunnel::Tunnel*>> claims_;
   mutable std::string lastPicked_;
 };
 
-}  // namespace postern::tunnel::konnectivity
+}  // namespace postern::routing

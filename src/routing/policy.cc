@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // With room for the suffix of its Secret's name.
@@ -53,4 +53,4 @@ Result<> Policy::vetDirect(const Ip& address) const {
 
 bool Policy::mayLookUp(const std::string& name) const { return anyNames(directNames, name); }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -6,7 +6,7 @@
 #include "base/address.h"
 #include "tunnel/egress_mode.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // How a Konnectivity agent is chosen, by upstream's names.
 enum class Strategy : uint8_t { DestHost, DefaultRoute, Default };
@@ -19,7 +19,7 @@ struct Policy {
   [[nodiscard]] Result<> vetDirect(const Ip& address) const;
   [[nodiscard]] bool mayLookUp(const std::string& name) const;
 
-  EgressMode mode = EgressMode::Pod;
+  tunnel::EgressMode mode = tunnel::EgressMode::Pod;
   bool hasKubernetes = false;
   std::string localNode;  // The node on the server's own machine.
 
@@ -40,4 +40,4 @@ struct Policy {
   std::vector<Strategy> strategies;  // None if no Konnectivity agent may connect.
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // As "shop.example" or "shop-host" is of "shop". A kubelet cannot choose its name.
@@ -284,4 +284,4 @@ Result<> RoutingTable::vetAgainstNodes(const std::string& node, const Ip& addres
   return refuse("the public address of node " + recorded.front());
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

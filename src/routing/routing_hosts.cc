@@ -3,7 +3,7 @@
 
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // A direct dial to an address that the node itself reports is what a plain cluster would make.
 bool RoutingTable::takesDialFrom(const std::string& name, const Route& route) const {
@@ -16,7 +16,7 @@ bool RoutingTable::takesDialFrom(const std::string& name, const Route& route) co
 RoutingTable::NodeHosts RoutingTable::hostsOf(const std::string& name,
                                               std::optional<uint16_t> port) const {
   NodeHosts hosts;
-  if (policy_.mode == EgressMode::Disabled) return hosts;
+  if (policy_.mode == tunnel::EgressMode::Disabled) return hosts;
   const kube::Node node = nodeOf(name);
   const auto add = [&](const std::string& host) {
     const Route found = route({host, port.value_or(node.kubeletPort)});
@@ -38,4 +38,4 @@ std::optional<std::string> RoutingTable::laterNodeAt(const HostPort& target) con
   return std::nullopt;
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

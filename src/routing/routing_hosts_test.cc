@@ -1,7 +1,7 @@
 #include "base/testing.h"
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 class NodeHosts : public testing::Test {
@@ -55,4 +55,4 @@ TEST_F(NodeHosts, APodThatHasEndedKeepsItsNodeUntilItIsDeleted) {
 }
 
 }  // namespace
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -2,14 +2,16 @@
 #include "base/text.h"
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 Route refusal(std::string reason) { return {Route::Action::Refuse, {}, {}, std::move(reason)}; }
 
 Route toLoopbackOf(std::string node, uint16_t port, std::string reason) {
-  return {
-      Route::Action::Tunnel, std::move(node), {std::string(kLoopback), port}, std::move(reason)};
+  return {Route::Action::Tunnel,
+          std::move(node),
+          {std::string(tunnel::kLoopback), port},
+          std::move(reason)};
 }
 
 Route sharedBy(const Ip& address, std::vector<std::string> nodes) {
@@ -96,7 +98,7 @@ std::optional<Route> RoutingTable::routeAddressAsName(const Ip& address,
 
 Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) const {
   if (auto named = routeAddressAsName(address, target)) return *std::move(named);
-  if (policy_.mode == EgressMode::Disabled) return direct({}, target, "egress is disabled");
+  if (policy_.mode == tunnel::EgressMode::Disabled) return direct({}, target, "egress is disabled");
   if (address.isMachineLocal() || std::ranges::count(policy_.serverAddresses, address) > 0) {
     return unowned({}, target, "the address is the server's own");
   }
@@ -112,7 +114,7 @@ Route RoutingTable::routeAddress(const Ip& address, const HostPort& target) cons
 
 Route RoutingTable::routeOtherAddress(const Ip& address, const HostPort& target) const {
   if (isServiceAddress(address)) return unowned({}, target, "the address is a Service's");
-  if (policy_.mode >= EgressMode::Pod) {
+  if (policy_.mode >= tunnel::EgressMode::Pod) {
     if (const auto holders = holdersOf(address); !holders.empty()) {
       const Holder& chosen = choosePod(address, holders);
       return routeThrough(chosen.node, target, "pod " + chosen.pod);
@@ -148,8 +150,8 @@ Route RoutingTable::routeNodeAddress(const Ip& address, const HostPort& target) 
 // The agent has the same rule, in agent/dial_rules.cc.
 std::optional<Route> RoutingTable::routeHostNetwork(const std::string& node,
                                                     const HostPort& target) const {
-  if (policy_.mode == EgressMode::Cluster) return routeThrough(node, target, "an address");
-  if (policy_.mode != EgressMode::Pod) return std::nullopt;
+  if (policy_.mode == tunnel::EgressMode::Cluster) return routeThrough(node, target, "an address");
+  if (policy_.mode != tunnel::EgressMode::Pod) return std::nullopt;
   if (const auto pods = hostPorts_.of({node, target.port}); !pods.empty()) {
     return routeThrough(node, target, "host-network pod " + pods.front());
   }
@@ -188,9 +190,9 @@ Route RoutingTable::unowned(std::string node, HostPort address, std::string reas
                        (ip ? std::ranges::count(policy_.serverAddresses, *ip) > 0
                            : std::ranges::count(policy_.serverNames, address.host) > 0);
   Route route = direct(std::move(node), std::move(address), std::move(reason));
-  route.isUnowned =
-      route.action == Route::Action::Direct && !servers && policy_.mode != EgressMode::Disabled;
+  route.isUnowned = route.action == Route::Action::Direct && !servers &&
+                    policy_.mode != tunnel::EgressMode::Disabled;
   return route;
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -5,7 +5,7 @@
 #include "base/testing.h"
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 using store::NodeState;
@@ -62,8 +62,9 @@ class Dice {
 };
 
 Policy modelPolicy(Dice dice) {
-  return {.mode = dice.among<EgressMode>({EgressMode::Pod, EgressMode::Pod, EgressMode::Cluster,
-                                          EgressMode::Agent, EgressMode::Disabled}),
+  return {.mode = dice.among<tunnel::EgressMode>(
+              {tunnel::EgressMode::Pod, tunnel::EgressMode::Pod, tunnel::EgressMode::Cluster,
+               tunnel::EgressMode::Agent, tunnel::EgressMode::Disabled}),
           .hasKubernetes = true,
           .localNode = "home",
           .serverNames = {"door.test"},
@@ -285,8 +286,8 @@ class RoutingModel {
   }
 
   [[nodiscard]] std::string toAddress(const Ip& address, uint16_t port) const {
-    if (policy_.mode == EgressMode::Disabled || std::ranges::count(kForbidden, address) > 0 ||
-        anyContains(serviceRanges_, address)) {
+    if (policy_.mode == tunnel::EgressMode::Disabled ||
+        std::ranges::count(kForbidden, address) > 0 || anyContains(serviceRanges_, address)) {
       return directly(address);
     }
     std::vector<Claim> line = claims_;
@@ -294,7 +295,8 @@ class RoutingModel {
                   [&](const Claim& one) { return one.address != address || !isBelieved(one); });
     if (line.empty() || !line.front().pod.empty()) {
       const std::string node = nodeOfPodAt(address, line);
-      return policy_.mode >= EgressMode::Pod ? asPodTraffic(node, address) : directly(address);
+      return policy_.mode >= tunnel::EgressMode::Pod ? asPodTraffic(node, address)
+                                                     : directly(address);
     }
     const std::string first = line.front().node;
     const auto declares = [&](const kube::Pod& pod) {
@@ -318,7 +320,8 @@ class RoutingModel {
     if (node == policy_.localNode) return directly(address);
     if (isKubeletsPort(node, port)) return node + ">localhost";
     const bool hasAny = hasHostNetworkPod(node, [](const kube::Pod& /*pod*/) { return true; });
-    const EgressMode needed = hasAny ? EgressMode::Pod : EgressMode::Cluster;
+    const tunnel::EgressMode needed =
+        hasAny ? tunnel::EgressMode::Pod : tunnel::EgressMode::Cluster;
     return policy_.mode >= needed ? asPodTraffic(node, address) : directly(address);
   }
 
@@ -444,4 +447,4 @@ TEST(RoutingHistory, NodeTakesNothingThatIsAnothersOrTheClusters) {
 }
 
 }  // namespace
-}  // namespace postern::tunnel
+}  // namespace postern::routing

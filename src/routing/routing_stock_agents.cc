@@ -5,7 +5,7 @@
 
 #include "routing/routing_table.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const {
   const Member& host = member(route.node);
@@ -37,7 +37,7 @@ Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const 
   if (own && std::ranges::count(node.internalAddresses, *address) == 0) {
     return refuse("the address is not its InternalIP");
   }
-  if (policy_.mode == EgressMode::Cluster) {
+  if (policy_.mode == tunnel::EgressMode::Cluster) {
     if (!own && !anyContains(policy_.podRanges, *address)) {
       return refuse("the address is outside --cluster-cidr");
     }
@@ -85,4 +85,4 @@ void RoutingTable::shadowSuccessorsOf(const std::string& key, const kube::Pod& l
   }
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

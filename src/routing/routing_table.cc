@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <ranges>
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 std::vector<std::pair<std::string, uint16_t>> hostPortsOf(const kube::Pod& pod) {
@@ -172,4 +172,4 @@ bool RoutingTable::mayBePod(const Ip& address) const {
   return policy_.podRanges.empty() || anyContains(policy_.podRanges, address);
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -15,7 +15,7 @@
 #include "store/records.h"
 #include "tunnel/dialer.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 struct Route {
   enum class Action : uint8_t { Tunnel, Direct, Refuse };
@@ -196,4 +196,4 @@ class RoutingTable {
   std::set<std::string> changedHostnames_;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -2,7 +2,7 @@
 
 #include "base/testing.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 using testing::HasSubstr;
@@ -10,7 +10,7 @@ using testing::StartsWith;
 
 class Routing : public testing::Test {
  protected:
-  static Policy policyFor(EgressMode mode) {
+  static Policy policyFor(tunnel::EgressMode mode) {
     return {.mode = mode,
             .hasKubernetes = true,
             .localNode = "home",
@@ -56,7 +56,7 @@ class Routing : public testing::Test {
   }
 
   void allowAnyPodAddress() {
-    Policy policy = policyFor(EgressMode::Pod);
+    Policy policy = policyFor(tunnel::EgressMode::Pod);
     policy.podRanges.clear();
     table_ = RoutingTable(policy);
   }
@@ -69,16 +69,16 @@ class Routing : public testing::Test {
            route.address.text();
   }
 
-  RoutingTable table_{policyFor(EgressMode::Pod)};
+  RoutingTable table_{policyFor(tunnel::EgressMode::Pod)};
 };
 
 TEST_F(Routing, EachModeAddsToTheOneBefore) {
   const std::vector<std::string> targets{"shop:22",      "192.168.1.5:10250", "10.42.1.9:80",
                                          "10.42.9.1:80", "192.168.1.5:9100",  "192.168.1.5:22"};
-  const std::map<EgressMode, size_t> tunnelled{{EgressMode::Disabled, 1},
-                                               {EgressMode::Agent, 2},
-                                               {EgressMode::Pod, 4},
-                                               {EgressMode::Cluster, 6}};
+  const std::map<tunnel::EgressMode, size_t> tunnelled{{tunnel::EgressMode::Disabled, 1},
+                                                       {tunnel::EgressMode::Agent, 2},
+                                                       {tunnel::EgressMode::Pod, 4},
+                                                       {tunnel::EgressMode::Cluster, 6}};
   for (const auto& [mode, count] : tunnelled) {
     table_ = RoutingTable(policyFor(mode));
     join("shop", "192.168.1.5", {cidr("10.42.1.0/24")});
@@ -422,7 +422,7 @@ TEST_F(Routing, LoopbackLinkLocalAndStrangeNamesNeedPermission) {
   }
   EXPECT_THAT(to("localhost:80"), StartsWith("refuse: no node is named localhost"));
 
-  Policy policy = policyFor(EgressMode::Pod);
+  Policy policy = policyFor(tunnel::EgressMode::Pod);
   policy.directRanges = {cidr("127.0.0.2/32")};
   policy.directNames = {"*.hooks.test"};
   table_ = RoutingTable(policy);
@@ -465,7 +465,7 @@ TEST_F(Routing, AfterARestartAPodRangeTakesNoAddressThatARecordHas) {
 }
 
 TEST_F(Routing, AgentsClaimToADirectNameCountsForNothingWhoeverWasFirst) {
-  Policy policy = policyFor(EgressMode::Pod);
+  Policy policy = policyFor(tunnel::EgressMode::Pod);
   policy.directNames = {"*.lan"};
   for (const auto& order : {std::array{"rack", "thief"}, std::array{"thief", "rack"}}) {
     table_ = RoutingTable(policy);
@@ -478,4 +478,4 @@ TEST_F(Routing, AgentsClaimToADirectNameCountsForNothingWhoeverWasFirst) {
 }
 
 }  // namespace
-}  // namespace postern::tunnel
+}  // namespace postern::routing

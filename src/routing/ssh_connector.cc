@@ -7,7 +7,7 @@
 #include "net/subprocess.h"
 #include "tunnel/ssh/known_hosts.h"
 
-namespace postern::tunnel::ssh {
+namespace postern::routing {
 namespace {
 
 constexpr Duration kTimeToInstall = 60s;
@@ -21,27 +21,27 @@ Result<> checkAge(std::string_view what, Duration age, Duration limit) {
 
 }  // namespace
 
-Fleet::Fleet(const Settings& settings, ClientKey key, Directory& directory, Network& network,
-             kube::Api* api)
+SshConnector::SshConnector(const tunnel::ssh::Settings& settings, tunnel::ssh::ClientKey key,
+                           Directory& directory, Network& network, kube::Api* api)
     : settings_(settings), key_(std::move(key)), directory_(directory), network_(network) {
   if (!settings.installCommand.empty()) background_.spawn(keepKeyInstalled());
   for (const auto& [node, address] : settings.nodes) add(node, address);
   if (!settings.selector) return;
   watch_.emplace(*api, "/api/v1/nodes", "labelSelector=" + percentEncode(*settings.selector),
-                 std::bind_front(&Fleet::onNode, this));
+                 std::bind_front(&SshConnector::onNode, this));
   background_.spawn(watch_->run());
 }
 
-Task<> Fleet::untilListed() {
+Task<> SshConnector::untilListed() {
   if (watch_) co_await watch_->untilListed();
 }
 
-void Fleet::stop() {
+void SshConnector::stop() {
   background_.cancelAll();
   members_.clear();
 }
 
-void Fleet::onNode(const kube::Watch::Change& change) {
+void SshConnector::onNode(const kube::Watch::Change& change) {
   const std::string& name = change.key;
   if (settings_.nodes.contains(name) || name == directory_.table.policy().localNode) return;
   const kube::Node node = change.object ? kube::Node::from(*change.object, "") : kube::Node();
@@ -56,21 +56,21 @@ void Fleet::onNode(const kube::Watch::Change& change) {
   add(name, address);
 }
 
-void Fleet::add(const std::string& node, const HostPort& address) {
+void SshConnector::add(const std::string& node, const HostPort& address) {
   directory_.table.setOverSsh(node, true);
   Member& member = members_[node];
   member.address = address;
   member.keeping.spawn(keepOpen(node, address));
 }
 
-void Fleet::remove(const std::string& node) {
+void SshConnector::remove(const std::string& node) {
   if (members_.erase(node) == 0) return;
   log::info("node {} is no longer reached by SSH at its old address", node);
   directory_.table.setOverSsh(node, false);
   directory_.ssh.forget(node);
 }
 
-Task<> Fleet::keepOpen(std::string node, HostPort address) {
+Task<> SshConnector::keepOpen(std::string node, HostPort address) {
   std::string lastComplaint;
   for (Backoff backoff(500ms, 30s);; co_await sleepFor(backoff.next())) {
     const auto start = Clock::now();
@@ -84,14 +84,14 @@ Task<> Fleet::keepOpen(std::string node, HostPort address) {
   }
 }
 
-Task<Error> Fleet::openAndRun(const std::string& node, const HostPort& address) {
+Task<Error> SshConnector::openAndRun(const std::string& node, const HostPort& address) {
   std::string_view stage;
   auto opened = co_await withTimeout(settings_.timeout, "it", open(node, address, stage));
   ++(opened ? opened_ : failed_);
   if (!opened) co_return opened.error().as(Fault::Unreachable).within("{}", stage).error();
 
-  Connection& connection = **opened;
-  const auto tunnel = std::make_shared<Tunnel>(connection, address);
+  tunnel::ssh::Connection& connection = **opened;
+  const auto tunnel = std::make_shared<tunnel::Tunnel>(connection, address);
   directory_.ssh.add(node, tunnel);
   const ScopeExit leave([&] {
     tunnel->detach();
@@ -104,13 +104,13 @@ Task<Error> Fleet::openAndRun(const std::string& node, const HostPort& address) 
   co_return why.as(Fault::Broken);
 }
 
-Task<Result<std::unique_ptr<Connection>>> Fleet::open(const std::string& node,
-                                                      const HostPort& address,
-                                                      std::string_view& stage) {
+Task<Result<std::unique_ptr<tunnel::ssh::Connection>>> SshConnector::open(const std::string& node,
+                                                                          const HostPort& address,
+                                                                          std::string_view& stage) {
   stage = "host key";
   const std::string& file = settings_.knownHostsFile;
-  auto load = [file, address] { return KnownHost::load(file, address); };
-  CO_TRY_ASSIGN(const KnownHost known, co_await disk_.run(std::move(load)));
+  auto load = [file, address] { return tunnel::ssh::KnownHost::load(file, address); };
+  CO_TRY_ASSIGN(const tunnel::ssh::KnownHost known, co_await disk_.run(std::move(load)));
 
   stage = "dial";
   if (directory_.table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
@@ -119,17 +119,17 @@ Task<Result<std::unique_ptr<Connection>>> Fleet::open(const std::string& node,
   CO_TRY_ASSIGN(const auto socket, co_await network_.dial(address));
 
   stage = "SSH handshake";
-  auto connection =
-      std::make_unique<Connection>(socket->release(), settings_.user, known.algorithms());
+  auto connection = std::make_unique<tunnel::ssh::Connection>(socket->release(), settings_.user,
+                                                              known.algorithms());
   CO_TRY_ASSIGN(const std::string hostKey, co_await connection->shakeHands());
 
   stage = "host key";
   if (const Result<> checked = known.check(hostKey); !checked) {
     if (checked.error().fault != Fault::NotFound || !settings_.trustsOnFirstUse) CO_TRY(checked);
-    auto trust = [=] { return KnownHost::trustFirstKey(file, address, hostKey); };
+    auto trust = [=] { return tunnel::ssh::KnownHost::trustFirstKey(file, address, hostKey); };
     CO_TRY(co_await disk_.run(std::move(trust)));
     log::warning("node {}: trusting the first key of {}, {}", node, address.text(),
-                 fingerprintOf(hostKey));
+                 tunnel::ssh::fingerprintOf(hostKey));
   }
 
   stage = "login";
@@ -138,7 +138,8 @@ Task<Result<std::unique_ptr<Connection>>> Fleet::open(const std::string& node,
   co_return connection;
 }
 
-Task<Error> Fleet::watchHealth(const std::string& node, Connection& connection, Tunnel& tunnel) {
+Task<Error> SshConnector::watchHealth(const std::string& node, tunnel::ssh::Connection& connection,
+                                      tunnel::Tunnel& tunnel) {
   if (!settings_.healthUrl) co_await forever();
   for (;; co_await sleepFor(settings_.keepalive)) {
     const Result<> healthy =
@@ -151,7 +152,7 @@ Task<Error> Fleet::watchHealth(const std::string& node, Connection& connection, 
   }
 }
 
-Task<Result<>> Fleet::fetchHealthUrl(Connection& connection) {
+Task<Result<>> SshConnector::fetchHealthUrl(tunnel::ssh::Connection& connection) {
   const Url& url = settings_.healthUrl.value();
   CO_TRY_ASSIGN(auto stream, co_await connection.dial(url.authority));
   http::Request request{.target = url.path.empty() ? "/" : url.path,
@@ -163,7 +164,7 @@ Task<Result<>> Fleet::fetchHealthUrl(Connection& connection) {
   co_return fail(Fault::Unavailable, "{} answered {}", url.text(), response.status);
 }
 
-Task<> Fleet::keepKeyInstalled() {
+Task<> SshConnector::keepKeyInstalled() {
   std::vector<std::string> command = settings_.installCommand;
   command.insert(command.end(), {settings_.user, key_.publicText});
   for (Backoff backoff(1s, 30s);;) {
@@ -179,22 +180,22 @@ Task<> Fleet::keepKeyInstalled() {
   }
 }
 
-Duration Fleet::nodeSyncAge() const { return watch_ ? watch_->staleness() : 0s; }
+Duration SshConnector::nodeSyncAge() const { return watch_ ? watch_->staleness() : 0s; }
 
-Duration Fleet::keySyncAge() const {
+Duration SshConnector::keySyncAge() const {
   return settings_.installCommand.empty() ? 0s : Clock::now() - keyInstalled_.load();
 }
 
-Result<> Fleet::checkNodeSync() const {
+Result<> SshConnector::checkNodeSync() const {
   return checkAge("the SSH nodes have not been watched", nodeSyncAge(), 2 * settings_.syncInterval);
 }
 
 // Three intervals, so that one install may fail.
-Result<> Fleet::checkKeySync() const {
+Result<> SshConnector::checkKeySync() const {
   return checkAge("the SSH key has not been installed", keySyncAge(), 3 * settings_.syncInterval);
 }
 
-void Fleet::report(metrics::Report& report) const {
+void SshConnector::report(metrics::Report& report) const {
   report.gauge({"postern_ssh_node_sync_age_seconds", "Time since the SSH nodes were watched."}, {},
                toSeconds(nodeSyncAge()));
   report.gauge({"postern_ssh_key_sync_age_seconds", "Time since the SSH key was installed."}, {},
@@ -206,4 +207,4 @@ void Fleet::report(metrics::Report& report) const {
   report.counter(kOpens, {{"outcome", "failed"}}, failed_);
 }
 
-}  // namespace postern::tunnel::ssh
+}  // namespace postern::routing

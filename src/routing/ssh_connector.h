@@ -8,15 +8,15 @@
 #include "tunnel/ssh/connection.h"
 #include "tunnel/ssh/settings.h"
 
-namespace postern::tunnel::ssh {
+namespace postern::routing {
 
 // Keeps one connection to each listed or selected node, and the key installed. Lives on the
 // control loop.
-class Fleet {
+class SshConnector {
  public:
   // The settings must outlive it. `api` may be null if they have no selector.
-  Fleet(const Settings& settings, ClientKey key, Directory& directory, Network& network,
-        kube::Api* api);
+  SshConnector(const tunnel::ssh::Settings& settings, tunnel::ssh::ClientKey key,
+               Directory& directory, Network& network, kube::Api* api);
 
   // Ends once the selected Nodes are known.
   Task<> untilListed();
@@ -39,16 +39,18 @@ class Fleet {
   void remove(const std::string& node);
   Task<> keepOpen(std::string node, HostPort address);
   Task<Error> openAndRun(const std::string& node, const HostPort& address);
-  Task<Result<std::unique_ptr<Connection>>> open(const std::string& node, const HostPort& address,
-                                                 std::string_view& stage);
-  Task<Error> watchHealth(const std::string& node, Connection& connection, Tunnel& tunnel);
-  Task<Result<>> fetchHealthUrl(Connection& connection);
+  Task<Result<std::unique_ptr<tunnel::ssh::Connection>>> open(const std::string& node,
+                                                              const HostPort& address,
+                                                              std::string_view& stage);
+  Task<Error> watchHealth(const std::string& node, tunnel::ssh::Connection& connection,
+                          tunnel::Tunnel& tunnel);
+  Task<Result<>> fetchHealthUrl(tunnel::ssh::Connection& connection);
   Task<> keepKeyInstalled();
   [[nodiscard]] Duration nodeSyncAge() const;
   [[nodiscard]] Duration keySyncAge() const;
 
-  const Settings& settings_;
-  ClientKey key_;
+  const tunnel::ssh::Settings& settings_;
+  tunnel::ssh::ClientKey key_;
   Directory& directory_;
   Network& network_;
   HelperPool disk_{"reads of known hosts", 1, 65'536};
@@ -60,4 +62,4 @@ class Fleet {
   TaskSet background_;
 };
 
-}  // namespace postern::tunnel::ssh
+}  // namespace postern::routing

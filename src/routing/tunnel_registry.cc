@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace postern::tunnel {
+namespace postern::routing {
 namespace {
 
 // Several times the longest pause of an agent that is refused.
@@ -10,19 +10,21 @@ constexpr Duration kLifeOfDuplicateWarning = 2min;
 
 }  // namespace
 
-void Registry::add(const std::string& node, std::shared_ptr<Tunnel> tunnel) {
+void Registry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel) {
   auto& tunnels = entries_[node].tunnels;
   if (tunnels.size() == mostPerNode_) {
     tunnels.front()->hangUp(
         fmt::format("node {} has connected again, from {}", node, tunnel->from().text()));
     tunnels.erase(tunnels.begin());
   }
-  const auto place = std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &Tunnel::opened);
+  const auto place =
+      std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &tunnel::Tunnel::opened);
   tunnels.insert(place, std::move(tunnel));
   onChange(node);
 }
 
-void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::string& why) {
+void Registry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
+                      const std::string& why) {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
@@ -31,7 +33,8 @@ void Registry::remove(const std::string& node, const Tunnel& tunnel, const std::
   onChange(node);
 }
 
-std::span<const std::shared_ptr<Tunnel>> Registry::tunnelsOf(const std::string& node) const {
+std::span<const std::shared_ptr<tunnel::Tunnel>> Registry::tunnelsOf(
+    const std::string& node) const {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return {};
   return entry->second.tunnels;
@@ -42,7 +45,8 @@ Clock::time_point Registry::lastEnded(const std::string& node) const {
   return entry != entries_.end() ? entry->second.lastEnded : Clock::time_point();
 }
 
-void Registry::forEach(const std::function<void(const std::string&, Tunnel&)>& visit) const {
+void Registry::forEach(
+    const std::function<void(const std::string&, tunnel::Tunnel&)>& visit) const {
   for (const auto& [node, entry] : entries_) {
     for (const auto& tunnel : entry.tunnels) visit(node, *tunnel);
   }
@@ -73,14 +77,14 @@ void Registry::forget(const std::string& node) {
   onChange(node);
 }
 
-Result<std::shared_ptr<Tunnel>> Registry::find(const std::string& node) const {
+Result<std::shared_ptr<tunnel::Tunnel>> Registry::find(const std::string& node) const {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return fail(Fault::Unreachable, "no tunnel: {}", absence_);
   if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
   return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
 }
 
-std::pair<std::string, std::shared_ptr<Tunnel>> Registry::nextHealthy(
+std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> Registry::nextHealthy(
     const std::function<bool(const std::string&)>& qualifies) const {
   auto entry = entries_.upper_bound(lastPicked_);
   for (size_t left = entries_.size(); left > 0; --left, ++entry) {
@@ -93,4 +97,4 @@ std::pair<std::string, std::shared_ptr<Tunnel>> Registry::nextHealthy(
   return {};
 }
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

@@ -8,7 +8,7 @@
 
 #include "tunnel/tunnel.h"
 
-namespace postern::tunnel {
+namespace postern::routing {
 
 // Which nodes have a tunnel. Lives on the control loop.
 class Registry {
@@ -18,8 +18,8 @@ class Registry {
       : absence_(absence), mostPerNode_(mostPerNode) {}
 
   // New streams use the newest tunnel. The one before may finish its own; any older is ended.
-  void add(const std::string& node, std::shared_ptr<Tunnel> tunnel);
-  void remove(const std::string& node, const Tunnel& tunnel, const std::string& why);
+  void add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel);
+  void remove(const std::string& node, const tunnel::Tunnel& tunnel, const std::string& why);
   void noteFailure(const std::string& node, std::string why) {
     entries_[node].lastEnd = std::move(why);
   }
@@ -31,20 +31,21 @@ class Registry {
   void forget(const std::string& node);
 
   // The error says when the last tunnel ended, and why.
-  [[nodiscard]] Result<std::shared_ptr<Tunnel>> find(const std::string& node) const;
+  [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> find(const std::string& node) const;
 
   [[nodiscard]] size_t connectedNodes() const;
   // Oldest first. Good until the registry changes.
-  [[nodiscard]] std::span<const std::shared_ptr<Tunnel>> tunnelsOf(const std::string& node) const;
+  [[nodiscard]] std::span<const std::shared_ptr<tunnel::Tunnel>> tunnelsOf(
+      const std::string& node) const;
   // The clock's beginning if none has.
   [[nodiscard]] Clock::time_point lastEnded(const std::string& node) const;
-  void forEach(const std::function<void(const std::string& node, Tunnel&)>& visit) const;
+  void forEach(const std::function<void(const std::string& node, tunnel::Tunnel&)>& visit) const;
   [[nodiscard]] bool hasEverConnected(const std::string& node) const {
     return entries_.contains(node);
   }
   // In turn, each node that qualifies and whose tunnel is not ailing. The tunnel is null if none
   // does.
-  [[nodiscard]] std::pair<std::string, std::shared_ptr<Tunnel>> nextHealthy(
+  [[nodiscard]] std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> nextHealthy(
       const std::function<bool(const std::string&)>& qualifies) const;
 
   // Called once a node has gained or lost a tunnel.
@@ -52,7 +53,7 @@ class Registry {
 
  private:
   struct Entry {
-    std::vector<std::shared_ptr<Tunnel>> tunnels;
+    std::vector<std::shared_ptr<tunnel::Tunnel>> tunnels;
     std::string lastEnd;
     Clock::time_point lastEnded;
   };
@@ -63,4 +64,4 @@ class Registry {
   mutable std::string lastPicked_;
 };
 
-}  // namespace postern::tunnel
+}  // namespace postern::routing

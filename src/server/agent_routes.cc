@@ -14,10 +14,10 @@ namespace {
 
 namespace konnectivity = tunnel::konnectivity;
 
-Task<http::Headers> holdRemotedialer(tunnel::Switchboard& switchboard, std::string node,
+Task<http::Headers> holdRemotedialer(routing::Switchboard& switchboard, std::string node,
                                      const auth::Peer& peer, Stream& link) {
   tunnel::remotedialer::ServerEnd end(link, node);
-  tunnel::Registration registration(switchboard, node, end, peer);
+  routing::Registration registration(switchboard, node, end, peer);
   co_await registration.publish();
   log::info("node {} connected from {}, by remotedialer", node, peer.address.text());
   const Error why = co_await end.run();
@@ -52,26 +52,28 @@ Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const j
   co_return response;
 }
 
-Result<> vetAgent(const tunnel::Directory& directory, const konnectivity::Agent& agent) {
+Result<> vetAgent(const routing::Directory& directory, const routing::KonnectivityAgent& agent) {
   if (directory.table.isRevoked(agent.node)) return fail(join::revokedError(agent.node));
   return directory.konnectivity.checkRoomFor(agent.id);
 }
 
-Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectivity::Agent agent,
-                                     const auth::Peer& peer, Stream& link) {
-  using konnectivity::AgentPool;
-  tunnel::Directory& directory = switchboard.directory();
-  const auto tellPool = [&](void (AgentPool::*news)(const std::string&, const tunnel::Tunnel&)) {
-    switchboard.loop().post([&directory, news, id = agent.id, tunnel = agent.tunnel] {
-      (directory.konnectivity.*news)(id, *tunnel);
-    });
-  };
-  konnectivity::ServerEnd end(link, agent.describe(), [&] { tellPool(&AgentPool::noteDrain); });
+Task<http::Headers> holdKonnectivity(routing::Switchboard& switchboard,
+                                     routing::KonnectivityAgent agent, const auth::Peer& peer,
+                                     Stream& link) {
+  routing::Directory& directory = switchboard.directory();
+  const auto tellPool =
+      [&](void (routing::KonnectivityAgents::*news)(const std::string&, const tunnel::Tunnel&)) {
+        switchboard.loop().post([&directory, news, id = agent.id, tunnel = agent.tunnel] {
+          (directory.konnectivity.*news)(id, *tunnel);
+        });
+      };
+  konnectivity::ServerEnd end(link, agent.describe(),
+                              [&] { tellPool(&routing::KonnectivityAgents::noteDrain); });
   agent.tunnel = std::make_shared<tunnel::Tunnel>(end, peer.address);
   agent.tunnel->balancer = peer.balancer;
   const ScopeExit leave([&] {
     agent.tunnel->detach();
-    tellPool(&AgentPool::remove);
+    tellPool(&routing::KonnectivityAgents::remove);
   });
 
   auto add = [&directory, agent]() -> Result<bool> {
@@ -95,9 +97,10 @@ Task<http::Headers> holdKonnectivity(tunnel::Switchboard& switchboard, konnectiv
 }
 
 Task<Result<http::Response>> acceptKonnectivity(const Config& config,
-                                                tunnel::Switchboard& switchboard,
+                                                routing::Switchboard& switchboard,
                                                 auth::Call& call) {
-  CO_TRY_ASSIGN(konnectivity::Agent agent, konnectivity::Agent::from(call.request.headers));
+  CO_TRY_ASSIGN(routing::KonnectivityAgent agent,
+                routing::KonnectivityAgent::from(call.request.headers));
   const auth::User& user = *call.caller.user;
   agent.user = user.name;
   agent.node = auth::boundNodeOf(user);

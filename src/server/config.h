@@ -40,7 +40,7 @@ struct Config {
   bool encryptsSecrets = false;
 
   // The server adds its own names and addresses.
-  tunnel::Policy policy;
+  routing::Policy policy;
   size_t threads = 1;
   Duration certificateLifetime{};
   join::Admission admission = join::Admission::Auto;

@@ -49,7 +49,7 @@ Result<Loaded<OwnContexts>> loadContexts(const Config& config, const rotation::A
   const std::string user(auth::kServerUser);
   const auto own = all.server.issueWithNewKey(subject, Server, lifetime);
   const auto answering =
-      all.frontProxy.issueWithNewKey({user, {}, {std::string(peer::kLinkName)}}, Server, lifetime);
+      all.frontProxy.issueWithNewKey({user, {}, {std::string(peers::kLinkName)}}, Server, lifetime);
   const auto calling = all.frontProxy.issueWithNewKey({user}, Client, lifetime);
   TRY_ASSIGN(tls::Context serving, serverContext(own));
   TRY_ASSIGN(const tls::Context forLinks, serverContext(answering));

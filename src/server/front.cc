@@ -53,16 +53,16 @@ std::vector<auth::Route> Front::ownRoutes() {
        {join::routes(control.registrar, control.switchboard, shared_.startup.briefing,
                      shared_.presence.servers(), shared_.staticFiles),
         shared_.controlRoutes, agentRoutes(shared_.config, control, keys_), admin::routes(control),
-        admin::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
+        gateway::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;
 }
 
-std::vector<admin::ReadinessCheck> Front::readinessChecks() {
-  const tunnel::Switchboard* switchboard = &shared_.control.switchboard;
+std::vector<gateway::ReadinessCheck> Front::readinessChecks() {
+  const routing::Switchboard* switchboard = &shared_.control.switchboard;
   const Status& status = shared_.status;
-  std::vector<admin::ReadinessCheck> checks{
+  std::vector<gateway::ReadinessCheck> checks{
       {"records", [=] { return switchboard->checkRecordsLoaded(); }},
       {"routes", [=] { return switchboard->checkReady(); }},
       {"apiserver", [this] { return pool_ ? pool_->checkHealthy() : Result<>(); }},
@@ -74,7 +74,7 @@ std::vector<admin::ReadinessCheck> Front::readinessChecks() {
       {"shutdown",
        [&status] { return requireThat(!status.stopping, "the server is shutting down"); }},
   };
-  if (const tunnel::ssh::Fleet* fleet = shared_.sshFleet) {
+  if (const routing::SshConnector* fleet = shared_.sshFleet) {
     checks.push_back({"ssh-nodes", [=] { return fleet->checkNodeSync(); }});
     checks.push_back({"ssh-key", [=] { return fleet->checkKeySync(); }});
   }
@@ -195,7 +195,7 @@ bool Front::judgesAlike(const auth::Peer& peer) const {
 
 Task<> Front::serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& peer) {
   tunnel::native::ServerEnd end(std::move(connection));
-  std::optional<tunnel::Registration> registration;
+  std::optional<routing::Registration> registration;
   TaskSet holding;
   holding.spawn(holdTunnel(end, peer, registration));
   const Error why = co_await end.run();
@@ -206,13 +206,13 @@ Task<> Front::serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& 
 
 // Apart from registering, so that the frame that every idle tunnel keeps is small.
 Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                         std::optional<tunnel::Registration>& registration) {
+                         std::optional<routing::Registration>& registration) {
   co_await registerTunnel(end, peer, registration);
   if (registration) end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
 }
 
 Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                             std::optional<tunnel::Registration>& registration) {
+                             std::optional<routing::Registration>& registration) {
   const auto node = co_await admitTunnel(peer);
   if (!node) {
     log::warning("refused a tunnel from {}: {}", peer.address.text(), node.error().message);

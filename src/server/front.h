@@ -31,9 +31,9 @@ class Front {
     const Presence& presence;
     Status& status;
     admin::Subjects control;
-    admin::GatherMetrics gatherMetrics;
+    gateway::GatherMetrics gatherMetrics;
     join::StaticFiles& staticFiles;
-    const tunnel::ssh::Fleet* sshFleet;      // Null if SSH is not used.
+    const routing::SshConnector* sshFleet;   // Null if SSH is not used.
     std::vector<auth::Route> controlRoutes;  // For rotation, other servers and etcd.
   };
 
@@ -57,7 +57,7 @@ class Front {
 
  private:
   std::vector<auth::Route> ownRoutes();
-  std::vector<admin::ReadinessCheck> readinessChecks();
+  std::vector<gateway::ReadinessCheck> readinessChecks();
   Task<Result<>> vouch(const auth::ClientCertificate& certificate);
   [[nodiscard]] bool knowsAtOnce(const auth::ClientCertificate& certificate) const;
   Task<Result<>> checkBootstrapToken(auth::BootstrapLogin login);
@@ -66,9 +66,9 @@ class Front {
   Task<> serveRequests(std::unique_ptr<Stream> connection, bool isHttp2, const auth::Peer& peer);
   Task<> serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& peer);
   Task<> holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                    std::optional<tunnel::Registration>& registration);
+                    std::optional<routing::Registration>& registration);
   Task<> registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                        std::optional<tunnel::Registration>& registration);
+                        std::optional<routing::Registration>& registration);
   Task<Result<std::string>> admitTunnel(const auth::Peer& peer);
   Task<Error> untilCutOff(const auth::Peer& peer, bool admitted);
   Task<Error> untilJudgedAnew(const auth::Peer& peer);

@@ -44,7 +44,7 @@ Task<> addCutsOf(std::string server, kube::Api api, std::string target, PeerCuts
   }
 }
 
-Task<PeerCuts> gatherCuts(const peer::Mesh& mesh, std::string node, Clock::time_point since) {
+Task<PeerCuts> gatherCuts(const peers::Mesh& mesh, std::string node, Clock::time_point since) {
   const auto reach =
       std::chrono::ceil<std::chrono::seconds>(Clock::now() - since + kTimeToTellCuts);
   const std::string target =
@@ -70,7 +70,7 @@ auth::Route cutsRoute(const EgressDials& dials) {
           std::bind_front(serveCuts, std::cref(dials))};
 }
 
-gateway::pod_streams::AskPeers askPeersForCuts(const peer::Mesh& mesh, Loop& control) {
+gateway::pod_streams::AskPeers askPeersForCuts(const peers::Mesh& mesh, Loop& control) {
   return [&mesh, &control](const std::string& node, Clock::time_point since) {
     return runOn(control, std::bind_front(gatherCuts, std::cref(mesh), node, since));
   };

@@ -11,6 +11,6 @@ namespace postern::server {
 auth::Route cutsRoute(const gateway::pod_streams::EgressDials& dials);
 
 // The result may be called on any loop.
-gateway::pod_streams::AskPeers askPeersForCuts(const peer::Mesh& mesh, Loop& control);
+gateway::pod_streams::AskPeers askPeersForCuts(const peers::Mesh& mesh, Loop& control);
 
 }  // namespace postern::server

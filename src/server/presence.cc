@@ -13,10 +13,10 @@ constexpr Duration kBetweenHealthLooks = 250ms;
 constexpr Duration kTimeToRecover = 5s;
 
 // Only a server's own word counts, since many may write the Leases that list them.
-join::Servers serversIn(const peer::Mesh& mesh) {
+join::Servers serversIn(const peers::Mesh& mesh) {
   std::set<HostPort> all;
   std::set<HostPort> serving;
-  const auto add = [&](const peer::Profile& profile, bool isServing) {
+  const auto add = [&](const peers::Profile& profile, bool isServing) {
     all.insert(profile.advertised.value_or(profile.address));
     if (isServing && profile.advertised) serving.insert(*profile.advertised);
   };
@@ -31,9 +31,10 @@ join::Servers serversIn(const peer::Mesh& mesh) {
 
 }  // namespace
 
-Presence::Presence(peer::Mesh& mesh, const tunnel::Directory& directory, const std::string& program)
+Presence::Presence(peers::Mesh& mesh, const routing::Directory& directory,
+                   const std::string& program)
     : mesh_(mesh), directory_(directory) {
-  const tunnel::Policy& policy = directory.table.policy();
+  const routing::Policy& policy = directory.table.policy();
   hello_ = {policy.mode, policy.hasKubernetes, tunnel::egressLabel(program), policy.podRanges};
 }
 
@@ -44,7 +45,7 @@ void Presence::useAuthorities(const pki::Chain& serverAuthorities,
 }
 
 void Presence::leave() {
-  mesh_.editOwn([](peer::Profile& own) { own.isDraining = true; });
+  mesh_.editOwn([](peers::Profile& own) { own.isDraining = true; });
   update();
 }
 
@@ -54,7 +55,7 @@ Task<> Presence::followMesh() {
 
 Task<> Presence::followHealth(std::function<bool()> isReady, std::function<void(bool)> shed) {
   for (auto lastNoWorse = Clock::now();; co_await sleepFor(kBetweenHealthLooks)) {
-    mesh_.editOwn([&](peer::Profile& own) { own.isReady = isReady(); });
+    mesh_.editOwn([&](peers::Profile& own) { own.isReady = isReady(); });
     if (mesh_.own().isReady || !mesh_.isAnotherServing()) lastNoWorse = Clock::now();
     const bool sheds = Clock::now() - lastNoWorse > kTimeToRecover;
     if (mesh_.own().isDraining || std::exchange(isShedding_, sheds) == sheds) continue;

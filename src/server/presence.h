@@ -15,7 +15,7 @@ class Presence {
     std::string refusal;  // Empty while it takes new tunnels.
   };
 
-  Presence(peer::Mesh& mesh, const tunnel::Directory& directory, const std::string& program);
+  Presence(peers::Mesh& mesh, const routing::Directory& directory, const std::string& program);
 
   void useAuthorities(const pki::Chain& serverAuthorities, const pki::Chain& clientAuthorities);
   // Has agents open their tunnels elsewhere, for as long as another server serves.
@@ -36,8 +36,8 @@ class Presence {
  private:
   void update();
 
-  peer::Mesh& mesh_;
-  const tunnel::Directory& directory_;
+  peers::Mesh& mesh_;
+  const routing::Directory& directory_;
   tunnel::native::Hello hello_;
   bool isShedding_ = false;
   join::Servers servers_;

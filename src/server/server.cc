@@ -71,7 +71,7 @@ class Server {
       encryption_ = std::make_unique<rotation::Encryption>(
           keeper_, *api_, controlPool_->senders(), Layout(config.dataDir).encryptionConfig());
     if (startup_.sshKey) {
-      sshFleet_ = std::make_unique<tunnel::ssh::Fleet>(
+      sshFleet_ = std::make_unique<routing::SshConnector>(
           config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());
     }
     startup_.gateway.egressDials->usePeers(askPeersForCuts(mesh_, switchboard_.loop()));
@@ -159,7 +159,7 @@ class Server {
   std::vector<auth::Route> controlRoutes() {
     auto all =
         rotation::routes({keeper_, caRotation_, encryption_.get(), switchboard_, config_.program});
-    std::ranges::move(peer::routes(mesh_, switchboard_), std::back_inserter(all));
+    std::ranges::move(peers::routes(mesh_, switchboard_), std::back_inserter(all));
     all.push_back(cutsRoute(*startup_.gateway.egressDials));
     all.push_back(etcd_.route());
     return all;
@@ -186,7 +186,7 @@ class Server {
   }
 
   Task<> load() {
-    std::optional<tunnel::ClusterRoutes> routes;
+    std::optional<routing::ClusterRoutes> routes;
     TaskSet meeting;
     if (api_) {
       co_await onDisk_->load();
@@ -210,7 +210,7 @@ class Server {
     co_await upkeep_.moveClaimsFromDisk();
     co_await meeting.untilEmpty();
     switchboard_.markReady();
-    mesh_.editOwn([](peer::Profile& own) { own.isReady = true; });
+    mesh_.editOwn([](peers::Profile& own) { own.isReady = true; });
     log::info("ready, with {} node records", records_.all().size());
     if (api_ && startup_.advertised) background_.spawn(presence_.keepServiceEndpoints(*api_));
     if (encryption_) background_.spawn(encryption_->work());
@@ -362,7 +362,7 @@ class Server {
   Custodian custodian_;
   std::shared_ptr<gateway::Pool> controlPool_;  // The first front's too.
   std::unique_ptr<kube::Api> api_;
-  tunnel::Switchboard switchboard_;
+  routing::Switchboard switchboard_;
   join::Passwords passwords_;
   store::Records records_;
   std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
@@ -373,13 +373,13 @@ class Server {
   join::Registrar registrar_;
   join::Upkeep upkeep_;
   join::StaticFiles staticFiles_;
-  peer::Mesh mesh_;
+  peers::Mesh mesh_;
   Presence presence_;
   rotation::Keeper keeper_;
   rotation::CaRotation caRotation_;
   std::unique_ptr<rotation::Encryption> encryption_;  // With Kubernetes.
   admin::Etcd etcd_;
-  std::unique_ptr<tunnel::ssh::Fleet> sshFleet_;
+  std::unique_ptr<routing::SshConnector> sshFleet_;
   std::vector<std::unique_ptr<Front>> fronts_;
   TaskSet background_;
   TaskSet egress_;

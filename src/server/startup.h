@@ -35,7 +35,7 @@ struct Startup {
   HostPort peerAddress;
   std::optional<HostPort> advertised;
   gateway::Setup gateway;
-  tunnel::Policy policy;
+  routing::Policy policy;
 
   // With Kubernetes.
   std::vector<Url> apiServers;

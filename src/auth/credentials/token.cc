@@ -54,7 +54,7 @@ Result<Token> Token::parse(std::string_view text) {
   // A clean token skips this, which keeps its code out of an agent's memory.
   Result<std::string> mended;
   if (!text.starts_with("K10") || text.contains(' ') || printable(text) != text) {
-    mended = config::pastedToken(saved);
+    mended = kube::pastedToken(saved);
     if (!mended) return fail(Fault::Invalid, "{}; {}", mended.error().message, kAdvice);
     text = *mended;
   }

@@ -43,7 +43,7 @@ struct Policy {
   };
 
   // From YAML, whose scalars are all text.
-  static Result<Policy> parse(const json::Value& document, const config::KeyLines& lines = {});
+  static Result<Policy> parse(const json::Value& document, const kube::KeyLines& lines = {});
   static Policy ofAllMetadata() { return {{Rule{{Level::Metadata}}}}; }
 
   // By the first rule that matches.

@@ -13,7 +13,7 @@ struct MapPlace {
     return {lines, fmt::format("{}{}.{}.", prefix, list, index)};
   }
 
-  const config::KeyLines& lines;
+  const kube::KeyLines& lines;
   std::string prefix;
 };
 
@@ -23,8 +23,8 @@ Result<> checkKeys(const json::Value& map, const MapPlace& place,
   for (const auto& entry : map.get_object()) {
     if (std::ranges::count(known, std::string_view(entry.key())) > 0) continue;
     return fail(Fault::Invalid, "{}unknown key \"{}\"; the nearest is \"{}\"",
-                config::placeOf(place.lines, place.prefix + std::string(entry.key())),
-                printable(entry.key(), 80), config::nearestKey(entry.key(), known));
+                kube::placeOf(place.lines, place.prefix + std::string(entry.key())),
+                printable(entry.key(), 80), kube::nearestKey(entry.key(), known));
   }
   return {};
 }
@@ -103,7 +103,7 @@ Result<Policy::Rule> readRule(const json::Value& map, const MapPlace& place, Cov
 
 }  // namespace
 
-Result<Policy> Policy::parse(const json::Value& document, const config::KeyLines& lines) {
+Result<Policy> Policy::parse(const json::Value& document, const kube::KeyLines& lines) {
   const MapPlace top{lines};
   TRY(checkKeys(document, top,
                 {"apiVersion", "kind", "metadata", "rules", "omitStages", "omitManagedFields"}));

@@ -4,7 +4,7 @@
 namespace postern::gateway::filters {
 namespace {
 
-Answer serveWatchedDial(pod_streams::EgressDials& dials, tunnel::Switchboard& switchboard,
+Answer serveWatchedDial(pod_streams::EgressDials& dials, routing::Switchboard& switchboard,
                         Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
   const auto target = HostPort::parse(exchange.request.target);
@@ -23,7 +23,7 @@ Answer serveWatchedDial(pod_streams::EgressDials& dials, tunnel::Switchboard& sw
 
 }  // namespace
 
-Answer egressDials(pod_streams::EgressDials& dials, tunnel::Switchboard* switchboard,
+Answer egressDials(pod_streams::EgressDials& dials, routing::Switchboard* switchboard,
                    Exchange& exchange, Next next) {
   if (switchboard == nullptr || !exchange.caller.peer.isEgressSocket) return next(exchange);
   return serveWatchedDial(dials, *switchboard, exchange, next);

@@ -31,9 +31,9 @@ Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
 Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
                      Next next);
 // It stands outside the drain, and so sees that cut a dial too.
-Answer egressDials(pod_streams::EgressDials& dials, tunnel::Switchboard* switchboard,
+Answer egressDials(pod_streams::EgressDials& dials, routing::Switchboard* switchboard,
                    Exchange& exchange, Next next);
-Answer podNode(tunnel::Switchboard* switchboard, Exchange& exchange, Next next);
+Answer podNode(routing::Switchboard* switchboard, Exchange& exchange, Next next);
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

@@ -17,7 +17,7 @@ constexpr Duration kLifeOfDialledHost = 30s;
 // The API server answers at once, unless it is looking a name up.
 constexpr Duration kTimeToProvokeDial = 2s;
 
-Error misrouted(const std::string& node, const tunnel::RoutingTable::NodeHost& dialled) {
+Error misrouted(const std::string& node, const routing::RoutingTable::NodeHost& dialled) {
   const std::string_view remedy =
       Ip::parse(dialled.host)
           ? "give the node a host name, and put Hostname first in the API server's "
@@ -31,7 +31,7 @@ Error misrouted(const std::string& node, const tunnel::RoutingTable::NodeHost& d
 }  // namespace
 
 KubeletRoute::KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-                           tunnel::Switchboard* switchboard)
+                           routing::Switchboard* switchboard)
     : authorizer_(authorizer),
       switchboard_(switchboard),
       dialledHosts_(kMostBytesOfDialledHosts, kLifeOfDialledHost) {

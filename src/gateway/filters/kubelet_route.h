@@ -19,7 +19,7 @@ class KubeletRoute {
  public:
   // Without a pool and a switchboard it refuses nothing.
   KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-               tunnel::Switchboard* switchboard);
+               routing::Switchboard* switchboard);
 
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
@@ -28,7 +28,7 @@ class KubeletRoute {
     std::string node;
     std::optional<uint16_t> port;  // If it is not the kubelet's.
   };
-  using Hosts = tunnel::RoutingTable::NodeHosts;
+  using Hosts = routing::RoutingTable::NodeHosts;
 
   static Target targetOf(const Exchange& exchange);
   Task<http::Response> check(Target target, Exchange& exchange, Next next);
@@ -37,7 +37,7 @@ class KubeletRoute {
 
   std::optional<Forwarder> forwarder_;
   const auth::Authorizer& authorizer_;
-  tunnel::Switchboard* switchboard_;
+  routing::Switchboard* switchboard_;
   ExpiringCache<size_t> dialledHosts_;  // By a node and its hosts.
   RateLimit logging_{10, 1};
 };

@@ -5,7 +5,7 @@
 namespace postern::gateway::filters {
 namespace {
 
-Answer serveWithPodNode(tunnel::Switchboard& switchboard, Exchange& exchange, Next next) {
+Answer serveWithPodNode(routing::Switchboard& switchboard, Exchange& exchange, Next next) {
   const kube::RequestInfo& info = exchange.info;
   const std::string key = fmt::format("{}/{}", info.inNamespace, nameBehindProxy(info.name));
   auto find = [&table = switchboard.table(), key] { return table.nodeOfPod(key); };
@@ -15,7 +15,7 @@ Answer serveWithPodNode(tunnel::Switchboard& switchboard, Exchange& exchange, Ne
 
 }  // namespace
 
-Answer podNode(tunnel::Switchboard* switchboard, Exchange& exchange, Next next) {
+Answer podNode(routing::Switchboard* switchboard, Exchange& exchange, Next next) {
   const kube::RequestInfo& info = exchange.info;
   const bool isStream = info.connects || info.subresource == "log";
   if (switchboard == nullptr || !isStream || info.resource != "pods" || !info.group.empty()) {

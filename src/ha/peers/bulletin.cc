@@ -1,11 +1,11 @@
 #include "ha/peers/bulletin.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 constexpr size_t kLargestBacklog = size_t{16} << 20;
 // A server that links again may leave its last feed behind for a while.
-constexpr size_t kMostFeeds = 4 * tunnel::kMostServers;
+constexpr size_t kMostFeeds = 4 * routing::kMostServers;
 
 }  // namespace
 
@@ -74,4 +74,4 @@ void Bulletin::publish(const json::Object& line) {
   for (Feed* feed : feeds_) feed->add(text);
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

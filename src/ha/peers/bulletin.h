@@ -4,12 +4,12 @@
 
 #include "ha/peers/news.h"
 
-namespace postern::peer {
+namespace postern::peers {
 
 // Tells the servers that listen what this one is and holds. Lives on the control loop.
 class Bulletin {
  public:
-  Bulletin(const tunnel::Directory& directory, Profile own)
+  Bulletin(const routing::Directory& directory, Profile own)
       : directory_(directory), own_(std::move(own)) {}
 
   // All that is so now, and then each change. It can only be read, and must be destroyed first.
@@ -23,9 +23,9 @@ class Bulletin {
 
   void publish(const json::Object& line);
 
-  const tunnel::Directory& directory_;
+  const routing::Directory& directory_;
   Profile own_;
   std::list<Feed*> feeds_;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

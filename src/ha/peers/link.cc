@@ -4,7 +4,7 @@
 #include "kube/status.h"
 #include "net/lines.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 constexpr size_t kLongestLine = size_t{256} * 1024;
@@ -17,7 +17,7 @@ http::Endpoint endpointOf(const HostPort& address, const tls::Context& context) 
 
 }  // namespace
 
-Link::Link(Network& network, tunnel::Directory& directory, const HostPort& address,
+Link::Link(Network& network, routing::Directory& directory, const HostPort& address,
            const tls::Context& context, std::function<void()> changed)
     : directory_(directory),
       address_(address),
@@ -103,4 +103,4 @@ void Link::hearOfTunnel(TunnelNews news) {
   if (next) tunnels_.emplace(std::move(key), std::move(next));
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

@@ -3,7 +3,7 @@
 #include "ha/peers/relayed_tunnel.h"
 #include "kube/api.h"
 
-namespace postern::peer {
+namespace postern::peers {
 
 // This server's way to one other: it keeps that one's tunnels in the directory, and tries again for
 // ever. Lives on the control loop.
@@ -11,7 +11,7 @@ class Link {
  public:
   // `changed` is called when it comes up or goes down, or the profile changes. It must not destroy
   // the link.
-  Link(Network& network, tunnel::Directory& directory, const HostPort& address,
+  Link(Network& network, routing::Directory& directory, const HostPort& address,
        const tls::Context& context, std::function<void()> changed);
 
   void start() { running_.spawn(run()); }
@@ -38,7 +38,7 @@ class Link {
   Result<> hear(std::string_view text);
   void hearOfTunnel(TunnelNews news);
 
-  tunnel::Directory& directory_;
+  routing::Directory& directory_;
   HostPort address_;
   std::shared_ptr<http::Client> client_;
   std::function<void()> changed_;
@@ -50,4 +50,4 @@ class Link {
   TaskSet running_;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

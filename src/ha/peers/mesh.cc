@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 constexpr Duration kTimeForFirstLinks = 3s;
@@ -19,7 +19,7 @@ json::Object describeServer(const HostPort& address, std::string_view state,
 
 }  // namespace
 
-Mesh::Mesh(Network& network, tunnel::Switchboard& switchboard, kube::Api* api, Profile own,
+Mesh::Mesh(Network& network, routing::Switchboard& switchboard, kube::Api* api, Profile own,
            std::vector<std::string> hosts)
     : network_(network),
       switchboard_(switchboard),
@@ -27,7 +27,7 @@ Mesh::Mesh(Network& network, tunnel::Switchboard& switchboard, kube::Api* api, P
   if (api == nullptr) return;
   roster_.emplace(*api, Listing{this->own().address, std::move(hosts)},
                   [this] { changed_.notify(); });
-  tunnel::Directory& directory = switchboard.directory();
+  routing::Directory& directory = switchboard.directory();
   directory.relayed.agents.onChange = [&directory](const std::string& node) {
     directory.supersedeOlder(node);
   };
@@ -117,7 +117,7 @@ bool Mesh::isAnotherStaying() const {
 }
 
 json::Object Mesh::list() const {
-  const tunnel::Directory& directory = switchboard_.directory();
+  const routing::Directory& directory = switchboard_.directory();
   const size_t held = directory.agents.connectedNodes() + directory.ssh.connectedNodes() +
                       directory.konnectivity.all().size();
   json::Array items;
@@ -154,4 +154,4 @@ void Mesh::report(metrics::Report& report) const {
                own().generation);
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

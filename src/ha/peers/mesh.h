@@ -6,7 +6,7 @@
 #include "ha/peers/roster.h"
 #include "routing/dial_dispatcher.h"
 
-namespace postern::peer {
+namespace postern::peers {
 
 // This server among the others: a link to each, and its news for theirs. Lives on the control loop.
 class Mesh {
@@ -14,7 +14,7 @@ class Mesh {
   using Links = std::map<HostPort, Link>;
 
   // `hosts` are the names and addresses in its certificate. With no `api` it stays alone.
-  Mesh(Network& network, tunnel::Switchboard& switchboard, kube::Api* api, Profile own,
+  Mesh(Network& network, routing::Switchboard& switchboard, kube::Api* api, Profile own,
        std::vector<std::string> hosts);
 
   // Before start(), and whenever the server's certificate for links changes.
@@ -45,7 +45,7 @@ class Mesh {
   void onLink(const HostPort& address);
 
   Network& network_;
-  tunnel::Switchboard& switchboard_;
+  routing::Switchboard& switchboard_;
   Bulletin bulletin_;
   std::optional<tls::Context> context_;
   Signal changed_;
@@ -54,4 +54,4 @@ class Mesh {
   TaskSet background_;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

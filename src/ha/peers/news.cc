@@ -6,7 +6,7 @@
 #include "tunnel/remotedialer/server_end.h"
 #include "tunnel/ssh/connection.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 constexpr std::array<std::string_view, 3> kKindNames{"agent", "ssh", "konnectivity"};
@@ -66,7 +66,7 @@ std::optional<TunnelNews> TunnelNews::decode(const json::Value& line) {
       .isDraining = json::flag(line, "/draining")};
 }
 
-TunnelNews TunnelNews::of(const tunnel::Directory& directory, TunnelKind kind,
+TunnelNews TunnelNews::of(const routing::Directory& directory, TunnelKind kind,
                           const std::string& key) {
   TunnelNews news{kind, key};
   std::shared_ptr<tunnel::Tunnel> held;
@@ -76,7 +76,7 @@ TunnelNews TunnelNews::of(const tunnel::Directory& directory, TunnelKind kind,
   } else if (const auto& all = directory.konnectivity.all(); all.contains(key)) {
     const auto& connections = all.at(key);
     const auto serving =
-        std::ranges::find(connections, false, &tunnel::konnectivity::Agent::draining);
+        std::ranges::find(connections, false, &routing::KonnectivityAgent::draining);
     const auto& agent = serving != connections.end() ? *serving : connections.front();
     held = agent.tunnel;
     news.identifiers = agent.identifiers;
@@ -108,4 +108,4 @@ json::Object TunnelNews::encode() const {
   return line;
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

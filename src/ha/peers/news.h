@@ -4,7 +4,7 @@
 #include "routing/directory.h"
 
 // What one server tells another. docs/tunnel-protocol.md has the lines.
-namespace postern::peer {
+namespace postern::peers {
 
 // The name in a server's certificate from the request-header CA.
 constexpr std::string_view kLinkName = "server.postern.internal";
@@ -32,7 +32,8 @@ struct TunnelNews {
   // Nothing for a line of another kind, or of a later release.
   static std::optional<TunnelNews> decode(const json::Value& line);
   // As the directory now has it.
-  static TunnelNews of(const tunnel::Directory& directory, TunnelKind kind, const std::string& key);
+  static TunnelNews of(const routing::Directory& directory, TunnelKind kind,
+                       const std::string& key);
   [[nodiscard]] json::Object encode() const;
 
   TunnelKind kind;
@@ -48,4 +49,4 @@ struct TunnelNews {
   bool isDraining = false;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

@@ -4,7 +4,7 @@
 
 #include "base/testing.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 Duration ageOf(int64_t milliseconds) {
@@ -19,4 +19,4 @@ TEST(TunnelNews, AnAgeNeverOverflowsOrLiesAhead) {
 }
 
 }  // namespace
-}  // namespace postern::peer
+}  // namespace postern::peers

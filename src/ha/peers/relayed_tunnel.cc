@@ -4,7 +4,7 @@
 #include "kube/status.h"
 #include "tunnel/native/protocol.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, HostPort target,
@@ -28,7 +28,7 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
 
 }  // namespace
 
-RelayedTunnel::RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http::Client> holder,
+RelayedTunnel::RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
                              TunnelNews news)
     : directory_(directory), holder_(std::move(holder)), news_(std::move(news)) {
   handle_ = std::make_shared<tunnel::Tunnel>(*this, news_.from, news_.age);
@@ -45,7 +45,7 @@ RelayedTunnel::RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http:
 }
 
 void RelayedTunnel::addAsKonnectivityAgent() {
-  auto agent = tunnel::konnectivity::Agent::from(
+  auto agent = routing::KonnectivityAgent::from(
       {{"agentid", news_.key}, {"agentidentifiers", news_.identifiers}});
   if (!agent) return;
   agent->user = news_.user;
@@ -58,7 +58,7 @@ RelayedTunnel::~RelayedTunnel() {
   handle_->detach();
   // Its streams may go on, and must then follow whatever stands for it next.
   handle_->supersede();
-  tunnel::Directory::Relayed& relayed = directory_.relayed;
+  routing::Directory::Relayed& relayed = directory_.relayed;
   switch (news_.kind) {
     case TunnelKind::Agent: relayed.agents.remove(news_.key, *handle_, end_); break;
     case TunnelKind::Ssh:
@@ -75,4 +75,4 @@ Task<tunnel::DialResult> RelayedTunnel::dialTagged(HostPort target, tunnel::Stre
   return relayThrough(holder_, std::move(target), std::move(tag));
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

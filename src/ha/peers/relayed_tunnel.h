@@ -3,12 +3,12 @@
 #include "ha/peers/news.h"
 #include "net/http/client.h"
 
-namespace postern::peer {
+namespace postern::peers {
 
 // Another server's tunnel, which is in the directory while this object lives.
 class RelayedTunnel final : public tunnel::Dialer {
  public:
-  RelayedTunnel(tunnel::Directory& directory, std::shared_ptr<http::Client> holder,
+  RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
                 TunnelNews news);
   RelayedTunnel(const RelayedTunnel&) = delete;
   RelayedTunnel& operator=(const RelayedTunnel&) = delete;
@@ -34,11 +34,11 @@ class RelayedTunnel final : public tunnel::Dialer {
  private:
   void addAsKonnectivityAgent();
 
-  tunnel::Directory& directory_;
+  routing::Directory& directory_;
   std::shared_ptr<http::Client> holder_;
   TunnelNews news_;
   std::shared_ptr<tunnel::Tunnel> handle_;
   std::string end_;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "routing/directory.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 constexpr int64_t kListingFormat = 1;
@@ -70,10 +70,10 @@ Result<Listing> Roster::listingIn(const std::string& name, const json::Value& le
                 "{} is no address for another machine; give that server a --peer-address",
                 address->text());
   }
-  if (others_.size() + 1 >= tunnel::kMostServers && !others_.contains(name) &&
+  if (others_.size() + 1 >= routing::kMostServers && !others_.contains(name) &&
       *address != own_.address) {
     return fail(Fault::TooLarge, "{} is past the limit of {}", address->text(),
-                tunnel::kMostServers);
+                routing::kMostServers);
   }
   Listing listing{*address, json::texts(value, "/hosts")};
   // A wider pattern would bar every node's name.
@@ -120,4 +120,4 @@ Task<Result<>> Roster::remove(HostPort address) {
   co_return {};
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

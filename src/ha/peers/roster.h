@@ -6,7 +6,7 @@
 #include "base/address.h"
 #include "store/cluster_objects.h"
 
-namespace postern::peer {
+namespace postern::peers {
 
 // Where a server says that it is. Many may write Leases, so a listing is only a place to try, and
 // names to keep from nodes.
@@ -43,4 +43,4 @@ class Roster {
   Latch listed_;
 };
 
-}  // namespace postern::peer
+}  // namespace postern::peers

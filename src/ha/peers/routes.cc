@@ -5,7 +5,7 @@
 #include "kube/status.h"
 #include "net/cross_loop_stream.h"
 
-namespace postern::peer {
+namespace postern::peers {
 namespace {
 
 using Answer = Task<Result<http::Response>>;
@@ -24,7 +24,7 @@ Answer listPeers(Mesh& mesh, Loop& control, auth::Call& /*call*/) {
   co_return kube::jsonResponse(co_await callOn(control, [&mesh] { return mesh.list(); }));
 }
 
-Answer removePeer(Mesh& mesh, tunnel::Switchboard& switchboard, auth::Call& call) {
+Answer removePeer(Mesh& mesh, routing::Switchboard& switchboard, auth::Call& call) {
   CO_TRY(switchboard.checkReady());
   CO_TRY_ASSIGN(const HostPort address, HostPort::parse(call.argument));
   CO_TRY(co_await runOn(switchboard.loop(), [&mesh, address] { return mesh.remove(address); }));
@@ -34,7 +34,7 @@ Answer removePeer(Mesh& mesh, tunnel::Switchboard& switchboard, auth::Call& call
 
 }  // namespace
 
-std::vector<auth::Route> routes(Mesh& mesh, tunnel::Switchboard& switchboard) {
+std::vector<auth::Route> routes(Mesh& mesh, routing::Switchboard& switchboard) {
   using enum auth::Access;
   using std::bind_front;
   using std::ref;
@@ -52,4 +52,4 @@ std::vector<auth::Route> routes(Mesh& mesh, tunnel::Switchboard& switchboard) {
   };
 }
 
-}  // namespace postern::peer
+}  // namespace postern::peers

@@ -9,7 +9,7 @@ namespace postern::rotation {
 // loop. The arguments must outlive it.
 class CaRotation {
  public:
-  CaRotation(Keeper& keeper, const store::Records& records, const tunnel::RoutingTable& table)
+  CaRotation(Keeper& keeper, const store::Records& records, const routing::RoutingTable& table)
       : keeper_(keeper), records_(records), table_(table) {}
 
   // Never ends.
@@ -22,7 +22,7 @@ class CaRotation {
 
   Keeper& keeper_;
   const store::Records& records_;
-  const tunnel::RoutingTable& table_;
+  const routing::RoutingTable& table_;
 };
 
 }  // namespace postern::rotation

@@ -29,7 +29,7 @@ std::string markOfTokens(const auth::JoinPasswords& passwords) {
   return auth::markOfToken(passwords.server + " " + passwords.agent);
 }
 
-Keeper::Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api, bool mayBeStale)
+Keeper::Keeper(Secrets secrets, Shelf shelf, peers::Mesh& mesh, kube::Api* api, bool mayBeStale)
     : current_(std::move(secrets)), shelf_(std::move(shelf)), mesh_(mesh), mayBeStale_(mayBeStale) {
   if (api != nullptr) leases_.emplace(*api, store::kLeases, "the secrets' generation", "", "");
 }
@@ -92,8 +92,8 @@ Task<> Keeper::follow() {
   }
 }
 
-const peer::Link* Keeper::newestLink() const {
-  const peer::Link* newest = nullptr;
+const peers::Link* Keeper::newestLink() const {
+  const peers::Link* newest = nullptr;
   int64_t generation = current_.state.generation;
   for (const auto& [address, link] : mesh_.links()) {
     if (!link.isUp() || link.profile().value().generation <= generation) continue;
@@ -108,7 +108,7 @@ Task<Result<>> Keeper::fetchNewer() {
     CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
     CO_TRY(co_await adopt(std::move(stored)));
   }
-  const peer::Link* link = newestLink();
+  const peers::Link* link = newestLink();
   if (link == nullptr) co_return {};
   const std::string server = link->profile().value().address.text();
   kube::Api api = link->api();
@@ -130,7 +130,7 @@ Task<Result<>> Keeper::adopt(Secrets secrets, Source source) {
   CO_TRY(co_await shelf_.install(secrets, source));
   isInstalling_ = false;
   current_ = std::move(secrets);
-  mesh_.editOwn([&](peer::Profile& own) {
+  mesh_.editOwn([&](peers::Profile& own) {
     own.generation = current_.state.generation;
     own.tokensMark = markOfTokens(current_.passwords);
   });
@@ -140,7 +140,7 @@ Task<Result<>> Keeper::adopt(Secrets secrets, Source source) {
 Task<Result<>> Keeper::change(Edit edit) {
   CO_TRY(co_await inTurn(changeOnce(edit)));
   const int64_t made = current_.state.generation;
-  const auto hasIt = [made](const peer::Link& link) {
+  const auto hasIt = [made](const peers::Link& link) {
     return !link.isUp() || link.profile().value().generation >= made;
   };
   const bool hasSpread = co_await untilHolds(
@@ -229,7 +229,7 @@ Task<Result<Keeper::Claim>> Keeper::readClaim() {
 Task<Result<>> Keeper::awaitClaimed(const Claim& claim) {
   const HostPort claimant = HostPort::parse(claim.server).value_or(HostPort());
   const auto isOut = [&] {
-    const peer::Link* newest = newestLink();
+    const peers::Link* newest = newestLink();
     return (newest != nullptr ? newest->profile().value().generation : current_.state.generation) >=
            claim.generation;
   };

@@ -21,7 +21,7 @@ class Keeper {
 
   // `api` is null with no Kubernetes. A server `mayBeStale` if it has been part of a cluster
   // before.
-  Keeper(Secrets secrets, Shelf shelf, peer::Mesh& mesh, kube::Api* api, bool mayBeStale);
+  Keeper(Secrets secrets, Shelf shelf, peers::Mesh& mesh, kube::Api* api, bool mayBeStale);
 
   // Takes newer secrets from any server that has them: once, and for ever. If none can give them,
   // it still ends the tokens that the cluster has rotated since.
@@ -38,7 +38,7 @@ class Keeper {
   Task<Result<Secrets>> read() const { return shelf_.read(); }
   // Also notified when the other servers change.
   Signal& changed() { return mesh_.changed(); }
-  [[nodiscard]] const peer::Mesh& mesh() const { return mesh_; }
+  [[nodiscard]] const peers::Mesh& mesh() const { return mesh_; }
 
  private:
   struct Claim {
@@ -58,11 +58,11 @@ class Keeper {
   Task<Result<uint64_t>> writeClaim(Claim claim);
   Task<Result<>> awaitClaimed(const Claim& claim);
   Task<Result<>> adopt(Secrets secrets, Source source = Source::ThisServer);
-  [[nodiscard]] const peer::Link* newestLink() const;
+  [[nodiscard]] const peers::Link* newestLink() const;
 
   Secrets current_;
   Shelf shelf_;
-  peer::Mesh& mesh_;
+  peers::Mesh& mesh_;
   std::optional<store::Collection> leases_;
   bool mayBeStale_;
   bool isBusy_ = false;

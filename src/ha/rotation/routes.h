@@ -13,7 +13,7 @@ struct Desks {
   Keeper& keeper;
   CaRotation& authorities;
   Encryption* encryption;  // Null with no Kubernetes.
-  const tunnel::Switchboard& switchboard;
+  const routing::Switchboard& switchboard;
   const std::string& program;
 };
 

@@ -21,7 +21,7 @@ class Survey {
   };
 
   // `own` reaches each of this server's API servers, by its URL. `path` is its encryption file's.
-  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peer::Mesh& mesh,
+  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peers::Mesh& mesh,
          std::string path)
       : api_(api), own_(std::move(own)), mesh_(mesh), path_(std::move(path)) {}
 
@@ -38,7 +38,7 @@ class Survey {
 
   kube::Api& api_;
   std::map<std::string, kube::Api::Sender> own_;
-  const peer::Mesh& mesh_;
+  const peers::Mesh& mesh_;
   std::string path_;
   std::map<std::string, Renewal> renewals_;  // The last of each API server's identity Lease.
   HelperPool disk_{"reads of the encryption file", 1, 32};

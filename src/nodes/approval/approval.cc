@@ -13,7 +13,7 @@
 #include "nodes/approval/quarantine.h"
 #include "nodes/approval/run_lease.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr Duration kTimeToCleanUp = 2min;
@@ -220,4 +220,4 @@ Result<> checkHasImage(const Profile& profile) {
   return fail(Fault::Invalid, "the profile's pull and probes need --image, or probes.image");
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -2,7 +2,7 @@
 
 #include "nodes/approval/run.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 struct Request {
   std::string node;
@@ -18,4 +18,4 @@ Task<bool> approve(kube::Api& api, const Request& request, Latch& interrupted, R
 // Refuses a profile whose checks take an image that it lacks.
 Result<> checkHasImage(const Profile& profile);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 #include "kube/selectors.h"
 #include "kube/version.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 // Kubernetes' version skew policy.
@@ -110,4 +110,4 @@ Result<> checkUnchanged(const Member& before, const Member& now) {
   return {};
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 #include "nodes/approval/report.h"
 
 // Whether a node may be approved at all. These rules do no I/O.
-namespace postern::admission {
+namespace postern::approval {
 
 struct Surroundings {
   std::string apiServerVersion;
@@ -17,4 +17,4 @@ void checkEligibility(const Member& candidate, const Fleet& fleet, const Profile
 // Whether it is still online, and still the machine that the run began with.
 Result<> checkUnchanged(const Member& before, const Member& now);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

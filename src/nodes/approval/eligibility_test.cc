@@ -2,7 +2,7 @@
 
 #include "base/testing.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 using testing::HasSubstr;
@@ -79,4 +79,4 @@ TEST_F(Eligibility, NoticesAnotherMachine) {
 }
 
 }  // namespace
-}  // namespace postern::admission
+}  // namespace postern::approval

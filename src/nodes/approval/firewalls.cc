@@ -1,6 +1,6 @@
 #include "nodes/approval/firewalls.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr Duration kTimeToRefresh = 30s;
@@ -86,4 +86,4 @@ Task<Result<std::vector<Check>>> refreshFirewalls(Run& run) {
   co_return fail(Fault::Busy, "the firewalls' peers keep changing; try again");
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -2,7 +2,7 @@
 
 #include "nodes/approval/inspector.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // With the profile's rules, and the fleet's addresses.
 HostCheck firewallCheck(const Run& run, const Fleet& fleet, const std::string& action);
@@ -11,4 +11,4 @@ HostCheck firewallCheck(const Run& run, const Fleet& fleet, const std::string& a
 // each node but the candidate, which is unproved if the node could not be told.
 Task<Result<std::vector<Check>>> refreshFirewalls(Run& run);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

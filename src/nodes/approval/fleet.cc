@@ -5,7 +5,7 @@
 #include "kube/objects.h"
 #include "nodes/approval/run_lease.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 std::vector<Ip> routableAmong(std::vector<Ip> addresses) {
@@ -93,4 +93,4 @@ std::vector<const Member*> Fleet::controllers() const {
   return all;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

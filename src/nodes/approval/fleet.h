@@ -4,7 +4,7 @@
 
 #include "nodes/approval/objects.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // One Node, as a profile sees it.
 struct Member {
@@ -48,4 +48,4 @@ struct Fleet {
   std::map<std::string, Member> members;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 // The pod selectors of the user's policies of one type.
@@ -99,4 +99,4 @@ Task<Result<>> grantControlPath(Run& run, ObjectName negativePod) {
   co_return {};
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 
 // Temporary NetworkPolicies that let the probes through. Policies add up, but a pod's first one
 // also shuts out all else: so none is made for a pod of the user's that has none.
-namespace postern::admission {
+namespace postern::approval {
 
 // To the echo pods and the profile's Services, and out of the positive pod.
 Task<Result<>> grantProbesAccess(Run& run);
@@ -13,4 +13,4 @@ Task<Result<>> grantProbesAccess(Run& run);
 // unless the profile describes no workloads: then this is the policy that is tested.
 Task<Result<>> grantControlPath(Run& run, ObjectName negativePod);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

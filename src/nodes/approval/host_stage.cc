@@ -4,7 +4,7 @@
 
 #include "nodes/approval/firewalls.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 // For the registry's new policy to reach its node.
@@ -85,4 +85,4 @@ Task<bool> checkPull(Run& run) {
   co_return true;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "net/lines.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr size_t kLongestAnswer = size_t{16} * 1024;
@@ -66,4 +66,4 @@ Task<Check> inspectOne(Run& run, const Member& member, HostCheck check) {
   co_return Check{check.name, outcome.status, outcome.detail};
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -3,7 +3,7 @@
 #include "nodes/approval/run.h"
 
 // This end of `postern node inspect`.
-namespace postern::admission {
+namespace postern::approval {
 
 struct HostCheck {
   std::string name;
@@ -18,4 +18,4 @@ Task<> inspect(Run& run, std::string node, std::vector<HostCheck> checks, Report
 // The outcome of one check, unless the machine's identity failed first.
 Task<Check> inspectOne(Run& run, const Member& member, HostCheck check);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -5,7 +5,7 @@
 #include "nodes/approval/profile.h"
 
 // Reading and writing Kubernetes' objects, as every stage does it.
-namespace postern::admission {
+namespace postern::approval {
 
 // NOLINTBEGIN(misc-unused-using-decls): the stages use them.
 using json::filledIn;
@@ -16,4 +16,4 @@ using kube::Kind, kube::kLeases, kube::kPods, kube::kPolicies, kube::kServices;
 // On every temporary object, with its run's id.
 constexpr std::string_view kRunLabel = "postern/admission-run";
 
-}  // namespace postern::admission
+}  // namespace postern::approval

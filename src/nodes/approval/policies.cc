@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 using PolicyRule = std::function<Result<PolicyEdit>(const json::Value& policy, const Fleet&)>;
@@ -123,4 +123,4 @@ Task<Result<>> withdrawSources(Run& run) {
   co_return {};
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 #include "nodes/approval/run.h"
 
 // The NetworkPolicies that a profile has Postern manage. Each step says whether to go on.
-namespace postern::admission {
+namespace postern::approval {
 
 Task<bool> exceptNodesFromEgress(Run& run);
 Task<bool> allowPullSources(Run& run);
@@ -14,4 +14,4 @@ Task<bool> allowObservedSources(Run& run, RangesByNode observed);
 // After a run that failed, and has let go of its Lease: takes back what its node was allowed.
 Task<Result<>> withdrawSources(Run& run);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

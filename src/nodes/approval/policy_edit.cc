@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr std::string_view kEgressNote = "postern/admission-egress";
@@ -143,4 +143,4 @@ RangesByNode sourcesAllowedIn(const json::Value& policy) {
   return sources;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -8,7 +8,7 @@
 
 // Postern's part in a NetworkPolicy that someone else owns. An annotation says which ranges Postern
 // added, so that it prunes those and no others. These rules do no I/O.
-namespace postern::admission {
+namespace postern::approval {
 
 using Ranges = std::set<std::string>;
 // By the node that they are there for, or by several with commas.
@@ -28,4 +28,4 @@ Result<PolicyEdit> allowInIngress(const json::Value& policy, const RangesByNode&
 // Those of the last such edit.
 RangesByNode sourcesAllowedIn(const json::Value& policy);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

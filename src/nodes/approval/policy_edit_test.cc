@@ -2,7 +2,7 @@
 
 #include "base/testing.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 using testing::ElementsAre;
@@ -91,4 +91,4 @@ TEST(PolicyEdit, NeverNarrowsOrOpensAWholeRule) {
 }
 
 }  // namespace
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr const char* kRoleLabel = "postern/probe-role";
@@ -179,4 +179,4 @@ json::Value ProbeObjects::diallers() const {
        {"pods", selectorOf({Role::Positive, Role::Negative})}});
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

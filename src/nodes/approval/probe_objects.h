@@ -3,7 +3,7 @@
 #include "nodes/approval/run.h"
 
 // The temporary objects of a run's network probes. These only describe them.
-namespace postern::admission {
+namespace postern::approval {
 
 enum class Role : uint8_t {
   Echo,      // Stands for a workload that is dialled.
@@ -48,4 +48,4 @@ class ProbeObjects {
   const Run& run_;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "kube/status.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr Duration kBetweenPolls = 250ms;
@@ -74,4 +74,4 @@ Task<Result<std::string>> outputOf(kube::Api& api, ObjectName pod, Duration long
   co_return log;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -9,7 +9,7 @@
 #include "nodes/approval/probe_pods.h"
 #include "nodes/approval/probe_verdict.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr size_t kMostEchoes = 64;
@@ -249,4 +249,4 @@ Task<bool> probeNetwork(Run& run, RangesByNode& observed) {
   co_return co_await allPass(std::move(probes));
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 // Each address once, however many names it has.
@@ -111,4 +111,4 @@ void judgeBlocks(const ProbePlan& plan, const Findings& positive, const Findings
   }
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

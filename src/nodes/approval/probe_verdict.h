@@ -4,7 +4,7 @@
 #include "nodes/approval/targets.h"
 
 // What the probes' findings prove. These rules do no I/O.
-namespace postern::admission {
+namespace postern::approval {
 
 struct ProbePlan {
   [[nodiscard]] std::vector<std::string> positiveArguments() const;
@@ -40,4 +40,4 @@ Result<std::string> judgeGate(const ProbePlan& plan, const Findings& negative, D
 void judgeBlocks(const ProbePlan& plan, const Findings& positive, const Findings& negative,
                  bool failsUnproved, Report& report);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -2,7 +2,7 @@
 
 #include "base/testing.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 const ProbePlan kPlan{.closed = {{"db", hostPort("10.0.0.1:5432")}},
@@ -52,4 +52,4 @@ TEST(ProbeVerdict, ALogThatIsCutShortProvesNothing) {
 }
 
 }  // namespace
-}  // namespace postern::admission
+}  // namespace postern::approval

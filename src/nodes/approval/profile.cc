@@ -6,7 +6,7 @@
 #include "kube/selectors.h"
 #include "nodes/approval/section.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr size_t kLongestProbeName = 35;
@@ -208,7 +208,7 @@ Result<> checkConsistent(const Profile& profile) {
 
 }  // namespace
 
-Result<Profile> Profile::from(const json::Value& document, const config::KeyLines& lines) {
+Result<Profile> Profile::from(const json::Value& document, const kube::KeyLines& lines) {
   Profile profile;
   Result<> outcome;
   {
@@ -240,4 +240,4 @@ Labels Profile::workloadLabelsOf(const std::string& pod) const {
   return withText(workload.labels, "{probe}", pod);
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -13,7 +13,7 @@
 #include "kube/marks.h"
 #include "kube/yaml_keys.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 using kube::Labels, kube::ObjectName;
 
@@ -27,7 +27,7 @@ struct TargetName {
 
 // All that is particular to one cluster's approvals. docs/admission.md describes each key.
 struct Profile {
-  static Result<Profile> from(const json::Value& document, const config::KeyLines& lines = {});
+  static Result<Profile> from(const json::Value& document, const kube::KeyLines& lines = {});
 
   // With the node's name in place of {node}.
   [[nodiscard]] Labels approvalLabelsOf(const std::string& node) const;
@@ -106,4 +106,4 @@ struct Profile {
   } probes;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -3,7 +3,7 @@
 #include "base/testing.h"
 #include "kube/yaml.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 Result<Profile> profileOf(std::string_view yaml) {
@@ -81,4 +81,4 @@ TEST(Profile, SaysWhichKeyIsWrongAndWhy) {
 }
 
 }  // namespace
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -7,7 +7,7 @@
 #include "kube/status.h"
 #include "nodes/approval/eligibility.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr Duration kBetweenLooks = 1s;
@@ -143,4 +143,4 @@ Task<Error> untilCandidateIsLost(Run& run) {
   }
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -3,7 +3,7 @@
 #include "nodes/approval/run.h"
 
 // The two writes to the candidate's Node, each with its record, and the watch between them.
-namespace postern::admission {
+namespace postern::approval {
 
 Task<Result<std::string>> quarantine(Run& run);
 Task<Result<std::string>> release(Run& run);
@@ -14,4 +14,4 @@ Task<Result<>> checkKubeletAnswers(Run& run);
 Task<Result<>> checkStanding(Run& run);
 Task<Error> untilCandidateIsLost(Run& run);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace postern::admission {
+namespace postern::approval {
 
 std::string_view Check::statusName() const {
   constexpr std::array<std::string_view, 5> kNames{"passed", "failed", "skipped", "unproved",
@@ -32,4 +32,4 @@ json::Array Report::toJson() const {
   return all;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 enum class Status : uint8_t {
   Passed,
@@ -50,4 +50,4 @@ class Report {
   std::vector<Check> checks_;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

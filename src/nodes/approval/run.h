@@ -6,7 +6,7 @@
 #include "nodes/approval/scratch.h"
 #include "nodes/approval/targets.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // Starts `postern node inspect` on a node's host.
 using OpenInspector = std::function<Task<Result<std::unique_ptr<Stream>>>(std::string node)>;
@@ -43,4 +43,4 @@ struct Run {
   std::vector<Ip> ownAddresses;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 #include "base/crypto.h"
 #include "nodes/approval/objects.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr const char* kLeaseNamespace = "kube-system";
@@ -107,4 +107,4 @@ Task<Result<std::set<std::string>>> RunLease::nodesUnderTest(kube::Api& api) {
   return textsOfRunLeases(api, "/metadata/annotations/postern~1node");
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -5,7 +5,7 @@
 
 #include "kube/api.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // A run holds a Lease for its node while it lives. That keeps a second run off the node, and tells
 // others that its temporary objects are not left over.
@@ -31,4 +31,4 @@ class RunLease {
   std::string uid_;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -2,7 +2,7 @@
 
 #include "nodes/approval/run_lease.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr Duration kTimeForPodsToEnd = 10s;
@@ -75,4 +75,4 @@ Task<Result<size_t>> Scratch::deleteLeftOver(Kind kind, bool byForce) {
   co_return outcome;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

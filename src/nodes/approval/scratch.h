@@ -3,7 +3,7 @@
 #include "async/concurrency.h"
 #include "nodes/approval/objects.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // A run's temporary objects. They are found again by their label, not remembered, so that one
 // sweep serves for this run's and for a killed one's.
@@ -25,4 +25,4 @@ class Scratch {
   TaskSet creating_;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,14 +4,14 @@
 
 #include "base/text.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 constexpr size_t kMostEntries = 64;
 
 }  // namespace
 
-Section::Section(const json::Value& map, std::string path, const config::KeyLines& lines,
+Section::Section(const json::Value& map, std::string path, const kube::KeyLines& lines,
                  Result<>& outcome)
     : map_(map), path_(std::move(path)), lines_(lines), outcome_(outcome) {
   if (map.is_null() || map.is_object() || !outcome_) return;
@@ -26,7 +26,7 @@ Section::~Section() {
     if (!hadFailed_) outcome_ = {};  // A misspelt key is the cause of any other error here.
     refuse(printable(entry.key(), 80), "unknown key; those here are " + joinWith(known_, ", ") +
                                            "; the nearest is " +
-                                           config::nearestKey(entry.key(), known_));
+                                           kube::nearestKey(entry.key(), known_));
     break;
   }
 }
@@ -84,7 +84,7 @@ void Section::readChoice(const std::string& key, std::string& into,
 void Section::refuse(const std::string& key, const std::string& why) {
   if (!outcome_) return;
   const std::string path = pathOf(key);
-  outcome_ = fail(Fault::Invalid, "{}{}: {}", config::placeOf(lines_, path), path, why);
+  outcome_ = fail(Fault::Invalid, "{}{}: {}", kube::placeOf(lines_, path), path, why);
 }
 
 const json::Value& Section::take(const std::string& key) {
@@ -96,4 +96,4 @@ std::string Section::pathOf(const std::string& key) const {
   return path_.empty() ? key : path_ + "." + key;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

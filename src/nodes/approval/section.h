@@ -8,15 +8,14 @@
 #include "base/json.h"
 #include "kube/yaml_keys.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // Reads one map of a YAML document strictly, since a misspelt key would silently drop a check. A
 // key that is absent or empty leaves its default. The first error stays in `outcome`, with the
 // key's line and path; a key that nothing has asked for is one, once the section is destroyed.
 class Section {
  public:
-  Section(const json::Value& map, std::string path, const config::KeyLines& lines,
-          Result<>& outcome);
+  Section(const json::Value& map, std::string path, const kube::KeyLines& lines, Result<>& outcome);
   Section(const Section&) = delete;
   Section& operator=(const Section&) = delete;
   ~Section();
@@ -59,10 +58,10 @@ class Section {
 
   const json::Value& map_;
   std::string path_;
-  const config::KeyLines& lines_;
+  const kube::KeyLines& lines_;
   Result<>& outcome_;
   bool hadFailed_ = !outcome_;
   std::vector<std::string> known_;
 };
 
-}  // namespace postern::admission
+}  // namespace postern::approval

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::admission {
+namespace postern::approval {
 namespace {
 
 // ssh puts a target's parts into the shell commands of its configuration, such as ProxyCommand.
@@ -49,4 +49,4 @@ Result<std::vector<std::string>> inspectOverSsh(const std::string& target,
   return command;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

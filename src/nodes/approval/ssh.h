@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 // The command that runs `PROGRAM node inspect` as root on TARGET, with the user's own SSH
 // configuration, keys and known hosts. `options` are KEY=VALUE, as ssh's -o takes them.
@@ -13,4 +13,4 @@ Result<std::vector<std::string>> inspectOverSsh(const std::string& target,
                                                 const std::vector<std::string>& options,
                                                 const std::string& program);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

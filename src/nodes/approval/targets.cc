@@ -1,6 +1,6 @@
 #include "nodes/approval/targets.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 std::vector<TargetName> probedTargetsOf(const Profile& profile) {
   std::vector<TargetName> all = profile.probes.open;
@@ -104,4 +104,4 @@ std::vector<std::string> Services::names() const {
   return all;
 }
 
-}  // namespace postern::admission
+}  // namespace postern::approval

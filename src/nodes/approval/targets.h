@@ -2,7 +2,7 @@
 
 #include "nodes/approval/objects.h"
 
-namespace postern::admission {
+namespace postern::approval {
 
 struct Target {
   std::string name;
@@ -40,4 +40,4 @@ class Services {
 // The targets of a profile's probes, but for node ports.
 std::vector<TargetName> probedTargetsOf(const Profile& profile);
 
-}  // namespace postern::admission
+}  // namespace postern::approval

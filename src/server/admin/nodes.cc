@@ -86,7 +86,7 @@ std::string_view stateOf(const store::NodeRecord* record, bool hasNode, bool isW
 }
 
 Task<json::Object> describeWith(Subjects subjects, std::string name, Machines waiting) {
-  const tunnel::Directory& directory = subjects.switchboard.directory();
+  const routing::Directory& directory = subjects.switchboard.directory();
   const kube::Node object = directory.table.nodeOf(name);
   const store::SharedRecord record = join::unlessVacant(subjects.records.find(name));
   json::Object node = describeRecord(
@@ -102,11 +102,11 @@ Task<json::Object> describeWith(Subjects subjects, std::string name, Machines wa
 
   // How its kubelet would be reached, unless its agent is here to say so.
   auto tunnel = directory.agentOf(name);
-  const tunnel::Plan plan = directory.plan({name, object.kubeletPort});
-  if (plan.route.action == tunnel::Route::Action::Direct) {
+  const routing::Plan plan = directory.plan({name, object.kubeletPort});
+  if (plan.route.action == routing::Route::Action::Direct) {
     node["via"] = "direct";
     if (!tunnel) tunnel = fail(Fault::Unreachable, "no tunnel: {}", plan.route.reason);
-  } else if (plan.route.action == tunnel::Route::Action::Tunnel && !tunnel) {
+  } else if (plan.route.action == routing::Route::Action::Tunnel && !tunnel) {
     if (directory.table.isOverSsh(name)) node["via"] = "ssh";
     tunnel = plan.tunnel;
   }
@@ -130,7 +130,7 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
   for (const auto& machine : co_await findWaiting(subjects, ""))
     names[machine.node].push_back(machine);
   // Copies, since both may change while a tunnel on another loop is asked.
-  const tunnel::Directory& directory = subjects.switchboard.directory();
+  const routing::Directory& directory = subjects.switchboard.directory();
   for (const std::string& name : directory.table.nodeNames()) names.try_emplace(name);
   json::Array nodes;
   for (const auto& [name, waiting] : names) {
@@ -142,7 +142,7 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
     connected.try_emplace(id, connections);
   json::Array agents;
   for (const auto& [id, connections] : connected) {
-    for (const tunnel::konnectivity::Agent& agent : connections) {
+    for (const routing::KonnectivityAgent& agent : connections) {
       json::Object entry{{"id", id},
                          {"user", agent.user},
                          {"identifiers", agent.identifiers},
@@ -155,7 +155,7 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
 }
 
 Task<Result<json::Value>> showNode(Subjects subjects, std::string name) {
-  const tunnel::RoutingTable& table = subjects.switchboard.table();
+  const routing::RoutingTable& table = subjects.switchboard.table();
   Machines waiting = co_await findWaiting(subjects, name);
   if (waiting.empty() && !join::unlessVacant(subjects.records.find(name)) && !table.hasNode(name) &&
       !table.isOverSsh(name)) {

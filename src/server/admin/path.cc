@@ -14,7 +14,7 @@ Task<Result<json::Value>> describePath(Subjects subjects, std::string name) {
   node["time"] = formatTime(wallNow());
   node["kubernetes"] = subjects.registrar.parts().api != nullptr;
   node["kubeletPort"] = subjects.switchboard.table().nodeOf(name).kubeletPort;
-  const tunnel::Directory& directory = subjects.switchboard.directory();
+  const routing::Directory& directory = subjects.switchboard.directory();
   node["routeWarnings"] = json::arrayOf(directory.table.warningsAbout(name));
   node["tunnelWarning"] = directory.agents.duplicateWarning(name);
   const store::SharedRecord record = subjects.records.find(name);

@@ -44,7 +44,7 @@ Task<Result<json::Value>> deleteToken(Subjects subjects, std::string id) {
 Task<Result<json::Value>> explainRoute(Subjects subjects, std::string text) {
   static constexpr std::array<std::string_view, 3> kActions{"tunnel", "direct", "refuse"};
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(text));
-  CO_TRY_ASSIGN(const tunnel::Route route, co_await subjects.switchboard.explain(target));
+  CO_TRY_ASSIGN(const routing::Route route, co_await subjects.switchboard.explain(target));
   co_return json::Object{{"action", kActions[std::to_underlying(route.action)]},
                          {"node", route.node},
                          {"address", route.address.host.empty() ? "" : route.address.text()},

@@ -13,7 +13,7 @@ namespace postern::admin {
 struct Subjects {
   store::Records& records;
   join::Registrar& registrar;
-  tunnel::Switchboard& switchboard;
+  routing::Switchboard& switchboard;
 };
 
 // CONNECT, and the routes behind `postern node`, `token` and `route`. They may be served on any

@@ -1,7 +1,7 @@
 #include "base/encoding.h"
 #include "tenant/proxy/handlers.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // A webhook's or a policy's refusal has a prefix, so it cannot be taken for `expected`.
@@ -33,4 +33,4 @@ Task<Result<Admission>> admitNodeProxy(Sides& sides, const auth::Call& call, std
                             fmt::format("invalid node request \"{}:::\"", node));
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

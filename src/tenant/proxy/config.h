@@ -9,7 +9,7 @@
 #include "net/http/server_options.h"
 #include "tenant/sync/syncer.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // What the operator chooses about `tenant run`. docs/tenant-proxy.md explains each.
 struct Config {
@@ -24,7 +24,7 @@ struct Config {
   std::optional<Url> hookUrl;
   std::string hookCaFile;
   std::set<std::string> hookKinds;
-  syncer::Settings sync;
+  sync::Settings sync;
   bool servesDebugRoutes = false;
 
   gateway::Settings gateway;
@@ -36,4 +36,4 @@ struct Config {
   bool auditsStrictly = false;
 };
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

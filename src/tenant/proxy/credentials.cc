@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "kube/kubeconfig.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 using gateway::Loaded;
@@ -95,4 +95,4 @@ Result<Credentials> Credentials::load(const Config& config) {
   return all;
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

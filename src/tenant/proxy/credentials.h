@@ -5,7 +5,7 @@
 #include "tenant/data_dir.h"
 #include "tenant/proxy/config.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 struct TenantKeys {
   tenant::DataDir data;
@@ -27,4 +27,4 @@ struct Credentials {
   std::optional<http::Endpoint> hook;
 };
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

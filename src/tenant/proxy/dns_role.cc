@@ -4,7 +4,7 @@
 #include "gateway/cluster_objects.h"
 #include "tenant/data_dir.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 constexpr std::string_view kDnsRole = R"({
@@ -38,4 +38,4 @@ Task<> keepDnsRole(kube::Api& api) {
   co_await gateway::keep("the DNS server's role", [&] { return applyDnsRole(api); }, never);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

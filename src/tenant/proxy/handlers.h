@@ -3,7 +3,7 @@
 #include "tenant/proxy/sides.h"
 
 // What the routes do, each in the file that is named. routes.cc has reviewed the caller already.
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // admission.cc. Whether the tenant's own admission lets the caller connect: its API server is asked
 // in a way that it must refuse once admission is over. If not, `answer` is its refusal.
@@ -34,4 +34,4 @@ Reply readUsage(Sides& sides, auth::Call& call);
 // node_changes.cc
 Reply changeNode(Sides& sides, auth::Call& call);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

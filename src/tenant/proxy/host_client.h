@@ -3,7 +3,7 @@
 #include "kube/api.h"
 #include "tenant/proxy/credentials.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // The host's API server, as the tenant's account there.
 class HostClient {
@@ -32,4 +32,4 @@ class HostClient {
   kube::Api api_;
 };
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -6,7 +6,7 @@
 #include "tenant/proxy/rules/kubelet_reports.h"
 #include "tenant/proxy/rules/serving_names.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 constexpr Duration kTimeForScrape = 30s;
@@ -30,7 +30,7 @@ Result<> checkServed(const Sides& sides, const auth::Call& call, const std::stri
 }
 
 Reply fetchFiltered(Sides& sides, std::string target, bool isSummary) {
-  const FindOwner findOwner = std::bind_front(&syncer::Syncer::ownerOf, &sides.syncer);
+  const FindOwner findOwner = std::bind_front(&sync::Syncer::ownerOf, &sides.syncer);
   if (isSummary) {
     CO_TRY_ASSIGN(const json::Value summary, co_await sides.host.get(std::move(target)));
     co_return kube::jsonResponse(filterSummary(summary, findOwner));
@@ -90,4 +90,4 @@ Reply answerAsKubelet(Sides& sides, auth::Call& call) {
   co_return co_await scrape(sides, call, node, call.info.path);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

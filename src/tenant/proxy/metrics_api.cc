@@ -5,7 +5,7 @@
 #include "kube/status.h"
 #include "tenant/proxy/handlers.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 constexpr kube::Kind kPodUsage{"/apis/metrics.k8s.io/v1beta1", "pods", "PodMetrics"};
@@ -165,4 +165,4 @@ Reply readUsage(Sides& sides, auth::Call& call) {
   co_return kube::jsonResponse(items[0]);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

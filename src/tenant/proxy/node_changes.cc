@@ -1,7 +1,7 @@
 #include "tenant/proxy/handlers.h"
 #include "tenant/proxy/rules/node_diff.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 Task<Result<json::Value>> patchOfDiff(const NodeDiff& diff, const json::Value& hostNode) {
@@ -44,4 +44,4 @@ Reply changeNode(Sides& sides, auth::Call& call) {
   co_return co_await passOn(sides, call, write);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -4,7 +4,7 @@
 #include "net/http/query.h"
 #include "tenant/proxy/handlers.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // Only what the stream's two ends must agree on crosses between the clusters, in either direction.
@@ -119,4 +119,4 @@ Reply readPodLog(Sides& sides, auth::Call& call) {
   co_return co_await sendToCopy(sides, call);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

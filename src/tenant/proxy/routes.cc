@@ -6,7 +6,7 @@
 #include "tenant/proxy/rules/serving_names.h"
 #include "tenant/proxy/rules/unsynced.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 using auth::Call;
@@ -149,4 +149,4 @@ Reply dispatch(Sides& sides, const auth::Authorizer& authorizer, Call& call) {
   return serveIfAllowed(route, sides, authorizer, call);
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -3,10 +3,10 @@
 #include "auth/authorizer.h"
 #include "tenant/proxy/sides.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // Finds the call's route in the table, has the tenant's API server review what the route declares,
 // and only then runs its handler.
 Reply dispatch(Sides& sides, const auth::Authorizer& authorizer, auth::Call& call);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -14,7 +14,7 @@
 #include "tenant/proxy/routes.h"
 #include "tenant/proxy/serving.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // For last responses to reach their clients before the connections are dropped.
@@ -128,7 +128,7 @@ class Facade {
   std::vector<auth::Route> routes() {
     using enum auth::Access;
     std::vector<auth::Route> all =
-        admin::operationsRoutes(readinessChecks(), std::bind_front(&Facade::gatherMetrics, this));
+        gateway::operationsRoutes(readinessChecks(), std::bind_front(&Facade::gatherMetrics, this));
     all.push_back({"GET", "/postern/debug/syncer", Administrator,
                    std::bind_front(&Facade::describeSyncer, this)});
     all.push_back({"*", "/postern/*", Anyone, noOwnRoute});
@@ -138,7 +138,7 @@ class Facade {
   }
 
   // Anyone may read their errors, and the syncer's own name things on the host.
-  std::vector<admin::ReadinessCheck> readinessChecks() {
+  std::vector<gateway::ReadinessCheck> readinessChecks() {
     const auto require = [](bool holds, std::string_view otherwise) -> Result<> {
       if (holds) return {};
       return fail(Fault::Unavailable, "{}", otherwise);
@@ -215,7 +215,7 @@ class Facade {
   HostClient hostForSyncer_;
   HostClient hostForCallers_;
   tenant::Hooks hooks_;
-  syncer::Syncer syncer_;
+  sync::Syncer syncer_;
   Serving serving_;
   Sides sides_;
   // It keeps no verdict: no API server will check again what Postern does with its own rights.
@@ -242,4 +242,4 @@ Task<Result<>> runOnLoop(const Config& config) {
 
 Result<> run(const Config& config) { return Loop().run(runOnLoop(config)); }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

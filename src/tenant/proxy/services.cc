@@ -4,7 +4,7 @@
 #include "tenant/proxy/handlers.h"
 #include "tenant/proxy/rules/service_edits.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 bool isApply(const Question& write) { return lowerCase(write.type).contains("apply-patch"); }
@@ -92,4 +92,4 @@ Reply writeService(Sides& sides, auth::Call& call) {
   co_return response;
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 Result<> Serving::refresh() {
   std::vector<std::string> hosts = config_.tlsNames;
@@ -33,4 +33,4 @@ Task<> Serving::follow() {
   }
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -3,14 +3,14 @@
 #include "tenant/proxy/credentials.h"
 #include "tenant/proxy/rules/serving_names.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // The proxy's certificate. It is held only in memory.
 class Serving {
  public:
   // All must outlive it.
   Serving(const Config& config, const tenant::Charter& charter, const Credentials& credentials,
-          syncer::Syncer& syncer)
+          sync::Syncer& syncer)
       : config_(config), charter_(charter), credentials_(credentials), syncer_(syncer) {}
 
   // Issues one if there is none, or if the names, the CA or its age call for another.
@@ -26,10 +26,10 @@ class Serving {
   const Config& config_;
   const tenant::Charter& charter_;
   const Credentials& credentials_;
-  syncer::Syncer& syncer_;
+  sync::Syncer& syncer_;
   pki::Subject subject_;
   std::optional<pki::Certificate> leaf_;
   std::optional<tls::Context> context_;
 };
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 http::Response Answer::toResponse() const {
   http::Response response{.status = status, .headers = headers, .body = sourceOf(body)};
@@ -81,4 +81,4 @@ Error hostFailure(const Error& error, std::string_view doing, const tenant::Name
   return {fault, names.inTenantsWords(inTenant, error.message)};
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

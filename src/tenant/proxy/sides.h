@@ -4,7 +4,7 @@
 #include "gateway/forwarder.h"
 #include "tenant/sync/syncer.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 using kube::ObjectName;
 using Reply = Task<Result<http::Response>>;
@@ -13,8 +13,8 @@ using Reply = Task<Result<http::Response>>;
 struct Sides {
   const tenant::Charter& charter;
   const tenant::Names names;
-  const syncer::Settings& syncSettings;
-  syncer::Syncer& syncer;
+  const sync::Settings& syncSettings;
+  sync::Syncer& syncer;
   // The tenant's API server as the caller, who can do no more than without Postern.
   const gateway::Forwarder& asCaller;
   // These two act as Postern, and so only after the route's review.
@@ -63,4 +63,4 @@ Error hostFailure(const Error& error, std::string_view doing);
 Error hostFailure(const Error& error, std::string_view doing, const tenant::Names& names,
                   const ObjectName& inTenant);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -7,7 +7,7 @@
 #include "kube/selectors.h"
 #include "tenant/names.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // Kubernetes itself reads these, and each bears only on its own object.
@@ -92,4 +92,4 @@ bool isBookkeeping(std::string_view annotation) {
          matchesAny(annotation, kBookkeeping);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

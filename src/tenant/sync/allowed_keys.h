@@ -6,7 +6,7 @@
 
 // Which of a tenant's labels and annotations reach the host under their own keys. The host's
 // controllers act on those with the host's rights, so none does unless it is allowed.
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // A key, or the start of one followed by "*".
 bool isKeyPattern(std::string_view pattern);
@@ -19,4 +19,4 @@ bool isAllowedAnnotation(std::string_view key, std::string_view value,
 // host.
 bool isBookkeeping(std::string_view annotation);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

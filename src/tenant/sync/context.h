@@ -6,7 +6,7 @@
 #include "tenant/sync/side.h"
 #include "tenant/sync/syncer.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // What every part of the syncer works with.
 struct Context {
@@ -45,4 +45,4 @@ struct Context {
 // The tenant's own name for its API server.
 inline ObjectName kubernetesService() { return {"default", "kubernetes"}; }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "base/json_edit.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // For the watch on the object to catch up with the watch on its Events.
@@ -50,4 +50,4 @@ Task<Result<>> reconcileEvent(Context& context, ObjectName onHost) {
   co_return fail(written.error());
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

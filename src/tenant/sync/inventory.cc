@@ -5,7 +5,7 @@
 #include "tenant/sync/pod/token_secret.h"
 #include "tenant/sync/side.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // So that a pod's replacement does not cost the node its DaemonSets' pods.
@@ -236,4 +236,4 @@ void Inventory::forgetAddresses(const ObjectName& endpoints) {
     endpointsAt_.erase({known.mapped(), endpoints});
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -7,7 +7,7 @@
 #include "tenant/names.h"
 #include "tenant/sync/work_queue.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // What the watches have seen on both sides, as far as one object's sync depends on others. It holds
 // names and a few facts, never an object's content. Each change wakes the jobs that it bears on.
@@ -113,4 +113,4 @@ class Inventory {
   std::multimap<ObjectName, Ip> addressesOfEndpoints_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "net/testing.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 class InventoryTest : public StreamTest {
@@ -76,4 +76,4 @@ TEST_F(InventoryTest, AForgottenNamespaceLeavesNothing) {
 }
 
 }  // namespace
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

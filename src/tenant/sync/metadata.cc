@@ -5,7 +5,7 @@
 #include "tenant/sync/allowed_keys.h"
 #include "tenant/sync/pod/downward_api.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kCopiedLabels = "vcluster.loft.sh/managed-labels";
@@ -104,4 +104,4 @@ void restoreMarks(const json::Value& from, json::Value& to) {
   }
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

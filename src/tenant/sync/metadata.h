@@ -4,7 +4,7 @@
 #include "tenant/sync/syncer.h"
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // The object under its copy's metadata. `present` is the copy that the host has, or null; what the
 // host has added to its metadata stays, and so does its status.
@@ -20,4 +20,4 @@ void annotate(json::Value& object, std::string_view key, std::string_view value)
 // Puts back the syncer's own labels and annotations.
 void restoreMarks(const json::Value& from, json::Value& to);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

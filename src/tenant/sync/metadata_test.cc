@@ -5,7 +5,7 @@
 #include "tenant/sync/allowed_keys.h"
 #include "tenant/sync/pod/downward_api.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 class CopiedMetadata : public testing::Test {
@@ -118,4 +118,4 @@ TEST(KeyPattern, IsAKeyOrTheStartOfOne) {
 }
 
 }  // namespace
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

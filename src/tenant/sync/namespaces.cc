@@ -3,7 +3,7 @@
 #include "tenant/fence.h"
 #include "tenant/sync/events.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr Duration kTimeToFollowExisting = 30s;
@@ -132,4 +132,4 @@ Result<> Namespaces::checkCurrent() const {
   return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

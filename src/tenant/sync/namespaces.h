@@ -3,7 +3,7 @@
 #include "tenant/sync/context.h"
 #include "tenant/sync/watches.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // The host namespaces that hold the tenant's copies, and the watches on them. In multi-namespace
 // mode it makes one when its first copy is due, and removes it once the tenant's namespace and
@@ -34,4 +34,4 @@ class Namespaces {
   Watches ofNamespaces_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

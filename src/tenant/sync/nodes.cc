@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kFakeNodeLabel = "vcluster.loft.sh/fake-node";
@@ -123,4 +123,4 @@ Task<Result<>> reconcileNode(Context& context, std::string name) {
   co_return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

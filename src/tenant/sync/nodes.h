@@ -2,10 +2,10 @@
 
 #include "tenant/sync/context.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Shows the tenant a made-up Node for each of the host's that runs one of its pods. With kubelet
 // metrics, its address is that of a Service which leads to the proxy.
 Task<Result<>> reconcileNode(Context& context, std::string name);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

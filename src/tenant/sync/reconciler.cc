@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 Task<Result<>> Reconciler::reconcile(ObjectName name) {
   const Subject subject{topic_, name};
@@ -107,4 +107,4 @@ void Reconciler::tell(const Pair& pair, const Error& error) {
   }
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -3,7 +3,7 @@
 #include "tenant/sync/namespaces.h"
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Makes the host's copy of one object agree with the tenant's, whatever happened before. It reads
 // both anew, so it never acts on an old cache, and needs no memory to go on after a crash.
@@ -31,4 +31,4 @@ class Reconciler {
   Translation& translation_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

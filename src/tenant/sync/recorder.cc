@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr size_t kMostWarningsHeld = 1024;
@@ -62,4 +62,4 @@ std::string eventName(const std::string& object, std::string_view distinction) {
   return stem + "." + sha256(distinction).substr(0, 16);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

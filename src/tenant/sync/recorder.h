@@ -6,7 +6,7 @@
 #include "base/expiring_cache.h"
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Tells the tenant what is wrong with its objects, as Events.
 class Recorder {
@@ -28,4 +28,4 @@ class Recorder {
 // A name for an Event about that object, which `distinction` sets apart from its others.
 std::string eventName(const std::string& object, std::string_view distinction);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

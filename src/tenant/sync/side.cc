@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // A write without them leaves them as they are.
@@ -63,4 +63,4 @@ Task<Result<json::Value>> Side::hooked(tenant::Operation operation, kube::Kind k
   co_return object;
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -3,7 +3,7 @@
 #include "tenant/hooks.h"
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // The tenant's API server or the host's. Every write passes the operator's hook, and applies only
 // to the object as it was read.
@@ -41,4 +41,4 @@ inline bool isGoing(const json::Value& object) {
   return !json::at(object, "/metadata/deletionTimestamp").is_null();
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

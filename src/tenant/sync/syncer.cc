@@ -9,7 +9,7 @@
 #include "tenant/sync/reconciler.h"
 #include "tenant/sync/tokens.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // Each has one request under way, so this also bounds the objects that are in memory.
@@ -189,4 +189,4 @@ void Syncer::report(metrics::Report& report) const {
   }
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -8,7 +8,7 @@
 #include "tenant/hooks.h"
 #include "tenant/names.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 using kube::ObjectName;
 
@@ -74,4 +74,4 @@ class Syncer {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "tenant/sync/pod/lifecycle.h"
 #include "tenant/sync/pod/token_secret.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kIssuedAt = "postern/issued-at";
@@ -84,4 +84,4 @@ Task<Result<>> reconcileTokens(Context& context, ObjectName secret) {
   co_return issued;
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

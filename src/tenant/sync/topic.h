@@ -4,7 +4,7 @@
 
 #include "kube/kinds.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 using kube::ObjectName;
 
@@ -55,4 +55,4 @@ struct Subject {
   ObjectName name;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "tenant/sync/context.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // One of the tenant's objects and its copy on the host, as both were just read.
 struct Pair {
@@ -58,4 +58,4 @@ std::unique_ptr<Translation> translationOfMounted(Context& context, Topic topic)
 std::unique_ptr<Translation> translationOfEndpoints(Context& context);
 std::unique_ptr<Translation> translationOfClaims(Context& context);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

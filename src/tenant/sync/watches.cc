@@ -3,7 +3,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr Duration kLongestGap = 30s;
@@ -52,4 +52,4 @@ Result<> Watches::checkCurrent() const {
   return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "kube/watch.h"
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Watches that begin and end together.
 class Watches {
@@ -44,4 +44,4 @@ class Watches {
   TaskSet tasks_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

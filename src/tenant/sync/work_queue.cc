@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr Duration kFirstPause = 20ms;
@@ -134,4 +134,4 @@ void WorkQueue::report(metrics::Report& report) const {
   }
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

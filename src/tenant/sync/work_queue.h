@@ -8,7 +8,7 @@
 #include "base/metrics.h"
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Subjects that need a look, each held once however often it is added. No two workers have the same
 // one, and one that fails comes back after a growing pause.
@@ -51,4 +51,4 @@ class WorkQueue {
   std::map<std::pair<Topic, bool>, uint64_t> outcomes_;
 };
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "net/testing.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 class WorkQueueTest : public StreamTest {
@@ -62,4 +62,4 @@ TEST_F(WorkQueueTest, TheEarlierOfTwoTimesCounts) {
 }
 
 }  // namespace
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

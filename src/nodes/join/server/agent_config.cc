@@ -36,7 +36,7 @@ std::string tenthHost(const Cidr& range) {
 
 }  // namespace
 
-Result<> checkRangeFamilies(const tunnel::Policy& policy) {
+Result<> checkRangeFamilies(const routing::Policy& policy) {
   const std::vector<Cidr>& pods = policy.podRanges;
   const std::vector<Cidr>& services = policy.serviceRanges;
   if (pods.empty() || services.empty() || familiesOf(pods) == familiesOf(services)) return {};
@@ -46,7 +46,7 @@ Result<> checkRangeFamilies(const tunnel::Policy& policy) {
               fmt::join(textsOf(pods), ","), fmt::join(textsOf(services), ","));
 }
 
-Result<json::Object> agentConfig(const tunnel::Policy& policy, AgentPorts ports,
+Result<json::Object> agentConfig(const routing::Policy& policy, AgentPorts ports,
                                  const json::Value& given) {
   json::Object config = given.is_object() ? given.get_object() : json::Object();
   TRY(setRanges(config, "ClusterIPRange", policy.podRanges, "--cluster-cidr"));

@@ -7,8 +7,8 @@ namespace postern::join {
 namespace {
 
 Result<json::Object> configGiven(std::string_view given) {
-  const tunnel::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
-                              .podRanges = {cidr("10.42.0.0/16"), cidr("fd42::/56")}};
+  const routing::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
+                               .podRanges = {cidr("10.42.0.0/16"), cidr("fd42::/56")}};
   return agentConfig(policy, {9345, 6443}, json::parse(given).value());
 }
 
@@ -47,8 +47,8 @@ TEST(AgentConfig, RangesOfOtherFamiliesAreRefusedOnlyWithAFileForK3ssAgents) {
   const Cidr four = cidr("10.42.0.0/16");
   const Cidr six = cidr("fd42::/56");
   for (const std::vector<Cidr>& pods : {std::vector{four}, {six}, {six, four}}) {
-    const tunnel::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
-                                .podRanges = pods};
+    const routing::Policy policy{.serviceRanges = {cidr("10.96.0.0/12"), cidr("fd43::/112")},
+                                 .podRanges = pods};
     EXPECT_THAT(agentConfig(policy, {}, json::Object()), Fails(Fault::Invalid, "IP families"));
     EXPECT_THAT(agentConfig(policy, {}, nullptr), Succeeds());
   }

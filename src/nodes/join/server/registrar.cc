@@ -29,7 +29,7 @@ bool listsFor(const store::NodeRecord& record, std::string_view purpose,
 }
 
 // Nodes behind one NAT have one public address, and each must still be able to join.
-void dropAddressesOfOthers(const tunnel::RoutingTable& table, const std::string& node,
+void dropAddressesOfOthers(const routing::RoutingTable& table, const std::string& node,
                            std::vector<Ip>& addresses) {
   for (const Error& reason : table.dropAddressesOfOthers(node, addresses)) {
     log::warning("{}; it is left out", reason.message);

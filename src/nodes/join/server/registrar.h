@@ -38,7 +38,7 @@ class Registrar {
   // All of it outlives the registrar.
   struct Parts {
     store::Records& records;
-    tunnel::RoutingTable& table;
+    routing::RoutingTable& table;
     Passwords& passwords;
     TokenOffice& tokens;
     WaitingRoom& room;

@@ -106,7 +106,7 @@ class JoinLimits : public StreamTest {
 
   ScratchFolder folder_;
   Network network_;
-  tunnel::Switchboard switchboard_{{}, network_};
+  routing::Switchboard switchboard_{{}, network_};
   std::unique_ptr<SlowBackend> ownedBackend_ = std::make_unique<SlowBackend>();
   SlowBackend& backend_ = *ownedBackend_;
   store::Records records_{std::move(ownedBackend_),

@@ -125,7 +125,7 @@ Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
 
 class JoinRoutes {
  public:
-  JoinRoutes(Registrar& registrar, const tunnel::Switchboard& switchboard)
+  JoinRoutes(Registrar& registrar, const routing::Switchboard& switchboard)
       : registrar_(registrar),
         switchboard_(switchboard),
         program_(registrar.parts().issuer.get()->program) {}
@@ -237,13 +237,13 @@ class JoinRoutes {
   }
 
   Registrar& registrar_;
-  const tunnel::Switchboard& switchboard_;
+  const routing::Switchboard& switchboard_;
   std::string program_;
 };
 
 }  // namespace
 
-std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
+std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard& switchboard,
                                 const Briefing& briefing, const Published<Servers>& servers,
                                 StaticFiles& staticFiles) {
   using enum auth::Access;

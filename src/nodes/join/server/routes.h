@@ -24,7 +24,7 @@ struct Servers {
 
 // k3s's routes for agents, under /v1-PROGRAM, and Postern's own for a kubelet. They may be served
 // on any loop. The arguments must outlive them.
-std::vector<auth::Route> routes(Registrar& registrar, const tunnel::Switchboard& switchboard,
+std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard& switchboard,
                                 const Briefing& briefing, const Published<Servers>& servers,
                                 StaticFiles& staticFiles);
 

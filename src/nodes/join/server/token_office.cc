@@ -71,7 +71,7 @@ Result<> vetTerms(const store::BootstrapToken* token, const std::string& node) {
 }  // namespace
 
 TokenOffice::TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-                         const tunnel::Policy& policy, std::string pin, const ClockCheck& clock)
+                         const routing::Policy& policy, std::string pin, const ClockCheck& clock)
     : tokens_(std::move(backend)),
       passwords_(passwords),
       policy_(policy),

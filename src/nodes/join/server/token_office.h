@@ -15,7 +15,7 @@ class TokenOffice {
  public:
   // `pin` is the server CA's hash.
   TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-              const tunnel::Policy& policy, std::string pin, const ClockCheck& clock);
+              const routing::Policy& policy, std::string pin, const ClockCheck& clock);
 
   void usePin(std::string pin) { pin_ = std::move(pin); }
   void usePasswords(const auth::JoinPasswords& passwords) { lasting_.set(passwords); }
@@ -52,7 +52,7 @@ class TokenOffice {
 
   store::Tokens tokens_;
   Passwords& passwords_;
-  const tunnel::Policy& policy_;
+  const routing::Policy& policy_;
   std::string pin_;
   const ClockCheck& clock_;
   Published<auth::JoinPasswords> lasting_;

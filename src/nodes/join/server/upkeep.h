@@ -16,7 +16,7 @@ class Upkeep {
   // Whether this server is known to have missed no rotation of the tokens.
   using HasNewestTokens = std::function<Task<bool>()>;
 
-  Upkeep(Registrar& registrar, const tunnel::Registry& tunnels, HasNewestTokens hasNewestTokens)
+  Upkeep(Registrar& registrar, const routing::Registry& tunnels, HasNewestTokens hasNewestTokens)
       : registrar_(registrar),
         parts_(registrar.parts()),
         tunnels_(tunnels),
@@ -45,7 +45,7 @@ class Upkeep {
 
   Registrar& registrar_;
   const Registrar::Parts& parts_;
-  const tunnel::Registry& tunnels_;
+  const routing::Registry& tunnels_;
   HasNewestTokens hasNewestTokens_;
   Clock::time_point started_ = Clock::now();
   std::set<std::string> due_;

@@ -62,7 +62,7 @@ class RecordUpkeep : public StreamTest {
     response.headers.add("date", "Sun, 06 Nov 1994 08:49:37 GMT");
     co_return response;
   }};
-  tunnel::Switchboard switchboard_{{.mode = tunnel::EgressMode::Pod}, network_};
+  routing::Switchboard switchboard_{{.mode = tunnel::EgressMode::Pod}, network_};
   store::Records records_{store::openSqlite(folder_ / "nodes.db").value()};
   Passwords passwords_{{}, false};
   WaitingRoom room_{nullptr, 1h};

@@ -7,7 +7,7 @@
 #include "base/json_edit.h"
 #include "base/text.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // Labels whose values name nothing on the host.
@@ -159,4 +159,4 @@ json::Value filterSummary(const json::Value& summary, const FindOwner& findOwner
   return kept;
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

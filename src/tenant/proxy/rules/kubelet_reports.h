@@ -5,7 +5,7 @@
 #include "tenant/names.h"
 
 // Cuts what a kubelet reports down to the tenant's part. What is not known to be harmless goes.
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // Whose copy a host pod or claim is. Null if it is not this tenant's.
 using FindOwner = std::function<const tenant::Owner*(kube::Kind, const kube::ObjectName&)>;
@@ -31,4 +31,4 @@ class MetricsFilter {
 
 json::Value filterSummary(const json::Value& summary, const FindOwner& findOwner);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

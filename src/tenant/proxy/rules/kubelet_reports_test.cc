@@ -3,7 +3,7 @@
 #include "base/testing.h"
 #include "base/text.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 using testing::HasSubstr;
@@ -91,4 +91,4 @@ TEST(KubeletReports, CutsTheSummary) {
 }
 
 }  // namespace
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -7,7 +7,7 @@
 #include "kube/labels.h"
 #include "tenant/proxy/rules/service_edits.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // Roles, node-restriction labels, and the taints of quarantine and the control plane are all here.
@@ -91,4 +91,4 @@ json::Value NodeDiff::statusPatch() const {
   return patch;
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // What one write changes in the labels, taints and capacity of a tenant's Node. Only that reaches
 // the host's Node, which has much that the tenant's lacks.
@@ -29,4 +29,4 @@ class NodeDiff {
   json::Array newTaints_;
 };
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

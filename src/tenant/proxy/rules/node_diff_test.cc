@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "base/testing.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 json::Value nodeIn(std::string_view text) { return json::parse(text).value(); }
@@ -47,4 +47,4 @@ TEST(NodeDiff, RefusesToAddOrRemoveTheHostsMarks) {
 }
 
 }  // namespace
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

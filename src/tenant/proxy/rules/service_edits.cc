@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "kube/yaml.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 // It is parsed on the loop.
@@ -126,4 +126,4 @@ json::Value mergePatch(const json::Value& from, const json::Value& to) {
   return patch;
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -6,7 +6,7 @@
 #include "base/json.h"
 
 // How the host's addresses get into a write of a Service. `tried` is what a dry run of it gave.
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // Whether it takes a cluster IP.
 bool needsAddresses(const json::Value& tried);
@@ -27,4 +27,4 @@ void addAllocations(json::Value& service, const json::Value& reserved);
 // The JSON merge patch that makes the one into the other.
 json::Value mergePatch(const json::Value& from, const json::Value& to);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

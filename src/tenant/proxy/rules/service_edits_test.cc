@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "base/testing.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 json::Value serviceIn(std::string_view text) { return json::parse(text).value(); }
@@ -72,4 +72,4 @@ TEST(ServiceEdits, MakesAMergePatch) {
 }
 
 }  // namespace
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 void addHostsOf(const json::Value& service, std::vector<std::string>& hosts) {
@@ -67,4 +67,4 @@ std::optional<std::string> kubeletAt(std::string_view authority, const tenant::C
   return "";
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -6,7 +6,7 @@
 #include "net/pki/certificate.h"
 #include "tenant/names.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // Each with its kubelet's Service address, if it has one.
 using NodeAddresses = std::map<std::string, std::optional<Ip>>;
@@ -20,4 +20,4 @@ pki::Subject servingSubject(const tenant::Charter& charter, std::vector<std::str
 std::optional<std::string> kubeletAt(std::string_view authority, const tenant::Charter& charter,
                                      const NodeAddresses& nodes);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -2,7 +2,7 @@
 
 #include "base/testing.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 TEST(ServingNames, HoldTheServiceTheNodesAndWhatWasGiven) {
@@ -33,4 +33,4 @@ TEST(ServingNames, SayWhichKubeletIsMeant) {
 }
 
 }  // namespace
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

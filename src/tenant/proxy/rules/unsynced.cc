@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 namespace {
 
 struct Unsynced {
@@ -40,4 +40,4 @@ std::string unsyncedWarning(const kube::RequestInfo& info) {
   return "";
 }
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

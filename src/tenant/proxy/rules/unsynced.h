@@ -2,10 +2,10 @@
 
 #include "kube/request_info.h"
 
-namespace postern::facade {
+namespace postern::tenant::proxy {
 
 // The warning for a write that the tenant's API server accepts and the host never hears of, or
 // nothing.
 std::string unsyncedWarning(const kube::RequestInfo& info);
 
-}  // namespace postern::facade
+}  // namespace postern::tenant::proxy

@@ -8,7 +8,7 @@
 #include "tenant/sync/metadata.h"
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kBindCompleted = "pv.kubernetes.io/bind-completed";
@@ -176,4 +176,4 @@ std::unique_ptr<Translation> translationOfClaims(Context& context) {
   return std::make_unique<Claims>(context);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 class Endpoints final : public Translation {
@@ -70,4 +70,4 @@ std::unique_ptr<Translation> translationOfEndpoints(Context& context) {
   return std::make_unique<Endpoints>(context);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

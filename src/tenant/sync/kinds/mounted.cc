@@ -3,7 +3,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 class Mounted final : public Translation {
@@ -34,4 +34,4 @@ std::unique_ptr<Translation> translationOfMounted(Context& context, Topic topic)
   return std::make_unique<Mounted>(context, topic);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

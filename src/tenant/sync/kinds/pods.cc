@@ -13,7 +13,7 @@
 #include "tenant/sync/tokens.h"
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // Set by the syncer's Binding, to the pod's UID, so that a pod made from this one lacks it.
@@ -250,4 +250,4 @@ std::unique_ptr<Translation> translationOfPods(Context& context) {
   return std::make_unique<Pods>(context);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr Duration kLongestHold = 1min;
@@ -244,4 +244,4 @@ Task<Result<>> Services::reconcileKubernetes() {
   co_return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "tenant/sync/translation.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // A Service has the same addresses and node ports on both sides, and the host allocates them.
 class Services final : public Translation {
@@ -35,4 +35,4 @@ class Services final : public Translation {
 // Gives a Service's spec the addresses and node ports of another's.
 void takeAllocations(const json::Value& from, json::Value& to);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -4,7 +4,7 @@
 #include "tenant/kept_claims.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kFakeVolumeLabel = "vcluster.loft.sh/fake-pv";
@@ -83,4 +83,4 @@ void noteReclaimPolicy(const json::Value& volume, json::Value& copy) {
   annotate(copy, tenant::kReclaimAnnotation, retains ? "Retain" : "");
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

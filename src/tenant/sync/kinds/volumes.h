@@ -7,7 +7,7 @@
 
 // The PersistentVolume that stands, in the tenant, for the volume of a claim's copy. The tenant
 // sets its reclaim policy, and the syncer all else.
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Null if there is none.
 Task<Result<json::Value>> findVolume(Side& tenant, const json::Value& copy);
@@ -23,4 +23,4 @@ bool isAvailableTo(const json::Value& volume, const ObjectName& claim);
 // Has the copy remember Retain. With a null volume, what it remembers stays.
 void noteReclaimPolicy(const json::Value& volume, json::Value& copy);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/pod/spec.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 json::Value requirement(std::string_view key, const std::vector<std::string>& values) {
@@ -76,4 +76,4 @@ void scopeAffinity(json::Value& spec, const std::string& inNamespace,
   json::forEach(spec, "/topologySpreadConstraints/*", scope);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

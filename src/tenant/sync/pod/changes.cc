@@ -9,7 +9,7 @@
 #include "tenant/sync/pod/resize.h"
 #include "tenant/sync/pod/spec.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kGivenAnnotation = "postern/given";
@@ -170,4 +170,4 @@ json::Value statusInTenant(const tenant::Names& names, const json::Value& pod,
   return status;
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -4,7 +4,7 @@
 #include "tenant/sync/topic.h"
 
 // What passes between a pod and its copy once that exists.
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Notes on the copy the images and scheduling gates that it was given. The host's webhooks may
 // change those, and only a change by the tenant must undo that.
@@ -23,4 +23,4 @@ json::Array conditionsOnHost(const json::Value& pod, const json::Value& copy);
 json::Value statusInTenant(const tenant::Names& names, const json::Value& pod,
                            const json::Value& copy);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

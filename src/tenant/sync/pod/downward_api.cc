@@ -9,7 +9,7 @@
 #include "tenant/sync/metadata.h"
 #include "tenant/sync/pod/references.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kAccountAnnotation = "vcluster.loft.sh/service-account-name";
@@ -97,4 +97,4 @@ std::set<std::string> keysReadBy(const json::Value& pod, std::string_view map) {
   return keys;
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -8,7 +8,7 @@
 #include "tenant/names.h"
 
 // A pod reads its own name, labels and annotations, though its copy has others.
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // The host gives a pod these when it binds it to a node.
 constexpr std::array<std::string_view, 2> kTopologyLabels{"topology.kubernetes.io/region",
@@ -22,4 +22,4 @@ void annotateForDownwardApi(const json::Value& pod, json::Value& copy);
 // The keys that a pod reads one by one. `map` is "labels" or "annotations".
 std::set<std::string> keysReadBy(const json::Value& pod, std::string_view map);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "kube/labels.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // On a pod's copy: the kind of its controller.
 constexpr std::string_view kControllerAnnotation = "vcluster.loft.sh/owner-set-kind";
@@ -16,4 +16,4 @@ inline bool hasEnded(const json::Value& pod) {
   return phase == "Succeeded" || phase == "Failed";
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

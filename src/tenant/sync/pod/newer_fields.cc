@@ -5,7 +5,7 @@
 
 #include "kube/kinds.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 // What some supported release lacks by default, where the value asks for more than leaving it out.
@@ -53,4 +53,4 @@ Task<Result<>> checkHostKeepsNewerFields(kube::Api& host, json::Value copy) {
   co_return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -4,7 +4,7 @@
 #include "base/testing.h"
 #include "kube/status.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 json::Value podWithSpec(std::string_view spec) {
@@ -42,4 +42,4 @@ TEST(NewerFields, TheHostIsNotAskedAboutAPodThatHasNone) {
 }
 
 }  // namespace
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

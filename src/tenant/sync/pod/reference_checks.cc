@@ -2,7 +2,7 @@
 
 #include "tenant/sync/pod/references.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 std::unexpected<Error> takenName(Context& context, const json::Value& pod, const Subject& used) {
@@ -68,4 +68,4 @@ Result<> checkNoIntruder(Context& context, const json::Value& pod) {
   return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

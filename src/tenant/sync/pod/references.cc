@@ -2,7 +2,7 @@
 
 #include "base/json_edit.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 using Place = std::pair<Topic, std::string_view>;
@@ -71,4 +71,4 @@ void nameEphemeralClaims(json::Value& spec, const std::string& pod) {
   });
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -4,7 +4,7 @@
 
 #include "tenant/sync/topic.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Visits the name of each ConfigMap, Secret and claim that a pod's spec refers to.
 void forEachReference(json::Value& spec, const std::function<void(Topic, json::Value&)>& visit);
@@ -18,4 +18,4 @@ void forEachContainer(json::Value& spec, const std::function<void(json::Value&)>
 // Makes each ephemeral volume name the claim that the tenant's controller makes for it.
 void nameEphemeralClaims(json::Value& spec, const std::string& pod);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

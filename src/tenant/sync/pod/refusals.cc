@@ -4,7 +4,7 @@
 
 #include "kube/marks.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::array<std::string_view, 3> kAlwaysProtected{kube::kQuarantineTaint,
@@ -103,4 +103,4 @@ Result<> vetNewPodSpec(const json::Value& spec) {
   return {};
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

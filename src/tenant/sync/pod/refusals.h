@@ -2,11 +2,11 @@
 
 #include "tenant/sync/syncer.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // Refuses what the host's Pod Security lets pass, but a tenant must not have.
 Result<> vetPodSpec(const json::Value& spec, const Settings& settings);
 // What else keeps a pod from getting a copy. It says nothing against one that it has.
 Result<> vetNewPodSpec(const json::Value& spec);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -8,7 +8,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kGivenResources = "postern/given-resources";
@@ -74,4 +74,4 @@ void markResizeInfeasible(json::Value& pod, std::string_view why) {
   json::put(pod, "/status/conditions", std::move(conditions));
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "tenant/sync/pod/references.h"
 #include "tenant/sync/pod/spec.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 std::string asVariable(std::string name) {
@@ -65,4 +65,4 @@ void addServiceVariables(json::Value& spec, const std::string& inNamespace,
   });
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -5,7 +5,7 @@
 #include "tenant/sync/pod/references.h"
 #include "tenant/sync/pod/token_secret.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 json::Value specOnHost(const json::Value& pod, const PodSurroundings& surroundings) {
   const tenant::Names& names = surroundings.names;
@@ -35,4 +35,4 @@ void prependTo(json::Value& document, std::string_view pointer, json::Array item
   if (!items.empty()) json::put(document, pointer, std::move(items));
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -2,7 +2,7 @@
 
 #include "tenant/sync/inventory.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 // What a pod's copy depends on besides the pod.
 struct PodSurroundings {
@@ -33,4 +33,4 @@ constexpr std::string_view kHostsContainer = "postern-hosts";
 // With the new items first.
 void prependTo(json::Value& document, std::string_view pointer, json::Array items);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -7,7 +7,7 @@
 #include "tenant/sync/pod/refusals.h"
 #include "tenant/sync/pod/resize.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 const tenant::Charter kCharter{.name = "vc", .hostNamespace = "host"};
@@ -198,4 +198,4 @@ TEST(PodChanges, WhatTheHostChangedStaysUntilTheTenantChangesIt) {
 }
 
 }  // namespace
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "tenant/sync/pod/references.h"
 #include "tenant/sync/pod/spec.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr size_t kMostNameservers = 3;
@@ -85,4 +85,4 @@ void useTenantsNames(json::Value& spec, const ObjectName& pod,
   useTenantsResolver(spec, pod.inNamespace, surroundings);
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -4,7 +4,7 @@
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
 
-namespace postern::syncer {
+namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kTokenSecretPrefix = "postern-token-";
@@ -74,4 +74,4 @@ void projectTokensFrom(json::Value& spec, const std::string& secret) {
   });
 }
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync

@@ -6,7 +6,7 @@
 #include "tenant/sync/topic.h"
 
 // A pod's service-account tokens are the tenant's, and reach it through one Secret on the host.
-namespace postern::syncer {
+namespace postern::tenant::sync {
 
 ObjectName tokenSecretOf(const tenant::Names& names, const tenant::Owner& pod);
 // Gives a Secret that name, and the marks that `podOfTokenSecret` reads.
@@ -19,4 +19,4 @@ std::map<std::string, json::Value> tokensNeededBy(const json::Value& pod);
 // Has each projected token read from that Secret.
 void projectTokensFrom(json::Value& spec, const std::string& secret);
 
-}  // namespace postern::syncer
+}  // namespace postern::tenant::sync
