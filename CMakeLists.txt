@@ -4,10 +4,11 @@ project(postern VERSION 0.1.0 LANGUAGES CXX)
 refuse_unsound_compiler()
 
 option(POSTERN_TESTS "Build the unit tests" ON)
-set(POSTERN_TESTED_FOLDERS ".*" CACHE STRING "A pattern for the folders whose unit tests are built")
+set(POSTERN_TESTED_MODULES ".*" CACHE STRING "A pattern for the modules whose unit tests are built")
 option(POSTERN_BENCH "Build the benchmark's tools" ON)
-# Headers and templates are then compiled a few times, and not once for each folder.
-option(POSTERN_AMALGAMATE "Compile all folders together: quick from nothing, slow after an edit" OFF)
+# Headers and templates are then compiled a few times, and not once for each module. That is quick
+# from nothing, and slow after an edit.
+set(POSTERN_AMALGAMATE "" CACHE STRING "Compile all modules together, this many files at a time")
 set(POSTERN_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 set(CMAKE_CXX_STANDARD 23)

@@ -1,4 +1,4 @@
-# The front door. CMakePresets.json holds the build settings; PRESET=asan or tsan picks another.
+# The front door. CMakePresets.json holds the build settings; PRESET=debug, asan or tsan picks another.
 PRESET ?= release
 PROGRAMS ?= postern
 BUILD := build/$(PRESET)
