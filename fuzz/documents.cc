@@ -18,7 +18,7 @@
 #include "nodes/approval/probe/dial.h"
 #include "nodes/approval/profile.h"
 #include "target.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 namespace postern::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
-#include "ha/peers/news.h"
+#include "ha/peers/announcements.h"
 #include "ha/rotation/encryption_file.h"
 #include "ha/rotation/encryption_metrics.h"
 #include "ha/rotation/secrets.h"
@@ -14,7 +14,7 @@
 #include "store/bootstrap_token.h"
 #include "store/node_record.h"
 #include "target.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::fuzz {

@@ -6,7 +6,7 @@
 
 #include "auth/credentials/token.h"
 #include "base/url.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 #include "net/http/endpoint.h"
 
 namespace postern::agent {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "agent/commons.h"
+#include "agent/shared_state.h"
 #include "tunnel/native/agent_end.h"
 
 namespace postern::agent {

@@ -5,7 +5,7 @@
 
 #include "async/helper_pool.h"
 #include "async/testing.h"
-#include "async/workers.h"
+#include "async/worker_threads.h"
 #include "base/scope_exit.h"
 
 namespace postern {

@@ -6,7 +6,7 @@
 #include "async/connection_share.h"
 #include "async/cross_loop.h"
 #include "async/testing.h"
-#include "async/workers.h"
+#include "async/worker_threads.h"
 
 namespace postern {
 namespace {

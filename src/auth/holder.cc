@@ -1,7 +1,7 @@
 #include "auth/holder.h"
 
 #include "async/connection_share.h"
-#include "net/lobby.h"
+#include "net/pre_auth_limiter.h"
 
 namespace postern::auth {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/doctor/agent_check.h"
-#include "cli/doctor/patient.h"
+#include "cli/doctor/node_check.h"
 #include "cli/report.h"
 
 namespace postern::cli {

@@ -6,7 +6,7 @@
 #include "cli/confirm.h"
 #include "cli/report.h"
 #include "cli/tenant_host.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 namespace postern::cli {
 namespace {

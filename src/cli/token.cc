@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/admin_client.h"
 #include "cli/report.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 
 namespace postern::cli {
 namespace {

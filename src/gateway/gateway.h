@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gateway/door.h"
 #include "gateway/node_creation.h"
 #include "gateway/node_proxy.h"
+#include "gateway/request_pipeline.h"
 #include "gateway/tls_bootstrap.h"
 
 namespace postern::gateway {

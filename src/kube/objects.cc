@@ -1,7 +1,7 @@
 #include "kube/objects.h"
 
 #include "base/text.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 
 namespace postern::kube {
 namespace {

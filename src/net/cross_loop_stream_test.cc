@@ -1,7 +1,7 @@
 #include "net/cross_loop_stream.h"
 
 #include "async/cross_loop.h"
-#include "async/workers.h"
+#include "async/worker_threads.h"
 #include "base/crypto.h"
 #include "net/testing.h"
 

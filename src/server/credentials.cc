@@ -1,7 +1,7 @@
 #include "server/credentials.h"
 
 #include "gateway/cluster_objects.h"
-#include "ha/peers/news.h"
+#include "ha/peers/announcements.h"
 #include "kube/kubeconfig.h"
 #include "server/layout.h"
 #include "tunnel/native/protocol.h"

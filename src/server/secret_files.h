@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/url.h"
-#include "ha/rotation/keeper.h"
+#include "ha/rotation/secret_replicator.h"
 #include "server/layout.h"
 
 // The secrets that servers share, as files in a data directory. Every call blocks, and all but the

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/time.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 
 namespace postern::store {
 

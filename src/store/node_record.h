@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 #include "base/time.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 
 namespace postern::store {
 

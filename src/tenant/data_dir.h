@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "net/pki/authority.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 // A tenant's data directory. It is flat, so that a Secret can be mounted as one.
 namespace postern::tenant {

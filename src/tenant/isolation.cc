@@ -5,7 +5,7 @@
 
 #include "base/json_edit.h"
 #include "kube/ip_block.h"
-#include "tenant/belongings.h"
+#include "tenant/owned_objects.h"
 
 namespace postern::tenant {
 namespace {

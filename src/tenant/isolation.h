@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 // The NetworkPolicies around a tenant, each as an object that holds only its spec.
 namespace postern::tenant {

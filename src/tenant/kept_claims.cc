@@ -1,8 +1,8 @@
 #include "tenant/kept_claims.h"
 
 #include "base/json_edit.h"
-#include "tenant/belongings.h"
 #include "tenant/names.h"
+#include "tenant/owned_objects.h"
 
 namespace postern::tenant {
 namespace {

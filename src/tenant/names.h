@@ -6,7 +6,7 @@
 
 #include "kube/kinds.h"
 #include "kube/labels.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 namespace postern::tenant {
 

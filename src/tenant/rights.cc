@@ -2,7 +2,7 @@
 
 #include "base/json_edit.h"
 #include "base/text.h"
-#include "tenant/guard.h"
+#include "tenant/admission_policy.h"
 
 namespace postern::tenant {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tenant/belongings.h"
-#include "tenant/charter.h"
+#include "tenant/owned_objects.h"
+#include "tenant/tenant_spec.h"
 
 // What the account of `tenant run` may do on the host.
 namespace postern::tenant {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "async/concurrency.h"
-#include "net/outbox.h"
+#include "net/send_queue.h"
 #include "tunnel/dialer.h"
 
 namespace postern::tunnel {

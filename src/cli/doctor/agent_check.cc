@@ -2,7 +2,7 @@
 
 #include "agent/black_hole.h"
 #include "base/text.h"
-#include "cli/doctor/belongings.h"
+#include "cli/doctor/local_identity.h"
 #include "cli/doctor/node_link.h"
 #include "kube/status.h"
 #include "net/http/date.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/doctor/patient.h"
+#include "cli/doctor/node_check.h"
 
 namespace postern::doctor {
 

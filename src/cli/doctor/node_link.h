@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cli/doctor/patient.h"
+#include "cli/doctor/node_check.h"
 
 namespace postern::doctor {
 

@@ -1,7 +1,7 @@
 #include "auth/holder.h"
 #include "gateway/displacement.h"
 #include "gateway/filters/filters.h"
-#include "net/lobby.h"
+#include "net/pre_auth_limiter.h"
 
 namespace postern::gateway::filters {
 namespace {

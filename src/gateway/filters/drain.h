@@ -2,7 +2,7 @@
 
 #include "async/concurrency.h"
 #include "gateway/chain.h"
-#include "net/curfew.h"
+#include "net/stream_drainer.h"
 
 namespace postern::gateway::filters {
 

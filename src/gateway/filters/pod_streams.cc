@@ -1,5 +1,5 @@
 #include "gateway/filters/filters.h"
-#include "gateway/pod_streams/guard.h"
+#include "gateway/pod_streams/cut_detector.h"
 
 namespace postern::gateway::filters {
 namespace {

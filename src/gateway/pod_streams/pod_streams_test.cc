@@ -2,7 +2,7 @@
 #include <string>
 
 #include "gateway/pod_streams/command_stream.h"
-#include "gateway/pod_streams/guard.h"
+#include "gateway/pod_streams/cut_detector.h"
 #include "net/http/websocket.h"
 #include "net/testing.h"
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "ha/peers/bulletin.h"
 #include "ha/peers/link.h"
-#include "ha/peers/roster.h"
+#include "ha/peers/peer_leases.h"
+#include "ha/peers/tunnel_announcer.h"
 #include "routing/dial_dispatcher.h"
 
 namespace postern::peers {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ha/peers/news.h"
+#include "ha/peers/announcements.h"
 #include "net/http/client.h"
 
 namespace postern::peers {

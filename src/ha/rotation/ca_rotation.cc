@@ -1,7 +1,7 @@
 #include "ha/rotation/ca_rotation.h"
 
 #include "base/log.h"
-#include "ha/rotation/changeover.h"
+#include "ha/rotation/ca_transition.h"
 #include "nodes/join/server/rules.h"
 
 namespace postern::rotation {

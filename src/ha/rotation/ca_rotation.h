@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ha/rotation/keeper.h"
+#include "ha/rotation/secret_replicator.h"
 #include "store/records.h"
 
 namespace postern::rotation {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "ha/rotation/encryption_file.h"
-#include "ha/rotation/keeper.h"
+#include "ha/rotation/encryption_poller.h"
 #include "ha/rotation/rewriter.h"
-#include "ha/rotation/survey.h"
+#include "ha/rotation/secret_replicator.h"
 
 namespace postern::rotation {
 

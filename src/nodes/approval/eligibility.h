@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/approval/fleet.h"
+#include "nodes/approval/node_snapshot.h"
 #include "nodes/approval/report.h"
 
 // Whether a node may be approved at all. These rules do no I/O.

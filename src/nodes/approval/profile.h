@@ -10,7 +10,7 @@
 #include "base/time.h"
 #include "kube/kinds.h"
 #include "kube/labels.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 #include "kube/yaml_keys.h"
 
 namespace postern::approval {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "net/stream.h"
-#include "nodes/approval/fleet.h"
+#include "nodes/approval/node_snapshot.h"
 #include "nodes/approval/report.h"
-#include "nodes/approval/scratch.h"
 #include "nodes/approval/targets.h"
+#include "nodes/approval/temporary_objects.h"
 
 namespace postern::approval {
 

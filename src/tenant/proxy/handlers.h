@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tenant/proxy/sides.h"
+#include "tenant/proxy/clusters.h"
 
 // What the routes do, each in the file that is named. routes.cc has reviewed the caller already.
 namespace postern::tenant::proxy {

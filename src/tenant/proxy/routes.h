@@ -1,7 +1,7 @@
 #pragma once
 
 #include "auth/authorizer.h"
-#include "tenant/proxy/sides.h"
+#include "tenant/proxy/clusters.h"
 
 namespace postern::tenant::proxy {
 

@@ -2,9 +2,9 @@
 
 #include "auth/client_trust.h"
 #include "base/scope_exit.h"
-#include "gateway/door.h"
 #include "gateway/operations_routes.h"
-#include "gateway/port.h"
+#include "gateway/request_pipeline.h"
+#include "gateway/tls_listener.h"
 #include "kube/status.h"
 #include "net/http/http1_server.h"
 #include "net/http/http2_exchange.h"

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/url.h"
-#include "tenant/belongings.h"
 #include "tenant/data_dir.h"
+#include "tenant/owned_objects.h"
 
 // A tenant's control namespace, less its RBAC.
 namespace postern::tenant {

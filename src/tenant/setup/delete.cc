@@ -1,6 +1,6 @@
 #include "async/concurrency.h"
 #include "base/text.h"
-#include "tenant/belongings.h"
+#include "tenant/owned_objects.h"
 #include "tenant/setup/lifecycle.h"
 
 namespace postern::tenant {

@@ -5,7 +5,7 @@
 #include "base/encoding.h"
 #include "base/json_edit.h"
 #include "base/text.h"
-#include "tenant/belongings.h"
+#include "tenant/owned_objects.h"
 
 namespace postern::tenant {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "kube/api.h"
 #include "kube/kubeconfig.h"
-#include "tenant/charter.h"
+#include "tenant/tenant_spec.h"
 
 namespace postern::tenant {
 

@@ -1,13 +1,13 @@
 #include "base/text.h"
-#include "tenant/fence.h"
 #include "tenant/names.h"
 #include "tenant/rights.h"
 #include "tenant/setup/control.h"
 #include "tenant/setup/flags.h"
 #include "tenant/setup/host_access.h"
+#include "tenant/setup/host_network.h"
 #include "tenant/setup/keys.h"
 #include "tenant/setup/lifecycle.h"
-#include "tenant/setup/survey.h"
+#include "tenant/workload_namespace.h"
 
 namespace postern::tenant {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/expiring_cache.h"
+#include "tenant/sync/cluster_client.h"
 #include "tenant/sync/inventory.h"
 #include "tenant/sync/recorder.h"
-#include "tenant/sync/side.h"
 #include "tenant/sync/syncer.h"
 
 namespace postern::tenant::sync {

@@ -1,9 +1,9 @@
 #include "tenant/sync/inventory.h"
 
+#include "tenant/sync/cluster_client.h"
 #include "tenant/sync/pod/lifecycle.h"
 #include "tenant/sync/pod/references.h"
 #include "tenant/sync/pod/token_secret.h"
-#include "tenant/sync/side.h"
 
 namespace postern::tenant::sync {
 namespace {

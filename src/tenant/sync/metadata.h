@@ -1,8 +1,8 @@
 #pragma once
 
 #include "tenant/names.h"
+#include "tenant/sync/object_key.h"
 #include "tenant/sync/syncer.h"
-#include "tenant/sync/topic.h"
 
 namespace postern::tenant::sync {
 

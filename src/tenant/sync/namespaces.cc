@@ -1,7 +1,7 @@
 #include "tenant/sync/namespaces.h"
 
-#include "tenant/fence.h"
 #include "tenant/sync/events.h"
+#include "tenant/workload_namespace.h"
 
 namespace postern::tenant::sync {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "async/concurrency.h"
 #include "base/expiring_cache.h"
-#include "tenant/sync/topic.h"
+#include "tenant/sync/object_key.h"
 
 namespace postern::tenant::sync {
 

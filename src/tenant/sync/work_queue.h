@@ -6,7 +6,7 @@
 
 #include "async/concurrency.h"
 #include "base/metrics.h"
-#include "tenant/sync/topic.h"
+#include "tenant/sync/object_key.h"
 
 namespace postern::tenant::sync {
 

@@ -2,8 +2,8 @@
 
 #include "async/concurrency.h"
 #include "base/text.h"
-#include "net/outbox.h"
 #include "net/relay.h"
+#include "net/send_queue.h"
 #include "tunnel/konnectivity/packet.h"
 
 namespace postern::tunnel::konnectivity {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "net/gatherer.h"
 #include "net/http/websocket.h"
+#include "net/read_batcher.h"
 #include "tunnel/multiplexer.h"
 #include "tunnel/remotedialer/message.h"
 

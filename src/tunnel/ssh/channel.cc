@@ -1,7 +1,7 @@
 #include "tunnel/ssh/channel.h"
 
 #include "base/text.h"
-#include "net/outbox.h"
+#include "net/send_queue.h"
 
 namespace postern::tunnel::ssh {
 namespace {

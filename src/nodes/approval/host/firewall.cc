@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "nodes/approval/host/lifelines.h"
 #include "nodes/approval/host/machine.h"
+#include "nodes/approval/host/management_access.h"
 #include "nodes/approval/host/nftables.h"
 #include "nodes/approval/host/program.h"
 #include "nodes/approval/host/ruleset.h"

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/testing.h"
-#include "nodes/approval/host/lifelines.h"
+#include "nodes/approval/host/management_access.h"
 #include "nodes/approval/host/ruleset.h"
 
 namespace postern::host {

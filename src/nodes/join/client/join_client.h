@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "auth/credentials/token.h"
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 #include "net/http/client.h"
 
 namespace postern::join {

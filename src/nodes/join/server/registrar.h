@@ -8,7 +8,7 @@
 #include "nodes/join/server/issuer.h"
 #include "nodes/join/server/rules.h"
 #include "nodes/join/server/token_holds.h"
-#include "nodes/join/server/token_office.h"
+#include "nodes/join/server/token_manager.h"
 #include "nodes/join/server/waiting_room.h"
 #include "routing/routing_table.h"
 

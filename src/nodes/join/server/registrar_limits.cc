@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "auth/holder.h"
-#include "net/lobby.h"
+#include "net/pre_auth_limiter.h"
 #include "nodes/join/server/registrar.h"
 
 namespace postern::join {

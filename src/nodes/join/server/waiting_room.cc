@@ -8,7 +8,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "net/lobby.h"
+#include "net/pre_auth_limiter.h"
 
 namespace postern::join {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "tenant/sync/side.h"
+#include "tenant/sync/cluster_client.h"
 
 // The PersistentVolume that stands, in the tenant, for the volume of a claim's copy. The tenant
 // sets its reclaim policy, and the syncer all else.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tenant/names.h"
-#include "tenant/sync/topic.h"
+#include "tenant/sync/object_key.h"
 
 // What passes between a pod and its copy once that exists.
 namespace postern::tenant::sync {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tenant/sync/topic.h"
+#include "tenant/sync/object_key.h"
 
 namespace postern::tenant::sync {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kube/marks.h"
+#include "kube/labels_and_taints.h"
 
 namespace postern::tenant::sync {
 namespace {

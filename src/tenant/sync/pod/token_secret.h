@@ -3,7 +3,7 @@
 #include <map>
 
 #include "tenant/names.h"
-#include "tenant/sync/topic.h"
+#include "tenant/sync/object_key.h"
 
 // A pod's service-account tokens are the tenant's, and reach it through one Secret on the host.
 namespace postern::tenant::sync {

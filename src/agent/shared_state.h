@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "agent/black_hole.h"
+#include "agent/inspections.h"
+#include "agent/membership.h"
+#include "agent/servers.h"
+#include "net/stream_drainer.h"
+#include "tunnel/native/resumable.h"
+
+namespace postern::agent {
+
+// The parts of an agent that outlast each of its tunnels.
+struct Commons {
+  Config config;
+  Network network;
+  BlackHoleWatch blackHoles{network};
+  Servers servers{network, config};
+  std::unique_ptr<Membership> membership;
+  Curfew curfew;
+  Inspections inspections;
+  tunnel::native::Resumables resumables;
+  bool hasSentMarks = config.marks.empty();
+  bool isStopping = false;  // It opens no tunnel, and its files are its successor's.
+  Latch closing;            // Ends the tunnels in good order.
+  Tally tunnels;
+};
+
+}  // namespace postern::agent

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "auth/client_trust.h"
+#include "base/descriptor.h"
+#include "base/metrics.h"
+#include "gateway/settings.h"
+#include "gateway/shared_pools.h"
+#include "net/pre_auth_limiter.h"
+#include "net/tls/connection.h"
+
+namespace postern::gateway {
+
+// One loop's share of the TLS port: it counts connections, shakes hands, and keeps those with no
+// certificate in a lobby until one of their requests is authenticated. So too those past their
+// credential's share.
+class Port {
+ public:
+  // Serves a connection to its end. `protocol` is what ALPN chose, and lives with the connection.
+  using Serve = std::function<Task<>(std::unique_ptr<Stream> connection, std::string_view protocol,
+                                     const auth::Peer& peer)>;
+
+  // Whether a certificate that a trusted CA signed still counts.
+  using Vouch = std::function<bool(const auth::ClientCertificate&)>;
+  // Of all loops together.
+  struct Counts {
+    std::atomic<size_t> open = 0;
+    Lobby::Totals strangers;
+  };
+
+  // The pools, the counts and the trust must outlive it.
+  Port(const Settings& settings, SharedPools& pools, Counts& counts, const auth::ClientTrust& trust,
+       Vouch vouch, Serve serve);
+
+  // `serving` must last until the task has started.
+  Task<> receive(Descriptor accepted, const tls::Context& serving);
+  // Ends once no connection that has shaken hands is left.
+  Task<> untilIdle() { return served_.untilNone(); }
+
+  void report(metrics::Report& report) const;
+
+ private:
+  bool makeRoom();
+  [[nodiscard]] bool isKnown(const auth::Peer& peer) const;
+  // Null if it fails. The peer stays a stranger unless a certificate says who it is.
+  Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
+                                                    const tls::Context& serving, auth::Peer& peer);
+  // Reads a balancer's header first, if there is one.
+  Task<Result<std::unique_ptr<tls::Connection>>> acceptTls(std::unique_ptr<Stream> socket,
+                                                           const tls::Context& serving,
+                                                           auth::Peer& peer);
+  void noteRefusedHeader(const HostPort& from, const Error& why);
+  Task<> untilDisplaced(const auth::Peer& peer);
+  // Apart from receive(), so that the frame that every idle tunnel keeps is small.
+  Task<> serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer);
+
+  size_t mostConnections_;
+  std::vector<Cidr> proxyProtocolFrom_;
+  SharedPools& pools_;
+  Counts& counts_;
+  const auth::ClientTrust& trust_;
+  Vouch vouch_;
+  Serve serve_;
+  Lobby lobby_;
+  Tally served_;
+  size_t openHere_ = 0;
+  uint64_t refused_ = 0;
+  uint64_t displaced_ = 0;
+  uint64_t refusedHeaders_ = 0;
+};
+
+}  // namespace postern::gateway

@@ -1,0 +1,22 @@
+#include "ha/peers/announcements.h"
+
+#include <limits>
+
+#include "base/testing.h"
+
+namespace postern::peers {
+namespace {
+
+Duration ageOf(int64_t milliseconds) {
+  const json::Object line{{"kind", "agent"}, {"ageMilliseconds", milliseconds}};
+  return TunnelNews::decode(line).value().age;
+}
+
+TEST(TunnelNews, AnAgeNeverOverflowsOrLiesAhead) {
+  EXPECT_EQ(ageOf(1500), 1500ms);
+  EXPECT_EQ(ageOf(-1), 0s);
+  EXPECT_GT(ageOf(std::numeric_limits<int64_t>::max()), 8760h);
+}
+
+}  // namespace
+}  // namespace postern::peers

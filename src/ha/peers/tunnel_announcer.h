@@ -1,0 +1,31 @@
+#pragma once
+
+#include <list>
+
+#include "ha/peers/announcements.h"
+
+namespace postern::peers {
+
+// Tells the servers that listen what this one is and holds. Lives on the control loop.
+class Bulletin {
+ public:
+  Bulletin(const routing::Directory& directory, Profile own)
+      : directory_(directory), own_(std::move(own)) {}
+
+  // All that is so now, and then each change. It can only be read, and must be destroyed first.
+  Result<std::unique_ptr<Stream>> subscribe();
+  void noteTunnel(TunnelKind kind, const std::string& key);
+  void setProfile(Profile own);
+  [[nodiscard]] const Profile& profile() const { return own_; }
+
+ private:
+  class Feed;
+
+  void publish(const json::Object& line);
+
+  const routing::Directory& directory_;
+  Profile own_;
+  std::list<Feed*> feeds_;
+};
+
+}  // namespace postern::peers

@@ -1,0 +1,247 @@
+#include "ha/rotation/secret_replicator.h"
+
+#include <ranges>
+
+#include "base/log.h"
+#include "base/scope_exit.h"
+#include "base/text.h"
+
+namespace postern::rotation {
+namespace {
+
+constexpr int64_t kClaimFormat = 1;
+constexpr const char* kClaimName = "postern-secrets";
+constexpr int kMostTriesOfChange = 5;
+constexpr Duration kTimeToSpread = 10s;
+// Whoever can write the Lease must not use the numbers up.
+constexpr int64_t kLongestStride = 1'000'000;
+
+// False if it took too long.
+Task<bool> untilHolds(Signal& changed, std::function<bool()> holds) {
+  const auto until = Clock::now() + kTimeToSpread;
+  while (!holds() && Clock::now() < until) co_await untilNotified(changed, until - Clock::now());
+  co_return holds();
+}
+
+}  // namespace
+
+std::string markOfTokens(const auth::JoinPasswords& passwords) {
+  return auth::markOfToken(passwords.server + " " + passwords.agent);
+}
+
+Keeper::Keeper(Secrets secrets, Shelf shelf, peers::Mesh& mesh, kube::Api* api, bool mayBeStale)
+    : current_(std::move(secrets)), shelf_(std::move(shelf)), mesh_(mesh), mayBeStale_(mayBeStale) {
+  if (api != nullptr) leases_.emplace(*api, store::kLeases, "the secrets' generation", "", "");
+}
+
+Task<Result<>> Keeper::inTurn(Task<Result<>> work) {
+  while (isBusy_) co_await turnEnded_.wait();
+  isBusy_ = true;
+  const ScopeExit endTurn([this] {
+    isBusy_ = false;
+    turnEnded_.notify();
+  });
+  co_return co_await work;
+}
+
+Task<Result<>> Keeper::catchUp() { return inTurn(catchUpOnce()); }
+
+Task<Result<>> Keeper::catchUpOnce() {
+  CO_TRY(co_await fetchNewer());
+  const Result<Claim> last = co_await readClaim();
+  // Only a start waits for the API server, and a Lease of a newer format only holds changes up.
+  if (!last && mayBeStale_ && last.error().fault != Fault::Conflict) co_return fail(last.error());
+  if (last && last->generation > current_.state.generation) {
+    if (mayBeStale_) {
+      log::error(
+          "this server has generation {} of the secrets, and cannot get generation {}, which "
+          "server "
+          "{} took. Start that server; if it is lost or was restored, repeat the rotations since",
+          current_.state.generation, last->generation, printable(last->server));
+    }
+    CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
+    const auth::JoinPasswords before = stored.passwords;
+    stored.passwords = last->retired.replacedIn(before);
+    if (stored.passwords != before) {
+      CO_TRY(co_await adopt(std::move(stored)));
+      log::warning("the cluster has rotated a token of this server's; its file now has a new one");
+    }
+  }
+  mayBeStale_ = false;
+  co_return {};
+}
+
+Result<> Keeper::checkCurrent() const {
+  if (!mayBeStale_ && newestLink() == nullptr) return {};
+  return fail(Fault::Unavailable, "this server has not caught up with the cluster's secrets yet");
+}
+
+Task<bool> Keeper::hasNewest() {
+  const Result<Claim> last = co_await readClaim();
+  co_return last && last->generation <= current_.state.generation&& checkCurrent();
+}
+
+Task<> Keeper::follow() {
+  for (std::string complaint;;) {
+    while (!isInstalling_ && newestLink() == nullptr) co_await untilNotified(changed(), 5s);
+    const Result<> caught = co_await catchUp();
+    const std::string trouble = caught ? "" : caught.error().message;
+    if (std::exchange(complaint, trouble) != trouble && !caught)
+      log::error("this server's secrets are out of date: {}", trouble);
+    if (!caught) co_await sleepFor(1s);
+  }
+}
+
+const peers::Link* Keeper::newestLink() const {
+  const peers::Link* newest = nullptr;
+  int64_t generation = current_.state.generation;
+  for (const auto& [address, link] : mesh_.links()) {
+    if (!link.isUp() || link.profile().value().generation <= generation) continue;
+    newest = &link;
+    generation = link.profile().value().generation;
+  }
+  return newest;
+}
+
+Task<Result<>> Keeper::fetchNewer() {
+  if (isInstalling_) {
+    CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
+    CO_TRY(co_await adopt(std::move(stored)));
+  }
+  const peers::Link* link = newestLink();
+  if (link == nullptr) co_return {};
+  const std::string server = link->profile().value().address.text();
+  kube::Api api = link->api();
+  const auto payload = co_await api.get(std::string(kSecretsPath));
+  auto newer = payload ? Secrets::decode(*payload) : fail(payload.error());
+  if (newer && newer->state.generation <= current_.state.generation)
+    newer = fail(Fault::Unavailable, "they are no newer");
+  if (!newer)
+    co_return newer.error()
+        .as(Fault::Unavailable)
+        .within("fetching the secrets of server {}", server);
+  CO_TRY(co_await adopt(*std::move(newer), Source::AnotherServer));
+  log::info("took generation {} of the secrets from server {}", current_.state.generation, server);
+  co_return {};
+}
+
+Task<Result<>> Keeper::adopt(Secrets secrets, Source source) {
+  isInstalling_ = true;
+  CO_TRY(co_await shelf_.install(secrets, source));
+  isInstalling_ = false;
+  current_ = std::move(secrets);
+  mesh_.editOwn([&](peers::Profile& own) {
+    own.generation = current_.state.generation;
+    own.tokensMark = markOfTokens(current_.passwords);
+  });
+  co_return {};
+}
+
+Task<Result<>> Keeper::change(Edit edit) {
+  CO_TRY(co_await inTurn(changeOnce(edit)));
+  const int64_t made = current_.state.generation;
+  const auto hasIt = [made](const peers::Link& link) {
+    return !link.isUp() || link.profile().value().generation >= made;
+  };
+  const bool hasSpread = co_await untilHolds(
+      changed(), [&] { return std::ranges::all_of(mesh_.links() | std::views::values, hasIt); });
+  if (hasSpread) co_return {};
+  co_return fail(Fault::Timeout,
+                 "the change is made here, but a server has not taken it; `postern peer list` "
+                 "shows which, and its log why");
+}
+
+Task<Result<>> Keeper::changeOnce(const Edit& edit) {
+  for (int tries = 1; tries <= kMostTriesOfChange; ++tries) {
+    CO_TRY_ASSIGN(const Claim last, co_await readClaim());
+    CO_TRY(co_await awaitClaimed(last));
+    CO_TRY(co_await fetchNewer());
+    CO_TRY_ASSIGN(const Secrets stored, co_await shelf_.read());
+    Secrets next = stored;
+    CO_TRY(co_await edit(next));
+    if (next == stored) co_return {};
+
+    const int64_t own = std::max(stored.state.generation, current_.state.generation);
+    next.state.generation = std::clamp(last.generation, own, own + kLongestStride) + 1;
+    next.state.changed = wallNow();
+    if (!leases_) co_return co_await adopt(std::move(next));
+    const auto claimed = co_await writeClaim(
+        {next.state.generation, mesh_.own().address.text(), last.retired, last.version});
+    if (!claimed && claimed.error().fault == Fault::Conflict) continue;
+    CO_TRY(claimed);
+    co_return co_await adoptClaimed(std::move(next), last, *claimed);
+  }
+  co_return fail(Fault::Busy, "other servers keep changing the secrets; try again");
+}
+
+// `version` is the Lease's, now that it has the new claim in place of `last`.
+Task<Result<>> Keeper::adoptClaimed(Secrets next, Claim last, uint64_t version) {
+  const auth::JoinPasswords before = current_.passwords;
+  const Result<> adopted = co_await adopt(std::move(next));
+  if (!adopted && adopted.error().message.contains(kNothingChanged)) {
+    // Or the others would wait for a generation that nobody has.
+    last.version = version;
+    std::ignore = co_await writeClaim(std::move(last));
+  }
+  CO_TRY(adopted);
+  if (current_.passwords == before) co_return {};
+  const Result<> noted = co_await retireTokens(before);
+  if (!noted) log::warning("noting the old token in the cluster: {}", noted.error().message);
+  co_return {};
+}
+
+// Only after the change, so that one which fails ends no token.
+Task<Result<>> Keeper::retireTokens(auth::JoinPasswords before) {
+  for (int tries = 1;; ++tries) {
+    CO_TRY_ASSIGN(Claim claim, co_await readClaim());
+    claim.retired.noteChange(before, current_.passwords);
+    const auto written = co_await writeClaim(std::move(claim));
+    if (written) co_return {};
+    if (written.error().fault != Fault::Conflict || tries == kMostTriesOfChange)
+      co_return fail(written.error());
+  }
+}
+
+Task<Result<uint64_t>> Keeper::writeClaim(Claim claim) {
+  const json::Object taken{
+      {"format", kClaimFormat}, {"generation", claim.generation}, {"server", claim.server}};
+  json::Object annotations{{"postern/secrets", json::serialize(taken)},
+                           {"postern/retired-tokens", joinWith(claim.retired.marks, ",")}};
+  json::Object metadata{{"annotations", std::move(annotations)}};
+  return leases_.value().put(kClaimName, claim.version, {{"metadata", std::move(metadata)}});
+}
+
+Task<Result<Keeper::Claim>> Keeper::readClaim() {
+  if (!leases_) co_return Claim();
+  CO_TRY_ASSIGN(const json::Value lease, co_await leases_->get(kClaimName));
+  const json::Value claim =
+      json::parse(json::text(lease, "/metadata/annotations/postern~1secrets")).value_or(nullptr);
+  if (json::number(claim, "/format") > kClaimFormat) {
+    co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kClaimName);
+  }
+  const std::string retired = json::text(lease, "/metadata/annotations/postern~1retired-tokens");
+  const auto marks = splitList(retired);
+  co_return Claim{json::number(claim, "/generation"), json::text(claim, "/server"),
+                  RetiredTokens{{marks.begin(), marks.end()}}, kube::versionOf(lease)};
+}
+
+// A number that its server took and never used, as when it was killed, is passed over.
+Task<Result<>> Keeper::awaitClaimed(const Claim& claim) {
+  const HostPort claimant = HostPort::parse(claim.server).value_or(HostPort());
+  const auto isOut = [&] {
+    const peers::Link* newest = newestLink();
+    return (newest != nullptr ? newest->profile().value().generation : current_.state.generation) >=
+           claim.generation;
+  };
+  const auto isClaimantUp = [&] {
+    return mesh_.links().contains(claimant) && mesh_.links().at(claimant).isUp();
+  };
+  co_await untilHolds(changed(), [&] { return isOut() || !isClaimantUp(); });
+  if (isOut() || isClaimantUp() || !mesh_.links().contains(claimant)) co_return {};
+  co_return fail(Fault::Conflict,
+                 "only server {0} may have the last change, and it is unreachable; start it, or "
+                 "run `postern peer remove {0}`",
+                 claimant.text());
+}
+
+}  // namespace postern::rotation

@@ -1,0 +1,31 @@
+#include "net/read_batcher.h"
+
+#include "async/loop.h"
+
+namespace postern {
+namespace {
+
+constexpr size_t kGathered = Bytes::kBatch * 3 / 4;
+constexpr Duration kTimeToGather = 2ms;
+// So many batches, at that pace, make a link fast.
+constexpr int kBatchesOfProof = 5;
+
+}  // namespace
+
+void Gatherer::noteRead(size_t size) {
+  read_ += size;
+  if (gathering_.size() > 0) return;
+  if (const auto now = Clock::now(); now - countedSince_ > kBatchesOfProof * kTimeToGather) {
+    countedSince_ = now;
+    read_ = size;
+  }
+  if (read_ >= kBatchesOfProof * kGathered) gathering_.spawn(gatherWhileFast());
+}
+
+Task<> Gatherer::gatherWhileFast() {
+  link_.wakeReadsAt(kGathered);
+  while (std::exchange(read_, 0) >= kGathered) co_await sleepFor(kTimeToGather);
+  link_.wakeReadsAt(1);
+}
+
+}  // namespace postern

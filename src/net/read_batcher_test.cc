@@ -1,0 +1,26 @@
+#include "net/read_batcher.h"
+
+#include "net/testing.h"
+
+namespace postern {
+namespace {
+
+using Gathering = StreamTest;
+
+TEST_F(Gathering, TheLastByteOfABurstStillComes) {
+  auto [link, peer] = connectedPair();
+  Gatherer gatherer(*link);
+  for (int burst = 0; burst < 3; ++burst) {
+    std::optional<Result<Bytes>> last;
+    TaskSet reading;
+    reading.spawn(storeIn(last, link->read()));
+    gatherer.noteRead(size_t{1} << 20);
+    await(sleepFor(0s));
+    send(*peer, "x");
+    await(reading.untilEmpty());
+    EXPECT_EQ(last.value().value().view(), "x");
+  }
+}
+
+}  // namespace
+}  // namespace postern

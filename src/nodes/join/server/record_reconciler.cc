@@ -1,0 +1,218 @@
+#include "nodes/join/server/record_reconciler.h"
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "base/log.h"
+#include "nodes/join/server/quarantine.h"
+#include "store/deferral.h"
+#include "store/record_repair.h"
+
+namespace postern::join {
+
+void Upkeep::onNode(const std::string& name, bool exists) {
+  const store::SharedRecord record = parts_.records.find(name);
+  if (exists && (!record || (choreFor(*record) == Chore::None && !lacksTaint(*record)))) return;
+  if (!exists) deleted_[name] = record;
+  (deleted_.contains(name) ? urgent_ : due_).insert(name);
+  news_.notify();
+}
+
+Task<> Upkeep::run() {
+  started_ = Clock::now();
+  return race(sweepForEver(), moveClaimsForEver());
+}
+
+Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
+  const ClockCheck& clock = parts_.clock;
+  if (store::isDatedAhead(record, clock.latest()) && datedBack(record) != record)
+    return Chore::DateBack;
+  if (isSpent(record)) return Chore::RemoveVacant;
+  if (record.state != store::NodeState::Admitted) return Chore::None;
+  if (parts_.table.hasNode(record.name)) {
+    if (record.nodeUid.empty()) return Chore::NoteProgress;
+    return record.nodeUid == parts_.table.nodeOf(record.name).uid ? Chore::None : Chore::Release;
+  }
+  if (record.hadNode) return parts_.api != nullptr ? Chore::Release : Chore::None;
+  if (!record.isUnfinished) return Chore::None;
+  if (tunnels_.hasEverConnected(record.name)) return Chore::NoteProgress;
+  // A node cannot finish while the server is down.
+  const bool overdue = clock.earliest() - record.joined > parts_.claimLifetime &&
+                       Clock::now() - started_ > parts_.claimLifetime;
+  return overdue ? Chore::Release : Chore::None;
+}
+
+// To a slow clock, good dates look like future ones. Lowering `certifiedAfter` lets replaced
+// certificates back in, so that is never done on one clock's word.
+store::NodeRecord Upkeep::datedBack(store::NodeRecord record) const {
+  const WallTime certifiedAfter = record.certifiedAfter;
+  if (parts_.clock.isSettled()) store::dateBack(record, parts_.clock.latest());
+  if (!parts_.clock.hasWitness()) record.certifiedAfter = certifiedAfter;
+  return record;
+}
+
+// Whether it is vacant, and has no rejected key and no hold left.
+bool Upkeep::isSpent(const store::NodeRecord& record) const {
+  if (!record.isVacant || !record.rejectedKeys.empty()) return false;
+  if (record.heldTokens.empty()) return true;
+  return parts_.clock.isSettled() &&
+         std::ranges::none_of(record.heldTokens, [this](const std::string& id) {
+           return parts_.tokens.isReusable(id);
+         });
+}
+
+bool Upkeep::lacksTaint(const store::NodeRecord& record) const {
+  return record.isQuarantined && parts_.table.hasNode(record.name) &&
+         !parts_.table.nodeOf(record.name).isQuarantined;
+}
+
+Task<> Upkeep::sweepForEver() {
+  const Duration interval = std::min<Duration>(10s, parts_.claimLifetime / 4);
+  for (Clock::time_point nextSweep;;) {
+    if (Clock::now() >= nextSweep) {
+      nextSweep = Clock::now() + interval;
+      for (const auto& [name, record] : parts_.records.all()) {
+        if (choreFor(*record) != Chore::None || lacksTaint(*record)) due_.insert(name);
+      }
+      for (const auto& [name, record] : deleted_) urgent_.insert(name);
+      std::erase_if(podlessSince_,
+                    [this](const auto& entry) { return !due_.contains(entry.first.first); });
+    }
+    while (!urgent_.empty() || !due_.empty()) {
+      const std::string name = *(urgent_.empty() ? due_ : urgent_).begin();
+      urgent_.erase(name);
+      due_.erase(name);
+      const Result<> done = co_await attend(name);
+      if (!done) log::warning("keeping the record of node {}: {}", name, done.error().message);
+    }
+    const Duration pause = std::max<Duration>(nextSweep - Clock::now(), 10ms);
+    co_await Unless(news_, then<bool>(sleepFor(pause), true));
+  }
+}
+
+Task<Result<>> Upkeep::attend(std::string node) {
+  // First, so that a Node which was made again without it is tainted before the record goes.
+  if (const auto record = parts_.records.find(node); record && lacksTaint(*record)) {
+    const Result<> restored = co_await quarantine::restoreTaint(registrar_, node);
+    if (!restored)
+      log::warning("putting the taint back on node {}: {}", node, restored.error().message);
+  }
+  if (deleted_.contains(node)) CO_TRY(co_await releaseDeleted(node));
+  const store::SharedRecord known = parts_.records.find(node);
+  const Chore chore = known ? choreFor(*known) : Chore::None;
+  if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
+  if (chore == Chore::DateBack) co_return co_await dateBack(node);
+  if (chore == Chore::RemoveVacant) co_return co_await removeVacant(known);
+  if (chore != Chore::Release) co_return {};
+  CO_TRY_ASSIGN(const json::Value object, co_await registrar_.fetchNode(node));
+  const std::string uid = json::text(object, "/metadata/uid");
+  if (!uid.empty() && (known->nodeUid.empty() || known->nodeUid == uid)) co_return {};
+  const auto stillDue = [this](const auto& record) { return choreFor(record) == Chore::Release; };
+  CO_TRY_ASSIGN(const bool removed, co_await registrar_.freeName(node, stillDue));
+  if (removed) {
+    log::info("the name {} is free: {}", node,
+              known->hadNode ? "its Node is gone" : "neither a Node nor a tunnel came");
+  }
+  co_return {};
+}
+
+Task<Result<>> Upkeep::dateBack(std::string node) {
+  CO_TRY(co_await parts_.records.update(node, [this](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
+    record = datedBack(std::move(record));
+    co_return {};
+  }));
+  log::warning("the record of node {} was dated in the future; has a server's clock been wrong?",
+               node);
+  co_return {};
+}
+
+Task<Result<>> Upkeep::removeVacant(store::SharedRecord known) {
+  // A token that is newer than this server's own would look like one that has been rotated.
+  if (!known->heldTokens.empty() && !co_await hasNewestTokens_()) co_return {};
+  if (known->revokedUntil != WallTime()) {
+    CO_TRY_ASSIGN(const bool ended, co_await havePodTokensEnded(*known));
+    if (!ended) co_return {};
+  }
+  const auto unchanged = [&](const auto& stored) { return stored.version == known->version; };
+  CO_TRY(co_await parts_.records.removeIf(known->name, unchanged));
+  co_return {};
+}
+
+// The API server itself refuses a token once the Node or the pod that it is bound to is gone.
+Task<Result<bool>> Upkeep::havePodTokensEnded(const store::NodeRecord& record) {
+  if (parts_.api == nullptr) co_return true;
+  // In the lower modes, Postern has no right to list pods.
+  if (parts_.table.policy().mode < tunnel::EgressMode::Pod || parts_.table.hasNode(record.name))
+    co_return false;
+  const std::pair key{record.name, record.version};
+  if (!podlessSince_.contains(key)) {
+    const std::string path =
+        "/api/v1/pods?limit=1&fieldSelector=spec.nodeName%3D" + percentEncode(record.name);
+    CO_TRY_ASSIGN(const json::Value pods, co_await parts_.api->get(path));
+    if (!json::items(pods, "/items").empty() || !json::text(pods, "/metadata/continue").empty())
+      co_return false;
+    podlessSince_[key] = Clock::now();
+  }
+  // By then no server has such a token's review in its cache.
+  co_return Clock::now() - podlessSince_.at(key) > parts_.claimLifetime;
+}
+
+// That frees the name even if a Node has been made under it since, and ends Postern's keys.
+Task<Result<>> Upkeep::releaseDeleted(const std::string& node) {
+  const store::SharedRecord then = deleted_.at(node);
+  const auto isThatNodes = [&](const store::NodeRecord& record) {
+    // With no record then, there may be a Secret that k3s made.
+    return record.state == store::NodeState::Admitted &&
+           (then ? record.passwordHash == then->passwordHash && record.joined == then->joined
+                 : record.keys.empty() && !record.isQuarantined);
+  };
+  CO_TRY(co_await registrar_.freeName(node, isThatNodes));
+  if (deleted_.at(node) == then) deleted_.erase(node);
+  co_return {};
+}
+
+Task<> Upkeep::moveClaimsForEver() {
+  for (;;) {
+    co_await sleepFor(store::kSettleInterval);
+    co_await moveClaimsFromDisk();
+  }
+}
+
+Task<> Upkeep::moveClaimsFromDisk() {
+  if (parts_.onDisk == nullptr) co_return;
+  const auto claims = parts_.onDisk->all();  // A copy, since they are removed on the way.
+  for (const auto& [node, claim] : claims) {
+    const Result<> moved = co_await moveClaim(claim);
+    if (moved) {
+      complaints_.erase(node);
+    } else if (std::exchange(complaints_[node], moved.error().message) != moved.error().message) {
+      co_await store::reportSettlement(*parts_.api, node, moved);
+    }
+  }
+}
+
+// An error means that it is to be tried again.
+Task<Result<>> Upkeep::moveClaim(store::SharedRecord claim) {
+  const std::string& node = claim->name;
+  const Result<> carried = co_await registrar_.carryOver(*claim);
+  if (!carried && carried.error().fault != Fault::Forbidden) co_return carried;
+
+  // If it has only got as far as a Lease, that will be reported in its turn.
+  bool isInLease = false;
+  if (carried) {
+    CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+      isInLease = record.deferredOver.has_value();
+      if (record.version == 0) co_return fail(Fault::Unavailable, "its record was just deleted");
+      co_return {};
+    }));
+  }
+  const auto unchanged = [&](const auto& stored) { return stored.version == claim->version; };
+  CO_TRY_ASSIGN(const bool removed, co_await parts_.onDisk->removeIf(node, unchanged));
+  if (removed && !isInLease && claim->state == store::NodeState::Admitted) {
+    co_await store::reportSettlement(*parts_.api, node, carried);
+  }
+  co_return {};
+}
+
+}  // namespace postern::join

@@ -1,0 +1,102 @@
+#include "server/server_advertiser.h"
+
+#include "base/log.h"
+#include "gateway/cluster_objects.h"
+#include "tunnel/native/server_end.h"
+
+namespace postern::server {
+namespace {
+
+constexpr Duration kBetweenLooks = 50ms;
+constexpr Duration kBetweenHealthLooks = 250ms;
+// After an outage of all, the first server to recover must not draw every agent.
+constexpr Duration kTimeToRecover = 5s;
+
+// Only a server's own word counts, since many may write the Leases that list them.
+join::Servers serversIn(const peers::Mesh& mesh) {
+  std::set<HostPort> all;
+  std::set<HostPort> serving;
+  const auto add = [&](const peers::Profile& profile, bool isServing) {
+    all.insert(profile.advertised.value_or(profile.address));
+    if (isServing && profile.advertised) serving.insert(*profile.advertised);
+  };
+  // An unready server is better than none.
+  add(mesh.own(), !mesh.own().isDraining && (mesh.own().isReady || !mesh.isAnotherServing()));
+  for (const auto& [address, link] : mesh.links()) {
+    if (const auto& profile = link.profile()) add(*profile, link.isServing());
+  }
+  if (all.size() == 1) all.clear();
+  return {{all.begin(), all.end()}, {serving.begin(), serving.end()}};
+}
+
+}  // namespace
+
+Presence::Presence(peers::Mesh& mesh, const routing::Directory& directory,
+                   const std::string& program)
+    : mesh_(mesh), directory_(directory) {
+  const routing::Policy& policy = directory.table.policy();
+  hello_ = {policy.mode, policy.hasKubernetes, tunnel::egressLabel(program), policy.podRanges};
+}
+
+void Presence::useAuthorities(const pki::Chain& serverAuthorities,
+                              const pki::Chain& clientAuthorities) {
+  hello_.authorities = tunnel::native::digestOf(serverAuthorities, clientAuthorities);
+  update();
+}
+
+void Presence::leave() {
+  mesh_.editOwn([](peers::Profile& own) { own.isDraining = true; });
+  update();
+}
+
+Task<> Presence::followMesh() {
+  for (;; co_await mesh_.changed().wait()) update();
+}
+
+Task<> Presence::followHealth(std::function<bool()> isReady, std::function<void(bool)> shed) {
+  for (auto lastNoWorse = Clock::now();; co_await sleepFor(kBetweenHealthLooks)) {
+    mesh_.editOwn([&](peers::Profile& own) { own.isReady = isReady(); });
+    if (mesh_.own().isReady || !mesh_.isAnotherServing()) lastNoWorse = Clock::now();
+    const bool sheds = Clock::now() - lastNoWorse > kTimeToRecover;
+    if (mesh_.own().isDraining || std::exchange(isShedding_, sheds) == sheds) continue;
+    if (sheds)
+      log::warning("this server is not ready, so it sends its agents and clients to one that is");
+    shed(sheds);
+    update();
+  }
+}
+
+void Presence::update() {
+  if (join::Servers now = serversIn(mesh_); now != servers_) {
+    servers_ = std::move(now);
+    published_.set(servers_);
+    serversChanged_.notify();
+  }
+  hello_.servers = servers_.all;
+  hello_.isDraining = (mesh_.own().isDraining || isShedding_) && mesh_.isAnotherServing();
+  const auto hello = std::make_shared<const std::string>(hello_.encode());
+  if (*hello == greeting()->hello) return;
+  const char* refusal =
+      isShedding_ ? "the server is not ready, and another is" : "the server is shutting down";
+  greeting_.set({*hello, hello_.isDraining ? refusal : ""});
+  directory_.agents.forEach(
+      [&](const std::string& /*node*/, tunnel::Tunnel& one) { one.greet(hello); });
+}
+
+Task<> Presence::untilTunnelsReplaced() const {
+  for (; hello_.isDraining; co_await sleepFor(kBetweenLooks)) {
+    bool isNeeded = false;
+    directory_.agents.forEach([&](const std::string& node, const tunnel::Tunnel& one) {
+      if (isNeeded || &one.protocol() != &tunnel::native::kAbilities) return;
+      isNeeded = directory_.agentOf(node).value_or(nullptr).get() == &one;
+    });
+    if (!isNeeded) co_return;
+  }
+}
+
+Task<> Presence::keepServiceEndpoints(kube::Api& api) {
+  update();
+  return gateway::keepServiceEndpoints(api, servers_.serving, serversChanged_);
+}
+
+}  // namespace postern::server

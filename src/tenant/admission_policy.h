@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tenant/owned_objects.h"
+#include "tenant/tenant_spec.h"
+
+namespace postern::tenant {
+
+// In multi-namespace mode, the ValidatingAdmissionPolicy that keeps the account's cluster-wide
+// writes to the tenant's own namespaces. Ends once the host is seen to enforce it.
+Task<Result<>> raiseGuard(Belongings& own, const Charter& charter);
+
+// What a namespace must be labelled with before it may hold the tenant's pods.
+kube::Labels workloadLabels(const Charter& charter);
+
+}  // namespace postern::tenant

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "tenant/hooks.h"
+#include "tenant/sync/object_key.h"
+
+namespace postern::tenant::sync {
+
+// The tenant's API server or the host's. Every write passes the operator's hook, and applies only
+// to the object as it was read.
+class Side {
+ public:
+  Side(kube::Api& api, tenant::Hooks& hooks, tenant::Direction ofWrites)
+      : api_(api), hooks_(hooks), direction_(ofWrites) {}
+
+  // Null if there is none.
+  Task<Result<json::Value>> read(kube::Kind kind, ObjectName name);
+  Task<Result<json::Value>> create(kube::Kind kind, json::Value object);
+  // Writes only if there is a difference. Gives the object as it then is.
+  Task<Result<json::Value>> update(kube::Kind kind, json::Value present, json::Value wanted,
+                                   std::string_view subresource = {});
+  // Whichever of the two applies.
+  Task<Result<json::Value>> write(kube::Kind kind, json::Value present, json::Value wanted);
+  // An object that is going already is only ever hurried.
+  Task<Result<>> remove(kube::Kind kind, json::Value present,
+                        std::optional<int64_t> graceSeconds = {});
+
+  kube::Api& api() { return api_; }
+
+ private:
+  Task<Result<json::Value>> hooked(tenant::Operation operation, kube::Kind kind,
+                                   json::Value object);
+
+  kube::Api& api_;
+  tenant::Hooks& hooks_;
+  tenant::Direction direction_;
+};
+
+inline std::string uidOf(const json::Value& object) { return json::text(object, "/metadata/uid"); }
+
+inline bool isGoing(const json::Value& object) {
+  return !json::at(object, "/metadata/deletionTimestamp").is_null();
+}
+
+}  // namespace postern::tenant::sync

@@ -1,0 +1,181 @@
+#include "tenant/tenant_spec.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/address.h"
+#include "base/text.h"
+
+namespace postern::tenant {
+namespace {
+
+constexpr int64_t kCharterFormat = 1;
+constexpr std::string_view kControlPrefix = "postern-";
+constexpr size_t kLongestLabel = 63;
+// It leaves room for a fake kubelet's host name.
+constexpr size_t kLongestDomain = 180;
+
+template <typename T>
+using Field = std::pair<const char*, T Charter::*>;
+
+constexpr std::array<Field<std::string>, 6> kTextFields{{
+    {"name", &Charter::name},
+    {"controlNamespace", &Charter::controlNamespace},
+    {"hostNamespace", &Charter::hostNamespace},
+    {"clusterDomain", &Charter::clusterDomain},
+    {"podSecurity", &Charter::podSecurity},
+    {"advertise", &Charter::advertised},
+}};
+constexpr std::array<Field<bool>, 4> kSwitchFields{{
+    {"multiNamespace", &Charter::isMultiNamespace},
+    {"kubeletMetrics", &Charter::servesKubeletMetrics},
+    {"nodeChanges", &Charter::passesNodeChanges},
+    {"metricsApi", &Charter::servesMetricsApi},
+}};
+constexpr std::array<Field<std::vector<std::string>>, 5> kListFields{{
+    {"serviceCidr", &Charter::serviceRanges},
+    {"tlsSan", &Charter::tlsSans},
+    {"allowEgress", &Charter::allowedRanges},
+    {"denyEgress", &Charter::deniedRanges},
+    {"allowControlEgress", &Charter::controlRanges},
+}};
+
+// "allowEgress" is set by --allow-egress.
+std::string optionOf(std::string_view key) {
+  std::string option;
+  for (const char c : key) {
+    if (std::isupper(c) != 0) option += '-';
+    option += c;
+  }
+  return lowerCase(option);
+}
+
+bool isDnsLabel(const std::string& text) {
+  return isDnsName(text) && !text.contains('.') && text.size() <= kLongestLabel;
+}
+
+std::unexpected<Error> badField(std::string_view flag, const std::string& value,
+                                std::string_view wanted) {
+  return fail(Fault::Invalid, "--{}: \"{}\" is not {}", flag, printable(value, 80), wanted);
+}
+
+Result<> checkRanges(const Charter& charter) {
+  for (const auto& [flag, texts] : {std::pair("service-cidr", &charter.serviceRanges),
+                                    {"allow-egress", &charter.allowedRanges},
+                                    {"deny-egress", &charter.deniedRanges}}) {
+    if (const auto ranges = parseCidrs(*texts); !ranges) return ranges.error().within("--{}", flag);
+  }
+  for (const std::string& text : charter.controlRanges) {
+    if (!parseRangeAndPort(text)) return badField("allow-control-egress", text, "CIDR:PORT");
+  }
+  const std::vector<Cidr> services = parseCidrs(charter.serviceRanges).value();
+  const auto v4 = std::ranges::count_if(services, [](auto& one) { return one.network().isV4(); });
+  if (v4 > 1 || std::ssize(services) - v4 > 1)
+    return fail(Fault::Invalid, "--service-cidr: give one range, or one of each family");
+  return {};
+}
+
+Result<> checkAddresses(const Charter& charter) {
+  for (const std::string& name : charter.tlsSans) {
+    if (!Ip::parse(name) && !isDnsName(name.starts_with("*.") ? name.substr(2) : name))
+      return badField("tls-san", name, "a lower-case name or an address");
+  }
+  if (charter.advertised.empty()) return {};
+  const auto address = HostPort::parse(charter.advertised);
+  if (!address || !address->ip() || address->ip()->isMachineLocal() || address->port == 0)
+    return badField("advertise", charter.advertised, "an IP:PORT that pods can reach");
+  return {};
+}
+
+}  // namespace
+
+Result<> checkTenantName(const std::string& name) {
+  if (isDnsLabel(name) && isDnsLabel(controlNamespaceOf(name))) return {};
+  return fail(Fault::Invalid,
+              "\"{}\" is not a tenant's name: it takes up to {} lower-case letters, digits and "
+              "inner hyphens",
+              printable(name, 80), kLongestLabel - kControlPrefix.size());
+}
+
+std::string controlNamespaceOf(const std::string& tenant) {
+  return std::string(kControlPrefix) + tenant;
+}
+
+Result<> Charter::check() const {
+  TRY(checkTenantName(name));
+  if (controlNamespace != controlNamespaceOf(name))
+    return fail(Fault::Invalid, "the control namespace must be {}", controlNamespaceOf(name));
+  if (!isDnsLabel(hostNamespace))
+    return badField("host-namespace", hostNamespace, "a namespace's name");
+  if (hostNamespace.starts_with(kControlPrefix) || hostNamespace.starts_with("kube-")) {
+    return fail(Fault::Invalid, "--host-namespace: names that begin with {} or kube- are reserved",
+                kControlPrefix);
+  }
+  if (!isDnsName(clusterDomain) || clusterDomain.size() > kLongestDomain)
+    return badField("cluster-domain", clusterDomain, "a lower-case domain of up to 180 bytes");
+  if (podSecurity != "baseline" && podSecurity != "restricted" && podSecurity != "privileged")
+    return badField("pod-security", podSecurity, "one of: restricted, baseline, privileged");
+  TRY(checkRanges(*this));
+  return checkAddresses(*this);
+}
+
+void Charter::inherit(const Charter& earlier, const std::set<std::string>& givenOptions) {
+  Charter chosen = earlier;
+  const std::set<std::string> found(earlier.hostRanges.begin(), earlier.hostRanges.end());
+  std::erase_if(chosen.deniedRanges, [&](const std::string& one) { return found.contains(one); });
+  const auto take = [&](const auto& fields) {
+    for (const auto& [key, field] : fields) {
+      if (!givenOptions.contains(optionOf(key))) this->*field = chosen.*field;
+    }
+  };
+  take(kTextFields);
+  take(kSwitchFields);
+  take(kListFields);
+}
+
+void Charter::denyHostRanges(const std::vector<std::string>& ranges) {
+  const std::set<std::string> given(deniedRanges.begin(), deniedRanges.end());
+  for (const std::string& range : ranges) {
+    if (given.contains(range)) continue;
+    deniedRanges.push_back(range);
+    hostRanges.push_back(range);
+  }
+}
+
+Result<std::pair<Cidr, uint16_t>> parseRangeAndPort(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const auto port = parseNumber<uint16_t>(text.substr(colon + 1));
+  if (colon == std::string::npos || text.find('/') > colon || port.value_or(0) == 0)
+    return fail(Fault::Invalid, "it is not CIDR:PORT");
+  TRY_ASSIGN(const Cidr range, Cidr::parse(text.substr(0, colon)));
+  return std::pair(range, *port);
+}
+
+Result<Charter> Charter::fromJson(const json::Value& stored) {
+  const int64_t format = json::number(stored, "/format");
+  if (format > kCharterFormat) {
+    return fail(Fault::Invalid, "it has format {}, from a newer Postern; this one reads up to {}",
+                format, kCharterFormat);
+  }
+  if (format != kCharterFormat) return fail(Fault::Invalid, "it is damaged: it has no format");
+  Charter charter;
+  const auto at = [](const char* key) { return std::string("/") + key; };
+  for (const auto& [key, field] : kTextFields) charter.*field = json::text(stored, at(key));
+  for (const auto& [key, field] : kSwitchFields) charter.*field = json::flag(stored, at(key));
+  for (const auto& [key, field] : kListFields) charter.*field = json::texts(stored, at(key));
+  charter.hostRanges = json::texts(stored, "/hostRanges");
+  if (const auto sound = charter.check(); !sound) return sound.error().within("it is damaged");
+  return charter;
+}
+
+json::Object Charter::toJson() const {
+  json::Object stored;
+  stored["format"] = kCharterFormat;
+  for (const auto& [key, field] : kTextFields) stored[key] = this->*field;
+  for (const auto& [key, field] : kSwitchFields) stored[key] = this->*field;
+  for (const auto& [key, field] : kListFields) stored[key] = json::arrayOf(this->*field);
+  if (!hostRanges.empty()) stored["hostRanges"] = json::arrayOf(hostRanges);
+  return stored;
+}
+
+}  // namespace postern::tenant

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kube/api.h"
+#include "tenant/tenant_spec.h"
+
+namespace postern::tenant {
+
+// Makes a host namespace fit for the tenant's pods, or corrects it: the Namespace with its Pod
+// Security labels, the RoleBinding and the NetworkPolicy. `tenant init` calls it for the one host
+// namespace; in multi-namespace mode the syncer does, for each, and names the tenant's namespace.
+// The Namespace is then marked as that one's copy, as `Names::ownerOf` reads it. Fault::Conflict if
+// it exists and is someone else's.
+Task<Result<>> fenceNamespace(kube::Api& host, const Charter& charter, std::string hostNamespace,
+                              std::string copyOf = {});
+
+}  // namespace postern::tenant
