@@ -195,10 +195,12 @@ bool checkFlagValues(std::string_view input) {
   if (accepted(allowed)) require(agent::parseAllowed(allowed->text()) == *allowed);
   const auto target = probe::Target::parse(text);
   if (accepted(target)) require(probe::Target::parse(target->text()).value().ip == target->ip);
-  const auto labels = kube::Marks::parse({text}, {});
-  const auto taints = kube::Marks::parse({}, {text});
-  for (const auto& marks : {labels, taints}) {
-    if (accepted(marks)) require(kube::Marks::fromJson(reread(marks->toJson())) == *marks);
+  const auto labels = kube::LabelsAndTaints::parse({text}, {});
+  const auto taints = kube::LabelsAndTaints::parse({}, {text});
+  for (const auto& labelsAndTaints : {labels, taints}) {
+    if (accepted(labelsAndTaints))
+      require(kube::LabelsAndTaints::fromJson(reread(labelsAndTaints->toJson())) ==
+              *labelsAndTaints);
   }
   return accepted(tenant::parseRangeAndPort(text)) || allowed || labels || taints;
 }

@@ -10,7 +10,7 @@ namespace {
 bool checkNodeRegistration(std::string_view input) {
   const auto found = join::NodeRegistration::parse(input);
   if (!accepted(found)) return false;
-  require(found->marks.vetAsKubelets().has_value());
+  require(found->labelsAndTaints.vetAsKubelets().has_value());
   return true;
 }
 

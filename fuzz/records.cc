@@ -86,15 +86,15 @@ workqueue_work_duration_seconds_count{name="encryption-provider-config-automatic
 apiserver_storage_transformation_operations_total{transformation_type="to_storage",transformer_prefix="new:"} 1
 kubernetes_build_info{git_version="v1.30.3"} 1)"});
 
-bool checkCharter(std::string_view input) {
-  const auto charter = tenant::Charter::fromJson(jsonIn(input));
-  if (!accepted(charter)) return false;
-  require(tenant::Charter::fromJson(reread(charter->toJson())).value().toJson() ==
-          charter->toJson());
+bool checkTenantSpec(std::string_view input) {
+  const auto tenantSpec = tenant::TenantSpec::fromJson(jsonIn(input));
+  if (!accepted(tenantSpec)) return false;
+  require(tenant::TenantSpec::fromJson(reread(tenantSpec->toJson())).value().toJson() ==
+          tenantSpec->toJson());
   return true;
 }
 
-const Target kCharter("charter", checkCharter, {R"({"format": 1, "name": "a",
+const Target kTenantSpec("charter", checkTenantSpec, {R"({"format": 1, "name": "a",
   "controlNamespace": "postern-a", "hostNamespace": "c", "clusterDomain": "cluster.local",
   "podSecurity": "baseline", "advertise": "192.0.2.1:443", "multiNamespace": false,
   "serviceCidr": ["10.43.0.0/16"], "tlsSan": ["d.example"], "allowEgress": ["10.1.0.0/16"],
@@ -120,20 +120,22 @@ const Target kAgentSettings("agent-settings", eachOf<checkHello, checkAgentConfi
                              R"({"ClusterIPRanges": [{"IP": "10.42.0.0", "Mask": "//8AAA=="},
   {"IP": "fd00::", "Mask": "/wAAAAAAAAAAAAAAAAAAAA=="}]})"});
 
-bool checkPeerNews(std::string_view input) {
+bool checkAnnouncements(std::string_view input) {
   const json::Value line = jsonIn(input);
-  const auto profile = peers::Profile::decode(line);
-  if (accepted(profile)) require(peers::Profile::decode(reread(profile->encode())) == *profile);
-  const auto news = peers::TunnelNews::decode(line);
-  if (news) {
-    require(peers::TunnelNews::decode(reread(news->encode())).value().encode() == news->encode());
-    require(Clock::now() - news->age <= Clock::now());
+  const auto serverState = peers::ServerState::decode(line);
+  if (accepted(serverState))
+    require(peers::ServerState::decode(reread(serverState->encode())) == *serverState);
+  const auto announcement = peers::TunnelAnnouncement::decode(line);
+  if (announcement) {
+    require(peers::TunnelAnnouncement::decode(reread(announcement->encode())).value().encode() ==
+            announcement->encode());
+    require(Clock::now() - announcement->age <= Clock::now());
   }
-  return profile || news;
+  return serverState || announcement;
 }
 
-const Target kPeerNews(
-    "peer-news", checkPeerNews,
+const Target kAnnouncements(
+    "peer-news", checkAnnouncements,
     {R"({"kind": "server", "address": "a:1", "advertised": "b:2", "generation": 3})",
      R"({"kind": "konnectivity", "key": "a", "via": "konnectivity", "from": "b:1",
   "ageMilliseconds": 5, "identifiers": "host=a", "user": "c", "draining": true})"});

@@ -87,8 +87,8 @@ class FilteredRoutes {
 
 bool checkFilters(std::string_view input) {
   static FilteredRoutes routes;
-  const bool asStranger = routes.serve(input, false);
-  return routes.serve(input, true) || asStranger;
+  const bool asUnauthenticated = routes.serve(input, false);
+  return routes.serve(input, true) || asUnauthenticated;
 }
 
 const Target kFilters(

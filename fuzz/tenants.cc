@@ -12,7 +12,8 @@
 namespace postern::fuzz {
 namespace {
 
-const tenant::Charter kTenant{.name = "vc", .controlNamespace = "control", .hostNamespace = "host"};
+const tenant::TenantSpec kTenant{
+    .name = "vc", .controlNamespace = "control", .hostNamespace = "host"};
 
 const tenant::Owner* findOwnPod(kube::Kind /*kind*/, const kube::ObjectName& name) {
   static const tenant::Owner kOwner{{"shop", "web"}, "1"};

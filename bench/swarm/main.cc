@@ -79,15 +79,15 @@ class Swarm {
   Task<Result<>> joinNode(size_t index) {
     CO_TRY(co_await join::fetchPinnedAuthorities(network_, server_, {}, token_.pin));
     CO_TRY_ASSIGN(auto context, tls::Context::forClient(trust_));
-    join::Applicant applicant(network_, {server_, std::move(context)}, "k3s", token_);
-    CO_TRY(co_await applicant.fetchClientAuthorities());
-    const join::Applicant::Claim claim{fmt::format("swarm-{}", first_ + index),
-                                       sha256(fmt::format("{} {}", secret_, index))};
+    join::JoinClient joinClient(network_, {server_, std::move(context)}, "k3s", token_);
+    CO_TRY(co_await joinClient.fetchClientAuthorities());
+    const join::JoinClient::Claim claim{fmt::format("swarm-{}", first_ + index),
+                                        sha256(fmt::format("{} {}", secret_, index))};
     for (const auto purpose :
          {join::kKubeletServing, join::kKubeProxyClient, join::kKubeletClient}) {
       if (residents_ && purpose != join::kKubeletClient) continue;
       CO_TRY_ASSIGN(kubelets_[index],
-                    co_await applicant.requestCertificate(purpose, claim, pki::Key::generate()));
+                    co_await joinClient.requestCertificate(purpose, claim, pki::Key::generate()));
     }
     co_return {};
   }
@@ -113,8 +113,9 @@ class Swarm {
       greeting->emplace();
       progress_.notify();
     };
-    tunnel::native::AgentDuties duties{onHello, refuse};
-    const Error why = co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(duties));
+    tunnel::native::AgentCallbacks callbacks{onHello, refuse};
+    const Error why =
+        co_await tunnel::native::serveAgentEnd(std::move(stream), std::move(callbacks));
     (*greeting ? outcome_ : greeting->emplace()) = fail(why);
     progress_.notify();
   }

@@ -39,8 +39,8 @@ Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latc
       if (!std::exchange(greeted, true)) ++tunnels_;
       arrived->open();
     };
-    tunnel::native::AgentDuties duties{onHello, std::bind_front(dialAs, number), &resumables};
-    co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(duties));
+    tunnel::native::AgentCallbacks callbacks{onHello, std::bind_front(dialAs, number), &resumables};
+    co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(callbacks));
     if (!greeted) continue;
     --tunnels_;
     backoff.reset();

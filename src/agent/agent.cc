@@ -15,11 +15,11 @@ constexpr Duration kSoundTunnelOfSeveral = 2s;
 constexpr Duration kTimeToClose = 2s;
 
 // Asks until the answer is something other than to wait. That may take days, so it is logged once.
-Task<Result<>> establishPatiently(Commons& commons, std::optional<Error> refusal) {
+Task<Result<>> establishPatiently(SharedState& shared, std::optional<Error> refusal) {
   Backoff backoff(500ms, 5s);
   for (std::string logged;; co_await sleepFor(backoff.next())) {
-    const Result<> established = co_await commons.membership->establish(refusal);
-    if (established || !join::isWaiting(established.error()) || commons.isStopping)
+    const Result<> established = co_await shared.membership->establish(refusal);
+    if (established || !join::isWaiting(established.error()) || shared.isStopping)
       co_return established;
     const std::string& cause = established.error().message;
     if (std::exchange(logged, cause) == cause) continue;
@@ -28,36 +28,36 @@ Task<Result<>> establishPatiently(Commons& commons, std::optional<Error> refusal
   }
 }
 
-Task<Result<>> stayConnected(Commons& commons) {
-  const Config& config = commons.config;
-  CO_TRY_ASSIGN(commons.membership,
+Task<Result<>> stayConnected(SharedState& shared) {
+  const Config& config = shared.config;
+  CO_TRY_ASSIGN(shared.membership,
                 config.kubeconfig.empty()
-                    ? membershipByToken(commons.network, config, commons.servers)
-                    : membershipByKubelet(commons.network, config, commons.servers));
+                    ? membershipByToken(shared.network, config, shared.servers)
+                    : membershipByKubelet(shared.network, config, shared.servers));
   // A first join is waited for, but no longer than its first answer: a boot must not hang on it.
-  if (commons.membership->isMember()) notifyReady("connecting");
+  if (shared.membership->isMember()) notifyReady("connecting");
   Backoff backoff(500ms, 15s);
-  for (std::optional<Error> refusal; !commons.isStopping;) {
+  for (std::optional<Error> refusal; !shared.isStopping;) {
     std::string trouble;
-    commons.blackHoles.check(commons.servers.current());
-    if (const auto established = co_await establishPatiently(commons, refusal); established) {
+    shared.blackHoles.check(shared.servers.current());
+    if (const auto established = co_await establishPatiently(shared, refusal); established) {
       notifyReady("connecting");
-      const auto& hole = commons.blackHoles.found();
-      commons.inspections.noteBlackHole(hole ? hole->describe() : "");
-      Session session(commons);
+      const auto& hole = shared.blackHoles.found();
+      shared.inspections.noteBlackHole(hole ? hole->describe() : "");
+      Session session(shared);
       trouble =
-          "no tunnel: " + (co_await race(session.run(), commons.blackHoles.untilFound())).message;
+          "no tunnel: " + (co_await race(session.run(), shared.blackHoles.untilFound())).message;
       refusal = session.refusal();
-      const Duration sound = commons.servers.areSeveral() ? kSoundTunnelOfSeveral : kSoundTunnel;
+      const Duration sound = shared.servers.areSeveral() ? kSoundTunnelOfSeveral : kSoundTunnel;
       if (session.hasLasted(sound)) backoff.reset();
-      if (session.hasLasted(0s)) commons.servers.dropLocalConnections();
-    } else if (!commons.membership->isMember() && isFinal(established.error())) {
+      if (session.hasLasted(0s)) shared.servers.dropLocalConnections();
+    } else if (!shared.membership->isMember() && isFinal(established.error())) {
       co_return established.error().within("cannot join");
     } else {
       trouble = "cannot join: " + established.error().message;
-      commons.servers.moveOn();
+      shared.servers.moveOn();
     }
-    if (commons.isStopping) break;
+    if (shared.isStopping) break;
     const Duration pause = backoff.next();
     log::warning("{}; trying again in {}", trouble, formatDuration(pause));
     notifyReady(trouble);
@@ -67,20 +67,20 @@ Task<Result<>> stayConnected(Commons& commons) {
 }
 
 // The next agent can start at once, and the server prefers its newer tunnel.
-Task<> handOver(Commons& commons) {
-  commons.isStopping = true;
-  commons.servers.closeLocalPort();
-  if (commons.membership) co_await commons.membership->releaseFiles();
+Task<> handOver(SharedState& shared) {
+  shared.isStopping = true;
+  shared.servers.closeLocalPort();
+  if (shared.membership) co_await shared.membership->releaseFiles();
   log::info("stopping");
-  co_await race(commons.curfew.untilNone(), sleepFor(commons.config.drainTimeout));
-  co_await commons.curfew.cutWhenQuiet();
-  commons.closing.open();
-  co_await race(commons.tunnels.untilNone(), sleepFor(kTimeToClose));
+  co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));
+  co_await shared.drainer.cutWhenQuiet();
+  shared.closing.open();
+  co_await race(shared.tunnels.untilNone(), sleepFor(kTimeToClose));
 }
 
-Task<Result<>> stopWhenTold(Commons& commons) {
+Task<Result<>> stopWhenTold(SharedState& shared) {
   co_await untilInterrupted();
-  co_await race(untilInterrupted(), handOver(commons));
+  co_await race(untilInterrupted(), handOver(shared));
   co_return {};
 }
 
@@ -93,8 +93,8 @@ bool isFinal(const Error& error) {
 }
 
 Task<Result<>> run(Config config) {
-  Commons commons{std::move(config)};
-  co_return co_await race(stopWhenTold(commons), stayConnected(commons));
+  SharedState shared{std::move(config)};
+  co_return co_await race(stopWhenTold(shared), stayConnected(shared));
 }
 
 }  // namespace postern::agent

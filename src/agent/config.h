@@ -39,7 +39,7 @@ struct Config {
   std::string nodeName;       // Empty for the one that it joined under, or else the host name.
   std::vector<Ip> addresses;  // Empty to follow the Node's, or else the connection's.
   std::vector<HostPort> allowed;
-  kube::Marks marks;
+  kube::LabelsAndTaints labelsAndTaints;
   bool runsPrivilegedChecks = false;
   // Its server may then be k3s, so it uses none of Postern's own routes.
   bool speaksRemotedialer = false;

@@ -19,7 +19,7 @@ struct Turns {
     all[index].isRunning = false;
     isWon = isWon || result;
     if (!result) all[index].failure = result.error();
-    news.notify();
+    changed.notify();
   }
 
   [[nodiscard]] bool areOver() const {
@@ -29,7 +29,7 @@ struct Turns {
 
   std::vector<Turn> all;
   bool isWon = false;
-  Signal news;
+  Signal changed;
 };
 
 }  // namespace
@@ -39,7 +39,7 @@ Task<Result<>> tryInTurn(size_t count, Attempt attempt, Duration pace) {
   TaskSet running;
   for (size_t index = 0; index < count && !turns.areOver(); ++index) {
     running.spawn(turns.take(index, attempt(index)));
-    if (turns.all[index].isRunning) co_await untilNotified(turns.news, pace);
+    if (turns.all[index].isRunning) co_await untilNotified(turns.changed, pace);
   }
   // While one hangs, another may have come back.
   for (size_t index = 0; !turns.areOver(); index = (index + 1) % count) {
@@ -48,7 +48,7 @@ Task<Result<>> tryInTurn(size_t count, Attempt attempt, Duration pace) {
     if (anyFailed && turns.all[index].isRunning) continue;
     const auto due = Clock::now() + pace;
     while (!turns.areOver() && Clock::now() < due) {
-      co_await untilNotified(turns.news, std::chrono::ceil<Duration>(due - Clock::now()));
+      co_await untilNotified(turns.changed, std::chrono::ceil<Duration>(due - Clock::now()));
     }
     if (turns.areOver() || turns.all[index].isRunning) continue;
     running.spawn(turns.take(index, attempt(index)));

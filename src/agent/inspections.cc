@@ -72,7 +72,7 @@ class Inspections::Run final : public Stream {
   Inspections& owner_;
   std::unique_ptr<Stream> program_;  // Null once its time is up.
   Latch timeIsUp_;
-  Tally calls_;
+  WaitGroup calls_;
   TaskSet timing_;
 };
 

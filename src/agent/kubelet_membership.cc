@@ -59,9 +59,9 @@ class KubeletMembership final : public Membership {
   }
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
-    join::Applicant applicant(network_, endpointAt(servers_.current()), config_.program,
-                              std::nullopt);
-    if (!config_.speaksRemotedialer) CO_TRY(co_await applicant.registerKubelet(addresses));
+    join::JoinClient joinClient(network_, endpointAt(servers_.current()), config_.program,
+                                std::nullopt);
+    if (!config_.speaksRemotedialer) CO_TRY(co_await joinClient.registerKubelet(addresses));
     recorded_ = std::move(addresses);
     co_return {};
   }

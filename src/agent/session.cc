@@ -23,19 +23,19 @@ constexpr Duration kAuthoritiesCheckInterval = 5min;
 
 }  // namespace
 
-Session::Session(Commons& commons)
-    : commons_(commons),
-      config_(commons.config),
-      membership_(*commons.membership),
-      client_(commons.network, endpoint()),
+Session::Session(SharedState& shared)
+    : shared_(shared),
+      config_(shared.config),
+      membership_(*shared.membership),
+      client_(shared.network, endpoint()),
       api_([this](http::Request request) { return client_.send(std::move(request)); }),
       rules_{.allowed = config_.allowed},
-      tunnels_(commons,
+      tunnels_(shared,
                {std::bind_front(&Session::onConnected, this),
                 std::bind_front(&Session::onHello, this), std::bind_front(&Session::dial, this)}) {}
 
 http::Endpoint Session::endpoint() const {
-  return membership_.endpointAt(commons_.servers.current());
+  return membership_.endpointAt(shared_.servers.current());
 }
 
 void Session::onConnected(std::optional<Ip> linkAddress) {
@@ -50,9 +50,9 @@ void Session::onConnected(std::optional<Ip> linkAddress) {
 }
 
 void Session::logConnection() const {
-  log::info("tunnel connected to {} as node {}", commons_.servers.current().url.text(),
+  log::info("tunnel connected to {} as node {}", shared_.servers.current().url.text(),
             membership_.nodeName());
-  notifyReady("tunnel connected to " + commons_.servers.current().url.text());
+  notifyReady("tunnel connected to " + shared_.servers.current().url.text());
 }
 
 // remotedialer has none. Until it is known, only the kubelet and --allow are dialled.
@@ -71,14 +71,14 @@ Task<> Session::fetchHello() {
   }
   for (;; co_await sleepFor(kAuthoritiesCheckInterval)) {
     toldAuthorities_ = "unknown";
-    news_.notify();
+    changed_.notify();
   }
 }
 
 void Session::onHello(tunnel::native::Hello hello) {
-  if (commons_.servers.learn(hello.servers)) background_.spawn(saveServers());
+  if (shared_.servers.learn(hello.servers)) background_.spawn(saveServers());
   toldAuthorities_ = hello.authorities;
-  news_.notify();
+  changed_.notify();
   const bool isFirst = !hello_;
   const auto terms = [](const tunnel::native::Hello& one) {
     return std::tie(one.mode, one.podRanges, one.egressLabel, one.hasKubernetes);
@@ -88,7 +88,7 @@ void Session::onHello(tunnel::native::Hello hello) {
   followCluster(*hello_);
   if (!isFirst) return;
   background_.spawn(keepRecord());
-  if (!commons_.hasSentMarks) background_.spawn(sendMarks());
+  if (!shared_.hasSentLabelsAndTaints) background_.spawn(sendLabelsAndTaints());
 }
 
 // Anew when a server with other settings takes over.
@@ -111,8 +111,8 @@ void Session::followCluster(const tunnel::native::Hello& hello) {
 Task<tunnel::DialResult> Session::dial(HostPort target) {
   const bool inspects = target.host == tunnel::kLoopback && target.port == tunnel::kInspectionPort;
   if (inspects && !config_.speaksRemotedialer) {
-    CO_TRY_ASSIGN(auto checks, commons_.inspections.start(config_));
-    co_return commons_.curfew.watch(std::move(checks));
+    CO_TRY_ASSIGN(auto checks, shared_.inspections.start(config_));
+    co_return shared_.drainer.watch(std::move(checks));
   }
   auto addresses = rules_.permit(target);
   if (!addresses && rules_.dependsOnCluster(target)) {
@@ -124,7 +124,7 @@ Task<tunnel::DialResult> Session::dial(HostPort target) {
     co_return fail(addresses.error());
   }
   auto socket = co_await withTimeout(kTimeToDial, "it", Network::dial(*addresses, target.port));
-  if (socket) co_return commons_.curfew.watch(*std::move(socket));
+  if (socket) co_return shared_.drainer.watch(*std::move(socket));
   if (socket.error().fault == Fault::Timeout) {
     socket = socket.error().within("dial {}", target.text());
   }
@@ -134,7 +134,7 @@ Task<tunnel::DialResult> Session::dial(HostPort target) {
 
 Task<Result<std::vector<Ip>>> Session::untilPermitted(const HostPort& target) {
   for (;;) {
-    co_await news_.wait();
+    co_await changed_.wait();
     if (auto addresses = rules_.permit(target)) co_return addresses;
   }
 }
@@ -147,7 +147,7 @@ Task<> Session::watch(std::string path, std::string selector, kube::Watch::Obser
   running.spawn(changes.run());
   co_await changes.untilListed();
   nodeListed_ = nodeListed_ || ofNode;
-  news_.notify();
+  changed_.notify();
   co_await forever();
 }
 
@@ -155,7 +155,7 @@ void Session::onNode(const kube::Watch::Change& change) {
   nodeExists_ = change.object != nullptr;
   rules_.node =
       nodeExists_ ? kube::Node::from(*change.object, hello_.value().egressLabel) : kube::Node();
-  news_.notify();
+  changed_.notify();
 }
 
 void Session::onPod(const kube::Watch::Change& change) {
@@ -164,13 +164,13 @@ void Session::onPod(const kube::Watch::Change& change) {
   } else {
     rules_.pods.erase(change.key);
   }
-  news_.notify();
+  changed_.notify();
 }
 
 Task<> Session::keepLabel() {
   const bool wanted = rules_.mode >= tunnel::EgressMode::Pod;
   for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
-    while (!nodeExists_ || rules_.node.carriesPodTraffic == wanted) co_await news_.wait();
+    while (!nodeExists_ || rules_.node.carriesPodTraffic == wanted) co_await changed_.wait();
     json::Object labels{{hello_.value().egressLabel, wanted ? json::Value("true") : json::Value()}};
     json::Object patch{{"metadata", json::Object{{"labels", std::move(labels)}}}};
     const auto patched = co_await api_.call("PATCH", "/api/v1/nodes/" + membership_.nodeName(),
@@ -184,22 +184,22 @@ Task<> Session::keepLabel() {
 }
 
 // Once, so that a taint which someone has taken off does not come back with each reconnection.
-Task<> Session::sendMarks() {
+Task<> Session::sendLabelsAndTaints() {
   for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
-    join::Applicant applicant(commons_.network, endpoint(), config_.program, std::nullopt);
-    const Result<> sent = co_await applicant.mark(config_.marks);
+    join::JoinClient joinClient(shared_.network, endpoint(), config_.program, std::nullopt);
+    const Result<> sent = co_await joinClient.labelAndTaint(config_.labelsAndTaints);
     if (!sent) log::warning("sending the node's labels and taints: {}", sent.error().message);
-    commons_.hasSentMarks = sent || sent.error().fault == Fault::Forbidden;
-    if (commons_.hasSentMarks) co_return;
+    shared_.hasSentLabelsAndTaints = sent || sent.error().fault == Fault::Forbidden;
+    if (shared_.hasSentLabelsAndTaints) co_return;
   }
 }
 
 Task<> Session::keepRecord() {
-  while (!nodeListed_) co_await news_.wait();
+  while (!nodeListed_) co_await changed_.wait();
   std::set<std::vector<Ip>> refused;
   Clock::time_point refusedAt;
   Backoff backoff(1s, kRecordCheckInterval);
-  while (!commons_.isStopping) {
+  while (!shared_.isStopping) {
     if (toldAuthorities_) membership_.expectAuthorities(*std::move(toldAuthorities_));
     toldAuthorities_.reset();
     std::vector<Ip> addresses = wantedAddresses();
@@ -209,7 +209,7 @@ Task<> Session::keepRecord() {
     if (refused.contains(addresses)) addresses.clear();
     if (!membership_.wantsUpdate(addresses)) {
       backoff.reset();
-      co_await untilNotified(news_, kRecordCheckInterval);
+      co_await untilNotified(changed_, kRecordCheckInterval);
       continue;
     }
     const auto updated = co_await membership_.update(addresses);

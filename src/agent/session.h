@@ -13,7 +13,7 @@ namespace postern::agent {
 // Node's label and its record in step with the cluster.
 class Session {
  public:
-  explicit Session(Commons& commons);
+  explicit Session(SharedState& shared);
 
   // Says why there is no tunnel.
   Task<Error> run() { return tunnels_.run(); }
@@ -35,13 +35,13 @@ class Session {
   void onNode(const kube::Watch::Change& change);
   void onPod(const kube::Watch::Change& change);
   Task<> keepLabel();
-  Task<> sendMarks();
+  Task<> sendLabelsAndTaints();
   Task<> keepRecord();
   Task<> saveServers();
   [[nodiscard]] http::Endpoint endpoint() const;
   [[nodiscard]] std::vector<Ip> wantedAddresses() const;
 
-  Commons& commons_;
+  SharedState& shared_;
   const Config& config_;
   Membership& membership_;
 
@@ -55,7 +55,7 @@ class Session {
   DialRules rules_;
   bool nodeListed_ = false;
   bool nodeExists_ = false;
-  Signal news_;
+  Signal changed_;
   TaskSet following_;
   TaskSet background_;
   Tunnels tunnels_;

@@ -12,19 +12,19 @@
 namespace postern::agent {
 
 // The parts of an agent that outlast each of its tunnels.
-struct Commons {
+struct SharedState {
   Config config;
   Network network;
   BlackHoleWatch blackHoles{network};
   Servers servers{network, config};
   std::unique_ptr<Membership> membership;
-  Curfew curfew;
+  StreamDrainer drainer;
   Inspections inspections;
   tunnel::native::Resumables resumables;
-  bool hasSentMarks = config.marks.empty();
+  bool hasSentLabelsAndTaints = config.labelsAndTaints.empty();
   bool isStopping = false;  // It opens no tunnel, and its files are its successor's.
   Latch closing;            // Ends the tunnels in good order.
-  Tally tunnels;
+  WaitGroup tunnels;
 };
 
 }  // namespace postern::agent

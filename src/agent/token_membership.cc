@@ -86,7 +86,7 @@ class TokenMembership final : public Membership {
         }
       }
       if (!config_.token) co_return {};
-      join::Applicant probe(network_, endpoint(), config_.program, std::nullopt);
+      join::JoinClient probe(network_, endpoint(), config_.program, std::nullopt);
       const auto taken = co_await probe.fetchClientAuthorities();
       if (taken || taken.error().fault != Fault::Unauthenticated) co_return {};
       if (!isWaiting_) log::warning("joining again with the token: {}", taken.error().message);
@@ -96,11 +96,11 @@ class TokenMembership final : public Membership {
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
     // An old k8e takes no certificate here, and k3s none whose Node does not exist yet.
-    join::Applicant applicant(network_, endpoint(), config_.program,
-                              config_.speaksRemotedialer ? config_.token : std::nullopt);
-    if (!config_.speaksRemotedialer) applicant.renewAt(join::kRenewalPrefix);
+    join::JoinClient joinClient(network_, endpoint(), config_.program,
+                                config_.speaksRemotedialer ? config_.token : std::nullopt);
+    if (!config_.speaksRemotedialer) joinClient.renewAt(join::kRenewalPrefix);
     if (!expectedAuthorities_.empty()) {
-      const Result<> fetched = co_await fetchAuthorities(applicant);
+      const Result<> fetched = co_await fetchAuthorities(joinClient);
       // That protocol does not say when they change, and its server may not have the routes.
       if (config_.speaksRemotedialer) expectedAuthorities_.clear();
       if (!fetched && !config_.speaksRemotedialer)
@@ -108,7 +108,7 @@ class TokenMembership final : public Membership {
     }
     if (!wantsUpdate(addresses)) co_return {};
     const bool all = isDue(held_.value().kubelet) || isFromFormerSigner_;
-    co_return co_await renew(applicant, std::move(addresses), all ? Renew::All : Renew::Serving);
+    co_return co_await renew(joinClient, std::move(addresses), all ? Renew::All : Renew::Serving);
   }
 
   [[nodiscard]] bool wantsUpdate(const std::vector<Ip>& addresses) const override {
@@ -148,10 +148,10 @@ class TokenMembership final : public Membership {
 
   [[nodiscard]] http::Endpoint endpoint() const { return endpointAt(servers_.current()); }
 
-  Task<Result<>> fetchAuthorities(join::Applicant& applicant) {
+  Task<Result<>> fetchAuthorities(join::JoinClient& joinClient) {
     NodeCredentials fetched = held_.value();
-    CO_TRY_ASSIGN(fetched.serverAuthorities, co_await applicant.fetchServerAuthorities());
-    CO_TRY_ASSIGN(fetched.clientAuthorities, co_await applicant.fetchClientAuthorities());
+    CO_TRY_ASSIGN(fetched.serverAuthorities, co_await joinClient.fetchServerAuthorities());
+    CO_TRY_ASSIGN(fetched.clientAuthorities, co_await joinClient.fetchClientAuthorities());
     if (digestOf(fetched) != expectedAuthorities_ && !config_.speaksRemotedialer) {
       co_return fail(Fault::Conflict, "the servers do not agree on them yet");
     }
@@ -168,33 +168,33 @@ class TokenMembership final : public Membership {
   Task<Result<>> recover() {
     CO_TRY_ASSIGN(auto nameless,
                   tls::Context::forClient(pki::Trust(held_.value().serverAuthorities)));
-    join::Applicant applicant(network_, servers_.current().reachedWith(std::move(nameless)),
-                              config_.program, std::nullopt);
-    applicant.renewAt(join::kRecoveryPrefix);
-    const Result<> renewed = co_await renew(applicant, config_.addresses, Renew::All);
+    join::JoinClient joinClient(network_, servers_.current().reachedWith(std::move(nameless)),
+                                config_.program, std::nullopt);
+    joinClient.renewAt(join::kRecoveryPrefix);
+    const Result<> renewed = co_await renew(joinClient, config_.addresses, Renew::All);
     if (renewed || renewed.error().fault != Fault::Forbidden || config_.addresses.empty()) {
       co_return renewed;
     }
-    co_return co_await renew(applicant, {}, Renew::All);
+    co_return co_await renew(joinClient, {}, Renew::All);
   }
 
-  Task<Result<>> renew(join::Applicant& applicant, std::vector<Ip> addresses, Renew which) {
+  Task<Result<>> renew(join::JoinClient& joinClient, std::vector<Ip> addresses, Renew which) {
     if (password_.empty()) {
       // It may have been restored since the start.
       CO_TRY_ASSIGN(password_, co_await disk_.run([this] { return files_.loadPassword(); }));
       if (password_.empty()) co_return fail(files_.passwordIsLost(held_.value()));
     }
-    const join::Applicant::Claim claim{name_, password_, std::move(addresses)};
+    const join::JoinClient::Claim claim{name_, password_, std::move(addresses)};
     NodeCredentials renewed = held_.value();
-    CO_TRY_ASSIGN(renewed.serving, co_await applicant.requestCertificate(
+    CO_TRY_ASSIGN(renewed.serving, co_await joinClient.requestCertificate(
                                        join::kKubeletServing, claim, renewed.serving.key));
     if (which == Renew::All) {
       if (renewed.kubeProxy) {
         CO_TRY_ASSIGN(renewed.kubeProxy,
-                      co_await applicant.requestCertificate(join::kKubeProxyClient, claim,
-                                                            renewed.kubeProxy->key));
+                      co_await joinClient.requestCertificate(join::kKubeProxyClient, claim,
+                                                             renewed.kubeProxy->key));
       }
-      CO_TRY_ASSIGN(renewed.kubelet, co_await applicant.requestCertificate(
+      CO_TRY_ASSIGN(renewed.kubelet, co_await joinClient.requestCertificate(
                                          join::kKubeletClient, claim, renewed.kubelet.key));
     }
     CO_TRY(co_await keep(std::move(renewed)));
@@ -209,27 +209,27 @@ class TokenMembership final : public Membership {
                   co_await join::fetchPinnedAuthorities(network_, server.url, server.proxy,
                                                         config_.token.value().pin));
     CO_TRY_ASSIGN(tls::Context verified, tls::Context::forClient(pki::Trust(serverAuthorities)));
-    join::Applicant applicant(network_, server.reachedWith(std::move(verified)), config_.program,
-                              config_.token);
-    const auto clientAuthorities = co_await applicant.fetchClientAuthorities();
+    join::JoinClient joinClient(network_, server.reachedWith(std::move(verified)), config_.program,
+                                config_.token);
+    const auto clientAuthorities = co_await joinClient.fetchClientAuthorities();
     if (!clientAuthorities) co_return fail(explained(clientAuthorities.error()));
 
-    CO_TRY_ASSIGN(auto serving, co_await claimName(applicant));
-    const join::Applicant::Claim claim{name_, password_};
-    const auto kubeProxy = co_await applicant.requestCertificate(
+    CO_TRY_ASSIGN(auto serving, co_await claimName(joinClient));
+    const join::JoinClient::Claim claim{name_, password_};
+    const auto kubeProxy = co_await joinClient.requestCertificate(
         join::kKubeProxyClient, claim, keyFor(&NodeCredentials::kubeProxy));
     // k8e passes the path on to its API server, which refuses it.
     if (!config_.speaksRemotedialer || config_.program != "k8e") CO_TRY(kubeProxy);
     CO_TRY_ASSIGN(auto kubelet,
-                  co_await applicant.requestCertificate(join::kKubeletClient, claim,
-                                                        keyFor(&NodeCredentials::kubelet)));
+                  co_await joinClient.requestCertificate(join::kKubeletClient, claim,
+                                                         keyFor(&NodeCredentials::kubelet)));
     NodeCredentials credentials{serverAuthorities, *clientAuthorities, std::move(serving),
                                 kubeProxy ? std::optional(*kubeProxy) : std::nullopt,
                                 std::move(kubelet)};
-    CO_TRY(co_await mark(credentials));
+    CO_TRY(co_await labelAndTaint(credentials));
     // Before the kubeconfigs exist, since a kubelet reads its server's address only once.
     if (!config_.speaksRemotedialer) {
-      CO_TRY_ASSIGN(auto addresses, co_await applicant.fetchServers());
+      CO_TRY_ASSIGN(auto addresses, co_await joinClient.fetchServers());
       servers_.learn(std::move(addresses));
     }
     CO_TRY(co_await keep(std::move(credentials)));
@@ -239,7 +239,7 @@ class TokenMembership final : public Membership {
   }
 
   // The password is on disk before the server hears it, or a crash would lose the name.
-  Task<Result<pki::Credential>> claimName(join::Applicant& applicant) {
+  Task<Result<pki::Credential>> claimName(join::JoinClient& joinClient) {
     const bool fresh = password_.empty();
     if (fresh) {
       const std::string password = randomSecret();
@@ -247,10 +247,10 @@ class TokenMembership final : public Membership {
       CO_TRY(co_await write(std::move(save)));
       password_ = password;
     }
-    const join::Applicant::Claim claim{name_, password_, config_.addresses};
+    const join::JoinClient::Claim claim{name_, password_, config_.addresses};
     if (!held_ && !firstKey_) firstKey_ = pki::Key::generate();
     const pki::Key key = held_ ? held_->serving.key : firstKey_.value();
-    auto serving = co_await applicant.requestCertificate(join::kKubeletServing, claim, key);
+    auto serving = co_await joinClient.requestCertificate(join::kKubeletServing, claim, key);
     isWaiting_ = !serving && join::isWaiting(serving.error());
     if (isWaiting_) {
       // An administrator approves this key, so it must outlast a restart.
@@ -290,12 +290,12 @@ class TokenMembership final : public Membership {
   }
 
   // Before the kubelet has its files, so that it finds its Node tainted.
-  Task<Result<>> mark(const NodeCredentials& credentials) {
-    if (config_.marks.empty()) co_return {};
+  Task<Result<>> labelAndTaint(const NodeCredentials& credentials) {
+    if (config_.labelsAndTaints.empty()) co_return {};
     CO_TRY_ASSIGN(tls::Context context, contextFor(credentials));
-    join::Applicant applicant(network_, servers_.current().reachedWith(std::move(context)),
-                              config_.program, std::nullopt);
-    co_return co_await applicant.mark(config_.marks);
+    join::JoinClient joinClient(network_, servers_.current().reachedWith(std::move(context)),
+                                config_.program, std::nullopt);
+    co_return co_await joinClient.labelAndTaint(config_.labelsAndTaints);
   }
 
   // k3s dates a certificate from its CA's beginning, so that even a new one can look old.

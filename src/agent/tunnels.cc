@@ -14,18 +14,18 @@ constexpr size_t kMostHeldTunnels = 4;
 
 struct Tunnels::Tunnel {
   Tunnel(Tunnels& tunnels, Server to) : owner(tunnels), server(std::move(to)) {
-    owner.commons_.tunnels.enter();
+    owner.shared_.tunnels.enter();
   }
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
   ~Tunnel() {
     stopUsing();
-    owner.commons_.tunnels.leave();
+    owner.shared_.tunnels.leave();
   }
 
   void stopUsing() {
     if (owner.inUse_ == this) owner.inUse_ = nullptr;
-    owner.news_.notify();
+    owner.changed_.notify();
   }
 
   Tunnels& owner;
@@ -36,8 +36,8 @@ struct Tunnels::Tunnel {
   TaskSet serving;
 };
 
-Tunnels::Tunnels(Commons& commons, Observer observer)
-    : commons_(commons), observer_(std::move(observer)) {}
+Tunnels::Tunnels(SharedState& shared, Observer observer)
+    : shared_(shared), observer_(std::move(observer)) {}
 
 Tunnels::~Tunnels() = default;
 
@@ -49,8 +49,8 @@ Task<Error> Tunnels::run() {
     std::optional<Error> end = held_.back()->end;
     std::erase_if(held_, [](const auto& tunnel) { return tunnel->end.has_value(); });
     if (held_.empty()) co_return end.value();
-    if (inUse_ != nullptr || commons_.isStopping) {
-      co_await news_.wait();
+    if (inUse_ != nullptr || shared_.isStopping) {
+      co_await changed_.wait();
       continue;
     }
     if (const Result<> replaced = co_await openOne(); replaced) {
@@ -59,21 +59,21 @@ Task<Error> Tunnels::run() {
       log::debug("no other server takes a tunnel: {}", replaced.error().message);
     }
     if (held_.size() > kMostHeldTunnels) held_.pop_front();
-    if (inUse_ == nullptr) co_await untilNotified(news_, backoff.next());
+    if (inUse_ == nullptr) co_await untilNotified(changed_, backoff.next());
   }
 }
 
 Task<Result<>> Tunnels::openOne() {
-  const std::vector<Server> servers = commons_.servers.all();
+  const std::vector<Server> servers = shared_.servers.all();
   Attempt toServer = [&](size_t index) { return attempt(servers[index]); };
   co_return co_await tryInTurn(servers.size(), std::move(toServer));
 }
 
 Task<Result<>> Tunnels::attempt(Server server) {
-  const bool isNative = !commons_.config.speaksRemotedialer;
+  const bool isNative = !shared_.config.speaksRemotedialer;
   const std::string protocol(isNative ? tunnel::native::kProtocol : "http/1.1");
   auto link =
-      co_await http::connectTo(commons_.network, commons_.membership->endpointAt(server), protocol);
+      co_await http::connectTo(shared_.network, shared_.membership->endpointAt(server), protocol);
   if (!link && link.error().fault != Fault::Unauthenticated) co_return fail(link.error());
   if (!link) co_return fail(noteRefusal(server, link.error()));
   if (isNative && link->stream->protocol() != protocol) {
@@ -94,7 +94,7 @@ Task<Result<>> Tunnels::attempt(Server server) {
 }
 
 Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
-  while (!tunnel.hasTakenOver && !tunnel.end) co_await news_.wait();
+  while (!tunnel.hasTakenOver && !tunnel.end) co_await changed_.wait();
   if (tunnel.hasTakenOver) co_return {};
   co_return fail(noteRefusal(tunnel.server, tunnel.end.value()));
 }
@@ -102,39 +102,41 @@ Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
 // The server that refused is the one to ask for new credentials.
 Error Tunnels::noteRefusal(const Server& server, Error error) {
   if (refusal_ || !held_.empty()) return error;
-  commons_.servers.use(server);
+  shared_.servers.use(server);
   refusal_ = error;
   return error;
 }
 
 Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
-  if (commons_.config.speaksRemotedialer) {
+  if (shared_.config.speaksRemotedialer) {
     tunnel.end = co_await serveRemotedialer(tunnel, std::move(connection));
   } else {
-    tunnel::native::AgentDuties duties{std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)),
-                                       observer_.dial, &commons_.resumables, &commons_.closing};
-    duties.isInUse = [this, &tunnel] { return inUse_ == &tunnel && !commons_.isStopping; };
-    tunnel.end = co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(duties));
+    tunnel::native::AgentCallbacks callbacks{
+        std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)), observer_.dial,
+        &shared_.resumables, &shared_.closing};
+    callbacks.isInUse = [this, &tunnel] { return inUse_ == &tunnel && !shared_.isStopping; };
+    tunnel.end =
+        co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));
   }
   tunnel.stopUsing();
 }
 
 Task<Error> Tunnels::serveRemotedialer(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
   auto webSocket = co_await tunnel::remotedialer::openWebSocket(
-      std::move(connection), tunnel.server.url, commons_.config.program);
+      std::move(connection), tunnel.server.url, shared_.config.program);
   if (!webSocket) co_return webSocket.error();
   onAccepted(tunnel);
   co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket), observer_.dial,
-                                                         &commons_.closing);
+                                                         &shared_.closing);
 }
 
 void Tunnels::onAccepted(Tunnel& tunnel) {
   if (inUse_ != nullptr || tunnel.hasTakenOver) return;
   inUse_ = &tunnel;
   tunnel.hasTakenOver = true;
-  commons_.servers.use(tunnel.server);
+  shared_.servers.use(tunnel.server);
   observer_.connected(tunnel.localAddress);
-  news_.notify();
+  changed_.notify();
 }
 
 void Tunnels::onHello(Tunnel& tunnel, tunnel::native::Hello hello) {

@@ -21,7 +21,7 @@ class Tunnels {
     tunnel::DialFunction dial;
   };
 
-  Tunnels(Commons& commons, Observer observer);
+  Tunnels(SharedState& shared, Observer observer);
   ~Tunnels();
 
   // Says why there is none, or none left.
@@ -41,9 +41,9 @@ class Tunnels {
   void onHello(Tunnel& tunnel, tunnel::native::Hello hello);
   Error noteRefusal(const Server& server, Error error);
 
-  Commons& commons_;
+  SharedState& shared_;
   Observer observer_;
-  Signal news_;
+  Signal changed_;
   Tunnel* inUse_ = nullptr;  // Null if there is none, or its server is draining.
   std::optional<Error> refusal_;
   std::list<std::unique_ptr<Tunnel>> held_;

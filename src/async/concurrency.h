@@ -54,7 +54,7 @@ class Latch {
 };
 
 // Counts work that is under way, for someone who waits for all of it to end.
-class Tally {
+class WaitGroup {
  public:
   void enter() { ++count_; }
   void leave() {

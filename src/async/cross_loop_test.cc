@@ -13,11 +13,11 @@ namespace {
 
 class TwoLoops : public LoopTest {
  protected:
-  void TearDown() override { await(workers_.stop()); }
+  void TearDown() override { await(threads_.stop()); }
 
-  Loop& other() { return workers_.loop(1); }
+  Loop& other() { return threads_.loop(1); }
 
-  Workers workers_{2};
+  WorkerThreads threads_{2};
 };
 
 TEST_F(TwoLoops, WorkRunsOnTheOtherLoop) {

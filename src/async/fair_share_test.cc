@@ -78,15 +78,15 @@ TEST_F(FairShareTest, DisplacedTaskIsCancelledFromAnotherLoop) {
   for (auto& outcome : outcomes) {
     running.spawn(storeIn(outcome, pool_.run({"greedy"}, then<Result<>>(forever(), {}))));
   }
-  Workers workers(2);
+  WorkerThreads threads(2);
   EXPECT_THAT(
-      await(runOn(workers.loop(1),
+      await(runOn(threads.loop(1),
                   [this] { return pool_.run({"other"}, then<Result<>>(sleepFor(0s), {})); })),
       Succeeds());
   awaitCondition([&] { return outcomes.back().has_value(); });
   EXPECT_THAT(*outcomes.back(), Fails(Fault::Busy, "greedy has its share"));
   EXPECT_EQ(running.size(), 5U);
-  await(workers.stop());
+  await(threads.stop());
 }
 
 TEST_F(FairShareTest, ConnectionThatHoldsTheMostMemoryIsTheOneToGo) {

@@ -62,19 +62,19 @@ void Signal::notify() {
 void EventDeleter::operator()(event* handle) const { event_free(handle); }
 void Loop::BaseDeleter::operator()(event_base* base) const { event_base_free(base); }
 
-Loop::Loop() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+Loop::Loop() : wakeup_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   event_config* config = event_config_new();
   event_config_require_features(config, EV_FEATURE_ET);
   event_config_set_flag(
       config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME);
   base_.reset(event_base_new_with_config(config));
   event_config_free(config);
-  if (!base_ || !doorbell_) {
+  if (!base_ || !wakeup_) {
     throw std::system_error(errno, std::generic_category(), "cannot make an event loop");
   }
   const auto onRing = [](int, short, void* self) { static_cast<Loop*>(self)->runPosted(); };
-  doorbellEvent_.reset(event_new(base(), doorbell_.get(), EV_READ | EV_PERSIST, onRing, this));
-  event_add(doorbellEvent_.get(), nullptr);
+  wakeupEvent_.reset(event_new(base(), wakeup_.get(), EV_READ | EV_PERSIST, onRing, this));
+  event_add(wakeupEvent_.get(), nullptr);
 }
 
 Loop::~Loop() {
@@ -116,12 +116,12 @@ Waiter Loop::rationed() {
 void Loop::post(Job job) {
   const std::scoped_lock lock(postedMutex_);
   posted_.push_back(std::move(job));
-  if (posted_.size() == 1) eventfd_write(doorbell_.get(), 1);
+  if (posted_.size() == 1) eventfd_write(wakeup_.get(), 1);
 }
 
 void Loop::runPosted() {
   eventfd_t rings = 0;
-  eventfd_read(doorbell_.get(), &rings);
+  eventfd_read(wakeup_.get(), &rings);
   std::vector<Job> jobs;
   {
     const std::scoped_lock lock(postedMutex_);

@@ -120,8 +120,8 @@ class Loop {
   WaitList rationed_;
   int rationsLeft_ = 0;
 
-  Descriptor doorbell_;
-  EventHandle doorbellEvent_;
+  Descriptor wakeup_;
+  EventHandle wakeupEvent_;
   std::mutex postedMutex_;
   std::vector<Job> posted_;
 };

@@ -6,7 +6,7 @@
 
 namespace postern {
 
-struct Workers::Worker {
+struct WorkerThreads::Thread {
   Task<> untilReleased() { co_await released.wait(); }
 
   std::unique_ptr<Loop> ownLoop;
@@ -16,29 +16,29 @@ struct Workers::Worker {
   std::jthread thread;
 };
 
-Workers::Workers(size_t count) {
-  workers_.push_back(std::make_unique<Worker>());
-  workers_[0]->loop = &Loop::current();
-  while (workers_.size() < count) {
-    Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
+WorkerThreads::WorkerThreads(size_t count) {
+  threads_.push_back(std::make_unique<Thread>());
+  threads_[0]->loop = &Loop::current();
+  while (threads_.size() < count) {
+    Thread& worker = *threads_.emplace_back(std::make_unique<Thread>());
     worker.ownLoop = std::make_unique<Loop>();
     worker.loop = worker.ownLoop.get();
     worker.thread = std::jthread([&worker] { worker.loop->run(worker.untilReleased()); });
   }
 }
 
-Workers::~Workers() {
-  for (const auto& worker : workers_) {
+WorkerThreads::~WorkerThreads() {
+  for (const auto& worker : threads_) {
     if (!worker->ownLoop) continue;
     worker->loop->post([&worker] { worker->released.notify(); });
     worker->thread.join();
   }
 }
 
-Loop& Workers::loop(size_t index) const { return *workers_[index]->loop; }
+Loop& WorkerThreads::loop(size_t index) const { return *threads_[index]->loop; }
 
-void Workers::spawn(size_t index, std::move_only_function<Task<>()> make) {
-  Worker& worker = *workers_[index];
+void WorkerThreads::spawn(size_t index, std::move_only_function<Task<>()> make) {
+  Thread& worker = *threads_[index];
   if (worker.loop == &Loop::current()) {
     worker.tasks.spawn(make());
   } else {
@@ -46,12 +46,12 @@ void Workers::spawn(size_t index, std::move_only_function<Task<>()> make) {
   }
 }
 
-Task<> Workers::stop() {
+Task<> WorkerThreads::stop() {
   // A cancelled call posts to the loop that ran it, whose unwanted answer may post back a stream
   // to be closed. Each round carries every such chain one step further.
   constexpr int kRounds = 4;
   for (int round = 0; round < kRounds; ++round) {
-    for (const auto& worker : workers_) {
+    for (const auto& worker : threads_) {
       co_await callOn(*worker->loop, [&tasks = worker->tasks] {
         tasks.cancelAll();
         return true;

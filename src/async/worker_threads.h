@@ -11,14 +11,14 @@
 namespace postern {
 
 // A process's loops. Number 0 is the loop that makes this object; each other has a thread.
-class Workers {
+class WorkerThreads {
  public:
-  explicit Workers(size_t count);
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
-  ~Workers();
+  explicit WorkerThreads(size_t count);
+  WorkerThreads(const WorkerThreads&) = delete;
+  WorkerThreads& operator=(const WorkerThreads&) = delete;
+  ~WorkerThreads();
 
-  [[nodiscard]] size_t size() const { return workers_.size(); }
+  [[nodiscard]] size_t size() const { return threads_.size(); }
   [[nodiscard]] Loop& loop(size_t index) const;
 
   // Has a loop make a task and run it until it ends or stop() is called.
@@ -29,8 +29,8 @@ class Workers {
   Task<> stop();
 
  private:
-  struct Worker;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  struct Thread;
+  std::vector<std::unique_ptr<Thread>> threads_;
 };
 
 }  // namespace postern

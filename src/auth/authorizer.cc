@@ -7,10 +7,10 @@ namespace postern::auth {
 namespace {
 
 Task<Result<Verdict>> askEach(const std::vector<Authorizer>& authorizers, const User& user,
-                              const kube::RequestInfo& wish) {
+                              const kube::RequestInfo& attributes) {
   Result<Verdict> undecided;
   for (const Authorizer& authorizer : authorizers) {
-    auto verdict = co_await authorizer(user, wish);
+    auto verdict = co_await authorizer(user, attributes);
     if (verdict && verdict->decision != Decision::NoOpinion) co_return verdict;
     if (undecided && (!verdict || !verdict->reason.empty())) undecided = std::move(verdict);
   }
@@ -19,12 +19,14 @@ Task<Result<Verdict>> askEach(const std::vector<Authorizer>& authorizers, const 
 
 std::string inQuotes(const std::string& text) { return json::serialize(json::Value(text)); }
 
-std::string describeWish(const kube::RequestInfo& wish) {
-  if (!wish.isResource) return fmt::format("{} path {}", wish.verb, inQuotes(wish.path));
-  return fmt::format("{} resource {} in API group {} {}", wish.verb, inQuotes(wish.resourcePath()),
-                     inQuotes(wish.group),
-                     wish.inNamespace.empty() ? "at the cluster scope"
-                                              : "in the namespace " + inQuotes(wish.inNamespace));
+std::string describeAttributes(const kube::RequestInfo& attributes) {
+  if (!attributes.isResource)
+    return fmt::format("{} path {}", attributes.verb, inQuotes(attributes.path));
+  return fmt::format("{} resource {} in API group {} {}", attributes.verb,
+                     inQuotes(attributes.resourcePath()), inQuotes(attributes.group),
+                     attributes.inNamespace.empty()
+                         ? "at the cluster scope"
+                         : "in the namespace " + inQuotes(attributes.inNamespace));
 }
 
 }  // namespace
@@ -33,22 +35,24 @@ Authorizer unionOf(std::vector<Authorizer> authorizers) {
   return std::bind_front(askEach, std::move(authorizers));
 }
 
-Task<Result<Verdict>> allowMasters(const User& user, const kube::RequestInfo& /*wish*/) {
+Task<Result<Verdict>> allowMasters(const User& user, const kube::RequestInfo& /*attributes*/) {
   co_return user.inGroup(kMastersGroup) ? Verdict{Decision::Allow, "in system:masters"} : Verdict();
 }
 
-http::Response forbidden(const User& user, const kube::RequestInfo& wish, std::string_view reason) {
+http::Response forbidden(const User& user, const kube::RequestInfo& attributes,
+                         std::string_view reason) {
   json::Object details;
-  if (!wish.name.empty()) details["name"] = wish.name;
-  if (!wish.group.empty()) details["group"] = wish.group;
+  if (!attributes.name.empty()) details["name"] = attributes.name;
+  if (!attributes.group.empty()) details["group"] = attributes.group;
   std::string message;
-  if (wish.isResource) {
-    details["kind"] = wish.resource;
-    message = fmt::format("{}{}{} is ", wish.resource, wish.group.empty() ? "" : "." + wish.group,
-                          wish.name.empty() ? "" : " " + inQuotes(wish.name));
+  if (attributes.isResource) {
+    details["kind"] = attributes.resource;
+    message = fmt::format("{}{}{} is ", attributes.resource,
+                          attributes.group.empty() ? "" : "." + attributes.group,
+                          attributes.name.empty() ? "" : " " + inQuotes(attributes.name));
   }
   message += "forbidden: " + withoutMarkup(fmt::format("User {} cannot {}", inQuotes(user.name),
-                                                       describeWish(wish)));
+                                                       describeAttributes(attributes)));
   if (!reason.empty()) message += fmt::format(": {}", reason);
   return kube::statusResponse({Fault::Forbidden, message}, std::move(details));
 }

@@ -24,9 +24,10 @@ using Authorizer = std::function<Task<Result<Verdict>>(const User&, const kube::
 // none decides.
 Authorizer unionOf(std::vector<Authorizer> authorizers);
 
-Task<Result<Verdict>> allowMasters(const User& user, const kube::RequestInfo& wish);
+Task<Result<Verdict>> allowMasters(const User& user, const kube::RequestInfo& attributes);
 
 // A 403 in the API server's own words.
-http::Response forbidden(const User& user, const kube::RequestInfo& wish, std::string_view reason);
+http::Response forbidden(const User& user, const kube::RequestInfo& attributes,
+                         std::string_view reason);
 
 }  // namespace postern::auth

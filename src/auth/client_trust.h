@@ -13,7 +13,7 @@ struct ClientTrust {
   std::optional<pki::Trust> frontProxies;
   std::vector<std::string> frontProxyNames;  // "*" is any.
   std::optional<pki::Trust> servers;
-  std::vector<std::string> signerMarks;  // Of the CAs that certify nodes, and are still trusted.
+  std::vector<std::string> signerKeyIds;  // Of the CAs that certify nodes, and are still trusted.
   uint64_t version = 0;
 };
 

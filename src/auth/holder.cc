@@ -52,8 +52,8 @@ std::string originOf(const Peer& peer) {
 }
 
 void claimConnection(const Peer& peer, const FairShare::Holder& holder) {
-  if (peer.stranger && !peer.stranger->hasLeft() && peer.share->claim(holder)) {
-    peer.stranger->leave();
+  if (peer.unauthenticated && !peer.unauthenticated->hasLeft() && peer.share->claim(holder)) {
+    peer.unauthenticated->leave();
   }
 }
 

@@ -12,8 +12,9 @@ Task<Result<SharedUser>> Reviewer::reviewToken(std::string_view token, const Hos
       [this, token, audience] { return askAboutToken(std::string(token), std::string(audience)); });
 }
 
-Task<Result<Verdict>> Reviewer::reviewAccess(const User& user, const kube::RequestInfo& wish) {
-  json::Object spec = accessReviewSpec(wish);
+Task<Result<Verdict>> Reviewer::reviewAccess(const User& user,
+                                             const kube::RequestInfo& attributes) {
+  json::Object spec = accessReviewSpec(attributes);
   for (const auto& field : user.toJson("user")) spec.insert(field);
   std::string key = sha256(json::serialize(spec));
   return verdicts_.get(
@@ -67,24 +68,24 @@ void Reviewer::report(metrics::Report& report) const {
   verdicts_.report(report, "access");
 }
 
-json::Object accessReviewSpec(const kube::RequestInfo& wish) {
-  json::Object attributes{{"verb", wish.verb}};
-  if (!wish.isResource) {
-    attributes["path"] = wish.path;
-    return {{"nonResourceAttributes", std::move(attributes)}};
+json::Object accessReviewSpec(const kube::RequestInfo& attributes) {
+  json::Object fields{{"verb", attributes.verb}};
+  if (!attributes.isResource) {
+    fields["path"] = attributes.path;
+    return {{"nonResourceAttributes", std::move(fields)}};
   }
-  attributes["group"] = wish.group;
-  attributes["version"] = wish.version;
-  attributes["namespace"] = wish.inNamespace;
-  attributes["resource"] = wish.resource;
-  attributes["subresource"] = wish.subresource;
-  attributes["name"] = wish.name;
+  fields["group"] = attributes.group;
+  fields["version"] = attributes.version;
+  fields["namespace"] = attributes.inNamespace;
+  fields["resource"] = attributes.resource;
+  fields["subresource"] = attributes.subresource;
+  fields["name"] = attributes.name;
   const auto addSelector = [&](std::string_view key, const std::string& selector) {
-    if (!selector.empty()) attributes[key].emplace_object()["rawSelector"] = selector;
+    if (!selector.empty()) fields[key].emplace_object()["rawSelector"] = selector;
   };
-  addSelector("fieldSelector", wish.fieldSelector);
-  addSelector("labelSelector", wish.labelSelector);
-  return {{"resourceAttributes", std::move(attributes)}};
+  addSelector("fieldSelector", attributes.fieldSelector);
+  addSelector("labelSelector", attributes.labelSelector);
+  return {{"resourceAttributes", std::move(fields)}};
 }
 
 }  // namespace postern::auth

@@ -16,7 +16,7 @@ class Reviewer {
   // sent it: an address may be a whole site's. With no audience, it must be the API server's.
   Task<Result<SharedUser>> reviewToken(std::string_view token, const HostPort& from,
                                        std::string_view audience = {});
-  Task<Result<Verdict>> reviewAccess(const User& user, const kube::RequestInfo& wish);
+  Task<Result<Verdict>> reviewAccess(const User& user, const kube::RequestInfo& attributes);
 
   void report(metrics::Report& report) const;
 
@@ -31,6 +31,6 @@ class Reviewer {
 };
 
 // The spec of an access review, without its user.
-json::Object accessReviewSpec(const kube::RequestInfo& wish);
+json::Object accessReviewSpec(const kube::RequestInfo& attributes);
 
 }  // namespace postern::auth

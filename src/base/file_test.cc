@@ -9,7 +9,7 @@ namespace {
 namespace fs = std::filesystem;
 
 TEST(WriteFile, LeavesOnePrivateFileInPrivateFolders) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   ASSERT_THAT(writeFile(folder / "a/key", "first"), Succeeds());
   ASSERT_THAT(writeFile(folder / "a/key", "second"), Succeeds());
 
@@ -20,7 +20,7 @@ TEST(WriteFile, LeavesOnePrivateFileInPrivateFolders) {
 }
 
 TEST(FileBatch, ChangesNothingUntilItIsCommitted) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   ASSERT_THAT(writeFile(folder / "key", "old"), Succeeds());
   {
     FileBatch failed;
@@ -32,7 +32,7 @@ TEST(FileBatch, ChangesNothingUntilItIsCommitted) {
 }
 
 TEST(FileBatch, KeepsTheLastTextForAPath) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   ASSERT_THAT(writeFile(folder / "key", "old"), Succeeds());
   FileBatch batch;
   ASSERT_THAT(batch.add(folder / "key", "new"), Succeeds());
@@ -41,7 +41,7 @@ TEST(FileBatch, KeepsTheLastTextForAPath) {
 }
 
 TEST(WriteFile, RemovesTheDraftOfAKilledWriterAndSparesALiveOne) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   ASSERT_THAT(writeFile(folder / "key", "same"), Succeeds());
   ASSERT_THAT(writeFile(folder / "key.backup", "the user's"), Succeeds());
   FileBatch live;
@@ -64,7 +64,7 @@ TEST(ReadFile, RefusesAnEndlessFile) {
 }
 
 TEST(LockFolder, AdmitsOneHolderAtATime) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   {
     const auto held = lockFolder(folder / "");
     EXPECT_THAT(lockFolder(folder / ""), Fails(Fault::Conflict, "another Postern process"));

@@ -9,7 +9,7 @@ namespace postern {
 namespace {
 
 TEST(LineLog, RotatesBetweenLinesAndKeepsOnlyItsBackups) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder / "log";
   {
     const auto log = LineLog::open("test", {path, 8, 2}).value();
@@ -22,7 +22,7 @@ TEST(LineLog, RotatesBetweenLinesAndKeepsOnlyItsBackups) {
 }
 
 TEST(LineLog, DropsAndCountsWhatAStuckWriterCannotTake) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const auto log = LineLog::open("test", {folder / "log"}).value();
   std::promise<std::string> stuck;
   log->write(LineLog::kLargestBacklog,
@@ -36,7 +36,7 @@ TEST(LineLog, DropsAndCountsWhatAStuckWriterCannotTake) {
 }
 
 TEST(LineLog, OneOwnersFloodDropsOnlyItsOwnLines) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   auto log = LineLog::open("test", {folder / "log"}).value();
   std::promise<std::string> stuck;
   log->write(0, [line = stuck.get_future()]() mutable { return line.get(); });

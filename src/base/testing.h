@@ -34,14 +34,14 @@ inline Ip ip(std::string_view text) { return Ip::parse(text).value(); }
 inline Cidr cidr(std::string_view text) { return Cidr::parse(text).value(); }
 inline HostPort hostPort(std::string_view text) { return HostPort::parse(text).value(); }
 
-class ScratchFolder {
+class TemporaryFolder {
  public:
-  ScratchFolder() : path_(testing::TempDir() + "postern-XXXXXX") {
+  TemporaryFolder() : path_(testing::TempDir() + "postern-XXXXXX") {
     EXPECT_NE(::mkdtemp(path_.data()), nullptr);
   }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
     std::error_code ignored;
     std::filesystem::remove_all(path_, ignored);
   }

@@ -72,12 +72,12 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
     config.allowed.push_back(*rule);
   }
   config.runsPrivilegedChecks = settings.on("privileged-checks");
-  TRY_ASSIGN(config.marks,
-             kube::Marks::parse(settings.list("node-label"), settings.list("node-taint")));
-  TRY(config.marks.vetAsKubelets());
+  TRY_ASSIGN(config.labelsAndTaints, kube::LabelsAndTaints::parse(settings.list("node-label"),
+                                                                  settings.list("node-taint")));
+  TRY(config.labelsAndTaints.vetAsKubelets());
   TRY_ASSIGN(const std::string tunnel, settings.oneOf("tunnel", {"postern", "remotedialer"}));
   config.speaksRemotedialer = tunnel == "remotedialer";
-  if (config.speaksRemotedialer && !config.marks.empty()) {
+  if (config.speaksRemotedialer && !config.labelsAndTaints.empty()) {
     return fail(Fault::Invalid,
                 "with --tunnel remotedialer, give --node-label and --node-taint to the kubelet");
   }

@@ -77,7 +77,8 @@ Result<> readLimits(const Settings& settings, server::Config& config) {
   TRY_ASSIGN(limits.largestBody, settings.number("max-request-body-bytes", 1, 1U << 31));
   TRY_ASSIGN(limits.mostConnections, settings.number("max-connections", 1, 10 * kMillion));
   fitToOpenFiles(limits);
-  TRY_ASSIGN(limits.mostStrangers, settings.number("max-unauthenticated-connections", 16, 65'536));
+  TRY_ASSIGN(limits.mostUnauthenticated,
+             settings.number("max-unauthenticated-connections", 16, 65'536));
 
   http::Http2Limits& http2 = config.http.http2;
   TRY_ASSIGN(http2.streams, settings.number("http2-max-streams-per-connection", 1, 10'000));

@@ -12,7 +12,7 @@ namespace {
 Result<Settings> settingsFrom(const std::string& file,
                               std::map<std::string, std::string> variables = {},
                               Settings flags = {}) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   TRY(writeFile(folder / "config.yaml", file));
   variables["POSTERN_CONFIG"] = folder / "config.yaml";
   const std::vector<Option> options{{"data-dir", "", "fallback"},

@@ -8,7 +8,7 @@
 namespace postern::cli {
 namespace {
 
-tenant::Charter charterFrom(const Settings& settings) {
+tenant::TenantSpec tenantSpecFrom(const Settings& settings) {
   const std::string name = settings.text("name");
   return {.name = name,
           .controlNamespace = tenant::controlNamespaceOf(name),
@@ -29,8 +29,8 @@ tenant::Charter charterFrom(const Settings& settings) {
 }
 
 Result<> runTenantInit(const Settings& settings) {
-  tenant::InitRequest request{charterFrom(settings)};
-  TRY(request.charter.check());
+  tenant::InitRequest request{tenantSpecFrom(settings)};
+  TRY(request.tenantSpec.check());
   for (const auto& option : settings.origins) request.givenOptions.insert(option.first);
   const std::string folder =
       settings.given("data-dir") ? absolutePath(settings.text("data-dir")) : "";

@@ -13,8 +13,9 @@ constexpr const char* kTokensPath = "/postern/v1/tokens";
 Result<AdminCall> creationCall(const Settings& settings) {
   TRY_ASSIGN(const Duration lifetime, settings.parsed("ttl", parseDuration));
   if (lifetime > 0s && lifetime < 1s) return fail(Fault::Invalid, "--ttl must be 0, or 1s or more");
-  TRY_ASSIGN(const auto marks, kube::Marks::parse(settings.list("label"), settings.list("taint")));
-  json::Object body = marks.toJson();
+  TRY_ASSIGN(const auto labelsAndTaints,
+             kube::LabelsAndTaints::parse(settings.list("label"), settings.list("taint")));
+  json::Object body = labelsAndTaints.toJson();
   body["ttlSeconds"] = lifetime / 1s;
   body["description"] = validUtf8(settings.text("description"));
   body["singleUse"] = settings.on("single-use");

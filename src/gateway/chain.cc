@@ -42,13 +42,13 @@ Task<http::Response> answerWithin(Duration allowed, Exchange& exchange, Next nex
 }
 
 Task<http::Response> Chain::serve(const auth::Peer& peer, http::Request& request) {
-  auto ending = std::make_unique<Ending>();
-  const auto exchange = std::make_shared<Exchange>(peer, request, *ending);
+  auto completion = std::make_unique<CompletionHooks>();
+  const auto exchange = std::make_shared<Exchange>(peer, request, *completion);
   if (served_++ % kOneTimedIn == 0) exchange->enteredFilter = exchange->arrived;
   http::Response response = co_await Next(*this, 0)(*exchange);
-  ending->status = response.status;
+  completion->status = response.status;
   if (response.isRefusal()) response.deadline = Clock::now() + kTimeForRefusal;
-  response.receipt = std::move(ending);
+  response.sendObserver = std::move(completion);
   co_return response;
 }
 

@@ -8,14 +8,14 @@
 namespace postern::gateway {
 
 // How an exchange ends. It is all that a watch keeps, unless an action holds on to more.
-class Ending final : public http::Receipt {
+class CompletionHooks final : public http::SendObserver {
  public:
-  using Action = std::move_only_function<void(const Ending&)>;
+  using Action = std::move_only_function<void(const CompletionHooks&)>;
 
-  Ending() = default;
-  Ending(const Ending&) = delete;
-  Ending& operator=(const Ending&) = delete;
-  ~Ending() override {
+  CompletionHooks() = default;
+  CompletionHooks(const CompletionHooks&) = delete;
+  CompletionHooks& operator=(const CompletionHooks&) = delete;
+  ~CompletionHooks() override {
     for (Action& action : actions_) action(*this);
   }
 
@@ -30,10 +30,10 @@ class Ending final : public http::Receipt {
 
 // One request's way through the chain.
 struct Exchange : auth::Call, std::enable_shared_from_this<Exchange> {
-  Exchange(const auth::Peer& peer, http::Request& incoming, Ending& itsEnding)
-      : Call{incoming, {peer}}, ending(itsEnding) {}
+  Exchange(const auth::Peer& peer, http::Request& incoming, CompletionHooks& itsCompletion)
+      : Call{incoming, {peer}}, completion(itsCompletion) {}
 
-  Ending& ending;
+  CompletionHooks& completion;
   Clock::time_point arrived = Clock::now();
   std::optional<Clock::time_point> enteredFilter;  // If its filters are timed.
   std::string auditId;

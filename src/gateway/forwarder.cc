@@ -6,10 +6,10 @@ namespace postern::gateway {
 
 Task<Result<http::Response>> Forwarder::forward(const auth::Call& call,
                                                 http::Request& request) const {
-  using enum Lane::Credentials;
+  using enum ConnectionKey::Credentials;
   const bool upgrade = request.isUpgrade();
   const bool reads = request.method == "GET" || request.method == "HEAD";
-  Pool::Handling handling{.lane = {None, call.floods},
+  Pool::Handling handling{.connectionKey = {None, call.floods},
                           .harmless = reads && !upgrade && !call.info.connects,
                           .streams = call.info.isLongRunning};
   // Any other proof is refused by the authenticator if its user does not fit.
@@ -22,7 +22,7 @@ Task<Result<http::Response>> Forwarder::forward(const auth::Call& call,
   }
   if (call.caller.isKubernetesUser() && !needsToken) {
     addIdentity(request.headers, call, mode_);
-    handling.lane.credentials = mode_ == Forwarding::FrontProxy ? FrontProxy : Postern;
+    handling.connectionKey.credentials = mode_ == Forwarding::FrontProxy ? FrontProxy : Postern;
   }
   // Someone else's cluster may stand behind a proxy that routes by host.
   if (mode_ == Forwarding::Impersonation) request.authority.clear();

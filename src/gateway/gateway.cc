@@ -7,16 +7,16 @@ Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(er
 
 }  // namespace
 
-Gateway::Gateway(const Setup& setup, Pool* pool, routing::Switchboard& switchboard,
+Gateway::Gateway(const Setup& setup, Pool* pool, routing::DialDispatcher& dispatcher,
                  auth::Authenticator::Vouch vouch,
                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                  std::vector<auth::Route> ownRoutes)
-    : Door(setup, pool, std::move(vouch), std::move(checkBootstrapToken),
-           withApiRoutes(std::move(ownRoutes), this), &switchboard),
-      switchboard_(switchboard) {
+    : RequestPipeline(setup, pool, std::move(vouch), std::move(checkBootstrapToken),
+                      withApiRoutes(std::move(ownRoutes), this), &dispatcher),
+      dispatcher_(dispatcher) {
   if (pool == nullptr) return;
   forwarder_.emplace(*pool, setup.settings.forwarding);
-  nodeProxy_.emplace(*forwarder_, authorizer(), switchboard, setup.kubeletClient.value());
+  nodeProxy_.emplace(*forwarder_, authorizer(), dispatcher, setup.kubeletClient.value());
 }
 
 std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes, Gateway* self) {
@@ -29,7 +29,7 @@ std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes,
 }
 
 Result<> Gateway::checkAvailable() const {
-  if (forwarder_) return switchboard_.checkRecordsLoaded();
+  if (forwarder_) return dispatcher_.checkRecordsLoaded();
   return fail(Fault::Unavailable, "apiserver disabled: the server runs with no --kubeconfig");
 }
 
@@ -37,8 +37,8 @@ Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
   const Result<> available = checkAvailable();
   if (!available) return failWith(available.error());
   if (isKubeletsCreation(call))
-    return answerCreation(call, *forwarder_, nodeCreation_, switchboard_.policy().localNode);
-  if (isTlsBootstrap(call)) return forwardTlsBootstrap(call, *forwarder_, admitTlsBootstrap_);
+    return answerCreation(call, *forwarder_, nodeCreation_, dispatcher_.policy().localNode);
+  if (isTlsBootstrap(call)) return forwardTlsBootstrap(call, *forwarder_, vetTlsBootstrap_);
   return forwarder_->forward(call, call.request);
 }
 

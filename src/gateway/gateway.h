@@ -7,18 +7,18 @@
 
 namespace postern::gateway {
 
-// A server's door: Postern's own routes, and then the Kubernetes API.
-class Gateway : public Door {
+// A server's pipeline: Postern's own routes, and then the Kubernetes API.
+class Gateway : public RequestPipeline {
  public:
   // With no pool, it says that there is no API.
-  Gateway(const Setup& setup, Pool* pool, routing::Switchboard& switchboard,
+  Gateway(const Setup& setup, Pool* pool, routing::DialDispatcher& dispatcher,
           auth::Authenticator::Vouch vouch,
           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
           std::vector<auth::Route> ownRoutes);
 
   // For the API calls by which a kubelet joins. It must be called before the first request.
-  void admitKubeletsWith(AdmitTlsBootstrap admitTlsBootstrap, NodeCreation nodeCreation) {
-    admitTlsBootstrap_ = std::move(admitTlsBootstrap);
+  void vetKubeletsWith(VetTlsBootstrap vetTlsBootstrap, NodeCreation nodeCreation) {
+    vetTlsBootstrap_ = std::move(vetTlsBootstrap);
     nodeCreation_ = std::move(nodeCreation);
   }
   // Only with a pool.
@@ -30,10 +30,10 @@ class Gateway : public Door {
   Task<Result<http::Response>> passThrough(auth::Call& call);
   Task<Result<http::Response>> proxyToNode(auth::Call& call);
 
-  routing::Switchboard& switchboard_;
+  routing::DialDispatcher& dispatcher_;
   std::optional<Forwarder> forwarder_;
   std::optional<NodeProxy> nodeProxy_;
-  AdmitTlsBootstrap admitTlsBootstrap_;
+  VetTlsBootstrap vetTlsBootstrap_;
   NodeCreation nodeCreation_;
 };
 

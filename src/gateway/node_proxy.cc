@@ -32,8 +32,8 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
   if (segment.starts_with("https:")) segment.remove_prefix(6);
   const auto parts = cut(segment, ":").value_or(std::pair(segment, std::string_view()));
   const std::string node(parts.first);
-  auto find = [&table = switchboard_.table(), node] { return table.kubeletPort(node); };
-  const std::optional<uint16_t> port = co_await callOn(switchboard_.loop(), std::move(find));
+  auto find = [&table = dispatcher_.table(), node] { return table.kubeletPort(node); };
+  const std::optional<uint16_t> port = co_await callOn(dispatcher_.loop(), std::move(find));
   if (!port || (!parts.second.empty() && parseNumber<uint16_t>(parts.second) != port)) {
     co_return co_await forwarder_.forward(call, call.request);
   }
@@ -77,14 +77,14 @@ Task<Result<http::Response>> NodeProxy::complete(const auth::Call& call, HostPor
 }
 
 Task<Result<>> NodeProxy::authorize(auth::Call& call) {
-  kube::RequestInfo wish = call.info;
+  kube::RequestInfo attributes = call.info;
   // A WebSocket is a GET, but runs commands.
-  if (call.request.isUpgrade()) wish.verb = "create";
-  CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer_(call.user(), wish));
+  if (call.request.isUpgrade()) attributes.verb = "create";
+  CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer_(call.user(), attributes));
   call.annotate("authorization.k8s.io/decision", verdict.allows() ? "allow" : "forbid");
   if (verdict.allows()) co_return {};
   co_return fail(Fault::Forbidden, "user \"{}\" may not {} nodes/proxy of {}", call.user().name,
-                 wish.verb, wish.name);
+                 attributes.verb, attributes.name);
 }
 
 Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http::Request request) {
@@ -98,12 +98,12 @@ Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http
                 "able to look its name up",
                 node);
   };
-  auto find = [&table = switchboard_.table(), kubelet] {
+  auto find = [&table = dispatcher_.table(), kubelet] {
     return std::pair(table.route(kubelet).action == routing::Route::Action::Tunnel,
                      table.nodeOf(kubelet.host).hostname);
   };
-  const auto [hasOwnTunnel, hostname] = co_await callOn(switchboard_.loop(), std::move(find));
-  CO_TRY_ASSIGN(auto stream, co_await switchboard_.dial(kubelet, vet));
+  const auto [hasOwnTunnel, hostname] = co_await callOn(dispatcher_.loop(), std::move(find));
+  CO_TRY_ASSIGN(auto stream, co_await dispatcher_.dial(kubelet, vet));
   // The API server would verify the name that it could not look up.
   auto shaking = tls::Connection::connect(
       std::move(stream), hasOwnTunnel ? kubeletClient_.overOwnTunnel : kubeletClient_.otherwise,

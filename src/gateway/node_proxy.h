@@ -13,10 +13,10 @@ namespace postern::gateway {
 class NodeProxy {
  public:
   NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer,
-            routing::Switchboard& switchboard, KubeletAccess kubeletClient)
+            routing::DialDispatcher& dispatcher, KubeletAccess kubeletClient)
       : forwarder_(forwarder),
         authorizer_(authorizer),
-        switchboard_(switchboard),
+        dispatcher_(dispatcher),
         kubeletClient_(std::move(kubeletClient)) {}
 
   Task<Result<http::Response>> serve(auth::Call& call);
@@ -31,7 +31,7 @@ class NodeProxy {
 
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;
-  routing::Switchboard& switchboard_;
+  routing::DialDispatcher& dispatcher_;
   KubeletAccess kubeletClient_;
 };
 

@@ -46,16 +46,17 @@ auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   return auth::unionOf(std::move(all));
 }
 
-std::vector<Filter> Door::allFilters(const Setup& setup, routing::Switchboard* switchboard) {
+std::vector<Filter> RequestPipeline::allFilters(const Setup& setup,
+                                                routing::DialDispatcher* dispatcher) {
   using std::bind_front;
   using std::ref;
   const Settings& settings = setup.settings;
   const audit::Log* auditLog = setup.auditLog.get();
-  // A tenant's door completes some requests with no word from the API server.
+  // A tenant's pipeline completes some requests with no word from the API server.
   const bool isCheckedAgain =
-      switchboard != nullptr && settings.forwarding == Forwarding::FrontProxy;
+      dispatcher != nullptr && settings.forwarding == Forwarding::FrontProxy;
   return {
-      {"lobby", filters::lobby},
+      {"lobby", filters::memoryLimit},
       {"audit_id", filters::auditId},
       {"observe", ref(observe_)},
       {"response_headers", bind_front(filters::responseHeaders, settings.strictTransportSecurity)},
@@ -66,14 +67,14 @@ std::vector<Filter> Door::allFilters(const Setup& setup, routing::Switchboard* s
       {"request_info", bind_front(filters::requestInfo, ref(routes_))},
       {"trace_context", filters::traceContext},
       {"cors", setup.cors},
-      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials), switchboard)},
+      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials), dispatcher)},
       {"drain", ref(drain_)},
       {"deadline", bind_front(filters::deadline, settings.requestTimeout)},
       {"authentication", bind_front(filters::authentication, ref(authenticator_))},
       {"audit", bind_front(filters::audit, auditLog)},
       {"impersonation", bind_front(filters::impersonation, ref(authorizer_), isCheckedAgain)},
       {"body_limit", bind_front(filters::bodyLimit, settings.largestBody)},
-      {"pod_node", bind_front(filters::podNode, switchboard)},
+      {"pod_node", bind_front(filters::podNode, dispatcher)},
       {"fairness", ref(fairness_)},
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
@@ -82,9 +83,10 @@ std::vector<Filter> Door::allFilters(const Setup& setup, routing::Switchboard* s
   };
 }
 
-Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
-           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-           std::vector<auth::Route> routes, routing::Switchboard* switchboard)
+RequestPipeline::RequestPipeline(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
+                                 auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
+                                 std::vector<auth::Route> routes,
+                                 routing::DialDispatcher* dispatcher)
     : reviewer_(reviewerOver(pool, setup.settings)),
       authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
                       setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),
@@ -92,10 +94,10 @@ Door::Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
       fairness_(setup.settings, setup.loops, *setup.pools),
-      kubeletRoute_(pool, setup.settings.forwarding, authorizer_, switchboard),
-      chain_(allFilters(setup, switchboard)) {}
+      kubeletRoute_(pool, setup.settings.forwarding, authorizer_, dispatcher),
+      chain_(allFilters(setup, dispatcher)) {}
 
-void Door::report(metrics::Report& report) const {
+void RequestPipeline::report(metrics::Report& report) const {
   chain_.report(report);
   observe_.report(report);
   fairness_.report(report);

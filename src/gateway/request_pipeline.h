@@ -14,7 +14,7 @@
 
 namespace postern::gateway {
 
-// What the doors of all loops share. It must outlive them.
+// What the pipelines of all loops share. It must outlive them.
 struct Setup {
   // An empty path opens nothing.
   Result<> openAuditLog(const LineLog::Options& file, audit::Policy policy, bool isStrict);
@@ -37,13 +37,13 @@ struct Setup {
 Result<audit::Policy> loadAuditPolicy(const std::string& path);
 
 // One loop's filter chain, before a list of routes: a server's, or a tenant's.
-class Door {
+class RequestPipeline {
  public:
-  // Tokens and access are reviewed by the pool's API servers. It may be null. A tenant's door has
-  // no switchboard.
-  Door(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
-       auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-       std::vector<auth::Route> routes, routing::Switchboard* switchboard = nullptr);
+  // Tokens and access are reviewed by the pool's API servers. It may be null. A tenant's pipeline
+  // has no dispatcher.
+  RequestPipeline(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
+                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
+                  std::vector<auth::Route> routes, routing::DialDispatcher* dispatcher = nullptr);
 
   // The peer and the request must outlive the response.
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
@@ -59,7 +59,7 @@ class Door {
   void report(metrics::Report& report) const;
 
  private:
-  std::vector<Filter> allFilters(const Setup& setup, routing::Switchboard* switchboard);
+  std::vector<Filter> allFilters(const Setup& setup, routing::DialDispatcher* dispatcher);
 
   std::unique_ptr<auth::Reviewer> reviewer_;
   auth::Authenticator authenticator_;

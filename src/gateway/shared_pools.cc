@@ -17,7 +17,7 @@ constexpr size_t kMostLongRunning = 400'000;
 // A health check has no credential, and anyone else has yet to show theirs.
 size_t keptForNewcomers(const Settings& settings) {
   const size_t all = settings.mostConnections;
-  return std::min({(all + 15) / 16, settings.mostStrangers, all - 1});
+  return std::min({(all + 15) / 16, settings.mostUnauthenticated, all - 1});
 }
 
 }  // namespace

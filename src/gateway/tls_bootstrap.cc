@@ -22,7 +22,7 @@ bool isTlsBootstrap(const auth::Call& call) {
 // A dry run has the API server say how it reads the body, so no encoding can show Postern one name
 // and the signer another. It also keeps out of the waiting room whoever may not ask at all.
 Task<Result<http::Response>> forwardTlsBootstrap(auth::Call& call, const Forwarder& forwarder,
-                                                 const AdmitTlsBootstrap& admit) {
+                                                 const VetTlsBootstrap& vet) {
   if (call.info.verb != "create") {
     co_return fail(Fault::Forbidden,
                    "a bootstrap token may create a CertificateSigningRequest, but not patch one");
@@ -45,8 +45,7 @@ Task<Result<http::Response>> forwardTlsBootstrap(auth::Call& call, const Forward
 
   CO_TRY_ASSIGN(const json::Value object, json::parse(answer));
   const std::string pem = fromBase64(json::text(object, "/spec/request")).value_or("");
-  CO_TRY(
-      co_await admit(pem, auth::TokenId::ofUser(call.user().name), call.caller.peer.address.host));
+  CO_TRY(co_await vet(pem, auth::TokenId::ofUser(call.user().name), call.caller.peer.address.host));
   co_return co_await forwarder.forward(call, request);
 }
 

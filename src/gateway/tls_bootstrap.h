@@ -8,7 +8,7 @@
 namespace postern::gateway {
 
 // From any loop. `from` is the caller's address.
-using AdmitTlsBootstrap =
+using VetTlsBootstrap =
     std::function<Task<Result<>>(std::string requestPem, auth::TokenId token, std::string from)>;
 
 // Whether the call could create a CertificateSigningRequest, as such a member.
@@ -16,6 +16,6 @@ bool isTlsBootstrap(const auth::Call& call);
 
 // Forwards it, if it is admitted.
 Task<Result<http::Response>> forwardTlsBootstrap(auth::Call& call, const Forwarder& forwarder,
-                                                 const AdmitTlsBootstrap& admit);
+                                                 const VetTlsBootstrap& vet);
 
 }  // namespace postern::gateway

@@ -18,8 +18,9 @@ constexpr size_t kMostOwedByOtherLoops = 64;
 // A parsed certificate takes about this many times its length.
 constexpr size_t kGrowthOnParsing = 16;
 
-Task<Result<std::unique_ptr<tls::Connection>>> failOnEviction(Stranger& stranger) {
-  co_await stranger.untilEvicted();
+Task<Result<std::unique_ptr<tls::Connection>>> failOnEviction(
+    UnauthenticatedConnection& unauthenticated) {
+  co_await unauthenticated.untilEvicted();
   co_return fail(Fault::Busy, "dropped to make room");
 }
 
@@ -29,16 +30,16 @@ std::function<void(size_t)> chargeHeldTo(const auth::Peer& peer) {
     const size_t before = std::exchange(charged, held);
     peer.share->putDown(before);
     peer.share->carry(held);
-    if (!peer.stranger) return;
-    peer.stranger->putDown(before);
-    peer.stranger->carry(held);
+    if (!peer.unauthenticated) return;
+    peer.unauthenticated->putDown(before);
+    peer.unauthenticated->carry(held);
   };
 }
 
 }  // namespace
 
-Port::Port(const Settings& settings, SharedPools& pools, Counts& counts,
-           const auth::ClientTrust& trust, Vouch vouch, Serve serve)
+TlsListener::TlsListener(const Settings& settings, SharedPools& pools, Counts& counts,
+                         const auth::ClientTrust& trust, Vouch vouch, Serve serve)
     : mostConnections_(settings.mostConnections),
       proxyProtocolFrom_(settings.proxyProtocolFrom),
       pools_(pools),
@@ -46,9 +47,9 @@ Port::Port(const Settings& settings, SharedPools& pools, Counts& counts,
       trust_(trust),
       vouch_(std::move(vouch)),
       serve_(std::move(serve)),
-      lobby_(settings.mostStrangers, counts.strangers) {}
+      limiter_(settings.mostUnauthenticated, counts.unauthenticated) {}
 
-Task<> Port::receive(Descriptor accepted, const tls::Context& serving) {
+Task<> TlsListener::receive(Descriptor accepted, const tls::Context& serving) {
   if (!makeRoom()) co_return;
   ++openHere_;
   const ScopeExit uncount([this] {
@@ -63,13 +64,16 @@ Task<> Port::receive(Descriptor accepted, const tls::Context& serving) {
   co_await serve(std::move(connection), peer);
 }
 
-bool Port::makeRoom() {
+bool TlsListener::makeRoom() {
   ++counts_.open;
-  const auto fitsIn = [&](size_t most) { return counts_.open <= most + counts_.strangers.leaving; };
-  while (!fitsIn(mostConnections_) && lobby_.evictOne()) {
+  const auto fitsIn = [&](size_t most) {
+    return counts_.open <= most + counts_.unauthenticated.leaving;
+  };
+  while (!fitsIn(mostConnections_) && limiter_.evictOne()) {
   }
-  // Another loop's strangers go when that loop next gets a caller, and callers are dealt in turn.
-  const size_t owed = std::min<size_t>(counts_.strangers.present, kMostOwedByOtherLoops);
+  // Another loop's unauthenticated connections go when that loop next gets a caller, and callers
+  // are dealt in turn.
+  const size_t owed = std::min<size_t>(counts_.unauthenticated.present, kMostOwedByOtherLoops);
   if (fitsIn(mostConnections_ + owed)) return true;
   --counts_.open;
   if (std::has_single_bit(++refused_)) {
@@ -78,17 +82,17 @@ bool Port::makeRoom() {
   return false;
 }
 
-Task<std::unique_ptr<tls::Connection>> Port::shakeHands(Descriptor accepted,
-                                                        const tls::Context& serving,
-                                                        auth::Peer& peer) {
+Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(Descriptor accepted,
+                                                               const tls::Context& serving,
+                                                               auth::Peer& peer) {
   auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Tcp);
   peer.address = socket->peerAddress();
   const auto address = peer.address.ip();
   if (!address) co_return nullptr;  // It has been reset already.
-  peer.stranger = std::make_shared<Stranger>(lobby_, *address);
+  peer.unauthenticated = std::make_shared<UnauthenticatedConnection>(limiter_, *address);
   auto shaking = withTimeout(kTimeForHandshake, "the TLS handshake",
                              acceptTls(std::move(socket), serving, peer));
-  auto connection = co_await race(failOnEviction(*peer.stranger), std::move(shaking));
+  auto connection = co_await race(failOnEviction(*peer.unauthenticated), std::move(shaking));
   if (!connection) {
     log::debug("{}: {}", peer.address.text(), connection.error().message);
     co_return nullptr;
@@ -98,16 +102,16 @@ Task<std::unique_ptr<tls::Connection>> Port::shakeHands(Descriptor accepted,
   peer.share =
       std::make_shared<ConnectionShare>(pools_.connections, pools_.requestMemory, refused_);
   if (isKnown(peer) && peer.share->claim(auth::holderOf(peer))) {
-    peer.stranger.reset();
+    peer.unauthenticated.reset();
   } else {
-    for (const auto& each : peer.chain) peer.stranger->carry(kGrowthOnParsing * each.der().size());
+    for (const auto& each : peer.chain)
+      peer.unauthenticated->carry(kGrowthOnParsing * each.der().size());
   }
   co_return *std::move(connection);
 }
 
-Task<Result<std::unique_ptr<tls::Connection>>> Port::acceptTls(std::unique_ptr<Stream> socket,
-                                                               const tls::Context& serving,
-                                                               auth::Peer& peer) {
+Task<Result<std::unique_ptr<tls::Connection>>> TlsListener::acceptTls(
+    std::unique_ptr<Stream> socket, const tls::Context& serving, auth::Peer& peer) {
   const bool isBalancer = anyContains(proxyProtocolFrom_, peer.address.ip().value());
   auto connection = co_await proxy_protocol::accept(std::move(socket), isBalancer);
   if (!connection) {
@@ -118,12 +122,12 @@ Task<Result<std::unique_ptr<tls::Connection>>> Port::acceptTls(std::unique_ptr<S
   if (connection->client) {
     peer.balancer = std::make_shared<const HostPort>(peer.address);
     peer.address = *connection->client;
-    peer.stranger->moveTo(peer.address.ip().value());
+    peer.unauthenticated->moveTo(peer.address.ip().value());
   }
   co_return co_await tls::Connection::accept(std::move(connection->stream), serving);
 }
 
-void Port::noteRefusedHeader(const HostPort& from, const Error& why) {
+void TlsListener::noteRefusedHeader(const HostPort& from, const Error& why) {
   if (!std::has_single_bit(++refusedHeaders_)) return;
   const std::string_view advice =
       why.fault == Fault::Forbidden ? "; if that is your balancer, list it in --proxy-protocol-from"
@@ -132,21 +136,21 @@ void Port::noteRefusedHeader(const HostPort& from, const Error& why) {
                refusedHeaders_);
 }
 
-bool Port::isKnown(const auth::Peer& peer) const {
+bool TlsListener::isKnown(const auth::Peer& peer) const {
   return wallNow() <= std::max(peer.serverUntil, peer.frontProxyUntil) ||
          (peer.certificate() != nullptr && vouch_(*peer.certificate()));
 }
 
-Task<> Port::serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
+Task<> TlsListener::serve(std::unique_ptr<tls::Connection> connection, const auth::Peer& peer) {
   const std::string_view protocol = connection->protocol();
   connection->observeHeld(chargeHeldTo(peer));
-  if (!peer.stranger)
+  if (!peer.unauthenticated)
     return race(untilDisplaced(peer), serve_(std::move(connection), protocol, peer));
-  return race(peer.stranger->untilEvicted(), untilDisplaced(peer),
-              serve_(peer.stranger->paced(std::move(connection)), protocol, peer));
+  return race(peer.unauthenticated->untilEvicted(), untilDisplaced(peer),
+              serve_(peer.unauthenticated->paced(std::move(connection)), protocol, peer));
 }
 
-Task<> Port::untilDisplaced(const auth::Peer& peer) {
+Task<> TlsListener::untilDisplaced(const auth::Peer& peer) {
   co_await peer.share->displaced()->wait();
   if (std::has_single_bit(++displaced_)) {
     log::warning("dropped a connection from {}, whose owner is past its share; {} so far",
@@ -154,14 +158,14 @@ Task<> Port::untilDisplaced(const auth::Peer& peer) {
   }
 }
 
-void Port::report(metrics::Report& report) const {
+void TlsListener::report(metrics::Report& report) const {
   report.gauge({"postern_connections", "Connections on the TLS port."}, {}, openHere_);
   report.counter({"postern_connections_refused_total", "Connections past --max-connections."}, {},
                  refused_);
   report.gauge({"postern_connections_unauthenticated", "Those that have shown no credential."}, {},
-               lobby_.size());
+               limiter_.size());
   report.counter({"postern_connections_evicted_total", "Those of them dropped to make room."}, {},
-                 lobby_.evicted());
+                 limiter_.evicted());
   report.counter({"postern_connections_displaced_total",
                   "Connections dropped for holding more than a fair share."},
                  {}, displaced_);

@@ -14,9 +14,9 @@
 namespace postern::gateway {
 
 // One loop's share of the TLS port: it counts connections, shakes hands, and keeps those with no
-// certificate in a lobby until one of their requests is authenticated. So too those past their
-// credential's share.
-class Port {
+// certificate in a pre-auth limiter until one of their requests is authenticated. So too those past
+// their credential's share.
+class TlsListener {
  public:
   // Serves a connection to its end. `protocol` is what ALPN chose, and lives with the connection.
   using Serve = std::function<Task<>(std::unique_ptr<Stream> connection, std::string_view protocol,
@@ -27,12 +27,12 @@ class Port {
   // Of all loops together.
   struct Counts {
     std::atomic<size_t> open = 0;
-    Lobby::Totals strangers;
+    PreAuthLimiter::Totals unauthenticated;
   };
 
   // The pools, the counts and the trust must outlive it.
-  Port(const Settings& settings, SharedPools& pools, Counts& counts, const auth::ClientTrust& trust,
-       Vouch vouch, Serve serve);
+  TlsListener(const Settings& settings, SharedPools& pools, Counts& counts,
+              const auth::ClientTrust& trust, Vouch vouch, Serve serve);
 
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
@@ -44,7 +44,8 @@ class Port {
  private:
   bool makeRoom();
   [[nodiscard]] bool isKnown(const auth::Peer& peer) const;
-  // Null if it fails. The peer stays a stranger unless a certificate says who it is.
+  // Null if it fails. The peer stays an unauthenticated connection unless a certificate says who it
+  // is.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
                                                     const tls::Context& serving, auth::Peer& peer);
   // Reads a balancer's header first, if there is one.
@@ -63,8 +64,8 @@ class Port {
   const auth::ClientTrust& trust_;
   Vouch vouch_;
   Serve serve_;
-  Lobby lobby_;
-  Tally served_;
+  PreAuthLimiter limiter_;
+  WaitGroup served_;
   size_t openHere_ = 0;
   uint64_t refused_ = 0;
   uint64_t displaced_ = 0;

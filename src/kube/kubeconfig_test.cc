@@ -24,7 +24,7 @@ class Kubeconfigs : public testing::Test {
                     user));
   }
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   pki::Authority ca_ = pki::Authority::create("ca");
   pki::Credential user_ = ca_.issueWithNewKey({"me"}, pki::Usage::Client, 1h);
   Url server_ = Url::parse("https://[::1]:6443").value();

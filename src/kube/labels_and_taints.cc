@@ -18,8 +18,9 @@ std::pair<std::string, std::string> keyAndValue(std::string_view text) {
   return {std::string(key), std::string(value)};
 }
 
-bool hasTaint(const std::vector<Marks::Taint>& taints, const Marks::Taint& wanted) {
-  return std::ranges::any_of(taints, [&](const Marks::Taint& taint) {
+bool hasTaint(const std::vector<LabelsAndTaints::Taint>& taints,
+              const LabelsAndTaints::Taint& wanted) {
+  return std::ranges::any_of(taints, [&](const LabelsAndTaints::Taint& taint) {
     return taint.key == wanted.key && taint.effect == wanted.effect;
   });
 }
@@ -43,19 +44,20 @@ bool kubeletMaySet(std::string_view key) {
 }
 
 // What to write to a Node, which is null if there is none yet.
-Result<json::Object> withMarks(const json::Value& node, const Marks& marks,
-                               const std::vector<std::string>& unwanted) {
+Result<json::Object> withLabelsAndTaints(const json::Value& node,
+                                         const LabelsAndTaints& labelsAndTaints,
+                                         const std::vector<std::string>& unwanted) {
   json::Object labels;
   if (!node.is_null()) {
     for (const std::string& key : unwanted) labels[key] = nullptr;
   }
-  for (const auto& [key, value] : marks.labels) labels[key] = value;
+  for (const auto& [key, value] : labelsAndTaints.labels) labels[key] = value;
   json::Array taints = json::items(node, "/spec/taints");
-  std::vector<Marks::Taint> present;
+  std::vector<LabelsAndTaints::Taint> present;
   for (const json::Value& taint : taints) {
     present.push_back({json::text(taint, "/key"), "", json::text(taint, "/effect")});
   }
-  for (const Marks::Taint& taint : marks.taints) {
+  for (const LabelsAndTaints::Taint& taint : labelsAndTaints.taints) {
     if (hasTaint(present, taint)) continue;
     if (taints.size() >= kMostTaintsOnNode && taint.key != kQuarantineTaint) {
       return fail(Fault::Forbidden, "the Node has {} taints already", taints.size());
@@ -69,19 +71,19 @@ Result<json::Object> withMarks(const json::Value& node, const Marks& marks,
 
 }  // namespace
 
-Result<Marks> Marks::parse(const std::vector<std::string>& labels,
-                           const std::vector<std::string>& taints) {
+Result<LabelsAndTaints> LabelsAndTaints::parse(const std::vector<std::string>& labels,
+                                               const std::vector<std::string>& taints) {
   if (labels.size() > kMostOfEach || taints.size() > kMostOfEach) {
     return fail(Fault::Invalid, "there may be at most {0} labels and {0} taints", kMostOfEach);
   }
-  Marks marks;
+  LabelsAndTaints labelsAndTaints;
   for (const std::string& text : labels) {
     const auto [key, value] = keyAndValue(text);
     if (!text.contains('=') || !isLabelKey(key) || !isLabelValue(value)) {
       return fail(Fault::Invalid, "the label \"{}\" is not KEY=VALUE, as Kubernetes takes them",
                   printable(text, 80));
     }
-    if (marks.labels.try_emplace(key, value).first->second != value) {
+    if (labelsAndTaints.labels.try_emplace(key, value).first->second != value) {
       return fail(Fault::Invalid, "the label {} is given two values", key);
     }
   }
@@ -97,16 +99,16 @@ Result<Marks> Marks::parse(const std::vector<std::string>& labels,
                   "PreferNoSchedule or NoExecute",
                   printable(text, 80));
     }
-    if (std::ranges::count(marks.taints, taint) > 0) continue;
-    if (hasTaint(marks.taints, taint)) {
+    if (std::ranges::count(labelsAndTaints.taints, taint) > 0) continue;
+    if (hasTaint(labelsAndTaints.taints, taint)) {
       return fail(Fault::Invalid, "the taint {} is given two values", key);
     }
-    marks.taints.push_back(taint);
+    labelsAndTaints.taints.push_back(taint);
   }
-  return marks;
+  return labelsAndTaints;
 }
 
-Result<Marks> Marks::fromJson(const json::Value& object) {
+Result<LabelsAndTaints> LabelsAndTaints::fromJson(const json::Value& object) {
   for (const std::string_view pointer : {"/labels", "/taints"}) {
     const json::Value& list = json::at(object, pointer);
     if (list.is_null()) continue;
@@ -117,7 +119,7 @@ Result<Marks> Marks::fromJson(const json::Value& object) {
   return parse(json::texts(object, "/labels"), json::texts(object, "/taints"));
 }
 
-json::Object Marks::toJson() const {
+json::Object LabelsAndTaints::toJson() const {
   json::Array labelTexts;
   for (const auto& [key, value] : labels) labelTexts.emplace_back(fmt::format("{}={}", key, value));
   json::Array taintTexts;
@@ -127,8 +129,8 @@ json::Object Marks::toJson() const {
   return {{"labels", std::move(labelTexts)}, {"taints", std::move(taintTexts)}};
 }
 
-Marks Marks::over(const Marks& others) const {
-  Marks all = *this;
+LabelsAndTaints LabelsAndTaints::over(const LabelsAndTaints& others) const {
+  LabelsAndTaints all = *this;
   all.labels.insert(others.labels.begin(), others.labels.end());
   for (const Taint& taint : others.taints) {
     if (!hasTaint(taints, taint)) all.taints.push_back(taint);
@@ -136,7 +138,7 @@ Marks Marks::over(const Marks& others) const {
   return all;
 }
 
-Result<> Marks::vetAsKubelets() const {
+Result<> LabelsAndTaints::vetAsKubelets() const {
   for (const auto& [key, value] : labels) {
     if (kubeletMaySet(key)) continue;
     return fail(Fault::Forbidden,
@@ -146,14 +148,15 @@ Result<> Marks::vetAsKubelets() const {
   return {};
 }
 
-Task<Result<>> markNode(Api& api, std::string node, Marks marks, IfAbsent ifAbsent,
-                        std::vector<std::string> unwanted) {
+Task<Result<>> labelAndTaintNode(Api& api, std::string node, LabelsAndTaints labelsAndTaints,
+                                 IfAbsent ifAbsent, std::vector<std::string> unwanted) {
   constexpr int kMostAttempts = 5;  // A kubelet writes its Node too.
   Result<> written;
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     const Result<json::Value> found = co_await api.get("/api/v1/nodes/" + percentEncode(node));
     if (found || (found.error().fault == Fault::NotFound && ifAbsent == IfAbsent::Make)) {
-      written = co_await writeMarks(api, node, found.value_or(nullptr), marks, unwanted);
+      written = co_await writeLabelsAndTaints(api, node, found.value_or(nullptr), labelsAndTaints,
+                                              unwanted);
     } else {
       written = fail(found.error().as(Fault::Unavailable));
     }
@@ -163,9 +166,10 @@ Task<Result<>> markNode(Api& api, std::string node, Marks marks, IfAbsent ifAbse
   co_return written.error().as(Fault::Unavailable).within("writing the Node's labels and taints");
 }
 
-Task<Result<>> writeMarks(Api& api, std::string node, json::Value found, Marks marks,
-                          std::vector<std::string> unwanted) {
-  CO_TRY_ASSIGN(json::Object object, withMarks(found, marks, unwanted));
+Task<Result<>> writeLabelsAndTaints(Api& api, std::string node, json::Value found,
+                                    LabelsAndTaints labelsAndTaints,
+                                    std::vector<std::string> unwanted) {
+  CO_TRY_ASSIGN(json::Object object, withLabelsAndTaints(found, labelsAndTaints, unwanted));
   json::Object& metadata = object["metadata"].as_object();
   metadata["name"] = node;
   if (!found.is_null()) metadata["resourceVersion"] = std::to_string(versionOf(found));

@@ -5,39 +5,43 @@
 namespace postern::kube {
 namespace {
 
-TEST(Marks, AreReadAsKubectlTakesThemAndWrittenBack) {
-  const Marks marks =
-      Marks::parse({"a.io/site=north", "empty="}, {"gpu:NoExecute", "gpu=x:NoSchedule"}).value();
-  EXPECT_EQ(marks, (Marks{{{"a.io/site", "north"}, {"empty", ""}},
-                          {{"gpu", "", "NoExecute"}, {"gpu", "x", "NoSchedule"}}}));
-  EXPECT_EQ(Marks::fromJson(marks.toJson()), marks);
+TEST(LabelsAndTaints, AreReadAsKubectlTakesThemAndWrittenBack) {
+  const LabelsAndTaints labelsAndTaints =
+      LabelsAndTaints::parse({"a.io/site=north", "empty="}, {"gpu:NoExecute", "gpu=x:NoSchedule"})
+          .value();
+  EXPECT_EQ(labelsAndTaints,
+            (LabelsAndTaints{{{"a.io/site", "north"}, {"empty", ""}},
+                             {{"gpu", "", "NoExecute"}, {"gpu", "x", "NoSchedule"}}}));
+  EXPECT_EQ(LabelsAndTaints::fromJson(labelsAndTaints.toJson()), labelsAndTaints);
 }
 
-TEST(Marks, RefuseWhatKubernetesWould) {
+TEST(LabelsAndTaints, RefuseWhatKubernetesWould) {
   for (const char* label : {"bare", "=v", "a b=v", "k=-v", "a/b/c=v", "k=v=w"}) {
-    EXPECT_THAT(Marks::parse({label}, {}), Fails(Fault::Invalid, "not KEY=VALUE")) << label;
+    EXPECT_THAT(LabelsAndTaints::parse({label}, {}), Fails(Fault::Invalid, "not KEY=VALUE"))
+        << label;
   }
   for (const char* taint : {"k", "k=v", "k:noschedule", ":NoSchedule", "k=a b:NoSchedule"}) {
-    EXPECT_THAT(Marks::parse({}, {taint}), Fails(Fault::Invalid, ":EFFECT")) << taint;
+    EXPECT_THAT(LabelsAndTaints::parse({}, {taint}), Fails(Fault::Invalid, ":EFFECT")) << taint;
   }
-  EXPECT_THAT(Marks::parse({"k=a", "k=b"}, {}), Fails(Fault::Invalid, "two values"));
-  EXPECT_THAT(Marks::parse({}, {"k=a:NoExecute", "k:NoExecute"}),
+  EXPECT_THAT(LabelsAndTaints::parse({"k=a", "k=b"}, {}), Fails(Fault::Invalid, "two values"));
+  EXPECT_THAT(LabelsAndTaints::parse({}, {"k=a:NoExecute", "k:NoExecute"}),
               Fails(Fault::Invalid, "two values"));
-  EXPECT_THAT(Marks::parse(std::vector<std::string>(33, "k=v"), {}),
+  EXPECT_THAT(LabelsAndTaints::parse(std::vector<std::string>(33, "k=v"), {}),
               Fails(Fault::Invalid, "at most 32"));
-  EXPECT_THAT(Marks::fromJson(json::Object{{"labels", "k=v"}}), Fails(Fault::Invalid, "list"));
+  EXPECT_THAT(LabelsAndTaints::fromJson(json::Object{{"labels", "k=v"}}),
+              Fails(Fault::Invalid, "list"));
 }
 
-TEST(Marks, TheUpperOnesWin) {
-  const Marks token = Marks::parse({"site=north"}, {"t=1:NoSchedule"}).value();
-  const Marks own =
-      Marks::parse({"site=south", "rack=4"}, {"t=2:NoSchedule", "t:NoExecute"}).value();
+TEST(LabelsAndTaints, TheUpperOnesWin) {
+  const LabelsAndTaints token = LabelsAndTaints::parse({"site=north"}, {"t=1:NoSchedule"}).value();
+  const LabelsAndTaints own =
+      LabelsAndTaints::parse({"site=south", "rack=4"}, {"t=2:NoSchedule", "t:NoExecute"}).value();
   EXPECT_EQ(token.over(own),
-            Marks::parse({"site=north", "rack=4"}, {"t=1:NoSchedule", "t:NoExecute"}));
+            LabelsAndTaints::parse({"site=north", "rack=4"}, {"t=1:NoSchedule", "t:NoExecute"}));
 }
 
-TEST(Marks, ANodeGetsOnlyTheLabelsThatItsKubeletCouldSet) {
-  const auto vet = [](const char* key) { return Marks{{{key, ""}}}.vetAsKubelets(); };
+TEST(LabelsAndTaints, ANodeGetsOnlyTheLabelsThatItsKubeletCouldSet) {
+  const auto vet = [](const char* key) { return LabelsAndTaints{{{key, ""}}}.vetAsKubelets(); };
   for (const char* key : {"site", "kubernetes.io", "notkubernetes.io/x", "kubernetes.io/os",
                           "node.kubernetes.io/x", "a.kubelet.kubernetes.io/x"}) {
     EXPECT_THAT(vet(key), Succeeds()) << key;

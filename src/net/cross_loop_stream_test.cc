@@ -10,7 +10,7 @@ namespace {
 
 class StreamAcrossLoops : public StreamTest {
  protected:
-  void TearDown() override { await(workers_.stop()); }
+  void TearDown() override { await(threads_.stop()); }
 
   // The first end lives on the other loop.
   Pair crossingPair() {
@@ -18,11 +18,11 @@ class StreamAcrossLoops : public StreamTest {
     auto dial = [port = listener->address().port]() -> Task<std::unique_ptr<Stream>> {
       co_return shareAcrossLoops((co_await Socket::connect(ip("127.0.0.1"), port)).value());
     };
-    auto far = await(runOn(workers_.loop(1), dial));
+    auto far = await(runOn(threads_.loop(1), dial));
     return {std::move(far), std::make_unique<Socket>(await(listener->accept()), Socket::Kind::Tcp)};
   }
 
-  Workers workers_{2};
+  WorkerThreads threads_{2};
 };
 
 TEST_F(StreamAcrossLoops, StreamCarriesBulkBothWaysAtOnce) {

@@ -22,7 +22,7 @@ TEST_F(Dialling, TriesEveryAddressAndNamesEachFailure) {
 }
 
 TEST_F(Dialling, UnixListenerReplacesNeitherAFileNorALiveSocket) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const auto live = Listener::onPath(folder / "live").value();
   EXPECT_EQ(std::filesystem::status(folder / "live").permissions(), std::filesystem::perms(0600));
   EXPECT_THAT(Listener::onPath(folder / "live"), Fails(Fault::Internal, "in use"));

@@ -11,7 +11,7 @@ namespace {
 
 // Weights are compared in steps of this. Were they compared exactly, a newcomer's first request
 // would make it the heaviest in a room of silent ones.
-constexpr size_t kWeightStep = 8 * Lobby::kConnectionWeight;
+constexpr size_t kWeightStep = 8 * PreAuthLimiter::kConnectionWeight;
 
 ptrdiff_t heaviestFirst(size_t weight) { return -static_cast<ptrdiff_t>(weight / kWeightStep); }
 
@@ -19,13 +19,13 @@ ptrdiff_t heaviestFirst(size_t weight) { return -static_cast<ptrdiff_t>(weight /
 
 Ip originOf(const Ip& address) { return address.isV4() ? address : Cidr(address, 64).network(); }
 
-Lobby::OriginRank Lobby::Origin::rank() const {
+PreAuthLimiter::OriginRank PreAuthLimiter::Origin::rank() const {
   return {heaviestFirst(weight), members.begin()->first};
 }
 
-bool Lobby::evictOne() {
+bool PreAuthLimiter::evictOne() {
   if (nextToGo_.empty()) return false;
-  Stranger& victim = *nextToGo_.begin()->second;
+  UnauthenticatedConnection& victim = *nextToGo_.begin()->second;
   if (std::has_single_bit(++evicted_)) {
     log::warning("dropped an unauthenticated connection from {}, to make room; {} so far",
                  victim.origin_->first.text(), evicted_);
@@ -37,7 +37,7 @@ bool Lobby::evictOne() {
   return true;
 }
 
-Task<> Lobby::untilTurnOf(Origin& origin) {
+Task<> PreAuthLimiter::untilTurnOf(Origin& origin) {
   origin.lastRound = std::max(origin.lastRound, round_) + 1;
   Latch called;
   const auto place = readers_.emplace(origin.lastRound, &called);
@@ -46,7 +46,7 @@ Task<> Lobby::untilTurnOf(Origin& origin) {
   co_await called.wait();
 }
 
-Task<> Lobby::callReaders() {
+Task<> PreAuthLimiter::callReaders() {
   while (!readers_.empty()) {
     co_await Loop::current().nextTurn();
     size_t called = 0;
@@ -58,13 +58,13 @@ Task<> Lobby::callReaders() {
   }
 }
 
-class Stranger::Paced final : public Stream {
+class UnauthenticatedConnection::Paced final : public Stream {
  public:
-  Paced(Stranger& stranger, std::unique_ptr<Stream> stream)
-      : stranger_(stranger), stream_(std::move(stream)) {}
+  Paced(UnauthenticatedConnection& unauthenticated, std::unique_ptr<Stream> stream)
+      : unauthenticated_(unauthenticated), stream_(std::move(stream)) {}
 
   Task<Result<Bytes>> read() override {
-    return stranger_.hasLeft() && held_.empty() ? stream_->read() : readInTurn();
+    return unauthenticated_.hasLeft() && held_.empty() ? stream_->read() : readInTurn();
   }
   Task<Result<>> write(Bytes bytes) override { return stream_->write(std::move(bytes)); }
   Task<Result<>> closeWrite() override { return stream_->closeWrite(); }
@@ -77,85 +77,87 @@ class Stranger::Paced final : public Stream {
   Task<Result<Bytes>> readInTurn() {
     if (held_.empty()) {
       CO_TRY_ASSIGN(held_, co_await stream_->read());
-      stranger_.carry(held_.size());
+      unauthenticated_.carry(held_.size());
     }
-    if (!stranger_.hasLeft() && !held_.empty()) {
-      co_await stranger_.lobby_.untilTurnOf(stranger_.origin_->second);
+    if (!unauthenticated_.hasLeft() && !held_.empty()) {
+      co_await unauthenticated_.limiter_.untilTurnOf(unauthenticated_.origin_->second);
     }
     // Its owner has yet to hear, and until then nothing more is to be done for it.
-    if (stranger_.wasEvicted_) co_await forever();
-    stranger_.putDown(held_.size());
+    if (unauthenticated_.wasEvicted_) co_await forever();
+    unauthenticated_.putDown(held_.size());
     co_return std::exchange(held_, {});
   }
 
-  Stranger& stranger_;
+  UnauthenticatedConnection& unauthenticated_;
   std::unique_ptr<Stream> stream_;
   Bytes held_;  // Here, so that a cancelled read loses nothing.
 };
 
-Stranger::Stranger(Lobby& lobby, const Ip& address)
-    : lobby_(lobby),
-      origin_(lobby.origins_.try_emplace(originOf(address)).first),
-      arrival_(lobby.arrived_++) {
-  ++lobby.size_;
-  ++lobby.everywhere_.present;
-  carry(Lobby::kConnectionWeight);
+UnauthenticatedConnection::UnauthenticatedConnection(PreAuthLimiter& limiter, const Ip& address)
+    : limiter_(limiter),
+      origin_(limiter.origins_.try_emplace(originOf(address)).first),
+      arrival_(limiter.arrived_++) {
+  ++limiter.size_;
+  ++limiter.everywhere_.present;
+  carry(PreAuthLimiter::kConnectionWeight);
 }
 
-Stranger::~Stranger() {
+UnauthenticatedConnection::~UnauthenticatedConnection() {
   leave();
-  if (wasEvicted_) --lobby_.everywhere_.leaving;
+  if (wasEvicted_) --limiter_.everywhere_.leaving;
 }
 
-void Stranger::moveTo(const Ip& address) {
+void UnauthenticatedConnection::moveTo(const Ip& address) {
   if (hasLeft_) return;
   const size_t weight = weight_;
   weigh(0);
-  if (origin_->second.members.empty()) lobby_.origins_.erase(origin_);
-  origin_ = lobby_.origins_.try_emplace(originOf(address)).first;
+  if (origin_->second.members.empty()) limiter_.origins_.erase(origin_);
+  origin_ = limiter_.origins_.try_emplace(originOf(address)).first;
   weigh(weight);
 }
 
-void Stranger::leave() {
+void UnauthenticatedConnection::leave() {
   if (hasLeft_) return;
   weigh(0);
   hasLeft_ = true;
-  --lobby_.size_;
-  --lobby_.everywhere_.present;
-  if (origin_->second.members.empty()) lobby_.origins_.erase(origin_);
+  --limiter_.size_;
+  --limiter_.everywhere_.present;
+  if (origin_->second.members.empty()) limiter_.origins_.erase(origin_);
 }
 
-void Stranger::carry(size_t bytes) {
+void UnauthenticatedConnection::carry(size_t bytes) {
   if (hasLeft_) return;
   weigh(weight_ + bytes);
-  while (lobby_.weight_ > lobby_.capacity_) lobby_.evictOne();
+  while (limiter_.weight_ > limiter_.capacity_) limiter_.evictOne();
 }
 
-void Stranger::putDown(size_t bytes) {
+void UnauthenticatedConnection::putDown(size_t bytes) {
   if (!hasLeft_) weigh(weight_ - bytes);
 }
 
-Lobby::Rank Stranger::rank() const { return {heaviestFirst(weight_), arrival_}; }
+PreAuthLimiter::Rank UnauthenticatedConnection::rank() const {
+  return {heaviestFirst(weight_), arrival_};
+}
 
-void Stranger::weigh(size_t weight) {
-  Lobby::Origin& origin = origin_->second;
-  if (!origin.members.empty()) lobby_.nextToGo_.erase(origin.rank());
+void UnauthenticatedConnection::weigh(size_t weight) {
+  PreAuthLimiter::Origin& origin = origin_->second;
+  if (!origin.members.empty()) limiter_.nextToGo_.erase(origin.rank());
   origin.members.erase(rank());
 
   origin.weight = origin.weight - weight_ + weight;
-  lobby_.weight_ = lobby_.weight_ - weight_ + weight;
+  limiter_.weight_ = limiter_.weight_ - weight_ + weight;
   weight_ = weight;
 
   if (weight > 0) origin.members.emplace(rank(), this);
   if (origin.members.empty()) return;
-  lobby_.nextToGo_.emplace(origin.rank(), origin.members.begin()->second);
+  limiter_.nextToGo_.emplace(origin.rank(), origin.members.begin()->second);
 }
 
-Task<> Stranger::untilEvicted() {
+Task<> UnauthenticatedConnection::untilEvicted() {
   if (!wasEvicted_) co_await evicted_.wait();
 }
 
-std::unique_ptr<Stream> Stranger::paced(std::unique_ptr<Stream> stream) {
+std::unique_ptr<Stream> UnauthenticatedConnection::paced(std::unique_ptr<Stream> stream) {
   return std::make_unique<Paced>(*this, std::move(stream));
 }
 

@@ -10,7 +10,7 @@
 
 namespace postern {
 
-class Stranger;
+class UnauthenticatedConnection;
 
 // What counts as one address: an IPv6 host usually has a whole /64.
 Ip originOf(const Ip& address);
@@ -18,20 +18,20 @@ Ip originOf(const Ip& address);
 // Bounds the memory, and the share of the loop, of connections that have not shown who they are.
 // When it is full, the address that holds the most loses its heaviest connection, or else its
 // oldest. To refuse the newest instead would let anyone lock the door by standing in it.
-class Lobby {
+class PreAuthLimiter {
  public:
   // About what one costs, with its TLS and HTTP/2 state.
   static constexpr size_t kConnectionWeight = size_t{64} * 1024;
   static constexpr size_t kReadsPerTurn = 16;
 
-  // Of all loops' lobbies.
+  // Of all loops' limiters.
   struct Totals {
     std::atomic<size_t> present = 0;
     std::atomic<size_t> leaving = 0;  // Evicted, and their connections have yet to be dropped.
   };
 
-  // It must outlive its strangers.
-  Lobby(size_t connections, Totals& everywhere)
+  // It must outlive its unauthenticated connections.
+  PreAuthLimiter(size_t connections, Totals& everywhere)
       : capacity_(connections * kConnectionWeight), everywhere_(everywhere) {}
 
   // False if it is empty.
@@ -41,14 +41,14 @@ class Lobby {
   [[nodiscard]] uint64_t evicted() const { return evicted_; }
 
  private:
-  friend class Stranger;
+  friend class UnauthenticatedConnection;
   // The lowest is the first to go. Its parts are a weight's order, and then the turn of arrival.
   using Rank = std::pair<ptrdiff_t, uint64_t>;
   using OriginRank = std::pair<ptrdiff_t, Rank>;
   struct Origin {
     size_t weight = 0;
     uint64_t lastRound = 0;  // In which one of them reads.
-    std::map<Rank, Stranger*> members;
+    std::map<Rank, UnauthenticatedConnection*> members;
 
     [[nodiscard]] OriginRank rank() const;
   };
@@ -64,7 +64,7 @@ class Lobby {
   uint64_t arrived_ = 0;
   uint64_t evicted_ = 0;
   Origins origins_;
-  std::map<OriginRank, Stranger*> nextToGo_;  // One of each origin.
+  std::map<OriginRank, UnauthenticatedConnection*> nextToGo_;  // One of each origin.
 
   // By round. An origin has one reader in each, so a newcomer overtakes another origin's crowd.
   std::multimap<uint64_t, Latch*> readers_;
@@ -72,13 +72,13 @@ class Lobby {
   TaskSet calling_;
 };
 
-// One connection's stay in a lobby.
-class Stranger {
+// One connection's stay in a pre-auth limiter.
+class UnauthenticatedConnection {
  public:
-  Stranger(Lobby& lobby, const Ip& address);
-  Stranger(const Stranger&) = delete;
-  Stranger& operator=(const Stranger&) = delete;
-  ~Stranger();
+  UnauthenticatedConnection(PreAuthLimiter& limiter, const Ip& address);
+  UnauthenticatedConnection(const UnauthenticatedConnection&) = delete;
+  UnauthenticatedConnection& operator=(const UnauthenticatedConnection&) = delete;
+  ~UnauthenticatedConnection();
 
   // Once a balancer has said whose connection it is. Only before paced().
   void moveTo(const Ip& address);
@@ -93,18 +93,19 @@ class Stranger {
   // Its owner is then to drop the connection.
   Task<> untilEvicted();
 
-  // The stream, with reads that take turns with other strangers'. This must outlive it.
+  // The stream, with reads that take turns with other unauthenticated connections'. This must
+  // outlive it.
   std::unique_ptr<Stream> paced(std::unique_ptr<Stream> stream);
 
  private:
-  friend class Lobby;
+  friend class PreAuthLimiter;
   class Paced;
 
-  [[nodiscard]] Lobby::Rank rank() const;
+  [[nodiscard]] PreAuthLimiter::Rank rank() const;
   void weigh(size_t weight);
 
-  Lobby& lobby_;
-  Lobby::Origins::iterator origin_;  // Until it has left.
+  PreAuthLimiter& limiter_;
+  PreAuthLimiter::Origins::iterator origin_;  // Until it has left.
   uint64_t arrival_;
   size_t weight_ = 0;
   bool hasLeft_ = false;

@@ -7,28 +7,31 @@
 namespace postern {
 namespace {
 
-class LobbyTest : public StreamTest {
+class PreAuthLimiterTest : public StreamTest {
  protected:
-  Stranger& arrive(std::string_view address) { return all_.emplace_back(lobby_, ip(address)); }
+  UnauthenticatedConnection& arrive(std::string_view address) {
+    return all_.emplace_back(limiter_, ip(address));
+  }
 
   // Of each in the order of arrival: '#' if it is there, and '.' if not.
   [[nodiscard]] std::string present() const {
     std::string marks;
-    for (const Stranger& stranger : all_) marks += stranger.hasLeft() ? '.' : '#';
+    for (const UnauthenticatedConnection& connection : all_)
+      marks += connection.hasLeft() ? '.' : '#';
     return marks;
   }
 
-  Lobby::Totals everywhere_;
-  Lobby lobby_{16, everywhere_};
-  std::deque<Stranger> all_;
+  PreAuthLimiter::Totals everywhere_;
+  PreAuthLimiter limiter_{16, everywhere_};
+  std::deque<UnauthenticatedConnection> all_;
 };
 
-TEST_F(LobbyTest, TheAddressWithTheMostLosesItsOldest) {
+TEST_F(PreAuthLimiterTest, TheAddressWithTheMostLosesItsOldest) {
   arrive("192.0.2.1");
   for (int i = 0; i < 17; ++i) arrive("192.0.2.2");
   EXPECT_EQ(present(), "#..###############");
-  EXPECT_EQ(lobby_.size(), 16U);
-  EXPECT_EQ(lobby_.evicted(), 2U);
+  EXPECT_EQ(limiter_.size(), 16U);
+  EXPECT_EQ(limiter_.evicted(), 2U);
   await(all_[1].untilEvicted());
 
   EXPECT_EQ(everywhere_.present, 16U);
@@ -38,60 +41,60 @@ TEST_F(LobbyTest, TheAddressWithTheMostLosesItsOldest) {
   EXPECT_EQ(everywhere_.leaving, 0U);
 }
 
-TEST_F(LobbyTest, InAFloodFromManyAddressesANewcomersRequestDisplacesTheOldest) {
+TEST_F(PreAuthLimiterTest, InAFloodFromManyAddressesANewcomersRequestDisplacesTheOldest) {
   for (int i = 16; i > 0; --i) arrive(fmt::format("192.0.2.{}", i));
-  arrive("198.51.100.1").carry(Lobby::kConnectionWeight + 5000);
+  arrive("198.51.100.1").carry(PreAuthLimiter::kConnectionWeight + 5000);
   EXPECT_EQ(present(), "...##############");
 }
 
-TEST_F(LobbyTest, BehindABalancerEachCountsAgainstItsClientsAddress) {
+TEST_F(PreAuthLimiterTest, BehindABalancerEachCountsAgainstItsClientsAddress) {
   arrive("10.0.0.1").moveTo(ip("192.0.2.1"));
   for (int i = 0; i < 17; ++i) arrive("10.0.0.1").moveTo(ip("192.0.2.2"));
   EXPECT_EQ(present(), "#..###############");
 }
 
-TEST_F(LobbyTest, OneIpv6NetworkIsOneAddress) {
+TEST_F(PreAuthLimiterTest, OneIpv6NetworkIsOneAddress) {
   arrive("2001:db8:0:1::1");
   for (int i = 1; i <= 16; ++i) arrive(fmt::format("2001:db8:0:2::{}", i));
   EXPECT_EQ(present(), "#.###############");
 }
 
-TEST_F(LobbyTest, BehindOneAddressAHeavyOneGoesBeforeAnOlderOne) {
+TEST_F(PreAuthLimiterTest, BehindOneAddressAHeavyOneGoesBeforeAnOlderOne) {
   arrive("192.0.2.1");
-  Stranger& laden = arrive("192.0.2.1");
+  UnauthenticatedConnection& laden = arrive("192.0.2.1");
   for (int i = 0; i < 3; ++i) {
-    laden.carry(14 * Lobby::kConnectionWeight);
-    laden.putDown(14 * Lobby::kConnectionWeight);
+    laden.carry(14 * PreAuthLimiter::kConnectionWeight);
+    laden.putDown(14 * PreAuthLimiter::kConnectionWeight);
   }
   EXPECT_EQ(present(), "##");
-  laden.carry(14 * Lobby::kConnectionWeight + 1);
+  laden.carry(14 * PreAuthLimiter::kConnectionWeight + 1);
   EXPECT_EQ(present(), "#.");
 }
 
-TEST_F(LobbyTest, WeightThatWasPutDownCountsAgainstNeitherAStrangerNorItsAddress) {
+TEST_F(PreAuthLimiterTest, WeightThatWasPutDownCountsAgainstNeitherAConnectionNorItsAddress) {
   arrive("192.0.2.1");
   arrive("192.0.2.2");
-  Stranger& laden = arrive("192.0.2.2");
+  UnauthenticatedConnection& laden = arrive("192.0.2.2");
   arrive("192.0.2.1");
-  laden.carry(10 * Lobby::kConnectionWeight);
-  laden.putDown(10 * Lobby::kConnectionWeight);
+  laden.carry(10 * PreAuthLimiter::kConnectionWeight);
+  laden.putDown(10 * PreAuthLimiter::kConnectionWeight);
   for (const std::string_view left : {".###", "..##", "...#", "...."}) {
-    EXPECT_TRUE(lobby_.evictOne());
+    EXPECT_TRUE(limiter_.evictOne());
     EXPECT_EQ(present(), left);
   }
 }
 
-TEST_F(LobbyTest, OneWhoHasLeftTakesNoRoomAndIsNeverEvicted) {
+TEST_F(PreAuthLimiterTest, OneWhoHasLeftTakesNoRoomAndIsNeverEvicted) {
   for (int i = 0; i < 20; ++i) {
-    Stranger& known = arrive("192.0.2.1");
+    UnauthenticatedConnection& known = arrive("192.0.2.1");
     known.carry(1000);
     known.leave();
-    known.carry(100 * Lobby::kConnectionWeight);
+    known.carry(100 * PreAuthLimiter::kConnectionWeight);
     known.putDown(1000);
   }
-  EXPECT_FALSE(lobby_.evictOne());
+  EXPECT_FALSE(limiter_.evictOne());
   for (int i = 0; i < 16; ++i) arrive("192.0.2.1");
-  EXPECT_EQ(lobby_.evicted(), 0U);
+  EXPECT_EQ(limiter_.evicted(), 0U);
 }
 
 class EndlessStream final : public Stream {
@@ -105,28 +108,29 @@ class EndlessStream final : public Stream {
   int reads_ = 0;
 };
 
-TEST_F(LobbyTest, AReadThatIsCancelledAsItWaitsItsTurnLosesNothing) {
-  Stranger& stranger = arrive("192.0.2.1");
-  const auto stream = stranger.paced(std::make_unique<EndlessStream>());
+TEST_F(PreAuthLimiterTest, AReadThatIsCancelledAsItWaitsItsTurnLosesNothing) {
+  UnauthenticatedConnection& connection = arrive("192.0.2.1");
+  const auto stream = connection.paced(std::make_unique<EndlessStream>());
   stream->read().start();
-  stranger.leave();
+  connection.leave();
   EXPECT_EQ(receive(*stream, 3), "012");
 }
 
-Task<> readOnce(Stranger& stranger, std::vector<const Stranger*>& order) {
-  const auto stream = stranger.paced(std::make_unique<EndlessStream>());
-  if (co_await stream->read()) order.push_back(&stranger);
+Task<> readOnce(UnauthenticatedConnection& connection,
+                std::vector<const UnauthenticatedConnection*>& order) {
+  const auto stream = connection.paced(std::make_unique<EndlessStream>());
+  if (co_await stream->read()) order.push_back(&connection);
 }
 
-TEST_F(LobbyTest, ACrowdReadsAFewInATurnAndANewcomerOvertakesIt) {
-  Lobby large(1000, everywhere_);
-  std::deque<Stranger> strangers;
-  std::vector<const Stranger*> order;
+TEST_F(PreAuthLimiterTest, ACrowdReadsAFewInATurnAndANewcomerOvertakesIt) {
+  PreAuthLimiter large(1000, everywhere_);
+  std::deque<UnauthenticatedConnection> connections;
+  std::vector<const UnauthenticatedConnection*> order;
   TaskSet reading;
   for (int i = 0; i < 500; ++i) {
-    reading.spawn(readOnce(strangers.emplace_back(large, ip("192.0.2.2")), order));
+    reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.2")), order));
   }
-  reading.spawn(readOnce(strangers.emplace_back(large, ip("192.0.2.1")), order));
+  reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.1")), order));
 
   size_t mostInATurn = 0;
   await([](const auto& done, size_t& most) -> Task<> {
@@ -135,8 +139,8 @@ TEST_F(LobbyTest, ACrowdReadsAFewInATurnAndANewcomerOvertakesIt) {
       most = std::max(most, done.size() - before);
     }
   }(order, mostInATurn));
-  EXPECT_EQ(mostInATurn, Lobby::kReadsPerTurn);
-  EXPECT_EQ(order.at(1), &strangers.back());
+  EXPECT_EQ(mostInATurn, PreAuthLimiter::kReadsPerTurn);
+  EXPECT_EQ(order.at(1), &connections.back());
 }
 
 }  // namespace

@@ -12,17 +12,17 @@ constexpr int kBatchesOfProof = 5;
 
 }  // namespace
 
-void Gatherer::noteRead(size_t size) {
+void ReadBatcher::noteRead(size_t size) {
   read_ += size;
-  if (gathering_.size() > 0) return;
+  if (batching_.size() > 0) return;
   if (const auto now = Clock::now(); now - countedSince_ > kBatchesOfProof * kTimeToGather) {
     countedSince_ = now;
     read_ = size;
   }
-  if (read_ >= kBatchesOfProof * kGathered) gathering_.spawn(gatherWhileFast());
+  if (read_ >= kBatchesOfProof * kGathered) batching_.spawn(batchWhileFast());
 }
 
-Task<> Gatherer::gatherWhileFast() {
+Task<> ReadBatcher::batchWhileFast() {
   link_.wakeReadsAt(kGathered);
   while (std::exchange(read_, 0) >= kGathered) co_await sleepFor(kTimeToGather);
   link_.wakeReadsAt(1);

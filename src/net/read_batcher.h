@@ -7,19 +7,19 @@ namespace postern {
 
 // Saves wake-ups on a link whose peer sends fast, but in small writes. While it does, a read waits
 // for a batch; the last bytes of a burst then come a few milliseconds late.
-class Gatherer {
+class ReadBatcher {
  public:
-  explicit Gatherer(Stream& link) : link_(link) {}
+  explicit ReadBatcher(Stream& link) : link_(link) {}
 
   void noteRead(size_t size);
 
  private:
-  Task<> gatherWhileFast();
+  Task<> batchWhileFast();
 
   Stream& link_;
   size_t read_ = 0;
   Clock::time_point countedSince_;
-  TaskSet gathering_;
+  TaskSet batching_;
 };
 
 }  // namespace postern

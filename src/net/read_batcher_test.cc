@@ -5,16 +5,16 @@
 namespace postern {
 namespace {
 
-using Gathering = StreamTest;
+using ReadBatching = StreamTest;
 
-TEST_F(Gathering, TheLastByteOfABurstStillComes) {
+TEST_F(ReadBatching, TheLastByteOfABurstStillComes) {
   auto [link, peer] = connectedPair();
-  Gatherer gatherer(*link);
+  ReadBatcher batcher(*link);
   for (int burst = 0; burst < 3; ++burst) {
     std::optional<Result<Bytes>> last;
     TaskSet reading;
     reading.spawn(storeIn(last, link->read()));
-    gatherer.noteRead(size_t{1} << 20);
+    batcher.noteRead(size_t{1} << 20);
     await(sleepFor(0s));
     send(*peer, "x");
     await(reading.untilEmpty());

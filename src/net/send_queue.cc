@@ -4,7 +4,7 @@
 
 namespace postern {
 
-Task<Error> Outbox::run() {
+Task<Error> SendQueue::run() {
   for (;;) {
     writing_ = !pending_.empty();
     if (!writing_) {
@@ -20,7 +20,7 @@ Task<Error> Outbox::run() {
   }
 }
 
-Task<> Outbox::flush() {
+Task<> SendQueue::flush() {
   while (writing_ || !pending_.empty()) co_await idle_.wait();
 }
 

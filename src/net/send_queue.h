@@ -7,17 +7,17 @@ namespace postern {
 
 // Whole frames from many tasks, on their way to one stream. Those of one turn share a write, and
 // no sender's cancellation can cut a frame short.
-class Outbox {
+class SendQueue {
  public:
   // The most data that one frame should hold, so that no sender keeps another waiting long.
   static constexpr size_t kLargestPiece = size_t{32} * 1024;
 
-  explicit Outbox(Stream& to) : to_(to) {}
+  explicit SendQueue(Stream& to) : to_(to) {}
 
   // Writes until that fails.
   Task<Error> run();
 
-  // Append a frame of data to this. Before that, if the outbox is full, await nextRound() once.
+  // Append a frame of data to this. Before that, if the send queue is full, await nextRound() once.
   Bytes& forData() {
     posted_.notify();
     return pending_;

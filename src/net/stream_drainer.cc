@@ -11,19 +11,19 @@ constexpr Duration kLongestAnswer = 5s;
 
 }  // namespace
 
-class Curfew::Watched final : public Stream {
+class StreamDrainer::Watched final : public Stream {
  public:
-  Watched(Curfew& curfew, std::unique_ptr<Stream> target)
-      : curfew_(curfew),
+  Watched(StreamDrainer& drainer, std::unique_ptr<Stream> target)
+      : drainer_(drainer),
         target_(std::move(target)),
-        place_(curfew.streams_.insert(curfew.streams_.end(), this)) {
-    curfew_.open_.enter();
+        place_(drainer.streams_.insert(drainer.streams_.end(), this)) {
+    drainer_.open_.enter();
   }
   Watched(const Watched&) = delete;
   Watched& operator=(const Watched&) = delete;
   ~Watched() override {
-    curfew_.streams_.erase(place_);
-    curfew_.open_.leave();
+    drainer_.streams_.erase(place_);
+    drainer_.open_.leave();
   }
 
   Task<Result<Bytes>> read() override {
@@ -53,7 +53,7 @@ class Curfew::Watched final : public Stream {
     lastUsed_ = Clock::now();
   }
 
-  Curfew& curfew_;
+  StreamDrainer& drainer_;
   std::unique_ptr<Stream> target_;
   std::list<Watched*>::iterator place_;
   Clock::time_point lastUsed_ = Clock::now();
@@ -62,11 +62,11 @@ class Curfew::Watched final : public Stream {
   Signal cutting_;
 };
 
-std::unique_ptr<Stream> Curfew::watch(std::unique_ptr<Stream> target) {
+std::unique_ptr<Stream> StreamDrainer::watch(std::unique_ptr<Stream> target) {
   return std::make_unique<Watched>(*this, std::move(target));
 }
 
-Task<> Curfew::cutWhenQuiet() {
+Task<> StreamDrainer::cutWhenQuiet() {
   for (Duration quiet = kFirstQuiet; quiet >= kLastQuiet; quiet /= 2) {
     const auto until = Clock::now() + kTimeForEachQuiet;
     for (auto now = Clock::now(); now < until && !streams_.empty(); now = Clock::now()) {

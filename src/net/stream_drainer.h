@@ -9,9 +9,9 @@ namespace postern {
 
 // Keeps track of streams to targets, so that a process that must stop can choose when to cut them.
 // A pooled connection never ends by itself, and a cut is harmless only between two requests.
-class Curfew {
+class StreamDrainer {
  public:
-  // The result must be destroyed before the curfew is.
+  // The result must be destroyed before the drainer is.
   std::unique_ptr<Stream> watch(std::unique_ptr<Stream> target);
   Task<> untilNone() { return open_.untilNone(); }
   // For up to two seconds: fails each stream's reads once its target has had the last word and both
@@ -22,7 +22,7 @@ class Curfew {
   class Watched;
 
   std::list<Watched*> streams_;
-  Tally open_;
+  WaitGroup open_;
 };
 
 }  // namespace postern

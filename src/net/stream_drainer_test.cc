@@ -5,31 +5,31 @@
 namespace postern {
 namespace {
 
-class UnderCurfew : public StreamTest {
+class StreamDraining : public StreamTest {
  protected:
-  UnderCurfew() {
+  StreamDraining() {
     auto [near, far] = connectedPair();
-    watched_ = curfew_.watch(std::move(near));
+    watched_ = drainer_.watch(std::move(near));
     target_ = std::move(far);
     send(*watched_, "request");
   }
 
-  Curfew curfew_;
+  StreamDrainer drainer_;
   std::unique_ptr<Stream> watched_;
   std::unique_ptr<Stream> target_;
   TaskSet cutting_;
 };
 
-TEST_F(UnderCurfew, AStreamIsCutOnlyAfterItsTargetHasAnswered) {
-  cutting_.spawn(curfew_.cutWhenQuiet());
+TEST_F(StreamDraining, AStreamIsCutOnlyAfterItsTargetHasAnswered) {
+  cutting_.spawn(drainer_.cutWhenQuiet());
   await(sleepFor(600ms));  // Past the quiet that it asks of an answered stream.
   send(*target_, "answer");
   EXPECT_EQ(receive(*watched_, 6), "answer");
   EXPECT_THAT(await(watched_->read()), Fails(Fault::Broken, "stopping"));
 }
 
-TEST_F(UnderCurfew, ItEndsWithTheLastStream) {
-  cutting_.spawn(curfew_.untilNone());
+TEST_F(StreamDraining, ItEndsWithTheLastStream) {
+  cutting_.spawn(drainer_.untilNone());
   EXPECT_EQ(cutting_.size(), 1);
   watched_.reset();
   await(cutting_.untilEmpty());

@@ -29,7 +29,7 @@ TEST_F(Subprocess, FailureHasItsCauseAndTheEndOfAnyAmountOfOutput) {
 }
 
 TEST_F(Subprocess, CancellingKillsIt) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string file = folder / "pid";
   std::optional<Result<>> outcome;
   TaskSet running;

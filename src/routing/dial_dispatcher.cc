@@ -31,7 +31,7 @@ std::string refusalOfPortZero(const std::string& host) {
   return fmt::format("port 0 cannot be dialled: {}", HostPort{host, 0}.text());
 }
 
-void Switchboard::noteKubeletDial(const HostPort& target) {
+void DialDispatcher::noteKubeletDial(const HostPort& target) {
   if (Clock::now() < nextAddressWarning_) return;
   const auto later = table().laterNodeAt(target);
   if (!later) return;
@@ -42,23 +42,23 @@ void Switchboard::noteKubeletDial(const HostPort& target) {
       target.host, table().route(target).node, *later);
 }
 
-Result<> Switchboard::checkRecordsLoaded() const {
+Result<> DialDispatcher::checkRecordsLoaded() const {
   if (recordsLoaded_) return {};
   return fail(Fault::Unavailable, "apiserver not ready");
 }
 
-Result<> Switchboard::checkReady() const {
+Result<> DialDispatcher::checkReady() const {
   TRY(checkRecordsLoaded());
   if (ready_) return {};
   return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
 }
 
-Task<Result<>> Switchboard::vetNewTunnel(std::string node, HostPort from) {
+Task<Result<>> DialDispatcher::vetNewTunnel(std::string node, HostPort from) {
   return runOn(control_, std::bind_front(vetNewAgent, std::ref(directory_), std::move(node),
                                          std::move(from)));
 }
 
-Task<Result<Plan>> Switchboard::plan(HostPort target, Reach reach) {
+Task<Result<Plan>> DialDispatcher::plan(HostPort target, Reach reach) {
   return callOn(control_, [this, to = std::move(target), reach]() -> Result<Plan> {
     TRY(checkReady());
     return directory_.plan(to, reach);
@@ -66,7 +66,7 @@ Task<Result<Plan>> Switchboard::plan(HostPort target, Reach reach) {
 }
 
 // What was waited for may have changed meanwhile, and be news again. The caller can give up.
-Task<Result<Plan>> Switchboard::planInTime(HostPort target, Reach reach) {
+Task<Result<Plan>> DialDispatcher::planInTime(HostPort target, Reach reach) {
   for (;;) {
     CO_TRY_ASSIGN(Plan chosen, co_await plan(target, reach));
     if (chosen.notBefore == Clock::time_point() || chosen.notBefore <= Clock::now())
@@ -75,7 +75,7 @@ Task<Result<Plan>> Switchboard::planInTime(HostPort target, Reach reach) {
   }
 }
 
-Task<Result<Route>> Switchboard::explain(HostPort target) {
+Task<Result<Route>> DialDispatcher::explain(HostPort target) {
   CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target), Reach::AnyServer));
   if (chosen.tunnel && *chosen.tunnel && (*chosen.tunnel)->holder) {
     chosen.route.reason += "; server " + (*chosen.tunnel)->holder->server + " holds the tunnel";
@@ -83,8 +83,8 @@ Task<Result<Route>> Switchboard::explain(HostPort target) {
   co_return std::move(chosen.route);
 }
 
-Task<tunnel::DialResult> Switchboard::dial(HostPort target,
-                                           std::function<Result<>(const Route&)> vet) {
+Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
+                                              std::function<Result<>(const Route&)> vet) {
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
     if (vet) CO_TRY(vet(chosen.route));
@@ -104,8 +104,8 @@ Task<tunnel::DialResult> Switchboard::dial(HostPort target,
 }
 
 // A target that accepts and resets at once also breaks a dial, and must not be dialled twice.
-Task<bool> Switchboard::metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
-                                       const Error& error) {
+Task<bool> DialDispatcher::metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
+                                          const Error& error) {
   if (error.fault != Fault::Broken && error.fault != Fault::Unavailable) co_return false;
   co_await sleepFor(kTimeForDirectoryToHear);
   if (error.fault == Fault::Unavailable) co_return true;
@@ -113,8 +113,8 @@ Task<bool> Switchboard::metEndOfTunnel(const Plan& used, const HostPort& target,
   co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
 }
 
-Task<tunnel::DialResult> Switchboard::follow(const Plan& plan, const HostPort& target,
-                                             const tunnel::StreamTag& tag) {
+Task<tunnel::DialResult> DialDispatcher::follow(const Plan& plan, const HostPort& target,
+                                                const tunnel::StreamTag& tag) {
   const Route& route = plan.route;
   if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
   if (route.action == Route::Action::Direct) {
@@ -138,31 +138,31 @@ Task<tunnel::DialResult> Switchboard::follow(const Plan& plan, const HostPort& t
   co_return stream.error().within("through server {}", tunnel.holder->server);
 }
 
-Task<tunnel::DialResult> Switchboard::followMovably(const Plan& plan, const HostPort& target) {
+Task<tunnel::DialResult> DialDispatcher::followMovably(const Plan& plan, const HostPort& target) {
   const tunnel::StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
   CO_TRY_ASSIGN(auto first, co_await follow(plan, target, tag));
   const std::string& node = plan.route.node;
   co_return tunnel::native::makeMoving(
       std::move(first), *plan.tunnel,
-      {std::bind_front(&Switchboard::findAgent, this, node, Reach::AnyServer),
-       std::bind_front(&Switchboard::resume, this, node, tag.id)});
+      {std::bind_front(&DialDispatcher::findAgent, this, node, Reach::AnyServer),
+       std::bind_front(&DialDispatcher::resume, this, node, tag.id)});
 }
 
-Task<std::shared_ptr<tunnel::Tunnel>> Switchboard::findAgent(std::string node, Reach reach) {
+Task<std::shared_ptr<tunnel::Tunnel>> DialDispatcher::findAgent(std::string node, Reach reach) {
   return callOn(control_, [this, name = std::move(node), reach] {
     return directory_.agentOf(name, reach).value_or(nullptr);
   });
 }
 
-Task<tunnel::DialResult> Switchboard::resume(std::string node, std::string id,
-                                             tunnel::Tunnel& tunnel) {
+Task<tunnel::DialResult> DialDispatcher::resume(std::string node, std::string id,
+                                                tunnel::Tunnel& tunnel) {
   auto stream = co_await withTimeout(kTimeForTunnelDial, "moving the stream",
                                      tunnel.dial({std::move(node), 1}, {std::move(id), true}));
   if (stream) ++moved_;
   co_return stream;
 }
 
-Task<tunnel::DialResult> Switchboard::dialForPeer(HostPort target, tunnel::StreamTag tag) {
+Task<tunnel::DialResult> DialDispatcher::dialForPeer(HostPort target, tunnel::StreamTag tag) {
   if (tag.resumes) {
     const auto tunnel = co_await findAgent(target.host, Reach::ThisServer);
     if (!tunnel) co_return fail(Fault::NotFound, "the node has no tunnel here");
@@ -186,13 +186,13 @@ Task<tunnel::DialResult> Switchboard::dialForPeer(HostPort target, tunnel::Strea
   co_return stream;
 }
 
-Task<Result<http::Response>> Switchboard::serveRelay(const http::Request& request) {
+Task<Result<http::Response>> DialDispatcher::serveRelay(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
   CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, tunnel::native::tagIn(request.headers)));
   co_return http::Response{.switched = std::move(stream)};
 }
 
-Task<tunnel::DialResult> Switchboard::dialInspection(std::string node, Reach reach) {
+Task<tunnel::DialResult> DialDispatcher::dialInspection(std::string node, Reach reach) {
   auto choose = [this, node, reach]() -> Result<Plan> {
     TRY(checkReady());
     return directory_.planInspection(node, reach);
@@ -202,7 +202,7 @@ Task<tunnel::DialResult> Switchboard::dialInspection(std::string node, Reach rea
   co_return co_await follow(chosen, target, {});
 }
 
-Task<Result<http::Response>> Switchboard::serveInspect(const http::Request& request) {
+Task<Result<http::Response>> DialDispatcher::serveInspect(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
   if (target.port != tunnel::kInspectionPort)
     co_return fail(Fault::Invalid, "host checks take NODE:0");
@@ -210,13 +210,13 @@ Task<Result<http::Response>> Switchboard::serveInspect(const http::Request& requ
   co_return http::Response{.switched = std::move(stream)};
 }
 
-Task<tunnel::DialResult> Switchboard::dialDirectly(HostPort target) {
+Task<tunnel::DialResult> DialDispatcher::dialDirectly(HostPort target) {
   CO_TRY_ASSIGN(const std::vector<Ip> addresses, co_await network_.resolve(target.host));
   for (const Ip& address : addresses) CO_TRY(policy().vetDirect(address));
   co_return co_await Network::dial(addresses, target.port);
 }
 
-Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& request) {
+Task<Result<http::Response>> DialDispatcher::serveConnect(const http::Request& request) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
   if (target.port == 0) co_return fail(Fault::Invalid, "{}", refusalOfPortZero(target.host));
   auto stream = co_await dial(target);
@@ -225,9 +225,9 @@ Task<Result<http::Response>> Switchboard::serveConnect(const http::Request& requ
   co_return fail(stream.error());
 }
 
-Registration::Registration(Switchboard& switchboard, std::string node, tunnel::Dialer& dialer,
+Registration::Registration(DialDispatcher& dispatcher, std::string node, tunnel::Dialer& dialer,
                            const auth::Peer& peer)
-    : switchboard_(switchboard),
+    : dispatcher_(dispatcher),
       node_(std::move(node)),
       tunnel_(std::make_shared<tunnel::Tunnel>(dialer, peer.address)) {
   tunnel_->balancer = peer.balancer;
@@ -235,27 +235,27 @@ Registration::Registration(Switchboard& switchboard, std::string node, tunnel::D
 
 Registration::~Registration() {
   tunnel_->detach();
-  switchboard_.loop().post([&registry = switchboard_.registry(), node = std::move(node_),
-                            tunnel = std::move(tunnel_),
-                            why = end_.empty() ? "the server closed it" : end_] {
+  dispatcher_.loop().post([&registry = dispatcher_.registry(), node = std::move(node_),
+                           tunnel = std::move(tunnel_),
+                           why = end_.empty() ? "the server closed it" : end_] {
     registry.remove(node, *tunnel, why);
   });
 }
 
 Task<> Registration::publish() {
-  auto add = [&registry = switchboard_.registry(), node = node_, tunnel = tunnel_] {
+  auto add = [&registry = dispatcher_.registry(), node = node_, tunnel = tunnel_] {
     registry.add(node, tunnel);
     return true;
   };
-  co_await callOn(switchboard_.loop(), std::move(add));
+  co_await callOn(dispatcher_.loop(), std::move(add));
   checking_.spawn(checkForDuplicate());
 }
 
 Task<> Registration::checkForDuplicate() {
-  auto check = [&directory = switchboard_.directory(), node = node_, tunnel = tunnel_] {
+  auto check = [&directory = dispatcher_.directory(), node = node_, tunnel = tunnel_] {
     return then<bool>(checkOlderAgent(directory, node, tunnel), true);
   };
-  co_await runOn(switchboard_.loop(), std::move(check));
+  co_await runOn(dispatcher_.loop(), std::move(check));
 }
 
 }  // namespace postern::routing

@@ -16,10 +16,11 @@ namespace postern::routing {
 std::string refusalOfPortZero(const std::string& host);
 
 // Connects callers on any loop to targets. The directory stays on the loop that makes the
-// switchboard, the control loop; bytes never pass through it.
-class Switchboard {
+// dispatcher, the control loop; bytes never pass through it.
+class DialDispatcher {
  public:
-  Switchboard(Policy policy, Network& network) : directory_(std::move(policy)), network_(network) {}
+  DialDispatcher(Policy policy, Network& network)
+      : directory_(std::move(policy)), network_(network) {}
 
   // From any loop.
   // `vet` may refuse each route that the dial is about to take.
@@ -45,7 +46,7 @@ class Switchboard {
   // On the control loop.
   Directory& directory() { return directory_; }
   RoutingTable& table() { return directory_.table; }
-  Registry& registry() { return directory_.agents; }
+  TunnelRegistry& registry() { return directory_.agents; }
   // For a dial of the API server's to a kubelet. Warns if it may have meant another node.
   void noteKubeletDial(const HostPort& target);
   void markRecordsLoaded() { recordsLoaded_ = true; }
@@ -83,7 +84,7 @@ class Switchboard {
 // Holds a dialer's place in the registry while it lives. Made and destroyed on the dialer's loop.
 class Registration {
  public:
-  Registration(Switchboard& switchboard, std::string node, tunnel::Dialer& dialer,
+  Registration(DialDispatcher& dispatcher, std::string node, tunnel::Dialer& dialer,
                const auth::Peer& peer);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
@@ -96,7 +97,7 @@ class Registration {
  private:
   Task<> checkForDuplicate();
 
-  Switchboard& switchboard_;
+  DialDispatcher& dispatcher_;
   std::string node_;
   std::shared_ptr<tunnel::Tunnel> tunnel_;
   std::string end_;

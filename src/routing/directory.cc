@@ -18,11 +18,11 @@ constexpr Duration kBetweenPlans = 25ms;
 Plan refused(std::string reason) { return {{Route::Action::Refuse, {}, {}, std::move(reason)}}; }
 
 Plan throughStockAgent(const RoutingTable& table, Plan plan) {
-  const auto news = table.vetStockDial(plan.route);
-  if (!news) return refused(fmt::format("{}: {}", plan.carrier, news.error().message));
-  if (*news) {
+  const auto seenAt = table.vetStockDial(plan.route);
+  if (!seenAt) return refused(fmt::format("{}: {}", plan.carrier, seenAt.error().message));
+  if (*seenAt) {
     plan.notBefore =
-        std::max(**news + kTimeForAgentToHear, (*plan.tunnel)->opened() + kTimeForAgentToList);
+        std::max(**seenAt + kTimeForAgentToHear, (*plan.tunnel)->opened() + kTimeForAgentToList);
   }
   // Old agents do not allow ::1, even in an IPv6 cluster.
   if (plan.route.address.host == tunnel::kLoopback) plan.route.address.host = "127.0.0.1";
@@ -212,7 +212,7 @@ std::shared_ptr<tunnel::Tunnel> Directory::agentBefore(const std::string& node,
 
 void Directory::supersedeOlder(const std::string& node) const {
   const auto best = agentOf(node);
-  for (const Registry* registry : {&agents, &relayed.agents}) {
+  for (const TunnelRegistry* registry : {&agents, &relayed.agents}) {
     for (const auto& tunnel : registry->tunnelsOf(node)) {
       if (tunnel != best) tunnel->supersede();
     }

@@ -41,14 +41,14 @@ struct Directory {
   void hangUpUnkeyed(const std::string& node, const std::string& reason);
 
   RoutingTable table;
-  Registry agents{"its agent has not connected since the server started"};
-  Registry ssh{"its SSH connection is being opened"};
+  TunnelRegistry agents{"its agent has not connected since the server started"};
+  TunnelRegistry ssh{"its SSH connection is being opened"};
   KonnectivityAgents konnectivity;
 
   // The same, as other servers hold them.
   struct Relayed {
-    Registry agents{"", kMostServers};
-    Registry ssh{"", kMostServers};
+    TunnelRegistry agents{"", kMostServers};
+    TunnelRegistry ssh{"", kMostServers};
     KonnectivityAgents konnectivity;
   } relayed;
 };

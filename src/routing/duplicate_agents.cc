@@ -47,7 +47,7 @@ Task<Result<>> vetNewAgent(Directory& directory, std::string node, HostPort from
 
 Task<> checkOlderAgent(Directory& directory, std::string node,
                        std::shared_ptr<tunnel::Tunnel> accepted) {
-  // For the news of a tunnel that another server accepted at the same moment.
+  // For the announcement of a tunnel that another server accepted at the same moment.
   co_await sleepFor(kTimeForFirstAnswer);
   const std::shared_ptr<tunnel::Tunnel> older = directory.agentBefore(node, *accepted);
   if (!older) co_return;

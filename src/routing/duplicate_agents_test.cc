@@ -34,9 +34,9 @@ class DuplicateAgents : public StreamTest {
   }
 
   static void serve(Agent& agent) {
-    tunnel::native::AgentDuties duties{.isInUse = [&agent] { return agent.isInUse; }};
+    tunnel::native::AgentCallbacks callbacks{.isInUse = [&agent] { return agent.isInUse; }};
     agent.running.spawn(
-        storeIn(agent.end, tunnel::native::serveAgentEnd(std::move(agent.link), duties)));
+        storeIn(agent.end, tunnel::native::serveAgentEnd(std::move(agent.link), callbacks)));
   }
 
   Result<> vetSecond() { return await(vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))); }

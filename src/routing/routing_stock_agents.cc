@@ -7,7 +7,7 @@
 
 namespace postern::routing {
 
-Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const {
+Result<RoutingTable::SeenAt> RoutingTable::vetStockDial(const Route& route) const {
   const Member& host = member(route.node);
   const kube::Node node = nodeOf(route.node);
   const uint16_t port = route.address.port;
@@ -18,11 +18,11 @@ Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const 
 
   const auto address = route.address.ip();
   if (!address) {
-    if (std::ranges::count(policy_.remotedialerPorts, port) > 0) return News();
+    if (std::ranges::count(policy_.remotedialerPorts, port) > 0) return SeenAt();
     if (!node.isKubeletPort(port)) {
       return refuse("the port is not the kubelet's, and --remotedialer-allow does not list it");
     }
-    if (port == kube::kKubeletPort || port == kube::kStreamingPort) return News();
+    if (port == kube::kKubeletPort || port == kube::kStreamingPort) return SeenAt();
     // It looks each second until its Node is ready.
     if (!node.isReady || host.awaitsHeartbeat) {
       return refuse(
@@ -42,7 +42,7 @@ Result<RoutingTable::News> RoutingTable::vetStockDial(const Route& route) const 
       return refuse("the address is outside --cluster-cidr");
     }
     // Any other agent has its mode from another server, and that may be the narrower one.
-    if (host.record && !host.record->followsKubelet) return News();
+    if (host.record && !host.record->followsKubelet) return SeenAt();
   }
 
   // One pod that is being deleted takes the port or the address away from the others too.

@@ -92,9 +92,9 @@ class RoutingTable {
   [[nodiscard]] std::vector<std::string> nodeNames() const;
 
   // When the server saw what an agent must have seen too, if the agent need have seen anything.
-  using News = std::optional<Clock::time_point>;
+  using SeenAt = std::optional<Clock::time_point>;
   // Refuses a route through a node's tunnel that a k3s agent might not allow.
-  [[nodiscard]] Result<News> vetStockDial(const Route& route) const;
+  [[nodiscard]] Result<SeenAt> vetStockDial(const Route& route) const;
 
   [[nodiscard]] Result<> vetNewName(const std::string& name) const;
   // The part of that which keeps a name from taking another node's host name or address.

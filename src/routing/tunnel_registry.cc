@@ -10,7 +10,7 @@ constexpr Duration kLifeOfDuplicateWarning = 2min;
 
 }  // namespace
 
-void Registry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel) {
+void TunnelRegistry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel) {
   auto& tunnels = entries_[node].tunnels;
   if (tunnels.size() == mostPerNode_) {
     tunnels.front()->hangUp(
@@ -23,8 +23,8 @@ void Registry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunn
   onChange(node);
 }
 
-void Registry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
-                      const std::string& why) {
+void TunnelRegistry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
+                            const std::string& why) {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
@@ -33,41 +33,41 @@ void Registry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
   onChange(node);
 }
 
-std::span<const std::shared_ptr<tunnel::Tunnel>> Registry::tunnelsOf(
+std::span<const std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::tunnelsOf(
     const std::string& node) const {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return {};
   return entry->second.tunnels;
 }
 
-Clock::time_point Registry::lastEnded(const std::string& node) const {
+Clock::time_point TunnelRegistry::lastEnded(const std::string& node) const {
   const auto entry = entries_.find(node);
   return entry != entries_.end() ? entry->second.lastEnded : Clock::time_point();
 }
 
-void Registry::forEach(
+void TunnelRegistry::forEach(
     const std::function<void(const std::string&, tunnel::Tunnel&)>& visit) const {
   for (const auto& [node, entry] : entries_) {
     for (const auto& tunnel : entry.tunnels) visit(node, *tunnel);
   }
 }
 
-size_t Registry::connectedNodes() const {
+size_t TunnelRegistry::connectedNodes() const {
   return static_cast<size_t>(std::ranges::count_if(
       entries_, [](const auto& entry) { return !entry.second.tunnels.empty(); }));
 }
 
-void Registry::noteDuplicate(const std::string& node, std::string warning) {
+void TunnelRegistry::noteDuplicate(const std::string& node, std::string warning) {
   duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
 }
 
-std::string Registry::duplicateWarning(const std::string& node) const {
+std::string TunnelRegistry::duplicateWarning(const std::string& node) const {
   const auto found = duplicates_.find(node);
   return found != duplicates_.end() && Clock::now() < found->second.second ? found->second.first
                                                                            : "";
 }
 
-void Registry::forget(const std::string& node) {
+void TunnelRegistry::forget(const std::string& node) {
   duplicates_.erase(node);
   const auto entry = entries_.extract(node);
   if (entry.empty()) return;
@@ -77,14 +77,14 @@ void Registry::forget(const std::string& node) {
   onChange(node);
 }
 
-Result<std::shared_ptr<tunnel::Tunnel>> Registry::find(const std::string& node) const {
+Result<std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::find(const std::string& node) const {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return fail(Fault::Unreachable, "no tunnel: {}", absence_);
   if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
   return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
 }
 
-std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> Registry::nextHealthy(
+std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::nextHealthy(
     const std::function<bool(const std::string&)>& qualifies) const {
   auto entry = entries_.upper_bound(lastPicked_);
   for (size_t left = entries_.size(); left > 0; --left, ++entry) {

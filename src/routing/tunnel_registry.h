@@ -11,10 +11,10 @@
 namespace postern::routing {
 
 // Which nodes have a tunnel. Lives on the control loop.
-class Registry {
+class TunnelRegistry {
  public:
   // `absence` says why a node that has never had a tunnel has none.
-  explicit Registry(std::string_view absence, size_t mostPerNode = 2)
+  explicit TunnelRegistry(std::string_view absence, size_t mostPerNode = 2)
       : absence_(absence), mostPerNode_(mostPerNode) {}
 
   // New streams use the newest tunnel. The one before may finish its own; any older is ended.

@@ -14,10 +14,10 @@ namespace {
 
 namespace konnectivity = tunnel::konnectivity;
 
-Task<http::Headers> holdRemotedialer(routing::Switchboard& switchboard, std::string node,
+Task<http::Headers> holdRemotedialer(routing::DialDispatcher& dispatcher, std::string node,
                                      const auth::Peer& peer, Stream& link) {
   tunnel::remotedialer::ServerEnd end(link, node);
-  routing::Registration registration(switchboard, node, end, peer);
+  routing::Registration registration(dispatcher, node, end, peer);
   co_await registration.publish();
   log::info("node {} connected from {}, by remotedialer", node, peer.address.text());
   const Error why = co_await end.run();
@@ -27,8 +27,8 @@ Task<http::Headers> holdRemotedialer(routing::Switchboard& switchboard, std::str
 }
 
 // The connection's own watch on the certificate ends the tunnel with the node's key.
-Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const join::KeyRing& keys,
-                                                auth::Call& call) {
+Task<Result<http::Response>> acceptRemotedialer(admin::AdminContext control,
+                                                const join::KeyRing& keys, auth::Call& call) {
   const auth::ClientCertificate& kubelet = *call.caller.certificate();
   const std::string node(kubelet.kubeletOf());
   call.annotate("postern/node", node);
@@ -37,18 +37,18 @@ Task<Result<http::Response>> acceptRemotedialer(admin::Subjects control, const j
   // An agent that joined k3s itself has k3s's certificate, and no record.
   const store::SharedRecord record = keys.find(node);
   if (!record || record->state != store::NodeState::Admitted) {
-    CO_TRY(control.switchboard.checkReady());
+    CO_TRY(control.dispatcher.checkReady());
     auto adopt = [control, kubelet] { return control.registrar.adopt(kubelet, std::nullopt); };
     CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
   }
   const HostPort& from = call.caller.peer.address;
-  if (const Result<> alone = co_await control.switchboard.vetNewTunnel(node, from); !alone) {
+  if (const Result<> alone = co_await control.dispatcher.vetNewTunnel(node, from); !alone) {
     log::warning("refused a tunnel from {}: {}", from.text(), alone.error().message);
     co_return fail(alone.error());
   }
   co_await control.registrar.noteTunnel(record);
   response.takeover = std::make_unique<http::Takeover>(std::bind_front(
-      holdRemotedialer, std::ref(control.switchboard), node, std::cref(call.caller.peer)));
+      holdRemotedialer, std::ref(control.dispatcher), node, std::cref(call.caller.peer)));
   co_return response;
 }
 
@@ -57,14 +57,14 @@ Result<> vetAgent(const routing::Directory& directory, const routing::Konnectivi
   return directory.konnectivity.checkRoomFor(agent.id);
 }
 
-Task<http::Headers> holdKonnectivity(routing::Switchboard& switchboard,
+Task<http::Headers> holdKonnectivity(routing::DialDispatcher& dispatcher,
                                      routing::KonnectivityAgent agent, const auth::Peer& peer,
                                      Stream& link) {
-  routing::Directory& directory = switchboard.directory();
+  routing::Directory& directory = dispatcher.directory();
   const auto tellPool =
-      [&](void (routing::KonnectivityAgents::*news)(const std::string&, const tunnel::Tunnel&)) {
-        switchboard.loop().post([&directory, news, id = agent.id, tunnel = agent.tunnel] {
-          (directory.konnectivity.*news)(id, *tunnel);
+      [&](void (routing::KonnectivityAgents::*method)(const std::string&, const tunnel::Tunnel&)) {
+        dispatcher.loop().post([&directory, method, id = agent.id, tunnel = agent.tunnel] {
+          (directory.konnectivity.*method)(id, *tunnel);
         });
       };
   konnectivity::ServerEnd end(link, agent.describe(),
@@ -82,7 +82,7 @@ Task<http::Headers> holdKonnectivity(routing::Switchboard& switchboard,
     directory.konnectivity.add(agent);
     return isFirst;
   };
-  const Result<bool> isFirst = co_await callOn(switchboard.loop(), std::move(add));
+  const Result<bool> isFirst = co_await callOn(dispatcher.loop(), std::move(add));
   if (!isFirst) co_return konnectivity::trailersFor(fail(isFirst.error()));
   // An agent that looks for more servers connects again each second, only to leave.
   const auto note = [level =
@@ -97,7 +97,7 @@ Task<http::Headers> holdKonnectivity(routing::Switchboard& switchboard,
 }
 
 Task<Result<http::Response>> acceptKonnectivity(const Config& config,
-                                                routing::Switchboard& switchboard,
+                                                routing::DialDispatcher& dispatcher,
                                                 auth::Call& call) {
   CO_TRY_ASSIGN(routing::KonnectivityAgent agent,
                 routing::KonnectivityAgent::from(call.request.headers));
@@ -106,12 +106,12 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
   agent.node = auth::boundNodeOf(user);
 
   const http::Takeover hold{
-      std::bind_front(holdKonnectivity, std::ref(switchboard), agent, std::cref(call.caller.peer)),
+      std::bind_front(holdKonnectivity, std::ref(dispatcher), agent, std::cref(call.caller.peer)),
       tunnel::kLongestSilence};
   CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, hold));
-  CO_TRY(switchboard.checkRecordsLoaded());
-  auto vet = [&switchboard, agent] { return vetAgent(switchboard.directory(), agent); };
-  CO_TRY(co_await callOn(switchboard.loop(), std::move(vet)));
+  CO_TRY(dispatcher.checkRecordsLoaded());
+  auto vet = [&dispatcher, agent] { return vetAgent(dispatcher.directory(), agent); };
+  CO_TRY(co_await callOn(dispatcher.loop(), std::move(vet)));
   response.headers.add("serverid", config.konnectivity.serverId);
   response.headers.add("servercount", std::to_string(config.konnectivity.serverCount));
   co_return response;
@@ -119,13 +119,13 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
 
 }  // namespace
 
-std::vector<auth::Route> agentRoutes(const Config& config, admin::Subjects control,
+std::vector<auth::Route> agentRoutes(const Config& config, admin::AdminContext control,
                                      const join::KeyRing& keys) {
   return {
       {"*", tunnel::remotedialer::connectPath(config.program), auth::Access::Kubelet,
        std::bind_front(acceptRemotedialer, control, std::cref(keys)), /*isTunnel=*/true},
       {"POST", std::string(konnectivity::kAgentPath), auth::Access::KonnectivityAgent,
-       std::bind_front(acceptKonnectivity, std::cref(config), std::ref(control.switchboard)),
+       std::bind_front(acceptKonnectivity, std::cref(config), std::ref(control.dispatcher)),
        /*isTunnel=*/true},
   };
 }

@@ -8,7 +8,7 @@ namespace postern::server {
 
 // The routes on which other programs' agents open their tunnels: remotedialer's and
 // Konnectivity's. They are served on the key ring's loop. The arguments must outlive them.
-std::vector<auth::Route> agentRoutes(const Config& config, admin::Subjects control,
+std::vector<auth::Route> agentRoutes(const Config& config, admin::AdminContext control,
                                      const join::KeyRing& keys);
 
 }  // namespace postern::server

@@ -43,7 +43,7 @@ Result<Installed> loadInstalled(const Config& config, const Credentials::Names& 
 
 Result<Installed> installLocked(const Config& config, const Credentials::Names& names,
                                 const std::string& authoritiesInUse, const rotation::Secrets& next,
-                                rotation::Keeper::Source source) {
+                                rotation::SecretReplicator::Source source) {
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const Descriptor lock, lockFolder(layout.tlsFolder(), /*wait=*/true));
   // New CAs reload every credential, so a file that is broken now must stop the change now.
@@ -60,36 +60,37 @@ Result<Installed> installLocked(const Config& config, const Credentials::Names& 
 
 }  // namespace
 
-Custodian::Custodian(const Config& config, Credentials credentials, rotation::Secrets secrets)
+CredentialManager::CredentialManager(const Config& config, Credentials credentials,
+                                     rotation::Secrets secrets)
     : config_(config),
       credentials_(std::move(credentials)),
       secrets_(std::move(secrets)),
       issuer_(makeIssuer()) {}
 
-join::Issuer Custodian::makeIssuer() const {
+join::Issuer CredentialManager::makeIssuer() const {
   return {authorities().server, authorities().client, config_.certificateLifetime, config_.program,
-          std::string(auth::kIssuedUnderPrefix) + auth::markOfToken(secrets_.passwords.agent)};
+          std::string(auth::kIssuedUnderPrefix) + auth::digestOfToken(secrets_.passwords.agent)};
 }
 
-std::string Custodian::pin() const {
+std::string CredentialManager::pin() const {
   return auth::PinnedBundle::of(authorities().server.bundlePem()).value().pin;
 }
 
-std::vector<std::string> Custodian::leaseKeys() const {
+std::vector<std::string> CredentialManager::leaseKeys() const {
   std::vector<std::string> keys;
 
-  const auto& changeover = secrets_.state.changeover;
-  if (changeover && !changeover->oldLeaseKey.empty()) keys.push_back(changeover->oldLeaseKey);
+  const auto& caTransition = secrets_.state.caTransition;
+  if (caTransition && !caTransition->oldLeaseKey.empty()) keys.push_back(caTransition->oldLeaseKey);
   keys.push_back(rotation::leaseKeyOf(authorities().client));
   return keys;
 }
 
-void Custodian::start(Observer observer) {
+void CredentialManager::start(Observer observer) {
   observer_ = std::move(observer);
   follow();
 }
 
-void Custodian::follow() {
+void CredentialManager::follow() {
   following_.spawn(renewLeaves());
   following_.spawn(credentials_.contexts.follow(disk_, observer_.contexts));
   for (auto& bundle : credentials_.clientCas) {
@@ -100,12 +101,13 @@ void Custodian::follow() {
     following_.spawn(credentials_.upstream->follow(disk_, observer_.access));
 }
 
-rotation::Keeper::Shelf Custodian::shelf() {
+rotation::SecretReplicator::LocalCopy CredentialManager::localCopy() {
   return {[this] { return disk_.run(std::bind_front(readLocked, config_)); },
-          std::bind_front(&Custodian::install, this)};
+          std::bind_front(&CredentialManager::install, this)};
 }
 
-Task<Result<>> Custodian::install(rotation::Secrets secrets, rotation::Keeper::Source source) {
+Task<Result<>> CredentialManager::install(rotation::Secrets secrets,
+                                          rotation::SecretReplicator::Source source) {
   CO_TRY_ASSIGN(Installed installed, co_await disk_.run(std::bind_front(
                                          installLocked, config_, credentials_.names,
                                          textOf(authorities()), std::move(secrets), source)));
@@ -124,7 +126,7 @@ Task<Result<>> Custodian::install(rotation::Secrets secrets, rotation::Keeper::S
   co_return {};
 }
 
-Task<> Custodian::renewLeaves() {
+Task<> CredentialManager::renewLeaves() {
   // Often, since a clock may be set, and others may write these files with a shorter lifetime.
   const Duration interval = std::min<Duration>(config_.certificateLifetime / 30, 1min);
   for (;; co_await sleepFor(interval)) {
@@ -135,7 +137,7 @@ Task<> Custodian::renewLeaves() {
   }
 }
 
-pki::Expiries Custodian::expiries() const {
+pki::Expiries CredentialManager::expiries() const {
   pki::Expiries all = storedExpiries_;
   all.merge(pki::Expiries(credentials_.contexts.expiries()));
   if (credentials_.upstream) all.merge(pki::Expiries(credentials_.upstream->expiries()));

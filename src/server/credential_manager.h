@@ -9,7 +9,7 @@ namespace postern::server {
 
 // Keeps a running server's credentials current, through renewals, changed files and rotations.
 // Lives on the control loop.
-class Custodian {
+class CredentialManager {
  public:
   // Each is called after a change to what it names.
   struct Observer {
@@ -19,12 +19,12 @@ class Custodian {
     std::function<void()> secrets;
   };
 
-  Custodian(const Config& config, Credentials credentials, rotation::Secrets secrets);
+  CredentialManager(const Config& config, Credentials credentials, rotation::Secrets secrets);
 
   void start(Observer observer);
   void stop() { following_.cancelAll(); }
 
-  rotation::Keeper::Shelf shelf();
+  rotation::SecretReplicator::LocalCopy localCopy();
 
   [[nodiscard]] const Credentials& credentials() const { return credentials_; }
   [[nodiscard]] const rotation::Authorities& authorities() const {
@@ -40,7 +40,7 @@ class Custodian {
 
  private:
   [[nodiscard]] join::Issuer makeIssuer() const;
-  Task<Result<>> install(rotation::Secrets secrets, rotation::Keeper::Source source);
+  Task<Result<>> install(rotation::Secrets secrets, rotation::SecretReplicator::Source source);
   void follow();
   Task<> renewLeaves();
 

@@ -169,7 +169,7 @@ auth::ClientTrust Credentials::trust() const {
                           .frontProxyNames = frontProxyNames,
                           .servers = pki::Trust(leaves.authorities.frontProxy.bundle())};
   for (const pki::Certificate& ca : leaves.authorities.client.bundle())
-    trust.signerMarks.push_back(ca.keyMark());
+    trust.signerKeyIds.push_back(ca.keyId());
   if (hasProxies) trust.frontProxies.emplace(clientCas.back().value());
   return trust;
 }

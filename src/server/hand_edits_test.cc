@@ -12,7 +12,7 @@ namespace {
 
 class HandEdits : public testing::Test {
  protected:
-  using Source = rotation::Keeper::Source;
+  using Source = rotation::SecretReplicator::Source;
 
   // As a server's first start leaves it.
   HandEdits() {
@@ -44,7 +44,7 @@ class HandEdits : public testing::Test {
     return texts;
   }
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   Layout layout_{folder_ / "data"};
   std::string key_ = layout_.tls("service.key");
   rotation::Secrets cluster_;

@@ -83,7 +83,7 @@ void backdateEncryptionFile(const Layout& layout) {
 
 Result<> takeSecrets(const Config& config, const rotation::Secrets& secrets) {
   const Layout layout(config.dataDir);
-  const auto source = rotation::Keeper::Source::AnotherServer;
+  const auto source = rotation::SecretReplicator::Source::AnotherServer;
   if (config.pkiDir.empty() && !pathExists(layout.tls("client-ca.crt"))) {
     TRY(readState(layout));
     TRY(checkWritable(layout.root()));

@@ -18,12 +18,12 @@ auto onRegistrarsLoop(join::Registrar& registrar, Step step) {
 
 }  // namespace
 
-void admitKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway) {
+void vetKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway) {
   gateway::NodeCreation creation{.complete = onRegistrarsLoop(registrar, join::completeNode)};
   if (registrar.parts().admission == join::Admission::Checks)
     creation.make = onRegistrarsLoop(registrar, join::quarantine::makeNode);
-  gateway.admitKubeletsWith(onRegistrarsLoop(registrar, &join::Registrar::admitTlsBootstrap),
-                            std::move(creation));
+  gateway.vetKubeletsWith(onRegistrarsLoop(registrar, &join::Registrar::vetTlsBootstrap),
+                          std::move(creation));
 }
 
 }  // namespace postern::server

@@ -6,6 +6,6 @@
 namespace postern::server {
 
 // Has the gateway ask the registrar about the API calls by which a kubelet joins.
-void admitKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway);
+void vetKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway);
 
 }  // namespace postern::server

@@ -89,7 +89,7 @@ std::string asYaml(const Rule& rule) {
   return text + fmt::format("  verbs: {}\n", flowList(rule.verbs));
 }
 
-kube::RequestInfo wishOf(const Rule& rule, const std::string& verb) {
+kube::RequestInfo attributesOf(const Rule& rule, const std::string& verb) {
   if (rule.resource.starts_with('/')) return {.verb = verb, .path = rule.resource};
   const auto [resource, subresource] =
       cut(rule.resource, "/")
@@ -103,13 +103,14 @@ kube::RequestInfo wishOf(const Rule& rule, const std::string& verb) {
           .name = rule.name};
 }
 
-std::string inWords(const kube::RequestInfo& wish) {
-  if (!wish.isResource) return wish.verb + " " + wish.path;
+std::string inWords(const kube::RequestInfo& attributes) {
+  if (!attributes.isResource) return attributes.verb + " " + attributes.path;
   const auto after = [](const char* lead, const std::string& text) {
     return text.empty() ? "" : lead + text;
   };
-  return wish.verb + " " + wish.resource + after(".", wish.group) + after("/", wish.subresource) +
-         after(" named ", wish.name) + after(" in ", wish.inNamespace);
+  return attributes.verb + " " + attributes.resource + after(".", attributes.group) +
+         after("/", attributes.subresource) + after(" named ", attributes.name) +
+         after(" in ", attributes.inNamespace);
 }
 
 }  // namespace
@@ -150,13 +151,13 @@ Task<Result<Texts>> missingRights(kube::Api& api, const Config& config) {
   Texts missing;
   for (const Rule& rule : rulesFor(config)) {
     for (const std::string& verb : rule.verbs) {
-      const kube::RequestInfo wish = wishOf(rule, verb);
-      json::Object review{{"spec", auth::accessReviewSpec(wish)}};
+      const kube::RequestInfo attributes = attributesOf(rule, verb);
+      json::Object review{{"spec", auth::accessReviewSpec(attributes)}};
       CO_TRY_ASSIGN(
           const json::Value verdict,
           co_await api.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
                             std::move(review)));
-      if (!json::flag(verdict, "/status/allowed")) missing.push_back(inWords(wish));
+      if (!json::flag(verdict, "/status/allowed")) missing.push_back(inWords(attributes));
     }
   }
   co_return missing;

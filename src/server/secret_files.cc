@@ -94,15 +94,15 @@ Result<> removeIncoming(const Layout& layout) {
 
 // The change counts once this has succeeded, and not before.
 Result<> beginInstalling(const Layout& layout, const Secrets& secrets,
-                         rotation::Keeper::Source source, Duration lifetime, const Url& ownUrl,
-                         FileBatch& files) {
+                         rotation::SecretReplicator::Source source, Duration lifetime,
+                         const Url& ownUrl, FileBatch& files) {
   TRY(readState(layout));
   TRY(finishInstalling(layout, lifetime));
   TRY(checkNothingIsLost(layout, secrets));
   TRY(draftSecrets(layout, secrets, lifetime, ownUrl, files));
   if (files.empty()) return {};
   std::map<std::string, std::string> copies;
-  if (source == rotation::Keeper::Source::AnotherServer) {
+  if (source == rotation::SecretReplicator::Source::AnotherServer) {
     TRY_ASSIGN(copies, copyHandEdits(layout, secrets));
   }
   Result<> stored = writeFile(layout.incoming(), json::serialize(secrets.encode("k3s")));
@@ -139,7 +139,8 @@ Result<Secrets> readSecrets(const Layout& layout) {
 }
 
 Result<> installSecrets(const Layout& layout, const Secrets& secrets,
-                        rotation::Keeper::Source source, Duration lifetime, const Url& ownUrl) {
+                        rotation::SecretReplicator::Source source, Duration lifetime,
+                        const Url& ownUrl) {
   FileBatch files;
   const Result<> begun = beginInstalling(layout, secrets, source, lifetime, ownUrl, files);
   if (!begun) return begun.error().within("{}", rotation::kNothingChanged);

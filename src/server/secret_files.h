@@ -19,7 +19,8 @@ Result<rotation::Secrets> readSecrets(const Layout& layout);
 // with an `ownUrl` the administrator's kubeconfig. Where another server's secrets undo an edit by
 // hand, it keeps a copy and logs that.
 Result<> installSecrets(const Layout& layout, const rotation::Secrets& secrets,
-                        rotation::Keeper::Source source, Duration lifetime, const Url& ownUrl = {});
+                        rotation::SecretReplicator::Source source, Duration lifetime,
+                        const Url& ownUrl = {});
 Result<> finishInstalling(const Layout& layout, Duration lifetime);
 
 // At a directory's first start, so that later edits can be told from what it began with.

@@ -39,11 +39,11 @@ class Server {
   Server(const Config& config, Startup startup)
       : config_(config),
         startup_(std::move(startup)),
-        workers_(config.threads),
-        custodian_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
+        threads_(config.threads),
+        credentialManager_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
         controlPool_(makePool(/*logs=*/true)),
         api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
-        switchboard_(startup_.policy, network_),
+        dispatcher_(startup_.policy, network_),
         passwords_(config.nodePasswordFiles, /*hasSecrets=*/api_ != nullptr),
         records_(api_ ? recordsInCluster() : std::move(startup_.localRecords),
                  std::bind_front(&Server::spreadRecord, this)),
@@ -52,54 +52,62 @@ class Server {
         clock_(api_.get()),
         tokens_(
             api_ ? store::openTokenSecrets(*api_, config.program) : std::move(startup_.localTokens),
-            passwords_, switchboard_.policy(), custodian_.pin(), clock_),
+            passwords_, dispatcher_.policy(), credentialManager_.pin(), clock_),
         room_(api_.get(), config.claimLifetime),
-        registrar_({records_, switchboard_.table(), passwords_, tokens_, room_, custodian_.issuer(),
-                    config.admission, config.claimLifetime, api_.get(), onDisk_.get(), clock_}),
-        upkeep_(registrar_, switchboard_.registry(), [this] { return keeper_.hasNewest(); }),
+        registrar_({records_, dispatcher_.table(), passwords_, tokens_, room_,
+                    credentialManager_.issuer(), config.admission, config.claimLifetime, api_.get(),
+                    onDisk_.get(), clock_}),
+        reconciler_(registrar_, dispatcher_.registry(), [this] { return replicator_.hasNewest(); }),
         staticFiles_(Layout(config.dataDir).staticFolder()),
-        mesh_(network_, switchboard_, api_.get(),
-              {startup_.peerAddress, startup_.advertised, custodian_.secrets().state.generation,
-               rotation::markOfTokens(custodian_.secrets().passwords)},
-              hostsIn(custodian_.credentials().names.serving)),
-        presence_(mesh_, switchboard_.directory(), config.program),
-        keeper_(custodian_.secrets(), custodian_.shelf(), mesh_, api_.get(),
-                /*mayBeStale=*/startup_.datastore == Datastore::Cluster),
-        caRotation_(keeper_, records_, switchboard_.table()),
+        mesh_(network_, dispatcher_, api_.get(),
+              {startup_.peerAddress, startup_.advertised,
+               credentialManager_.secrets().state.generation,
+               rotation::digestOfTokens(credentialManager_.secrets().passwords)},
+              hostsIn(credentialManager_.credentials().names.serving)),
+        advertiser_(mesh_, dispatcher_.directory(), config.program),
+        replicator_(credentialManager_.secrets(), credentialManager_.localCopy(), mesh_, api_.get(),
+                    /*mayBeStale=*/startup_.datastore == Datastore::Cluster),
+        caRotation_(replicator_, records_, dispatcher_.table()),
         etcd_(network_, config.etcd) {
     if (api_)
       encryption_ = std::make_unique<rotation::Encryption>(
-          keeper_, *api_, controlPool_->senders(), Layout(config.dataDir).encryptionConfig());
+          replicator_, *api_, controlPool_->senders(), Layout(config.dataDir).encryptionConfig());
     if (startup_.sshKey) {
-      sshFleet_ = std::make_unique<routing::SshConnector>(
-          config.ssh, *startup_.sshKey, switchboard_.directory(), network_, api_.get());
+      sshConnector_ = std::make_unique<routing::SshConnector>(
+          config.ssh, *startup_.sshKey, dispatcher_.directory(), network_, api_.get());
     }
-    startup_.gateway.egressDials->usePeers(askPeersForCuts(mesh_, switchboard_.loop()));
+    startup_.gateway.egressDials->usePeers(askPeersForCuts(mesh_, dispatcher_.loop()));
     const auto gather = [this] {
-      return runOn(workers_.loop(0), std::bind_front(&Server::gatherMetrics, this));
+      return runOn(threads_.loop(0), std::bind_front(&Server::gatherMetrics, this));
     };
-    const Front::Shared shared{
-        config, startup_,     presence_,       status_,        {records_, registrar_, switchboard_},
-        gather, staticFiles_, sshFleet_.get(), controlRoutes()};
-    while (fronts_.size() < workers_.size()) {
-      fronts_.push_back(
-          std::make_unique<Front>(shared, custodian_.credentials(),
-                                  fronts_.empty() ? controlPool_ : makePool(/*logs=*/false)));
+    const Worker::Shared shared{config,
+                                startup_,
+                                advertiser_,
+                                status_,
+                                {records_, registrar_, dispatcher_},
+                                gather,
+                                staticFiles_,
+                                sshConnector_.get(),
+                                controlRoutes()};
+    while (workers_.size() < threads_.size()) {
+      workers_.push_back(
+          std::make_unique<Worker>(shared, credentialManager_.credentials(),
+                                   workers_.empty() ? controlPool_ : makePool(/*logs=*/false)));
     }
   }
 
   void start() {
-    for (size_t i = 0; api_ && i < fronts_.size(); ++i) {
-      workers_.spawn(i, [pool = fronts_[i]->pool()] { return pool->watchHealth(); });
+    for (size_t i = 0; api_ && i < workers_.size(); ++i) {
+      threads_.spawn(i, [pool = workers_[i]->pool()] { return pool->watchHealth(); });
     }
     followCredentials();
-    background_.spawn(presence_.followMesh());
+    background_.spawn(advertiser_.followMesh());
     if (api_) {
       const auto isReady = [this] {
-        return switchboard_.checkReady() && controlPool_->checkHealthy();
+        return dispatcher_.checkReady() && controlPool_->checkHealthy();
       };
       background_.spawn(
-          presence_.followHealth(isReady, std::bind_front(&Server::sendClientsOn, this)));
+          advertiser_.followHealth(isReady, std::bind_front(&Server::sendClientsOn, this)));
     }
     background_.spawn(load());
     background_.spawn(acceptOnPort());
@@ -111,7 +119,7 @@ class Server {
     using gateway::filters::Drain;
     status_.stopping = true;
     const bool hasSuccessor = mesh_.isAnotherStaying();
-    presence_.leave();
+    advertiser_.leave();
     if (hasSuccessor) sendClientsOn(true);
     co_await sleepFor(config_.shutdownDelay.value_or(hasSuccessor ? kUsualShutdownDelay : 0s));
     co_await race(untilLeftAlone(), sleepFor(config_.drainTimeout));
@@ -123,43 +131,43 @@ class Server {
 
   Task<> stop() {
     background_.cancelAll();
-    custodian_.stop();
-    switchboard_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
+    credentialManager_.stop();
+    dispatcher_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
       one.hangUp("the server is shutting down");
     });
-    co_await race(untilEveryFront(&Front::close), sleepFor(kTimeToClose));
+    co_await race(untilEveryWorker(&Worker::close), sleepFor(kTimeToClose));
     mesh_.stop();
-    if (sshFleet_) sshFleet_->stop();
-    co_await workers_.stop();
+    if (sshConnector_) sshConnector_->stop();
+    co_await threads_.stop();
     // Each holds connections of its own loop.
-    for (size_t i = 0; i < fronts_.size(); ++i) {
-      auto destroy = [front = std::move(fronts_[i])]() mutable {
-        front.reset();
+    for (size_t i = 0; i < workers_.size(); ++i) {
+      auto destroy = [worker = std::move(workers_[i])]() mutable {
+        worker.reset();
         return true;
       };
-      co_await callOn(workers_.loop(i), std::move(destroy));
+      co_await callOn(threads_.loop(i), std::move(destroy));
     }
-    fronts_.clear();
+    workers_.clear();
   }
 
  private:
   std::unique_ptr<store::NodeBackend> recordsInCluster() {
     return store::openSecretsOrLeases(
         *api_, config_.program,
-        {std::bind_front(&Custodian::leaseKeys, &custodian_),
+        {std::bind_front(&CredentialManager::leaseKeys, &credentialManager_),
          std::bind_front(&join::Passwords::haveSamePassword, &passwords_)});
   }
 
   std::shared_ptr<gateway::Pool> makePool(bool logs) {
-    const auto& upstream = custodian_.credentials().upstream;
+    const auto& upstream = credentialManager_.credentials().upstream;
     if (!upstream) return nullptr;
     return std::make_shared<gateway::Pool>(network_, startup_.apiServers, upstream->value(), logs);
   }
 
   std::vector<auth::Route> controlRoutes() {
-    auto all =
-        rotation::routes({keeper_, caRotation_, encryption_.get(), switchboard_, config_.program});
-    std::ranges::move(peers::routes(mesh_, switchboard_), std::back_inserter(all));
+    auto all = rotation::routes(
+        {replicator_, caRotation_, encryption_.get(), dispatcher_, config_.program});
+    std::ranges::move(peers::routes(mesh_, dispatcher_), std::back_inserter(all));
     all.push_back(cutsRoute(*startup_.gateway.egressDials));
     all.push_back(etcd_.route());
     return all;
@@ -167,21 +175,21 @@ class Server {
 
   Task<> acceptOnPort() {
     for (size_t turn = 0;; ++turn) {
-      handOver(turn, &Front::servePort, co_await startup_.port->accept());
+      handOver(turn, &Worker::servePort, co_await startup_.port->accept());
     }
   }
 
   Task<> acceptOnEgressSocket() {
     for (size_t turn = 0;; ++turn) {
-      handOver(turn, &Front::serveEgressSocket, co_await startup_.egressSocket->accept());
+      handOver(turn, &Worker::serveEgressSocket, co_await startup_.egressSocket->accept());
     }
   }
 
-  void handOver(size_t turn, Task<> (Front::*serve)(Descriptor), Descriptor accepted) {
-    const size_t index = turn % fronts_.size();
-    workers_.spawn(index,
-                   [front = fronts_[index].get(), serve, fd = std::move(accepted)]() mutable {
-                     return (front->*serve)(std::move(fd));
+  void handOver(size_t turn, Task<> (Worker::*serve)(Descriptor), Descriptor accepted) {
+    const size_t index = turn % workers_.size();
+    threads_.spawn(index,
+                   [worker = workers_[index].get(), serve, fd = std::move(accepted)]() mutable {
+                     return (worker->*serve)(std::move(fd));
                    });
   }
 
@@ -194,37 +202,37 @@ class Server {
       co_await noteDatastoreIsCluster(Layout(config_.dataDir));
       background_.spawn(checkRights());
       meeting.spawn(meetOtherServers());
-      routes.emplace(*api_, switchboard_.table(), config_.program,
-                     std::bind_front(&join::Upkeep::onNode, &upkeep_));
+      routes.emplace(*api_, dispatcher_.table(), config_.program,
+                     std::bind_front(&join::RecordReconciler::onNode, &reconciler_));
     }
     co_await clock_.compare();
     background_.spawn(clock_.follow());
     co_await records_.load();
-    onEveryFront([](Front& front) { front.keys().markLoaded(); });
-    switchboard_.markRecordsLoaded();
+    onEveryWorker([](Worker& worker) { worker.keys().markLoaded(); });
+    dispatcher_.markRecordsLoaded();
     if (api_) background_.spawn(gateway::keepKubeletClientRole(*api_));
     co_await tokens_.load();
     background_.spawn(tokens_.deleteExpired());
     if (routes) co_await routes->load();
-    if (sshFleet_) co_await sshFleet_->untilListed();
-    co_await upkeep_.moveClaimsFromDisk();
+    if (sshConnector_) co_await sshConnector_->untilListed();
+    co_await reconciler_.moveClaimsFromDisk();
     co_await meeting.untilEmpty();
-    switchboard_.markReady();
-    mesh_.editOwn([](peers::Profile& own) { own.isReady = true; });
+    dispatcher_.markReady();
+    mesh_.editOwn([](peers::ServerState& own) { own.isReady = true; });
     log::info("ready, with {} node records", records_.all().size());
-    if (api_ && startup_.advertised) background_.spawn(presence_.keepServiceEndpoints(*api_));
+    if (api_ && startup_.advertised) background_.spawn(advertiser_.keepServiceEndpoints(*api_));
     if (encryption_) background_.spawn(encryption_->work());
     background_.spawn(room_.sweep());
-    background_.spawn(keeper_.follow());
+    background_.spawn(replicator_.follow());
     background_.spawn(caRotation_.finishInTime());
-    co_await upkeep_.run();
+    co_await reconciler_.run();
   }
 
   Task<> meetOtherServers() {
     co_await mesh_.start();
     // Or it would take tokens and certificates that the cluster has replaced.
     for (std::string complaint;; co_await sleepFor(1s)) {
-      const Result<> caught = co_await keeper_.catchUp();
+      const Result<> caught = co_await replicator_.catchUp();
       if (caught) co_return;
       if (std::exchange(complaint, caught.error().message) != caught.error().message)
         log::error("not ready, as this server's secrets are out of date: {}", complaint);
@@ -246,44 +254,45 @@ class Server {
   }
 
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
-    switchboard_.table().setRecord(name, join::unlessVacant(record));
+    dispatcher_.table().setRecord(name, join::unlessVacant(record));
     registrar_.noteRecord(name, record.get());
-    if (!join::unlessVacant(record)) switchboard_.registry().forget(name);
-    if (switchboard_.table().isRevoked(name)) {
-      switchboard_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
+    if (!join::unlessVacant(record)) dispatcher_.registry().forget(name);
+    if (dispatcher_.table().isRevoked(name)) {
+      dispatcher_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
     }
-    onEveryFront([name, record](Front& front) { front.keys().set(name, record); });
+    onEveryWorker([name, record](Worker& worker) { worker.keys().set(name, record); });
   }
 
   void followCredentials() {
     const auto useContexts = [this](const OwnContexts& contexts) {
       mesh_.useContext(contexts.linking);
-      onEveryFront([serving = contexts.serving](Front& front) { front.useServing(serving); });
+      onEveryWorker([serving = contexts.serving](Worker& worker) { worker.useServing(serving); });
     };
     const auto useTrust = [this](const auth::ClientTrust& trust) {
-      onEveryFront([trust](Front& front) { front.useTrust(trust); });
+      onEveryWorker([trust](Worker& worker) { worker.useTrust(trust); });
     };
     const auto useAccess = [this](const gateway::UpstreamAccess& access) {
-      onEveryFront([access](Front& front) { front.useAccess(access); });
+      onEveryWorker([access](Worker& worker) { worker.useAccess(access); });
     };
     const auto useSecrets = [this] {
-      onEveryFront([passwords = custodian_.secrets().passwords](Front& front) {
-        front.usePasswords(passwords);
+      onEveryWorker([passwords = credentialManager_.secrets().passwords](Worker& worker) {
+        worker.usePasswords(passwords);
       });
-      tokens_.usePin(custodian_.pin());
-      tokens_.usePasswords(custodian_.secrets().passwords);
-      temporaryToken_.keepFresh(TemporaryToken::pathIn(Layout(config_.dataDir).root()),
-                                {custodian_.pin(), "node", custodian_.secrets().passwords.agent});
-      presence_.useAuthorities(custodian_.authorities().server.bundle(),
-                               custodian_.authorities().client.bundle());
+      tokens_.usePin(credentialManager_.pin());
+      tokens_.usePasswords(credentialManager_.secrets().passwords);
+      temporaryToken_.keepFresh(
+          TemporaryToken::pathIn(Layout(config_.dataDir).root()),
+          {credentialManager_.pin(), "node", credentialManager_.secrets().passwords.agent});
+      advertiser_.useAuthorities(credentialManager_.authorities().server.bundle(),
+                                 credentialManager_.authorities().client.bundle());
     };
-    useContexts(custodian_.credentials().contexts.value());
+    useContexts(credentialManager_.credentials().contexts.value());
     useSecrets();
-    custodian_.start({useContexts, useTrust, useAccess, useSecrets});
+    credentialManager_.start({useContexts, useTrust, useAccess, useSecrets});
   }
 
   void reportExpiries(metrics::Report& report) const {
-    pki::Expiries all = custodian_.expiries();
+    pki::Expiries all = credentialManager_.expiries();
     for (const auto& [name, record] : records_.all()) {
       if (const auto end = record->firstExpiry()) {
         WallTime& first = all.try_emplace("nodes", *end).first->second;
@@ -298,89 +307,90 @@ class Server {
 
   Task<metrics::Report> gatherMetrics() {
     metrics::Report report;
-    for (size_t i = 0; i < fronts_.size() && fronts_[i]; ++i) {
+    for (size_t i = 0; i < workers_.size() && workers_[i]; ++i) {
       report.add(
-          co_await callOn(workers_.loop(i), std::bind_front(&Front::report, fronts_[i].get())));
+          co_await callOn(threads_.loop(i), std::bind_front(&Worker::report, workers_[i].get())));
     }
-    custodian_.credentials().report(report);
+    credentialManager_.credentials().report(report);
     if (startup_.gateway.auditLog) startup_.gateway.auditLog->report(report);
     if (startup_.gateway.accessLog) startup_.gateway.accessLog->report(report);
     mesh_.report(report);
     reportExpiries(report);
     report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},
-                 switchboard_.registry().connectedNodes());
+                 dispatcher_.registry().connectedNodes());
     report.gauge({"postern_konnectivity_agents", "Konnectivity agents that are connected."}, {},
-                 switchboard_.directory().konnectivity.all().size());
-    if (sshFleet_) sshFleet_->report(report);
+                 dispatcher_.directory().konnectivity.all().size());
+    if (sshConnector_) sshConnector_->report(report);
     metrics::reportProcess(report);
     co_return report;
   }
 
   template <typename Change>
-  void onEveryFront(const Change& change) {
-    for (size_t i = 0; i < fronts_.size(); ++i) {
-      if (!fronts_[i]) continue;  // The server is stopping.
+  void onEveryWorker(const Change& change) {
+    for (size_t i = 0; i < workers_.size(); ++i) {
+      if (!workers_[i]) continue;  // The server is stopping.
       if (i == 0) {
-        change(*fronts_[i]);
+        change(*workers_[i]);
       } else {
-        workers_.loop(i).post([change, front = fronts_[i].get()] { change(*front); });
+        threads_.loop(i).post([change, worker = workers_[i].get()] { change(*worker); });
       }
     }
   }
 
   void sendClientsOn(bool on) {
-    onEveryFront([on](Front& front) { front.drain().sendClientsOn(on); });
+    onEveryWorker([on](Worker& worker) { worker.drain().sendClientsOn(on); });
   }
 
   Task<> untilLeftAlone() {
-    co_await presence_.untilTunnelsReplaced();
+    co_await advertiser_.untilTunnelsReplaced();
     co_await untilEveryDrain(&gateway::filters::Drain::untilNoStreams);
   }
 
   Task<> untilEveryDrain(Task<> (gateway::filters::Drain::*step)()) {
-    return untilEveryFront([step](Front& front) { return (front.drain().*step)(); });
+    return untilEveryWorker([step](Worker& worker) { return (worker.drain().*step)(); });
   }
 
   // Runs the step on all at once.
-  Task<> untilEveryFront(std::function<Task<>(Front&)> step) {
+  Task<> untilEveryWorker(std::function<Task<>(Worker&)> step) {
     TaskSet steps;
-    for (size_t i = 0; i < fronts_.size(); ++i) steps.spawn(untilFront(i, step));
+    for (size_t i = 0; i < workers_.size(); ++i) steps.spawn(untilWorker(i, step));
     co_await steps.untilEmpty();
   }
 
-  Task<> untilFront(size_t index, std::function<Task<>(Front&)> step) {
-    co_await runOn(workers_.loop(index),
-                   [front = fronts_[index].get(), step] { return then<bool>(step(*front), true); });
+  Task<> untilWorker(size_t index, std::function<Task<>(Worker&)> step) {
+    co_await runOn(threads_.loop(index), [worker = workers_[index].get(), step] {
+      return then<bool>(step(*worker), true);
+    });
   }
 
   const Config& config_;
   Startup startup_;
   Status status_;
 
-  Workers workers_;
+  WorkerThreads threads_;
   Network network_;
-  Custodian custodian_;
-  std::shared_ptr<gateway::Pool> controlPool_;  // The first front's too.
+  CredentialManager credentialManager_;
+  std::shared_ptr<gateway::Pool> controlPool_;  // The first worker's too.
   std::unique_ptr<kube::Api> api_;
-  routing::Switchboard switchboard_;
+  routing::DialDispatcher dispatcher_;
   join::Passwords passwords_;
   store::Records records_;
   std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
   join::ClockCheck clock_;
-  join::TokenOffice tokens_;
+  join::TokenManager tokens_;
   TemporaryToken temporaryToken_;
   join::WaitingRoom room_;
   join::Registrar registrar_;
-  join::Upkeep upkeep_;
+  join::RecordReconciler reconciler_;
   join::StaticFiles staticFiles_;
   peers::Mesh mesh_;
-  Presence presence_;
-  rotation::Keeper keeper_;
+  ServerAdvertiser advertiser_;
+  rotation::SecretReplicator replicator_;
   rotation::CaRotation caRotation_;
   std::unique_ptr<rotation::Encryption> encryption_;  // With Kubernetes.
   admin::Etcd etcd_;
-  std::unique_ptr<routing::SshConnector> sshFleet_;
-  std::vector<std::unique_ptr<Front>> fronts_;
+  std::unique_ptr<routing::SshConnector> sshConnector_;
+  std::vector<std::unique_ptr<Worker>> workers_;
   TaskSet background_;
   TaskSet egress_;
 };

@@ -16,14 +16,14 @@ constexpr Duration kTimeToRecover = 5s;
 join::Servers serversIn(const peers::Mesh& mesh) {
   std::set<HostPort> all;
   std::set<HostPort> serving;
-  const auto add = [&](const peers::Profile& profile, bool isServing) {
-    all.insert(profile.advertised.value_or(profile.address));
-    if (isServing && profile.advertised) serving.insert(*profile.advertised);
+  const auto add = [&](const peers::ServerState& serverState, bool isServing) {
+    all.insert(serverState.advertised.value_or(serverState.address));
+    if (isServing && serverState.advertised) serving.insert(*serverState.advertised);
   };
   // An unready server is better than none.
   add(mesh.own(), !mesh.own().isDraining && (mesh.own().isReady || !mesh.isAnotherServing()));
   for (const auto& [address, link] : mesh.links()) {
-    if (const auto& profile = link.profile()) add(*profile, link.isServing());
+    if (const auto& serverState = link.serverState()) add(*serverState, link.isServing());
   }
   if (all.size() == 1) all.clear();
   return {{all.begin(), all.end()}, {serving.begin(), serving.end()}};
@@ -31,31 +31,32 @@ join::Servers serversIn(const peers::Mesh& mesh) {
 
 }  // namespace
 
-Presence::Presence(peers::Mesh& mesh, const routing::Directory& directory,
-                   const std::string& program)
+ServerAdvertiser::ServerAdvertiser(peers::Mesh& mesh, const routing::Directory& directory,
+                                   const std::string& program)
     : mesh_(mesh), directory_(directory) {
   const routing::Policy& policy = directory.table.policy();
   hello_ = {policy.mode, policy.hasKubernetes, tunnel::egressLabel(program), policy.podRanges};
 }
 
-void Presence::useAuthorities(const pki::Chain& serverAuthorities,
-                              const pki::Chain& clientAuthorities) {
+void ServerAdvertiser::useAuthorities(const pki::Chain& serverAuthorities,
+                                      const pki::Chain& clientAuthorities) {
   hello_.authorities = tunnel::native::digestOf(serverAuthorities, clientAuthorities);
   update();
 }
 
-void Presence::leave() {
-  mesh_.editOwn([](peers::Profile& own) { own.isDraining = true; });
+void ServerAdvertiser::leave() {
+  mesh_.editOwn([](peers::ServerState& own) { own.isDraining = true; });
   update();
 }
 
-Task<> Presence::followMesh() {
+Task<> ServerAdvertiser::followMesh() {
   for (;; co_await mesh_.changed().wait()) update();
 }
 
-Task<> Presence::followHealth(std::function<bool()> isReady, std::function<void(bool)> shed) {
+Task<> ServerAdvertiser::followHealth(std::function<bool()> isReady,
+                                      std::function<void(bool)> shed) {
   for (auto lastNoWorse = Clock::now();; co_await sleepFor(kBetweenHealthLooks)) {
-    mesh_.editOwn([&](peers::Profile& own) { own.isReady = isReady(); });
+    mesh_.editOwn([&](peers::ServerState& own) { own.isReady = isReady(); });
     if (mesh_.own().isReady || !mesh_.isAnotherServing()) lastNoWorse = Clock::now();
     const bool sheds = Clock::now() - lastNoWorse > kTimeToRecover;
     if (mesh_.own().isDraining || std::exchange(isShedding_, sheds) == sheds) continue;
@@ -66,7 +67,7 @@ Task<> Presence::followHealth(std::function<bool()> isReady, std::function<void(
   }
 }
 
-void Presence::update() {
+void ServerAdvertiser::update() {
   if (join::Servers now = serversIn(mesh_); now != servers_) {
     servers_ = std::move(now);
     published_.set(servers_);
@@ -83,7 +84,7 @@ void Presence::update() {
       [&](const std::string& /*node*/, tunnel::Tunnel& one) { one.greet(hello); });
 }
 
-Task<> Presence::untilTunnelsReplaced() const {
+Task<> ServerAdvertiser::untilTunnelsReplaced() const {
   for (; hello_.isDraining; co_await sleepFor(kBetweenLooks)) {
     bool isNeeded = false;
     directory_.agents.forEach([&](const std::string& node, const tunnel::Tunnel& one) {
@@ -94,7 +95,7 @@ Task<> Presence::untilTunnelsReplaced() const {
   }
 }
 
-Task<> Presence::keepServiceEndpoints(kube::Api& api) {
+Task<> ServerAdvertiser::keepServiceEndpoints(kube::Api& api) {
   update();
   return gateway::keepServiceEndpoints(api, servers_.serving, serversChanged_);
 }

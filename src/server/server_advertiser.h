@@ -8,14 +8,15 @@ namespace postern::server {
 
 // What agents and the `kubernetes` Service are told of this server and the others. Lives on the
 // control loop.
-class Presence {
+class ServerAdvertiser {
  public:
   struct Greeting {
     std::string hello;
     std::string refusal;  // Empty while it takes new tunnels.
   };
 
-  Presence(peers::Mesh& mesh, const routing::Directory& directory, const std::string& program);
+  ServerAdvertiser(peers::Mesh& mesh, const routing::Directory& directory,
+                   const std::string& program);
 
   void useAuthorities(const pki::Chain& serverAuthorities, const pki::Chain& clientAuthorities);
   // Has agents open their tunnels elsewhere, for as long as another server serves.

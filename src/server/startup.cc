@@ -85,17 +85,17 @@ Result<> prepareForOtherNodes(const Config& config, Startup& startup) {
   const HostPort own = urlForAgents(config, startup.port->address()).authority;
   join::AgentPorts ports{own.port, own.port};
   if (config.advertiseAddress) {
-    startup.briefing.server = {config.advertiseAddress->text(), own.port};
-    startup.advertised = startup.briefing.server;
+    startup.stockAgentSettings.server = {config.advertiseAddress->text(), own.port};
+    startup.advertised = startup.stockAgentSettings.server;
   } else if (startup.policy.hasKubernetes) {
     ports.api = startup.apiServers.front().authority.port;
   } else {
-    startup.briefing.server = own;
+    startup.stockAgentSettings.server = own;
   }
   TRY_ASSIGN(const json::Object told, agentConfigOf(config, ports));
   if (const Result<> alike = join::checkRangeFamilies(config.policy); !alike)
     log::warning("{}", alike.error().message);
-  startup.briefing.config = json::serialize(told) + "\n";
+  startup.stockAgentSettings.config = json::serialize(told) + "\n";
 
   startup.gateway.agents = {config.konnectivity.users, config.konnectivity.audience};
   if (!config.konnectivity.caFile.empty()) {

@@ -45,7 +45,7 @@ struct Startup {
   std::unique_ptr<store::TokenBackend> localTokens;  // Without.
   Datastore datastore = Datastore::Disk;             // Until this start.
 
-  join::Briefing briefing;
+  join::StockAgentSettings stockAgentSettings;
   std::optional<tunnel::ssh::ClientKey> sshKey;
 };
 

@@ -25,24 +25,24 @@ Result<> requireThat(bool holds, std::string_view otherwise) {
 
 }  // namespace
 
-Front::Front(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool)
+Worker::Worker(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool)
     : shared_(std::move(shared)),
       serving_(credentials.contexts.value().serving),
       trust_(credentials.trust()),
       pool_(std::move(pool)),
-      gateway_(shared_.startup.gateway, pool_.get(), shared_.control.switchboard,
-               {std::bind_front(&Front::vouch, this),
+      gateway_(shared_.startup.gateway, pool_.get(), shared_.control.dispatcher,
+               {std::bind_front(&Worker::vouch, this),
                 std::bind_front(&join::KeyRing::checkNotRevoked, &keys_),
                 std::bind_front(&join::KeyRing::revocationOf, &keys_)},
-               std::bind_front(&Front::checkBootstrapToken, this), ownRoutes()),
-      port_(shared_.config.gateway, *shared_.startup.gateway.pools, shared_.status.connections,
-            trust_, std::bind_front(&Front::knowsAtOnce, this),
-            std::bind_front(&Front::serve, this)) {
-  admitKubeletsBy(shared_.control.registrar, gateway_);
+               std::bind_front(&Worker::checkBootstrapToken, this), ownRoutes()),
+      listener_(shared_.config.gateway, *shared_.startup.gateway.pools, shared_.status.connections,
+                trust_, std::bind_front(&Worker::knowsAtOnce, this),
+                std::bind_front(&Worker::serve, this)) {
+  vetKubeletsBy(shared_.control.registrar, gateway_);
 }
 
-std::vector<auth::Route> Front::ownRoutes() {
-  const admin::Subjects& control = shared_.control;
+std::vector<auth::Route> Worker::ownRoutes() {
+  const admin::AdminContext& control = shared_.control;
   const std::string& program = shared_.config.program;
   // Postern's own prefixes never fall through to the API server, with a node password or without.
   const std::vector<auth::Route> ownPrefixes{
@@ -50,8 +50,8 @@ std::vector<auth::Route> Front::ownRoutes() {
       {"*", "/v1-" + program + "/*", auth::Access::Joiner, noSuchRoute}};
   std::vector<auth::Route> all;
   for (const auto& part :
-       {join::routes(control.registrar, control.switchboard, shared_.startup.briefing,
-                     shared_.presence.servers(), shared_.staticFiles),
+       {join::routes(control.registrar, control.dispatcher, shared_.startup.stockAgentSettings,
+                     shared_.advertiser.servers(), shared_.staticFiles),
         shared_.controlRoutes, agentRoutes(shared_.config, control, keys_), admin::routes(control),
         gateway::operationsRoutes(readinessChecks(), shared_.gatherMetrics), ownPrefixes}) {
     all.insert(all.end(), part.begin(), part.end());
@@ -59,12 +59,12 @@ std::vector<auth::Route> Front::ownRoutes() {
   return all;
 }
 
-std::vector<gateway::ReadinessCheck> Front::readinessChecks() {
-  const routing::Switchboard* switchboard = &shared_.control.switchboard;
+std::vector<gateway::ReadinessCheck> Worker::readinessChecks() {
+  const routing::DialDispatcher* dispatcher = &shared_.control.dispatcher;
   const Status& status = shared_.status;
   std::vector<gateway::ReadinessCheck> checks{
-      {"records", [=] { return switchboard->checkRecordsLoaded(); }},
-      {"routes", [=] { return switchboard->checkReady(); }},
+      {"records", [=] { return dispatcher->checkRecordsLoaded(); }},
+      {"routes", [=] { return dispatcher->checkReady(); }},
       {"apiserver", [this] { return pool_ ? pool_->checkHealthy() : Result<>(); }},
       {"rbac",
        [this, &status] {
@@ -74,45 +74,45 @@ std::vector<gateway::ReadinessCheck> Front::readinessChecks() {
       {"shutdown",
        [&status] { return requireThat(!status.stopping, "the server is shutting down"); }},
   };
-  if (const routing::SshConnector* fleet = shared_.sshFleet) {
-    checks.push_back({"ssh-nodes", [=] { return fleet->checkNodeSync(); }});
-    checks.push_back({"ssh-key", [=] { return fleet->checkKeySync(); }});
+  if (const routing::SshConnector* connector = shared_.sshConnector) {
+    checks.push_back({"ssh-nodes", [=] { return connector->checkNodeSync(); }});
+    checks.push_back({"ssh-key", [=] { return connector->checkKeySync(); }});
   }
   return checks;
 }
 
-void Front::usePasswords(const auth::JoinPasswords& passwords) {
+void Worker::usePasswords(const auth::JoinPasswords& passwords) {
   gateway_.usePasswords(passwords);
   keys_.useAgentToken(auth::TokenId::ofAgentToken(passwords.agent));
 }
 
-void Front::useTrust(auth::ClientTrust trust) {
+void Worker::useTrust(auth::ClientTrust trust) {
   trust.version = trust_.version + 1;
   trust_ = std::move(trust);
   trustChanged_.notify();
 }
 
-void Front::useAccess(const gateway::UpstreamAccess& access) {
+void Worker::useAccess(const gateway::UpstreamAccess& access) {
   pool_->useAccess(access);
   gateway_.useKubeletClient(access.kubelet);
 }
 
-metrics::Report Front::report() const {
+metrics::Report Worker::report() const {
   metrics::Report report;
-  port_.report(report);
+  listener_.report(report);
   gateway_.report(report);
   if (pool_) pool_->report(report);
   return report;
 }
 
-Task<> Front::close() {
+Task<> Worker::close() {
   closing_.open();
-  co_await port_.untilIdle();
+  co_await listener_.untilIdle();
 }
 
-Task<Result<>> Front::vouch(const auth::ClientCertificate& certificate) {
-  CO_TRY_ASSIGN(const join::Standing standing, keys_.check(certificate));
-  if (standing != join::Standing::Renewed) co_return {};
+Task<Result<>> Worker::vouch(const auth::ClientCertificate& certificate) {
+  CO_TRY_ASSIGN(const join::CertificateStatus status, keys_.check(certificate));
+  if (status != join::CertificateStatus::Renewed) co_return {};
   auto note = [&registrar = shared_.control.registrar, certificate] {
     return registrar.noteRenewal(certificate);
   };
@@ -120,53 +120,54 @@ Task<Result<>> Front::vouch(const auth::ClientCertificate& certificate) {
 }
 
 // One that was issued under a token names no node, so it waits for the authenticator.
-bool Front::knowsAtOnce(const auth::ClientCertificate& certificate) const {
+bool Worker::knowsAtOnce(const auth::ClientCertificate& certificate) const {
   if (!certificate.issuedUnder.empty()) return false;
   if (certificate.owner().empty()) return true;
-  // Until the records are read, a fleet of strangers would keep evicting each other.
-  const auto standing = keys_.check(certificate);
-  return standing || standing.error().fault == Fault::Unavailable;
+  // Until the records are read, a fleet of unauthenticated connections would keep evicting each
+  // other.
+  const auto status = keys_.check(certificate);
+  return status || status.error().fault == Fault::Unavailable;
 }
 
-Task<Result<>> Front::checkBootstrapToken(auth::BootstrapLogin login) {
+Task<Result<>> Worker::checkBootstrapToken(auth::BootstrapLogin login) {
   const join::Registrar& registrar = shared_.control.registrar;
   return callOn(registrar.loop(), [&registrar, shown = std::move(login)] {
     return registrar.parts().tokens.authenticate(shown);
   });
 }
 
-Task<> Front::serveEgressSocket(Descriptor accepted) {
+Task<> Worker::serveEgressSocket(Descriptor accepted) {
   return serveEgress(gateway_, std::move(accepted));
 }
 
-Task<> Front::serve(std::unique_ptr<Stream> connection, std::string_view protocol,
-                    const auth::Peer& peer) {
+Task<> Worker::serve(std::unique_ptr<Stream> connection, std::string_view protocol,
+                     const auth::Peer& peer) {
   if (protocol == tunnel::native::kProtocol) return serveTunnel(std::move(connection), peer);
   return serveRequests(std::move(connection), protocol == "h2", peer);
 }
 
-Task<> Front::serveRequests(std::unique_ptr<Stream> connection, bool isHttp2,
-                            const auth::Peer& peer) {
+Task<> Worker::serveRequests(std::unique_ptr<Stream> connection, bool isHttp2,
+                             const auth::Peer& peer) {
   const http::Handler handler =
       std::bind_front(&gateway::Gateway::serve, &gateway_, std::cref(peer));
   http::ServerOptions options = shared_.config.http;
   options.closing = &closing_;
   const auto speak = isHttp2 ? http::serveHttp2 : http::serveHttp1;
   Task<Error> serving = speak(std::move(connection), handler, options);
-  const Error end = co_await race(std::move(serving), untilCutOff(peer, /*admitted=*/false));
+  const Error end = co_await race(std::move(serving), untilCutOff(peer, /*wasAccepted=*/false));
   log::debug("{}: {}", peer.address.text(), end.message);
 }
 
 // A node's watches and tunnels end with its key, not at their next request.
-Task<Error> Front::untilCutOff(const auth::Peer& peer, bool admitted) {
+Task<Error> Worker::untilCutOff(const auth::Peer& peer, bool wasAccepted) {
   const auth::ClientCertificate* certificate = peer.certificate();
   if (certificate == nullptr || (certificate->owner().empty() && certificate->issuedUnder.empty()))
     return untilJudgedAnew(peer);
-  return race(keys_.untilWithdrawn(*certificate, admitted), keys_.untilExpired(*certificate),
+  return race(keys_.untilWithdrawn(*certificate, wasAccepted), keys_.untilExpired(*certificate),
               untilJudgedAnew(peer));
 }
 
-Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
+Task<Error> Worker::untilJudgedAnew(const auth::Peer& peer) {
   if (peer.chain.empty()) co_await forever();
   for (uint64_t judged = peer.trustVersion;;) {
     while (judged == trust_.version) co_await trustChanged_.wait();
@@ -177,23 +178,23 @@ Task<Error> Front::untilJudgedAnew(const auth::Peer& peer) {
   }
 }
 
-bool Front::judgesAlike(const auth::Peer& peer) const {
+bool Worker::judgesAlike(const auth::Peer& peer) const {
   auth::Peer again{.chain = peer.chain};
   trust_.identify(again);
   // A node has proved that it holds the key, and a newer CA has certified that since.
-  const auto hasCertifiedSince = [&](const std::string& mark) {
-    return !mark.empty() && mark != peer.certificate()->issuerMark &&
-           keys_.isCertifiedBy(*peer.certificate(), mark);
+  const auto hasCertifiedSince = [&](const std::string& keyId) {
+    return !keyId.empty() && keyId != peer.certificate()->issuerKeyId &&
+           keys_.isCertifiedBy(*peer.certificate(), keyId);
   };
   if (peer.certificate() != nullptr && again.certificate() == nullptr &&
-      std::ranges::any_of(trust_.signerMarks, hasCertifiedSince)) {
+      std::ranges::any_of(trust_.signerKeyIds, hasCertifiedSince)) {
     return true;
   }
   return again.presented->has_value() == peer.presented->has_value() &&
          again.frontProxyUntil == peer.frontProxyUntil && again.serverUntil == peer.serverUntil;
 }
 
-Task<> Front::serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& peer) {
+Task<> Worker::serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& peer) {
   tunnel::native::ServerEnd end(std::move(connection));
   std::optional<routing::Registration> registration;
   TaskSet holding;
@@ -205,15 +206,15 @@ Task<> Front::serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& 
 }
 
 // Apart from registering, so that the frame that every idle tunnel keeps is small.
-Task<> Front::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                         std::optional<routing::Registration>& registration) {
+Task<> Worker::holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                          std::optional<routing::Registration>& registration) {
   co_await registerTunnel(end, peer, registration);
-  if (registration) end.hangUp((co_await untilCutOff(peer, /*admitted=*/true)).message);
+  if (registration) end.hangUp((co_await untilCutOff(peer, /*wasAccepted=*/true)).message);
 }
 
-Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                             std::optional<routing::Registration>& registration) {
-  const auto node = co_await admitTunnel(peer);
+Task<> Worker::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                              std::optional<routing::Registration>& registration) {
+  const auto node = co_await vetTunnel(peer);
   if (!node) {
     log::warning("refused a tunnel from {}: {}", peer.address.text(), node.error().message);
     end.hangUp(node.error().message);
@@ -221,14 +222,14 @@ Task<> Front::registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& p
   }
   auth::claimConnection(peer, auth::holderOf(peer));
   co_await shared_.control.registrar.noteTunnel(keys_.find(*node));
-  registration.emplace(shared_.control.switchboard, *node, end, peer);
+  registration.emplace(shared_.control.dispatcher, *node, end, peer);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
-  end.greet(shared_.presence.greeting()->hello);
+  end.greet(shared_.advertiser.greeting()->hello);
 }
 
-Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
-  if (const auto greeting = shared_.presence.greeting(); !greeting->refusal.empty()) {
+Task<Result<std::string>> Worker::vetTunnel(const auth::Peer& peer) {
+  if (const auto greeting = shared_.advertiser.greeting(); !greeting->refusal.empty()) {
     co_return fail(Fault::Unavailable, "{}", greeting->refusal);
   }
   CO_TRY(co_await gateway_.authenticator().checkCertificate(peer));
@@ -238,7 +239,7 @@ Task<Result<std::string>> Front::admitTunnel(const auth::Peer& peer) {
   if (!record || record->state != store::NodeState::Admitted) {
     co_return fail(Fault::Forbidden, "node {} has not joined", node);
   }
-  CO_TRY(co_await shared_.control.switchboard.vetNewTunnel(node, peer.address));
+  CO_TRY(co_await shared_.control.dispatcher.vetNewTunnel(node, peer.address));
   co_return node;
 }
 

@@ -16,31 +16,31 @@ namespace postern::server {
 
 // What the whole server knows, and any loop may read.
 struct Status {
-  gateway::Port::Counts connections;
+  gateway::TlsListener::Counts connections;
   std::atomic<bool> hasRights = false;
   std::atomic<bool> stopping = false;
 };
 
 // One loop's share of the server: it takes connections from their first byte to their last.
-class Front {
+class Worker {
  public:
-  // All of it outlives the fronts.
+  // All of it outlives the workers.
   struct Shared {
     const Config& config;
     const Startup& startup;
-    const Presence& presence;
+    const ServerAdvertiser& advertiser;
     Status& status;
-    admin::Subjects control;
+    admin::AdminContext control;
     gateway::GatherMetrics gatherMetrics;
     join::StaticFiles& staticFiles;
-    const routing::SshConnector* sshFleet;   // Null if SSH is not used.
-    std::vector<auth::Route> controlRoutes;  // For rotation, other servers and etcd.
+    const routing::SshConnector* sshConnector;  // Null if SSH is not used.
+    std::vector<auth::Route> controlRoutes;     // For rotation, other servers and etcd.
   };
 
   // The pool is null with no Kubernetes.
-  Front(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool);
+  Worker(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool);
 
-  Task<> servePort(Descriptor accepted) { return port_.receive(std::move(accepted), serving_); }
+  Task<> servePort(Descriptor accepted) { return listener_.receive(std::move(accepted), serving_); }
   Task<> serveEgressSocket(Descriptor accepted);
 
   gateway::filters::Drain& drain() { return gateway_.drain(); }
@@ -69,8 +69,8 @@ class Front {
                     std::optional<routing::Registration>& registration);
   Task<> registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                         std::optional<routing::Registration>& registration);
-  Task<Result<std::string>> admitTunnel(const auth::Peer& peer);
-  Task<Error> untilCutOff(const auth::Peer& peer, bool admitted);
+  Task<Result<std::string>> vetTunnel(const auth::Peer& peer);
+  Task<Error> untilCutOff(const auth::Peer& peer, bool wasAccepted);
   Task<Error> untilJudgedAnew(const auth::Peer& peer);
   [[nodiscard]] bool judgesAlike(const auth::Peer& peer) const;
 
@@ -83,7 +83,7 @@ class Front {
   std::shared_ptr<gateway::Pool> pool_;
   gateway::Gateway gateway_;
   Latch closing_;
-  gateway::Port port_;
+  gateway::TlsListener listener_;
 };
 
 }  // namespace postern::server

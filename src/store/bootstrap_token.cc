@@ -3,7 +3,7 @@
 namespace postern::store {
 
 json::Object BootstrapToken::describe() const {
-  json::Object object = marks.toJson();
+  json::Object object = labelsAndTaints.toJson();
   object["id"] = name;
   object["description"] = description;
   if (expires) object["expires"] = formatTime(*expires);
@@ -25,9 +25,9 @@ Result<BootstrapToken> BootstrapToken::decode(const json::Value& value) {
   if (json::number(value, "/format") > kFormat) {
     return fail(Fault::Internal, "a token was written by a newer Postern");
   }
-  const auto marks = kube::Marks::fromJson(value);
+  const auto labelsAndTaints = kube::LabelsAndTaints::fromJson(value);
   const auto expires = parseTime(json::text(value, "/expires"));
-  if (json::number(value, "/format") != kFormat || !marks ||
+  if (json::number(value, "/format") != kFormat || !labelsAndTaints ||
       json::at(value, "/expires").is_null() == expires.has_value()) {
     return fail(Fault::Internal, "a token is damaged");
   }
@@ -37,7 +37,7 @@ Result<BootstrapToken> BootstrapToken::decode(const json::Value& value) {
                         .created = parseTime(json::text(value, "/created")),
                         .singleUse = json::flag(value, "/singleUse"),
                         .node = json::text(value, "/node"),
-                        .marks = *marks,
+                        .labelsAndTaints = *labelsAndTaints,
                         .usedBy = json::text(value, "/usedBy"),
                         .usedWith = json::text(value, "/usedWith")};
 }

@@ -18,7 +18,9 @@ struct BootstrapToken {
   static Result<BootstrapToken> decode(const json::Value& value);
 
   [[nodiscard]] bool hasExpiredBy(WallTime time) const { return expires && *expires <= time; }
-  [[nodiscard]] bool isNarrowed() const { return singleUse || !node.empty() || !marks.empty(); }
+  [[nodiscard]] bool isNarrowed() const {
+    return singleUse || !node.empty() || !labelsAndTaints.empty();
+  }
   bool operator==(const BootstrapToken&) const = default;
 
   std::string name;  // Its id.
@@ -29,7 +31,7 @@ struct BootstrapToken {
   std::optional<WallTime> created;  // By the clock that set `expires`, if that is known.
   bool singleUse = false;
   std::string node;
-  kube::Marks marks;
+  kube::LabelsAndTaints labelsAndTaints;
   std::string usedBy;
   std::string usedWith;    // The hash of that node's password.
   bool isPosterns = true;  // Not kubeadm's or k3s's.

@@ -45,9 +45,9 @@ std::string NodeRecord::encode() const {
                                       {"unfinished", isUnfinished},
                                       {"hadNode", hadNode},
                                       {"nodeUid", nodeUid},
-                                      {"tokenMarks", tokenMarks.toJson()},
-                                      {"ownMarks", ownMarks.toJson()},
-                                      {"owesTokenMarks", owesTokenMarks},
+                                      {"tokenMarks", tokenLabelsAndTaints.toJson()},
+                                      {"ownMarks", ownLabelsAndTaints.toJson()},
+                                      {"owesTokenMarks", owesTokenLabelsAndTaints},
                                       {"reservedKey", reservedKey},
                                       {"needsApproval", needsApproval},
                                       {"vacant", isVacant},
@@ -66,10 +66,10 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
   }
   const auto* state = std::ranges::find(kStateNames, json::text(value, "/state"));
   const auto addresses = parseIps(json::texts(value, "/addresses"));
-  const auto tokenMarks = kube::Marks::fromJson(json::at(value, "/tokenMarks"));
-  const auto ownMarks = kube::Marks::fromJson(json::at(value, "/ownMarks"));
+  const auto tokenLabelsAndTaints = kube::LabelsAndTaints::fromJson(json::at(value, "/tokenMarks"));
+  const auto ownLabelsAndTaints = kube::LabelsAndTaints::fromJson(json::at(value, "/ownMarks"));
   if (json::number(value, "/format") != kFormat || state == kStateNames.end() || !addresses ||
-      !tokenMarks || !ownMarks) {
+      !tokenLabelsAndTaints || !ownLabelsAndTaints) {
     return fail(Fault::Internal, "the record of node {} is damaged", name);
   }
   const auto timeAt = [&](std::string_view pointer) {
@@ -86,9 +86,9 @@ Result<NodeRecord> NodeRecord::decode(std::string name, std::string_view text) {
                     .isUnfinished = json::flag(value, "/unfinished"),
                     .hadNode = json::flag(value, "/hadNode"),
                     .nodeUid = json::text(value, "/nodeUid"),
-                    .tokenMarks = *tokenMarks,
-                    .ownMarks = *ownMarks,
-                    .owesTokenMarks = json::flag(value, "/owesTokenMarks"),
+                    .tokenLabelsAndTaints = *tokenLabelsAndTaints,
+                    .ownLabelsAndTaints = *ownLabelsAndTaints,
+                    .owesTokenLabelsAndTaints = json::flag(value, "/owesTokenMarks"),
                     .reservedKey = json::text(value, "/reservedKey"),
                     .needsApproval = json::flag(value, "/needsApproval"),
                     .isVacant = json::flag(value, "/vacant"),
@@ -140,10 +140,11 @@ void NodeRecord::reset(NodeState next, WallTime now) {
   state = next;
   if (!passwordHash.empty()) retiredPasswordHash = std::exchange(passwordHash, {});
   addresses.clear();
-  followsKubelet = isUnfinished = hadNode = owesTokenMarks = needsApproval = isVacant = false;
+  followsKubelet = isUnfinished = hadNode = owesTokenLabelsAndTaints = needsApproval = isVacant =
+      false;
   nodeUid.clear();
   reservedKey.clear();
-  tokenMarks = ownMarks = {};
+  tokenLabelsAndTaints = ownLabelsAndTaints = {};
   certifiedAfter = std::max(certifiedAfter, now - kSignerBackdating);
 }
 

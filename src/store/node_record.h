@@ -64,9 +64,9 @@ struct NodeRecord {
   bool hadNode = false;       // So the lack of one means that it was deleted.
   std::string nodeUid;        // And so does a Node with another.
 
-  kube::Marks tokenMarks;
-  kube::Marks ownMarks;
-  bool owesTokenMarks = false;  // They, or the quarantine's, are not on its Node yet.
+  kube::LabelsAndTaints tokenLabelsAndTaints;
+  kube::LabelsAndTaints ownLabelsAndTaints;
+  bool owesTokenLabelsAndTaints = false;  // They, or the quarantine's, are not on its Node yet.
 
   std::string reservedKey;     // If it is open: the only key that may claim the name.
   bool needsApproval = false;  // If it is open, and for no key yet: whoever asks must wait.

@@ -10,8 +10,8 @@ constexpr int kMostAttempts = 8;
 }  // namespace
 
 template <typename Record>
-Task<> Ledger<Record>::load() {
-  background_.spawn(backend_->follow({std::bind_front(&Ledger::noteReport, this), [this] {
+Task<> RecordStore<Record>::load() {
+  background_.spawn(backend_->follow({std::bind_front(&RecordStore::noteReport, this), [this] {
                                         loaded_ = true;
                                         loading_.notify();
                                       }}));
@@ -19,13 +19,13 @@ Task<> Ledger<Record>::load() {
 }
 
 template <typename Record>
-Task<Result<Record>> Ledger<Record>::read(std::string name) {
+Task<Result<Record>> RecordStore<Record>::read(std::string name) {
   CO_TRY_ASSIGN(const std::optional<Record> stored, co_await backend_->get(name));
   co_return stored.value_or(Record{.name = name});
 }
 
 template <typename Record>
-Task<Result<>> Ledger<Record>::update(std::string name, Edit edit) {
+Task<Result<>> RecordStore<Record>::update(std::string name, Edit edit) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     CO_TRY_ASSIGN(const std::optional<Record> stored, co_await reread(name));
     Record record = stored.value_or(Record{.name = name});
@@ -41,8 +41,8 @@ Task<Result<>> Ledger<Record>::update(std::string name, Edit edit) {
 }
 
 template <typename Record>
-Task<Result<bool>> Ledger<Record>::removeIf(std::string name,
-                                            std::function<bool(const Record&)> test) {
+Task<Result<bool>> RecordStore<Record>::removeIf(std::string name,
+                                                 std::function<bool(const Record&)> test) {
   CO_TRY_ASSIGN(const std::optional<Record> stored, co_await backend_->get(name));
   if (!stored || !test(*stored)) co_return false;
   CO_TRY(co_await apart(erase(*stored)));
@@ -50,7 +50,7 @@ Task<Result<bool>> Ledger<Record>::removeIf(std::string name,
 }
 
 template <typename Record>
-Task<Result<>> Ledger<Record>::apart(Task<Result<>> write) {
+Task<Result<>> RecordStore<Record>::apart(Task<Result<>> write) {
   const auto writing = std::make_shared<Writing>();
   background_.spawn([](Task<Result<>> task, std::shared_ptr<Writing> shared) -> Task<> {
     shared->outcome = co_await task;
@@ -61,8 +61,8 @@ Task<Result<>> Ledger<Record>::apart(Task<Result<>> write) {
 }
 
 template <typename Record>
-Task<Result<>> Ledger<Record>::save(Record record) {
-  if (record.version == 0 && guard_) CO_TRY(guard_(record));
+Task<Result<>> RecordStore<Record>::save(Record record) {
+  if (record.version == 0 && additionCheck_) CO_TRY(additionCheck_(record));
   const auto place = saving_.insert(saving_.end(), &record);
   const ScopeExit ended([&] { saving_.erase(place); });
   CO_TRY_ASSIGN(record.version, co_await backend_->put(record));
@@ -71,14 +71,14 @@ Task<Result<>> Ledger<Record>::save(Record record) {
 }
 
 template <typename Record>
-Task<Result<>> Ledger<Record>::erase(Record record) {
+Task<Result<>> RecordStore<Record>::erase(Record record) {
   CO_TRY(co_await backend_->remove(record));
   remember(record.name, std::nullopt, record.version);
   co_return {};
 }
 
 template <typename Record>
-std::map<std::string_view, const Record*> Ledger<Record>::beingAdded() const {
+std::map<std::string_view, const Record*> RecordStore<Record>::beingAdded() const {
   std::map<std::string_view, const Record*> adding;
   for (const Record* record : saving_) {
     if (!records_.contains(record->name)) adding.emplace(record->name, record);
@@ -87,13 +87,13 @@ std::map<std::string_view, const Record*> Ledger<Record>::beingAdded() const {
 }
 
 template <typename Record>
-Ledger<Record>::Shared Ledger<Record>::find(const std::string& name) const {
+RecordStore<Record>::Shared RecordStore<Record>::find(const std::string& name) const {
   const auto found = records_.find(name);
   return found != records_.end() ? found->second : nullptr;
 }
 
 template <typename Record>
-Task<Result<std::optional<Record>>> Ledger<Record>::reread(std::string name) {
+Task<Result<std::optional<Record>>> RecordStore<Record>::reread(std::string name) {
   const Shared known = find(name);
   CO_TRY_ASSIGN(std::optional<Record> stored, co_await backend_->get(name));
   // Versions go back when the store is restored from a backup, and then the store is right.
@@ -105,8 +105,8 @@ Task<Result<std::optional<Record>>> Ledger<Record>::reread(std::string name) {
 
 // An older version means a watch that lags, or a store that was restored. Only a read tells which.
 template <typename Record>
-void Ledger<Record>::noteReport(const std::string& name, std::optional<Record> record,
-                                uint64_t version) {
+void RecordStore<Record>::noteReport(const std::string& name, std::optional<Record> record,
+                                     uint64_t version) {
   const Shared known = find(name);
   if (!known || known->version <= version) return remember(name, std::move(record), version);
   doubted_.insert(name);
@@ -114,7 +114,7 @@ void Ledger<Record>::noteReport(const std::string& name, std::optional<Record> r
 }
 
 template <typename Record>
-Task<> Ledger<Record>::settleDoubts() {
+Task<> RecordStore<Record>::settleDoubts() {
   Backoff backoff(200ms, 5s);
   // In turns, so that one record that cannot be read does not hold up the others.
   while (!doubted_.empty()) {
@@ -126,8 +126,8 @@ Task<> Ledger<Record>::settleDoubts() {
 }
 
 template <typename Record>
-void Ledger<Record>::remember(const std::string& name, std::optional<Record> record,
-                              uint64_t version) {
+void RecordStore<Record>::remember(const std::string& name, std::optional<Record> record,
+                                   uint64_t version) {
   // A watch may report an older state after our own write has told us a newer one.
   const Shared known = find(name);
   if (known ? known->version > version || record == *known : !record) return;
@@ -139,7 +139,7 @@ void Ledger<Record>::remember(const std::string& name, std::optional<Record> rec
   if (listener_) listener_(name, find(name));
 }
 
-template class Ledger<NodeRecord>;
-template class Ledger<BootstrapToken>;
+template class RecordStore<NodeRecord>;
+template class RecordStore<BootstrapToken>;
 
 }  // namespace postern::store

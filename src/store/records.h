@@ -11,7 +11,7 @@ namespace postern::store {
 
 // Every record of one kind, in memory and in step with a backend. Lives on one loop.
 template <typename Record>
-class Ledger {
+class RecordStore {
  public:
   using Shared = std::shared_ptr<const Record>;
   // With null for a record that is gone.
@@ -20,9 +20,9 @@ class Ledger {
   using Edit = std::function<Task<Result<>>(Record&)>;
 
   // Has the last word on a record that is about to be stored for the first time.
-  using Guard = std::function<Result<>(const Record&)>;
+  using AdditionCheck = std::function<Result<>(const Record&)>;
 
-  explicit Ledger(std::unique_ptr<Backend<Record>> backend, Listener listener = {})
+  explicit RecordStore(std::unique_ptr<Backend<Record>> backend, Listener listener = {})
       : backend_(std::move(backend)), listener_(std::move(listener)) {}
 
   // Ends once every record is known. Other writers' changes keep coming after that.
@@ -36,7 +36,9 @@ class Ledger {
   // Deletes the stored record, if there is one and it passes the test. Says whether it did.
   Task<Result<bool>> removeIf(std::string name, std::function<bool(const Record&)> test);
 
-  void guardAdditions(Guard guard) { guard_ = std::move(guard); }
+  void checkAdditionsWith(AdditionCheck additionCheck) {
+    additionCheck_ = std::move(additionCheck);
+  }
   // The records that are being stored, and are not among all() yet. A limit must count them too.
   [[nodiscard]] std::map<std::string_view, const Record*> beingAdded() const;
 
@@ -63,7 +65,7 @@ class Ledger {
   Listener listener_;
   std::map<std::string, Shared> records_;
   std::set<std::string> doubted_;  // Reported in an older version than the remembered one.
-  Guard guard_;
+  AdditionCheck additionCheck_;
   std::list<const Record*> saving_;
   bool loaded_ = false;
   Signal loading_;
@@ -71,11 +73,11 @@ class Ledger {
   TaskSet settling_;
 };
 
-extern template class Ledger<NodeRecord>;
-extern template class Ledger<BootstrapToken>;
+extern template class RecordStore<NodeRecord>;
+extern template class RecordStore<BootstrapToken>;
 
-using Records = Ledger<NodeRecord>;
+using Records = RecordStore<NodeRecord>;
 using SharedRecord = Records::Shared;
-using Tokens = Ledger<BootstrapToken>;
+using Tokens = RecordStore<BootstrapToken>;
 
 }  // namespace postern::store

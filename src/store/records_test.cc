@@ -25,7 +25,7 @@ class StoredRecords : public StreamTest {
 
   Records& records() { return records_.value(); }
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   std::optional<Records> records_;
 };
 
@@ -36,10 +36,11 @@ TEST_F(StoredRecords, EveryFieldSurvivesARestart) {
                                record = {"shop",       NodeState::Open, "$1:hash", {ip("fd00::1")},
                                          {{"p", "f"}}, wallNow(),       true,      wallNow() - 1h,
                                          {"old"},      "$1:old"};
-                               record.isUnfinished = record.hadNode = record.owesTokenMarks = true;
+                               record.isUnfinished = record.hadNode =
+                                   record.owesTokenLabelsAndTaints = true;
                                record.nodeUid = "uid";
-                               record.tokenMarks = {{{"site", "north"}}};
-                               record.ownMarks = {{}, {{"gpu", "x", "NoSchedule"}}};
+                               record.tokenLabelsAndTaints = {{{"site", "north"}}};
+                               record.ownLabelsAndTaints = {{}, {{"gpu", "x", "NoSchedule"}}};
                                co_return {};
                              })),
       Succeeds());

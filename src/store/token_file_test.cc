@@ -8,7 +8,7 @@ namespace {
 using StoredTokens = StreamTest;
 
 TEST_F(StoredTokens, FormatOneOpensWhole) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   ASSERT_THAT(writeFile(folder / "tokens.json", R"({"tokens":[{"format":1,"id":"abc123",
       "sha256":"f00d","description":"north","expires":"1970-01-01T00:01:00Z","singleUse":true,
       "node":"shop","labels":["a=b"],"taints":["c:NoExecute"],"usedBy":"shop","usedWith":"$h"}]})"),
@@ -22,14 +22,14 @@ TEST_F(StoredTokens, FormatOneOpensWhole) {
                             .expires = WallTime(60s),
                             .singleUse = true,
                             .node = "shop",
-                            .marks = {{{"a", "b"}}, {{"c", "", "NoExecute"}}},
+                            .labelsAndTaints = {{{"a", "b"}}, {{"c", "", "NoExecute"}}},
                             .usedBy = "shop",
                             .usedWith = "$h",
                             .version = 1}));
 }
 
 TEST_F(StoredTokens, ATermThatCannotBeReadIsNeverTakenForNone) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::map<std::string_view, std::string_view> causes{
       {R"("format":2)", "newer Postern"},
       {R"("format":1,"expires":"soon")", "damaged"},

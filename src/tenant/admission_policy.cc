@@ -9,13 +9,14 @@ namespace {
 
 constexpr Duration kTimeToEnforce = 30s;
 
-// A namespace that the guard refuses to anyone, so that it can be tried before any right is given.
-std::string guardProbeOf(const Charter& charter) {
-  return "postern-guard-probe" + Names(charter).namespaceSuffix();
+// A namespace that the admission policy refuses to anyone, so that it can be tried before any right
+// is given.
+std::string probeNamespaceOf(const TenantSpec& tenantSpec) {
+  return "postern-guard-probe" + Names(tenantSpec).namespaceSuffix();
 }
 
 // The names put into these expressions are DNS labels, which need no quoting.
-json::Array guardChecks(const Charter& charter) {
+json::Array policyValidations(const TenantSpec& tenantSpec) {
   json::Array checks;
   const auto add = [&](const std::string& expression, const std::string& message) {
     checks.push_back(json::filledIn(
@@ -25,16 +26,16 @@ json::Array guardChecks(const Charter& charter) {
   const auto has = [](std::string_view object, std::string_view key, const std::string& value) {
     return fmt::format("{}.metadata.?labels[?'{}'].orValue('') == '{}'", object, key, value);
   };
-  const std::string foreign = fmt::format("the namespace is not tenant {}'s", charter.name);
+  const std::string foreign = fmt::format("the namespace is not tenant {}'s", tenantSpec.name);
   add(fmt::format("(variables.isNamespace ? request.name : request.namespace)"
                   ".matches('^vcluster-[0-9a-f]{{8}}{}$')",
-                  Names(charter).namespaceSuffix()),
+                  Names(tenantSpec).namespaceSuffix()),
       foreign);
   add(fmt::format("variables.isNamespace ? (oldObject == null || {}) : {}",
-                  has("oldObject", kWorkloadsLabel, charter.name),
-                  has("namespaceObject", kWorkloadsLabel, charter.name)),
+                  has("oldObject", kWorkloadsLabel, tenantSpec.name),
+                  has("namespaceObject", kWorkloadsLabel, tenantSpec.name)),
       foreign);
-  for (const auto& [key, value] : workloadLabels(charter)) {
+  for (const auto& [key, value] : workloadLabels(tenantSpec)) {
     add("!variables.isNamespace || object == null || " + has("object", key, value),
         fmt::format("the namespace must have the label {}={}", key, value));
   }
@@ -42,17 +43,17 @@ json::Array guardChecks(const Charter& charter) {
                   "(object.roleRef.kind == 'ClusterRole' && object.roleRef.name == '{}' && "
                   "object.subjects.all(s, s.kind == 'ServiceAccount' && s.name == '{}' && "
                   "s.namespace == '{}'))",
-                  workloadRoleOf(charter.name), kAccount, charter.controlNamespace),
+                  workloadRoleOf(tenantSpec.name), kAccount, tenantSpec.controlNamespace),
       "the tenant's account may bind only itself, and only to its own role");
   return checks;
 }
 
-json::Value guardPolicy(const Charter& charter) {
+json::Value admissionPolicy(const TenantSpec& tenantSpec) {
   // It must not fail for anyone else's request, which would then be refused.
   const std::string applies = fmt::format(
       "request.userInfo.?username.orValue('') == 'system:serviceaccount:{}:{}' || "
       "request.?name.orValue('') == '{}'",
-      charter.controlNamespace, kAccount, guardProbeOf(charter));
+      tenantSpec.controlNamespace, kAccount, probeNamespaceOf(tenantSpec));
   return json::filledIn(R"({"spec": {
       "failurePolicy": "Fail",
       "matchConstraints": {
@@ -65,13 +66,13 @@ json::Value guardPolicy(const Charter& charter) {
       "matchConditions": [{"name": "tenant", "expression": "$APPLIES"}],
       "variables": [{"name": "isNamespace", "expression": "request.kind.kind == 'Namespace'"}],
       "validations": "$CHECKS"}})",
-                        {{"APPLIES", applies}, {"CHECKS", guardChecks(charter)}});
+                        {{"APPLIES", applies}, {"CHECKS", policyValidations(tenantSpec)}});
 }
 
-Task<Result<>> untilGuardRefuses(kube::Api& host, const Charter& charter) {
+Task<Result<>> untilPolicyRefuses(kube::Api& host, const TenantSpec& tenantSpec) {
   json::Value probe;
-  json::put(probe, "/metadata/name", json::Value(guardProbeOf(charter)));
-  const std::string refusal = fmt::format("'{}'", guardOf(charter.name));
+  json::put(probe, "/metadata/name", json::Value(probeNamespaceOf(tenantSpec)));
+  const std::string refusal = fmt::format("'{}'", admissionPolicyOf(tenantSpec.name));
   std::string last;
   for (const auto end = Clock::now() + kTimeToEnforce; Clock::now() < end;) {
     const auto made =
@@ -83,25 +84,25 @@ Task<Result<>> untilGuardRefuses(kube::Api& host, const Charter& charter) {
   co_return fail(Fault::Timeout,
                  "the host does not enforce the ValidatingAdmissionPolicy {}, which "
                  "--multi-namespace needs: {}",
-                 guardOf(charter.name), last);
+                 admissionPolicyOf(tenantSpec.name), last);
 }
 
 }  // namespace
 
-kube::Labels workloadLabels(const Charter& charter) {
-  kube::Labels labels = podSecurityLabels(charter.podSecurity);
-  for (const std::string_view key : {kBelongsLabel, kWorkloadsLabel, kTenantLabel})
-    labels[std::string(key)] = charter.name;
+kube::Labels workloadLabels(const TenantSpec& tenantSpec) {
+  kube::Labels labels = podSecurityLabels(tenantSpec.podSecurity);
+  for (const std::string_view key : {kOwnedByLabel, kWorkloadsLabel, kTenantLabel})
+    labels[std::string(key)] = tenantSpec.name;
   return labels;
 }
 
-Task<Result<>> raiseGuard(Belongings& own, const Charter& charter) {
-  const kube::ObjectName name{"", guardOf(charter.name)};
-  CO_TRY(co_await own.put({kGuards, name}, guardPolicy(charter)));
+Task<Result<>> installAdmissionPolicy(OwnedObjects& own, const TenantSpec& tenantSpec) {
+  const kube::ObjectName name{"", admissionPolicyOf(tenantSpec.name)};
+  CO_TRY(co_await own.put({kAdmissionPolicies, name}, admissionPolicy(tenantSpec)));
   json::Value binding = json::filledIn(
       R"({"spec": {"policyName": "$NAME", "validationActions": ["Deny"]}})", {{"NAME", name.name}});
-  CO_TRY(co_await own.put({kGuardBindings, name}, std::move(binding)));
-  co_return co_await untilGuardRefuses(own.host(), charter);
+  CO_TRY(co_await own.put({kAdmissionPolicyBindings, name}, std::move(binding)));
+  co_return co_await untilPolicyRefuses(own.host(), tenantSpec);
 }
 
 }  // namespace postern::tenant

@@ -13,7 +13,7 @@ std::string textOf(const Files& files, std::string_view name) {
 
 Result<Files> readFiles(const std::string& folder) {
   std::vector<std::string> names;
-  for (const auto name : {kCharterFile, kAccountKeyFile, kControllerKubeconfigFile,
+  for (const auto name : {kTenantSpecFile, kAccountKeyFile, kControllerKubeconfigFile,
                           kDnsKubeconfigFile, kHostKubeconfigFile})
     names.emplace_back(name);
   for (const auto stem :
@@ -31,12 +31,12 @@ Result<Files> readFiles(const std::string& folder) {
   return files;
 }
 
-// The charter comes last, so a directory that has one is whole.
+// The tenant spec comes last, so a directory that has one is whole.
 Result<> writeFiles(const std::string& folder, const Files& files) {
   for (const auto& [name, text] : files) {
-    if (name != kCharterFile) TRY(writeFile(fmt::format("{}/{}", folder, name), text));
+    if (name != kTenantSpecFile) TRY(writeFile(fmt::format("{}/{}", folder, name), text));
   }
-  return writeFile(fmt::format("{}/{}", folder, kCharterFile), textOf(files, kCharterFile));
+  return writeFile(fmt::format("{}/{}", folder, kTenantSpecFile), textOf(files, kTenantSpecFile));
 }
 
 Files filesInSecret(const json::Value& secret) {
@@ -46,13 +46,14 @@ Files filesInSecret(const json::Value& secret) {
   return files;
 }
 
-Result<Charter> charterIn(const Files& files) {
-  if (!files.contains(kCharterFile))
-    return fail(Fault::NotFound, "it has no {}, which `postern tenant init` makes", kCharterFile);
-  const auto stored = json::parse(textOf(files, kCharterFile));
-  auto charter = stored ? Charter::fromJson(*stored) : fail(stored.error());
-  if (!charter) return charter.error().within("{}", kCharterFile);
-  return charter;
+Result<TenantSpec> tenantSpecIn(const Files& files) {
+  if (!files.contains(kTenantSpecFile))
+    return fail(Fault::NotFound, "it has no {}, which `postern tenant init` makes",
+                kTenantSpecFile);
+  const auto stored = json::parse(textOf(files, kTenantSpecFile));
+  auto tenantSpec = stored ? TenantSpec::fromJson(*stored) : fail(stored.error());
+  if (!tenantSpec) return tenantSpec.error().within("{}", kTenantSpecFile);
+  return tenantSpec;
 }
 
 Result<pki::Authority> authorityIn(const Files& files, std::string_view stem) {
@@ -65,16 +66,16 @@ Result<pki::Authority> authorityIn(const Files& files, std::string_view stem) {
 Result<DataDir> DataDir::load(const std::string& folder) {
   const auto path = [&](std::string_view name) { return fmt::format("{}/{}", folder, name); };
   Files files;
-  if (pathExists(path(kCharterFile))) {
-    TRY_ASSIGN(files[std::string(kCharterFile)], readFile(path(kCharterFile)));
+  if (pathExists(path(kTenantSpecFile))) {
+    TRY_ASSIGN(files[std::string(kTenantSpecFile)], readFile(path(kTenantSpecFile)));
   }
-  auto charter = charterIn(files);
-  if (!charter) return charter.error().within("{}", folder);
+  auto tenantSpec = tenantSpecIn(files);
+  if (!tenantSpec) return tenantSpec.error().within("{}", folder);
   TRY_ASSIGN(pki::Authority serverCa, pki::Authority::load(path(kServerCaStem)));
   TRY_ASSIGN(pki::Chain clientCa, pki::loadChain(path(kClientCaStem) + ".crt"));
   TRY_ASSIGN(pki::Credential frontProxy, pki::Credential::load(path(kFrontProxyStem)));
   TRY_ASSIGN(pki::Credential postern, pki::Credential::load(path(kPosternStem)));
-  return DataDir{*std::move(charter), std::move(serverCa), std::move(clientCa),
+  return DataDir{*std::move(tenantSpec), std::move(serverCa), std::move(clientCa),
                  std::move(frontProxy), std::move(postern)};
 }
 

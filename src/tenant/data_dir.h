@@ -18,7 +18,7 @@ constexpr std::string_view kFrontProxyStem = "client-auth-proxy";
 constexpr std::string_view kPosternStem = "client-postern";
 constexpr std::string_view kApiServerStem = "serving-apiserver";
 
-constexpr std::string_view kCharterFile = "tenant.json";
+constexpr std::string_view kTenantSpecFile = "tenant.json";
 constexpr std::string_view kAccountKeyFile = "service-account.key";
 constexpr std::string_view kAccountPublicKeyFile = "service-account.pub";
 constexpr std::string_view kControllerKubeconfigFile = "controller-manager.kubeconfig";
@@ -48,7 +48,7 @@ Result<Files> readFiles(const std::string& folder);
 Result<> writeFiles(const std::string& folder, const Files& files);
 
 Files filesInSecret(const json::Value& secret);
-Result<Charter> charterIn(const Files& files);
+Result<TenantSpec> tenantSpecIn(const Files& files);
 Result<pki::Authority> authorityIn(const Files& files, std::string_view stem);
 
 // What `tenant run` needs of the directory.
@@ -56,7 +56,7 @@ struct DataDir {
   // Blocks, and writes nothing. The credentials last as long as the CAs.
   static Result<DataDir> load(const std::string& folder);
 
-  Charter charter;
+  TenantSpec tenantSpec;
   // Signs the proxy's serving certificate, and has signed the API server's.
   pki::Authority serverCa;
   // Has signed the certificates of the tenant's users.

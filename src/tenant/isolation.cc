@@ -27,17 +27,17 @@ bool anyCovers(const std::vector<Cidr>& ranges, const Cidr& inner) {
   });
 }
 
-json::Value workloadPods(const Charter& charter) {
+json::Value workloadPods(const TenantSpec& tenantSpec) {
   json::Value peer;
   json::put(peer, "/namespaceSelector/matchLabels",
-            kube::toJson({{std::string(kWorkloadsLabel), charter.name}}));
+            kube::toJson({{std::string(kWorkloadsLabel), tenantSpec.name}}));
   return peer;
 }
 
-json::Value controlPods(const Charter& charter, std::string_view component = {}) {
+json::Value controlPods(const TenantSpec& tenantSpec, std::string_view component = {}) {
   json::Value peer;
   json::put(peer, "/namespaceSelector/matchLabels",
-            kube::toJson({{"kubernetes.io/metadata.name", charter.controlNamespace}}));
+            kube::toJson({{"kubernetes.io/metadata.name", tenantSpec.controlNamespace}}));
   if (component.empty()) return peer;
   json::put(peer, "/podSelector/matchLabels",
             kube::toJson({{std::string(kComponentLabel), std::string(component)}}));
@@ -73,13 +73,13 @@ class PolicyWriter {
   }
 
   // Where the tenant's pods and its control plane may both go.
-  void allowToTenantsWorld(const Charter& charter) {
-    allowTo(workloadPods(charter));
-    if (const auto outside = HostPort::parse(charter.advertised)) allowToAddress(*outside);
-    allowToRanges(charter.allowedRanges);
+  void allowToTenantsWorld(const TenantSpec& tenantSpec) {
+    allowTo(workloadPods(tenantSpec));
+    if (const auto outside = HostPort::parse(tenantSpec.advertised)) allowToAddress(*outside);
+    allowToRanges(tenantSpec.allowedRanges);
 
     std::vector<Cidr> denied = notInternet();
-    for (const auto* texts : {&charter.deniedRanges, &charter.serviceRanges})
+    for (const auto* texts : {&tenantSpec.deniedRanges, &tenantSpec.serviceRanges})
       std::ranges::move(parseCidrs(*texts).value(), std::back_inserter(denied));
     for (const Cidr& whole : internet()) {
       if (anyCovers(denied, whole)) continue;
@@ -115,32 +115,33 @@ bool looksPublic(const Cidr& range) {
   return anyCovers(internet(), range) && !anyCovers(notInternet(), range);
 }
 
-json::Value workloadPolicy(const Charter& charter) {
+json::Value workloadPolicy(const TenantSpec& tenantSpec) {
   PolicyWriter writer;
-  writer.allowFrom(workloadPods(charter));
-  writer.allowFrom(controlPods(charter, kControlPlaneComponent));
-  if (const auto outside = HostPort::parse(charter.advertised))
+  writer.allowFrom(workloadPods(tenantSpec));
+  writer.allowFrom(controlPods(tenantSpec, kControlPlaneComponent));
+  if (const auto outside = HostPort::parse(tenantSpec.advertised))
     writer.allowFrom(kube::ipBlock(kube::rangeOfOne(outside->ip().value_or(Ip()))));
-  writer.allowTo(controlPods(charter, kControlPlaneComponent), tcpPort(kProxyPort));
-  writer.allowTo(controlPods(charter, kDnsComponent), dnsPorts(kDnsPort));
-  writer.allowToTenantsWorld(charter);
+  writer.allowTo(controlPods(tenantSpec, kControlPlaneComponent), tcpPort(kProxyPort));
+  writer.allowTo(controlPods(tenantSpec, kDnsComponent), dnsPorts(kDnsPort));
+  writer.allowToTenantsWorld(tenantSpec);
   return writer.policy();
 }
 
-json::Value controlPolicy(const Charter& charter, const std::vector<HostPort>& hostApiServers) {
+json::Value controlPolicy(const TenantSpec& tenantSpec,
+                          const std::vector<HostPort>& hostApiServers) {
   PolicyWriter writer;
   writer.allowFrom({}, tcpPort(kProxyPort));
-  writer.allowFrom(workloadPods(charter), dnsPorts(kDnsPort));
-  writer.allowFrom(controlPods(charter), dnsPorts(kDnsPort));
-  writer.allowTo(controlPods(charter));
+  writer.allowFrom(workloadPods(tenantSpec), dnsPorts(kDnsPort));
+  writer.allowFrom(controlPods(tenantSpec), dnsPorts(kDnsPort));
+  writer.allowTo(controlPods(tenantSpec));
   // A resolver may be a pod, a cache on the node or the site's own.
   writer.allowTo({}, dnsPorts(53));
   for (const HostPort& server : hostApiServers) writer.allowToAddress(server);
-  for (const std::string& text : charter.controlRanges) {
+  for (const std::string& text : tenantSpec.controlRanges) {
     const auto [range, port] = parseRangeAndPort(text).value();
     writer.allowTo(kube::ipBlock(range), tcpPort(port));
   }
-  writer.allowToTenantsWorld(charter);
+  writer.allowToTenantsWorld(tenantSpec);
   return writer.policy();
 }
 

@@ -16,9 +16,10 @@ constexpr uint16_t kDnsPort = 1053;
 // Whether the policies would take it for a part of the internet, unless it is denied.
 bool looksPublic(const Cidr& range);
 
-json::Value workloadPolicy(const Charter& charter);
+json::Value workloadPolicy(const TenantSpec& tenantSpec);
 // A tenant decides much of what its API server dials: its webhooks and aggregated APIs.
 // So the control plane reaches little more than the tenant's pods do.
-json::Value controlPolicy(const Charter& charter, const std::vector<HostPort>& hostApiServers);
+json::Value controlPolicy(const TenantSpec& tenantSpec,
+                          const std::vector<HostPort>& hostApiServers);
 
 }  // namespace postern::tenant

@@ -37,7 +37,7 @@ Task<Result<HostClaims>> listHostClaims(kube::Api& host, std::string tenant) {
     if (!isTerminating(one)) found.claims.push_back(hostClaimOf(one));
   };
   CO_TRY(co_await kube::forEachObject(host, kube::kNamespaces.pathIn(""),
-                                      Belongings(host, tenant).selector(), noteNamespace));
+                                      OwnedObjects(host, tenant).selector(), noteNamespace));
   for (const std::string& name : found.namespaces)
     CO_TRY(co_await kube::forEachObject(host, kube::kClaims.pathIn(name), "", noteClaim));
   co_return found;

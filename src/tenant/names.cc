@@ -42,23 +42,23 @@ std::string joinName(const std::vector<std::string>& parts) {
 ObjectName Names::onHost(const ObjectName& object) const {
   const auto& [inNamespace, name] = object;
   if (inNamespace.empty()) return {"", hostNamespaceOf(name)};
-  if (!charter_.isMultiNamespace)
-    return {charter_.hostNamespace, joinName({name, "x", inNamespace, "x", charter_.name})};
+  if (!tenantSpec_.isMultiNamespace)
+    return {tenantSpec_.hostNamespace, joinName({name, "x", inNamespace, "x", tenantSpec_.name})};
   return {hostNamespaceOf(inNamespace),
-          name == kRootCa ? joinName({"vcluster", name, "x", charter_.name}) : name};
+          name == kRootCa ? joinName({"vcluster", name, "x", tenantSpec_.name}) : name};
 }
 
 std::string Names::hostNamespaceOf(const std::string& inNamespace) const {
-  if (!charter_.isMultiNamespace) return charter_.hostNamespace;
+  if (!tenantSpec_.isMultiNamespace) return tenantSpec_.hostNamespace;
   return "vcluster-" + hashOf(inNamespace, 8) + namespaceSuffix();
 }
 
 std::string Names::namespaceSuffix() const {
-  return "-" + hashOf(charter_.hostNamespace + "x" + charter_.name, 8);
+  return "-" + hashOf(tenantSpec_.hostNamespace + "x" + tenantSpec_.name, 8);
 }
 
 std::string Names::labelKey(const std::string& key) const {
-  return joinName({"vcluster.loft.sh/label", charter_.name, "x", hashOf(key, 10)});
+  return joinName({"vcluster.loft.sh/label", tenantSpec_.name, "x", hashOf(key, 10)});
 }
 
 // In one pass, since the tenant's names may hold the host's.
@@ -90,7 +90,7 @@ std::string Names::nodeHostName(const std::string& node) const {
   std::ranges::replace(label, '.', '-');
   // With a hash, so that the nodes a.b and a-b stay apart.
   if (label != node) label += "-" + hashOf(node, 6);
-  return joinName({label}) + ".nodes." + charter_.clusterDomain;
+  return joinName({label}) + ".nodes." + tenantSpec_.clusterDomain;
 }
 
 std::string Names::nodeService(const std::string& node) const {
@@ -99,7 +99,7 @@ std::string Names::nodeService(const std::string& node) const {
 }
 
 std::optional<Owner> Names::ownerOf(const json::Value& copy) const {
-  if (kube::labelOf(copy, kTenantLabel) != charter_.name) return std::nullopt;
+  if (kube::labelOf(copy, kTenantLabel) != tenantSpec_.name) return std::nullopt;
   Owner owner{
       {kube::annotationOf(copy, kNamespaceAnnotation), kube::annotationOf(copy, kNameAnnotation)},
       kube::annotationOf(copy, kUidAnnotation)};
@@ -111,7 +111,7 @@ void Names::mark(json::Value& copy, const Owner& owner) const {
   const ObjectName name = onHost(owner.name);
   kube::Labels labels = kube::labelsAt(copy, "/metadata/labels");
   kube::Labels annotations = kube::labelsAt(copy, "/metadata/annotations");
-  labels[std::string(kTenantLabel)] = charter_.name;
+  labels[std::string(kTenantLabel)] = tenantSpec_.name;
   annotations[std::string(kNameAnnotation)] = owner.name.name;
   if (!owner.uid.empty()) annotations[std::string(kUidAnnotation)] = owner.uid;
   if (!name.inNamespace.empty()) {

@@ -40,7 +40,7 @@ std::string joinName(const std::vector<std::string>& parts);
 // proves nothing: `ownerOf` says whose a copy is.
 class Names {
  public:
-  explicit Names(Charter charter) : charter_(std::move(charter)) {}
+  explicit Names(TenantSpec tenantSpec) : tenantSpec_(std::move(tenantSpec)) {}
 
   // A name with no namespace is a Namespace's.
   [[nodiscard]] ObjectName onHost(const ObjectName& object) const;
@@ -64,7 +64,7 @@ class Names {
   void mark(json::Value& copy, const Owner& owner) const;
 
  private:
-  Charter charter_;
+  TenantSpec tenantSpec_;
 };
 
 }  // namespace postern::tenant

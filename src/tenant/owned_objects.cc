@@ -5,7 +5,7 @@
 namespace postern::tenant {
 namespace {
 
-std::string titleOf(const Belonging& what) {
+std::string titleOf(const OwnedObject& what) {
   return fmt::format("{} {}", what.kind.name, what.name.text());
 }
 
@@ -21,14 +21,14 @@ std::string clusterRoleOf(const std::string& tenant) { return "postern-tenant:" 
 std::string workloadRoleOf(const std::string& tenant) {
   return clusterRoleOf(tenant) + ":workloads";
 }
-std::string guardOf(const std::string& tenant) { return "postern-tenant-" + tenant; }
+std::string admissionPolicyOf(const std::string& tenant) { return "postern-tenant-" + tenant; }
 
-std::vector<Belonging> clusterBelongings(const std::string& tenant) {
+std::vector<OwnedObject> clusterScopedObjects(const std::string& tenant) {
   return {{kClusterBindings, {"", clusterRoleOf(tenant)}},
           {kClusterRoles, {"", clusterRoleOf(tenant)}},
           {kClusterRoles, {"", workloadRoleOf(tenant)}},
-          {kGuardBindings, {"", guardOf(tenant)}},
-          {kGuards, {"", guardOf(tenant)}}};
+          {kAdmissionPolicyBindings, {"", admissionPolicyOf(tenant)}},
+          {kAdmissionPolicies, {"", admissionPolicyOf(tenant)}}};
 }
 
 kube::Labels podSecurityLabels(const std::string& level) {
@@ -36,13 +36,13 @@ kube::Labels podSecurityLabels(const std::string& level) {
           {"pod-security.kubernetes.io/enforce-version", "latest"}};
 }
 
-std::string Belongings::selector() const { return fmt::format("{}={}", kBelongsLabel, tenant_); }
+std::string OwnedObjects::selector() const { return fmt::format("{}={}", kOwnedByLabel, tenant_); }
 
-Task<Result<json::Value>> Belongings::find(Belonging what) {
+Task<Result<json::Value>> OwnedObjects::find(OwnedObject what) {
   auto found = co_await host_.get(what.kind.pathOf(what.name));
   if (!found && found.error().fault == Fault::NotFound) co_return json::Value();
   if (!found) co_return found.error().within("reading the host's {}", titleOf(what));
-  if (kube::labelOf(*found, kBelongsLabel) != tenant_) {
+  if (kube::labelOf(*found, kOwnedByLabel) != tenant_) {
     co_return fail(Fault::Conflict, "the host's {} exists, and is not tenant {}'s", titleOf(what),
                    tenant_);
   }
@@ -51,12 +51,12 @@ Task<Result<json::Value>> Belongings::find(Belonging what) {
   co_return found;
 }
 
-Task<Result<>> Belongings::put(Belonging what, json::Value content) {
+Task<Result<>> OwnedObjects::put(OwnedObject what, json::Value content) {
   const std::string_view prefix = what.kind.prefix;
   json::put(content, "/apiVersion", json::Value(prefix.substr(prefix.find('/', 1) + 1)));
   json::put(content, "/kind", json::Value(what.kind.name));
   json::put(content, "/metadata/name", json::Value(what.name.name));
-  addLabel(content, kBelongsLabel, tenant_);
+  addLabel(content, kOwnedByLabel, tenant_);
   const auto applied =
       co_await host_.apply(what.kind.pathOf(what.name), std::move(content).as_object());
   if (!applied) co_return applied.error().within("writing the host's {}", titleOf(what));
@@ -64,9 +64,9 @@ Task<Result<>> Belongings::put(Belonging what, json::Value content) {
 }
 
 // Not by server-side apply, which would take over one that appeared a moment ago.
-Task<Result<>> Belongings::putNamespace(json::Value wanted) {
-  const Belonging what{kube::kNamespaces, kube::nameOf(wanted)};
-  addLabel(wanted, kBelongsLabel, tenant_);
+Task<Result<>> OwnedObjects::putNamespace(json::Value wanted) {
+  const OwnedObject what{kube::kNamespaces, kube::nameOf(wanted)};
+  addLabel(wanted, kOwnedByLabel, tenant_);
   CO_TRY_ASSIGN(const json::Value present, co_await find(what));
   const auto has = [&](std::string_view pointer) {
     return kube::hasLabels(kube::labelsAt(present, pointer), kube::labelsAt(wanted, pointer));
@@ -86,7 +86,7 @@ Task<Result<>> Belongings::putNamespace(json::Value wanted) {
       .within("writing the host's {}", titleOf(what));
 }
 
-Task<Result<bool>> Belongings::remove(Belonging what) {
+Task<Result<bool>> OwnedObjects::remove(OwnedObject what) {
   const auto found = co_await find(what);
   if (!found && found.error().fault == Fault::Conflict) co_return false;
   if (!found) co_return fail(found.error());

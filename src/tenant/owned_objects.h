@@ -7,7 +7,7 @@
 // without it is never changed or removed.
 namespace postern::tenant {
 
-constexpr std::string_view kBelongsLabel = "postern/tenant";
+constexpr std::string_view kOwnedByLabel = "postern/tenant";
 // Only on the namespaces that hold the tenant's pods. Policies select them by it.
 constexpr std::string_view kWorkloadsLabel = "postern/workloads-of";
 
@@ -18,39 +18,39 @@ constexpr kube::Kind kRoles{kRbacPrefix, "roles", "Role"};
 constexpr kube::Kind kRoleBindings{kRbacPrefix, "rolebindings", "RoleBinding"};
 constexpr kube::Kind kClusterRoles{kRbacPrefix, "clusterroles", "ClusterRole"};
 constexpr kube::Kind kClusterBindings{kRbacPrefix, "clusterrolebindings", "ClusterRoleBinding"};
-constexpr kube::Kind kGuards{kAdmissionPrefix, "validatingadmissionpolicies",
-                             "ValidatingAdmissionPolicy"};
-constexpr kube::Kind kGuardBindings{kAdmissionPrefix, "validatingadmissionpolicybindings",
-                                    "ValidatingAdmissionPolicyBinding"};
+constexpr kube::Kind kAdmissionPolicies{kAdmissionPrefix, "validatingadmissionpolicies",
+                                        "ValidatingAdmissionPolicy"};
+constexpr kube::Kind kAdmissionPolicyBindings{kAdmissionPrefix, "validatingadmissionpolicybindings",
+                                              "ValidatingAdmissionPolicyBinding"};
 
-struct Belonging {
+struct OwnedObject {
   kube::Kind kind;
   kube::ObjectName name;
 };
 
 // Those outside the tenant's namespaces, whether it has them or not. Bindings precede what they
 // bind.
-std::vector<Belonging> clusterBelongings(const std::string& tenant);
+std::vector<OwnedObject> clusterScopedObjects(const std::string& tenant);
 std::string clusterRoleOf(const std::string& tenant);
 std::string workloadRoleOf(const std::string& tenant);
-std::string guardOf(const std::string& tenant);
+std::string admissionPolicyOf(const std::string& tenant);
 
 kube::Labels podSecurityLabels(const std::string& level);
 
-class Belongings {
+class OwnedObjects {
  public:
-  Belongings(kube::Api& host, std::string tenant) : host_(host), tenant_(std::move(tenant)) {}
+  OwnedObjects(kube::Api& host, std::string tenant) : host_(host), tenant_(std::move(tenant)) {}
 
   // Null if there is none. Fault::Conflict if it is someone else's, and Fault::Unavailable if it is
   // being deleted.
-  Task<Result<json::Value>> find(Belonging what);
+  Task<Result<json::Value>> find(OwnedObject what);
   // Makes it or corrects it. `content` is all but its kind and metadata. It does not ask whose it
   // is: that is for `find`, and all in the tenant's own namespaces is the tenant's.
-  Task<Result<>> put(Belonging what, json::Value content);
+  Task<Result<>> put(OwnedObject what, json::Value content);
   // Makes the Namespace, or adds these labels and annotations to it if it is the tenant's.
   Task<Result<>> putNamespace(json::Value wanted);
   // Says whether there was one of the tenant's.
-  Task<Result<bool>> remove(Belonging what);
+  Task<Result<bool>> remove(OwnedObject what);
 
   [[nodiscard]] std::string selector() const;
   [[nodiscard]] kube::Api& host() const { return host_; }

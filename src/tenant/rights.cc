@@ -23,7 +23,7 @@ json::Value rbacRule(std::string_view verbs, std::string_view resources,
   return rule;
 }
 
-json::Array workloadRules(const Charter& charter) {
+json::Array workloadRules(const TenantSpec& tenantSpec) {
   json::Array rules;
   rules.push_back(rbacRule("get list watch create update patch delete",
                            "pods configmaps secrets services endpoints persistentvolumeclaims"));
@@ -31,33 +31,33 @@ json::Array workloadRules(const Charter& charter) {
   rules.push_back(rbacRule("get list watch", "events"));
   rules.push_back(rbacRule("get create", "pods/exec pods/attach pods/portforward"));
   rules.push_back(rbacRule("get", "pods/log"));
-  if (charter.servesMetricsApi) rules.push_back(rbacRule("get list", "pods", kMetricsGroup));
+  if (tenantSpec.servesMetricsApi) rules.push_back(rbacRule("get list", "pods", kMetricsGroup));
   return rules;
 }
 
-json::Array controlRules(const Charter& charter) {
+json::Array controlRules(const TenantSpec& tenantSpec) {
   json::Array rules;
   rules.push_back(rbacRule("get list watch", "services"));
-  if (charter.servesKubeletMetrics) {
+  if (tenantSpec.servesKubeletMetrics) {
     rules.push_back(rbacRule("create update delete", "services"));
     rules.push_back(rbacRule("get create update delete", "endpoints"));
   }
   return rules;
 }
 
-json::Array clusterRules(const Charter& charter) {
+json::Array clusterRules(const TenantSpec& tenantSpec) {
   json::Array rules;
-  if (charter.isMultiNamespace) {
-    // RBAC cannot say "only in namespaces with such a name". The guard does.
+  if (tenantSpec.isMultiNamespace) {
+    // RBAC cannot say "only in namespaces with such a name". The admission policy does.
     rules.push_back(rbacRule("get list watch create patch delete", "namespaces"));
     rules.push_back(rbacRule("create patch", "rolebindings", kRbacGroup, kWorkloadBinding));
-    rules.push_back(rbacRule("bind", "clusterroles", kRbacGroup, workloadRoleOf(charter.name)));
+    rules.push_back(rbacRule("bind", "clusterroles", kRbacGroup, workloadRoleOf(tenantSpec.name)));
     rules.push_back(
         rbacRule("create patch", "networkpolicies", "networking.k8s.io", kIsolationPolicy));
   }
-  if (charter.servesKubeletMetrics) rules.push_back(rbacRule("get", "nodes/proxy"));
-  if (charter.passesNodeChanges) rules.push_back(rbacRule("get patch", "nodes nodes/status"));
-  if (charter.servesMetricsApi) rules.push_back(rbacRule("get list", "nodes", kMetricsGroup));
+  if (tenantSpec.servesKubeletMetrics) rules.push_back(rbacRule("get", "nodes/proxy"));
+  if (tenantSpec.passesNodeChanges) rules.push_back(rbacRule("get patch", "nodes nodes/status"));
+  if (tenantSpec.servesMetricsApi) rules.push_back(rbacRule("get list", "nodes", kMetricsGroup));
   return rules;
 }
 
@@ -69,27 +69,27 @@ json::Value roleWith(json::Array rules) {
 
 }  // namespace
 
-json::Value bindingTo(const Charter& charter, kube::Kind kind, const std::string& role) {
+json::Value bindingTo(const TenantSpec& tenantSpec, kube::Kind kind, const std::string& role) {
   return json::filledIn(
       R"({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "$KIND", "name": "$ROLE"},
           "subjects": [{"kind": "ServiceAccount", "name": "$ACCOUNT", "namespace": "$HOME"}]})",
       {{"KIND", kind.name},
        {"ROLE", role},
        {"ACCOUNT", kAccount},
-       {"HOME", charter.controlNamespace}});
+       {"HOME", tenantSpec.controlNamespace}});
 }
 
-Task<Result<>> grantRights(Belongings& own, const Charter& charter) {
-  const kube::ObjectName account{charter.controlNamespace, std::string(kAccount)};
+Task<Result<>> grantRights(OwnedObjects& own, const TenantSpec& tenantSpec) {
+  const kube::ObjectName account{tenantSpec.controlNamespace, std::string(kAccount)};
   CO_TRY(co_await own.put({kAccounts, account}, json::Object()));
-  CO_TRY(co_await own.put({kRoles, account}, roleWith(controlRules(charter))));
-  CO_TRY(co_await own.put({kRoleBindings, account}, bindingTo(charter, kRoles, account.name)));
-  CO_TRY(co_await own.put({kClusterRoles, {"", workloadRoleOf(charter.name)}},
-                          roleWith(workloadRules(charter))));
+  CO_TRY(co_await own.put({kRoles, account}, roleWith(controlRules(tenantSpec))));
+  CO_TRY(co_await own.put({kRoleBindings, account}, bindingTo(tenantSpec, kRoles, account.name)));
+  CO_TRY(co_await own.put({kClusterRoles, {"", workloadRoleOf(tenantSpec.name)}},
+                          roleWith(workloadRules(tenantSpec))));
 
-  if (charter.isMultiNamespace) CO_TRY(co_await raiseGuard(own, charter));
-  const kube::ObjectName wide{"", clusterRoleOf(charter.name)};
-  json::Array rules = clusterRules(charter);
+  if (tenantSpec.isMultiNamespace) CO_TRY(co_await installAdmissionPolicy(own, tenantSpec));
+  const kube::ObjectName wide{"", clusterRoleOf(tenantSpec.name)};
+  json::Array rules = clusterRules(tenantSpec);
   if (rules.empty()) {
     CO_TRY(co_await own.remove({kClusterBindings, wide}));
     CO_TRY(co_await own.remove({kClusterRoles, wide}));
@@ -97,22 +97,22 @@ Task<Result<>> grantRights(Belongings& own, const Charter& charter) {
   }
   CO_TRY(co_await own.put({kClusterRoles, wide}, roleWith(std::move(rules))));
   co_return co_await own.put({kClusterBindings, wide},
-                             bindingTo(charter, kClusterRoles, wide.name));
+                             bindingTo(tenantSpec, kClusterRoles, wide.name));
 }
 
-std::vector<std::string> warningsAboutRights(const Charter& charter) {
+std::vector<std::string> warningsAboutRights(const TenantSpec& tenantSpec) {
   std::vector<std::string> warnings;
-  if (charter.servesKubeletMetrics) {
+  if (tenantSpec.servesKubeletMetrics) {
     warnings.emplace_back(
         "--kubelet-metrics grants nodes/proxy, which also permits exec in any pod on the host: "
         "whoever gets this tenant's service account gets that");
   }
-  if (charter.passesNodeChanges) {
+  if (tenantSpec.passesNodeChanges) {
     warnings.emplace_back(
         "--node-changes lets this tenant change the labels, taints and capacity of host nodes, "
         "which other tenants share");
   }
-  if (charter.podSecurity == "privileged")
+  if (tenantSpec.podSecurity == "privileged")
     warnings.emplace_back(
         "--pod-security privileged lets this tenant's pods take over their nodes");
   return warnings;

@@ -9,35 +9,35 @@
 namespace postern::tenant {
 namespace {
 
-constexpr int64_t kCharterFormat = 1;
+constexpr int64_t kTenantSpecFormat = 1;
 constexpr std::string_view kControlPrefix = "postern-";
 constexpr size_t kLongestLabel = 63;
 // It leaves room for a fake kubelet's host name.
 constexpr size_t kLongestDomain = 180;
 
 template <typename T>
-using Field = std::pair<const char*, T Charter::*>;
+using Field = std::pair<const char*, T TenantSpec::*>;
 
 constexpr std::array<Field<std::string>, 6> kTextFields{{
-    {"name", &Charter::name},
-    {"controlNamespace", &Charter::controlNamespace},
-    {"hostNamespace", &Charter::hostNamespace},
-    {"clusterDomain", &Charter::clusterDomain},
-    {"podSecurity", &Charter::podSecurity},
-    {"advertise", &Charter::advertised},
+    {"name", &TenantSpec::name},
+    {"controlNamespace", &TenantSpec::controlNamespace},
+    {"hostNamespace", &TenantSpec::hostNamespace},
+    {"clusterDomain", &TenantSpec::clusterDomain},
+    {"podSecurity", &TenantSpec::podSecurity},
+    {"advertise", &TenantSpec::advertised},
 }};
 constexpr std::array<Field<bool>, 4> kSwitchFields{{
-    {"multiNamespace", &Charter::isMultiNamespace},
-    {"kubeletMetrics", &Charter::servesKubeletMetrics},
-    {"nodeChanges", &Charter::passesNodeChanges},
-    {"metricsApi", &Charter::servesMetricsApi},
+    {"multiNamespace", &TenantSpec::isMultiNamespace},
+    {"kubeletMetrics", &TenantSpec::servesKubeletMetrics},
+    {"nodeChanges", &TenantSpec::passesNodeChanges},
+    {"metricsApi", &TenantSpec::servesMetricsApi},
 }};
 constexpr std::array<Field<std::vector<std::string>>, 5> kListFields{{
-    {"serviceCidr", &Charter::serviceRanges},
-    {"tlsSan", &Charter::tlsSans},
-    {"allowEgress", &Charter::allowedRanges},
-    {"denyEgress", &Charter::deniedRanges},
-    {"allowControlEgress", &Charter::controlRanges},
+    {"serviceCidr", &TenantSpec::serviceRanges},
+    {"tlsSan", &TenantSpec::tlsSans},
+    {"allowEgress", &TenantSpec::allowedRanges},
+    {"denyEgress", &TenantSpec::deniedRanges},
+    {"allowControlEgress", &TenantSpec::controlRanges},
 }};
 
 // "allowEgress" is set by --allow-egress.
@@ -59,31 +59,31 @@ std::unexpected<Error> badField(std::string_view flag, const std::string& value,
   return fail(Fault::Invalid, "--{}: \"{}\" is not {}", flag, printable(value, 80), wanted);
 }
 
-Result<> checkRanges(const Charter& charter) {
-  for (const auto& [flag, texts] : {std::pair("service-cidr", &charter.serviceRanges),
-                                    {"allow-egress", &charter.allowedRanges},
-                                    {"deny-egress", &charter.deniedRanges}}) {
+Result<> checkRanges(const TenantSpec& tenantSpec) {
+  for (const auto& [flag, texts] : {std::pair("service-cidr", &tenantSpec.serviceRanges),
+                                    {"allow-egress", &tenantSpec.allowedRanges},
+                                    {"deny-egress", &tenantSpec.deniedRanges}}) {
     if (const auto ranges = parseCidrs(*texts); !ranges) return ranges.error().within("--{}", flag);
   }
-  for (const std::string& text : charter.controlRanges) {
+  for (const std::string& text : tenantSpec.controlRanges) {
     if (!parseRangeAndPort(text)) return badField("allow-control-egress", text, "CIDR:PORT");
   }
-  const std::vector<Cidr> services = parseCidrs(charter.serviceRanges).value();
+  const std::vector<Cidr> services = parseCidrs(tenantSpec.serviceRanges).value();
   const auto v4 = std::ranges::count_if(services, [](auto& one) { return one.network().isV4(); });
   if (v4 > 1 || std::ssize(services) - v4 > 1)
     return fail(Fault::Invalid, "--service-cidr: give one range, or one of each family");
   return {};
 }
 
-Result<> checkAddresses(const Charter& charter) {
-  for (const std::string& name : charter.tlsSans) {
+Result<> checkAddresses(const TenantSpec& tenantSpec) {
+  for (const std::string& name : tenantSpec.tlsSans) {
     if (!Ip::parse(name) && !isDnsName(name.starts_with("*.") ? name.substr(2) : name))
       return badField("tls-san", name, "a lower-case name or an address");
   }
-  if (charter.advertised.empty()) return {};
-  const auto address = HostPort::parse(charter.advertised);
+  if (tenantSpec.advertised.empty()) return {};
+  const auto address = HostPort::parse(tenantSpec.advertised);
   if (!address || !address->ip() || address->ip()->isMachineLocal() || address->port == 0)
-    return badField("advertise", charter.advertised, "an IP:PORT that pods can reach");
+    return badField("advertise", tenantSpec.advertised, "an IP:PORT that pods can reach");
   return {};
 }
 
@@ -101,7 +101,7 @@ std::string controlNamespaceOf(const std::string& tenant) {
   return std::string(kControlPrefix) + tenant;
 }
 
-Result<> Charter::check() const {
+Result<> TenantSpec::check() const {
   TRY(checkTenantName(name));
   if (controlNamespace != controlNamespaceOf(name))
     return fail(Fault::Invalid, "the control namespace must be {}", controlNamespaceOf(name));
@@ -119,8 +119,8 @@ Result<> Charter::check() const {
   return checkAddresses(*this);
 }
 
-void Charter::inherit(const Charter& earlier, const std::set<std::string>& givenOptions) {
-  Charter chosen = earlier;
+void TenantSpec::inherit(const TenantSpec& earlier, const std::set<std::string>& givenOptions) {
+  TenantSpec chosen = earlier;
   const std::set<std::string> found(earlier.hostRanges.begin(), earlier.hostRanges.end());
   std::erase_if(chosen.deniedRanges, [&](const std::string& one) { return found.contains(one); });
   const auto take = [&](const auto& fields) {
@@ -133,7 +133,7 @@ void Charter::inherit(const Charter& earlier, const std::set<std::string>& given
   take(kListFields);
 }
 
-void Charter::denyHostRanges(const std::vector<std::string>& ranges) {
+void TenantSpec::denyHostRanges(const std::vector<std::string>& ranges) {
   const std::set<std::string> given(deniedRanges.begin(), deniedRanges.end());
   for (const std::string& range : ranges) {
     if (given.contains(range)) continue;
@@ -151,26 +151,26 @@ Result<std::pair<Cidr, uint16_t>> parseRangeAndPort(const std::string& text) {
   return std::pair(range, *port);
 }
 
-Result<Charter> Charter::fromJson(const json::Value& stored) {
+Result<TenantSpec> TenantSpec::fromJson(const json::Value& stored) {
   const int64_t format = json::number(stored, "/format");
-  if (format > kCharterFormat) {
+  if (format > kTenantSpecFormat) {
     return fail(Fault::Invalid, "it has format {}, from a newer Postern; this one reads up to {}",
-                format, kCharterFormat);
+                format, kTenantSpecFormat);
   }
-  if (format != kCharterFormat) return fail(Fault::Invalid, "it is damaged: it has no format");
-  Charter charter;
+  if (format != kTenantSpecFormat) return fail(Fault::Invalid, "it is damaged: it has no format");
+  TenantSpec tenantSpec;
   const auto at = [](const char* key) { return std::string("/") + key; };
-  for (const auto& [key, field] : kTextFields) charter.*field = json::text(stored, at(key));
-  for (const auto& [key, field] : kSwitchFields) charter.*field = json::flag(stored, at(key));
-  for (const auto& [key, field] : kListFields) charter.*field = json::texts(stored, at(key));
-  charter.hostRanges = json::texts(stored, "/hostRanges");
-  if (const auto sound = charter.check(); !sound) return sound.error().within("it is damaged");
-  return charter;
+  for (const auto& [key, field] : kTextFields) tenantSpec.*field = json::text(stored, at(key));
+  for (const auto& [key, field] : kSwitchFields) tenantSpec.*field = json::flag(stored, at(key));
+  for (const auto& [key, field] : kListFields) tenantSpec.*field = json::texts(stored, at(key));
+  tenantSpec.hostRanges = json::texts(stored, "/hostRanges");
+  if (const auto sound = tenantSpec.check(); !sound) return sound.error().within("it is damaged");
+  return tenantSpec;
 }
 
-json::Object Charter::toJson() const {
+json::Object TenantSpec::toJson() const {
   json::Object stored;
-  stored["format"] = kCharterFormat;
+  stored["format"] = kTenantSpecFormat;
   for (const auto& [key, field] : kTextFields) stored[key] = this->*field;
   for (const auto& [key, field] : kSwitchFields) stored[key] = this->*field;
   for (const auto& [key, field] : kListFields) stored[key] = json::arrayOf(this->*field);

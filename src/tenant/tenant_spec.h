@@ -26,13 +26,14 @@ constexpr uint16_t kKubeletPort = 10250;
 Result<std::pair<Cidr, uint16_t>> parseRangeAndPort(const std::string& text);
 
 // What `tenant init` decides about a tenant, and grants rights for. It is stored as tenant.json.
-struct Charter {
-  static Result<Charter> fromJson(const json::Value& stored);
+struct TenantSpec {
+  static Result<TenantSpec> fromJson(const json::Value& stored);
   [[nodiscard]] json::Object toJson() const;
   // Names the first field that cannot be used, by the flag that sets it.
   [[nodiscard]] Result<> check() const;
-  // Takes from an earlier charter each option that is not among those given, by its flag's name.
-  void inherit(const Charter& earlier, const std::set<std::string>& givenOptions);
+  // Takes from an earlier tenant spec each option that is not among those given, by its flag's
+  // name.
+  void inherit(const TenantSpec& earlier, const std::set<std::string>& givenOptions);
   // Adds the host's public addresses to those that the operator has denied.
   void denyHostRanges(const std::vector<std::string>& ranges);
 

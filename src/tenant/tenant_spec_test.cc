@@ -5,23 +5,23 @@
 namespace postern::tenant {
 namespace {
 
-const Charter kRestricted{.name = "vc",
-                          .controlNamespace = "postern-vc",
-                          .hostNamespace = "team",
-                          .isMultiNamespace = true,
-                          .podSecurity = "restricted",
-                          .servesMetricsApi = true,
-                          .tlsSans = {"vc.test"},
-                          .advertised = "10.0.0.1:8443",
-                          .deniedRanges = {"203.0.113.0/24"},
-                          .controlRanges = {"10.8.0.0/24:443"}};
+const TenantSpec kRestricted{.name = "vc",
+                             .controlNamespace = "postern-vc",
+                             .hostNamespace = "team",
+                             .isMultiNamespace = true,
+                             .podSecurity = "restricted",
+                             .servesMetricsApi = true,
+                             .tlsSans = {"vc.test"},
+                             .advertised = "10.0.0.1:8443",
+                             .deniedRanges = {"203.0.113.0/24"},
+                             .controlRanges = {"10.8.0.0/24:443"}};
 
-TEST(Charter, AnOptionThatIsLeftOutKeepsItsValue) {
-  Charter again;
+TEST(TenantSpec, AnOptionThatIsLeftOutKeepsItsValue) {
+  TenantSpec again;
   again.inherit(kRestricted, {});
   EXPECT_EQ(again.toJson(), kRestricted.toJson());
 
-  Charter changed;
+  TenantSpec changed;
   changed.inherit(kRestricted, {"metrics-api", "allow-control-egress", "tls-san"});
   EXPECT_FALSE(changed.servesMetricsApi);
   EXPECT_THAT(changed.controlRanges, testing::IsEmpty());
@@ -29,11 +29,11 @@ TEST(Charter, AnOptionThatIsLeftOutKeepsItsValue) {
   EXPECT_EQ(changed.podSecurity, "restricted");
 }
 
-TEST(Charter, TheHostsAddressesAreFoundAnewAndTheOperatorsStay) {
-  Charter first = kRestricted;
+TEST(TenantSpec, TheHostsAddressesAreFoundAnewAndTheOperatorsStay) {
+  TenantSpec first = kRestricted;
   first.denyHostRanges({"198.51.100.7/32", "203.0.113.0/24"});
-  Charter again;
-  again.inherit(Charter::fromJson(first.toJson()).value(), {});
+  TenantSpec again;
+  again.inherit(TenantSpec::fromJson(first.toJson()).value(), {});
   again.denyHostRanges({"198.51.100.8/32"});
   EXPECT_THAT(again.deniedRanges, testing::ElementsAre("203.0.113.0/24", "198.51.100.8/32"));
 }

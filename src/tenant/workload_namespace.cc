@@ -8,14 +8,14 @@
 
 namespace postern::tenant {
 
-Task<Result<>> fenceNamespace(kube::Api& host, const Charter& charter, std::string hostNamespace,
-                              std::string copyOf) {
-  Belongings own(host, charter.name);
+Task<Result<>> prepareNamespace(kube::Api& host, const TenantSpec& tenantSpec,
+                                std::string hostNamespace, std::string copyOf) {
+  OwnedObjects own(host, tenantSpec.name);
   json::Value wanted;
   json::put(wanted, "/metadata/name", json::Value(hostNamespace));
-  json::put(wanted, "/metadata/labels", kube::toJson(workloadLabels(charter)));
+  json::put(wanted, "/metadata/labels", kube::toJson(workloadLabels(tenantSpec)));
   if (!copyOf.empty()) {
-    const Names names(charter);
+    const Names names(tenantSpec);
     names.mark(wanted, {{"", copyOf}, ""});
     // Two of the tenant's own namespaces can have one hash.
     CO_TRY_ASSIGN(const json::Value present,
@@ -28,9 +28,9 @@ Task<Result<>> fenceNamespace(kube::Api& host, const Charter& charter, std::stri
   CO_TRY(co_await own.putNamespace(std::move(wanted)));
   // The binding comes last, so that no pod can be made before the fence is whole.
   CO_TRY(co_await own.put({kube::kPolicies, {hostNamespace, std::string(kIsolationPolicy)}},
-                          workloadPolicy(charter)));
+                          workloadPolicy(tenantSpec)));
   co_return co_await own.put({kRoleBindings, {hostNamespace, std::string(kWorkloadBinding)}},
-                             bindingTo(charter, kClusterRoles, workloadRoleOf(charter.name)));
+                             bindingTo(tenantSpec, kClusterRoles, workloadRoleOf(tenantSpec.name)));
 }
 
 }  // namespace postern::tenant

@@ -10,7 +10,7 @@ namespace postern::tenant {
 // namespace; in multi-namespace mode the syncer does, for each, and names the tenant's namespace.
 // The Namespace is then marked as that one's copy, as `Names::ownerOf` reads it. Fault::Conflict if
 // it exists and is someone else's.
-Task<Result<>> fenceNamespace(kube::Api& host, const Charter& charter, std::string hostNamespace,
-                              std::string copyOf = {});
+Task<Result<>> prepareNamespace(kube::Api& host, const TenantSpec& tenantSpec,
+                                std::string hostNamespace, std::string copyOf = {});
 
 }  // namespace postern::tenant

@@ -55,9 +55,9 @@ class Multiplexer::Channel final : public Stream {
     while (!bytes.empty()) {
       while (pausedByPeer && !outcome) co_await writable.wait();
       lastUsed = Clock::now();
-      if (!outcome && owner->outbox_.isFull()) co_await owner->outbox_.nextRound();
+      if (!outcome && owner->sendQueue_.isFull()) co_await owner->sendQueue_.nextRound();
       if (outcome) co_return fail(whyUnwritable());
-      const std::string_view piece = bytes.view().substr(0, Outbox::kLargestPiece);
+      const std::string_view piece = bytes.view().substr(0, SendQueue::kLargestPiece);
       owner->sendData(id, piece);
       bytes.consume(piece.size());
     }
@@ -110,14 +110,14 @@ Multiplexer::~Multiplexer() {
 }
 
 Task<Error> Multiplexer::run() {
-  shutDown(co_await race(serve(), outbox_.run()));
+  shutDown(co_await race(serve(), sendQueue_.run()));
   co_return *ending_;
 }
 
 Task<Error> Multiplexer::serve() {
   shutDown(co_await race(then<Error>(ended_.wait(), {}), readLink()));
   sendGoodbye(ending_->message);
-  co_await race(outbox_.flush(), sleepFor(kTimeForGoodbye));
+  co_await race(sendQueue_.flush(), sleepFor(kTimeForGoodbye));
   co_return *ending_;
 }
 
@@ -125,7 +125,7 @@ void Multiplexer::shutDown(Error why) {
   if (ending_) return;
   ending_ = std::move(why);
   for (const auto& [id, channel] : channels_) channel->end(fail(ending_->as(Fault::Broken)));
-  outbox_.wakeSenders();
+  sendQueue_.wakeSenders();
   ended_.open();
 }
 
@@ -136,7 +136,7 @@ Task<Error> Multiplexer::readLink() {
     if (input->empty()) co_return Error{Fault::Broken, "connection closed by peer"};
     if (const Result<> taken = receive(*std::move(input)); !taken) co_return taken.error();
 
-    if (outbox_.isFlooded()) {
+    if (sendQueue_.isFlooded()) {
       co_return Error{Fault::Broken, "the peer sends messages and does not read the replies"};
     }
     if (crowding_) co_await keepPaceWith(*std::exchange(crowding_, std::nullopt));

@@ -52,7 +52,7 @@ class Multiplexer {
   // The streams that have not ended, and were opened before then.
   [[nodiscard]] std::vector<int64_t> liveIds(Clock::time_point openedBefore) const;
 
-  Outbox& outbox() { return outbox_; }
+  SendQueue& sendQueue() { return sendQueue_; }
   [[nodiscard]] const std::string& peer() const { return peer_; }
   // Only after shutDown().
   [[nodiscard]] const Error& ending() const { return ending_.value(); }
@@ -76,7 +76,7 @@ class Multiplexer {
   Stream& link_;
   std::string peer_;
   Duration linger_;
-  Outbox outbox_{link_};
+  SendQueue sendQueue_{link_};
   std::unordered_map<int64_t, Channel*> channels_;
   size_t held_ = 0;  // By all of them.
   std::optional<int64_t> crowding_;

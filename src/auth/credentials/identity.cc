@@ -22,7 +22,7 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                 .uid = uids.empty() ? "" : uids.front(),
                                 .fingerprint = sha256(leaf.der()),
                                 .keyFingerprint = leaf.keyFingerprint(),
-                                .issuerMark = leaf.issuerMark(),
+                                .issuerKeyId = leaf.issuerKeyId(),
                                 .notBefore = leaf.notBefore(),
                                 .notAfter = leaf.notAfter()};
   for (const std::string& uri : subject.uris) {
@@ -67,7 +67,7 @@ std::string_view Caller::bootstrapTokenId() const {
   return std::string_view(user->name).substr(kBootstrapUserPrefix.size());
 }
 
-std::string markOfToken(std::string_view password) {
+std::string digestOfToken(std::string_view password) {
   return toHex(hmacBytes("SHA256", password, kIssuedUnderPrefix)).substr(0, 32);
 }
 

@@ -13,7 +13,7 @@
 
 namespace postern {
 class ConnectionShare;
-class Stranger;
+class UnauthenticatedConnection;
 }  // namespace postern
 
 namespace postern::auth {
@@ -23,7 +23,7 @@ namespace postern::auth {
 constexpr std::string_view kIssuedToPrefix = "urn:postern:node:";
 // In its place where the agent token alone was shown, followed by that token's mark.
 constexpr std::string_view kIssuedUnderPrefix = "urn:postern:token:";
-std::string markOfToken(std::string_view password);
+std::string digestOfToken(std::string_view password);
 
 constexpr std::string_view kBootstrapUserPrefix = "system:bootstrap:";
 // Whom the request-header CA certifies, on a link between servers.
@@ -47,7 +47,7 @@ struct ClientCertificate {
   std::string issuedUnder;
   std::string fingerprint;
   std::string keyFingerprint;
-  std::string issuerMark;
+  std::string issuerKeyId;
   WallTime notBefore;
   WallTime notAfter;
 };
@@ -68,8 +68,9 @@ struct Peer {
   uint64_t trustVersion = 0;  // That judged its chain.
   bool isEgressSocket = false;
   std::shared_ptr<ConnectionShare> share;  // On the TLS port.
-  std::shared_ptr<Stranger> stranger;      // Unless its certificate got it a share at once.
-  mutable SharedUser certificateUser;      // Made by its first request. A tunnel needs none.
+  std::shared_ptr<UnauthenticatedConnection>
+      unauthenticated;                 // Unless its certificate got it a share at once.
+  mutable SharedUser certificateUser;  // Made by its first request. A tunnel needs none.
 };
 
 // Who sent a request.

@@ -41,15 +41,15 @@ std::string temporarySecretFor(std::string_view agentPassword, const std::string
 }  // namespace
 
 TokenId TokenId::ofAgentToken(std::string_view password) {
-  return {Kind::Agent, markOfToken(password)};
+  return {Kind::Agent, digestOfToken(password)};
 }
 
 TokenId TokenId::ofServerToken(std::string_view password) {
-  return {Kind::Server, markOfToken(password)};
+  return {Kind::Server, digestOfToken(password)};
 }
 
 TokenId TokenId::ofTemporaryToken(std::string_view agentPassword, std::string_view id) {
-  return {Kind::Temporary, fmt::format("{}/{}", markOfToken(agentPassword), id)};
+  return {Kind::Temporary, fmt::format("{}/{}", digestOfToken(agentPassword), id)};
 }
 
 TokenId TokenId::ofUser(std::string_view name) {

@@ -24,7 +24,7 @@ class ServerCheck {
 
   // It blocks, but nothing else runs on this loop.
   Task<Finding> checkFiles() {
-    auto found = Belongings::read(config_);
+    auto found = LocalIdentity::read(config_);
     if (!found) {
       co_return broken(found.error().message,
                        "Give the options that the agent runs with, and run this as its user.");
@@ -255,7 +255,7 @@ class ServerCheck {
   Network& network_;
   const agent::Config& config_;
   agent::Server server_;
-  Belongings node_;
+  LocalIdentity node_;
   Result<std::unique_ptr<Stream>> stream_;
   std::optional<std::chrono::seconds> ahead_;
   std::string outOfDate_;  // Why the server's certificate is, by this machine's clock.

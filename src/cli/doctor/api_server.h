@@ -7,7 +7,7 @@ namespace postern::doctor {
 // The steps that have the API server dial. They write nothing to the cluster.
 class ApiServerSteps {
  public:
-  ApiServerSteps(kube::Api& api, const Patient& node) : api_(api), node_(node) {}
+  ApiServerSteps(kube::Api& api, const NodeFacts& node) : api_(api), node_(node) {}
 
   // Whether its dials come to Postern.
   Task<Finding> checkEgress();
@@ -21,7 +21,7 @@ class ApiServerSteps {
   [[nodiscard]] Finding explainStrayDial(const Error& error) const;
 
   kube::Api& api_;
-  const Patient& node_;
+  const NodeFacts& node_;
   bool proxiesToNode_ = false;
 };
 

@@ -20,7 +20,7 @@ std::string nameOfMachine() {
   return lowerCase(name.data());
 }
 
-Result<Belongings> readKubelets(const std::string& path, const std::string& context) {
+Result<LocalIdentity> readKubelets(const std::string& path, const std::string& context) {
   TRY_ASSIGN(const kube::Kubeconfig file,
              kube::Kubeconfig::load(path, context, kube::Plugins::Unattended));
   const std::string user =
@@ -30,14 +30,14 @@ Result<Belongings> readKubelets(const std::string& path, const std::string& cont
                 path);
   }
   const std::string name = user.substr(auth::kNodeUserPrefix.size());
-  return Belongings{.summary = fmt::format("{} belongs to node {}", path, name),
-                    .name = name,
-                    .kubelet = file.credential,
-                    .authorities = file.authorities,
-                    .proxy = file.proxy};
+  return LocalIdentity{.summary = fmt::format("{} belongs to node {}", path, name),
+                       .name = name,
+                       .kubelet = file.credential,
+                       .authorities = file.authorities,
+                       .proxy = file.proxy};
 }
 
-Result<Belongings> readAgents(const agent::Config& config) {
+Result<LocalIdentity> readAgents(const agent::Config& config) {
   const agent::NodeFiles files(config.dataDir);
   TRY(files.loadServers());
   TRY_ASSIGN(const auto held, files.load());
@@ -48,25 +48,25 @@ Result<Belongings> readAgents(const agent::Config& config) {
   if (password.empty()) password = randomSecret();
   if (held) {
     const std::string name = held->serving.chain.front().subject().commonName;
-    return Belongings{fmt::format("{} belongs to node {}", files.folder(), name),
-                      name,
-                      password,
-                      held->serving.key.fingerprint(),
-                      held->kubelet,
-                      held->serverAuthorities};
+    return LocalIdentity{fmt::format("{} belongs to node {}", files.folder(), name),
+                         name,
+                         password,
+                         held->serving.key.fingerprint(),
+                         held->kubelet,
+                         held->serverAuthorities};
   }
   TRY_ASSIGN(const auto key, files.loadFirstKey());
-  return Belongings{fmt::format("it has not joined yet, and can write in {}", files.folder()),
-                    config.nodeName.empty() ? nameOfMachine() : config.nodeName, password,
-                    key ? key->fingerprint() : ""};
+  return LocalIdentity{fmt::format("it has not joined yet, and can write in {}", files.folder()),
+                       config.nodeName.empty() ? nameOfMachine() : config.nodeName, password,
+                       key ? key->fingerprint() : ""};
 }
 
 }  // namespace
 
-Result<Belongings> Belongings::read(const agent::Config& config) {
-  TRY_ASSIGN(Belongings found, config.kubeconfig.empty()
-                                   ? readAgents(config)
-                                   : readKubelets(config.kubeconfig, config.context));
+Result<LocalIdentity> LocalIdentity::read(const agent::Config& config) {
+  TRY_ASSIGN(LocalIdentity found, config.kubeconfig.empty()
+                                      ? readAgents(config)
+                                      : readKubelets(config.kubeconfig, config.context));
   if (!config.nodeName.empty() && config.nodeName != found.name) {
     return fail(Fault::Invalid, "{}, not to --node-name {}", found.summary, config.nodeName);
   }

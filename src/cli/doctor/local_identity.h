@@ -5,9 +5,9 @@
 namespace postern::doctor {
 
 // What an agent would find on its node when it starts.
-struct Belongings {
+struct LocalIdentity {
   // Blocks, and only reads.
-  static Result<Belongings> read(const agent::Config& config);
+  static Result<LocalIdentity> read(const agent::Config& config);
 
   std::string summary;
   std::string name;

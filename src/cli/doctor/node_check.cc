@@ -14,15 +14,15 @@ namespace {
 constexpr Duration kTimeForKubelet = 15s;
 constexpr Duration kTimeToBeReset = 2s;
 
-Task<Finding> settled(Finding (*judge)(const Patient&), const Patient& node) {
+Task<Finding> settled(Finding (*judge)(const NodeFacts&), const NodeFacts& node) {
   co_return judge(node);
 }
 
 // The route, the agent's rules and the far end. One real dial settles the last two.
 class DialSteps {
  public:
-  DialSteps(const Instruments& instruments, const Patient& node)
-      : instruments_(instruments),
+  DialSteps(const AdminAccess& adminAccess, const NodeFacts& node)
+      : adminAccess_(adminAccess),
         node_(node),
         target_{node.name, node.port.value_or(
                                static_cast<uint16_t>(json::number(node.facts, "/kubeletPort")))} {}
@@ -30,7 +30,7 @@ class DialSteps {
   Task<Finding> checkRoute() {
     if (!hasTarget()) co_return noTarget();
     const auto route =
-        co_await instruments_.api.get("/postern/v1/routes/" + percentEncode(target_.text()));
+        co_await adminAccess_.api.get("/postern/v1/routes/" + percentEncode(target_.text()));
     if (!route) co_return broken(route.error().message, "See /postern/readyz.");
     const std::string action = json::text(*route, "/action");
     const std::string reason = json::text(*route, "/reason");
@@ -53,7 +53,7 @@ class DialSteps {
 
   Task<Finding> checkRules() {
     if (!hasTarget()) co_return noTarget();
-    stream_ = co_await instruments_.connect(target_);
+    stream_ = co_await adminAccess_.connect(target_);
     const std::string via = node_.fact("/via");
     if (isDirect_) co_return skipped("no agent carries it");
     if (via == "ssh") co_return skipped("there is no agent; the route has applied --ssh-allow");
@@ -128,8 +128,8 @@ class DialSteps {
     co_return sound(fmt::format("the kubelet shook hands on port {}", target_.port));
   }
 
-  const Instruments& instruments_;
-  const Patient& node_;
+  const AdminAccess& adminAccess_;
+  const NodeFacts& node_;
   HostPort target_;
   bool isDirect_ = false;
   Result<std::unique_ptr<Stream>> stream_;
@@ -137,20 +137,20 @@ class DialSteps {
 
 }  // namespace
 
-Task<Result<Report>> examineNode(Instruments instruments, std::string name,
+Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
                                  std::optional<uint16_t> port) {
   CO_TRY_ASSIGN(json::Value facts,
-                co_await instruments.api.get(fmt::format("/postern/v1/nodes/{}/path", name)));
-  const Patient node{std::move(name), port, std::move(facts)};
-  DialSteps dialling(instruments, node);
-  ApiServerSteps apiServer(instruments.api, node);
+                co_await adminAccess.api.get(fmt::format("/postern/v1/nodes/{}/path", name)));
+  const NodeFacts node{std::move(name), port, std::move(facts)};
+  DialSteps dialling(adminAccess, node);
+  ApiServerSteps apiServer(adminAccess.api, node);
   std::vector<Step> steps{
       {"record", [&] { return settled(judgeRecord, node); }},
       {"approval", [&] { return settled(judgeApproval, node); }},
       {"certificate", [&] { return settled(judgeCertificate, node); }},
-      {"clock", [&] { return checkNodeClock(instruments, node); }},
+      {"clock", [&] { return checkNodeClock(adminAccess, node); }},
       {"tunnel", [&] { return settled(judgeTunnel, node); }},
-      {"mtu", [&] { return checkNodeLink(instruments, node); }},
+      {"mtu", [&] { return checkNodeLink(adminAccess, node); }},
       {"route", [&] { return dialling.checkRoute(); }},
       {"rules", [&] { return dialling.checkRules(); }},
       {"dial", [&] { return dialling.checkDial(); }},

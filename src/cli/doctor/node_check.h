@@ -8,7 +8,7 @@
 namespace postern::doctor {
 
 // An administrator's ways into the server. All that the doctor does, it does with their rights.
-struct Instruments {
+struct AdminAccess {
   using Opened = Task<Result<std::unique_ptr<Stream>>>;
 
   kube::Api& api;
@@ -17,7 +17,7 @@ struct Instruments {
 };
 
 // A node, and what the server said of it.
-struct Patient {
+struct NodeFacts {
   [[nodiscard]] std::string fact(std::string_view pointer) const {
     return json::text(facts, pointer);
   }
@@ -29,7 +29,7 @@ struct Patient {
 };
 
 // Walks the path from the API server to a node. It fails only if the server cannot be asked.
-Task<Result<Report>> examineNode(Instruments instruments, std::string name,
+Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
                                  std::optional<uint16_t> port);
 
 }  // namespace postern::doctor

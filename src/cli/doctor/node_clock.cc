@@ -8,8 +8,8 @@ namespace {
 constexpr Duration kTimeToTellTime = 15s;
 constexpr size_t kLongestTimeAnswer = 4096;
 
-Task<Result<WallTime>> askAgentTheTime(const Instruments& instruments, const Patient& node) {
-  CO_TRY_ASSIGN(const auto stream, co_await instruments.inspect(node.name));
+Task<Result<WallTime>> askAgentTheTime(const AdminAccess& adminAccess, const NodeFacts& node) {
+  CO_TRY_ASSIGN(const auto stream, co_await adminAccess.inspect(node.name));
   CO_TRY(co_await stream->write(Bytes(std::string_view("{\"checks\":[{\"kind\":\"clock\"}]}\n"))));
   CO_TRY_ASSIGN(const std::string line, co_await readAll(*stream, kLongestTimeAnswer));
   CO_TRY_ASSIGN(const json::Value answer, json::parse(line));
@@ -32,7 +32,7 @@ std::optional<Finding> judgeLease(const json::Value& lease) {
 
 }  // namespace
 
-Task<Finding> checkNodeClock(const Instruments& instruments, const Patient& node) {
+Task<Finding> checkNodeClock(const AdminAccess& adminAccess, const NodeFacts& node) {
   const WallTime serverTime = parseTime(node.fact("/time")).value_or(wallNow());
   if (parseTime(node.fact("/joined")) > serverTime + 5min) {
     co_return broken(fmt::format("the server's clock says {}, which is before the node joined",
@@ -44,12 +44,12 @@ Task<Finding> checkNodeClock(const Instruments& instruments, const Patient& node
                                : "it has no tunnel by which to tell its time";
   if (node.has("/connected") && node.fact("/via") == "postern") {
     const auto time =
-        co_await withTimeout(kTimeToTellTime, "it", askAgentTheTime(instruments, node));
+        co_await withTimeout(kTimeToTellTime, "it", askAgentTheTime(adminAccess, node));
     if (time) co_return judgeClock(*time - serverTime, "as its agent reads it");
     whyUnknown = "asking its agent: " + time.error().message;
   }
   if (!node.has("/hasNode")) co_return skipped(whyUnknown);
-  const auto lease = co_await instruments.api.get(
+  const auto lease = co_await adminAccess.api.get(
       "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/" + node.name);
   co_return judgeLease(lease.value_or(nullptr))
       .value_or(skipped(whyUnknown + "; no heartbeat of its kubelet could be read"));

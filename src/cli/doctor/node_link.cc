@@ -19,9 +19,9 @@ Task<Result<json::Value>> exchangeLine(Stream& checks, std::string request) {
 }
 
 // Opening the stream shows that small packets pass, so only a stall after that is Fault::Timeout.
-Task<Result<json::Value>> askAcrossLink(const Instruments& instruments, const Patient& node,
+Task<Result<json::Value>> askAcrossLink(const AdminAccess& adminAccess, const NodeFacts& node,
                                         std::string request) {
-  const auto checks = co_await withTimeout(kTimeToCrossLink, "it", instruments.inspect(node.name));
+  const auto checks = co_await withTimeout(kTimeToCrossLink, "it", adminAccess.inspect(node.name));
   if (!checks) co_return fail(checks.error().as(Fault::Unreachable));
   co_return co_await withTimeout(kTimeToCrossLink, "it",
                                  exchangeLine(**checks, std::move(request)));
@@ -44,18 +44,18 @@ Finding judgeBlackHole(std::string_view description) {
       std::string(kBlackHoleRemedy));
 }
 
-Task<Finding> checkNodeLink(const Instruments& instruments, const Patient& node) {
+Task<Finding> checkNodeLink(const AdminAccess& adminAccess, const NodeFacts& node) {
   if (!node.has("/connected") || node.fact("/via") != "postern") {
     co_return skipped("only Postern's own tunnel can be tried");
   }
   const auto known = co_await askAcrossLink(
-      instruments, node, R"({"checks":[{"kind":"mtu"}]})" + std::string(kPaddingToNode, ' '));
+      adminAccess, node, R"({"checks":[{"kind":"mtu"}]})" + std::string(kPaddingToNode, ' '));
   if (!known) co_return explainLinkFailure(known.error(), "the server to the node");
   const std::string detail = json::text(*known, "/detail");
   if (json::text(*known, "/status") != "passed") co_return skipped("asking its agent: " + detail);
   if (!detail.empty()) co_return judgeBlackHole(detail);
   const auto padded =
-      co_await askAcrossLink(instruments, node, R"({"checks":[{"kind":"mtu","padded":true}]})");
+      co_await askAcrossLink(adminAccess, node, R"({"checks":[{"kind":"mtu","padded":true}]})");
   if (!padded) co_return explainLinkFailure(padded.error(), "the node to the server");
   co_return sound("large packets cross the tunnel both ways");
 }

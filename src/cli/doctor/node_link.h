@@ -10,6 +10,6 @@ namespace postern::doctor {
 Finding judgeBlackHole(std::string_view description);
 
 // Whether large packets cross the node's tunnel, each way.
-Task<Finding> checkNodeLink(const Instruments& instruments, const Patient& node);
+Task<Finding> checkNodeLink(const AdminAccess& adminAccess, const NodeFacts& node);
 
 }  // namespace postern::doctor

@@ -6,7 +6,7 @@ namespace {
 constexpr std::string_view kCheckOnNode =
     "On the node, see that its agent is running, and run the agent's command with --check.";
 
-std::string describeFirstWaiting(const Patient& node) {
+std::string describeFirstWaiting(const NodeFacts& node) {
   const size_t count = json::items(node.facts, "/waiting").size();
   return fmt::format("{} from {} since {}, with the key {}",
                      count == 1 ? "a machine waits" : fmt::format("{} machines wait, one", count),
@@ -14,11 +14,11 @@ std::string describeFirstWaiting(const Patient& node) {
                      node.fact("/waiting/0/sha256"));
 }
 
-bool hasKeys(const Patient& node) { return !json::items(node.facts, "/keys").empty(); }
+bool hasKeys(const NodeFacts& node) { return !json::items(node.facts, "/keys").empty(); }
 
 }  // namespace
 
-Finding judgeRecord(const Patient& node) {
+Finding judgeRecord(const NodeFacts& node) {
   const std::string state = node.fact("/state");
   const std::string via = node.fact("/via");
   if (state == "waiting") return sound("a machine has asked for the name");
@@ -37,7 +37,7 @@ Finding judgeRecord(const Patient& node) {
                 "See the names in `postern node list`. " + std::string(kCheckOnNode));
 }
 
-Finding judgeApproval(const Patient& node) {
+Finding judgeApproval(const NodeFacts& node) {
   const std::string state = node.fact("/state");
   if (state == "unrecorded") return skipped("only a node with a record is approved");
   if (state == "revoked") {
@@ -70,7 +70,7 @@ Finding judgeApproval(const Patient& node) {
   return sound("it is admitted");
 }
 
-Finding judgeCertificate(const Patient& node) {
+Finding judgeCertificate(const NodeFacts& node) {
   if (node.fact("/state") == "unrecorded") return skipped("Postern has issued it none");
   if (!hasKeys(node) && !node.has("/connected")) {
     return broken("it has claimed its name, but has been given no certificate",
@@ -88,7 +88,7 @@ Finding judgeCertificate(const Patient& node) {
           "If it is running, run its command with --check."};
 }
 
-Finding judgeTunnel(const Patient& node) {
+Finding judgeTunnel(const NodeFacts& node) {
   const std::string via = node.fact("/via");
   if (const std::string twice = node.fact("/tunnelWarning");
       !twice.empty() && node.has("/connected")) {

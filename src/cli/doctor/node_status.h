@@ -5,9 +5,9 @@
 // The steps that the server's facts settle, with no further I/O.
 namespace postern::doctor {
 
-Finding judgeRecord(const Patient& node);
-Finding judgeApproval(const Patient& node);
-Finding judgeCertificate(const Patient& node);
-Finding judgeTunnel(const Patient& node);
+Finding judgeRecord(const NodeFacts& node);
+Finding judgeApproval(const NodeFacts& node);
+Finding judgeCertificate(const NodeFacts& node);
+Finding judgeTunnel(const NodeFacts& node);
 
 }  // namespace postern::doctor

@@ -3,9 +3,9 @@
 namespace postern::gateway::audit {
 namespace {
 
-class Overheard final : public Source {
+class CapturingSource final : public Source {
  public:
-  Overheard(std::unique_ptr<Source> source, std::shared_ptr<Body> copy)
+  CapturingSource(std::unique_ptr<Source> source, std::shared_ptr<Body> copy)
       : source_(std::move(source)), copy_(std::move(copy)) {}
 
   Task<Result<Bytes>> read() override {
@@ -38,10 +38,10 @@ void dropManagedFields(json::Value& object) {
 
 }  // namespace
 
-std::shared_ptr<const Body> Body::overhear(std::unique_ptr<Source>& source) {
+std::shared_ptr<const Body> Body::capture(std::unique_ptr<Source>& source) {
   if (!source) return nullptr;
   auto copy = std::make_shared<Body>();
-  source = std::make_unique<Overheard>(std::move(source), copy);
+  source = std::make_unique<CapturingSource>(std::move(source), copy);
   return copy;
 }
 

@@ -10,7 +10,7 @@ struct Body {
   static constexpr size_t kLargest = size_t{256} * 1024;
 
   // Puts a listener in the source's place. Null if there is no source.
-  static std::shared_ptr<const Body> overhear(std::unique_ptr<Source>& source);
+  static std::shared_ptr<const Body> capture(std::unique_ptr<Source>& source);
   static std::shared_ptr<const Body> omitted(std::string why);
 
   // The error says why it is left out.

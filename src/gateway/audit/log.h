@@ -17,10 +17,10 @@ class Log {
 
   // Callers with no good credentials are logged at a bounded rate, or anyone could fill the queue
   // and rotate the history away.
-  [[nodiscard]] bool takesStranger() const {
+  [[nodiscard]] bool takesUnauthenticated() const {
     const std::scoped_lock lock(mutex_);
-    const bool taken = strangers_.allows(Clock::now());
-    if (!taken) ++strangersLeftOut_;
+    const bool taken = unauthenticatedRate_.allows(Clock::now());
+    if (!taken) ++unauthenticatedLeftOut_;
     return taken;
   }
 
@@ -29,7 +29,7 @@ class Log {
     const std::scoped_lock lock(mutex_);
     report.counter({"postern_audit_strangers_left_out_total",
                     "Requests with no good credentials that came too fast to be audited."},
-                   {}, strangersLeftOut_);
+                   {}, unauthenticatedLeftOut_);
   }
 
   const Policy policy;
@@ -37,12 +37,12 @@ class Log {
   const bool strict;
 
  private:
-  static constexpr int kStrangerBurst = 2000;
-  static constexpr int kStrangersPerSecond = 50;
+  static constexpr int kUnauthenticatedBurst = 2000;
+  static constexpr int kUnauthenticatedPerSecond = 50;
 
   mutable std::mutex mutex_;
-  mutable RateLimit strangers_{kStrangerBurst, kStrangersPerSecond};
-  mutable uint64_t strangersLeftOut_ = 0;
+  mutable RateLimit unauthenticatedRate_{kUnauthenticatedBurst, kUnauthenticatedPerSecond};
+  mutable uint64_t unauthenticatedLeftOut_ = 0;
 };
 
 }  // namespace postern::gateway::audit

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLongestUserAgent = 1024;
 constexpr size_t kMostClaimedSources = 16;
-constexpr size_t kLongestTextOfStranger = 512;
+constexpr size_t kLongestTextOfUnauthenticated = 512;
 
 // Only the last is known; a client can claim any others.
 std::vector<std::string> sourcesOf(const Exchange& exchange) {
@@ -34,9 +34,9 @@ std::string ownerOfEvents(const Exchange& exchange) {
 
 // Text that the caller chose, cut short if anyone could be that caller.
 std::string bounded(const Exchange& exchange, const std::string& text) {
-  const bool stranger = exchange.caller.proof == auth::Caller::Proof::None;
-  return stranger && text.size() > kLongestTextOfStranger
-             ? text.substr(0, kLongestTextOfStranger) + "..."
+  const bool isUnauthenticated = exchange.caller.proof == auth::Caller::Proof::None;
+  return isUnauthenticated && text.size() > kLongestTextOfUnauthenticated
+             ? text.substr(0, kLongestTextOfUnauthenticated) + "..."
              : text;
 }
 
@@ -110,11 +110,11 @@ Trail::Trail(LineLog& lines, Coverage coverage, const Exchange& exchange)
       sources_(sourcesOf(exchange)),
       userAgent_(exchange.request.headers.get("user-agent").substr(0, kLongestUserAgent)) {}
 
-void Trail::overhear(http::Request& request) {
+void Trail::capture(http::Request& request) {
   if (coverage_.level >= Level::Request) requestBody_ = copyOf(request.body);
 }
 
-void Trail::overhear(http::Response& response) {
+void Trail::capture(http::Response& response) {
   // A failure's message is logged at every level.
   if (coverage_.level == Level::RequestResponse || response.status >= 400) {
     responseBody_ = copyOf(response.body);
@@ -130,7 +130,7 @@ std::shared_ptr<const Body> Trail::copyOf(std::unique_ptr<Source>& body) const {
   if (!body) return nullptr;
   if (bodiesMayHoldSecrets(exchange_)) return Body::omitted("it may hold a secret");
   if (exchange_.info.isLongRunning) return Body::omitted("it is a stream");
-  return Body::overhear(body);
+  return Body::capture(body);
 }
 
 bool Trail::record(Stage stage, int status) {
@@ -146,7 +146,7 @@ bool Trail::record(Stage stage, int status) {
   for (const auto& [key, value] : exchange_.annotations)
     draft.annotations[key] = bounded(exchange_, value);
   if (stage == Stage::ResponseComplete || stage == Stage::Panic) {
-    if (!exchange_.ending.delivered) draft.annotations["postern/aborted"] = "true";
+    if (!exchange_.completion.delivered) draft.annotations["postern/aborted"] = "true";
     if (requestBody_) size += draft.request.emplace(*requestBody_).text.size();
     if (responseBody_) size += draft.response.emplace(*responseBody_).text.size();
   }

@@ -17,8 +17,8 @@ class Trail {
   // Keeps a refusal's reason, which Postern's own refusals carry beside their body.
   void noteRefusal(const http::Response& response);
   // These copy the body as it passes, if an event will need it.
-  void overhear(http::Request& request);
-  void overhear(http::Response& response);
+  void capture(http::Request& request);
+  void capture(http::Response& response);
 
   // `status` is zero while there is no response. False if the log drops the event.
   bool record(Stage stage, int status = 0);

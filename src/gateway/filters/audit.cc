@@ -15,14 +15,15 @@ Answer follow(const audit::Log& log, std::shared_ptr<audit::Trail> trail, Exchan
               Next next) {
   using enum audit::Stage;
   const bool logged = trail->record(RequestReceived) && !trail->isLosingEvents();
-  exchange.ending.then([trail, kept = exchange.shared_from_this()](const Ending& ending) {
-    trail->record(kept->panicked ? Panic : ResponseComplete, ending.status);
-  });
+  exchange.completion.then(
+      [trail, kept = exchange.shared_from_this()](const CompletionHooks& completion) {
+        trail->record(kept->panicked ? Panic : ResponseComplete, completion.status);
+      });
   // Its events are still offered to the log, which thus finds out when it works again.
   if (!logged && mustBeLogged(log, exchange)) co_return co_await refuseUnlogged();
-  trail->overhear(exchange.request);
+  trail->capture(exchange.request);
   http::Response response = co_await next(exchange);
-  trail->overhear(response);
+  trail->capture(response);
   if (exchange.info.isLongRunning || response.switched) {
     trail->record(ResponseStarted, response.status);
   }
@@ -35,7 +36,7 @@ Answer audit(const audit::Log* log, Exchange& exchange, Next next) {
   exchange.reachedAudit = true;
   auto trail = log != nullptr ? audit::Trail::begin(*log, exchange) : nullptr;
   if (!trail) return next(exchange);
-  if (exchange.caller.proof == auth::Caller::Proof::None && !log->takesStranger()) {
+  if (exchange.caller.proof == auth::Caller::Proof::None && !log->takesUnauthenticated()) {
     return mustBeLogged(*log, exchange) ? refuseUnlogged() : next(exchange);
   }
   return follow(*log, std::move(trail), exchange, next);

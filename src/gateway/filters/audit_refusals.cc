@@ -6,7 +6,7 @@ namespace {
 Answer auditIfRefused(const audit::Log& log, Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
   if (exchange.reachedAudit) co_return response;
-  if (const auto trail = audit::Trail::begin(log, exchange); trail && log.takesStranger()) {
+  if (const auto trail = audit::Trail::begin(log, exchange); trail && log.takesUnauthenticated()) {
     trail->noteRefusal(response);
     trail->record(exchange.panicked ? audit::Stage::Panic : audit::Stage::ResponseStarted,
                   response.status);

@@ -26,8 +26,9 @@ Answer authentication(const auth::Authenticator& authenticator, Exchange& exchan
     const auto known = co_await authenticator.authenticate(exchange, exchange.route->access);
     if (!known) co_return co_await refuse(known.error());
     const auth::Caller& caller = exchange.caller;
-    const bool isStranger = caller.peer.stranger && !caller.peer.stranger->hasLeft();
-    if (isStranger && caller.proof != auth::Caller::Proof::None) {
+    const bool isUnauthenticated =
+        caller.peer.unauthenticated && !caller.peer.unauthenticated->hasLeft();
+    if (isUnauthenticated && caller.proof != auth::Caller::Proof::None) {
       auth::claimConnection(caller.peer, auth::holderOf(caller));
     }
   }

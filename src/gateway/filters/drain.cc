@@ -28,9 +28,9 @@ Task<http::Response> Drain::operator()(Exchange& exchange, Next next) {
 
   const bool isStream = exchange.info.isLongRunning || exchange.request.isUpgrade();
   if (!exchange.route->isTunnel && exchange.info.verb != "watch") {
-    Tally& tally = isStream ? streams_ : underWay_;
-    tally.enter();
-    exchange.ending.then([&tally](const Ending&) { tally.leave(); });
+    WaitGroup& group = isStream ? streams_ : underWay_;
+    group.enter();
+    exchange.completion.then([&group](const CompletionHooks&) { group.leave(); });
   }
   if (exchange.request.isConnect()) return serveDial(exchange, next);
   return isLeaving_ && !isNeeded ? serveLast(exchange, next) : next(exchange);

@@ -25,9 +25,9 @@ class Drain {
 
   bool isLeaving_ = false;
   bool refusing_ = false;
-  Tally underWay_;
-  Tally streams_;
-  Curfew dials_;
+  WaitGroup underWay_;
+  WaitGroup streams_;
+  StreamDrainer dials_;
 };
 
 }  // namespace postern::gateway::filters

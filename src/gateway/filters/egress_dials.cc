@@ -4,18 +4,18 @@
 namespace postern::gateway::filters {
 namespace {
 
-Answer serveWatchedDial(pod_streams::EgressDials& dials, routing::Switchboard& switchboard,
+Answer serveWatchedDial(pod_streams::EgressDials& dials, routing::DialDispatcher& dispatcher,
                         Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
   const auto target = HostPort::parse(exchange.request.target);
   if (!response.switched || !target) co_return response;
   // Any user can have a dial to a pod cut, and that carries nobody's `logs` or `exec`.
-  auto find = [&switchboard, to = *target] {
-    auto node = switchboard.table().kubeletAt(to);
-    if (node) switchboard.noteKubeletDial(to);
+  auto find = [&dispatcher, to = *target] {
+    auto node = dispatcher.table().kubeletAt(to);
+    if (node) dispatcher.noteKubeletDial(to);
     return node;
   };
-  if (const auto node = co_await callOn(switchboard.loop(), std::move(find))) {
+  if (const auto node = co_await callOn(dispatcher.loop(), std::move(find))) {
     response.switched = dials.watch(std::move(response.switched), *node);
   }
   co_return response;
@@ -23,10 +23,10 @@ Answer serveWatchedDial(pod_streams::EgressDials& dials, routing::Switchboard& s
 
 }  // namespace
 
-Answer egressDials(pod_streams::EgressDials& dials, routing::Switchboard* switchboard,
+Answer egressDials(pod_streams::EgressDials& dials, routing::DialDispatcher* dispatcher,
                    Exchange& exchange, Next next) {
-  if (switchboard == nullptr || !exchange.caller.peer.isEgressSocket) return next(exchange);
-  return serveWatchedDial(dials, *switchboard, exchange, next);
+  if (dispatcher == nullptr || !exchange.caller.peer.isEgressSocket) return next(exchange);
+  return serveWatchedDial(dials, *dispatcher, exchange, next);
 }
 
 }  // namespace postern::gateway::filters

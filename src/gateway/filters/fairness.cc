@@ -124,7 +124,7 @@ Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchan
   if (response.switched) co_return response;
   // A client that is slow to take its responses keeps only its own requests waiting.
   seat->share();
-  exchange.ending.then([held = *std::move(seat)](const Ending&) {});
+  exchange.completion.then([held = *std::move(seat)](const CompletionHooks&) {});
   co_return response;
 }
 
@@ -132,7 +132,7 @@ Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange,
                                     const std::shared_ptr<Latch>& displaced) {
   const auto take = [&](FairShare& pool, const FairShare::Holder& holder) -> Result<> {
     TRY_ASSIGN(auto slot, pool.take(holder, displaced));
-    exchange.ending.then([held = std::move(slot)](const Ending&) {});
+    exchange.completion.then([held = std::move(slot)](const CompletionHooks&) {});
     return {};
   };
   if (const std::string target = streamTargetOf(exchange); !target.empty()) {

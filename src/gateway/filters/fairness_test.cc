@@ -53,7 +53,7 @@ class Shares : public StreamTest {
   }
 
   Chain chainOf(filters::Fairness& fairness) {
-    return Chain({{"lobby", filters::lobby},
+    return Chain({{"lobby", filters::memoryLimit},
                   {"request_info", std::bind_front(filters::requestInfo, std::cref(routes_))},
                   {"authentication", believeCertificate},
                   {"pod_node", readPodNode},

@@ -12,7 +12,7 @@ namespace postern::gateway::filters {
 
 using Answer = Task<http::Response>;
 
-Answer lobby(Exchange& exchange, Next next);
+Answer memoryLimit(Exchange& exchange, Next next);
 Answer auditId(Exchange& exchange, Next next);
 Answer responseHeaders(std::string_view strictTransportSecurity, Exchange& exchange, Next next);
 Answer warnings(Exchange& exchange, Next next);
@@ -31,9 +31,9 @@ Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
 Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
                      Next next);
 // It stands outside the drain, and so sees that cut a dial too.
-Answer egressDials(pod_streams::EgressDials& dials, routing::Switchboard* switchboard,
+Answer egressDials(pod_streams::EgressDials& dials, routing::DialDispatcher* dispatcher,
                    Exchange& exchange, Next next);
-Answer podNode(routing::Switchboard* switchboard, Exchange& exchange, Next next);
+Answer podNode(routing::DialDispatcher* dispatcher, Exchange& exchange, Next next);
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

@@ -31,11 +31,11 @@ Error misrouted(const std::string& node, const routing::RoutingTable::NodeHost& 
 }  // namespace
 
 KubeletRoute::KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-                           routing::Switchboard* switchboard)
+                           routing::DialDispatcher* dispatcher)
     : authorizer_(authorizer),
-      switchboard_(switchboard),
+      dispatcher_(dispatcher),
       dialledHosts_(kMostBytesOfDialledHosts, kLifeOfDialledHost) {
-  if (pool != nullptr && switchboard != nullptr) forwarder_.emplace(*pool, forwarding);
+  if (pool != nullptr && dispatcher != nullptr) forwarder_.emplace(*pool, forwarding);
 }
 
 Task<http::Response> KubeletRoute::operator()(Exchange& exchange, Next next) {
@@ -59,10 +59,10 @@ KubeletRoute::Target KubeletRoute::targetOf(const Exchange& exchange) {
 }
 
 Task<http::Response> KubeletRoute::check(Target target, Exchange& exchange, Next next) {
-  auto find = [&table = switchboard_->table(), target] {
+  auto find = [&table = dispatcher_->table(), target] {
     return table.hostsOf(target.node, target.port);
   };
-  const Hosts hosts = co_await callOn(switchboard_->loop(), std::move(find));
+  const Hosts hosts = co_await callOn(dispatcher_->loop(), std::move(find));
   if (std::ranges::all_of(hosts, [](const auto& one) { return one.otherNode.empty(); })) {
     co_return co_await next(exchange);
   }

@@ -17,9 +17,9 @@ namespace postern::gateway::filters {
 // host, which stays with the first node to report it, but the request says which node is meant.
 class KubeletRoute {
  public:
-  // Without a pool and a switchboard it refuses nothing.
+  // Without a pool and a dispatcher it refuses nothing.
   KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-               routing::Switchboard* switchboard);
+               routing::DialDispatcher* dispatcher);
 
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
@@ -37,7 +37,7 @@ class KubeletRoute {
 
   std::optional<Forwarder> forwarder_;
   const auth::Authorizer& authorizer_;
-  routing::Switchboard* switchboard_;
+  routing::DialDispatcher* dispatcher_;
   ExpiringCache<size_t> dialledHosts_;  // By a node and its hosts.
   RateLimit logging_{10, 1};
 };

@@ -40,7 +40,8 @@ Answer withinShare(ConnectionShare& share, Exchange& exchange, Next next) {
   if (!share.carry(weight)) co_await forever();  // Its connection is about to be dropped.
   http::Response response = co_await next(exchange);
   if (const size_t kept = weightKept(weight, exchange, response); kept > 0) {
-    exchange.ending.then([&share, kept](const Ending& /*ending*/) { share.putDown(kept); });
+    exchange.completion.then(
+        [&share, kept](const CompletionHooks& /*completion*/) { share.putDown(kept); });
     weight -= kept;
   }
   co_return response;
@@ -48,12 +49,13 @@ Answer withinShare(ConnectionShare& share, Exchange& exchange, Next next) {
 
 }  // namespace
 
-Answer lobby(Exchange& exchange, Next next) {
-  Stranger* stranger = exchange.caller.peer.stranger.get();
-  if (stranger != nullptr && !stranger->hasLeft()) {
+Answer memoryLimit(Exchange& exchange, Next next) {
+  UnauthenticatedConnection* unauthenticated = exchange.caller.peer.unauthenticated.get();
+  if (unauthenticated != nullptr && !unauthenticated->hasLeft()) {
     const size_t weight = weightOf(exchange.request);
-    stranger->carry(weight);
-    exchange.ending.then([=](const Ending& /*ending*/) { stranger->putDown(weight); });
+    unauthenticated->carry(weight);
+    exchange.completion.then(
+        [=](const CompletionHooks& /*completion*/) { unauthenticated->putDown(weight); });
   }
   ConnectionShare* share = exchange.caller.peer.share.get();
   return share != nullptr ? withinShare(*share, exchange, next) : next(exchange);

@@ -28,9 +28,9 @@ void logAccess(LineLog& log, const Exchange& exchange) {
                     {"method", exchange.request.method.substr(0, kLongestMethod)},
                     {"path", path},
                     {"verb", exchange.info.verb.substr(0, kLongestMethod)},
-                    {"status", exchange.ending.status},
+                    {"status", exchange.completion.status},
                     {"seconds", toSeconds(Clock::now() - exchange.arrived)},
-                    {"aborted", !exchange.ending.delivered}};
+                    {"aborted", !exchange.completion.delivered}};
   log.write(kUsualLine + path.size(),
             [fields = std::move(line)] { return json::serialize(fields); });
 }
@@ -58,19 +58,21 @@ void Observe::awaitEnd(Exchange& exchange) {
   Traffic& traffic = traffic_[{route, knownVerb(exchange.info.verb)}];
   if (exchange.info.isLongRunning) {
     ++longRunning_;
-    exchange.ending.then([this, &traffic](const Ending& ending) {
-      ++traffic.byStatus[ending.status];
+    exchange.completion.then([this, &traffic](const CompletionHooks& completion) {
+      ++traffic.byStatus[completion.status];
       --longRunning_;
     });
   } else {
-    exchange.ending.then([&traffic, arrived = exchange.arrived](const Ending& ending) {
-      ++traffic.byStatus[ending.status];
-      traffic.durations.observe(Clock::now() - arrived);
-    });
+    exchange.completion.then(
+        [&traffic, arrived = exchange.arrived](const CompletionHooks& completion) {
+          ++traffic.byStatus[completion.status];
+          traffic.durations.observe(Clock::now() - arrived);
+        });
   }
   if (accessLog_ == nullptr) return;
-  exchange.ending.then(
-      [this, kept = exchange.shared_from_this()](const Ending&) { logAccess(*accessLog_, *kept); });
+  exchange.completion.then([this, kept = exchange.shared_from_this()](const CompletionHooks&) {
+    logAccess(*accessLog_, *kept);
+  });
 }
 
 void Observe::report(metrics::Report& report) const {

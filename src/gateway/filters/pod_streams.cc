@@ -5,16 +5,16 @@ namespace postern::gateway::filters {
 namespace {
 
 Answer servePodStream(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
-  pod_streams::Guard guard(exchange.info, exchange.request, dials, exchange.podNode);
+  pod_streams::CutDetector detector(exchange.info, exchange.request, dials, exchange.podNode);
   http::Response response = co_await next(exchange);
-  guard.watch(response);
+  detector.watch(response);
   co_return response;
 }
 
 }  // namespace
 
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next) {
-  if (!pod_streams::Guard::appliesTo(exchange.info)) return next(exchange);
+  if (!pod_streams::CutDetector::appliesTo(exchange.info)) return next(exchange);
   return servePodStream(dials, exchange, next);
 }
 

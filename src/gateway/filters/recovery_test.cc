@@ -14,7 +14,7 @@ Task<Result<http::Response>> throwing(auth::Call& /*call*/) {
 }
 
 TEST_F(Recovery, ThrowingHandlerGivesA500AndAPanicEvent) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   auto log = std::make_unique<audit::Log>(audit::Policy::ofAllMetadata(),
                                           LineLog::open("audit", {folder / "log"}).value(), false);
   const std::vector<auth::Route> routes{{"*", "/*", auth::Access::Anyone, throwing}};

@@ -175,8 +175,8 @@ class CommandStream final : public Stream {
 
 }  // namespace
 
-std::unique_ptr<Stream> guardCommand(std::unique_ptr<Stream> upstream, Framing framing,
-                                     std::unique_ptr<EgressDials::Candidates> dials) {
+std::unique_ptr<Stream> wrapCommandStream(std::unique_ptr<Stream> upstream, Framing framing,
+                                          std::unique_ptr<EgressDials::Candidates> dials) {
   return std::make_unique<CommandStream>(std::move(upstream), framing, std::move(dials));
 }
 

@@ -14,7 +14,7 @@ namespace postern::gateway::pod_streams {
 //
 // Each hop closes its socket when the command ends, and a client's ping would then reset it and
 // discard the output that it still holds. So while output flows, this answers pings itself.
-std::unique_ptr<Stream> guardCommand(std::unique_ptr<Stream> upstream, Framing framing,
-                                     std::unique_ptr<EgressDials::Candidates> dials = {});
+std::unique_ptr<Stream> wrapCommandStream(std::unique_ptr<Stream> upstream, Framing framing,
+                                          std::unique_ptr<EgressDials::Candidates> dials = {});
 
 }  // namespace postern::gateway::pod_streams

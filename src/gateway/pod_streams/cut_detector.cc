@@ -44,13 +44,13 @@ class LogBody final : public Source {
 
 }  // namespace
 
-bool Guard::appliesTo(const kube::RequestInfo& info) {
+bool CutDetector::appliesTo(const kube::RequestInfo& info) {
   return info.resource == "pods" && info.group.empty() &&
          (info.subresource == "log" || info.subresource == "exec" || info.subresource == "attach");
 }
 
-Guard::Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
-             const std::string& node)
+CutDetector::CutDetector(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
+                         const std::string& node)
     : isLog_(info.subresource == "log") {
   const bool offersV5 = !isLog_ && request.headers.lists(kSubprotocolHeader, kChannelsV5);
   // The API server translates version 5 to SPDY, and adds pings and a status of its own, which lose
@@ -62,7 +62,7 @@ Guard::Guard(const kube::RequestInfo& info, http::Request& request, EgressDials&
   }
 }
 
-void Guard::watch(http::Response& response) {
+void CutDetector::watch(http::Response& response) {
   http::Headers& headers = response.headers;
   if (isLog_) {
     if (response.status != 200) return;
@@ -79,8 +79,8 @@ void Guard::watch(http::Response& response) {
   if (asksForV4_) headers.set(kSubprotocolHeader, kChannelsV5);
   if (headers.has("sec-websocket-extensions")) return;
   response.switched =
-      guardCommand(std::move(response.switched), isWebSocket ? Framing::WebSocket : Framing::Spdy,
-                   std::move(dials_));
+      wrapCommandStream(std::move(response.switched),
+                        isWebSocket ? Framing::WebSocket : Framing::Spdy, std::move(dials_));
 }
 
 }  // namespace postern::gateway::pod_streams

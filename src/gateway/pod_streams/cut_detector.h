@@ -12,13 +12,13 @@
 namespace postern::gateway::pod_streams {
 
 // Accompanies one request on its way to an API server.
-class Guard {
+class CutDetector {
  public:
   static bool appliesTo(const kube::RequestInfo& info);
 
   // It may change the request. The pod's node is empty if it is not known.
-  Guard(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
-        const std::string& node);
+  CutDetector(const kube::RequestInfo& info, http::Request& request, EgressDials& dials,
+              const std::string& node);
 
   // Call it once.
   void watch(http::Response& response);

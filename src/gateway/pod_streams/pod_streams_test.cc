@@ -66,7 +66,7 @@ class PodStreams : public StreamTest {
   // The gateway's end, and the API server's.
   Pair command(Framing framing) {
     auto [near, far] = connectedPair();
-    return {guardCommand(std::move(near), framing), std::move(far)};
+    return {wrapCommandStream(std::move(near), framing), std::move(far)};
   }
 
   // The API server's dial, once it has been used, and the kubelet's end.
@@ -87,28 +87,28 @@ class PodStreams : public StreamTest {
     EXPECT_FALSE(receiveAll(*dialled.first));
   }
 
-  Guard guardFor(std::string target) {
+  CutDetector detectorFor(std::string target) {
     request_ = {.target = "/api/v1/namespaces/a/pods/b/" + target,
                 .headers = {{"sec-websocket-protocol", "v5.channel.k8s.io"}}};
     const auto info = kube::RequestInfo::parse("GET", request_.target).value();
-    EXPECT_TRUE(Guard::appliesTo(info));
+    EXPECT_TRUE(CutDetector::appliesTo(info));
     return {info, request_, dials_, "shop"};
   }
 
-  static http::Response logResponse(Guard& guard) {
+  static http::Response logResponse(CutDetector& detector) {
     http::Response response{.body = sourceOf("first\n")};
-    guard.watch(response);
+    detector.watch(response);
     return response;
   }
 
   // Accepts the version that was asked for.
-  http::Response switchProtocols(Guard& guard, std::unique_ptr<Stream> upstream) const {
+  http::Response switchProtocols(CutDetector& detector, std::unique_ptr<Stream> upstream) const {
     http::Response response{
         .status = 101,
         .headers = {{"upgrade", "websocket"},
                     {"sec-websocket-protocol", request_.headers.get("sec-websocket-protocol")}},
         .switched = std::move(upstream)};
-    guard.watch(response);
+    detector.watch(response);
     return response;
   }
 
@@ -170,17 +170,17 @@ TEST_F(PodStreams, PingsGoThroughWhileTheCommandIsSilent) {
 }
 
 TEST_F(PodStreams, ACommandWithNoInputBypassesTheApiServersTranslation) {
-  Guard guard = guardFor("exec?stdout=true&stdin=false");
+  CutDetector detector = detectorFor("exec?stdout=true&stdin=false");
   EXPECT_EQ(request_.headers.get("sec-websocket-protocol"), "v4.channel.k8s.io");
-  EXPECT_EQ(switchProtocols(guard, connectedPair().first).headers.get("sec-websocket-protocol"),
+  EXPECT_EQ(switchProtocols(detector, connectedPair().first).headers.get("sec-websocket-protocol"),
             "v5.channel.k8s.io");
 }
 
 TEST_F(PodStreams, ASuccessAfterTheKubeletsDialWasCutBecomesAFailure) {
-  Guard guard = guardFor("exec?stdout=true&stdin=true");
+  CutDetector detector = detectorFor("exec?stdout=true&stdin=true");
   EXPECT_EQ(request_.headers.get("sec-websocket-protocol"), "v5.channel.k8s.io");
   auto [near, server] = connectedPair();
-  const http::Response response = switchProtocols(guard, std::move(near));
+  const http::Response response = switchProtocols(detector, std::move(near));
   Pair dialled = dial();
   cut(dialled);
   send(*server, outputFrame(Framing::WebSocket) + successFrame(Framing::WebSocket) + kNormalClose);
@@ -192,9 +192,9 @@ TEST_F(PodStreams, ASuccessAfterTheKubeletsDialWasCutBecomesAFailure) {
 
 TEST_F(PodStreams, ALogFailsIfThePooledDialThatCarriedItWasCut) {
   Pair pooled = dial();
-  Guard guard = guardFor("log");
+  CutDetector detector = detectorFor("log");
   send(*pooled.first, "request");
-  const http::Response response = logResponse(guard);
+  const http::Response response = logResponse(detector);
   cut(pooled);
   EXPECT_EQ(receive(*response.body, 6), "first\n");
   EXPECT_THAT(receiveAll(*response.body), Fails(Fault::Broken, "node was cut"));
@@ -202,8 +202,8 @@ TEST_F(PodStreams, ALogFailsIfThePooledDialThatCarriedItWasCut) {
 
 TEST_F(PodStreams, ALogIsWholeIfOnlyOtherDialsWereCut) {
   Pair earlier = dial();
-  Guard guard = guardFor("log");
-  const http::Response response = logResponse(guard);
+  CutDetector detector = detectorFor("log");
+  const http::Response response = logResponse(detector);
   Pair later = dial();
   send(*earlier.first, "another request");
   cut(earlier);
@@ -213,18 +213,18 @@ TEST_F(PodStreams, ALogIsWholeIfOnlyOtherDialsWereCut) {
 
 TEST_F(PodStreams, ACutCountsUnlessItsDialIsKnownToLeadToAnotherNode) {
   for (const std::string node : {"farm", ""}) {
-    Guard guard = guardFor("log");
+    CutDetector detector = detectorFor("log");
     Pair dialled = dial(node);
-    const http::Response response = logResponse(guard);
+    const http::Response response = logResponse(detector);
     cut(dialled);
     EXPECT_EQ(receiveAll(*response.body).has_value(), node == "farm");
   }
 }
 
 TEST_F(PodStreams, AResetAfterTheKubeletsCloseNotifyIsNoCut) {
-  Guard guard = guardFor("log");
+  CutDetector detector = detectorFor("log");
   Pair dialled = dial();
-  const http::Response response = logResponse(guard);
+  const http::Response response = logResponse(detector);
   send(*dialled.second, kCloseNotify);
   cut(dialled);
   EXPECT_EQ(receiveAll(*response.body), "first\n");
@@ -305,17 +305,17 @@ class PodStreamsWithPeer : public PodStreams {
 
 TEST_F(PodStreamsWithPeer, ALogFailsIfItsPooledDialWasCutThere) {
   Pair pooled = dialThrough(peer_);
-  Guard guard = guardFor("log");
+  CutDetector detector = detectorFor("log");
   send(*pooled.first, "request");
-  const http::Response response = logResponse(guard);
+  const http::Response response = logResponse(detector);
   cut(pooled);
   EXPECT_THAT(receiveAll(*response.body), Fails(Fault::Broken, "node was cut"));
 }
 
 TEST_F(PodStreamsWithPeer, ASuccessWaitsForTheAnswerAndOutlastsACancelledRead) {
   auto [near, server] = connectedPair();
-  const auto guarded = guardCommand(std::move(near), Framing::WebSocket,
-                                    std::make_unique<EgressDials::Candidates>(dials_, true));
+  const auto guarded = wrapCommandStream(std::move(near), Framing::WebSocket,
+                                         std::make_unique<EgressDials::Candidates>(dials_, true));
   Pair dialled = dialThrough(peer_);
   cut(dialled);
   send(*server, outputFrame(Framing::WebSocket) + successFrame(Framing::WebSocket) + kNormalClose);

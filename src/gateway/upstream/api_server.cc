@@ -27,32 +27,38 @@ std::string authorizationOf(const UpstreamAccess& access) {
 
 ApiServer::ApiServer(Network& network, Url url, const UpstreamAccess& access, bool logs)
     : url_(std::move(url)), logs_(logs), authorization_(authorizationOf(access)) {
-  using enum Lane::Credentials;
-  for (const Lane::Credentials credentials : {Postern, FrontProxy, None}) {
-    for (const Lane lane : {Lane{credentials, false}, Lane{credentials, true}}) {
-      clients_.try_emplace(lane, network, endpoint(access, lane));
+  using enum ConnectionKey::Credentials;
+  for (const ConnectionKey::Credentials credentials : {Postern, FrontProxy, None}) {
+    for (const ConnectionKey connectionKey :
+         {ConnectionKey{credentials, false}, ConnectionKey{credentials, true}}) {
+      clients_.try_emplace(connectionKey, network, endpoint(access, connectionKey));
     }
   }
 }
 
-http::Endpoint ApiServer::endpoint(const UpstreamAccess& access, Lane lane) const {
+http::Endpoint ApiServer::endpoint(const UpstreamAccess& access,
+                                   ConnectionKey connectionKey) const {
   const std::array contexts{access.own, access.frontProxy, access.anonymous};
-  return {url_, contexts[std::to_underlying(lane.credentials)], access.serverName, access.proxy};
+  return {url_, contexts[std::to_underlying(connectionKey.credentials)], access.serverName,
+          access.proxy};
 }
 
 void ApiServer::useAccess(const UpstreamAccess& access) {
   authorization_ = authorizationOf(access);
-  for (auto& [lane, client] : clients_) client.replaceEndpoint(endpoint(access, lane));
+  for (auto& [connectionKey, client] : clients_)
+    client.replaceEndpoint(endpoint(access, connectionKey));
 }
 
 Task<Result<http::Response>> ApiServer::attempt(http::Request& request,
-                                                std::unique_ptr<Source> body, Lane lane) {
+                                                std::unique_ptr<Source> body,
+                                                ConnectionKey connectionKey) {
   ++requests_;
   ++underWay_;
   const ScopeExit answered([this] { --underWay_; });
-  const bool mayBeLent = lane.credentials != Lane::Credentials::Postern && lentUser_ != "";
-  auto sending = mayBeLent ? sendForCaller(request, std::move(body), lane)
-                           : send(request, std::move(body), lane);
+  const bool mayBeLent =
+      connectionKey.credentials != ConnectionKey::Credentials::Postern && lentUser_ != "";
+  auto sending = mayBeLent ? sendForCaller(request, std::move(body), connectionKey)
+                           : send(request, std::move(body), connectionKey);
   auto response = co_await std::move(sending);
   if (!response && response.error().fault == Fault::Unreachable) setHealth(fail(response.error()));
   co_return response;
@@ -60,12 +66,13 @@ Task<Result<http::Response>> ApiServer::attempt(http::Request& request,
 
 // A lent identity would take the place of the caller's own.
 Task<Result<http::Response>> ApiServer::sendForCaller(http::Request& request,
-                                                      std::unique_ptr<Source> body, Lane lane) {
+                                                      std::unique_ptr<Source> body,
+                                                      ConnectionKey connectionKey) {
   if (!lentUser_) {
     const Result<> found = co_await findLentUser();
     if (!found) co_return fail(found.error().as(Fault::Unreachable));
   }
-  if (lentUser_ == "") co_return co_await send(request, std::move(body), lane);
+  if (lentUser_ == "") co_return co_await send(request, std::move(body), connectionKey);
   co_return kube::statusResponse({Fault::Unavailable, std::string(kLendsIdentity)});
 }
 
@@ -91,7 +98,8 @@ Task<Result<>> ApiServer::askForLentUser() {
                         .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
   request.setBody("application/json", "{}");
   auto asking = kube::bodyOfSuccess(
-      send(request, std::move(request.body), {Lane::Credentials::None}), http::kSmallMessage);
+      send(request, std::move(request.body), {ConnectionKey::Credentials::None}),
+      http::kSmallMessage);
   const auto body = co_await withTimeout(kTimeForCheck, "asking for its user", std::move(asking));
   std::string user;
   if (body) {
@@ -108,14 +116,15 @@ Task<Result<>> ApiServer::askForLentUser() {
 }
 
 Task<Result<http::Response>> ApiServer::send(http::Request& request, std::unique_ptr<Source> body,
-                                             Lane lane) {
+                                             ConnectionKey connectionKey) {
   using enum http::Client::Connection;
-  if (lane.credentials == Lane::Credentials::Postern && !authorization_.empty()) {
+  if (connectionKey.credentials == ConnectionKey::Credentials::Postern && !authorization_.empty()) {
     request.headers.set("authorization", authorization_);
   }
   // The API server ends an HTTP/2 connection after an anonymous request.
-  const bool alone = lane.credentials == Lane::Credentials::None || request.isUpgrade();
-  return clients_.at(lane).attempt(request.head(), std::move(body), alone ? Own : Shared);
+  const bool alone =
+      connectionKey.credentials == ConnectionKey::Credentials::None || request.isUpgrade();
+  return clients_.at(connectionKey).attempt(request.head(), std::move(body), alone ? Own : Shared);
 }
 
 Task<> ApiServer::watchHealth(Signal& checked, int checksPerQuestion) {
@@ -136,7 +145,7 @@ Task<Result<>> ApiServer::check() {
   http::Request request{.target = "/readyz",
                         .headers = {{"user-agent", "postern/" POSTERN_VERSION}}};
   const auto body = co_await kube::bodyOfSuccess(
-      send(request, nullptr, {Lane::Credentials::Postern}), http::kSmallMessage);
+      send(request, nullptr, {ConnectionKey::Credentials::Postern}), http::kSmallMessage);
   if (body) co_return {};
   // A server that is starting lists every check, and few lines are alike.
   if (body.error().fault == Fault::Internal) co_return fail(Fault::Internal, "its /readyz fails");
@@ -156,7 +165,7 @@ void ApiServer::report(metrics::Report& report) const {
   const metrics::Labels labels{{"server", name}};
   report.gauge({"postern_upstream_healthy_loops", "Loops that find the API server healthy."},
                labels, health_.has_value());
-  for (const auto& [lane, client] : clients_) {
+  for (const auto& [connectionKey, client] : clients_) {
     report.gauge({"postern_upstream_connections", "Shared connections to the API server."}, labels,
                  client.connectionCount());
   }

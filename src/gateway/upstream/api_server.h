@@ -25,14 +25,14 @@ struct UpstreamAccess {
 };
 
 // Which connections a request takes.
-struct Lane {
+struct ConnectionKey {
   enum class Credentials : uint8_t { Postern, FrontProxy, None };
 
   Credentials credentials;
   // The API server takes one connection's frames in order, so a flood gets connections of its own.
   bool forFlood = false;
 
-  auto operator<=>(const Lane&) const = default;
+  auto operator<=>(const ConnectionKey&) const = default;
 };
 
 // One loop's connections to one API server, and its view of that server's health.
@@ -43,7 +43,7 @@ class ApiServer {
 
   // As http::Client::attempt. The token is added to the request's headers.
   Task<Result<http::Response>> attempt(http::Request& request, std::unique_ptr<Source> body,
-                                       Lane lane);
+                                       ConnectionKey connectionKey);
   void useAccess(const UpstreamAccess& access);
   // Checks /readyz for ever, and notifies after each check. Now and then it also asks whether a
   // user is lent to callers.
@@ -56,11 +56,12 @@ class ApiServer {
   void report(metrics::Report& report) const;
 
  private:
-  [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access, Lane lane) const;
+  [[nodiscard]] http::Endpoint endpoint(const UpstreamAccess& access,
+                                        ConnectionKey connectionKey) const;
   Task<Result<http::Response>> send(http::Request& request, std::unique_ptr<Source> body,
-                                    Lane lane);
+                                    ConnectionKey connectionKey);
   Task<Result<http::Response>> sendForCaller(http::Request& request, std::unique_ptr<Source> body,
-                                             Lane lane);
+                                             ConnectionKey connectionKey);
   Task<Result<>> findLentUser();
   void startQuestion();
   Task<> answerQuestion();
@@ -71,7 +72,7 @@ class ApiServer {
   Url url_;
   bool logs_;
   std::string authorization_;
-  std::map<Lane, http::Client> clients_;
+  std::map<ConnectionKey, http::Client> clients_;
   Result<> health_ = fail(Fault::Unavailable, "it has not been checked yet");
   // Whom it takes a caller with no credentials for, as when a proxy before it logs in for all.
   // Empty if nobody, and nothing until it has been asked.

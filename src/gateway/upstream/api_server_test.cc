@@ -40,7 +40,8 @@ class LentUser : public StreamTest {
 
   Task<int> statusForCaller() {
     http::Request request{.target = "/api"};
-    const auto response = co_await api_.attempt(request, nullptr, {Lane::Credentials::FrontProxy});
+    const auto response =
+        co_await api_.attempt(request, nullptr, {ConnectionKey::Credentials::FrontProxy});
     co_return response ? response->status : 0;
   }
 

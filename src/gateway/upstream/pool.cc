@@ -37,8 +37,8 @@ Task<Result<http::Response>> Pool::send(http::Request& request, Handling handlin
   ApiServer* server = nullptr;
   for (size_t attemptsLeft = servers_.size() + kSpareAttempts;; server->noteRetry()) {
     server = &choose(server);
-    auto response =
-        co_await server->attempt(request, body ? body->fromStart() : nullptr, handling.lane);
+    auto response = co_await server->attempt(request, body ? body->fromStart() : nullptr,
+                                             handling.connectionKey);
     if (response && response->body && !handling.streams) {
       if (auto held = co_await holdStart(*response); !held) {
         response = fail(held.error().as(Fault::Broken));
@@ -80,7 +80,7 @@ kube::Api::Sender Pool::sender() { return std::bind_front(&Pool::sendOwn, this);
 std::map<std::string, kube::Api::Sender> Pool::senders() {
   const auto sendTo = [](ApiServer* server, http::Request request) -> Task<Result<http::Response>> {
     co_return co_await server->attempt(request, std::move(request.body),
-                                       {Lane::Credentials::Postern});
+                                       {ConnectionKey::Credentials::Postern});
   };
   std::map<std::string, kube::Api::Sender> all;
   for (ApiServer& server : servers_) all[server.url().text()] = std::bind_front(sendTo, &server);
@@ -93,7 +93,7 @@ Task<Result<http::Response>> Pool::sendOwn(http::Request request) {
                         request.target.starts_with("/apis/authentication.k8s.io/") ||
                         request.target.starts_with("/apis/authorization.k8s.io/");
   const bool watches = http::Query(request.target).get("watch").has_value();
-  co_return co_await send(request, {{Lane::Credentials::Postern}, harmless, watches});
+  co_return co_await send(request, {{ConnectionKey::Credentials::Postern}, harmless, watches});
 }
 
 void Pool::useAccess(const UpstreamAccess& access) {

@@ -12,7 +12,7 @@ namespace postern::gateway {
 class Pool {
  public:
   struct Handling {
-    Lane lane;
+    ConnectionKey connectionKey;
     bool harmless;  // Whether it may arrive twice.
     bool streams;   // Whether its response must be passed on as it comes.
   };

@@ -30,31 +30,31 @@ const tunnel::Protocol* protocolCalled(std::string_view via) {
 
 }  // namespace
 
-Result<Profile> Profile::decode(const json::Value& line) {
-  Profile profile{.generation = json::number(line, "/generation"),
-                  .tokensMark = json::text(line, "/tokensMark"),
-                  .isReady = json::flag(line, "/ready"),
-                  .isDraining = json::flag(line, "/draining")};
-  TRY_ASSIGN(profile.address, HostPort::parse(json::text(line, "/address")));
+Result<ServerState> ServerState::decode(const json::Value& line) {
+  ServerState serverState{.generation = json::number(line, "/generation"),
+                          .tokensDigest = json::text(line, "/tokensMark"),
+                          .isReady = json::flag(line, "/ready"),
+                          .isDraining = json::flag(line, "/draining")};
+  TRY_ASSIGN(serverState.address, HostPort::parse(json::text(line, "/address")));
   if (auto advertised = HostPort::parse(json::text(line, "/advertised")))
-    profile.advertised = *std::move(advertised);
-  return profile;
+    serverState.advertised = *std::move(advertised);
+  return serverState;
 }
 
-json::Object Profile::encode() const {
+json::Object ServerState::encode() const {
   return {{"kind", "server"},
           {"address", address.text()},
           {"advertised", advertised ? advertised->text() : ""},
           {"generation", generation},
-          {"tokensMark", tokensMark},
+          {"tokensMark", tokensDigest},
           {"ready", isReady},
           {"draining", isDraining}};
 }
 
-std::optional<TunnelNews> TunnelNews::decode(const json::Value& line) {
+std::optional<TunnelAnnouncement> TunnelAnnouncement::decode(const json::Value& line) {
   const auto* kind = std::ranges::find(kKindNames, json::text(line, "/kind"));
   if (kind == kKindNames.end()) return std::nullopt;
-  return TunnelNews{
+  return TunnelAnnouncement{
       .kind = static_cast<TunnelKind>(kind - kKindNames.begin()),
       .key = json::text(line, "/key"),
       .protocol = protocolCalled(json::text(line, "/via")),
@@ -66,9 +66,9 @@ std::optional<TunnelNews> TunnelNews::decode(const json::Value& line) {
       .isDraining = json::flag(line, "/draining")};
 }
 
-TunnelNews TunnelNews::of(const routing::Directory& directory, TunnelKind kind,
-                          const std::string& key) {
-  TunnelNews news{kind, key};
+TunnelAnnouncement TunnelAnnouncement::of(const routing::Directory& directory, TunnelKind kind,
+                                          const std::string& key) {
+  TunnelAnnouncement announcement{kind, key};
   std::shared_ptr<tunnel::Tunnel> held;
   if (kind != TunnelKind::Konnectivity) {
     held =
@@ -79,19 +79,19 @@ TunnelNews TunnelNews::of(const routing::Directory& directory, TunnelKind kind,
         std::ranges::find(connections, false, &routing::KonnectivityAgent::draining);
     const auto& agent = serving != connections.end() ? *serving : connections.front();
     held = agent.tunnel;
-    news.identifiers = agent.identifiers;
-    news.user = agent.user;
-    news.isDraining = agent.draining;
+    announcement.identifiers = agent.identifiers;
+    announcement.user = agent.user;
+    announcement.isDraining = agent.draining;
   }
-  if (!held) return news;
-  news.protocol = &held->protocol();
-  news.from = held->from();
-  news.age = Clock::now() - held->opened();
-  if (kind == TunnelKind::Agent) news.nodeKey = newestKeyIn(directory.table.recordOf(key));
-  return news;
+  if (!held) return announcement;
+  announcement.protocol = &held->protocol();
+  announcement.from = held->from();
+  announcement.age = Clock::now() - held->opened();
+  if (kind == TunnelKind::Agent) announcement.nodeKey = newestKeyIn(directory.table.recordOf(key));
+  return announcement;
 }
 
-json::Object TunnelNews::encode() const {
+json::Object TunnelAnnouncement::encode() const {
   json::Object line{{"kind", kKindNames[std::to_underlying(kind)]}, {"key", key}};
   if (protocol == nullptr) {
     line["gone"] = true;

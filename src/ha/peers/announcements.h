@@ -8,19 +8,19 @@ namespace postern::peers {
 
 // The name in a server's certificate from the request-header CA.
 constexpr std::string_view kLinkName = "server.postern.internal";
-constexpr std::string_view kNewsPath = "/postern/v1/link/news";
+constexpr std::string_view kAnnouncementsPath = "/postern/v1/link/news";
 
 // A server, in its own words.
-struct Profile {
+struct ServerState {
   [[nodiscard]] bool isServing() const { return isReady && !isDraining; }
-  static Result<Profile> decode(const json::Value& line);
+  static Result<ServerState> decode(const json::Value& line);
   [[nodiscard]] json::Object encode() const;
-  bool operator==(const Profile&) const = default;
+  bool operator==(const ServerState&) const = default;
 
   HostPort address;
   std::optional<HostPort> advertised;
   int64_t generation = 0;  // Of its secrets.
-  std::string tokensMark;
+  std::string tokensDigest;
   bool isReady = false;
   bool isDraining = false;
 };
@@ -28,12 +28,12 @@ struct Profile {
 enum class TunnelKind : uint8_t { Agent, Ssh, Konnectivity };
 
 // The tunnel that a server holds for one node, or for one Konnectivity agent.
-struct TunnelNews {
+struct TunnelAnnouncement {
   // Nothing for a line of another kind, or of a later release.
-  static std::optional<TunnelNews> decode(const json::Value& line);
+  static std::optional<TunnelAnnouncement> decode(const json::Value& line);
   // As the directory now has it.
-  static TunnelNews of(const routing::Directory& directory, TunnelKind kind,
-                       const std::string& key);
+  static TunnelAnnouncement of(const routing::Directory& directory, TunnelKind kind,
+                               const std::string& key);
   [[nodiscard]] json::Object encode() const;
 
   TunnelKind kind;

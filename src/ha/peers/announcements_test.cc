@@ -9,10 +9,10 @@ namespace {
 
 Duration ageOf(int64_t milliseconds) {
   const json::Object line{{"kind", "agent"}, {"ageMilliseconds", milliseconds}};
-  return TunnelNews::decode(line).value().age;
+  return TunnelAnnouncement::decode(line).value().age;
 }
 
-TEST(TunnelNews, AnAgeNeverOverflowsOrLiesAhead) {
+TEST(TunnelAnnouncement, AnAgeNeverOverflowsOrLiesAhead) {
   EXPECT_EQ(ageOf(1500), 1500ms);
   EXPECT_EQ(ageOf(-1), 0s);
   EXPECT_GT(ageOf(std::numeric_limits<int64_t>::max()), 8760h);

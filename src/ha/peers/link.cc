@@ -53,7 +53,7 @@ Task<> Link::run() {
 }
 
 Task<Result<>> Link::listen() {
-  http::Request request{.target = std::string(kNewsPath)};
+  http::Request request{.target = std::string(kAnnouncementsPath)};
   CO_TRY_ASSIGN(const http::Response response,
                 co_await withTimeout(kTimeToLink, "linking", client_->send(std::move(request))));
   if (response.status != 200 || !response.body) {
@@ -68,33 +68,33 @@ Result<> Link::hear(std::string_view text) {
   TRY_ASSIGN(const json::Value line, json::parse(text));
   const std::string kind = json::text(line, "/kind");
   if (kind == "server") {
-    TRY_ASSIGN(Profile profile, Profile::decode(line));
-    if (profile.address != address_) {
+    TRY_ASSIGN(ServerState serverState, ServerState::decode(line));
+    if (serverState.address != address_) {
       return fail(Fault::Invalid, "the server there has the --peer-address {}",
-                  profile.address.text());
+                  serverState.address.text());
     }
-    profile_ = std::move(profile);
+    serverState_ = std::move(serverState);
     if (isUp_) changed_();
-  } else if (kind == "synced" && profile_) {
+  } else if (kind == "synced" && serverState_) {
     log::info("linked to server {}", address_.text());
     isUp_ = true;
     trouble_.clear();
     changed_();
-  } else if (auto news = TunnelNews::decode(line)) {
+  } else if (auto announcement = TunnelAnnouncement::decode(line)) {
     if (tunnels_.size() >= kMostTunnels)
       return fail(Fault::TooLarge, "it tells of more than {} tunnels", kMostTunnels);
-    hearOfTunnel(*std::move(news));
+    hearOfTunnel(*std::move(announcement));
   }
   return {};
 }
 
-void Link::hearOfTunnel(TunnelNews news) {
-  std::pair key{news.kind, news.key};
+void Link::hearOfTunnel(TunnelAnnouncement announcement) {
+  std::pair key{announcement.kind, announcement.key};
   auto old = tunnels_.find(key);
-  if (old != tunnels_.end() && old->second->standsFor(news)) return;
+  if (old != tunnels_.end() && old->second->standsFor(announcement)) return;
   // The new one comes first, so that the node is never without.
-  auto next = news.protocol != nullptr
-                  ? std::make_unique<RelayedTunnel>(directory_, client_, std::move(news))
+  auto next = announcement.protocol != nullptr
+                  ? std::make_unique<RelayedTunnel>(directory_, client_, std::move(announcement))
                   : nullptr;
   if (old != tunnels_.end()) {
     old->second->noteEnd(fmt::format("server {} held it, and its log says why", address_.text()));

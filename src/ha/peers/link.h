@@ -9,8 +9,8 @@ namespace postern::peers {
 // ever. Lives on the control loop.
 class Link {
  public:
-  // `changed` is called when it comes up or goes down, or the profile changes. It must not destroy
-  // the link.
+  // `changed` is called when it comes up or goes down, or its ServerState changes. It must not
+  // destroy the link.
   Link(Network& network, routing::Directory& directory, const HostPort& address,
        const tls::Context& context, std::function<void()> changed);
 
@@ -20,7 +20,7 @@ class Link {
   [[nodiscard]] kube::Api api() const;
 
   [[nodiscard]] bool isUp() const { return isUp_; }
-  [[nodiscard]] bool isServing() const { return isUp_ && profile_.value().isServing(); }
+  [[nodiscard]] bool isServing() const { return isUp_ && serverState_.value().isServing(); }
   [[nodiscard]] bool hasBeenTried() const { return isUp_ || !trouble_.empty(); }
   // When it last went down, if it ever has.
   [[nodiscard]] std::optional<Clock::time_point> lastLost() const { return lastLost_; }
@@ -29,20 +29,20 @@ class Link {
     return hasBeenTried() ? trouble_ : "it has not answered yet";
   }
   // The last that was heard.
-  [[nodiscard]] const std::optional<Profile>& profile() const { return profile_; }
+  [[nodiscard]] const std::optional<ServerState>& serverState() const { return serverState_; }
   [[nodiscard]] size_t tunnelCount() const { return tunnels_.size(); }
 
  private:
   Task<> run();
   Task<Result<>> listen();
   Result<> hear(std::string_view text);
-  void hearOfTunnel(TunnelNews news);
+  void hearOfTunnel(TunnelAnnouncement announcement);
 
   routing::Directory& directory_;
   HostPort address_;
   std::shared_ptr<http::Client> client_;
   std::function<void()> changed_;
-  std::optional<Profile> profile_;
+  std::optional<ServerState> serverState_;
   bool isUp_ = false;
   std::optional<Clock::time_point> lastLost_;
   std::string trouble_;

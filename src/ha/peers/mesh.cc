@@ -10,34 +10,35 @@ namespace {
 constexpr Duration kTimeForFirstLinks = 3s;
 
 json::Object describeServer(const HostPort& address, std::string_view state,
-                            const std::optional<Profile>& profile, size_t tunnels) {
+                            const std::optional<ServerState>& serverState, size_t tunnels) {
   json::Object server{
       {"address", address.text()}, {"state", state}, {"reason", ""}, {"tunnels", tunnels}};
-  if (profile) server["generation"] = profile->generation;
+  if (serverState) server["generation"] = serverState->generation;
   return server;
 }
 
 }  // namespace
 
-Mesh::Mesh(Network& network, routing::Switchboard& switchboard, kube::Api* api, Profile own,
+Mesh::Mesh(Network& network, routing::DialDispatcher& dispatcher, kube::Api* api, ServerState own,
            std::vector<std::string> hosts)
     : network_(network),
-      switchboard_(switchboard),
-      bulletin_(switchboard.directory(), std::move(own)) {
+      dispatcher_(dispatcher),
+      announcer_(dispatcher.directory(), std::move(own)) {
   if (api == nullptr) return;
-  roster_.emplace(*api, Listing{this->own().address, std::move(hosts)},
-                  [this] { changed_.notify(); });
-  routing::Directory& directory = switchboard.directory();
+  peerLeases_.emplace(*api, PeerEntry{this->own().address, std::move(hosts)},
+                      [this] { changed_.notify(); });
+  routing::Directory& directory = dispatcher.directory();
   directory.relayed.agents.onChange = [&directory](const std::string& node) {
     directory.supersedeOlder(node);
   };
   directory.agents.onChange = [this, &directory](const std::string& node) {
     directory.supersedeOlder(node);
-    bulletin_.noteTunnel(TunnelKind::Agent, node);
+    announcer_.noteTunnel(TunnelKind::Agent, node);
   };
-  directory.ssh.onChange = std::bind_front(&Bulletin::noteTunnel, &bulletin_, TunnelKind::Ssh);
+  directory.ssh.onChange =
+      std::bind_front(&TunnelAnnouncer::noteTunnel, &announcer_, TunnelKind::Ssh);
   directory.konnectivity.onChange =
-      std::bind_front(&Bulletin::noteTunnel, &bulletin_, TunnelKind::Konnectivity);
+      std::bind_front(&TunnelAnnouncer::noteTunnel, &announcer_, TunnelKind::Konnectivity);
 }
 
 void Mesh::useContext(const tls::Context& context) {
@@ -46,10 +47,10 @@ void Mesh::useContext(const tls::Context& context) {
 }
 
 Task<> Mesh::start() {
-  if (!roster_) co_return;
-  background_.spawn(roster_->run());
-  co_await roster_->untilListed();
-  background_.spawn(followRoster());
+  if (!peerLeases_) co_return;
+  background_.spawn(peerLeases_->run());
+  co_await peerLeases_->untilListed();
+  background_.spawn(followPeerLeases());
   const auto until = Clock::now() + kTimeForFirstLinks;
   while (Clock::now() < until &&
          !std::ranges::all_of(links_ | std::views::values, &Link::hasBeenTried)) {
@@ -62,23 +63,23 @@ void Mesh::stop() {
   links_.clear();
 }
 
-Task<> Mesh::followRoster() {
-  for (;; co_await changed_.wait()) matchRoster();
+Task<> Mesh::followPeerLeases() {
+  for (;; co_await changed_.wait()) matchPeerLeases();
 }
 
-void Mesh::matchRoster() {
+void Mesh::matchPeerLeases() {
   std::set<HostPort> listed;
   std::set<std::string> hosts;
-  for (const auto& [name, listing] : roster_.value().others()) {
-    listed.insert(listing.address);
-    hosts.insert(listing.hosts.begin(), listing.hosts.end());
+  for (const auto& [name, entry] : peerLeases_.value().others()) {
+    listed.insert(entry.address);
+    hosts.insert(entry.hosts.begin(), entry.hosts.end());
     const auto [link, isNew] =
-        links_.try_emplace(listing.address, network_, switchboard_.directory(), listing.address,
-                           context_.value(), std::bind_front(&Mesh::onLink, this, listing.address));
+        links_.try_emplace(entry.address, network_, dispatcher_.directory(), entry.address,
+                           context_.value(), std::bind_front(&Mesh::onLink, this, entry.address));
     if (isNew) link->second.start();
   }
-  switchboard_.table().setOtherServers(std::move(hosts));
-  if (!listed.empty()) switchboard_.markShared();
+  dispatcher_.table().setOtherServers(std::move(hosts));
+  if (!listed.empty()) dispatcher_.markShared();
   // A server that answers is one, whoever has deleted its Lease.
   const auto isGone = [&](const auto& entry) {
     return !listed.contains(entry.first) && !entry.second.isUp();
@@ -90,19 +91,19 @@ void Mesh::onLink(const HostPort& address) {
   changed_.notify();
   const Link& link = links_.at(address);
   if (!link.isUp()) return;
-  const Profile& other = link.profile().value();
-  if (other.generation == own().generation && other.tokensMark != own().tokensMark) {
+  const ServerState& other = link.serverState().value();
+  if (other.generation == own().generation && other.tokensDigest != own().tokensDigest) {
     log::warning(
         "server {} has other tokens than this one; `postern token rotate` gives all the same",
         address.text());
   }
 }
 
-void Mesh::editOwn(const std::function<void(Profile&)>& edit) {
-  Profile next = own();
+void Mesh::editOwn(const std::function<void(ServerState&)>& edit) {
+  ServerState next = own();
   edit(next);
   if (next == own()) return;
-  bulletin_.setProfile(std::move(next));
+  announcer_.setServerState(std::move(next));
   changed_.notify();
 }
 
@@ -112,20 +113,20 @@ bool Mesh::isAnotherServing() const {
 
 bool Mesh::isAnotherStaying() const {
   return std::ranges::any_of(links_ | std::views::values, [](const Link& link) {
-    return link.isUp() && !link.profile().value().isDraining;
+    return link.isUp() && !link.serverState().value().isDraining;
   });
 }
 
 json::Object Mesh::list() const {
-  const routing::Directory& directory = switchboard_.directory();
+  const routing::Directory& directory = dispatcher_.directory();
   const size_t held = directory.agents.connectedNodes() + directory.ssh.connectedNodes() +
                       directory.konnectivity.all().size();
   json::Array items;
   items.push_back(describeServer(own().address, "self", own(), held));
   for (const auto& [address, link] : links_) {
-    const Profile heard = link.profile().value_or(Profile());
+    const ServerState heard = link.serverState().value_or(ServerState());
     const char* state = !link.isUp() ? "unreachable" : heard.isDraining ? "draining" : "linked";
-    json::Object server = describeServer(address, state, link.profile(), link.tunnelCount());
+    json::Object server = describeServer(address, state, link.serverState(), link.tunnelCount());
     server["reason"] = link.isUp() && !heard.isReady ? "it is not ready" : link.trouble();
     items.push_back(std::move(server));
   }
@@ -137,9 +138,9 @@ Task<Result<>> Mesh::remove(HostPort address) {
   if (address == own().address || (link != links_.end() && link->second.isUp())) {
     co_return fail(Fault::Conflict, "server {} is running; stop it first", address.text());
   }
-  if (!roster_) co_return fail(Fault::NotFound, "there is no server at {}", address.text());
-  CO_TRY(co_await roster_->remove(address));
-  matchRoster();
+  if (!peerLeases_) co_return fail(Fault::NotFound, "there is no server at {}", address.text());
+  CO_TRY(co_await peerLeases_->remove(address));
+  matchPeerLeases();
   co_return {};
 }
 
@@ -149,7 +150,7 @@ void Mesh::report(metrics::Report& report) const {
   report.gauge(kPeers, {{"state", "linked"}}, linked);
   report.gauge(kPeers, {{"state", "unreachable"}}, std::ssize(links_) - linked);
   report.counter({"postern_streams_moved_total", "Streams that moved to a newer tunnel."}, {},
-                 switchboard_.streamsMoved());
+                 dispatcher_.streamsMoved());
   report.gauge({"postern_secrets_generation", "How often the shared secrets have changed."}, {},
                own().generation);
 }

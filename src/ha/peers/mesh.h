@@ -8,13 +8,14 @@
 
 namespace postern::peers {
 
-// This server among the others: a link to each, and its news for theirs. Lives on the control loop.
+// This server among the others: a link to each, and its announcements for theirs. Lives on the
+// control loop.
 class Mesh {
  public:
   using Links = std::map<HostPort, Link>;
 
   // `hosts` are the names and addresses in its certificate. With no `api` it stays alone.
-  Mesh(Network& network, routing::Switchboard& switchboard, kube::Api* api, Profile own,
+  Mesh(Network& network, routing::DialDispatcher& dispatcher, kube::Api* api, ServerState own,
        std::vector<std::string> hosts);
 
   // Before start(), and whenever the server's certificate for links changes.
@@ -24,8 +25,8 @@ class Mesh {
   // While the loops still run.
   void stop();
 
-  [[nodiscard]] const Profile& own() const { return bulletin_.profile(); }
-  void editOwn(const std::function<void(Profile&)>& edit);
+  [[nodiscard]] const ServerState& own() const { return announcer_.serverState(); }
+  void editOwn(const std::function<void(ServerState&)>& edit);
   // They may change at any wait.
   [[nodiscard]] const Links& links() const { return links_; }
   [[nodiscard]] bool isAnotherServing() const;
@@ -33,23 +34,23 @@ class Mesh {
   [[nodiscard]] bool isAnotherStaying() const;
   Signal& changed() { return changed_; }
 
-  Result<std::unique_ptr<Stream>> subscribe() { return bulletin_.subscribe(); }
+  Result<std::unique_ptr<Stream>> subscribe() { return announcer_.subscribe(); }
   // For `postern peer`.
   [[nodiscard]] json::Object list() const;
   Task<Result<>> remove(HostPort address);
   void report(metrics::Report& report) const;
 
  private:
-  Task<> followRoster();
-  void matchRoster();
+  Task<> followPeerLeases();
+  void matchPeerLeases();
   void onLink(const HostPort& address);
 
   Network& network_;
-  routing::Switchboard& switchboard_;
-  Bulletin bulletin_;
+  routing::DialDispatcher& dispatcher_;
+  TunnelAnnouncer announcer_;
   std::optional<tls::Context> context_;
   Signal changed_;
-  std::optional<Roster> roster_;
+  std::optional<PeerLeases> peerLeases_;
   Links links_;
   TaskSet background_;
 };

@@ -8,8 +8,8 @@
 namespace postern::peers {
 namespace {
 
-constexpr int64_t kListingFormat = 1;
-constexpr std::string_view kListingKey = "postern/server";
+constexpr int64_t kEntryFormat = 1;
+constexpr std::string_view kEntryKey = "postern/server";
 constexpr size_t kMostHosts = 256;
 constexpr Duration kBetweenWrites = 5s;
 
@@ -18,47 +18,47 @@ std::string leaseNameFor(const HostPort& address) { return sha256(address.text()
 Result<json::Value> annotationOf(const json::Value& lease) {
   json::Value value =
       json::parse(json::text(lease, "/metadata/annotations/postern~1server")).value_or(nullptr);
-  if (json::number(value, "/format") <= kListingFormat) return value;
+  if (json::number(value, "/format") <= kEntryFormat) return value;
   return fail(Fault::Internal, "the Lease {} was written by a newer Postern",
               json::text(lease, "/metadata/name"));
 }
 
 }  // namespace
 
-Roster::Roster(kube::Api& api, Listing own, std::function<void()> changed)
+PeerLeases::PeerLeases(kube::Api& api, PeerEntry own, std::function<void()> changed)
     : leases_(api, store::kLeases, "the list of servers", "postern-server-", ""),
       own_(std::move(own)),
       changed_(std::move(changed)) {
   own_.hosts.resize(std::min(own_.hosts.size(), kMostHosts));
 }
 
-Task<> Roster::run() {
+Task<> PeerLeases::run() {
   const auto observer = [this](const std::string& name, const json::Value* lease, uint64_t) {
     onLease(name, lease);
   };
-  return race(leases_.follow("labelSelector=" + percentEncode(kListingKey), observer,
+  return race(leases_.follow("labelSelector=" + percentEncode(kEntryKey), observer,
                              [this] { listed_.open(); }),
               keepOwn());
 }
 
-void Roster::onLease(const std::string& name, const json::Value* lease) {
-  const Result<Listing> listing =
-      lease != nullptr ? listingIn(name, *lease) : fail(Fault::NotFound, "it is gone");
+void PeerLeases::onLease(const std::string& name, const json::Value* lease) {
+  const Result<PeerEntry> entry =
+      lease != nullptr ? entryIn(name, *lease) : fail(Fault::NotFound, "it is gone");
   if (name == leaseNameFor(own_.address)) {
-    isOwnListed_ = listing == own_;
+    isOwnListed_ = entry == own_;
     ownChanged_.notify();
     return;
   }
-  if (listing) {
-    others_[name] = *listing;
+  if (entry) {
+    others_[name] = *entry;
   } else {
     others_.erase(name);
-    if (lease != nullptr) log::warning("a server is left out: {}", listing.error().message);
+    if (lease != nullptr) log::warning("a server is left out: {}", entry.error().message);
   }
   changed_();
 }
 
-Result<Listing> Roster::listingIn(const std::string& name, const json::Value& lease) const {
+Result<PeerEntry> PeerLeases::entryIn(const std::string& name, const json::Value& lease) const {
   TRY_ASSIGN(const json::Value value, annotationOf(lease));
   const auto address = HostPort::parse(json::text(value, "/address"));
   const auto ip = address ? address->ip() : std::nullopt;
@@ -75,16 +75,16 @@ Result<Listing> Roster::listingIn(const std::string& name, const json::Value& le
     return fail(Fault::TooLarge, "{} is past the limit of {}", address->text(),
                 routing::kMostServers);
   }
-  Listing listing{*address, json::texts(value, "/hosts")};
+  PeerEntry entry{*address, json::texts(value, "/hosts")};
   // A wider pattern would bar every node's name.
-  std::erase_if(listing.hosts, [](const std::string& host) {
+  std::erase_if(entry.hosts, [](const std::string& host) {
     return !Ip::parse(host) && !isDnsName(host.starts_with("*.") ? host.substr(2) : host);
   });
-  listing.hosts.resize(std::min(listing.hosts.size(), kMostHosts));
-  return listing;
+  entry.hosts.resize(std::min(entry.hosts.size(), kMostHosts));
+  return entry;
 }
 
-Task<> Roster::keepOwn() {
+Task<> PeerLeases::keepOwn() {
   co_await listed_.wait();
   for (std::string complaint;;
        co_await sleepFor(complaint.empty() ? kBetweenWrites : Duration(1s))) {
@@ -96,22 +96,22 @@ Task<> Roster::keepOwn() {
   }
 }
 
-Task<Result<>> Roster::writeOwn() {
+Task<Result<>> PeerLeases::writeOwn() {
   const std::string name = leaseNameFor(own_.address);
   CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
   CO_TRY(annotationOf(lease));
-  const json::Object value{{"format", kListingFormat},
+  const json::Object value{{"format", kEntryFormat},
                            {"address", own_.address.text()},
                            {"hosts", json::arrayOf(own_.hosts)}};
-  json::Object metadata{{"labels", json::Object{{kListingKey, "true"}}},
-                        {"annotations", json::Object{{kListingKey, json::serialize(value)}}}};
+  json::Object metadata{{"labels", json::Object{{kEntryKey, "true"}}},
+                        {"annotations", json::Object{{kEntryKey, json::serialize(value)}}}};
   CO_TRY(co_await leases_.put(name, kube::versionOf(lease), {{"metadata", std::move(metadata)}}));
   log::info("listed as server {}, which no other may have as its --peer-address",
             own_.address.text());
   co_return {};
 }
 
-Task<Result<>> Roster::remove(HostPort address) {
+Task<Result<>> PeerLeases::remove(HostPort address) {
   const std::string name = leaseNameFor(address);
   CO_TRY_ASSIGN(const json::Value lease, co_await leases_.get(name));
   if (lease.is_null()) co_return fail(Fault::NotFound, "there is no server at {}", address.text());

@@ -8,36 +8,36 @@
 
 namespace postern::peers {
 
-// Where a server says that it is. Many may write Leases, so a listing is only a place to try, and
+// Where a server says that it is. Many may write Leases, so an entry is only a place to try, and
 // names to keep from nodes.
-struct Listing {
-  bool operator==(const Listing&) const = default;
+struct PeerEntry {
+  bool operator==(const PeerEntry&) const = default;
 
   HostPort address;
   std::vector<std::string> hosts;  // In its certificate.
 };
 
 // The cluster's servers, one Lease each. Lives on the control loop.
-class Roster {
+class PeerLeases {
  public:
-  Roster(kube::Api& api, Listing own, std::function<void()> changed);
+  PeerLeases(kube::Api& api, PeerEntry own, std::function<void()> changed);
 
   // Follows the others' Leases and keeps this server's, for ever.
   Task<> run();
   Task<> untilListed() { return listed_.wait(); }
   Task<Result<>> remove(HostPort address);
-  [[nodiscard]] const std::map<std::string, Listing>& others() const { return others_; }
+  [[nodiscard]] const std::map<std::string, PeerEntry>& others() const { return others_; }
 
  private:
   void onLease(const std::string& name, const json::Value* lease);
-  [[nodiscard]] Result<Listing> listingIn(const std::string& name, const json::Value& lease) const;
+  [[nodiscard]] Result<PeerEntry> entryIn(const std::string& name, const json::Value& lease) const;
   Task<> keepOwn();
   Task<Result<>> writeOwn();
 
   store::Collection leases_;
-  Listing own_;
+  PeerEntry own_;
   std::function<void()> changed_;
-  std::map<std::string, Listing> others_;  // By their Leases' names.
+  std::map<std::string, PeerEntry> others_;  // By their Leases' names.
   bool isOwnListed_ = false;
   Signal ownChanged_;
   Latch listed_;

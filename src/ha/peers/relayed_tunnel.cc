@@ -29,16 +29,16 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
 }  // namespace
 
 RelayedTunnel::RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
-                             TunnelNews news)
-    : directory_(directory), holder_(std::move(holder)), news_(std::move(news)) {
-  handle_ = std::make_shared<tunnel::Tunnel>(*this, news_.from, news_.age);
+                             TunnelAnnouncement announcement)
+    : directory_(directory), holder_(std::move(holder)), announcement_(std::move(announcement)) {
+  handle_ = std::make_shared<tunnel::Tunnel>(*this, announcement_.from, announcement_.age);
   handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(
-      holder_->endpoint().url.authority.text(), news_.nodeKey);
-  switch (news_.kind) {
-    case TunnelKind::Agent: directory_.relayed.agents.add(news_.key, handle_); break;
+      holder_->endpoint().url.authority.text(), announcement_.nodeKey);
+  switch (announcement_.kind) {
+    case TunnelKind::Agent: directory_.relayed.agents.add(announcement_.key, handle_); break;
     case TunnelKind::Ssh:
-      directory_.relayed.ssh.add(news_.key, handle_);
-      directory_.table.setOverPeersSsh(news_.key, true);
+      directory_.relayed.ssh.add(announcement_.key, handle_);
+      directory_.table.setOverPeersSsh(announcement_.key, true);
       break;
     case TunnelKind::Konnectivity: addAsKonnectivityAgent(); break;
   }
@@ -46,11 +46,11 @@ RelayedTunnel::RelayedTunnel(routing::Directory& directory, std::shared_ptr<http
 
 void RelayedTunnel::addAsKonnectivityAgent() {
   auto agent = routing::KonnectivityAgent::from(
-      {{"agentid", news_.key}, {"agentidentifiers", news_.identifiers}});
+      {{"agentid", announcement_.key}, {"agentidentifiers", announcement_.identifiers}});
   if (!agent) return;
-  agent->user = news_.user;
+  agent->user = announcement_.user;
   agent->tunnel = handle_;
-  agent->draining = news_.isDraining;
+  agent->draining = announcement_.isDraining;
   directory_.relayed.konnectivity.add(*std::move(agent));
 }
 
@@ -59,15 +59,15 @@ RelayedTunnel::~RelayedTunnel() {
   // Its streams may go on, and must then follow whatever stands for it next.
   handle_->supersede();
   routing::Directory::Relayed& relayed = directory_.relayed;
-  switch (news_.kind) {
-    case TunnelKind::Agent: relayed.agents.remove(news_.key, *handle_, end_); break;
+  switch (announcement_.kind) {
+    case TunnelKind::Agent: relayed.agents.remove(announcement_.key, *handle_, end_); break;
     case TunnelKind::Ssh:
-      relayed.ssh.remove(news_.key, *handle_, end_);
-      if (!relayed.ssh.tunnelsOf(news_.key).empty()) break;
-      relayed.ssh.forget(news_.key);
-      directory_.table.setOverPeersSsh(news_.key, false);
+      relayed.ssh.remove(announcement_.key, *handle_, end_);
+      if (!relayed.ssh.tunnelsOf(announcement_.key).empty()) break;
+      relayed.ssh.forget(announcement_.key);
+      directory_.table.setOverPeersSsh(announcement_.key, false);
       break;
-    case TunnelKind::Konnectivity: relayed.konnectivity.remove(news_.key, *handle_); break;
+    case TunnelKind::Konnectivity: relayed.konnectivity.remove(announcement_.key, *handle_); break;
   }
 }
 

@@ -9,24 +9,28 @@ namespace postern::peers {
 class RelayedTunnel final : public tunnel::Dialer {
  public:
   RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
-                TunnelNews news);
+                TunnelAnnouncement announcement);
   RelayedTunnel(const RelayedTunnel&) = delete;
   RelayedTunnel& operator=(const RelayedTunnel&) = delete;
   ~RelayedTunnel() override;
 
   void noteEnd(std::string why) { end_ = std::move(why); }
-  // Whether the news is of this same tunnel, and changes nothing.
-  [[nodiscard]] bool standsFor(const TunnelNews& news) const {
-    return news.protocol == news_.protocol && news.from == news_.from &&
-           news.nodeKey == news_.nodeKey && news.isDraining == news_.isDraining &&
-           std::chrono::abs(Clock::now() - news.age - handle_->opened()) < 1s;
+  // Whether the announcement is of this same tunnel, and changes nothing.
+  [[nodiscard]] bool standsFor(const TunnelAnnouncement& announcement) const {
+    return announcement.protocol == announcement_.protocol &&
+           announcement.from == announcement_.from &&
+           announcement.nodeKey == announcement_.nodeKey &&
+           announcement.isDraining == announcement_.isDraining &&
+           std::chrono::abs(Clock::now() - announcement.age - handle_->opened()) < 1s;
   }
 
   Task<tunnel::DialResult> dial(HostPort target) override {
     return dialTagged(std::move(target), {});
   }
   Task<tunnel::DialResult> dialTagged(HostPort target, tunnel::StreamTag tag) override;
-  [[nodiscard]] const tunnel::Protocol& protocol() const override { return *news_.protocol; }
+  [[nodiscard]] const tunnel::Protocol& protocol() const override {
+    return *announcement_.protocol;
+  }
   [[nodiscard]] Health health() const override { return {}; }
   // Its holder does that itself, once it has the same records.
   void hangUp(std::string /*reason*/) override {}
@@ -36,7 +40,7 @@ class RelayedTunnel final : public tunnel::Dialer {
 
   routing::Directory& directory_;
   std::shared_ptr<http::Client> holder_;
-  TunnelNews news_;
+  TunnelAnnouncement announcement_;
   std::shared_ptr<tunnel::Tunnel> handle_;
   std::string end_;
 };

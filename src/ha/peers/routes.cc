@@ -10,7 +10,7 @@ namespace {
 
 using Answer = Task<Result<http::Response>>;
 
-Answer serveNews(Mesh& mesh, Loop& control, auth::Call& /*call*/) {
+Answer serveAnnouncements(Mesh& mesh, Loop& control, auth::Call& /*call*/) {
   auto subscribe = [&mesh]() -> Result<std::unique_ptr<Stream>> {
     TRY_ASSIGN(auto feed, mesh.subscribe());
     return shareAcrossLoops(std::move(feed));
@@ -24,31 +24,31 @@ Answer listPeers(Mesh& mesh, Loop& control, auth::Call& /*call*/) {
   co_return kube::jsonResponse(co_await callOn(control, [&mesh] { return mesh.list(); }));
 }
 
-Answer removePeer(Mesh& mesh, routing::Switchboard& switchboard, auth::Call& call) {
-  CO_TRY(switchboard.checkReady());
+Answer removePeer(Mesh& mesh, routing::DialDispatcher& dispatcher, auth::Call& call) {
+  CO_TRY(dispatcher.checkReady());
   CO_TRY_ASSIGN(const HostPort address, HostPort::parse(call.argument));
-  CO_TRY(co_await runOn(switchboard.loop(), [&mesh, address] { return mesh.remove(address); }));
+  CO_TRY(co_await runOn(dispatcher.loop(), [&mesh, address] { return mesh.remove(address); }));
   log::info("{} removed server {}", call.caller.describe(), address.text());
   co_return kube::jsonResponse(json::Object{{"address", address.text()}});
 }
 
 }  // namespace
 
-std::vector<auth::Route> routes(Mesh& mesh, routing::Switchboard& switchboard) {
+std::vector<auth::Route> routes(Mesh& mesh, routing::DialDispatcher& dispatcher) {
   using enum auth::Access;
   using std::bind_front;
   using std::ref;
-  const auto relay = [&switchboard](auth::Call& call) {
-    return switchboard.serveRelay(call.request);
+  const auto relay = [&dispatcher](auth::Call& call) {
+    return dispatcher.serveRelay(call.request);
   };
   return {
       {"CONNECT", std::string(auth::kRelayPath), Peer, relay},
-      {"GET", std::string(kNewsPath), Peer,
-       bind_front(serveNews, ref(mesh), ref(switchboard.loop())), /*isTunnel=*/true},
+      {"GET", std::string(kAnnouncementsPath), Peer,
+       bind_front(serveAnnouncements, ref(mesh), ref(dispatcher.loop())), /*isTunnel=*/true},
       {"GET", "/postern/v1/peers", Administrator,
-       bind_front(listPeers, ref(mesh), ref(switchboard.loop()))},
+       bind_front(listPeers, ref(mesh), ref(dispatcher.loop()))},
       {"DELETE", "/postern/v1/peers/{name}", Administrator,
-       bind_front(removePeer, ref(mesh), ref(switchboard))},
+       bind_front(removePeer, ref(mesh), ref(dispatcher))},
   };
 }
 

@@ -9,7 +9,7 @@ constexpr size_t kMostFeeds = 4 * routing::kMostServers;
 
 }  // namespace
 
-class Bulletin::Feed final : public Stream {
+class TunnelAnnouncer::Feed final : public Stream {
  public:
   explicit Feed(std::list<Feed*>& all) : all_(all), place_(all.insert(all.end(), this)) {}
   Feed(const Feed&) = delete;
@@ -44,13 +44,13 @@ class Bulletin::Feed final : public Stream {
   Signal added_;
 };
 
-Result<std::unique_ptr<Stream>> Bulletin::subscribe() {
+Result<std::unique_ptr<Stream>> TunnelAnnouncer::subscribe() {
   if (feeds_.size() >= kMostFeeds)
     return fail(Fault::Busy, "{} links are open already", kMostFeeds);
   auto feed = std::make_unique<Feed>(feeds_);
   feed->add(json::serialize(own_.encode()));
   const auto tell = [&](TunnelKind kind, const std::string& key) {
-    feed->add(json::serialize(TunnelNews::of(directory_, kind, key).encode()));
+    feed->add(json::serialize(TunnelAnnouncement::of(directory_, kind, key).encode()));
   };
   directory_.agents.forEach([&](const std::string& node, auto&) { tell(TunnelKind::Agent, node); });
   directory_.ssh.forEach([&](const std::string& node, auto&) { tell(TunnelKind::Ssh, node); });
@@ -60,16 +60,16 @@ Result<std::unique_ptr<Stream>> Bulletin::subscribe() {
   return feed;
 }
 
-void Bulletin::noteTunnel(TunnelKind kind, const std::string& key) {
-  if (!feeds_.empty()) publish(TunnelNews::of(directory_, kind, key).encode());
+void TunnelAnnouncer::noteTunnel(TunnelKind kind, const std::string& key) {
+  if (!feeds_.empty()) publish(TunnelAnnouncement::of(directory_, kind, key).encode());
 }
 
-void Bulletin::setProfile(Profile own) {
+void TunnelAnnouncer::setServerState(ServerState own) {
   own_ = std::move(own);
   publish(own_.encode());
 }
 
-void Bulletin::publish(const json::Object& line) {
+void TunnelAnnouncer::publish(const json::Object& line) {
   const std::string text = json::serialize(line);
   for (Feed* feed : feeds_) feed->add(text);
 }

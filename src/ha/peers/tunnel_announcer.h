@@ -7,16 +7,16 @@
 namespace postern::peers {
 
 // Tells the servers that listen what this one is and holds. Lives on the control loop.
-class Bulletin {
+class TunnelAnnouncer {
  public:
-  Bulletin(const routing::Directory& directory, Profile own)
+  TunnelAnnouncer(const routing::Directory& directory, ServerState own)
       : directory_(directory), own_(std::move(own)) {}
 
   // All that is so now, and then each change. It can only be read, and must be destroyed first.
   Result<std::unique_ptr<Stream>> subscribe();
   void noteTunnel(TunnelKind kind, const std::string& key);
-  void setProfile(Profile own);
-  [[nodiscard]] const Profile& profile() const { return own_; }
+  void setServerState(ServerState own);
+  [[nodiscard]] const ServerState& serverState() const { return own_; }
 
  private:
   class Feed;
@@ -24,7 +24,7 @@ class Bulletin {
   void publish(const json::Object& line);
 
   const routing::Directory& directory_;
-  Profile own_;
+  ServerState own_;
   std::list<Feed*> feeds_;
 };
 

@@ -8,14 +8,14 @@ namespace postern::rotation {
 namespace {
 
 // Kubernetes' clients may take five minutes to use a new certificate.
-constexpr auto kShortestChangeover = 10min;
+constexpr auto kShortestCaTransition = 10min;
 constexpr Duration kBetweenLooks = 15s;
 
 // Empty if that CA is not changing.
-std::string markOfNew(const State::Changeover& changeover, const std::string& name) {
-  if (!changeover.bundles.contains(name)) return "";
-  const auto bundle = pki::parseChain(changeover.bundles.at(name));
-  return bundle ? bundle->front().keyMark() : "";
+std::string keyIdOfNew(const State::CaTransition& caTransition, const std::string& name) {
+  if (!caTransition.bundles.contains(name)) return "";
+  const auto bundle = pki::parseChain(caTransition.bundles.at(name));
+  return bundle ? bundle->front().keyId() : "";
 }
 
 bool lacks(const store::NodeRecord& record, std::string_view purpose, const std::string& issuer) {
@@ -28,20 +28,20 @@ bool lacks(const store::NodeRecord& record, std::string_view purpose, const std:
 
 json::Array CaRotation::stragglers(const Secrets& secrets) const {
   json::Array all;
-  if (!secrets.state.changeover) return all;
+  if (!secrets.state.caTransition) return all;
   const auto add = [&](std::string_view kind, const std::string& name, std::string_view reason) {
     all.push_back(json::Object{{"kind", kind}, {"name", name}, {"reason", reason}});
   };
-  for (const auto& [address, link] : keeper_.mesh().links()) {
+  for (const auto& [address, link] : replicator_.mesh().links()) {
     if (!link.isUp()) {
       add("server", address.text(), "it is unreachable: " + link.trouble());
-    } else if (link.profile().value().generation < secrets.state.generation) {
+    } else if (link.serverState().value().generation < secrets.state.generation) {
       add("server", address.text(), "it has not taken the new CAs");
     }
   }
 
-  const std::string serverCa = markOfNew(*secrets.state.changeover, "ServerCA");
-  const std::string clientCa = markOfNew(*secrets.state.changeover, "ClientCA");
+  const std::string serverCa = keyIdOfNew(*secrets.state.caTransition, "ServerCA");
+  const std::string clientCa = keyIdOfNew(*secrets.state.caTransition, "ClientCA");
   for (const std::string& node : table_.nodeNames()) {
     const store::SharedRecord record = records_.find(node);
     if (!record) {
@@ -64,17 +64,17 @@ json::Array CaRotation::stragglers(const Secrets& secrets) const {
 }
 
 json::Object CaRotation::status() const {
-  const State& state = keeper_.current().state;
-  json::Object status{{"state", state.changeover ? "rotating" : "idle"},
-                      {"waitingFor", stragglers(keeper_.current())},
+  const State& state = replicator_.current().state;
+  json::Object status{{"state", state.caTransition ? "rotating" : "idle"},
+                      {"waitingFor", stragglers(replicator_.current())},
                       {"restart", json::arrayOf(state.restarts)}};
-  if (state.changeover)
-    status["endsAfter"] = formatTime(state.changeover->began + kShortestChangeover);
+  if (state.caTransition)
+    status["endsAfter"] = formatTime(state.caTransition->began + kShortestCaTransition);
   return status;
 }
 
 Task<Result<>> CaRotation::finish(bool force) {
-  return keeper_.change([this, force](Secrets& secrets) -> Task<Result<>> {
+  return replicator_.change([this, force](Secrets& secrets) -> Task<Result<>> {
     const json::Array waiting = force ? json::Array() : stragglers(secrets);
     if (!waiting.empty()) {
       const json::Value& first = waiting.front();
@@ -84,8 +84,8 @@ Task<Result<>> CaRotation::finish(bool force) {
           waiting.size() > 1 ? fmt::format(", nor have {} more", waiting.size() - 1) : "",
           json::text(first, "/reason"));
     }
-    if (secrets.state.changeover) log::info("dropping the old CAs");
-    finishChangeover(secrets);
+    if (secrets.state.caTransition) log::info("dropping the old CAs");
+    finishCaTransition(secrets);
     co_return {};
   });
 }
@@ -95,12 +95,12 @@ Task<> CaRotation::finishInTime() {
   std::optional<WallTime> began;
   Clock::time_point firstSeen;
   for (;; co_await sleepFor(Backoff(kBetweenLooks, kBetweenLooks).next())) {
-    const Secrets& secrets = keeper_.current();
-    const auto& changeover = secrets.state.changeover;
-    if (!changeover) continue;
-    if (std::exchange(began, changeover->began) != changeover->began) firstSeen = Clock::now();
-    const bool hasWaited = wallNow() >= changeover->began + kShortestChangeover ||
-                           Clock::now() >= firstSeen + kShortestChangeover;
+    const Secrets& secrets = replicator_.current();
+    const auto& caTransition = secrets.state.caTransition;
+    if (!caTransition) continue;
+    if (std::exchange(began, caTransition->began) != caTransition->began) firstSeen = Clock::now();
+    const bool hasWaited = wallNow() >= caTransition->began + kShortestCaTransition ||
+                           Clock::now() >= firstSeen + kShortestCaTransition;
     if (!hasWaited || !stragglers(secrets).empty()) continue;
     const Result<> finished = co_await finish(/*force=*/false);
     if (!finished) log::warning("ending the rotation of CAs: {}", finished.error().message);

@@ -9,8 +9,9 @@ namespace postern::rotation {
 // loop. The arguments must outlive it.
 class CaRotation {
  public:
-  CaRotation(Keeper& keeper, const store::Records& records, const routing::RoutingTable& table)
-      : keeper_(keeper), records_(records), table_(table) {}
+  CaRotation(SecretReplicator& replicator, const store::Records& records,
+             const routing::RoutingTable& table)
+      : replicator_(replicator), records_(records), table_(table) {}
 
   // Never ends.
   Task<> finishInTime();
@@ -20,7 +21,7 @@ class CaRotation {
  private:
   [[nodiscard]] json::Array stragglers(const Secrets& secrets) const;
 
-  Keeper& keeper_;
+  SecretReplicator& replicator_;
   const store::Records& records_;
   const routing::RoutingTable& table_;
 };

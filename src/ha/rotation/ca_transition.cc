@@ -106,7 +106,7 @@ class Change {
       return fail(Fault::Forbidden,
                   "this cluster's CAs are from --pki-dir, and only their owner may rotate them");
     }
-    if (before_.state.changeover) {
+    if (before_.state.caTransition) {
       return fail(
           Fault::Conflict,
           "another rotation is under way; `postern certificate rotate-ca --status` shows it");
@@ -132,7 +132,7 @@ class Change {
     if (!next) return next.error().as(Fault::Invalid).within("{}", name);
     if (next->bundle().size() > kMostInBundle)
       return fail(Fault::Invalid, "{}: it has more than {} certificates", name, kMostInBundle);
-    if (next->bundle().front().keyMark().empty())
+    if (next->bundle().front().keyId().empty())
       return fail(Fault::Invalid, "{}: it has no subject key identifier", name);
     return next;
   }
@@ -169,10 +169,10 @@ class Change {
     secrets_.files[name + "Key"] = next.credential().key.privatePem();
     if (const Chain bridges = bridgesTo(path, next.bundle(), old); !bridges.empty())
       secrets_.files[name + "Bridges"] = pki::toPem(bridges);
-    auto& changeover = secrets_.state.changeover;
-    if (!changeover) changeover.emplace(wallNow());
-    changeover->bundles[name] = pki::toPem(bundle);
-    if (name == "ClientCA") changeover->oldLeaseKey = leaseKeyOf(old);
+    auto& caTransition = secrets_.state.caTransition;
+    if (!caTransition) caTransition.emplace(wallNow());
+    caTransition->bundles[name] = pki::toPem(bundle);
+    if (name == "ClientCA") caTransition->oldLeaseKey = leaseKeyOf(old);
     return {};
   }
 
@@ -216,7 +216,7 @@ class Change {
           "kubelet and kube-proxy, and then "
           "pods that call the API. They keep working, but trust the old server CA until then.");
     }
-    if (secrets_.state.changeover)
+    if (secrets_.state.caTransition)
       notes.emplace_back(
           "Restart each k3s agent, with the token that server/agent-token now holds.");
     if (hasChanged("ETCDServerCA") || hasChanged("ETCDPeerCA")) {
@@ -233,7 +233,7 @@ class Change {
 
 }  // namespace
 
-Result<> beginChangeover(Secrets& secrets, const Files& given, bool force) {
+Result<> beginCaTransition(Secrets& secrets, const Files& given, bool force) {
   const auto counts = [](const auto& entry) {
     const std::string& key = entry.first;
     return (key.ends_with("CA") || key.ends_with("CAKey") || key == "ServiceKey") &&
@@ -244,8 +244,8 @@ Result<> beginChangeover(Secrets& secrets, const Files& given, bool force) {
   return Change(secrets, given, force).apply();
 }
 
-Result<> beginChangeoverToNew(Secrets& secrets, std::string_view program) {
-  const auto& underWay = secrets.state.changeover;
+Result<> beginCaTransitionToNew(Secrets& secrets, std::string_view program) {
+  const auto& underWay = secrets.state.caTransition;
   if (underWay && underWay->bundles.size() == kOwnAuthorities.size()) return {};
   Files made;
   for (const auto& [name, stem] : kOwnAuthorities) {
@@ -256,13 +256,13 @@ Result<> beginChangeoverToNew(Secrets& secrets, std::string_view program) {
     made[name] = next.bundlePem();
     made[fmt::format("{}Key", name)] = next.credential().key.privatePem();
   }
-  return beginChangeover(secrets, made, /*force=*/true);
+  return beginCaTransition(secrets, made, /*force=*/true);
 }
 
-void finishChangeover(Secrets& secrets) {
-  if (!secrets.state.changeover) return;
-  for (const auto& [name, pem] : secrets.state.changeover->bundles) secrets.files[name] = pem;
-  secrets.state.changeover.reset();
+void finishCaTransition(Secrets& secrets) {
+  if (!secrets.state.caTransition) return;
+  for (const auto& [name, pem] : secrets.state.caTransition->bundles) secrets.files[name] = pem;
+  secrets.state.caTransition.reset();
 }
 
 }  // namespace postern::rotation

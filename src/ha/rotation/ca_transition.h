@@ -8,9 +8,9 @@ namespace postern::rotation {
 
 // From then on the CAs that are given sign, and the old ones are trusted beside them. What is there
 // already changes nothing, so this may be done again.
-Result<> beginChangeover(Secrets& secrets, const Files& given, bool force);
+Result<> beginCaTransition(Secrets& secrets, const Files& given, bool force);
 // The same with three new self-signed CAs, unless one is under way.
-Result<> beginChangeoverToNew(Secrets& secrets, std::string_view program);
-void finishChangeover(Secrets& secrets);
+Result<> beginCaTransitionToNew(Secrets& secrets, std::string_view program);
+void finishCaTransition(Secrets& secrets);
 
 }  // namespace postern::rotation

@@ -42,7 +42,7 @@ Result<Encryption::Request> Encryption::Request::from(const json::Value& body) {
 }
 
 Task<Result<>> Encryption::configure(Request request) {
-  co_return co_await keeper_.change([&](Secrets& secrets) { return edit(request, secrets); });
+  co_return co_await replicator_.change([&](Secrets& secrets) { return edit(request, secrets); });
 }
 
 Task<Result<>> Encryption::edit(const Request& request, Secrets& secrets) {
@@ -50,7 +50,7 @@ Task<Result<>> Encryption::edit(const Request& request, Secrets& secrets) {
   if (!present && present.error().fault == Fault::NotFound) {
     if (!request.stage.empty()) co_return fail(present.error().as(Fault::Invalid));
     if (!request.enables) co_return {};
-    CO_TRY((co_await survey_.askAll()).checkNoneHasFile());
+    CO_TRY((co_await poller_.askAll()).checkNoneHasFile());
     // Nothing may be encrypted before every API server has the key.
     EncryptionFile::withNewKey(/*isEnabled=*/false).storeIn(secrets.files);
     co_return {};
@@ -68,7 +68,7 @@ Task<Result<>> Encryption::edit(const Request& request, Secrets& secrets) {
 }
 
 Result<> Encryption::editStage(const Request& request, EncryptionFile& file, State& state) const {
-  const State::Rewriting here{keeper_.mesh().own().address.text(), request.keepsKeys};
+  const State::Rewriting here{replicator_.mesh().own().address.text(), request.keepsKeys};
   if (request.stage == kAllStages) {
     state.rewriting = here;
     if (!isAtRest(file.stage)) return {};
@@ -85,14 +85,14 @@ Result<> Encryption::editStage(const Request& request, EncryptionFile& file, Sta
 }
 
 Task<Result<>> Encryption::checkLoaded(const Secrets& secrets) {
-  co_return (co_await survey_.askAll()).checkAllHave(hashOfEncryptionFile(secrets.files));
+  co_return (co_await poller_.askAll()).checkAllHave(hashOfEncryptionFile(secrets.files));
 }
 
 Task<> Encryption::work() {
   for (;;) {
-    const Secrets secrets = keeper_.current();
+    const Secrets secrets = replicator_.current();
     const auto& rewriting = secrets.state.rewriting;
-    const bool isOurs = rewriting && rewriting->server == keeper_.mesh().own().address.text();
+    const bool isOurs = rewriting && rewriting->server == replicator_.mesh().own().address.text();
     // After any change the work begins again, so that no key is dropped on an old finding.
     co_await race(untilGenerationAfter(secrets.state.generation),
                   isOurs ? stepUntilDone(secrets) : forever());
@@ -102,7 +102,8 @@ Task<> Encryption::work() {
 }
 
 Task<> Encryption::untilGenerationAfter(int64_t generation) {
-  while (keeper_.current().state.generation == generation) co_await keeper_.changed().wait();
+  while (replicator_.current().state.generation == generation)
+    co_await replicator_.changed().wait();
 }
 
 Task<> Encryption::stepUntilDone(Secrets secrets) {
@@ -133,7 +134,7 @@ Task<Result<>> Encryption::step(const Secrets& secrets) {
     if (!secrets.state.rewriting.value().keepsKeys) file.dropOtherKeys();
     file.stage = kRewritten;
   }
-  co_return co_await keeper_.change([&](Secrets& next) -> Task<Result<>> {
+  co_return co_await replicator_.change([&](Secrets& next) -> Task<Result<>> {
     if (next.state.generation != secrets.state.generation ||
         hashOfEncryptionFile(next.files) != hashOfEncryptionFile(secrets.files)) {
       co_return fail(Fault::Conflict,
@@ -152,29 +153,29 @@ json::Object Encryption::progress() const {
 }
 
 Task<json::Value> Encryption::ownStatus() {
-  json::Array apiServers = co_await survey_.askOwn();
+  json::Array apiServers = co_await poller_.askOwn();
   json::Object status = progress();
   status["apiServers"] = std::move(apiServers);
   co_return status;
 }
 
 Task<Result<json::Value>> Encryption::status() {
-  CO_TRY_ASSIGN(const Secrets secrets, co_await keeper_.read());
+  CO_TRY_ASSIGN(const Secrets secrets, co_await replicator_.read());
   const auto file = EncryptionFile::in(secrets.files);
   if (!file && file.error().fault == Fault::NotFound) {
     json::Object none{{"stage", ""}, {"activekey", ""}};
-    const Result<> plain = (co_await survey_.askAll()).checkNoneHasFile();
+    const Result<> plain = (co_await poller_.askAll()).checkNoneHasFile();
     if (!plain && plain.error().fault == Fault::Conflict) none["trouble"] = plain.error().message;
     co_return none;
   }
   CO_TRY(file);
-  const Survey::Outcome found = co_await survey_.askAll();
+  const EncryptionPoller::Outcome found = co_await poller_.askAll();
   const std::string hash = hashOfEncryptionFile(secrets.files);
   const Result<> loaded = found.checkAllHave(hash);
 
   json::Object status = progress();
   const auto& rewriting = secrets.state.rewriting;
-  if (rewriting && rewriting->server != keeper_.mesh().own().address.text()) {
+  if (rewriting && rewriting->server != replicator_.mesh().own().address.text()) {
     const bool isHeard = found.answers.contains(rewriting->server);
     const json::Value theirs = isHeard ? found.answers.at(rewriting->server) : nullptr;
     status = {{"rewritten", json::number(theirs, "/rewritten")},

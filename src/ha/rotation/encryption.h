@@ -22,11 +22,11 @@ class Encryption {
   };
 
   // `path` is that of the file which the API servers are told to load.
-  Encryption(Keeper& keeper, kube::Api& api, std::map<std::string, kube::Api::Sender> apiServers,
-             std::string path)
-      : keeper_(keeper),
+  Encryption(SecretReplicator& replicator, kube::Api& api,
+             std::map<std::string, kube::Api::Sender> apiServers, std::string path)
+      : replicator_(replicator),
         api_(api),
-        survey_(api, std::move(apiServers), keeper.mesh(), std::move(path)) {}
+        poller_(api, std::move(apiServers), replicator.mesh(), std::move(path)) {}
 
   Task<Result<>> configure(Request request);
   Task<Result<json::Value>> status();
@@ -44,9 +44,9 @@ class Encryption {
   Task<Result<>> step(const Secrets& secrets);
   [[nodiscard]] json::Object progress() const;
 
-  Keeper& keeper_;
+  SecretReplicator& replicator_;
   kube::Api& api_;
-  Survey survey_;
+  EncryptionPoller poller_;
   std::optional<Rewriter> rewriter_;
   std::string trouble_;
 };

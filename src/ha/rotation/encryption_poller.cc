@@ -98,7 +98,7 @@ Task<Result<json::Object>> askApiServer(kube::Api api, Result<MaybeStored> store
 
 }  // namespace
 
-Result<> Survey::Outcome::checkAllHave(const std::string& hash) const {
+Result<> EncryptionPoller::Outcome::checkAllHave(const std::string& hash) const {
   for (const json::Value& one : apiServers) {
     if (json::text(one, "/hash") == hash) continue;
     const std::string error = json::text(one, "/error");
@@ -109,7 +109,7 @@ Result<> Survey::Outcome::checkAllHave(const std::string& hash) const {
   return {};
 }
 
-Result<> Survey::Outcome::checkNoneHasFile() const {
+Result<> EncryptionPoller::Outcome::checkNoneHasFile() const {
   for (const json::Value& one : apiServers) {
     if (json::flag(one, "/hasNoFile")) continue;
     if (json::text(one, "/hash").empty() && !json::flag(one, "/hasUnknownFile"))
@@ -122,7 +122,7 @@ Result<> Survey::Outcome::checkNoneHasFile() const {
   return {};
 }
 
-Task<json::Array> Survey::askOwn() {
+Task<json::Array> EncryptionPoller::askOwn() {
   const Result<MaybeStored> stored = co_await disk_.run(std::bind_front(readStoredFile, path_));
   json::Array all;
   for (const auto& [url, sender] : own_) {
@@ -138,7 +138,7 @@ Task<json::Array> Survey::askOwn() {
   co_return all;
 }
 
-Task<Survey::Outcome> Survey::askAll() {
+Task<EncryptionPoller::Outcome> EncryptionPoller::askAll() {
   std::map<std::string, Result<kube::Api>> others;
   for (const auto& [address, link] : mesh_.links()) {
     others.emplace(
@@ -169,7 +169,7 @@ Task<Survey::Outcome> Survey::askAll() {
 }
 
 // One that no server forwards to reads and writes Secrets all the same.
-Task<> Survey::addUnclaimed(json::Array& apiServers) {
+Task<> EncryptionPoller::addUnclaimed(json::Array& apiServers) {
   std::set<std::string> known;
   std::set<std::string> nameless;  // Before 1.34, one that has reloaded nothing has no id.
   for (const json::Value& one : apiServers) {

@@ -8,7 +8,7 @@ namespace postern::rotation {
 constexpr std::string_view kEncryptionPath = "/postern/v1/link/encryption";
 
 // Asks which encryption file each API server has loaded. Lives on the control loop.
-class Survey {
+class EncryptionPoller {
  public:
   struct Outcome {
     // Fault::Unavailable, naming the first that has another.
@@ -21,8 +21,8 @@ class Survey {
   };
 
   // `own` reaches each of this server's API servers, by its URL. `path` is its encryption file's.
-  Survey(kube::Api& api, std::map<std::string, kube::Api::Sender> own, const peers::Mesh& mesh,
-         std::string path)
+  EncryptionPoller(kube::Api& api, std::map<std::string, kube::Api::Sender> own,
+                   const peers::Mesh& mesh, std::string path)
       : api_(api), own_(std::move(own)), mesh_(mesh), path_(std::move(path)) {}
 
   Task<json::Array> askOwn();

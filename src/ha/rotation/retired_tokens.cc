@@ -9,8 +9,8 @@ namespace postern::rotation {
 namespace {
 
 // Not the mark that certificates carry, or whoever may write Leases could end a live token.
-std::string markOfRetired(const std::string& password) {
-  return auth::markOfToken("retired " + password);
+std::string digestOfRetired(const std::string& password) {
+  return auth::digestOfToken("retired " + password);
 }
 
 }  // namespace
@@ -18,15 +18,15 @@ std::string markOfRetired(const std::string& password) {
 void RetiredTokens::noteChange(const auth::JoinPasswords& before,
                                const auth::JoinPasswords& after) {
   for (const std::string& password : {before.agent, before.server})
-    marks.push_back(markOfRetired(password));
+    digests.push_back(digestOfRetired(password));
   for (const std::string& password : {after.agent, after.server})
-    std::erase(marks, markOfRetired(password));
-  if (marks.size() > kMost) marks.erase(marks.begin(), marks.end() - kMost);
+    std::erase(digests, digestOfRetired(password));
+  if (digests.size() > kMost) digests.erase(digests.begin(), digests.end() - kMost);
 }
 
 auth::JoinPasswords RetiredTokens::replacedIn(auth::JoinPasswords passwords) const {
   for (std::string* password : {&passwords.agent, &passwords.server}) {
-    if (std::ranges::count(marks, markOfRetired(*password)) > 0) *password = randomSecret();
+    if (std::ranges::count(digests, digestOfRetired(*password)) > 0) *password = randomSecret();
   }
   return passwords;
 }

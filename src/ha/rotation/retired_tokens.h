@@ -16,7 +16,7 @@ struct RetiredTokens {
   // With a random token in place of each that was ended.
   [[nodiscard]] auth::JoinPasswords replacedIn(auth::JoinPasswords passwords) const;
 
-  std::vector<std::string> marks;  // The oldest first.
+  std::vector<std::string> digests;  // The oldest first.
 };
 
 }  // namespace postern::rotation

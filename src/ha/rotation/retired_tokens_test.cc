@@ -21,7 +21,7 @@ TEST(RetiredTokens, TheOldestAreForgottenPastTheLimit) {
   RetiredTokens retired;
   for (size_t i = 0; i <= RetiredTokens::kMost; ++i)
     retired.noteChange({std::to_string(i), "server"}, {std::to_string(i + 1), "server"});
-  EXPECT_EQ(retired.marks.size(), RetiredTokens::kMost);
+  EXPECT_EQ(retired.digests.size(), RetiredTokens::kMost);
   EXPECT_NE(retired.replacedIn({"1", "server"}).agent, "1");
 }
 

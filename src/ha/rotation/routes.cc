@@ -17,7 +17,7 @@ struct Asked {
 
 // A null value is an answer with no body.
 using Done = Task<Result<json::Value>>;
-using Work = Done (*)(Desks, Asked);
+using Work = Done (*)(RotationContext, Asked);
 
 // The token may have been rotated while the request queued, or its body trickled in.
 Result<> checkToken(const Asked& asked, const Secrets& secrets) {
@@ -25,18 +25,18 @@ Result<> checkToken(const Asked& asked, const Secrets& secrets) {
   return fail(Fault::Unauthenticated, "the token has been rotated");
 }
 
-Done perform(Work work, Desks desks, Asked asked) {
-  CO_TRY(checkToken(asked, desks.keeper.current()));
-  co_return co_await work(desks, std::move(asked));
+Done perform(Work work, RotationContext context, Asked asked) {
+  CO_TRY(checkToken(asked, context.replicator.current()));
+  co_return co_await work(context, std::move(asked));
 }
 
-Done showSecrets(Desks desks, Asked asked) {
-  if (asked.token) CO_TRY(desks.keeper.checkCurrent());
-  CO_TRY_ASSIGN(const Secrets secrets, co_await desks.keeper.read());
-  co_return secrets.encode(desks.program);
+Done showSecrets(RotationContext context, Asked asked) {
+  if (asked.token) CO_TRY(context.replicator.checkCurrent());
+  CO_TRY_ASSIGN(const Secrets secrets, co_await context.replicator.read());
+  co_return secrets.encode(context.program);
 }
 
-Done rotateToken(Desks desks, Asked asked) {
+Done rotateToken(RotationContext context, Asked asked) {
   const json::Value& given = json::at(asked.body, "/newToken");
   const json::Value& agent = json::at(asked.body, "/agent");
   if (!asked.body.is_object() || !(given.is_null() || given.is_string()) ||
@@ -49,7 +49,7 @@ Done rotateToken(Desks desks, Asked asked) {
   if (const auto whole = auth::Token::parse(password)) password = whole->password;
   if (password.empty()) password = randomSecret();
   CO_TRY(vetPassword(password));
-  CO_TRY(co_await desks.keeper.change([&](Secrets& secrets) -> Task<Result<>> {
+  CO_TRY(co_await context.replicator.change([&](Secrets& secrets) -> Task<Result<>> {
     CO_TRY(checkToken(asked, secrets));
     auth::JoinPasswords& passwords = secrets.passwords;
     (json::flag(agent, "") ? passwords.agent : passwords.server) = password;
@@ -59,46 +59,48 @@ Done rotateToken(Desks desks, Asked asked) {
   co_return nullptr;
 }
 
-Done rotateToGiven(Desks desks, Asked asked) {
+Done rotateToGiven(RotationContext context, Asked asked) {
   CO_TRY_ASSIGN(const Files given, filesIn(asked.body));
-  CO_TRY(co_await desks.keeper.change([&](Secrets& secrets) -> Task<Result<>> {
-    co_return beginChangeover(secrets, given, asked.force);
+  CO_TRY(co_await context.replicator.change([&](Secrets& secrets) -> Task<Result<>> {
+    co_return beginCaTransition(secrets, given, asked.force);
   }));
   co_return nullptr;
 }
 
-Done rotateToNew(Desks desks, Asked /*asked*/) {
-  CO_TRY(co_await desks.keeper.change([&](Secrets& secrets) -> Task<Result<>> {
-    co_return beginChangeoverToNew(secrets, desks.program);
+Done rotateToNew(RotationContext context, Asked /*asked*/) {
+  CO_TRY(co_await context.replicator.change([&](Secrets& secrets) -> Task<Result<>> {
+    co_return beginCaTransitionToNew(secrets, context.program);
   }));
-  co_return desks.authorities.status();
+  co_return context.authorities.status();
 }
 
-Done finishRotation(Desks desks, Asked asked) {
-  CO_TRY(co_await desks.authorities.finish(asked.force));
-  co_return desks.authorities.status();
+Done finishRotation(RotationContext context, Asked asked) {
+  CO_TRY(co_await context.authorities.finish(asked.force));
+  co_return context.authorities.status();
 }
 
-Done showRotation(Desks desks, Asked /*asked*/) { co_return desks.authorities.status(); }
+Done showRotation(RotationContext context, Asked /*asked*/) {
+  co_return context.authorities.status();
+}
 
-Result<Encryption*> encryptionOf(const Desks& desks) {
-  if (desks.encryption != nullptr) return desks.encryption;
+Result<Encryption*> encryptionOf(const RotationContext& context) {
+  if (context.encryption != nullptr) return context.encryption;
   return fail(Fault::Invalid, "there are no Secrets: the server runs with no --kubeconfig");
 }
 
-Done showEncryption(Desks desks, Asked /*asked*/) {
-  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(desks));
+Done showEncryption(RotationContext context, Asked /*asked*/) {
+  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(context));
   co_return co_await encryption->status();
 }
 
-Done showOwnEncryption(Desks desks, Asked /*asked*/) {
-  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(desks));
+Done showOwnEncryption(RotationContext context, Asked /*asked*/) {
+  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(context));
   co_return co_await encryption->ownStatus();
 }
 
-Done configureEncryption(Desks desks, Asked asked) {
+Done configureEncryption(RotationContext context, Asked asked) {
   CO_TRY_ASSIGN(const auto request, Encryption::Request::from(asked.body));
-  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(desks));
+  CO_TRY_ASSIGN(Encryption* const encryption, encryptionOf(context));
   CO_TRY(co_await encryption->configure(request));
   co_return nullptr;
 }
@@ -133,10 +135,10 @@ struct Handler {
       CO_TRY_ASSIGN(asked.body, json::parse(body));
     }
     // Until then it has not heard the other servers, nor of every node.
-    if (kind != Kind::Always) CO_TRY(desks.switchboard.checkReady());
+    if (kind != Kind::Always) CO_TRY(context.dispatcher.checkReady());
     CO_TRY_ASSIGN(const json::Value answer,
-                  co_await runOn(desks.switchboard.loop(),
-                                 std::bind_front(perform, work, desks, std::move(asked))));
+                  co_await runOn(context.dispatcher.loop(),
+                                 std::bind_front(perform, work, context, std::move(asked))));
     if (call.caller.proof == auth::Caller::Proof::ServerToken &&
         (request.method != "GET" || kind == Kind::Always)) {
       log::info("the server token did {} {}, from {}", request.method, request.path(),
@@ -145,7 +147,7 @@ struct Handler {
     co_return answer.is_null() ? http::Response{.status = emptyStatus} : kube::jsonResponse(answer);
   }
 
-  Desks desks;
+  RotationContext context;
   Work work;
   Kind kind = Kind::WhenReady;
   int emptyStatus = 200;
@@ -153,22 +155,22 @@ struct Handler {
 
 }  // namespace
 
-std::vector<auth::Route> routes(const Desks& desks) {
+std::vector<auth::Route> routes(const RotationContext& context) {
   using enum auth::Access;
   using enum Handler::Kind;
-  const std::string prefix = "/v1-" + desks.program;
+  const std::string prefix = "/v1-" + context.program;
   const std::string rotation(kCaRotationPath);
   return {
-      {"*", prefix + "/server-bootstrap", ServerToken, Handler{desks, showSecrets, Always}},
-      {"*", prefix + "/token", ServerToken, Handler{desks, rotateToken, Put}},
-      {"*", prefix + "/cert/cacerts", ServerToken, Handler{desks, rotateToGiven, Put, 204}},
-      {"*", prefix + "/encrypt/status", ServerToken, Handler{desks, showEncryption}},
-      {"*", prefix + "/encrypt/config", ServerToken, Handler{desks, configureEncryption, Put}},
-      {"GET", rotation, ServerToken, Handler{desks, showRotation}},
-      {"POST", rotation, ServerToken, Handler{desks, rotateToNew}},
-      {"POST", rotation + "/finish", ServerToken, Handler{desks, finishRotation}},
-      {"GET", std::string(kSecretsPath), Peer, Handler{desks, showSecrets, Always}},
-      {"GET", std::string(kEncryptionPath), Peer, Handler{desks, showOwnEncryption, Always}},
+      {"*", prefix + "/server-bootstrap", ServerToken, Handler{context, showSecrets, Always}},
+      {"*", prefix + "/token", ServerToken, Handler{context, rotateToken, Put}},
+      {"*", prefix + "/cert/cacerts", ServerToken, Handler{context, rotateToGiven, Put, 204}},
+      {"*", prefix + "/encrypt/status", ServerToken, Handler{context, showEncryption}},
+      {"*", prefix + "/encrypt/config", ServerToken, Handler{context, configureEncryption, Put}},
+      {"GET", rotation, ServerToken, Handler{context, showRotation}},
+      {"POST", rotation, ServerToken, Handler{context, rotateToNew}},
+      {"POST", rotation + "/finish", ServerToken, Handler{context, finishRotation}},
+      {"GET", std::string(kSecretsPath), Peer, Handler{context, showSecrets, Always}},
+      {"GET", std::string(kEncryptionPath), Peer, Handler{context, showOwnEncryption, Always}},
   };
 }
 

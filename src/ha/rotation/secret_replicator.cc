@@ -25,16 +25,20 @@ Task<bool> untilHolds(Signal& changed, std::function<bool()> holds) {
 
 }  // namespace
 
-std::string markOfTokens(const auth::JoinPasswords& passwords) {
-  return auth::markOfToken(passwords.server + " " + passwords.agent);
+std::string digestOfTokens(const auth::JoinPasswords& passwords) {
+  return auth::digestOfToken(passwords.server + " " + passwords.agent);
 }
 
-Keeper::Keeper(Secrets secrets, Shelf shelf, peers::Mesh& mesh, kube::Api* api, bool mayBeStale)
-    : current_(std::move(secrets)), shelf_(std::move(shelf)), mesh_(mesh), mayBeStale_(mayBeStale) {
+SecretReplicator::SecretReplicator(Secrets secrets, LocalCopy localCopy, peers::Mesh& mesh,
+                                   kube::Api* api, bool mayBeStale)
+    : current_(std::move(secrets)),
+      localCopy_(std::move(localCopy)),
+      mesh_(mesh),
+      mayBeStale_(mayBeStale) {
   if (api != nullptr) leases_.emplace(*api, store::kLeases, "the secrets' generation", "", "");
 }
 
-Task<Result<>> Keeper::inTurn(Task<Result<>> work) {
+Task<Result<>> SecretReplicator::inTurn(Task<Result<>> work) {
   while (isBusy_) co_await turnEnded_.wait();
   isBusy_ = true;
   const ScopeExit endTurn([this] {
@@ -44,9 +48,9 @@ Task<Result<>> Keeper::inTurn(Task<Result<>> work) {
   co_return co_await work;
 }
 
-Task<Result<>> Keeper::catchUp() { return inTurn(catchUpOnce()); }
+Task<Result<>> SecretReplicator::catchUp() { return inTurn(catchUpOnce()); }
 
-Task<Result<>> Keeper::catchUpOnce() {
+Task<Result<>> SecretReplicator::catchUpOnce() {
   CO_TRY(co_await fetchNewer());
   const Result<Claim> last = co_await readClaim();
   // Only a start waits for the API server, and a Lease of a newer format only holds changes up.
@@ -59,7 +63,7 @@ Task<Result<>> Keeper::catchUpOnce() {
           "{} took. Start that server; if it is lost or was restored, repeat the rotations since",
           current_.state.generation, last->generation, printable(last->server));
     }
-    CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
+    CO_TRY_ASSIGN(Secrets stored, co_await localCopy_.read());
     const auth::JoinPasswords before = stored.passwords;
     stored.passwords = last->retired.replacedIn(before);
     if (stored.passwords != before) {
@@ -71,17 +75,17 @@ Task<Result<>> Keeper::catchUpOnce() {
   co_return {};
 }
 
-Result<> Keeper::checkCurrent() const {
+Result<> SecretReplicator::checkCurrent() const {
   if (!mayBeStale_ && newestLink() == nullptr) return {};
   return fail(Fault::Unavailable, "this server has not caught up with the cluster's secrets yet");
 }
 
-Task<bool> Keeper::hasNewest() {
+Task<bool> SecretReplicator::hasNewest() {
   const Result<Claim> last = co_await readClaim();
   co_return last && last->generation <= current_.state.generation&& checkCurrent();
 }
 
-Task<> Keeper::follow() {
+Task<> SecretReplicator::follow() {
   for (std::string complaint;;) {
     while (!isInstalling_ && newestLink() == nullptr) co_await untilNotified(changed(), 5s);
     const Result<> caught = co_await catchUp();
@@ -92,25 +96,25 @@ Task<> Keeper::follow() {
   }
 }
 
-const peers::Link* Keeper::newestLink() const {
+const peers::Link* SecretReplicator::newestLink() const {
   const peers::Link* newest = nullptr;
   int64_t generation = current_.state.generation;
   for (const auto& [address, link] : mesh_.links()) {
-    if (!link.isUp() || link.profile().value().generation <= generation) continue;
+    if (!link.isUp() || link.serverState().value().generation <= generation) continue;
     newest = &link;
-    generation = link.profile().value().generation;
+    generation = link.serverState().value().generation;
   }
   return newest;
 }
 
-Task<Result<>> Keeper::fetchNewer() {
+Task<Result<>> SecretReplicator::fetchNewer() {
   if (isInstalling_) {
-    CO_TRY_ASSIGN(Secrets stored, co_await shelf_.read());
+    CO_TRY_ASSIGN(Secrets stored, co_await localCopy_.read());
     CO_TRY(co_await adopt(std::move(stored)));
   }
   const peers::Link* link = newestLink();
   if (link == nullptr) co_return {};
-  const std::string server = link->profile().value().address.text();
+  const std::string server = link->serverState().value().address.text();
   kube::Api api = link->api();
   const auto payload = co_await api.get(std::string(kSecretsPath));
   auto newer = payload ? Secrets::decode(*payload) : fail(payload.error());
@@ -125,23 +129,23 @@ Task<Result<>> Keeper::fetchNewer() {
   co_return {};
 }
 
-Task<Result<>> Keeper::adopt(Secrets secrets, Source source) {
+Task<Result<>> SecretReplicator::adopt(Secrets secrets, Source source) {
   isInstalling_ = true;
-  CO_TRY(co_await shelf_.install(secrets, source));
+  CO_TRY(co_await localCopy_.install(secrets, source));
   isInstalling_ = false;
   current_ = std::move(secrets);
-  mesh_.editOwn([&](peers::Profile& own) {
+  mesh_.editOwn([&](peers::ServerState& own) {
     own.generation = current_.state.generation;
-    own.tokensMark = markOfTokens(current_.passwords);
+    own.tokensDigest = digestOfTokens(current_.passwords);
   });
   co_return {};
 }
 
-Task<Result<>> Keeper::change(Edit edit) {
+Task<Result<>> SecretReplicator::change(Edit edit) {
   CO_TRY(co_await inTurn(changeOnce(edit)));
   const int64_t made = current_.state.generation;
   const auto hasIt = [made](const peers::Link& link) {
-    return !link.isUp() || link.profile().value().generation >= made;
+    return !link.isUp() || link.serverState().value().generation >= made;
   };
   const bool hasSpread = co_await untilHolds(
       changed(), [&] { return std::ranges::all_of(mesh_.links() | std::views::values, hasIt); });
@@ -151,12 +155,12 @@ Task<Result<>> Keeper::change(Edit edit) {
                  "shows which, and its log why");
 }
 
-Task<Result<>> Keeper::changeOnce(const Edit& edit) {
+Task<Result<>> SecretReplicator::changeOnce(const Edit& edit) {
   for (int tries = 1; tries <= kMostTriesOfChange; ++tries) {
     CO_TRY_ASSIGN(const Claim last, co_await readClaim());
     CO_TRY(co_await awaitClaimed(last));
     CO_TRY(co_await fetchNewer());
-    CO_TRY_ASSIGN(const Secrets stored, co_await shelf_.read());
+    CO_TRY_ASSIGN(const Secrets stored, co_await localCopy_.read());
     Secrets next = stored;
     CO_TRY(co_await edit(next));
     if (next == stored) co_return {};
@@ -175,7 +179,7 @@ Task<Result<>> Keeper::changeOnce(const Edit& edit) {
 }
 
 // `version` is the Lease's, now that it has the new claim in place of `last`.
-Task<Result<>> Keeper::adoptClaimed(Secrets next, Claim last, uint64_t version) {
+Task<Result<>> SecretReplicator::adoptClaimed(Secrets next, Claim last, uint64_t version) {
   const auth::JoinPasswords before = current_.passwords;
   const Result<> adopted = co_await adopt(std::move(next));
   if (!adopted && adopted.error().message.contains(kNothingChanged)) {
@@ -191,7 +195,7 @@ Task<Result<>> Keeper::adoptClaimed(Secrets next, Claim last, uint64_t version) 
 }
 
 // Only after the change, so that one which fails ends no token.
-Task<Result<>> Keeper::retireTokens(auth::JoinPasswords before) {
+Task<Result<>> SecretReplicator::retireTokens(auth::JoinPasswords before) {
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(Claim claim, co_await readClaim());
     claim.retired.noteChange(before, current_.passwords);
@@ -202,16 +206,16 @@ Task<Result<>> Keeper::retireTokens(auth::JoinPasswords before) {
   }
 }
 
-Task<Result<uint64_t>> Keeper::writeClaim(Claim claim) {
+Task<Result<uint64_t>> SecretReplicator::writeClaim(Claim claim) {
   const json::Object taken{
       {"format", kClaimFormat}, {"generation", claim.generation}, {"server", claim.server}};
   json::Object annotations{{"postern/secrets", json::serialize(taken)},
-                           {"postern/retired-tokens", joinWith(claim.retired.marks, ",")}};
+                           {"postern/retired-tokens", joinWith(claim.retired.digests, ",")}};
   json::Object metadata{{"annotations", std::move(annotations)}};
   return leases_.value().put(kClaimName, claim.version, {{"metadata", std::move(metadata)}});
 }
 
-Task<Result<Keeper::Claim>> Keeper::readClaim() {
+Task<Result<SecretReplicator::Claim>> SecretReplicator::readClaim() {
   if (!leases_) co_return Claim();
   CO_TRY_ASSIGN(const json::Value lease, co_await leases_->get(kClaimName));
   const json::Value claim =
@@ -220,18 +224,18 @@ Task<Result<Keeper::Claim>> Keeper::readClaim() {
     co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kClaimName);
   }
   const std::string retired = json::text(lease, "/metadata/annotations/postern~1retired-tokens");
-  const auto marks = splitList(retired);
+  const auto digests = splitList(retired);
   co_return Claim{json::number(claim, "/generation"), json::text(claim, "/server"),
-                  RetiredTokens{{marks.begin(), marks.end()}}, kube::versionOf(lease)};
+                  RetiredTokens{{digests.begin(), digests.end()}}, kube::versionOf(lease)};
 }
 
 // A number that its server took and never used, as when it was killed, is passed over.
-Task<Result<>> Keeper::awaitClaimed(const Claim& claim) {
+Task<Result<>> SecretReplicator::awaitClaimed(const Claim& claim) {
   const HostPort claimant = HostPort::parse(claim.server).value_or(HostPort());
   const auto isOut = [&] {
     const peers::Link* newest = newestLink();
-    return (newest != nullptr ? newest->profile().value().generation : current_.state.generation) >=
-           claim.generation;
+    return (newest != nullptr ? newest->serverState().value().generation
+                              : current_.state.generation) >= claim.generation;
   };
   const auto isClaimantUp = [&] {
     return mesh_.links().contains(claimant) && mesh_.links().at(claimant).isUp();

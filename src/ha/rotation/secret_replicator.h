@@ -8,12 +8,12 @@ namespace postern::rotation {
 
 // Keeps this server's secrets the same as the others'. Each change takes the next generation from a
 // Lease, and the highest generation wins. Lives on the control loop.
-class Keeper {
+class SecretReplicator {
  public:
   // Of secrets that are to be installed. This server's were made from what its files hold.
   enum class Source : uint8_t { ThisServer, AnotherServer };
   // The server's own copy. Installing also puts it to use.
-  struct Shelf {
+  struct LocalCopy {
     std::function<Task<Result<Secrets>>()> read;
     std::function<Task<Result<>>(Secrets, Source)> install;
   };
@@ -21,7 +21,8 @@ class Keeper {
 
   // `api` is null with no Kubernetes. A server `mayBeStale` if it has been part of a cluster
   // before.
-  Keeper(Secrets secrets, Shelf shelf, peers::Mesh& mesh, kube::Api* api, bool mayBeStale);
+  SecretReplicator(Secrets secrets, LocalCopy localCopy, peers::Mesh& mesh, kube::Api* api,
+                   bool mayBeStale);
 
   // Takes newer secrets from any server that has them: once, and for ever. If none can give them,
   // it still ends the tokens that the cluster has rotated since.
@@ -35,7 +36,7 @@ class Keeper {
   // Whether the cluster confirms that no server has newer secrets.
   Task<bool> hasNewest();
   [[nodiscard]] const Secrets& current() const { return current_; }
-  Task<Result<Secrets>> read() const { return shelf_.read(); }
+  Task<Result<Secrets>> read() const { return localCopy_.read(); }
   // Also notified when the other servers change.
   Signal& changed() { return mesh_.changed(); }
   [[nodiscard]] const peers::Mesh& mesh() const { return mesh_; }
@@ -61,7 +62,7 @@ class Keeper {
   [[nodiscard]] const peers::Link* newestLink() const;
 
   Secrets current_;
-  Shelf shelf_;
+  LocalCopy localCopy_;
   peers::Mesh& mesh_;
   std::optional<store::Collection> leases_;
   bool mayBeStale_;
@@ -71,6 +72,6 @@ class Keeper {
 };
 
 // Tells servers with the same tokens from others, and gives nothing away.
-std::string markOfTokens(const auth::JoinPasswords& passwords);
+std::string digestOfTokens(const auth::JoinPasswords& passwords);
 
 }  // namespace postern::rotation

@@ -66,10 +66,10 @@ Result<State> State::decode(std::string_view text) {
               .isBorrowed = json::flag(value, "/borrowed"),
               .restarts = json::texts(value, "/restarts")};
   if (const auto* bundles = json::at(value, "/changeover/bundles").if_object()) {
-    Changeover& changeover = state.changeover.emplace();
-    changeover.began = timeAt(value, "/changeover/began");
-    changeover.oldLeaseKey = fromHex(json::text(value, "/changeover/oldLeaseKey")).value_or("");
-    for (const auto& [key, pem] : *bundles) changeover.bundles[key] = json::text(pem, "");
+    CaTransition& caTransition = state.caTransition.emplace();
+    caTransition.began = timeAt(value, "/changeover/began");
+    caTransition.oldLeaseKey = fromHex(json::text(value, "/changeover/oldLeaseKey")).value_or("");
+    for (const auto& [key, pem] : *bundles) caTransition.bundles[key] = json::text(pem, "");
   }
   if (json::at(value, "/rewriting").is_object()) {
     state.rewriting = Rewriting{json::text(value, "/rewriting/server"),
@@ -82,12 +82,12 @@ std::string State::encode() const {
   json::Object value{{"format", kStateFormat},         {"generation", generation},
                      {"changed", formatTime(changed)}, {"cluster", cluster},
                      {"borrowed", isBorrowed},         {"restarts", json::arrayOf(restarts)}};
-  if (changeover) {
+  if (caTransition) {
     json::Object bundles;
-    for (const auto& [key, pem] : changeover->bundles) bundles[key] = pem;
-    value["changeover"] = json::Object{{"began", formatTime(changeover->began)},
+    for (const auto& [key, pem] : caTransition->bundles) bundles[key] = pem;
+    value["changeover"] = json::Object{{"began", formatTime(caTransition->began)},
                                        {"bundles", std::move(bundles)},
-                                       {"oldLeaseKey", toHex(changeover->oldLeaseKey)}};
+                                       {"oldLeaseKey", toHex(caTransition->oldLeaseKey)}};
   }
   if (rewriting)
     value["rewriting"] =

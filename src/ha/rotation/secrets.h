@@ -56,8 +56,8 @@ struct Authorities {
 // What k3s has no file for.
 struct State {
   // From the start of a rotation of CAs to its end.
-  struct Changeover {
-    bool operator==(const Changeover&) const = default;
+  struct CaTransition {
+    bool operator==(const CaTransition&) const = default;
 
     WallTime began;
     Files bundles;  // As they are to be at the end.
@@ -79,7 +79,7 @@ struct State {
   WallTime changed;
   std::string cluster;      // It outlasts every rotation.
   bool isBorrowed = false;  // Some server's CAs are from --pki-dir.
-  std::optional<Changeover> changeover;
+  std::optional<CaTransition> caTransition;
   std::vector<std::string> restarts;  // What the last rotation of CAs asks of the administrator.
   std::optional<Rewriting> rewriting;
 };

@@ -46,8 +46,8 @@ struct Request {
 };
 
 // Lives as long as its response, and so can act when that has been sent or abandoned.
-struct Receipt {
-  virtual ~Receipt() = default;
+struct SendObserver {
+  virtual ~SendObserver() = default;
 
   bool delivered = false;
 };
@@ -73,7 +73,7 @@ struct Response {
   // For servers.
   [[nodiscard]] Task<Result<>> untilOverdue() const;
   void noteSent() const {
-    if (receipt) receipt->delivered = true;
+    if (sendObserver) sendObserver->delivered = true;
   }
 
   int status = 200;
@@ -88,7 +88,7 @@ struct Response {
   std::optional<Clock::time_point> deadline;
   // Has the client send its next request on another connection.
   bool lastOnConnection = false;
-  std::unique_ptr<Receipt> receipt;
+  std::unique_ptr<SendObserver> sendObserver;
 };
 
 // The request outlives the task, and the response.

@@ -34,7 +34,7 @@ TEST(Authority, IsValidLongBeforeItWasMadeAndYetNotDue) {
 }
 
 TEST(Authority, NeverServesAKeyThatSharesItsFile) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const Credential made = Authority::create("ca").credential();
   ASSERT_THAT(made.save(folder / "ca"), Succeeds());
   ASSERT_THAT(writeFile(folder / "ca.crt", toPem(made.chain) + made.key.privatePem()), Succeeds());

@@ -17,7 +17,7 @@ std::string_view bytesOf(const ASN1_STRING* text) {
   return asText(ASN1_STRING_get0_data(text), static_cast<size_t>(ASN1_STRING_length(text)));
 }
 
-std::string markOf(const ASN1_OCTET_STRING* identifier) {
+std::string shortKeyId(const ASN1_OCTET_STRING* identifier) {
   return identifier != nullptr ? sha256(bytesOf(identifier)).substr(0, 12) : "";
 }
 
@@ -106,8 +106,10 @@ bool Certificate::isSignedBy(const Certificate& issuer) const {
   return signedIt;
 }
 
-std::string Certificate::keyMark() const { return markOf(X509_get0_subject_key_id(get())); }
-std::string Certificate::issuerMark() const { return markOf(X509_get0_authority_key_id(get())); }
+std::string Certificate::keyId() const { return shortKeyId(X509_get0_subject_key_id(get())); }
+std::string Certificate::issuerKeyId() const {
+  return shortKeyId(X509_get0_authority_key_id(get()));
+}
 
 std::string Certificate::keyFingerprint() const {
   return sha256(derOf(X509_get_X509_PUBKEY(get()), i2d_X509_PUBKEY));

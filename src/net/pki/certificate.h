@@ -44,8 +44,8 @@ class Certificate {
   [[nodiscard]] bool belongsTo(const Key& key) const;
   [[nodiscard]] bool isSignedBy(const Certificate& issuer) const;
   // Short marks of its own key's identifier and of its issuer's. Empty if it has none.
-  [[nodiscard]] std::string keyMark() const;
-  [[nodiscard]] std::string issuerMark() const;
+  [[nodiscard]] std::string keyId() const;
+  [[nodiscard]] std::string issuerKeyId() const;
   // SHA-256 of the public key's DER, in hex.
   [[nodiscard]] std::string keyFingerprint() const;
 

@@ -91,9 +91,9 @@ TEST_F(Tls, WrongNameIsRefusedWithTheRightOnes) {
 }
 
 TEST_F(Tls, ServerIsShownAClientsChainWhoeverSignedIt) {
-  const auto stranger =
+  const auto untrusted =
       pki::Authority::create("other").issueWithNewKey({"who"}, pki::Usage::Client, 1h);
-  const auto client = shakeHands("door", stranger).value();
+  const auto client = shakeHands("door", untrusted).value();
   ASSERT_EQ(server().peerChain().size(), 1);
   EXPECT_EQ(server().peerChain().front().subject().commonName, "who");
 }

@@ -57,8 +57,8 @@ class Approval {
 
  private:
   Task<Result<std::string>> findCandidate() {
-    CO_TRY_ASSIGN(run_.fleet, co_await Fleet::read(run_.api, run_.profile));
-    const Member* candidate = run_.fleet.find(node_);
+    CO_TRY_ASSIGN(run_.snapshot, co_await NodeSnapshot::read(run_.api, run_.profile));
+    const Member* candidate = run_.snapshot.find(node_);
     if (candidate == nullptr) co_return fail(Fault::NotFound, "there is no Node named {}", node_);
     run_.candidate = *candidate;
     if (!candidate->whyOffline.empty())
@@ -85,7 +85,7 @@ class Approval {
       co_return false;
     }
     run_.ownAddresses = interfaceAddresses();
-    checkEligibility(run_.candidate, run_.fleet, run_.profile,
+    checkEligibility(run_.candidate, run_.snapshot, run_.profile,
                      {json::text(*version, "/gitVersion"), run_.ownAddresses}, report);
     if (const auto services = co_await findServices(); services && services->empty()) {
       run_.skip("services", "the profile names none");
@@ -164,8 +164,8 @@ class Approval {
 
   // A check usually fails on a lost node before the watch has noticed.
   Task<> explainByLoss() {
-    const Result<> standing = co_await checkStanding(run_);
-    if (!standing) run_.report.add("online", fail(standing.error()));
+    const Result<> unchanged = co_await checkCandidateUnchanged(run_);
+    if (!unchanged) run_.report.add("online", fail(unchanged.error()));
   }
 
   // Each part is tried, whatever became of those before it.
@@ -173,7 +173,7 @@ class Approval {
     keeping_.cancelAll();
     Result<> released = co_await lease_.release();
     if (released && !hasLease_) released = co_await RunLease::releaseDead(run_.api);
-    const Result<size_t> swept = co_await run_.scratch.sweep();
+    const Result<size_t> swept = co_await run_.temporaries.sweep();
     Result<std::string> withdrawn;
     if (hasLease_ && !isApproved) withdrawn = co_await withdraw();
     CO_TRY(released);

@@ -20,16 +20,16 @@ Result<std::string> checkRole(const Member& candidate, const Profile& profile) {
   return "it is a worker";
 }
 
-Result<std::string> checkControllers(const Fleet& fleet, const Profile& profile,
+Result<std::string> checkControllers(const NodeSnapshot& snapshot, const Profile& profile,
                                      const std::vector<Ip>& ownAddresses) {
   std::vector<std::string> names;
-  for (const Member* controller : fleet.controllers()) names.push_back(controller->name);
+  for (const Member* controller : snapshot.controllers()) names.push_back(controller->name);
   std::string listed = joinWith(names, ", ");
   if (names.empty()) return fail(Fault::NotFound, "no Node has the labels in controller.labels");
   if (names.size() > 1 && profile.controller.exactlyOne)
     return fail(Fault::Conflict, "there must be exactly one controller, and there are {}", listed);
   bool isHere = false;
-  for (const Member* controller : fleet.controllers()) {
+  for (const Member* controller : snapshot.controllers()) {
     if (!controller->whyOffline.empty()) {
       return fail(Fault::Unavailable, "controller {} is offline: {}", controller->name,
                   controller->whyOffline);
@@ -48,14 +48,15 @@ Result<std::string> checkControllers(const Fleet& fleet, const Profile& profile,
 }
 
 Result<std::string> checkEqual(std::string Member::* fact, const std::string& rule,
-                               const Member& candidate, const Fleet& fleet) {
+                               const Member& candidate, const NodeSnapshot& snapshot) {
   const std::string& its = candidate.*fact;
   if (rule != "controller") {
     if (its == rule) return its;
     return fail(Fault::Forbidden, "it has {}, and the profile asks for {}", its, rule);
   }
-  if (fleet.controllers().empty()) return fail(Fault::NotFound, "there is no controller to match");
-  for (const Member* controller : fleet.controllers()) {
+  if (snapshot.controllers().empty())
+    return fail(Fault::NotFound, "there is no controller to match");
+  for (const Member* controller : snapshot.controllers()) {
     if (its == controller->*fact) continue;
     return fail(Fault::Forbidden, "it has {}, and controller {} has {}", its, controller->name,
                 controller->*fact);
@@ -77,26 +78,27 @@ Result<std::string> checkSkew(const std::string& kubelet, const std::string& api
 
 }  // namespace
 
-void checkEligibility(const Member& candidate, const Fleet& fleet, const Profile& profile,
-                      const Surroundings& surroundings, Report& report) {
+void checkEligibility(const Member& candidate, const NodeSnapshot& snapshot, const Profile& profile,
+                      const EligibilityContext& context, Report& report) {
   report.add("role", checkRole(candidate, profile));
   if (profile.controller.labels.empty()) {
     report.add({"controller", Status::Skipped, "the profile has no controller.labels"});
   } else {
-    report.add("controller", checkControllers(fleet, profile, surroundings.ownAddresses));
+    report.add("controller", checkControllers(snapshot, profile, context.ownAddresses));
   }
   const auto& [architecture, version] = profile.eligibility;
   if (architecture == "any") {
     report.add({"architecture", Status::Skipped, "the profile takes any"});
   } else {
-    report.add("architecture", checkEqual(&Member::architecture, architecture, candidate, fleet));
+    report.add("architecture",
+               checkEqual(&Member::architecture, architecture, candidate, snapshot));
   }
   if (version == "any") {
     report.add({"version", Status::Skipped, "the profile takes any"});
   } else if (version == "supported") {
-    report.add("version", checkSkew(candidate.version, surroundings.apiServerVersion));
+    report.add("version", checkSkew(candidate.version, context.apiServerVersion));
   } else {
-    report.add("version", checkEqual(&Member::version, version, candidate, fleet));
+    report.add("version", checkEqual(&Member::version, version, candidate, snapshot));
   }
 }
 

@@ -6,13 +6,13 @@
 // Whether a node may be approved at all. These rules do no I/O.
 namespace postern::approval {
 
-struct Surroundings {
+struct EligibilityContext {
   std::string apiServerVersion;
   std::vector<Ip> ownAddresses;  // Of the machine that runs the command.
 };
 
-void checkEligibility(const Member& candidate, const Fleet& fleet, const Profile& profile,
-                      const Surroundings& surroundings, Report& report);
+void checkEligibility(const Member& candidate, const NodeSnapshot& snapshot, const Profile& profile,
+                      const EligibilityContext& context, Report& report);
 
 // Whether it is still online, and still the machine that the run began with.
 Result<> checkUnchanged(const Member& before, const Member& now);

@@ -10,22 +10,22 @@ using testing::HasSubstr;
 struct Eligibility : testing::Test {
   void addController(const std::string& name) {
     profile.controller.labels = {{"node-role.kubernetes.io/controller", ""}};
-    fleet.members[name] = {.name = name,
-                           .architecture = "amd64",
-                           .version = "v1.34.3",
-                           .reportedAddresses = {ip("192.0.2.1")},
-                           .isController = true};
+    snapshot.members[name] = {.name = name,
+                              .architecture = "amd64",
+                              .version = "v1.34.3",
+                              .reportedAddresses = {ip("192.0.2.1")},
+                              .isController = true};
   }
 
   std::string refusal(const char* ownAddress = "192.0.2.1") const {
     Report report;
-    checkEligibility(candidate, fleet, profile, {"v1.34.3+k3s1", {ip(ownAddress)}}, report);
+    checkEligibility(candidate, snapshot, profile, {"v1.34.3+k3s1", {ip(ownAddress)}}, report);
     const Check* failure = report.firstFailure();
     return failure != nullptr ? failure->name + ": " + failure->detail : "";
   }
 
   Profile profile;
-  Fleet fleet;
+  NodeSnapshot snapshot;
   Member candidate{.name = "shop", .architecture = "amd64", .version = "v1.34.3"};
 };
 
@@ -63,9 +63,9 @@ TEST_F(Eligibility, CountsControllers) {
   EXPECT_THAT(refusal(), HasSubstr("exactly one controller, and there are a, b"));
   profile.controller.exactlyOne = false;
   EXPECT_EQ(refusal(), "");
-  fleet.members["b"].whyOffline = "it is not Ready";
+  snapshot.members["b"].whyOffline = "it is not Ready";
   EXPECT_THAT(refusal(), HasSubstr("controller b is offline"));
-  fleet.members.clear();
+  snapshot.members.clear();
   EXPECT_THAT(refusal(), HasSubstr("no Node has the labels"));
 }
 

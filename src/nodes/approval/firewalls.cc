@@ -31,11 +31,11 @@ Task<> refreshEach(Run& run, std::vector<const Member*>& left, const HostCheck& 
 
 }  // namespace
 
-HostCheck firewallCheck(const Run& run, const Fleet& fleet, const std::string& action) {
+HostCheck firewallCheck(const Run& run, const NodeSnapshot& snapshot, const std::string& action) {
   const Profile::Firewall& firewall = run.profile.host.firewall;
   std::set<Ip> peers;
   std::set<Ip> controllers;
-  for (const auto& [node, member] : fleet.members) {
+  for (const auto& [node, member] : snapshot.members) {
     // A firewall that someone else keeps knows nothing of other runs.
     const bool isPeer =
         action == "require" ? !member.isQuarantined : member.isInServiceOrUnderTest();
@@ -70,11 +70,11 @@ Task<Result<std::vector<Check>>> refreshFirewalls(Run& run) {
   if (run.profile.host.firewall.action != "install") co_return outcomes;
   json::Object sent;
   for (int round = 0; round < kMostRefreshRounds; ++round) {
-    CO_TRY_ASSIGN(const Fleet fleet, co_await Fleet::read(run.api, run.profile));
-    const HostCheck check = firewallCheck(run, fleet, "peers");
+    CO_TRY_ASSIGN(const NodeSnapshot snapshot, co_await NodeSnapshot::read(run.api, run.profile));
+    const HostCheck check = firewallCheck(run, snapshot, "peers");
     if (check.request == std::exchange(sent, check.request)) co_return outcomes;
     std::vector<const Member*> left;
-    for (const auto& [name, member] : fleet.members) {
+    for (const auto& [name, member] : snapshot.members) {
       if (member.isInServiceOrUnderTest()) left.push_back(&member);
     }
     outcomes.clear();

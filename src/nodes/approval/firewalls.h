@@ -4,8 +4,8 @@
 
 namespace postern::approval {
 
-// With the profile's rules, and the fleet's addresses.
-HostCheck firewallCheck(const Run& run, const Fleet& fleet, const std::string& action);
+// With the profile's rules, and all nodes' addresses.
+HostCheck firewallCheck(const Run& run, const NodeSnapshot& snapshot, const std::string& action);
 
 // If the profile installs firewalls: tells each node's who its peers are now. It gives an entry for
 // each node but the candidate, which is unproved if the node could not be told.

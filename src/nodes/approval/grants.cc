@@ -43,7 +43,8 @@ Task<Result<>> grantService(Run& run, const TargetName& target, size_t& made) {
     if (std::erase_if(backends, isIsolated) == 0) continue;
     const ObjectName name{service.inNamespace,
                           objects.nameFor(fmt::format("grant-{}", made++)).name};
-    CO_TRY(co_await run.scratch.create(kPolicies, objects.serviceIngress(name, target, selector)));
+    CO_TRY(
+        co_await run.temporaries.create(kPolicies, objects.serviceIngress(name, target, selector)));
   }
   co_return {};
 }
@@ -74,8 +75,8 @@ Task<Result<>> grantProbesAccess(Run& run) {
   CO_TRY(co_await checkNoServiceTakesProbes(run));
   const ProbeObjects objects(run);
   const auto sources = run.profile.probes.fromController ? run.ownAddresses : std::vector<Ip>();
-  CO_TRY(co_await run.scratch.create(kPolicies, objects.echoIngress(sources)));
-  CO_TRY(co_await run.scratch.create(kPolicies, objects.positiveEgress()));
+  CO_TRY(co_await run.temporaries.create(kPolicies, objects.echoIngress(sources)));
+  CO_TRY(co_await run.temporaries.create(kPolicies, objects.positiveEgress()));
   size_t made = 0;
   for (const TargetName& target : probedTargetsOf(run.profile)) {
     if (target.service) CO_TRY(co_await grantService(run, target, made));
@@ -95,7 +96,7 @@ Task<Result<>> grantControlPath(Run& run, ObjectName negativePod) {
                      negativePod.inNamespace);
     }
   }
-  CO_TRY(co_await run.scratch.create(kPolicies, objects.negativeEgress()));
+  CO_TRY(co_await run.temporaries.create(kPolicies, objects.negativeEgress()));
   co_return {};
 }
 

@@ -10,7 +10,7 @@ namespace {
 // For the registry's new policy to reach its node.
 constexpr Duration kTimeToRetryPull = 20s;
 
-std::vector<HostCheck> hostChecksOf(const Run& run, const Fleet& fleet) {
+std::vector<HostCheck> hostChecksOf(const Run& run, const NodeSnapshot& snapshot) {
   const Profile::Host& host = run.profile.host;
   std::vector<HostCheck> checks{identityOf(run.candidate)};
   for (const bool active : {true, false}) {
@@ -34,7 +34,7 @@ std::vector<HostCheck> hostChecksOf(const Run& run, const Fleet& fleet) {
          {{"kind", "restriction"}, {"node", run.candidate.name}, {"kubeconfig", host.kubeconfig}}});
   }
   if (host.firewall.action != "none")
-    checks.push_back(firewallCheck(run, fleet, host.firewall.action));
+    checks.push_back(firewallCheck(run, snapshot, host.firewall.action));
   return checks;
 }
 
@@ -55,12 +55,12 @@ Task<Result<std::string>> pullImage(Run& run) {
 
 Task<bool> checkHost(Run& run) {
   // Afresh, since the firewall's peers include the nodes of runs that have begun since.
-  const auto fleet = co_await Fleet::read(run.api, run.profile);
-  if (!fleet) {
-    run.report.add("host identity", fail(fleet.error()));
+  const auto snapshot = co_await NodeSnapshot::read(run.api, run.profile);
+  if (!snapshot) {
+    run.report.add("host identity", fail(snapshot.error()));
     co_return false;
   }
-  std::vector<HostCheck> checks = hostChecksOf(run, *fleet);
+  std::vector<HostCheck> checks = hostChecksOf(run, *snapshot);
   if (run.isDryRun) {
     for (const HostCheck& check : checks) run.report.add({check.name, Status::Planned, check.plan});
     co_return true;

@@ -37,7 +37,7 @@ Member Member::from(const json::Value& node, const Profile& profile) {
       !profile.controller.labels.empty() && hasLabels(labels, profile.controller.labels);
   for (const json::Value& taint : json::items(node, "/spec/taints")) {
     member.isQuarantined |= std::ranges::count(profile.approval.taints, json::text(taint, "/key"),
-                                               &kube::Marks::Taint::key) > 0;
+                                               &kube::LabelsAndTaints::Taint::key) > 0;
   }
   member.isApproved =
       !member.isQuarantined && hasLabels(labels, profile.approvalLabelsOf(member.name));
@@ -64,28 +64,28 @@ bool Member::hasAnyOf(const std::vector<Ip>& others) const {
 }
 
 // The runs come first: one that has ended by then has approved its Node, or never will.
-Task<Result<Fleet>> Fleet::read(kube::Api& api, const Profile& profile) {
+Task<Result<NodeSnapshot>> NodeSnapshot::read(kube::Api& api, const Profile& profile) {
   CO_TRY_ASSIGN(const std::set<std::string> underTest, co_await RunLease::nodesUnderTest(api));
-  Fleet fleet;
+  NodeSnapshot snapshot;
   CO_TRY(co_await kube::forEachObject(api, "/api/v1/nodes", "", [&](const json::Value& node) {
     Member member = Member::from(node, profile);
     member.isUnderTest = underTest.contains(member.name);
-    fleet.members[json::text(node, "/metadata/name")] = std::move(member);
+    snapshot.members[json::text(node, "/metadata/name")] = std::move(member);
   }));
   CO_TRY_ASSIGN(const json::Value records, co_await api.get("/postern/v1/nodes"));
   for (const json::Value& record : json::items(records, "/items")) {
-    const auto found = fleet.members.find(json::text(record, "/name"));
-    if (found != fleet.members.end()) found->second.useRecord(record);
+    const auto found = snapshot.members.find(json::text(record, "/name"));
+    if (found != snapshot.members.end()) found->second.useRecord(record);
   }
-  co_return fleet;
+  co_return snapshot;
 }
 
-const Member* Fleet::find(const std::string& name) const {
+const Member* NodeSnapshot::find(const std::string& name) const {
   const auto found = members.find(name);
   return found != members.end() ? &found->second : nullptr;
 }
 
-std::vector<const Member*> Fleet::controllers() const {
+std::vector<const Member*> NodeSnapshot::controllers() const {
   std::vector<const Member*> all;
   for (const auto& [name, member] : members) {
     if (member.isController) all.push_back(&member);

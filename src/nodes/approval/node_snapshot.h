@@ -38,8 +38,8 @@ struct Member {
 };
 
 // Every Node at one moment.
-struct Fleet {
-  static Task<Result<Fleet>> read(kube::Api& api, const Profile& profile);
+struct NodeSnapshot {
+  static Task<Result<NodeSnapshot>> read(kube::Api& api, const Profile& profile);
 
   // Null if there is none.
   [[nodiscard]] const Member* find(const std::string& name) const;

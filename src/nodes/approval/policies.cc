@@ -7,7 +7,8 @@
 namespace postern::approval {
 namespace {
 
-using PolicyRule = std::function<Result<PolicyEdit>(const json::Value& policy, const Fleet&)>;
+using PolicyRule =
+    std::function<Result<PolicyEdit>(const json::Value& policy, const NodeSnapshot&)>;
 
 std::string inBrief(const Ranges& ranges) {
   constexpr size_t kMostShown = 8;
@@ -20,8 +21,9 @@ Task<Result<std::string>> maintain(Run& run, ObjectName name, PolicyRule rule) {
   PolicyEdit edit;
   const auto written = co_await kube::patchLocked(
       run.api, kPolicies.pathOf(name), [&](const json::Value& policy) -> Task<Result<json::Value>> {
-        CO_TRY_ASSIGN(const Fleet fleet, co_await Fleet::read(run.api, run.profile));
-        CO_TRY_ASSIGN(edit, rule(policy, fleet));
+        CO_TRY_ASSIGN(const NodeSnapshot snapshot,
+                      co_await NodeSnapshot::read(run.api, run.profile));
+        CO_TRY_ASSIGN(edit, rule(policy, snapshot));
         co_return run.isDryRun ? json::Value() : edit.patch;
       });
   if (!written) co_return written.error().within("NetworkPolicy {}", name.text());
@@ -57,10 +59,10 @@ Ranges pullSourcesOf(const Member& member, bool podGateways) {
   return sources;
 }
 
-RangesByNode sourcesStillDue(const json::Value& policy, const Fleet& fleet) {
+RangesByNode sourcesStillDue(const json::Value& policy, const NodeSnapshot& snapshot) {
   RangesByNode sources = sourcesAllowedIn(policy);
   const auto isDue = [&](std::string_view node) {
-    const Member* member = fleet.find(std::string(node));
+    const Member* member = snapshot.find(std::string(node));
     return member != nullptr && member->isInServiceOrUnderTest();
   };
   std::erase_if(sources, [&](const auto& entry) {
@@ -72,9 +74,9 @@ RangesByNode sourcesStillDue(const json::Value& policy, const Fleet& fleet) {
 }  // namespace
 
 Task<bool> exceptNodesFromEgress(Run& run) {
-  const auto rule = [](const json::Value& policy, const Fleet& fleet) {
+  const auto rule = [](const json::Value& policy, const NodeSnapshot& snapshot) {
     Ranges ranges;
-    for (const auto& [name, member] : fleet.members) {
+    for (const auto& [name, member] : snapshot.members) {
       for (const Ip& address : member.reportedAddresses) ranges.insert(rangeOfOne(address).text());
       for (const Ip& address : member.addresses) ranges.insert(rangeOfOne(address).text());
     }
@@ -84,9 +86,9 @@ Task<bool> exceptNodesFromEgress(Run& run) {
 }
 
 Task<bool> allowPullSources(Run& run) {
-  const auto rule = [&run](const json::Value& policy, const Fleet& fleet) {
-    RangesByNode sources = sourcesStillDue(policy, fleet);
-    for (const auto& [name, member] : fleet.members) {
+  const auto rule = [&run](const json::Value& policy, const NodeSnapshot& snapshot) {
+    RangesByNode sources = sourcesStillDue(policy, snapshot);
+    for (const auto& [name, member] : snapshot.members) {
       if (member.isTrusted() || name == run.candidate.name)
         sources[name] = pullSourcesOf(member, run.profile.policies.podGateways);
     }
@@ -98,12 +100,12 @@ Task<bool> allowPullSources(Run& run) {
 Task<bool> allowObservedSources(Run& run, RangesByNode observed) {
   // A run on one controller says nothing of what the pods see of another.
   std::string here;
-  for (const Member* controller : run.fleet.controllers()) {
+  for (const Member* controller : run.snapshot.controllers()) {
     if (controller->hasAnyOf(run.ownAddresses)) here = controller->name;
   }
   const auto rule = [here, seen = std::move(observed)](const json::Value& policy,
-                                                       const Fleet& fleet) {
-    RangesByNode sources = sourcesStillDue(policy, fleet);
+                                                       const NodeSnapshot& snapshot) {
+    RangesByNode sources = sourcesStillDue(policy, snapshot);
     for (const auto& [node, ranges] : seen) sources[fmt::format("{},{}", node, here)] = ranges;
     return allowInIngress(policy, sources);
   };
@@ -111,8 +113,9 @@ Task<bool> allowObservedSources(Run& run, RangesByNode observed) {
 }
 
 Task<Result<>> withdrawSources(Run& run) {
-  const auto rule = [](const json::Value& policy, const Fleet& fleet) -> Result<PolicyEdit> {
-    const RangesByNode due = sourcesStillDue(policy, fleet);
+  const auto rule = [](const json::Value& policy,
+                       const NodeSnapshot& snapshot) -> Result<PolicyEdit> {
+    const RangesByNode due = sourcesStillDue(policy, snapshot);
     return due == sourcesAllowedIn(policy) ? PolicyEdit() : allowInIngress(policy, due);
   };
   for (const auto& policy : {run.profile.policies.registry, run.profile.policies.ingress}) {

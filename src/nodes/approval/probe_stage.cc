@@ -30,7 +30,7 @@ struct Echo {
 std::vector<const Member*> sampleOf(const Run& run, size_t most, bool (*qualifies)(const Member&)) {
   std::vector<const Member*> sample{&run.candidate};
   for (const bool controllers : {true, false}) {
-    for (const auto& [name, member] : run.fleet.members) {
+    for (const auto& [name, member] : run.snapshot.members) {
       if (member.isController == controllers && name != run.candidate.name && qualifies(member) &&
           sample.size() < most) {
         sample.push_back(&member);
@@ -103,11 +103,11 @@ Task<Result<std::string>> startEchoes(Run& run, std::vector<Echo>& echoes) {
   const ProbeObjects objects(run);
   CO_TRY(co_await grantProbesAccess(run));
   if (!run.profile.probes.gate)
-    CO_TRY(co_await run.scratch.create(kPolicies, objects.gateIngress(echoes.front().name)));
+    CO_TRY(co_await run.temporaries.create(kPolicies, objects.gateIngress(echoes.front().name)));
   for (Echo& echo : echoes) {
-    CO_TRY(co_await run.scratch.create(kPods, objects.echoPod(echo.name, echo.node)));
+    CO_TRY(co_await run.temporaries.create(kPods, objects.echoPod(echo.name, echo.node)));
     CO_TRY_ASSIGN(const json::Value service,
-                  co_await run.scratch.create(kServices, objects.echoService(echo.name)));
+                  co_await run.temporaries.create(kServices, objects.echoService(echo.name)));
     echo.addresses = json::texts(service, "/spec/clusterIPs");
   }
   for (const Echo& echo : echoes) {
@@ -126,7 +126,7 @@ Task<Result<Findings>> dialFromPod(Run& run, Role role, const ProbePlan& plan) {
   const bool isNegative = role == Role::Negative;
   const ObjectName pod = objects.nameFor(isNegative ? "negative" : "positive");
   if (isNegative) CO_TRY(co_await grantControlPath(run, pod));
-  CO_TRY(co_await run.scratch.create(
+  CO_TRY(co_await run.temporaries.create(
       kPods, objects.dialPod(role, pod,
                              isNegative ? plan.negativeArguments() : plan.positiveArguments())));
   const Duration wait = run.profile.probes.wait;

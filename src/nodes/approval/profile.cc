@@ -32,7 +32,7 @@ Result<> vetLabels(const Labels& labels) {
 Result<> vetProtectedLabels(const Labels& labels) {
   TRY(vetLabels(labels));
   for (const auto& label : labels) {
-    if (!kube::Marks{.labels = {label}}.vetAsKubelets()) continue;
+    if (!kube::LabelsAndTaints{.labels = {label}}.vetAsKubelets()) continue;
     return fail(Fault::Invalid,
                 "a node could give itself the label {}; use one under "
                 "node-restriction.kubernetes.io/",
@@ -95,10 +95,10 @@ void readApproval(Section in, Profile& profile) {
   if (profile.approval.labels.empty()) in.refuse("labels", "approval must set at least one");
   std::vector<std::string> taints;
   in.read("taints", taints);
-  const auto marks = kube::Marks::parse({}, taints);
+  const auto labelsAndTaints = kube::LabelsAndTaints::parse({}, taints);
   profile.approval.taints = {{std::string(kube::kQuarantineTaint), "", "NoSchedule"}};
-  if (!in.check("taints", marks)) return;
-  for (const auto& taint : marks->taints) {
+  if (!in.check("taints", labelsAndTaints)) return;
+  for (const auto& taint : labelsAndTaints->taints) {
     if (taint.key != kube::kQuarantineTaint) profile.approval.taints.push_back(taint);
   }
 }

@@ -41,7 +41,7 @@ struct Profile {
 
   struct Approval {
     Labels labels{{"postern.node-restriction.kubernetes.io/approved", "true"}};
-    std::vector<kube::Marks::Taint> taints;  // Postern's own is the first.
+    std::vector<kube::LabelsAndTaints::Taint> taints;  // Postern's own is the first.
   } approval;
 
   struct Controller {

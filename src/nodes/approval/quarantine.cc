@@ -24,7 +24,8 @@ std::string recordPath(const Run& run) {
 }
 
 // Null if the Node is so already. A null label is to be absent.
-json::Value patchOfMarks(const json::Value& node, json::Object labels, json::Array taints) {
+json::Value patchOfLabelsAndTaints(const json::Value& node, json::Object labels,
+                                   json::Array taints) {
   const Labels present = labelsAt(node, "/metadata/labels");
   const auto isSo = [&](const auto& label) {
     const auto found = present.find(label.key());
@@ -43,7 +44,7 @@ json::Value quarantinePatch(const json::Value& node, const json::Value& record,
   for (const std::string& key : json::texts(record, "/approvalLabels")) labels[key] = nullptr;
   for (const auto& [key, value] : profile.approval.labels) labels[key] = nullptr;
   json::Array taints = json::items(node, "/spec/taints");
-  for (const kube::Marks::Taint& wanted : profile.approval.taints) {
+  for (const kube::LabelsAndTaints::Taint& wanted : profile.approval.taints) {
     const auto isIt = [&](const json::Value& taint) {
       return json::text(taint, "/key") == wanted.key &&
              json::text(taint, "/effect") == wanted.effect;
@@ -52,17 +53,18 @@ json::Value quarantinePatch(const json::Value& node, const json::Value& record,
     taints.push_back(
         json::Object{{"key", wanted.key}, {"value", wanted.value}, {"effect", wanted.effect}});
   }
-  return patchOfMarks(node, std::move(labels), std::move(taints));
+  return patchOfLabelsAndTaints(node, std::move(labels), std::move(taints));
 }
 
 json::Value approvalPatch(const json::Value& node, const Profile& profile) {
   json::Array taints;
   for (const json::Value& taint : json::items(node, "/spec/taints")) {
     const std::string key = json::text(taint, "/key");
-    if (std::ranges::count(profile.approval.taints, key, &kube::Marks::Taint::key) == 0)
+    if (std::ranges::count(profile.approval.taints, key, &kube::LabelsAndTaints::Taint::key) == 0)
       taints.push_back(taint);
   }
-  return patchOfMarks(node, toJson(profile.approvalLabelsOf(nameOf(node).name)), std::move(taints));
+  return patchOfLabelsAndTaints(node, toJson(profile.approvalLabelsOf(nameOf(node).name)),
+                                std::move(taints));
 }
 
 Error replacedDuringRun(std::string_view how) {
@@ -92,7 +94,7 @@ Task<Result<std::string>> quarantine(Run& run) {
 }
 
 Task<Result<std::string>> release(Run& run) {
-  CO_TRY(co_await checkStanding(run));
+  CO_TRY(co_await checkCandidateUnchanged(run));
   std::vector<std::string> keys;
   for (const auto& [key, value] : run.profile.approval.labels) keys.push_back(key);
   json::Object terms{
@@ -118,7 +120,7 @@ Task<Result<>> checkKubeletAnswers(Run& run) {
   co_return answer.error().as(Fault::Unreachable).within("its kubelet does not answer");
 }
 
-Task<Result<>> checkStanding(Run& run) {
+Task<Result<>> checkCandidateUnchanged(Run& run) {
   const auto node = co_await run.api.get(nodePath(run));
   if (!node && node.error().fault == Fault::NotFound)
     co_return fail(replacedDuringRun("its Node was deleted"));
@@ -133,12 +135,12 @@ Task<Result<>> checkStanding(Run& run) {
 Task<Error> untilCandidateIsLost(Run& run) {
   for (auto lastSeen = Clock::now();;) {
     co_await sleepFor(kBetweenLooks);
-    const Result<> standing = co_await checkStanding(run);
-    if (standing) {
+    const Result<> unchanged = co_await checkCandidateUnchanged(run);
+    if (unchanged) {
       lastSeen = Clock::now();
-    } else if (standing.error().fault == Fault::Conflict ||
+    } else if (unchanged.error().fault == Fault::Conflict ||
                Clock::now() - lastSeen > kLongestAbsence) {
-      co_return standing.error();
+      co_return unchanged.error();
     }
   }
 }

@@ -11,7 +11,7 @@ Task<Result<std::string>> release(Run& run);
 // A Node stays Ready for most of a minute after its machine has gone.
 Task<Result<>> checkKubeletAnswers(Run& run);
 // Fault::Conflict if the candidate is known to have changed since the run began.
-Task<Result<>> checkStanding(Run& run);
+Task<Result<>> checkCandidateUnchanged(Run& run);
 Task<Error> untilCandidateIsLost(Run& run);
 
 }  // namespace postern::approval

@@ -34,11 +34,11 @@ struct Run {
   std::string id;
   bool isDryRun;
   OpenInspector openInspector;
-  Scratch scratch{api, id};
+  TemporaryObjects temporaries{api, id};
 
   // As they were when the run began.
   Member candidate;
-  Fleet fleet;
+  NodeSnapshot snapshot;
   Services services;
   std::vector<Ip> ownAddresses;
 };

@@ -19,7 +19,7 @@ Task<> finishCreation(Task<Result<json::Value>> request, std::shared_ptr<Creatio
 
 }  // namespace
 
-Task<Result<json::Value>> Scratch::create(Kind kind, json::Value object) {
+Task<Result<json::Value>> TemporaryObjects::create(Kind kind, json::Value object) {
   json::Value& labels = object.at("metadata").as_object()["labels"];
   if (labels.is_null()) labels.emplace_object();
   labels.as_object()[kRunLabel] = run_;
@@ -32,7 +32,7 @@ Task<Result<json::Value>> Scratch::create(Kind kind, json::Value object) {
   co_return creation->outcome.error().within("making {} {}", kind.plural, name.text());
 }
 
-Task<Result<size_t>> Scratch::sweep() {
+Task<Result<size_t>> TemporaryObjects::sweep() {
   co_await creating_.untilEmpty();
   // Pods go before the policies that guard them. An offline kubelet never confirms their end.
   Result<size_t> swept = co_await deleteLeftOver(kPods, /*byForce=*/false);
@@ -49,7 +49,7 @@ Task<Result<size_t>> Scratch::sweep() {
   co_return swept;
 }
 
-Task<Result<std::vector<ObjectName>>> Scratch::findLeftOver(Kind kind) {
+Task<Result<std::vector<ObjectName>>> TemporaryObjects::findLeftOver(Kind kind) {
   CO_TRY_ASSIGN(const json::Array objects,
                 co_await kube::listObjects(api_, kind.pathIn(""), std::string(kRunLabel)));
   // Read second, as a run takes its Lease first.
@@ -63,7 +63,7 @@ Task<Result<std::vector<ObjectName>>> Scratch::findLeftOver(Kind kind) {
   co_return names;
 }
 
-Task<Result<size_t>> Scratch::deleteLeftOver(Kind kind, bool byForce) {
+Task<Result<size_t>> TemporaryObjects::deleteLeftOver(Kind kind, bool byForce) {
   CO_TRY_ASSIGN(const std::vector<ObjectName> names, co_await findLeftOver(kind));
   Result<size_t> outcome = names.size();
   for (const ObjectName& name : names) {

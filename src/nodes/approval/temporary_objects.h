@@ -7,9 +7,9 @@ namespace postern::approval {
 
 // A run's temporary objects. They are found again by their label, not remembered, so that one
 // sweep serves for this run's and for a killed one's.
-class Scratch {
+class TemporaryObjects {
  public:
-  Scratch(kube::Api& api, std::string run) : api_(api), run_(std::move(run)) {}
+  TemporaryObjects(kube::Api& api, std::string run) : api_(api), run_(std::move(run)) {}
 
   // Cancelling this does not cancel the request, whose object might then come after the sweep.
   Task<Result<json::Value>> create(Kind kind, json::Value object);

@@ -15,7 +15,7 @@
 namespace postern::join {
 
 constexpr std::string_view kRegisterPath = "/postern/v1/register";
-constexpr std::string_view kMarksPath = "/postern/v1/marks";
+constexpr std::string_view kLabelsAndTaintsPath = "/postern/v1/marks";
 constexpr std::string_view kServersPath = "/postern/v1/servers";
 constexpr std::string_view kRehearsalPath = "/postern/v1/rehearsal";
 constexpr std::string_view kRehearsalKeyHeader = "postern-node-key";

@@ -44,58 +44,60 @@ Result<std::vector<std::string>> labelKeysIn(const json::Value& request) {
   for (const json::Value& label : json::items(request, "/labels")) {
     const std::string key = json::text(label, "");
     keys.insert(key);
-    if (kube::isLabelKey(key) && keys.size() <= kube::Marks::kMostOfEach) continue;
+    if (kube::isLabelKey(key) && keys.size() <= kube::LabelsAndTaints::kMostOfEach) continue;
     return fail(Fault::Invalid, "\"labels\" must be at most {} keys of labels",
-                kube::Marks::kMostOfEach);
+                kube::LabelsAndTaints::kMostOfEach);
   }
   return std::vector(keys.begin(), keys.end());
 }
 
 }  // namespace
 
-Task<Result<json::Value>> approveNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> approveNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"dryRun", bool_}}));
-  CO_TRY_ASSIGN(const std::string key, co_await subjects.registrar.approve(name, choice));
-  json::Object node = co_await describeNode(subjects, name);
+  CO_TRY_ASSIGN(const std::string key, co_await context.registrar.approve(name, choice));
+  json::Object node = co_await describeNode(context, name);
   node["reservedKey"] = key;
   co_return node;
 }
 
-Task<Result<json::Value>> rejectNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> rejectNode(AdminContext context, std::string name, json::Value request) {
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch}));
-  CO_TRY_ASSIGN(const std::string key, co_await subjects.registrar.reject(name, choice));
-  json::Object node = co_await describeNode(subjects, name);
+  CO_TRY_ASSIGN(const std::string key, co_await context.registrar.reject(name, choice));
+  json::Object node = co_await describeNode(context, name);
   node["rejectedKey"] = key;
   co_return node;
 }
 
-Task<Result<json::Value>> replaceNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> replaceNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"any", bool_}}));
-  CO_TRY(co_await subjects.registrar.replace(name, choice));
-  co_return co_await describeNode(subjects, name);
+  CO_TRY(co_await context.registrar.replace(name, choice));
+  co_return co_await describeNode(context, name);
 }
 
-Task<Result<json::Value>> revokeNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> revokeNode(AdminContext context, std::string name, json::Value request) {
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kIfMatch}));
-  CO_TRY(co_await subjects.registrar.revoke(name, choice));
-  co_return co_await describeNode(subjects, name);
+  CO_TRY(co_await context.registrar.revoke(name, choice));
+  co_return co_await describeNode(context, name);
 }
 
-Task<Result<json::Value>> quarantineNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> quarantineNode(AdminContext context, std::string name,
+                                         json::Value request) {
   CO_TRY(checkRequest(request, {}));
-  CO_TRY(co_await join::quarantine::impose(subjects.registrar, name));
-  co_return co_await describeNode(subjects, name);
+  CO_TRY(co_await join::quarantine::impose(context.registrar, name));
+  co_return co_await describeNode(context, name);
 }
 
-Task<Result<json::Value>> releaseNode(Subjects subjects, std::string name, json::Value request) {
+Task<Result<json::Value>> releaseNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY(checkRequest(request, {{"uid", string}, {"key", string}, {"labels", array}}));
-  join::quarantine::Clearance clearance{json::text(request, "/uid"), json::text(request, "/key")};
-  CO_TRY_ASSIGN(clearance.labelKeys, labelKeysIn(request));
-  CO_TRY(co_await join::quarantine::release(subjects.registrar, name, std::move(clearance)));
-  co_return co_await describeNode(subjects, name);
+  join::quarantine::CheckedNode checkedNode{json::text(request, "/uid"),
+                                            json::text(request, "/key")};
+  CO_TRY_ASSIGN(checkedNode.labelKeys, labelKeysIn(request));
+  CO_TRY(co_await join::quarantine::release(context.registrar, name, std::move(checkedNode)));
+  co_return co_await describeNode(context, name);
 }
 
 }  // namespace postern::admin

@@ -6,11 +6,12 @@
 namespace postern::admin {
 
 // docs/routes.md has the requests, which are JSON objects.
-Task<Result<json::Value>> approveNode(Subjects subjects, std::string name, json::Value request);
-Task<Result<json::Value>> rejectNode(Subjects subjects, std::string name, json::Value request);
-Task<Result<json::Value>> replaceNode(Subjects subjects, std::string name, json::Value request);
-Task<Result<json::Value>> revokeNode(Subjects subjects, std::string name, json::Value request);
-Task<Result<json::Value>> quarantineNode(Subjects subjects, std::string name, json::Value request);
-Task<Result<json::Value>> releaseNode(Subjects subjects, std::string name, json::Value request);
+Task<Result<json::Value>> approveNode(AdminContext context, std::string name, json::Value request);
+Task<Result<json::Value>> rejectNode(AdminContext context, std::string name, json::Value request);
+Task<Result<json::Value>> replaceNode(AdminContext context, std::string name, json::Value request);
+Task<Result<json::Value>> revokeNode(AdminContext context, std::string name, json::Value request);
+Task<Result<json::Value>> quarantineNode(AdminContext context, std::string name,
+                                         json::Value request);
+Task<Result<json::Value>> releaseNode(AdminContext context, std::string name, json::Value request);
 
 }  // namespace postern::admin

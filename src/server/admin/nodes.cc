@@ -25,7 +25,7 @@ Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
 }
 
 json::Object describeRecord(const store::NodeRecord& record) {
-  json::Object node = record.tokenMarks.over(record.ownMarks).toJson();
+  json::Object node = record.tokenLabelsAndTaints.over(record.ownLabelsAndTaints).toJson();
   node["name"] = record.name;
   node["quarantined"] = record.isQuarantined;
   node["approvalLabels"] = json::arrayOf(record.approvalLabels);
@@ -41,7 +41,7 @@ json::Object describeRecord(const store::NodeRecord& record) {
 }
 
 // Those that could still join a new name. Only a bootstrap token and a user have a name to show.
-json::Array describeHolds(const store::NodeRecord& record, const join::TokenOffice& tokens) {
+json::Array describeHolds(const store::NodeRecord& record, const join::TokenManager& tokens) {
   using enum auth::TokenId::Kind;
   json::Array holds;
   for (const std::string& id : record.heldTokens) {
@@ -58,11 +58,11 @@ json::Array describeHolds(const store::NodeRecord& record, const join::TokenOffi
 using Machines = join::WaitingRoom::Machines;
 
 // Nodes can still be shown while the API server is away.
-Task<Machines> findWaiting(Subjects subjects, std::string name) {
-  auto all = co_await subjects.registrar.waitingFor(name);
+Task<Machines> findWaiting(AdminContext context, std::string name) {
+  auto all = co_await context.registrar.waitingFor(name);
   if (all) co_return *std::move(all);
   log::warning("showing only the machines that wait at this server: {}", all.error().message);
-  co_return subjects.registrar.parts().room.listOwn(name);
+  co_return context.registrar.parts().room.listOwn(name);
 }
 
 json::Array describeWaiting(const Machines& machines, const store::NodeRecord* record) {
@@ -85,17 +85,17 @@ std::string_view stateOf(const store::NodeRecord* record, bool hasNode, bool isW
   return record->stateName();
 }
 
-Task<json::Object> describeWith(Subjects subjects, std::string name, Machines waiting) {
-  const routing::Directory& directory = subjects.switchboard.directory();
+Task<json::Object> describeWith(AdminContext context, std::string name, Machines waiting) {
+  const routing::Directory& directory = context.dispatcher.directory();
   const kube::Node object = directory.table.nodeOf(name);
-  const store::SharedRecord record = join::unlessVacant(subjects.records.find(name));
+  const store::SharedRecord record = join::unlessVacant(context.records.find(name));
   json::Object node = describeRecord(
       record ? *record : store::NodeRecord{.name = name, .addresses = object.addresses()});
   node["hasNode"] = directory.table.hasNode(name);
   node["state"] = stateOf(record.get(), directory.table.hasNode(name), !waiting.empty());
   node["etag"] = join::etagOf(record.get(), directory.table.hasNode(name));
   if (record && !record->heldTokens.empty())
-    node["heldTokens"] = describeHolds(*record, subjects.registrar.parts().tokens);
+    node["heldTokens"] = describeHolds(*record, context.registrar.parts().tokens);
   node["waiting"] = describeWaiting(waiting, record.get());
   node["connected"] = false;
   node["streams"] = 0;
@@ -120,21 +120,21 @@ Task<json::Object> describeWith(Subjects subjects, std::string name, Machines wa
 
 }  // namespace
 
-Task<json::Object> describeNode(Subjects subjects, std::string name) {
-  Machines waiting = co_await findWaiting(subjects, name);
-  co_return co_await describeWith(subjects, name, std::move(waiting));
+Task<json::Object> describeNode(AdminContext context, std::string name) {
+  Machines waiting = co_await findWaiting(context, name);
+  co_return co_await describeWith(context, name, std::move(waiting));
 }
 
-Task<Result<json::Value>> listNodes(Subjects subjects) {
+Task<Result<json::Value>> listNodes(AdminContext context) {
   std::map<std::string, Machines> names;
-  for (const auto& machine : co_await findWaiting(subjects, ""))
+  for (const auto& machine : co_await findWaiting(context, ""))
     names[machine.node].push_back(machine);
   // Copies, since both may change while a tunnel on another loop is asked.
-  const routing::Directory& directory = subjects.switchboard.directory();
+  const routing::Directory& directory = context.dispatcher.directory();
   for (const std::string& name : directory.table.nodeNames()) names.try_emplace(name);
   json::Array nodes;
   for (const auto& [name, waiting] : names) {
-    nodes.push_back(co_await describeWith(subjects, name, waiting));
+    nodes.push_back(co_await describeWith(context, name, waiting));
     if (nodes.size() % 128 == 0) co_await Loop::current().nextTurn();
   }
   auto connected = directory.konnectivity.all();
@@ -154,14 +154,14 @@ Task<Result<json::Value>> listNodes(Subjects subjects) {
   co_return json::Object{{"items", std::move(nodes)}, {"konnectivityAgents", std::move(agents)}};
 }
 
-Task<Result<json::Value>> showNode(Subjects subjects, std::string name) {
-  const routing::RoutingTable& table = subjects.switchboard.table();
-  Machines waiting = co_await findWaiting(subjects, name);
-  if (waiting.empty() && !join::unlessVacant(subjects.records.find(name)) && !table.hasNode(name) &&
+Task<Result<json::Value>> showNode(AdminContext context, std::string name) {
+  const routing::RoutingTable& table = context.dispatcher.table();
+  Machines waiting = co_await findWaiting(context, name);
+  if (waiting.empty() && !join::unlessVacant(context.records.find(name)) && !table.hasNode(name) &&
       !table.isOverSsh(name)) {
     co_return fail(Fault::NotFound, "no node named {} has joined", printable(name, 80));
   }
-  co_return co_await describeWith(subjects, name, std::move(waiting));
+  co_return co_await describeWith(context, name, std::move(waiting));
 }
 
 }  // namespace postern::admin

@@ -5,19 +5,19 @@
 
 namespace postern::admin {
 
-Task<Result<json::Value>> describePath(Subjects subjects, std::string name) {
+Task<Result<json::Value>> describePath(AdminContext context, std::string name) {
   if (!isDnsName(name)) {
     co_return fail(Fault::Invalid, "\"{}\" is not a node name", printable(name, 80));
   }
-  CO_TRY(subjects.switchboard.checkReady());
-  json::Object node = co_await describeNode(subjects, name);
+  CO_TRY(context.dispatcher.checkReady());
+  json::Object node = co_await describeNode(context, name);
   node["time"] = formatTime(wallNow());
-  node["kubernetes"] = subjects.registrar.parts().api != nullptr;
-  node["kubeletPort"] = subjects.switchboard.table().nodeOf(name).kubeletPort;
-  const routing::Directory& directory = subjects.switchboard.directory();
+  node["kubernetes"] = context.registrar.parts().api != nullptr;
+  node["kubeletPort"] = context.dispatcher.table().nodeOf(name).kubeletPort;
+  const routing::Directory& directory = context.dispatcher.directory();
   node["routeWarnings"] = json::arrayOf(directory.table.warningsAbout(name));
   node["tunnelWarning"] = directory.agents.duplicateWarning(name);
-  const store::SharedRecord record = subjects.records.find(name);
+  const store::SharedRecord record = context.records.find(name);
   if (const auto end = record ? record->firstExpiry() : std::nullopt)
     node["certificatesEnd"] = formatTime(*end);
   co_return node;

@@ -10,14 +10,14 @@
 namespace postern::admin {
 
 // What the administrative routes work on. All of it lives on the control loop.
-struct Subjects {
+struct AdminContext {
   store::Records& records;
   join::Registrar& registrar;
-  routing::Switchboard& switchboard;
+  routing::DialDispatcher& dispatcher;
 };
 
 // CONNECT, and the routes behind `postern node`, `token` and `route`. They may be served on any
 // loop.
-std::vector<auth::Route> routes(const Subjects& subjects);
+std::vector<auth::Route> routes(const AdminContext& context);
 
 }  // namespace postern::admin

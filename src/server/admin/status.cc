@@ -17,8 +17,8 @@ void addTraffic(json::Object& tunnel, const TrafficByPeer& all) {
 
 }  // namespace
 
-Task<Result<json::Value>> reportStatus(Subjects subjects) {
-  CO_TRY_ASSIGN(json::Value list, co_await listNodes(subjects));
+Task<Result<json::Value>> reportStatus(AdminContext context) {
+  CO_TRY_ASSIGN(json::Value list, co_await listNodes(context));
   const Result<TrafficByPeer> traffic = co_await measureTraffic();
   json::Object& status = list.as_object();
   status["now"] = std::chrono::system_clock::now().time_since_epoch() / 1ms;
@@ -27,7 +27,7 @@ Task<Result<json::Value>> reportStatus(Subjects subjects) {
   size_t done = 0;
   for (const char* kind : {"items", "konnectivityAgents"}) {
     for (json::Value& item : status[kind].as_array()) {
-      const store::SharedRecord record = subjects.records.find(json::text(item, "/name"));
+      const store::SharedRecord record = context.records.find(json::text(item, "/name"));
       json::Object& node = item.as_object();
       for (const char* key : {"keys", "abilities", "labels", "taints", "approvalLabels"})
         node.erase(key);

@@ -7,6 +7,6 @@ namespace postern::admin {
 
 // What the status page polls: the list of nodes without their keys and marks, and with each one's
 // traffic and the end of its certificates. On the control loop.
-Task<Result<json::Value>> reportStatus(Subjects subjects);
+Task<Result<json::Value>> reportStatus(AdminContext context);
 
 }  // namespace postern::admin

@@ -5,9 +5,9 @@ namespace postern::tenant::proxy {
 namespace {
 
 // A webhook's or a policy's refusal has a prefix, so it cannot be taken for `expected`.
-Task<Result<Admission>> admitIfRefusedWith(Sides& sides, const auth::Call& call, Question question,
-                                           std::string expected) {
-  CO_TRY_ASSIGN(Answer answer, co_await askAsCaller(sides, call, std::move(question)));
+Task<Result<Admission>> admitIfRefusedWith(Clusters& clusters, const auth::Call& call,
+                                           Question question, std::string expected) {
+  CO_TRY_ASSIGN(Answer answer, co_await askAsCaller(clusters, call, std::move(question)));
   if (answer.status < 400) {
     co_return fail(Fault::Internal, "the API server answered the admission check with status {}",
                    answer.status);
@@ -20,16 +20,17 @@ Task<Result<Admission>> admitIfRefusedWith(Sides& sides, const auth::Call& call,
 }  // namespace
 
 // Only an upgrade is ever dialled. As a POST, it takes the right to create.
-Task<Result<Admission>> admitPodStream(Sides& sides, const auth::Call& call) {
-  return admitIfRefusedWith(sides, call, {"POST", call.request.target}, "Upgrade request required");
+Task<Result<Admission>> admitPodStream(Clusters& clusters, const auth::Call& call) {
+  return admitIfRefusedWith(clusters, call, {"POST", call.request.target},
+                            "Upgrade request required");
 }
 
 // With three colons it is no [SCHEME:]NAME[:PORT], which the API server finds after admission.
-Task<Result<Admission>> admitNodeProxy(Sides& sides, const auth::Call& call, std::string node,
+Task<Result<Admission>> admitNodeProxy(Clusters& clusters, const auth::Call& call, std::string node,
                                        std::string kubeletPath) {
   const std::string target =
       fmt::format("/api/v1/nodes/{}:::/proxy{}", percentEncode(node), kubeletPath);
-  return admitIfRefusedWith(sides, call, {"GET", target},
+  return admitIfRefusedWith(clusters, call, {"GET", target},
                             fmt::format("invalid node request \"{}:::\"", node));
 }
 

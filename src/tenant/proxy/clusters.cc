@@ -18,7 +18,7 @@ void Answer::addWarningsTo(http::Response& response) const {
   }
 }
 
-Task<Result<Answer>> askAsCaller(Sides& sides, const auth::Call& call, Question question) {
+Task<Result<Answer>> askAsCaller(Clusters& clusters, const auth::Call& call, Question question) {
   http::Request request{.method = std::move(question.method),
                         .target = std::move(question.target),
                         .headers = call.request.headers};
@@ -29,13 +29,13 @@ Task<Result<Answer>> askAsCaller(Sides& sides, const auth::Call& call, Question 
   });
   request.headers.add("accept", question.accept);
   if (!question.type.empty()) request.setBody(question.type, question.body);
-  CO_TRY_ASSIGN(http::Response response, co_await sides.asCaller.forward(call, request));
+  CO_TRY_ASSIGN(http::Response response, co_await clusters.asCaller.forward(call, request));
   CO_TRY_ASSIGN(std::string body, co_await http::readBody(response.body, kube::kLargestReply));
   co_return Answer{response.status, std::move(response.headers), std::move(body)};
 }
 
-Reply passThrough(Sides& sides, auth::Call& call) {
-  return sides.asCaller.forward(call, call.request);
+Reply passThrough(Clusters& clusters, auth::Call& call) {
+  return clusters.asCaller.forward(call, call.request);
 }
 
 Task<Result<Question>> readWrite(auth::Call& call) {
@@ -52,9 +52,9 @@ Question asDryRun(Question write) {
   return write;
 }
 
-Reply passOn(Sides& sides, auth::Call& call, const Question& write) {
+Reply passOn(Clusters& clusters, auth::Call& call, const Question& write) {
   call.request.setBody(write.type, write.body);
-  return passThrough(sides, call);
+  return passThrough(clusters, call);
 }
 
 std::string withParameter(std::string_view target, std::string_view parameter) {

@@ -10,8 +10,8 @@ using kube::ObjectName;
 using Reply = Task<Result<http::Response>>;
 
 // The two clusters, as a route's handler reaches them.
-struct Sides {
-  const tenant::Charter& charter;
+struct Clusters {
+  const tenant::TenantSpec& tenantSpec;
   const tenant::Names names;
   const sync::Settings& syncSettings;
   sync::Syncer& syncer;
@@ -44,15 +44,15 @@ struct Question {
   std::string body;
   std::string accept = "application/json";
 };
-Task<Result<Answer>> askAsCaller(Sides& sides, const auth::Call& call, Question question);
+Task<Result<Answer>> askAsCaller(Clusters& clusters, const auth::Call& call, Question question);
 
-Reply passThrough(Sides& sides, auth::Call& call);
+Reply passThrough(Clusters& clusters, auth::Call& call);
 
 // A write, read whole, so that it can be tried first.
 Task<Result<Question>> readWrite(auth::Call& call);
 Question asDryRun(Question write);
 // The call as it came, though its body has been read.
-Reply passOn(Sides& sides, auth::Call& call, const Question& write);
+Reply passOn(Clusters& clusters, auth::Call& call, const Question& write);
 
 // Puts the parameter first, where it overrides any that the caller gave.
 std::string withParameter(std::string_view target, std::string_view parameter);

@@ -11,27 +11,27 @@ struct Admission {
   bool admits;
   Answer answer;
 };
-Task<Result<Admission>> admitPodStream(Sides& sides, const auth::Call& call);
-Task<Result<Admission>> admitNodeProxy(Sides& sides, const auth::Call& call, std::string node,
+Task<Result<Admission>> admitPodStream(Clusters& clusters, const auth::Call& call);
+Task<Result<Admission>> admitNodeProxy(Clusters& clusters, const auth::Call& call, std::string node,
                                        std::string kubeletPath);
 
 // pod_streams.cc
-Reply connectToPod(Sides& sides, auth::Call& call);
-Reply readPodLog(Sides& sides, auth::Call& call);
+Reply connectToPod(Clusters& clusters, auth::Call& call);
+Reply readPodLog(Clusters& clusters, auth::Call& call);
 
 // services.cc
-Reply writeService(Sides& sides, auth::Call& call);
+Reply writeService(Clusters& clusters, auth::Call& call);
 
 // kubelets.cc
-Reply proxyToKubelet(Sides& sides, auth::Call& call);
-Reply answerAsKubelet(Sides& sides, auth::Call& call);
+Reply proxyToKubelet(Clusters& clusters, auth::Call& call);
+Reply answerAsKubelet(Clusters& clusters, auth::Call& call);
 
 // metrics_api.cc
-Reply listApiGroups(Sides& sides, auth::Call& call);
-Reply describeMetricsApi(Sides& sides, auth::Call& call);
-Reply readUsage(Sides& sides, auth::Call& call);
+Reply listApiGroups(Clusters& clusters, auth::Call& call);
+Reply describeMetricsApi(Clusters& clusters, auth::Call& call);
+Reply readUsage(Clusters& clusters, auth::Call& call);
 
 // node_changes.cc
-Reply changeNode(Sides& sides, auth::Call& call);
+Reply changeNode(Clusters& clusters, auth::Call& call);
 
 }  // namespace postern::tenant::proxy

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration kTimeForScrape = 30s;
 
-Result<> checkServed(const Sides& sides, const auth::Call& call, const std::string& node,
+Result<> checkServed(const Clusters& clusters, const auth::Call& call, const std::string& node,
                      std::string_view path) {
   if (kubeletSubresourceOf(path).empty() || call.request.method != "GET" ||
       call.request.isUpgrade()) {
@@ -19,24 +19,24 @@ Result<> checkServed(const Sides& sides, const auth::Call& call, const std::stri
                 "a virtual cluster's kubelets serve only GET of /stats/summary, /metrics, "
                 "/metrics/cadvisor, /metrics/probes and /metrics/resource");
   }
-  if (!sides.charter.servesKubeletMetrics) {
+  if (!clusters.tenantSpec.servesKubeletMetrics) {
     return fail(Fault::Forbidden,
                 "kubelet metrics are off for this tenant; the host's operator can turn them on "
                 "with `postern tenant init --kubelet-metrics`");
   }
   // Not by the tenant's own Nodes, which it can make under any name.
-  if (sides.syncer.nodes().contains(node)) return {};
+  if (clusters.syncer.nodes().contains(node)) return {};
   return fail(Fault::NotFound, "nodes \"{}\" not found", printable(node, 253));
 }
 
-Reply fetchFiltered(Sides& sides, std::string target, bool isSummary) {
-  const FindOwner findOwner = std::bind_front(&sync::Syncer::ownerOf, &sides.syncer);
+Reply fetchFiltered(Clusters& clusters, std::string target, bool isSummary) {
+  const FindOwner findOwner = std::bind_front(&sync::Syncer::ownerOf, &clusters.syncer);
   if (isSummary) {
-    CO_TRY_ASSIGN(const json::Value summary, co_await sides.host.get(std::move(target)));
+    CO_TRY_ASSIGN(const json::Value summary, co_await clusters.host.get(std::move(target)));
     co_return kube::jsonResponse(filterSummary(summary, findOwner));
   }
   http::Request request{.target = std::move(target), .headers = {{"accept", "text/plain"}}};
-  CO_TRY_ASSIGN(const http::Response reply, co_await sides.host.send(std::move(request)));
+  CO_TRY_ASSIGN(const http::Response reply, co_await clusters.host.send(std::move(request)));
   if (reply.status != 200 || !reply.body) {
     const auto body = co_await http::readBody(reply.body, http::kSmallMessage);
     co_return fail(kube::errorIn(reply, body.value_or("")));
@@ -52,42 +52,42 @@ Reply fetchFiltered(Sides& sides, std::string target, bool isSummary) {
 }
 
 // The node and the path have been checked. Nothing else of the caller's goes to the host.
-Reply scrape(Sides& sides, const auth::Call& call, std::string node, std::string path) {
-  const auto seat = co_await sides.scrapes.take(call.user().name);
+Reply scrape(Clusters& clusters, const auth::Call& call, std::string node, std::string path) {
+  const auto seat = co_await clusters.scrapes.take(call.user().name);
   if (!seat) co_return seat.error().within("too many scrapes of kubelets are under way");
   const bool isSummary = kubeletSubresourceOf(path) == "stats";
   const bool isBrief =
       isSummary && http::Query(call.request.target).get("only_cpu_and_memory") == "true";
   const std::string target = fmt::format("{}/proxy{}{}", kube::kNodes.pathOf({"", node}), path,
                                          isBrief ? "?only_cpu_and_memory=true" : "");
-  auto response =
-      co_await withTimeout(kTimeForScrape, "the scrape", fetchFiltered(sides, target, isSummary));
+  auto response = co_await withTimeout(kTimeForScrape, "the scrape",
+                                       fetchFiltered(clusters, target, isSummary));
   if (response) co_return response;
   co_return fail(hostFailure(response.error(), fmt::format("read {} of node {}", path, node)));
 }
 
 }  // namespace
 
-Reply proxyToKubelet(Sides& sides, auth::Call& call) {
+Reply proxyToKubelet(Clusters& clusters, auth::Call& call) {
   const std::string prefix = fmt::format("/api/v1/nodes/{}/proxy", call.info.name);
   const std::string path =
       call.info.path.starts_with(prefix) ? call.info.path.substr(prefix.size()) : "";
   std::string node = call.info.name;
   if (node.starts_with("https:")) node.erase(0, node.find(':') + 1);
   if (node.ends_with(fmt::format(":{}", tenant::kKubeletPort))) node.erase(node.rfind(':'));
-  CO_TRY(checkServed(sides, call, node, path));
-  CO_TRY_ASSIGN(const Admission admission, co_await admitNodeProxy(sides, call, node, path));
+  CO_TRY(checkServed(clusters, call, node, path));
+  CO_TRY_ASSIGN(const Admission admission, co_await admitNodeProxy(clusters, call, node, path));
   if (!admission.admits) co_return admission.answer.toResponse();
-  CO_TRY_ASSIGN(http::Response response, co_await scrape(sides, call, node, path));
+  CO_TRY_ASSIGN(http::Response response, co_await scrape(clusters, call, node, path));
   admission.answer.addWarningsTo(response);
   co_return response;
 }
 
-Reply answerAsKubelet(Sides& sides, auth::Call& call) {
+Reply answerAsKubelet(Clusters& clusters, auth::Call& call) {
   const std::string node =
-      kubeletAt(call.request.authority, sides.charter, sides.syncer.nodes()).value_or("");
-  CO_TRY(checkServed(sides, call, node, call.info.path));
-  co_return co_await scrape(sides, call, node, call.info.path);
+      kubeletAt(call.request.authority, clusters.tenantSpec, clusters.syncer.nodes()).value_or("");
+  CO_TRY(checkServed(clusters, call, node, call.info.path));
+  co_return co_await scrape(clusters, call, node, call.info.path);
 }
 
 }  // namespace postern::tenant::proxy

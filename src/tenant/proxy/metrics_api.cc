@@ -33,68 +33,71 @@ std::unexpected<Error> noSuchResource() {
 }
 
 // The tenant's objects that a request asks about, each with the metadata to show.
-using Subjects = std::map<ObjectName, json::Value>;
+using MeasuredObjects = std::map<ObjectName, json::Value>;
 
-Task<Result<Subjects>> subjectsOf(Sides& sides, const kube::RequestInfo& info, kube::Kind kind) {
-  Subjects subjects;
+Task<Result<MeasuredObjects>> measuredObjectsOf(Clusters& clusters, const kube::RequestInfo& info,
+                                                kube::Kind kind) {
+  MeasuredObjects measuredObjects;
   const auto add = [&](const json::Value& object) {
-    json::Value& shown = subjects[kube::nameOf(object)].emplace_object()["metadata"];
+    json::Value& shown = measuredObjects[kube::nameOf(object)].emplace_object()["metadata"];
     shown.emplace_object();
     json::copy(json::at(object, "/metadata"), shown,
                {"/name", "/namespace", "/labels", "/creationTimestamp"});
   };
   if (info.verb == "get") {
     CO_TRY_ASSIGN(const json::Value object,
-                  co_await sides.tenant.get(kind.pathOf({info.inNamespace, info.name})));
+                  co_await clusters.tenant.get(kind.pathOf({info.inNamespace, info.name})));
     add(object);
-    co_return subjects;
+    co_return measuredObjects;
   }
   const auto terms = kube::parseFieldSelector(info.fieldSelector);
   if (!terms) co_return fail(Fault::Invalid, "the field selector is malformed");
-  CO_TRY(co_await kube::forEachObject(sides.tenant, kind.pathIn(info.inNamespace),
+  CO_TRY(co_await kube::forEachObject(clusters.tenant, kind.pathIn(info.inNamespace),
                                       info.labelSelector, add));
   for (const kube::FieldTerm& term : *terms) {
     if (term.field != "metadata.name" && term.field != "metadata.namespace")
       co_return fail(Fault::Invalid, "field label not supported: {}", printable(term.field, 80));
-    std::erase_if(subjects, [&](const auto& subject) {
-      const auto& [inNamespace, name] = subject.first;
+    std::erase_if(measuredObjects, [&](const auto& entry) {
+      const auto& [inNamespace, name] = entry.first;
       return ((term.field == "metadata.name" ? name : inNamespace) == term.value) != term.equal;
     });
   }
-  co_return subjects;
+  co_return measuredObjects;
 }
 
 // The host's lists that hold the subjects' figures.
-std::set<std::string> listsFor(const Sides& sides, const Subjects& subjects, bool ofPods) {
+std::set<std::string> listsFor(const Clusters& clusters, const MeasuredObjects& measuredObjects,
+                               bool ofPods) {
   std::set<std::string> paths;
-  for (const auto& [name, shown] : subjects) {
+  for (const auto& [name, shown] : measuredObjects) {
     if (!ofPods) return {kNodeUsage.pathIn("")};
-    const ObjectName onHost = sides.names.onHost(name);
-    if (sides.syncer.ownerOf(kube::kPods, onHost) != nullptr)
+    const ObjectName onHost = clusters.names.onHost(name);
+    if (clusters.syncer.ownerOf(kube::kPods, onHost) != nullptr)
       paths.insert(kPodUsage.pathIn(onHost.inNamespace));
   }
   return paths;
 }
 
-Task<Result<json::Array>> usageOf(Sides& sides, Subjects subjects, bool ofPods) {
+Task<Result<json::Array>> usageOf(Clusters& clusters, MeasuredObjects measuredObjects,
+                                  bool ofPods) {
   const auto fillIn = [&](const json::Value& usage) {
     ObjectName name = kube::nameOf(usage);
     if (ofPods) {
-      const tenant::Owner* owner = sides.syncer.ownerOf(kube::kPods, name);
+      const tenant::Owner* owner = clusters.syncer.ownerOf(kube::kPods, name);
       if (owner == nullptr) return;
       name = owner->name;
-    } else if (!sides.syncer.nodes().contains(name.name)) {
+    } else if (!clusters.syncer.nodes().contains(name.name)) {
       return;
     }
-    if (const auto found = subjects.find(name); found != subjects.end())
+    if (const auto found = measuredObjects.find(name); found != measuredObjects.end())
       json::copy(usage, found->second, {"/timestamp", "/window", "/containers", "/usage"});
   };
-  for (const std::string& path : listsFor(sides, subjects, ofPods)) {
-    const auto listed = co_await kube::forEachObject(sides.host, path, "", fillIn);
+  for (const std::string& path : listsFor(clusters, measuredObjects, ofPods)) {
+    const auto listed = co_await kube::forEachObject(clusters.host, path, "", fillIn);
     if (!listed) co_return fail(hostFailure(listed.error(), "serve metrics.k8s.io"));
   }
   json::Array measured;
-  for (auto& [name, usage] : subjects) {
+  for (auto& [name, usage] : measuredObjects) {
     if (!json::at(usage, "/timestamp").is_null()) measured.push_back(std::move(usage));
   }
   co_return measured;
@@ -102,14 +105,14 @@ Task<Result<json::Array>> usageOf(Sides& sides, Subjects subjects, bool ofPods) 
 
 }  // namespace
 
-Reply listApiGroups(Sides& sides, auth::Call& call) {
+Reply listApiGroups(Clusters& clusters, auth::Call& call) {
   std::vector<std::string> types;
   for (const std::string_view type : splitList(call.request.headers.get("accept"))) {
     if (type.starts_with("application/json")) types.emplace_back(type);
   }
   types.emplace_back("application/json");
   Question question{.method = "GET", .target = "/apis", .accept = joinWith(types, ",")};
-  CO_TRY_ASSIGN(Answer answer, co_await askAsCaller(sides, call, std::move(question)));
+  CO_TRY_ASSIGN(Answer answer, co_await askAsCaller(clusters, call, std::move(question)));
   if (answer.status != 200) co_return answer.toResponse();
   CO_TRY_ASSIGN(json::Value list, json::parse(answer.body));
   const bool isAggregated = json::text(list, "/kind") == "APIGroupDiscoveryList";
@@ -126,7 +129,7 @@ Reply listApiGroups(Sides& sides, auth::Call& call) {
   co_return answer.toResponse();
 }
 
-Reply describeMetricsApi(Sides& /*sides*/, auth::Call& call) {
+Reply describeMetricsApi(Clusters& /*clusters*/, auth::Call& call) {
   std::string_view path = call.info.path;
   if (path.ends_with('/')) path.remove_suffix(1);
   if (call.info.verb != "get") co_return noSuchResource();
@@ -138,7 +141,7 @@ Reply describeMetricsApi(Sides& /*sides*/, auth::Call& call) {
   co_return kube::jsonResponse(group);
 }
 
-Reply readUsage(Sides& sides, auth::Call& call) {
+Reply readUsage(Clusters& clusters, auth::Call& call) {
   const kube::RequestInfo& info = call.info;
   const bool ofPods = info.resource == "pods";
   const bool isNamespaced = !info.inNamespace.empty();
@@ -147,9 +150,9 @@ Reply readUsage(Sides& sides, auth::Call& call) {
   if (!exists || info.version != "v1beta1" || !info.subresource.empty()) co_return noSuchResource();
   if (info.verb != "get" && info.verb != "list")
     co_return fail(Fault::Invalid, "metrics.k8s.io takes only get and list");
-  CO_TRY_ASSIGN(Subjects subjects,
-                co_await subjectsOf(sides, info, ofPods ? kube::kPods : kube::kNodes));
-  CO_TRY_ASSIGN(json::Array items, co_await usageOf(sides, std::move(subjects), ofPods));
+  CO_TRY_ASSIGN(MeasuredObjects measuredObjects,
+                co_await measuredObjectsOf(clusters, info, ofPods ? kube::kPods : kube::kNodes));
+  CO_TRY_ASSIGN(json::Array items, co_await usageOf(clusters, std::move(measuredObjects), ofPods));
   const std::string_view kind = (ofPods ? kPodUsage : kNodeUsage).name;
   if (info.verb == "list") {
     co_return kube::jsonResponse(json::Object{{"kind", fmt::format("{}List", kind)},

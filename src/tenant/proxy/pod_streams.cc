@@ -38,13 +38,14 @@ Result<std::string> chooseContainer(const json::Value& pod, std::string_view ask
 }
 
 // Read afresh: two of the tenant's pods can have one name on the host, and a name can be reused.
-Task<Result<ObjectName>> findCopyOf(Sides& sides, const json::Value& pod, std::string container) {
+Task<Result<ObjectName>> findCopyOf(Clusters& clusters, const json::Value& pod,
+                                    std::string container) {
   const tenant::Owner owner{kube::nameOf(pod), json::text(pod, "/metadata/uid")};
-  const ObjectName onHost = sides.names.onHost(owner.name);
-  const auto copy = co_await sides.host.get(kube::kPods.pathOf(onHost));
+  const ObjectName onHost = clusters.names.onHost(owner.name);
+  const auto copy = co_await clusters.host.get(kube::kPods.pathOf(onHost));
   if (!copy && copy.error().fault != Fault::NotFound)
     co_return fail(hostFailure(copy.error(), "find pod " + owner.name.text()));
-  if (copy && sides.names.ownerOf(*copy) == owner) {
+  if (copy && clusters.names.ownerOf(*copy) == owner) {
     const std::string own = kube::annotationOf(*copy, tenant::kContainersAnnotation);
     if (container.empty() || std::ranges::count(splitList(own), container) > 0) co_return onHost;
     co_return fail(Fault::Invalid, "container {} of pod {} is not running on the host", container,
@@ -54,10 +55,10 @@ Task<Result<ObjectName>> findCopyOf(Sides& sides, const json::Value& pod, std::s
                  owner.name.name);
 }
 
-Reply sendToCopy(Sides& sides, auth::Call& call) {
+Reply sendToCopy(Clusters& clusters, auth::Call& call) {
   const std::string& part = call.info.subresource;
   const ObjectName name{call.info.inNamespace, call.info.name};
-  CO_TRY_ASSIGN(const json::Value pod, co_await sides.tenant.get(kube::kPods.pathOf(name)));
+  CO_TRY_ASSIGN(const json::Value pod, co_await clusters.tenant.get(kube::kPods.pathOf(name)));
   std::string query = call.request.target.substr(call.request.path().size());
   std::string container;
   if (part != "portforward") {
@@ -65,14 +66,14 @@ Reply sendToCopy(Sides& sides, auth::Call& call) {
                   chooseContainer(pod, http::Query(query).get("container").value_or("")));
     query = withParameter(query, "container=" + percentEncode(container));
   }
-  CO_TRY_ASSIGN(const ObjectName onHost, co_await findCopyOf(sides, pod, container));
+  CO_TRY_ASSIGN(const ObjectName onHost, co_await findCopyOf(clusters, pod, container));
   call.annotate("postern/host-pod", onHost.text());
 
   const bool upgrades = call.request.isUpgrade();
   http::Request request{.method = call.request.method,
                         .target = fmt::format("{}/{}{}", kube::kPods.pathOf(onHost), part, query)};
   copyStreamHeaders(call.request.headers, request.headers, upgrades);
-  auto reply = co_await sides.host.send(std::move(request));
+  auto reply = co_await clusters.host.send(std::move(request));
   if (reply) reply = gateway::vetResponse(*std::move(reply), upgrades);
   const std::string doing = fmt::format("serve pods/{} of {}", part, name.text());
   if (!reply) co_return fail(hostFailure(reply.error(), doing));
@@ -82,7 +83,7 @@ Reply sendToCopy(Sides& sides, auth::Call& call) {
     // A kubelet says this with a 500.
     if (error.message.contains("container not found"))
       co_return fail(Fault::Invalid, "that container of pod {} is not running", name.name);
-    co_return fail(hostFailure(error, doing, sides.names, name));
+    co_return fail(hostFailure(error, doing, clusters.names, name));
   }
   http::Headers kept;
   copyStreamHeaders(reply->headers, kept, upgrades);
@@ -102,21 +103,21 @@ Result<> checkNamesPod(const auth::Call& call) {
 
 }  // namespace
 
-Reply connectToPod(Sides& sides, auth::Call& call) {
+Reply connectToPod(Clusters& clusters, auth::Call& call) {
   CO_TRY(checkNamesPod(call));
   if (call.request.method != "GET" && call.request.method != "POST")
     co_return fail(Fault::Invalid, "pods/{} takes GET or POST", call.info.subresource);
-  CO_TRY_ASSIGN(const Admission admission, co_await admitPodStream(sides, call));
+  CO_TRY_ASSIGN(const Admission admission, co_await admitPodStream(clusters, call));
   if (!admission.admits || !call.request.isUpgrade()) co_return admission.answer.toResponse();
-  CO_TRY_ASSIGN(http::Response response, co_await sendToCopy(sides, call));
+  CO_TRY_ASSIGN(http::Response response, co_await sendToCopy(clusters, call));
   admission.answer.addWarningsTo(response);
   co_return response;
 }
 
-Reply readPodLog(Sides& sides, auth::Call& call) {
+Reply readPodLog(Clusters& clusters, auth::Call& call) {
   CO_TRY(checkNamesPod(call));
   if (call.request.method != "GET") co_return fail(Fault::Invalid, "pods/log takes GET");
-  co_return co_await sendToCopy(sides, call);
+  co_return co_await sendToCopy(clusters, call);
 }
 
 }  // namespace postern::tenant::proxy

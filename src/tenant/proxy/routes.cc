@@ -22,9 +22,9 @@ enum class Review : uint8_t {
 
 struct Route {
   std::string_view name;
-  bool (*matches)(const Sides&, const Call&);
+  bool (*matches)(const Clusters&, const Call&);
   Review review;
-  Reply (*handler)(Sides&, Call&);
+  Reply (*handler)(Clusters&, Call&);
 };
 
 bool isCore(const Call& call, std::string_view resource, std::string_view subresource) {
@@ -40,59 +40,62 @@ bool writesForReal(const Call& call) {
   return writes && !http::Query(call.request.target).get("dryRun");
 }
 
-bool callsKubelet(const Sides& sides, const Call& call) {
-  return kubeletAt(call.request.authority, sides.charter, sides.syncer.nodes()).has_value();
+bool callsKubelet(const Clusters& clusters, const Call& call) {
+  return kubeletAt(call.request.authority, clusters.tenantSpec, clusters.syncer.nodes())
+      .has_value();
 }
-bool opensPodStream(const Sides& /*sides*/, const Call& call) {
+bool opensPodStream(const Clusters& /*clusters*/, const Call& call) {
   return isCore(call, "pods", "exec") || isCore(call, "pods", "attach") ||
          isCore(call, "pods", "portforward");
 }
-bool readsLog(const Sides& /*sides*/, const Call& call) { return isCore(call, "pods", "log"); }
-bool proxiesToNode(const Sides& /*sides*/, const Call& call) {
+bool readsLog(const Clusters& /*clusters*/, const Call& call) {
+  return isCore(call, "pods", "log");
+}
+bool proxiesToNode(const Clusters& /*clusters*/, const Call& call) {
   return isCore(call, "nodes", "proxy");
 }
-bool proxiesElsewhere(const Sides& /*sides*/, const Call& call) {
+bool proxiesElsewhere(const Clusters& /*clusters*/, const Call& call) {
   return call.info.isResource && call.info.group.empty() && call.info.connects;
 }
-bool writesService(const Sides& /*sides*/, const Call& call) {
+bool writesService(const Clusters& /*clusters*/, const Call& call) {
   return isCore(call, "services", "") && !call.info.inNamespace.empty() && writesForReal(call);
 }
-bool changesNode(const Sides& sides, const Call& call) {
-  return sides.charter.passesNodeChanges && !call.info.name.empty() &&
+bool changesNode(const Clusters& clusters, const Call& call) {
+  return clusters.tenantSpec.passesNodeChanges && !call.info.name.empty() &&
          (isCore(call, "nodes", "") || isCore(call, "nodes", "status")) && writesForReal(call);
 }
-bool readsUsage(const Sides& sides, const Call& call) {
-  return sides.charter.servesMetricsApi && call.info.group == "metrics.k8s.io";
+bool readsUsage(const Clusters& clusters, const Call& call) {
+  return clusters.tenantSpec.servesMetricsApi && call.info.group == "metrics.k8s.io";
 }
-bool discoversUsage(const Sides& sides, const Call& call) {
-  return sides.charter.servesMetricsApi &&
+bool discoversUsage(const Clusters& clusters, const Call& call) {
+  return clusters.tenantSpec.servesMetricsApi &&
          (call.info.path + "/").starts_with("/apis/metrics.k8s.io/");
 }
-bool listsGroups(const Sides& sides, const Call& call) {
-  return sides.charter.servesMetricsApi && call.request.method == "GET" &&
+bool listsGroups(const Clusters& clusters, const Call& call) {
+  return clusters.tenantSpec.servesMetricsApi && call.request.method == "GET" &&
          (call.info.path == "/apis" || call.info.path == "/apis/");
 }
-bool connectsK3s(const Sides& /*sides*/, const Call& call) {
+bool connectsK3s(const Clusters& /*clusters*/, const Call& call) {
   return !call.info.isResource && call.info.path.ends_with("/v1-k3s/connect");
 }
-bool isAnything(const Sides& /*sides*/, const Call& /*call*/) { return true; }
+bool isAnything(const Clusters& /*clusters*/, const Call& /*call*/) { return true; }
 
 // The tenant writes its pods' addresses and its Endpoints, and its API server would dial them from
 // beside the control plane's keys.
-Reply refuseProxy(Sides& /*sides*/, Call& /*call*/) {
+Reply refuseProxy(Clusters& /*clusters*/, Call& /*call*/) {
   co_return fail(Fault::Forbidden,
                  "a virtual cluster does not serve pods/proxy or services/proxy; use "
                  "`kubectl port-forward`");
 }
 
-Reply connectK3s(Sides& sides, Call& call) {
+Reply connectK3s(Clusters& clusters, Call& call) {
   if (!call.user().name.starts_with(auth::kNodeUserPrefix))
     co_return fail(Fault::Forbidden, "only a node may open k3s's tunnel");
-  co_return co_await passThrough(sides, call);
+  co_return co_await passThrough(clusters, call);
 }
 
-Reply passAndWarn(Sides& sides, Call& call) {
-  CO_TRY_ASSIGN(http::Response response, co_await passThrough(sides, call));
+Reply passAndWarn(Clusters& clusters, Call& call) {
+  CO_TRY_ASSIGN(http::Response response, co_await passThrough(clusters, call));
   if (std::string warning = unsyncedWarning(call.info); !warning.empty() && response.status < 300)
     call.warnings.push_back(std::move(warning));
   co_return response;
@@ -114,39 +117,42 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"api", isAnything, Review::None, passAndWarn},
 });
 
-kube::RequestInfo wishOf(Review review, const Sides& sides, const Call& call) {
-  kube::RequestInfo wish = call.info;
-  if (review == Review::Get) wish.verb = "get";
-  if (review == Review::Create) wish.verb = "create";
-  if (review != Review::AsKubelet) return wish;
+kube::RequestInfo attributesOf(Review review, const Clusters& clusters, const Call& call) {
+  kube::RequestInfo attributes = call.info;
+  if (review == Review::Get) attributes.verb = "get";
+  if (review == Review::Create) attributes.verb = "create";
+  if (review != Review::AsKubelet) return attributes;
   const std::string_view part = kubeletSubresourceOf(call.info.path);
-  return {.isResource = true,
-          .verb = "get",
-          .version = "v1",
-          .resource = "nodes",
-          .subresource = std::string(part.empty() ? "proxy" : part),
-          .name = kubeletAt(call.request.authority, sides.charter, sides.syncer.nodes()).value()};
+  return {
+      .isResource = true,
+      .verb = "get",
+      .version = "v1",
+      .resource = "nodes",
+      .subresource = std::string(part.empty() ? "proxy" : part),
+      .name =
+          kubeletAt(call.request.authority, clusters.tenantSpec, clusters.syncer.nodes()).value()};
 }
 
-Reply serveIfAllowed(const Route& route, Sides& sides, const auth::Authorizer& authorizer,
+Reply serveIfAllowed(const Route& route, Clusters& clusters, const auth::Authorizer& authorizer,
                      Call& call) {
-  kube::RequestInfo wish = wishOf(route.review, sides, call);
-  CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer(call.user(), wish));
+  kube::RequestInfo attributes = attributesOf(route.review, clusters, call);
+  CO_TRY_ASSIGN(const auth::Verdict verdict, co_await authorizer(call.user(), attributes));
   call.annotate("authorization.k8s.io/decision", verdict.allows() ? "allow" : "forbid");
   call.annotate("authorization.k8s.io/reason", verdict.reason);
-  if (verdict.allows()) co_return co_await route.handler(sides, call);
-  if (route.review == Review::AsKubelet) wish.name.clear();  // The caller may know only an address.
-  co_return auth::forbidden(call.user(), wish, verdict.reason);
+  if (verdict.allows()) co_return co_await route.handler(clusters, call);
+  if (route.review == Review::AsKubelet)
+    attributes.name.clear();  // The caller may know only an address.
+  co_return auth::forbidden(call.user(), attributes, verdict.reason);
 }
 
 }  // namespace
 
-Reply dispatch(Sides& sides, const auth::Authorizer& authorizer, Call& call) {
+Reply dispatch(Clusters& clusters, const auth::Authorizer& authorizer, Call& call) {
   const Route& route =
-      *std::ranges::find_if(kRoutes, [&](const Route& one) { return one.matches(sides, call); });
+      *std::ranges::find_if(kRoutes, [&](const Route& one) { return one.matches(clusters, call); });
   call.annotate("postern/route", route.name);
-  if (route.review == Review::None) return route.handler(sides, call);
-  return serveIfAllowed(route, sides, authorizer, call);
+  if (route.review == Review::None) return route.handler(clusters, call);
+  return serveIfAllowed(route, clusters, authorizer, call);
 }
 
 }  // namespace postern::tenant::proxy

@@ -7,6 +7,6 @@ namespace postern::tenant::proxy {
 
 // Finds the call's route in the table, has the tenant's API server review what the route declares,
 // and only then runs its handler.
-Reply dispatch(Sides& sides, const auth::Authorizer& authorizer, auth::Call& call);
+Reply dispatch(Clusters& clusters, const auth::Authorizer& authorizer, auth::Call& call);
 
 }  // namespace postern::tenant::proxy

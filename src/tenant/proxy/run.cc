@@ -48,7 +48,7 @@ tenant::Hooks hooksFor(const Config& config, const Credentials& credentials, Net
       });
   const std::string& path = config.hookUrl->path;
   return {std::move(webhook), path.empty() ? "/" : path,
-          credentials.tenant.value().data.charter.name, config.hookKinds};
+          credentials.tenant.value().data.tenantSpec.name, config.hookKinds};
 }
 
 Reply noOwnRoute(auth::Call& call) {
@@ -56,12 +56,12 @@ Reply noOwnRoute(auth::Call& call) {
                  call.request.path());
 }
 
-class Facade {
+class TenantProxy {
  public:
-  Facade(const Config& config, Credentials credentials, gateway::Setup setup)
+  TenantProxy(const Config& config, Credentials credentials, gateway::Setup setup)
       : config_(config),
         credentials_(std::move(credentials)),
-        charter_(keys().data.charter),
+        tenantSpec_(keys().data.tenantSpec),
         setup_(std::move(setup)),
         trust_{pki::Trust(keys().data.clientCa)},
         pool_(network_, {config.apiServer}, keys().access, /*logs=*/true),
@@ -70,31 +70,31 @@ class Facade {
         hostForSyncer_(network_, credentials_.host.value()),
         hostForCallers_(network_, credentials_.host.value()),
         hooks_(hooksFor(config, credentials_, network_)),
-        syncer_(charter_, config.sync, tenant_, hostForSyncer_.api(), hooks_),
-        serving_(config, charter_, credentials_, syncer_),
-        sides_{charter_, tenant::Names(charter_), config.sync, syncer_, forwarder_,
-               tenant_,  hostForCallers_.api()},
+        syncer_(tenantSpec_, config.sync, tenant_, hostForSyncer_.api(), hooks_),
+        serving_(config, tenantSpec_, credentials_, syncer_),
+        clusters_{tenantSpec_, tenant::Names(tenantSpec_), config.sync, syncer_, forwarder_,
+                  tenant_,     hostForCallers_.api()},
         reviewer_(pool_.sender(), /*cacheLifetime=*/0s),
         authorizer_(gateway::allAuthorizers(&reviewer_)),
-        door_(setup_, &pool_, {vouchUntilExpiry}, refuseJoin, routes()),
-        port_(
+        pipeline_(setup_, &pool_, {vouchUntilExpiry}, refuseJoin, routes()),
+        listener_(
             config.gateway, *setup_.pools, counts_, trust_,
             [](const auto& /*certificate*/) { return true; },
-            std::bind_front(&Facade::serve, this)) {}
+            std::bind_front(&TenantProxy::serve, this)) {}
 
   Task<Result<>> run() {
     CO_TRY(serving_.refresh());
     CO_TRY_ASSIGN(const auto port, Listener::onTcp(config_.listen));
     TaskSet stopping;
     stopping.spawn(untilInterrupted());
-    log::info("tenant {} is listening on {}", charter_.name, port->address().text());
+    log::info("tenant {} is listening on {}", tenantSpec_.name, port->address().text());
     start();
     co_await race(stopping.untilEmpty(), acceptOn(*port));
 
     log::info("stopping");
     isStopping_ = true;
     stopping.spawn(untilInterrupted());
-    co_await race(stopping.untilEmpty(), acceptOn(*port), door_.drain().finish(),
+    co_await race(stopping.untilEmpty(), acceptOn(*port), pipeline_.drain().finish(),
                   sleepFor(config_.shutdownTimeout));
     closing_.open();
     co_await race(connections_.untilEmpty(), sleepFor(kTimeToClose));
@@ -127,13 +127,13 @@ class Facade {
 
   std::vector<auth::Route> routes() {
     using enum auth::Access;
-    std::vector<auth::Route> all =
-        gateway::operationsRoutes(readinessChecks(), std::bind_front(&Facade::gatherMetrics, this));
+    std::vector<auth::Route> all = gateway::operationsRoutes(
+        readinessChecks(), std::bind_front(&TenantProxy::gatherMetrics, this));
     all.push_back({"GET", "/postern/debug/syncer", Administrator,
-                   std::bind_front(&Facade::describeSyncer, this)});
+                   std::bind_front(&TenantProxy::describeSyncer, this)});
     all.push_back({"*", "/postern/*", Anyone, noOwnRoute});
     all.push_back({"*", "/*", ApiServer,
-                   std::bind_front(dispatch, std::ref(sides_), std::cref(authorizer_))});
+                   std::bind_front(dispatch, std::ref(clusters_), std::cref(authorizer_))});
     return all;
   }
 
@@ -164,8 +164,8 @@ class Facade {
 
   Task<metrics::Report> gatherMetrics() {
     metrics::Report report;
-    port_.report(report);
-    door_.report(report);
+    listener_.report(report);
+    pipeline_.report(report);
     reviewer_.report(report);
     pool_.report(report);
     syncer_.report(report);
@@ -186,13 +186,14 @@ class Facade {
   Task<> acceptOn(Listener& listener) {
     for (;;) {
       Descriptor accepted = co_await listener.accept();
-      connections_.spawn(port_.receive(std::move(accepted), serving_.context()));
+      connections_.spawn(listener_.receive(std::move(accepted), serving_.context()));
     }
   }
 
   Task<> serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                const auth::Peer& peer) {
-    const http::Handler handler = std::bind_front(&gateway::Door::serve, &door_, std::cref(peer));
+    const http::Handler handler =
+        std::bind_front(&gateway::RequestPipeline::serve, &pipeline_, std::cref(peer));
     http::ServerOptions options = config_.http;
     options.closing = &closing_;
     const auto speak = protocol == "h2" ? http::serveHttp2 : http::serveHttp1;
@@ -202,7 +203,8 @@ class Facade {
 
   const Config& config_;
   Credentials credentials_;
-  const tenant::Charter charter_;  // As it was at the start: the syncer's marks follow from it.
+  const tenant::TenantSpec
+      tenantSpec_;  // As it was at the start: the syncer's marks follow from it.
   gateway::Setup setup_;
   auth::ClientTrust trust_;
 
@@ -217,13 +219,13 @@ class Facade {
   tenant::Hooks hooks_;
   sync::Syncer syncer_;
   Serving serving_;
-  Sides sides_;
+  Clusters clusters_;
   // It keeps no verdict: no API server will check again what Postern does with its own rights.
   auth::Reviewer reviewer_;
   auth::Authorizer authorizer_;
-  gateway::Door door_;
-  gateway::Port::Counts counts_;
-  gateway::Port port_;
+  gateway::RequestPipeline pipeline_;
+  gateway::TlsListener::Counts counts_;
+  gateway::TlsListener listener_;
 
   bool isStopping_ = false;
   Latch closing_;
@@ -234,8 +236,8 @@ class Facade {
 Task<Result<>> runOnLoop(const Config& config) {
   CO_TRY_ASSIGN(Credentials credentials, Credentials::load(config));
   CO_TRY_ASSIGN(gateway::Setup setup, setupFor(config));
-  Facade facade(config, std::move(credentials), std::move(setup));
-  co_return co_await facade.run();
+  TenantProxy proxy(config, std::move(credentials), std::move(setup));
+  co_return co_await proxy.run();
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ Result<> Serving::refresh() {
   hosts.push_back(config_.listen.host);
   if (const char* podAddress = std::getenv("POD_IP")) hosts.emplace_back(podAddress);
   pki::Subject wanted =
-      servingSubject(charter_, std::move(hosts), syncer_.apiService(), syncer_.nodes());
+      servingSubject(tenantSpec_, std::move(hosts), syncer_.apiService(), syncer_.nodes());
   const pki::Authority& authority = credentials_.tenant.value().data.serverCa;
   if (leaf_ && wanted == subject_ && leaf_->isSignedBy(authority.bundle().front()) &&
       !authority.shouldRenew(*leaf_)) {

@@ -9,9 +9,9 @@ namespace postern::tenant::proxy {
 class Serving {
  public:
   // All must outlive it.
-  Serving(const Config& config, const tenant::Charter& charter, const Credentials& credentials,
-          sync::Syncer& syncer)
-      : config_(config), charter_(charter), credentials_(credentials), syncer_(syncer) {}
+  Serving(const Config& config, const tenant::TenantSpec& tenantSpec,
+          const Credentials& credentials, sync::Syncer& syncer)
+      : config_(config), tenantSpec_(tenantSpec), credentials_(credentials), syncer_(syncer) {}
 
   // Issues one if there is none, or if the names, the CA or its age call for another.
   Result<> refresh();
@@ -24,7 +24,7 @@ class Serving {
 
  private:
   const Config& config_;
-  const tenant::Charter& charter_;
+  const tenant::TenantSpec& tenantSpec_;
   const Credentials& credentials_;
   sync::Syncer& syncer_;
   pki::Subject subject_;

@@ -9,19 +9,19 @@
 namespace postern::tenant {
 namespace {
 
-Belonging inControl(const Charter& charter, kube::Kind kind, std::string_view name) {
-  return {kind, {charter.controlNamespace, std::string(name)}};
+OwnedObject inControl(const TenantSpec& tenantSpec, kube::Kind kind, std::string_view name) {
+  return {kind, {tenantSpec.controlNamespace, std::string(name)}};
 }
 
 json::Value selectorOf(std::string_view component) {
   return kube::toJson({{std::string(kComponentLabel), std::string(component)}});
 }
 
-Task<Result<>> putApiService(Belongings& own, const Charter& charter) {
-  const auto outside = HostPort::parse(charter.advertised);
-  const Belonging endpoints = inControl(charter, kube::kEndpoints, kApiService);
+Task<Result<>> putApiService(OwnedObjects& own, const TenantSpec& tenantSpec) {
+  const auto outside = HostPort::parse(tenantSpec.advertised);
+  const OwnedObject endpoints = inControl(tenantSpec, kube::kEndpoints, kApiService);
   CO_TRY_ASSIGN(const json::Value before,
-                co_await own.find(inControl(charter, kube::kServices, kApiService)));
+                co_await own.find(inControl(tenantSpec, kube::kServices, kApiService)));
   const bool hadSelector = !json::at(before, "/spec/selector").is_null();
   // The fake kubelets' host names lead here too.
   json::Value service = json::filledIn(R"({"spec": {"ports": [
@@ -30,14 +30,14 @@ Task<Result<>> putApiService(Belongings& own, const Charter& charter) {
                                        {{"PORT", kProxyPort}, {"KUBELET", kKubeletPort}});
   if (!outside) json::put(service, "/spec/selector", selectorOf(kControlPlaneComponent));
   if (!outside && !hadSelector) CO_TRY(co_await own.remove(endpoints));
-  CO_TRY(co_await own.put(inControl(charter, kube::kServices, kApiService), std::move(service)));
+  CO_TRY(co_await own.put(inControl(tenantSpec, kube::kServices, kApiService), std::move(service)));
   if (!outside) co_return {};
   if (hadSelector) {
     // The host's controller leaves these behind when a Service loses its selector.
     CO_TRY(co_await own.host().call(
         "DELETE",
         fmt::format("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices?labelSelector={}",
-                    charter.controlNamespace, percentEncode("kubernetes.io/service-name=api")),
+                    tenantSpec.controlNamespace, percentEncode("kubernetes.io/service-name=api")),
         {}));
   }
   json::Value subsets = json::filledIn(
@@ -64,37 +64,37 @@ json::Value withData(json::Value secret, const Files& files) {
 
 }  // namespace
 
-Task<Result<Url>> putControlNamespace(Belongings& own, const Charter& charter,
+Task<Result<Url>> putControlNamespace(OwnedObjects& own, const TenantSpec& tenantSpec,
                                       std::vector<HostPort> hostApiServers) {
   json::Value home;
-  json::put(home, "/metadata/name", json::Value(charter.controlNamespace));
+  json::put(home, "/metadata/name", json::Value(tenantSpec.controlNamespace));
   json::put(home, "/metadata/labels", kube::toJson(podSecurityLabels("baseline")));
   CO_TRY(co_await own.putNamespace(std::move(home)));
-  CO_TRY(co_await own.put(inControl(charter, kube::kPolicies, kIsolationPolicy),
-                          controlPolicy(charter, hostApiServers)));
-  CO_TRY(co_await own.put(inControl(charter, kube::kServices, kDnsService), dnsService()));
-  CO_TRY(co_await putApiService(own, charter));
+  CO_TRY(co_await own.put(inControl(tenantSpec, kube::kPolicies, kIsolationPolicy),
+                          controlPolicy(tenantSpec, hostApiServers)));
+  CO_TRY(co_await own.put(inControl(tenantSpec, kube::kServices, kDnsService), dnsService()));
+  CO_TRY(co_await putApiService(own, tenantSpec));
   CO_TRY_ASSIGN(const json::Value service,
-                co_await own.find(inControl(charter, kube::kServices, kApiService)));
+                co_await own.find(inControl(tenantSpec, kube::kServices, kApiService)));
   co_return Url{.authority = {json::text(service, "/spec/clusterIP"), 443}};
 }
 
-Task<Result<json::Value>> findControlSecret(Belongings& own, const std::string& tenant) {
+Task<Result<json::Value>> findControlSecret(OwnedObjects& own, const std::string& tenant) {
   const std::string home = controlNamespaceOf(tenant);
   CO_TRY(co_await own.find({kube::kNamespaces, {"", home}}));
   co_return co_await own.find({kube::kSecrets, {home, std::string(kControlPlaneSecret)}});
 }
 
-Task<Result<>> putControlSecrets(Belongings& own, const Charter& charter, json::Value found,
+Task<Result<>> putControlSecrets(OwnedObjects& own, const TenantSpec& tenantSpec, json::Value found,
                                  Files files) {
   files.erase(std::string(kHostKubeconfigFile));
-  putFlags(files, charter, kMountedFolder);
-  const kube::ObjectName name = inControl(charter, kube::kSecrets, kControlPlaneSecret).name;
+  putFlags(files, tenantSpec, kMountedFolder);
+  const kube::ObjectName name = inControl(tenantSpec, kube::kSecrets, kControlPlaneSecret).name;
   Result<json::Value> written;
   if (found.is_null()) {
     json::put(found, "/metadata/name", json::Value(name.name));
     json::put(found, "/metadata/labels",
-              kube::toJson({{std::string(kBelongsLabel), charter.name}}));
+              kube::toJson({{std::string(kOwnedByLabel), tenantSpec.name}}));
     written = co_await own.host().call("POST", kube::kSecrets.pathIn(name.inNamespace),
                                        withData(std::move(found), files));
   } else {
@@ -103,13 +103,14 @@ Task<Result<>> putControlSecrets(Belongings& own, const Charter& charter, json::
   }
   if (!written) co_return written.error().within("writing the host's Secret {}", name.text());
   std::erase_if(files, [](const auto& file) { return file.first != kDnsKubeconfigFile; });
-  co_return co_await own.put(inControl(charter, kube::kSecrets, kDnsSecret), withData({}, files));
+  co_return co_await own.put(inControl(tenantSpec, kube::kSecrets, kDnsSecret),
+                             withData({}, files));
 }
 
-Task<Result<>> removeNodeServices(Belongings& own, const Charter& charter) {
+Task<Result<>> removeNodeServices(OwnedObjects& own, const TenantSpec& tenantSpec) {
   CO_TRY_ASSIGN(
       const json::Array services,
-      co_await kube::listObjects(own.host(), kube::kServices.pathIn(charter.controlNamespace)));
+      co_await kube::listObjects(own.host(), kube::kServices.pathIn(tenantSpec.controlNamespace)));
   for (const json::Value& service : services) {
     if (kube::annotationOf(service, kNodeAnnotation).empty()) continue;
     // The host removes its Endpoints with it.

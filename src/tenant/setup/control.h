@@ -8,17 +8,17 @@
 namespace postern::tenant {
 
 // The namespace, its NetworkPolicy and its Services. Gives the URL at which pods reach the proxy.
-Task<Result<Url>> putControlNamespace(Belongings& own, const Charter& charter,
+Task<Result<Url>> putControlNamespace(OwnedObjects& own, const TenantSpec& tenantSpec,
                                       std::vector<HostPort> hostApiServers);
 
 // The Secret that holds the tenant's files. Null if there is none. Fails if the namespace is not
 // the tenant's.
-Task<Result<json::Value>> findControlSecret(Belongings& own, const std::string& tenant);
+Task<Result<json::Value>> findControlSecret(OwnedObjects& own, const std::string& tenant);
 // Fails if it is no longer as it was `found`, so that of two first runs only one's keys count.
-Task<Result<>> putControlSecrets(Belongings& own, const Charter& charter, json::Value found,
+Task<Result<>> putControlSecrets(OwnedObjects& own, const TenantSpec& tenantSpec, json::Value found,
                                  Files files);
 
 // The fake kubelets' Services, which the syncer cannot remove once it has lost the right to.
-Task<Result<>> removeNodeServices(Belongings& own, const Charter& charter);
+Task<Result<>> removeNodeServices(OwnedObjects& own, const TenantSpec& tenantSpec);
 
 }  // namespace postern::tenant

@@ -8,14 +8,14 @@ namespace {
 
 using Removed = std::vector<std::string>;
 
-Task<Result<>> removeAndNote(Belongings& own, Belonging what, Removed& removed) {
+Task<Result<>> removeAndNote(OwnedObjects& own, OwnedObject what, Removed& removed) {
   CO_TRY_ASSIGN(const bool wasThere, co_await own.remove(what));
   if (wasThere) removed.push_back(fmt::format("{} {}", what.kind.name, what.name.text()));
   co_return {};
 }
 
 // Gives the names of all that are still there.
-Task<Result<std::vector<std::string>>> removeNamespaces(Belongings& own, Removed& removed) {
+Task<Result<std::vector<std::string>>> removeNamespaces(OwnedObjects& own, Removed& removed) {
   CO_TRY_ASSIGN(
       const json::Array all,
       co_await kube::listObjects(own.host(), kube::kNamespaces.pathIn(""), own.selector()));
@@ -31,13 +31,14 @@ Task<Result<std::vector<std::string>>> removeNamespaces(Belongings& own, Removed
 }  // namespace
 
 Task<Result<Removed>> deleteTenant(kube::Api& host, std::string tenant, Duration patience) {
-  Belongings own(host, tenant);
+  OwnedObjects own(host, tenant);
   Removed removed;
-  // Rights go first, so that a syncer that still runs makes nothing more, and their guard last.
-  std::vector<Belonging> guards;
-  for (const Belonging& what : clusterBelongings(tenant)) {
+  // Rights go first, so that a syncer that still runs makes nothing more, and their admission
+  // policy last.
+  std::vector<OwnedObject> admissionPolicies;
+  for (const OwnedObject& what : clusterScopedObjects(tenant)) {
     if (what.kind.prefix == kAdmissionPrefix) {
-      guards.push_back(what);
+      admissionPolicies.push_back(what);
     } else {
       CO_TRY(co_await removeAndNote(own, what, removed));
     }
@@ -48,7 +49,8 @@ Task<Result<Removed>> deleteTenant(kube::Api& host, std::string tenant, Duration
     co_await sleepFor(backoff.next());
     CO_TRY_ASSIGN(left, co_await removeNamespaces(own, removed));
   }
-  for (const Belonging& what : guards) CO_TRY(co_await removeAndNote(own, what, removed));
+  for (const OwnedObject& what : admissionPolicies)
+    CO_TRY(co_await removeAndNote(own, what, removed));
   if (left.empty() || patience == 0s) co_return removed;
   co_return fail(Fault::Timeout, "after {}, the host is still deleting the namespaces {}",
                  formatDuration(patience), printable(joinWith(left, ", ")));

@@ -58,10 +58,10 @@ constexpr std::string_view kUidFlag = "--requestheader-uid-headers=X-Remote-Uid\
 
 }  // namespace
 
-void putFlags(Files& files, const Charter& charter, std::string_view folder) {
+void putFlags(Files& files, const TenantSpec& tenantSpec, std::string_view folder) {
   files[std::string(kApiServerFlagsFile)] =
-      fmt::format(kApiServerFlags, folder, kFrontProxyUser, charter.clusterDomain,
-                  joinWith(charter.serviceRanges, ","));
+      fmt::format(kApiServerFlags, folder, kFrontProxyUser, tenantSpec.clusterDomain,
+                  joinWith(tenantSpec.serviceRanges, ","));
   files[std::string(kControllerFlagsFile)] = fmt::format(kControllerFlags, folder, kControllers);
 }
 

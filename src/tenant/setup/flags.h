@@ -9,7 +9,7 @@ namespace postern::tenant {
 // Adds the flags of the tenant's stock components, one a line, for a data directory at `folder`.
 // Where they listen and where etcd is, whoever starts them says. Every supported release takes
 // them.
-void putFlags(Files& files, const Charter& charter, std::string_view folder);
+void putFlags(Files& files, const TenantSpec& tenantSpec, std::string_view folder);
 
 // Adds those that Kubernetes 1.`minor` also takes. If that is not known, it keeps those that
 // `folder` has. Blocks.

@@ -55,8 +55,8 @@ std::string kubeconfigWithToken(const kube::Kubeconfig& admin, const std::string
 }  // namespace
 
 Task<Result<HostAccess>> hostAccessFor(kube::Api& host, const kube::Kubeconfig& admin,
-                                       const Charter& charter, std::string present) {
-  const std::string path = kAccounts.pathOf({charter.controlNamespace, std::string(kAccount)});
+                                       const TenantSpec& tenantSpec, std::string present) {
+  const std::string path = kAccounts.pathOf({tenantSpec.controlNamespace, std::string(kAccount)});
   std::string token =
       json::text(json::parse(present).value_or(json::Value()), "/users/0/user/token");
   const auto isKept = co_await isWorthKeeping(host, path, token);

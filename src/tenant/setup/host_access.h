@@ -14,6 +14,6 @@ struct HostAccess {
 // A kubeconfig of the tenant's account, for the server that `admin` leads to. It keeps the token
 // in `present` while the host accepts that, until the last third of its life.
 Task<Result<HostAccess>> hostAccessFor(kube::Api& host, const kube::Kubeconfig& admin,
-                                       const Charter& charter, std::string present);
+                                       const TenantSpec& tenantSpec, std::string present);
 
 }  // namespace postern::tenant

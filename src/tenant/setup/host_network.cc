@@ -40,7 +40,7 @@ Task<Result<std::vector<std::string>>> serviceRangesInRefusals(kube::Api& host) 
 
 }  // namespace
 
-Task<Result<Survey>> surveyHost(kube::Api& host) {
+Task<Result<HostNetwork>> discoverHostNetwork(kube::Api& host) {
   std::set<HostPort> servers;
   std::set<Cidr> ranges;
   const auto noteAddress = [&](const std::string& text) {
@@ -68,7 +68,7 @@ Task<Result<Survey>> surveyHost(kube::Api& host) {
   std::erase_if(ranges, [](const Cidr& range) { return !looksPublic(range); });
   if (ranges.size() > kMostPublicRanges)
     co_return fail(Fault::TooLarge, "the host has over {} public addresses", kMostPublicRanges);
-  co_return Survey{{servers.begin(), servers.end()}, {ranges.begin(), ranges.end()}};
+  co_return HostNetwork{{servers.begin(), servers.end()}, {ranges.begin(), ranges.end()}};
 }
 
 Task<Result<std::vector<std::string>>> serviceRangesOf(kube::Api& host) {

@@ -21,17 +21,18 @@ constexpr std::array<std::pair<const char*, const char*>, 4> kFixedForLife{{
 }};
 
 // Nothing if these are the files of a new tenant.
-Result<std::optional<Charter>> earlierCharter(const Files& files, const std::string& tenant,
-                                              const std::string& where) {
-  if (!files.contains(kCharterFile)) return std::nullopt;
-  const auto charter = charterIn(files);
-  if (!charter) return charter.error().within("{}", where);
-  if (charter->name == tenant) return *charter;
-  return fail(Fault::Conflict, "{} is tenant {}'s, not {}'s", where, charter->name, tenant);
+Result<std::optional<TenantSpec>> earlierTenantSpec(const Files& files, const std::string& tenant,
+                                                    const std::string& where) {
+  if (!files.contains(kTenantSpecFile)) return std::nullopt;
+  const auto tenantSpec = tenantSpecIn(files);
+  if (!tenantSpec) return tenantSpec.error().within("{}", where);
+  if (tenantSpec->name == tenant) return *tenantSpec;
+  return fail(Fault::Conflict, "{} is tenant {}'s, not {}'s", where, tenantSpec->name, tenant);
 }
 
 // A line for each.
-Result<std::vector<std::string>> changesBetween(const Charter& earlier, const Charter& wanted) {
+Result<std::vector<std::string>> changesBetween(const TenantSpec& earlier,
+                                                const TenantSpec& wanted) {
   const json::Object before = earlier.toJson();
   json::Object after = wanted.toJson();
   after.erase("hostRanges");  // They show in denyEgress.
@@ -53,88 +54,92 @@ Result<std::vector<std::string>> changesBetween(const Charter& earlier, const Ch
   return changes;
 }
 
-Task<Result<>> checkNothingIsForeign(Belongings& own, const Charter& charter) {
-  for (const Belonging& what : clusterBelongings(charter.name)) CO_TRY(co_await own.find(what));
-  if (!charter.isMultiNamespace)
-    CO_TRY(co_await own.find({kube::kNamespaces, {"", charter.hostNamespace}}));
+Task<Result<>> checkNothingIsForeign(OwnedObjects& own, const TenantSpec& tenantSpec) {
+  for (const OwnedObject& what : clusterScopedObjects(tenantSpec.name))
+    CO_TRY(co_await own.find(what));
+  if (!tenantSpec.isMultiNamespace)
+    CO_TRY(co_await own.find({kube::kNamespaces, {"", tenantSpec.hostNamespace}}));
   co_return {};
 }
 
-// For a host that lacks the tenant's Secret. A directory has a charter only after a whole `tenant
-// init`, and its keys admit that tenant's users. The account shows that the tenant still lives: it
-// goes with the tenant, and a new one is made only after the Secret.
-Task<Result<>> checkKeysMayBeUsed(Belongings& own, const InitRequest& request) {
-  const Charter& charter = request.charter;
-  if (!request.files.contains(kCharterFile)) {
+// For a host that lacks the tenant's Secret. A directory has a tenant spec only after a whole
+// `tenant init`, and its keys admit that tenant's users. The account shows that the tenant still
+// lives: it goes with the tenant, and a new one is made only after the Secret.
+Task<Result<>> checkKeysMayBeUsed(OwnedObjects& own, const InitRequest& request) {
+  const TenantSpec& tenantSpec = request.tenantSpec;
+  if (!request.files.contains(kTenantSpecFile)) {
     if (!request.restores) co_return {};
     co_return fail(Fault::Invalid, "--restore: give a --data-dir that has the tenant's {}",
-                   kCharterFile);
+                   kTenantSpecFile);
   }
   if (request.restores) co_return {};
-  CO_TRY_ASSIGN(const json::Value account,
-                co_await own.find({kAccounts, {charter.controlNamespace, std::string(kAccount)}}));
+  CO_TRY_ASSIGN(
+      const json::Value account,
+      co_await own.find({kAccounts, {tenantSpec.controlNamespace, std::string(kAccount)}}));
   if (!account.is_null()) co_return {};
   co_return fail(Fault::Conflict,
                  "{} holds the keys of a tenant {} that the host no longer has, and they would let "
                  "its users in; give an empty directory for a new tenant, or --restore to bring "
                  "that one back",
-                 request.folder, charter.name);
+                 request.folder, tenantSpec.name);
 }
 
-Task<Result<>> fenceAll(Belongings& own, const Charter& charter) {
-  if (!charter.isMultiNamespace)
-    co_return co_await fenceNamespace(own.host(), charter, charter.hostNamespace);
+Task<Result<>> prepareNamespaces(OwnedObjects& own, const TenantSpec& tenantSpec) {
+  if (!tenantSpec.isMultiNamespace)
+    co_return co_await prepareNamespace(own.host(), tenantSpec, tenantSpec.hostNamespace);
   CO_TRY_ASSIGN(
       const json::Array all,
       co_await kube::listObjects(own.host(), kube::kNamespaces.pathIn(""), own.selector()));
   for (const json::Value& one : all) {
-    const auto owner = Names(charter).ownerOf(one);
+    const auto owner = Names(tenantSpec).ownerOf(one);
     if (!owner || !json::text(one, "/metadata/deletionTimestamp").empty()) continue;
-    CO_TRY(co_await fenceNamespace(own.host(), charter, kube::nameOf(one).name, owner->name.name));
+    CO_TRY(co_await prepareNamespace(own.host(), tenantSpec, kube::nameOf(one).name,
+                                     owner->name.name));
   }
   co_return {};
 }
 
 // All that is decided before the first write.
 struct InitPlan {
-  Charter charter;
-  Survey survey;
+  TenantSpec tenantSpec;
+  HostNetwork hostNetwork;
   json::Value secret;
   Files files;
   std::vector<std::string> changes;
 };
 
-Task<Result<InitPlan>> planInit(Belongings& own, const InitRequest& request) {
-  InitPlan plan{request.charter};
-  Charter& charter = plan.charter;
-  CO_TRY(earlierCharter(request.files, charter.name, request.folder));
-  CO_TRY_ASSIGN(plan.secret, co_await findControlSecret(own, charter.name));
+Task<Result<InitPlan>> planInit(OwnedObjects& own, const InitRequest& request) {
+  InitPlan plan{request.tenantSpec};
+  TenantSpec& tenantSpec = plan.tenantSpec;
+  CO_TRY(earlierTenantSpec(request.files, tenantSpec.name, request.folder));
+  CO_TRY_ASSIGN(plan.secret, co_await findControlSecret(own, tenantSpec.name));
   if (plan.secret.is_null()) CO_TRY(co_await checkKeysMayBeUsed(own, request));
   CO_TRY_ASSIGN(plan.files, mergeKeys(request.files, filesInSecret(plan.secret)));
-  CO_TRY_ASSIGN(const auto earlier, earlierCharter(plan.files, charter.name, "the host's Secret"));
+  CO_TRY_ASSIGN(const auto earlier,
+                earlierTenantSpec(plan.files, tenantSpec.name, "the host's Secret"));
 
-  if (earlier) charter.inherit(*earlier, request.givenOptions);
-  if (charter.serviceRanges.empty()) {
-    CO_TRY_ASSIGN(charter.serviceRanges, co_await serviceRangesOf(own.host()));
+  if (earlier) tenantSpec.inherit(*earlier, request.givenOptions);
+  if (tenantSpec.serviceRanges.empty()) {
+    CO_TRY_ASSIGN(tenantSpec.serviceRanges, co_await serviceRangesOf(own.host()));
   }
-  CO_TRY_ASSIGN(plan.survey, co_await surveyHost(own.host()));
-  charter.denyHostRanges(textsOf(plan.survey.publicRanges));
-  CO_TRY(charter.check());
+  CO_TRY_ASSIGN(plan.hostNetwork, co_await discoverHostNetwork(own.host()));
+  tenantSpec.denyHostRanges(textsOf(plan.hostNetwork.publicRanges));
+  CO_TRY(tenantSpec.check());
   if (earlier) {
-    CO_TRY_ASSIGN(plan.changes, changesBetween(*earlier, charter));
+    CO_TRY_ASSIGN(plan.changes, changesBetween(*earlier, tenantSpec));
   }
-  CO_TRY(co_await checkNothingIsForeign(own, charter));
+  CO_TRY(co_await checkNothingIsForeign(own, tenantSpec));
   CO_TRY(completeAuthorities(plan.files));
-  plan.files[std::string(kCharterFile)] = json::serialize(charter.toJson()) + "\n";
+  plan.files[std::string(kTenantSpecFile)] = json::serialize(tenantSpec.toJson()) + "\n";
   co_return plan;
 }
 
 std::vector<std::string> reportOn(const InitPlan& plan) {
-  const Charter& charter = plan.charter;
+  const TenantSpec& tenantSpec = plan.tenantSpec;
   std::vector<std::string> report = plan.changes;
   if (!report.empty()) report.emplace_back("restart `postern tenant run` for it to follow");
-  std::vector<std::string> warnings = warningsAboutRights(charter);
-  if (plan.survey.apiServers.empty() && charter.advertised.empty()) {
+  std::vector<std::string> warnings = warningsAboutRights(tenantSpec);
+  if (plan.hostNetwork.apiServers.empty() && tenantSpec.advertised.empty()) {
     warnings.emplace_back(
         "the host's Service `kubernetes` has no endpoints, so a control plane in a pod reaches "
         "the host's API only if --allow-control-egress covers it");
@@ -142,34 +147,34 @@ std::vector<std::string> reportOn(const InitPlan& plan) {
   for (const std::string& warning : warnings) report.push_back("warning: " + warning);
   report.push_back(
       fmt::format("tenant {} has its control plane in the namespace {}, and its pods in {}",
-                  charter.name, charter.controlNamespace,
-                  charter.isMultiNamespace ? "vcluster-*" + Names(charter).namespaceSuffix()
-                                           : charter.hostNamespace));
+                  tenantSpec.name, tenantSpec.controlNamespace,
+                  tenantSpec.isMultiNamespace ? "vcluster-*" + Names(tenantSpec).namespaceSuffix()
+                                              : tenantSpec.hostNamespace));
   return report;
 }
 
 }  // namespace
 
 Task<Result<InitOutcome>> initTenant(kube::Api& host, InitRequest request) {
-  Belongings own(host, request.charter.name);
+  OwnedObjects own(host, request.tenantSpec.name);
   CO_TRY_ASSIGN(InitPlan plan, co_await planInit(own, request));
-  const Charter& charter = plan.charter;
+  const TenantSpec& tenantSpec = plan.tenantSpec;
 
   CO_TRY_ASSIGN(const Url proxy,
-                co_await putControlNamespace(own, charter, plan.survey.apiServers));
+                co_await putControlNamespace(own, tenantSpec, plan.hostNetwork.apiServers));
   CO_TRY(completeCredentials(plan.files, proxy));
-  CO_TRY(co_await putControlSecrets(own, charter, plan.secret, plan.files));
-  CO_TRY(co_await grantRights(own, charter));
-  if (!charter.servesKubeletMetrics) CO_TRY(co_await removeNodeServices(own, charter));
-  CO_TRY(co_await fenceAll(own, charter));
+  CO_TRY(co_await putControlSecrets(own, tenantSpec, plan.secret, plan.files));
+  CO_TRY(co_await grantRights(own, tenantSpec));
+  if (!tenantSpec.servesKubeletMetrics) CO_TRY(co_await removeNodeServices(own, tenantSpec));
+  CO_TRY(co_await prepareNamespaces(own, tenantSpec));
 
   InitOutcome outcome{{}, reportOn(plan)};
   if (request.folder.empty()) co_return outcome;
   outcome.files = std::move(plan.files);
-  putFlags(outcome.files, charter, request.folder);
+  putFlags(outcome.files, tenantSpec, request.folder);
   std::string& kubeconfig = outcome.files[std::string(kHostKubeconfigFile)];
   CO_TRY_ASSIGN(const HostAccess access,
-                co_await hostAccessFor(host, request.admin, charter, kubeconfig));
+                co_await hostAccessFor(host, request.admin, tenantSpec, kubeconfig));
   kubeconfig = access.kubeconfig;
   outcome.report.push_back(fmt::format("the token in {}/{} ends at {}", request.folder,
                                        kHostKubeconfigFile, formatTime(access.expiry)));
@@ -177,7 +182,7 @@ Task<Result<InitOutcome>> initTenant(kube::Api& host, InitRequest request) {
 }
 
 Task<Result<Files>> filesOnHost(kube::Api& host, std::string tenant) {
-  Belongings own(host, tenant);
+  OwnedObjects own(host, tenant);
   CO_TRY_ASSIGN(const json::Value secret, co_await findControlSecret(own, tenant));
   if (secret.is_null()) co_return fail(Fault::NotFound, "the host has no tenant {}", tenant);
   co_return filesInSecret(secret);

@@ -64,9 +64,9 @@ void completeFrontProxy(Files& files) {
       signer.issueWithNewKey({std::string(kFrontProxyUser)}, pki::Usage::Client, kAsLongAsTheCa));
 }
 
-Url defaultServerOf(const Charter& charter) {
-  if (const auto outside = HostPort::parse(charter.advertised)) return {.authority = *outside};
-  for (const std::string& name : charter.tlsSans) {
+Url defaultServerOf(const TenantSpec& tenantSpec) {
+  if (const auto outside = HostPort::parse(tenantSpec.advertised)) return {.authority = *outside};
+  for (const std::string& name : tenantSpec.tlsSans) {
     if (!name.starts_with('*')) return {.authority = {name, 443}};
   }
   return {.authority = {"localhost", kProxyPort}};
@@ -89,7 +89,7 @@ Result<Files> mergeKeys(Files onDisk, const Files& onHost) {
 }
 
 Result<> completeAuthorities(Files& files) {
-  const bool isNew = !files.contains(kCharterFile);
+  const bool isNew = !files.contains(kTenantSpecFile);
   for (const std::string_view stem : {kServerCaStem, kClientCaStem}) {
     if (isNew && !files.contains(certificateFile(stem)) && !files.contains(keyFile(stem))) {
       putCredential(files, stem,
@@ -139,13 +139,13 @@ Result<> completeCredentials(Files& files, const Url& proxy) {
 
 Result<std::string> kubeconfigOfUser(const Files& files, const std::string& tenant,
                                      const UserRequest& request) {
-  TRY_ASSIGN(const Charter charter, charterIn(files));
-  if (charter.name != tenant)
-    return fail(Fault::Invalid, "it is tenant {}'s, not {}'s", charter.name, tenant);
+  TRY_ASSIGN(const TenantSpec tenantSpec, tenantSpecIn(files));
+  if (tenantSpec.name != tenant)
+    return fail(Fault::Invalid, "it is tenant {}'s, not {}'s", tenantSpec.name, tenant);
   TRY_ASSIGN(const pki::Authority serverCa, authorityIn(files, kServerCaStem));
   TRY_ASSIGN(const pki::Authority clientCa, authorityIn(files, kClientCaStem));
   return kube::kubeconfigHolding(
-      request.server.value_or(defaultServerOf(charter)), serverCa.bundle(),
+      request.server.value_or(defaultServerOf(tenantSpec)), serverCa.bundle(),
       clientCa.issueWithNewKey(request.subject, pki::Usage::Client, request.lifetime));
 }
 

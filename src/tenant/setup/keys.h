@@ -9,8 +9,8 @@ namespace postern::tenant {
 // What the directory and the host's Secret hold between them. Fault::Conflict if their CAs differ.
 Result<Files> mergeKeys(Files onDisk, const Files& onHost);
 
-// Makes the CAs and the service-account key of a tenant that has no charter yet. Those that exist
-// are only checked: a new one would lock out every user and pod.
+// Makes the CAs and the service-account key of a tenant that has no tenant spec yet. Those that
+// exist are only checked: a new one would lock out every user and pod.
 Result<> completeAuthorities(Files& files);
 
 // Issues the certificates and kubeconfigs that are missing, damaged or due, and keeps the others.

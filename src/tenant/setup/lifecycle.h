@@ -9,7 +9,7 @@ namespace postern::tenant {
 
 struct InitRequest {
   // As the operator gave it. What the host can say is added.
-  Charter charter;
+  TenantSpec tenantSpec;
   // The others keep the values that the tenant has.
   std::set<std::string> givenOptions;
   // What the data directory holds, and where it is. With no folder, only the host keeps the keys.
@@ -27,8 +27,8 @@ struct InitOutcome {
   std::vector<std::string> report;
 };
 
-// Makes the tenant, or brings it in line with the charter. It writes nothing until it has checked
-// that all is the tenant's own, and can be run again after any failure.
+// Makes the tenant, or brings it in line with the tenant spec. It writes nothing until it has
+// checked that all is the tenant's own, and can be run again after any failure.
 Task<Result<InitOutcome>> initTenant(kube::Api& host, InitRequest request);
 
 // What the host keeps of the tenant's data directory.

@@ -14,20 +14,20 @@ Result<json::Value> withoutManagedFields(Result<json::Value> object) {
 
 }  // namespace
 
-Task<Result<json::Value>> Side::read(kube::Kind kind, ObjectName name) {
+Task<Result<json::Value>> ClusterClient::read(kube::Kind kind, ObjectName name) {
   auto object = co_await api_.get(kind.pathOf(name));
   if (!object && object.error().fault == Fault::NotFound) co_return json::Value();
   co_return withoutManagedFields(std::move(object));
 }
 
-Task<Result<json::Value>> Side::create(kube::Kind kind, json::Value object) {
+Task<Result<json::Value>> ClusterClient::create(kube::Kind kind, json::Value object) {
   CO_TRY_ASSIGN(object, co_await hooked(tenant::Operation::Create, kind, std::move(object)));
   std::string path = kind.pathIn(kube::nameOf(object).inNamespace);
   co_return withoutManagedFields(co_await api_.call("POST", std::move(path), std::move(object)));
 }
 
-Task<Result<json::Value>> Side::update(kube::Kind kind, json::Value present, json::Value wanted,
-                                       std::string_view subresource) {
+Task<Result<json::Value>> ClusterClient::update(kube::Kind kind, json::Value present,
+                                                json::Value wanted, std::string_view subresource) {
   json::copy(present, wanted, {"/metadata/uid", "/metadata/resourceVersion"});
   if (wanted == present) co_return present;
   CO_TRY_ASSIGN(wanted, co_await hooked(tenant::Operation::Update, kind, std::move(wanted)));
@@ -37,13 +37,14 @@ Task<Result<json::Value>> Side::update(kube::Kind kind, json::Value present, jso
   co_return withoutManagedFields(co_await api_.call("PUT", std::move(path), std::move(wanted)));
 }
 
-Task<Result<json::Value>> Side::write(kube::Kind kind, json::Value present, json::Value wanted) {
+Task<Result<json::Value>> ClusterClient::write(kube::Kind kind, json::Value present,
+                                               json::Value wanted) {
   if (present.is_null()) return create(kind, std::move(wanted));
   return update(kind, std::move(present), std::move(wanted));
 }
 
-Task<Result<>> Side::remove(kube::Kind kind, json::Value present,
-                            std::optional<int64_t> graceSeconds) {
+Task<Result<>> ClusterClient::remove(kube::Kind kind, json::Value present,
+                                     std::optional<int64_t> graceSeconds) {
   const int64_t granted = json::number(present, "/metadata/deletionGracePeriodSeconds");
   if (isGoing(present) && graceSeconds.value_or(granted) >= granted) co_return {};
   CO_TRY(co_await hooked(tenant::Operation::Delete, kind, present));
@@ -55,8 +56,8 @@ Task<Result<>> Side::remove(kube::Kind kind, json::Value present,
   co_return {};
 }
 
-Task<Result<json::Value>> Side::hooked(tenant::Operation operation, kube::Kind kind,
-                                       json::Value object) {
+Task<Result<json::Value>> ClusterClient::hooked(tenant::Operation operation, kube::Kind kind,
+                                                json::Value object) {
   const json::Value before = json::Object{{"metadata", json::at(object, "/metadata")}};
   CO_TRY_ASSIGN(object, co_await hooks_.rewrite(direction_, operation, kind, std::move(object)));
   restoreMarks(before, object);

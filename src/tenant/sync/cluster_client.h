@@ -7,9 +7,9 @@ namespace postern::tenant::sync {
 
 // The tenant's API server or the host's. Every write passes the operator's hook, and applies only
 // to the object as it was read.
-class Side {
+class ClusterClient {
  public:
-  Side(kube::Api& api, tenant::Hooks& hooks, tenant::Direction ofWrites)
+  ClusterClient(kube::Api& api, tenant::Hooks& hooks, tenant::Direction ofWrites)
       : api_(api), hooks_(hooks), direction_(ofWrites) {}
 
   // Null if there is none.

@@ -10,9 +10,9 @@ namespace postern::tenant::sync {
 
 // What every part of the syncer works with.
 struct Context {
-  Context(const tenant::Charter& itsCharter, Settings itsSettings, kube::Api& tenantApi,
+  Context(const tenant::TenantSpec& itsTenantSpec, Settings itsSettings, kube::Api& tenantApi,
           kube::Api& hostApi, tenant::Hooks& hooks)
-      : charter(itsCharter),
+      : tenantSpec(itsTenantSpec),
         settings(std::move(itsSettings)),
         tenant(tenantApi, hooks, tenant::Direction::Up),
         host(hostApi, hooks, tenant::Direction::Down),
@@ -24,11 +24,11 @@ struct Context {
     return fail(Fault::Conflict, "{}", message);
   }
 
-  const tenant::Charter& charter;
+  const tenant::TenantSpec& tenantSpec;
   const Settings settings;
-  const tenant::Names names{charter};
-  Side tenant;
-  Side host;
+  const tenant::Names names{tenantSpec};
+  ClusterClient tenant;
+  ClusterClient host;
   Recorder recorder;
   WorkQueue queue;
   Inventory inventory{names, queue};

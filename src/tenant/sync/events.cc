@@ -10,10 +10,10 @@ constexpr Duration kTimeForObjectToShow = 1s;
 
 const tenant::Owner* ownerOfInvolved(const Inventory& inventory, const json::Value& event) {
   const json::Value& involved = json::at(event, "/involvedObject");
-  const auto topic = copiedTopicNamed(json::text(involved, "/kind"));
-  if (!topic) return nullptr;
+  const auto objectType = copiedTypeNamed(json::text(involved, "/kind"));
+  if (!objectType) return nullptr;
   const auto* copy = inventory.findOnHost(
-      {*topic, {json::text(involved, "/namespace"), json::text(involved, "/name")}});
+      {*objectType, {json::text(involved, "/namespace"), json::text(involved, "/name")}});
   if (copy == nullptr || !copy->owner || copy->uid != json::text(involved, "/uid")) return nullptr;
   return &*copy->owner;
 }
@@ -22,7 +22,8 @@ const tenant::Owner* ownerOfInvolved(const Inventory& inventory, const json::Val
 
 void noteHostEvent(Context& context, const json::Value& event) {
   const bool isKnown = ownerOfInvolved(context.inventory, event) != nullptr;
-  context.queue.addAfter({Topic::Event, kube::nameOf(event)}, isKnown ? 0s : kTimeForObjectToShow);
+  context.queue.addAfter({ObjectType::Event, kube::nameOf(event)},
+                         isKnown ? 0s : kTimeForObjectToShow);
 }
 
 Task<Result<>> reconcileEvent(Context& context, ObjectName onHost) {

@@ -37,23 +37,23 @@ class Inventory {
   Inventory(const tenant::Names& names, WorkQueue& queue) : names_(names), queue_(queue) {}
 
   // The object is null if it was deleted.
-  void noteInTenant(const Subject& subject, const json::Value* object);
-  void noteOnHost(const Subject& subject, const json::Value* object);
+  void noteInTenant(const ObjectKey& objectKey, const json::Value* object);
+  void noteOnHost(const ObjectKey& objectKey, const json::Value* object);
   void forgetHostNamespace(const std::string& hostNamespace);
 
   // Empty if the tenant has no such object.
-  [[nodiscard]] std::string uidInTenant(const Subject& subject) const;
-  [[nodiscard]] const HostObject* findOnHost(const Subject& onHost) const;
-  [[nodiscard]] bool hasCopyOf(const Subject& subject) const;
-  [[nodiscard]] size_t countOnHost(Topic topic) const;
+  [[nodiscard]] std::string uidInTenant(const ObjectKey& objectKey) const;
+  [[nodiscard]] const HostObject* findOnHost(const ObjectKey& onHost) const;
+  [[nodiscard]] bool hasCopyOf(const ObjectKey& objectKey) const;
+  [[nodiscard]] size_t countOnHost(ObjectType objectType) const;
 
   // Whether a pod refers to it, on either side.
-  [[nodiscard]] bool isUsed(const Subject& subject) const;
+  [[nodiscard]] bool isUsed(const ObjectKey& objectKey) const;
   // Whether a pod in another of the tenant's namespaces refers to the name that its copy would
   // have.
-  [[nodiscard]] bool hasRival(const Subject& subject) const;
+  [[nodiscard]] bool hasRival(const ObjectKey& objectKey) const;
   // The same, of the pods that are on the host or on their way there.
-  [[nodiscard]] bool isHeldByRival(const Subject& subject) const;
+  [[nodiscard]] bool isHeldByRival(const ObjectKey& objectKey) const;
   // Counts the pod as on its way, until it is gone from the tenant.
   void holdNamesFor(const ObjectName& pod);
 
@@ -72,41 +72,41 @@ class Inventory {
     bool operator==(const HostPod&) const = default;
 
     tenant::Owner owner;
-    std::vector<Subject> references;
+    std::vector<ObjectKey> references;
     std::vector<Ip> addresses;
     std::string node;
   };
 
-  using Users = std::map<Subject, std::map<ObjectName, int>>;  // Pods, by the host's name.
+  using Users = std::map<ObjectKey, std::map<ObjectName, int>>;  // Pods, by the host's name.
 
-  static void tally(Users& users, const Subject& onHost, const ObjectName& pod, int change);
-  [[nodiscard]] bool hasRivalAmong(const Users& users, const Subject& subject) const;
+  static void adjustCount(Users& users, const ObjectKey& onHost, const ObjectName& pod, int change);
+  [[nodiscard]] bool hasRivalAmong(const Users& users, const ObjectKey& objectKey) const;
   void releaseNamesOf(const ObjectName& pod);
   void notePod(const ObjectName& pod, const json::Value* object);
   void noteHostPod(const ObjectName& onHost, const json::Value* object);
   void count(const HostPod& pod, int change);
-  void countUser(const Subject& onHost, const ObjectName& pod, int change);
-  void wakeUsers(const Subject& onHost);
+  void countUser(const ObjectKey& onHost, const ObjectName& pod, int change);
+  void wakeUsers(const ObjectKey& onHost);
   void forgetAddresses(const ObjectName& endpoints);
-  [[nodiscard]] Subject onHost(const Subject& subject) const {
-    return {subject.topic, names_.onHost(subject.name)};
+  [[nodiscard]] ObjectKey onHost(const ObjectKey& objectKey) const {
+    return {objectKey.objectType, names_.onHost(objectKey.name)};
   }
 
   const tenant::Names& names_;
   WorkQueue& queue_;
 
-  std::map<Subject, std::string> uidsInTenant_;
-  std::map<ObjectName, std::vector<Subject>> referencesOfPod_;  // By the host's names for them.
+  std::map<ObjectKey, std::string> uidsInTenant_;
+  std::map<ObjectName, std::vector<ObjectKey>> referencesOfPod_;  // By the host's names for them.
   std::map<ObjectName, Service> services_;
   std::map<std::string, kube::Labels> namespaces_;
 
-  std::map<Subject, HostObject> hostObjects_;
-  std::map<Topic, size_t> hostCounts_;
+  std::map<ObjectKey, HostObject> hostObjects_;
+  std::map<ObjectType, size_t> hostCounts_;
   std::map<ObjectName, HostPod> hostPods_;
 
   Users users_;
   Users holders_;
-  std::map<ObjectName, std::vector<Subject>> heldByPod_;
+  std::map<ObjectName, std::vector<ObjectKey>> heldByPod_;
   std::map<std::string, int> podsOn_;
   std::multimap<Ip, tenant::Owner> podsAt_;
   std::set<std::pair<Ip, ObjectName>> endpointsAt_;

@@ -8,27 +8,27 @@ namespace {
 
 class InventoryTest : public StreamTest {
  protected:
-  static json::Value podUsing(const Subject& secret) {
+  static json::Value podUsing(const ObjectKey& secret) {
     return json::filledIn(R"({"metadata": {"namespace": "$namespace", "name": "pod", "uid": "1"},
                               "spec": {"volumes": [{"secret": {"secretName": "$name"}}]}})",
                           {{"namespace", secret.name.inNamespace}, {"name", secret.name.name}});
   }
 
   // Gives its name on the host.
-  Subject addCopyOfPodUsing(const Subject& secret, std::string_view phase = "Running") {
-    json::Value copy = podUsing({Topic::Secret, names_.onHost(secret.name)});
+  ObjectKey addCopyOfPodUsing(const ObjectKey& secret, std::string_view phase = "Running") {
+    json::Value copy = podUsing({ObjectType::Secret, names_.onHost(secret.name)});
     names_.mark(copy, {{secret.name.inNamespace, "pod"}, "1"});
     json::put(copy, "/spec/nodeName", "node1");
     json::put(copy, "/status",
               json::filledIn(R"({"phase": "$phase", "podIPs": [{"ip": "10.0.0.7"}]})",
                              {{"phase", phase}}));
-    Subject onHost{Topic::Pod, kube::nameOf(copy)};
+    ObjectKey onHost{ObjectType::Pod, kube::nameOf(copy)};
     inventory_.noteOnHost(onHost, &copy);
     return onHost;
   }
 
-  const Subject secret_{Topic::Secret, {"c", "a-x-b"}};
-  const Subject namesake_{Topic::Secret, {"b-x-c", "a"}};
+  const ObjectKey secret_{ObjectType::Secret, {"c", "a-x-b"}};
+  const ObjectKey namesake_{ObjectType::Secret, {"b-x-c", "a"}};
   const tenant::Names names_{{.name = "vc", .hostNamespace = "host"}};
   WorkQueue queue_;
   Inventory inventory_{names_, queue_};
@@ -36,17 +36,17 @@ class InventoryTest : public StreamTest {
 
 TEST_F(InventoryTest, ANameIsTakenUntilThePodIsGoneFromBothSides) {
   const json::Value pod = podUsing(secret_);
-  inventory_.noteInTenant({Topic::Pod, kube::nameOf(pod)}, &pod);
+  inventory_.noteInTenant({ObjectType::Pod, kube::nameOf(pod)}, &pod);
   EXPECT_TRUE(inventory_.hasRival(namesake_));
   EXPECT_FALSE(inventory_.isHeldByRival(namesake_));
   inventory_.holdNamesFor(kube::nameOf(pod));
   EXPECT_TRUE(inventory_.isHeldByRival(namesake_));
-  const Subject copy = addCopyOfPodUsing(secret_);
+  const ObjectKey copy = addCopyOfPodUsing(secret_);
   EXPECT_TRUE(queue_.isWaiting(secret_));
   EXPECT_FALSE(inventory_.hasRival(secret_));
   EXPECT_FALSE(inventory_.isUsed(namesake_));
 
-  inventory_.noteInTenant({Topic::Pod, kube::nameOf(pod)}, nullptr);
+  inventory_.noteInTenant({ObjectType::Pod, kube::nameOf(pod)}, nullptr);
   EXPECT_TRUE(inventory_.isUsed(secret_));
   EXPECT_TRUE(inventory_.isHeldByRival(namesake_));
 
@@ -59,11 +59,11 @@ TEST_F(InventoryTest, APodThatHasEndedHasNoAddress) {
   const ObjectName endpoints{"c", "by-hand"};
   addCopyOfPodUsing(secret_);
   ASSERT_NE(inventory_.podAt(ip("10.0.0.7"), endpoints), nullptr);
-  EXPECT_FALSE(queue_.isWaiting({Topic::Endpoints, endpoints}));
+  EXPECT_FALSE(queue_.isWaiting({ObjectType::Endpoints, endpoints}));
 
   addCopyOfPodUsing(secret_, "Succeeded");
   EXPECT_EQ(inventory_.podAt(ip("10.0.0.7"), endpoints), nullptr);
-  EXPECT_TRUE(queue_.isWaiting({Topic::Endpoints, endpoints}));
+  EXPECT_TRUE(queue_.isWaiting({ObjectType::Endpoints, endpoints}));
 }
 
 TEST_F(InventoryTest, AForgottenNamespaceLeavesNothing) {
@@ -72,7 +72,7 @@ TEST_F(InventoryTest, AForgottenNamespaceLeavesNothing) {
   inventory_.forgetHostNamespace("host");
   EXPECT_FALSE(inventory_.isNodeUsed("node1"));
   EXPECT_FALSE(inventory_.isUsed(secret_));
-  EXPECT_EQ(inventory_.countOnHost(Topic::Pod), 0);
+  EXPECT_EQ(inventory_.countOnHost(ObjectType::Pod), 0);
 }
 
 }  // namespace

@@ -11,15 +11,15 @@ constexpr Duration kTimeToFollowExisting = 30s;
 }  // namespace
 
 Task<> Namespaces::start() {
-  const tenant::Charter& charter = context_.charter;
-  if (!charter.isMultiNamespace) {
-    follow(charter.hostNamespace);
-    co_return co_await followed_.at(charter.hostNamespace).untilListed();
+  const tenant::TenantSpec& tenantSpec = context_.tenantSpec;
+  if (!tenantSpec.isMultiNamespace) {
+    follow(tenantSpec.hostNamespace);
+    co_return co_await followed_.at(tenantSpec.hostNamespace).untilListed();
   }
   ofNamespaces_.start(
       context_.host.api(), kube::kNamespaces.pathIn(""),
       [this](const ObjectName& name, const json::Value* object) { note(name.name, object); },
-      fmt::format("{}={}", tenant::kTenantLabel, charter.name));
+      fmt::format("{}={}", tenant::kTenantLabel, tenantSpec.name));
   co_await ofNamespaces_.untilListed();
   co_await race(followExisting(), sleepFor(kTimeToFollowExisting));
 }
@@ -32,12 +32,12 @@ Task<> Namespaces::followExisting() {
 
 void Namespaces::note(const std::string& hostNamespace, const json::Value* object) {
   if (const auto before = owners_.extract(hostNamespace))
-    context_.queue.add({Topic::Namespace, {"", before.mapped()}});
+    context_.queue.add({ObjectType::Namespace, {"", before.mapped()}});
   const auto owner = object != nullptr ? context_.names.ownerOf(*object) : std::nullopt;
   if (owner) {
     owners_[hostNamespace] = owner->name.name;
     if (!isGoing(*object)) needed_.insert(owner->name.name);
-    context_.queue.add({Topic::Namespace, owner->name});
+    context_.queue.add({ObjectType::Namespace, owner->name});
     if (!isGoing(*object)) return;
   }
   followed_.erase(hostNamespace);
@@ -45,7 +45,7 @@ void Namespaces::note(const std::string& hostNamespace, const json::Value* objec
 }
 
 Result<> Namespaces::require(const std::string& inNamespace) {
-  if (!context_.charter.isMultiNamespace) return {};
+  if (!context_.tenantSpec.isMultiNamespace) return {};
   const std::string hostNamespace = context_.names.hostNamespaceOf(inNamespace);
   const auto owner = owners_.find(hostNamespace);
   if (owner != owners_.end() && owner->second != inNamespace) {
@@ -60,7 +60,8 @@ Result<> Namespaces::require(const std::string& inNamespace) {
     return fail(Fault::Forbidden,
                 "the host has {} namespaces of this tenant already, which is its limit", most);
   }
-  if (needed_.insert(inNamespace).second) context_.queue.add({Topic::Namespace, {"", inNamespace}});
+  if (needed_.insert(inNamespace).second)
+    context_.queue.add({ObjectType::Namespace, {"", inNamespace}});
   return fail(Fault::Unavailable, "its namespace is not ready on the host yet");
 }
 
@@ -82,15 +83,15 @@ Task<Result<>> Namespaces::reconcile(std::string name) {
   if (isGoing(copy)) co_return {};  // Its end brings us back.
   // Only once: a later `tenant init` may have set stricter limits than this process knows.
   if (copy.is_null() || !followed_.contains(hostNamespace)) {
-    const auto fenced =
-        co_await tenant::fenceNamespace(context_.host.api(), context_.charter, hostNamespace, name);
+    const auto fenced = co_await tenant::prepareNamespace(context_.host.api(), context_.tenantSpec,
+                                                          hostNamespace, name);
     if (!fenced) co_return fenced.error().within("making its namespace on the host");
     follow(hostNamespace);
   }
   if (!object.is_null()) co_return {};
   // They would go with it. Each is deleted, or kept, by its own job.
   CO_TRY_ASSIGN(const bool hasClaims, co_await holdsClaims(hostNamespace));
-  if (hasClaims || context_.queue.isWaiting({Topic::Namespace, {"", name}})) co_return {};
+  if (hasClaims || context_.queue.isWaiting({ObjectType::Namespace, {"", name}})) co_return {};
   co_return co_await context_.host.remove(kube::kNamespaces, std::move(copy));
 }
 
@@ -106,18 +107,18 @@ Task<Result<bool>> Namespaces::holdsClaims(std::string hostNamespace) {
 void Namespaces::noteClaimChange(const std::string& hostNamespace) {
   const auto owner = owners_.find(hostNamespace);
   if (owner == owners_.end()) return;
-  const Subject subject{Topic::Namespace, {"", owner->second}};
-  if (context_.inventory.uidInTenant(subject).empty()) context_.queue.addAfter(subject, 1s);
+  const ObjectKey objectKey{ObjectType::Namespace, {"", owner->second}};
+  if (context_.inventory.uidInTenant(objectKey).empty()) context_.queue.addAfter(objectKey, 1s);
 }
 
 void Namespaces::follow(const std::string& hostNamespace) {
   const auto [entry, isNew] = followed_.try_emplace(hostNamespace);
   if (!isNew) return;
-  for (const Topic topic : kCopiedTopics) {
-    entry->second.start(context_.host.api(), kindOf(topic).pathIn(hostNamespace),
-                        [this, topic](const ObjectName& name, const json::Value* object) {
-                          context_.inventory.noteOnHost({topic, name}, object);
-                          if (topic == Topic::Claim) noteClaimChange(name.inNamespace);
+  for (const ObjectType objectType : kCopiedTypes) {
+    entry->second.start(context_.host.api(), kindOf(objectType).pathIn(hostNamespace),
+                        [this, objectType](const ObjectName& name, const json::Value* object) {
+                          context_.inventory.noteOnHost({objectType, name}, object);
+                          if (objectType == ObjectType::Claim) noteClaimChange(name.inNamespace);
                         });
   }
   entry->second.start(context_.host.api(), kube::kEvents.pathIn(hostNamespace),

@@ -41,7 +41,7 @@ Task<Result<>> copyApiEndpoints(Context& context, const ObjectName& service) {
 // Gives its address, if the node is used.
 Task<Result<std::optional<Ip>>> keepKubeletService(Context& context, const std::string& node,
                                                    bool isUsed) {
-  const ObjectName name{context.charter.controlNamespace, context.names.nodeService(node)};
+  const ObjectName name{context.tenantSpec.controlNamespace, context.names.nodeService(node)};
   CO_TRY_ASSIGN(json::Value service, co_await context.host.read(kube::kServices, name));
   const bool isOwn = kube::annotationOf(service, tenant::kNodeAnnotation) == node;
   if (!isUsed) {
@@ -106,7 +106,7 @@ Task<Result<>> reconcileNode(Context& context, std::string name) {
   if (!isUsed && context.nodes.erase(name) > 0) context.addressesChanged.notify();
   // Pods wait for their node, and must not for its Service.
   Result<std::optional<Ip>> address = std::nullopt;
-  if (context.charter.servesKubeletMetrics)
+  if (context.tenantSpec.servesKubeletMetrics)
     address = co_await keepKubeletService(context, name, isUsed);
   CO_TRY_ASSIGN(json::Value node, co_await context.tenant.read(kube::kNodes, {"", name}));
   if (isUsed) {

@@ -10,7 +10,7 @@ using kube::ObjectName;
 
 // What a job is about. Those up to Claim are copied to the host, and their jobs have the tenant's
 // name for the object. A Token's or an Event's has the host's.
-enum class Topic : uint8_t {
+enum class ObjectType : uint8_t {
   Pod,
   ConfigMap,
   Secret,
@@ -23,35 +23,35 @@ enum class Topic : uint8_t {
   Event,
 };
 
-constexpr std::array kCopiedTopics{Topic::Pod,     Topic::ConfigMap, Topic::Secret,
-                                   Topic::Service, Topic::Endpoints, Topic::Claim};
+constexpr std::array kCopiedTypes{ObjectType::Pod,     ObjectType::ConfigMap, ObjectType::Secret,
+                                  ObjectType::Service, ObjectType::Endpoints, ObjectType::Claim};
 
-constexpr kube::Kind kindOf(Topic topic) {
+constexpr kube::Kind kindOf(ObjectType objectType) {
   constexpr std::array kKinds{
       kube::kPods,   kube::kConfigMaps, kube::kSecrets, kube::kServices, kube::kEndpoints,
       kube::kClaims, kube::kNamespaces, kube::kNodes,   kube::kSecrets,  kube::kEvents};
-  return kKinds.at(static_cast<size_t>(topic));
+  return kKinds.at(static_cast<size_t>(objectType));
 }
 
-constexpr std::string_view nameOf(Topic topic) {
-  return topic == Topic::Token ? "Token" : kindOf(topic).name;
+constexpr std::string_view nameOf(ObjectType objectType) {
+  return objectType == ObjectType::Token ? "Token" : kindOf(objectType).name;
 }
 
-constexpr std::optional<Topic> copiedTopicNamed(std::string_view kind) {
-  for (const Topic topic : kCopiedTopics) {
-    if (nameOf(topic) == kind) return topic;
+constexpr std::optional<ObjectType> copiedTypeNamed(std::string_view kind) {
+  for (const ObjectType objectType : kCopiedTypes) {
+    if (nameOf(objectType) == kind) return objectType;
   }
   return std::nullopt;
 }
 
-// One object of a topic.
-struct Subject {
+// One object of a type.
+struct ObjectKey {
   [[nodiscard]] std::string text() const {
-    return fmt::format("{} {}", nameOf(topic), name.text());
+    return fmt::format("{} {}", nameOf(objectType), name.text());
   }
-  auto operator<=>(const Subject&) const = default;
+  auto operator<=>(const ObjectKey&) const = default;
 
-  Topic topic;
+  ObjectType objectType;
   ObjectName name;
 };
 

@@ -6,18 +6,18 @@
 namespace postern::tenant::sync {
 
 Task<Result<>> Reconciler::reconcile(ObjectName name) {
-  const Subject subject{topic_, name};
+  const ObjectKey objectKey{objectType_, name};
   if (translation_.isOnHold(name)) co_return {};
-  const bool isKnown = !context_.inventory.uidInTenant(subject).empty();
-  if (!(isKnown && translation_.isWanted(name)) && !context_.inventory.hasCopyOf(subject))
+  const bool isKnown = !context_.inventory.uidInTenant(objectKey).empty();
+  if (!(isKnown && translation_.isWanted(name)) && !context_.inventory.hasCopyOf(objectKey))
     co_return {};
 
   Pair pair{name};
-  CO_TRY_ASSIGN(pair.object, co_await context_.tenant.read(kindOf(topic_), name));
+  CO_TRY_ASSIGN(pair.object, co_await context_.tenant.read(kindOf(objectType_), name));
   if (pair.object.is_null() || !translation_.isWanted(name)) {
-    if (!context_.inventory.hasCopyOf(subject)) co_return {};
+    if (!context_.inventory.hasCopyOf(objectKey)) co_return {};
     CO_TRY_ASSIGN(json::Value copy,
-                  co_await context_.host.read(kindOf(topic_), context_.names.onHost(name)));
+                  co_await context_.host.read(kindOf(objectType_), context_.names.onHost(name)));
     co_return co_await removeOrphan(name, std::move(copy));
   }
   const Result<> outcome = co_await bringInLine(pair);
@@ -48,23 +48,23 @@ Task<Result<>> Reconciler::bringInLine(Pair& pair) {
 Task<Result<>> Reconciler::findCopy(Pair& pair) {
   CO_TRY(namespaces_.require(pair.name.inNamespace));
   CO_TRY_ASSIGN(pair.copy,
-                co_await context_.host.read(kindOf(topic_), context_.names.onHost(pair.name)));
+                co_await context_.host.read(kindOf(objectType_), context_.names.onHost(pair.name)));
   if (pair.copy.is_null()) co_return {};
   const auto owner = context_.names.ownerOf(pair.copy);
   if (owner ? owner->name == pair.name : translation_.mayTakeOver(pair)) co_return {};
   pair.copy = nullptr;
   // It does not say whose, since the reader may have no rights in that namespace.
   co_return fail(Fault::Conflict, "its name on the host is another {}'s; give it another name",
-                 nameOf(topic_));
+                 nameOf(objectType_));
 }
 
 Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
   if (pair.copy.is_null()) CO_TRY(checkRoom(pair));
   json::Value draft = draftOfCopy(context_.names, context_.settings, pair.object, pair.copy);
   CO_TRY(co_await translation_.translate(pair, draft));
-  auto written = co_await context_.host.write(kindOf(topic_), pair.copy, draft);
+  auto written = co_await context_.host.write(kindOf(objectType_), pair.copy, draft);
   if (!written && mayRelax && translation_.relax(pair, written.error(), draft)) {
-    written = co_await context_.host.write(kindOf(topic_), pair.copy, std::move(draft));
+    written = co_await context_.host.write(kindOf(objectType_), pair.copy, std::move(draft));
   }
   if (!written) {
     Error error = written.error();
@@ -82,27 +82,28 @@ Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
 }
 
 Result<> Reconciler::checkRoom(const Pair& pair) {
-  if (context_.inventory.isHeldByRival({topic_, pair.name})) {
+  if (context_.inventory.isHeldByRival({objectType_, pair.name})) {
     return context_.collision(pair.object,
                               "a pod in another namespace refers to the name that it would have "
                               "on the host; give it another name");
   }
-  if (context_.inventory.countOnHost(topic_) < context_.settings.mostObjects) return {};
+  if (context_.inventory.countOnHost(objectType_) < context_.settings.mostObjects) return {};
   return fail(Fault::Forbidden, "the host has {} {} of this tenant already, which is its limit",
-              context_.settings.mostObjects, kindOf(topic_).plural);
+              context_.settings.mostObjects, kindOf(objectType_).plural);
 }
 
 Task<Result<>> Reconciler::removeOrphan(const ObjectName& name, json::Value copy) {
   const auto owner = context_.names.ownerOf(copy);
   if (!owner || owner->name != name || translation_.isOnHold(name)) co_return {};
-  if (context_.queue.isWaiting({topic_, name})) co_return {};  // Its object may have come since.
-  co_return co_await translation_.dispose(kindOf(topic_), std::move(copy));
+  if (context_.queue.isWaiting({objectType_, name}))
+    co_return {};  // Its object may have come since.
+  co_return co_await translation_.dispose(kindOf(objectType_), std::move(copy));
 }
 
 void Reconciler::tell(const Pair& pair, const Error& error) {
   if (error.fault == Fault::Forbidden || error.fault == Fault::Invalid) {
     context_.recorder.warn(pair.object, "SyncRefused", error.message);
-  } else if (error.fault != Fault::Conflict && context_.queue.isStuck({topic_, pair.name})) {
+  } else if (error.fault != Fault::Conflict && context_.queue.isStuck({objectType_, pair.name})) {
     context_.recorder.warn(pair.object, "SyncDelayed", error.message);
   }
 }

@@ -9,8 +9,12 @@ namespace postern::tenant::sync {
 // both anew, so it never acts on an old cache, and needs no memory to go on after a crash.
 class Reconciler {
  public:
-  Reconciler(Context& context, Namespaces& namespaces, Topic topic, Translation& translation)
-      : context_(context), namespaces_(namespaces), topic_(topic), translation_(translation) {}
+  Reconciler(Context& context, Namespaces& namespaces, ObjectType objectType,
+             Translation& translation)
+      : context_(context),
+        namespaces_(namespaces),
+        objectType_(objectType),
+        translation_(translation) {}
 
   Task<Result<>> reconcile(ObjectName name);
 
@@ -27,7 +31,7 @@ class Reconciler {
 
   Context& context_;
   Namespaces& namespaces_;
-  Topic topic_;
+  ObjectType objectType_;
   Translation& translation_;
 };
 

@@ -22,21 +22,21 @@ struct Syncer::Parts {
   template <typename... Args>
   explicit Parts(Args&&... args) : context(std::forward<Args>(args)...) {}
 
-  Reconciler reconcilerOf(Topic topic) {
-    const std::array<Translation*, kCopiedTopics.size()> all{
+  Reconciler reconcilerOf(ObjectType objectType) {
+    const std::array<Translation*, kCopiedTypes.size()> all{
         pods.get(), configMaps.get(), secrets.get(), &services, endpoints.get(), claims.get()};
-    return {context, namespaces, topic, *all.at(static_cast<size_t>(topic))};
+    return {context, namespaces, objectType, *all.at(static_cast<size_t>(objectType))};
   }
 
-  Task<Result<>> reconcile(Subject subject);
+  Task<Result<>> reconcile(ObjectKey objectKey);
   void watchTenant();
   void noteControlService(const ObjectName& name, const json::Value* service);
 
   Context context;
   Namespaces namespaces{context};
   std::unique_ptr<Translation> pods = translationOfPods(context);
-  std::unique_ptr<Translation> configMaps = translationOfMounted(context, Topic::ConfigMap);
-  std::unique_ptr<Translation> secrets = translationOfMounted(context, Topic::Secret);
+  std::unique_ptr<Translation> configMaps = translationOfMounted(context, ObjectType::ConfigMap);
+  std::unique_ptr<Translation> secrets = translationOfMounted(context, ObjectType::Secret);
   Services services{context};
   std::unique_ptr<Translation> endpoints = translationOfEndpoints(context);
   std::unique_ptr<Translation> claims = translationOfClaims(context);
@@ -46,40 +46,41 @@ struct Syncer::Parts {
   bool isWorking = false;
 };
 
-Task<Result<>> Syncer::Parts::reconcile(Subject subject) {
-  const auto& [topic, name] = subject;
-  switch (topic) {
-    case Topic::Namespace: co_return co_await namespaces.reconcile(name.name);
-    case Topic::Node: co_return co_await reconcileNode(context, name.name);
-    case Topic::Token: co_return co_await reconcileTokens(context, name);
-    case Topic::Event: co_return co_await reconcileEvent(context, name);
+Task<Result<>> Syncer::Parts::reconcile(ObjectKey objectKey) {
+  const auto& [objectType, name] = objectKey;
+  switch (objectType) {
+    case ObjectType::Namespace: co_return co_await namespaces.reconcile(name.name);
+    case ObjectType::Node: co_return co_await reconcileNode(context, name.name);
+    case ObjectType::Token: co_return co_await reconcileTokens(context, name);
+    case ObjectType::Event: co_return co_await reconcileEvent(context, name);
     default: break;
   }
-  if (name == kubernetesService() && topic == Topic::Service)
+  if (name == kubernetesService() && objectType == ObjectType::Service)
     co_return co_await services.reconcileKubernetes();
-  if (name == kubernetesService() && topic == Topic::Endpoints)
-    context.queue.add({Topic::Service, name});
-  co_return co_await reconcilerOf(topic).reconcile(name);
+  if (name == kubernetesService() && objectType == ObjectType::Endpoints)
+    context.queue.add({ObjectType::Service, name});
+  co_return co_await reconcilerOf(objectType).reconcile(name);
 }
 
 void Syncer::Parts::watchTenant() {
-  std::vector<Topic> topics{Topic::Namespace, Topic::Node};
-  topics.insert(topics.end(), kCopiedTopics.begin(), kCopiedTopics.end());
-  for (const Topic topic : topics) {
-    const auto note = [this, topic](const ObjectName& name, const json::Value* object) {
-      context.inventory.noteInTenant({topic, name}, object);
+  std::vector<ObjectType> objectTypes{ObjectType::Namespace, ObjectType::Node};
+  objectTypes.insert(objectTypes.end(), kCopiedTypes.begin(), kCopiedTypes.end());
+  for (const ObjectType objectType : objectTypes) {
+    const auto note = [this, objectType](const ObjectName& name, const json::Value* object) {
+      context.inventory.noteInTenant({objectType, name}, object);
     };
-    const auto noteDeletion = [this, topic](const json::Value& object) {
-      if (topic == Topic::Claim) context.deletedClaims.put(uidOf(object), true, Clock::now());
+    const auto noteDeletion = [this, objectType](const json::Value& object) {
+      if (objectType == ObjectType::Claim)
+        context.deletedClaims.put(uidOf(object), true, Clock::now());
     };
-    ofTenant.start(context.tenant.api(), kindOf(topic).pathIn(""), note, "", noteDeletion);
+    ofTenant.start(context.tenant.api(), kindOf(objectType).pathIn(""), note, "", noteDeletion);
   }
   // For their reclaim policies.
   ofTenant.start(context.tenant.api(), kube::kVolumes.pathIn(""),
                  [this](const ObjectName& /*name*/, const json::Value* volume) {
                    if (volume == nullptr) return;
                    const ObjectName claim = claimOfVolume(*volume);
-                   if (!claim.name.empty()) context.queue.add({Topic::Claim, claim});
+                   if (!claim.name.empty()) context.queue.add({ObjectType::Claim, claim});
                  });
 }
 
@@ -88,20 +89,20 @@ void Syncer::Parts::noteControlService(const ObjectName& name, const json::Value
   if (name.name == tenant::kApiService) {
     context.apiService = found;
     context.addressesChanged.notify();
-    context.queue.add({Topic::Service, kubernetesService()});
+    context.queue.add({ObjectType::Service, kubernetesService()});
   } else if (name.name == tenant::kDnsService) {
     context.dnsAddress = json::text(found, "/spec/clusterIP");
   } else {
     if (const auto before = nodeOfService.extract(name.name))
-      context.queue.add({Topic::Node, {"", before.mapped()}});
+      context.queue.add({ObjectType::Node, {"", before.mapped()}});
     const std::string node = kube::annotationOf(found, tenant::kNodeAnnotation);
-    if (!node.empty()) context.queue.add({Topic::Node, {"", nodeOfService[name.name] = node}});
+    if (!node.empty()) context.queue.add({ObjectType::Node, {"", nodeOfService[name.name] = node}});
   }
 }
 
-Syncer::Syncer(const tenant::Charter& charter, Settings settings, kube::Api& tenant,
+Syncer::Syncer(const tenant::TenantSpec& tenantSpec, Settings settings, kube::Api& tenant,
                kube::Api& host, tenant::Hooks& hooks)
-    : parts_(std::make_unique<Parts>(charter, std::move(settings), tenant, host, hooks)) {}
+    : parts_(std::make_unique<Parts>(tenantSpec, std::move(settings), tenant, host, hooks)) {}
 
 Syncer::~Syncer() = default;
 
@@ -110,14 +111,14 @@ Task<> Syncer::run() {
   Context& context = parts.context;
   parts.watchTenant();
   parts.ofControlNamespace.start(context.host.api(),
-                                 kube::kServices.pathIn(context.charter.controlNamespace),
+                                 kube::kServices.pathIn(context.tenantSpec.controlNamespace),
                                  std::bind_front(&Parts::noteControlService, &parts));
   // Nothing may look unused, or orphaned, only because its user has not been listed yet.
   co_await parts.ofTenant.untilListed();
   co_await parts.ofControlNamespace.untilListed();
   co_await parts.namespaces.start();
   parts.isWorking = true;
-  log::info("syncing tenant {}", context.charter.name);
+  log::info("syncing tenant {}", context.tenantSpec.name);
   co_await context.queue.run(std::bind_front(&Parts::reconcile, &parts), kWorkers);
 }
 
@@ -126,7 +127,7 @@ Result<> Syncer::checkReady() const {
     return current.error().within("in the tenant");
   Result<> current = parts_->ofControlNamespace.checkCurrent();
   // One new namespace of many must not take the tenant's API out of service.
-  if (current && !(parts_->isWorking && parts_->context.charter.isMultiNamespace))
+  if (current && !(parts_->isWorking && parts_->context.tenantSpec.isMultiNamespace))
     current = parts_->namespaces.checkCurrent();
   if (!current) return current.error().within("on the host");
   if (parts_->isWorking) return {};
@@ -134,8 +135,9 @@ Result<> Syncer::checkReady() const {
 }
 
 const tenant::Owner* Syncer::ownerOf(kube::Kind kind, const ObjectName& onHost) const {
-  const auto topic = copiedTopicNamed(kind.name);
-  const auto* copy = topic ? parts_->context.inventory.findOnHost({*topic, onHost}) : nullptr;
+  const auto objectType = copiedTypeNamed(kind.name);
+  const auto* copy =
+      objectType ? parts_->context.inventory.findOnHost({*objectType, onHost}) : nullptr;
   return copy != nullptr && copy->owner ? &*copy->owner : nullptr;
 }
 
@@ -152,7 +154,7 @@ Task<Result<json::Value>> Syncer::reserveService(json::Value service) {
   if (pair.name == kubernetesService()) co_return std::move(pair.object);
   if (!parts_->isWorking) co_return fail(Fault::Unavailable, "the syncer is starting");
   CO_TRY(parts_->services.hold(pair.name));
-  Reconciler reconciler = parts_->reconcilerOf(Topic::Service);
+  Reconciler reconciler = parts_->reconcilerOf(ObjectType::Service);
   Result<> outcome = co_await reconciler.findCopy(pair);
   // In multi-namespace mode, a namespace's first copy waits for the namespace.
   for (const auto until = Clock::now() + kTimeForNamespace;
@@ -174,8 +176,8 @@ void Syncer::releaseService(const ObjectName& service) { parts_->services.releas
 
 json::Object Syncer::describe() const {
   json::Object copies;
-  for (const Topic topic : kCopiedTopics)
-    copies[kindOf(topic).plural] = parts_->context.inventory.countOnHost(topic);
+  for (const ObjectType objectType : kCopiedTypes)
+    copies[kindOf(objectType).plural] = parts_->context.inventory.countOnHost(objectType);
   return {{"onHost", std::move(copies)},
           {"nodes", nodes().size()},
           {"queue", parts_->context.queue.describe()}};
@@ -183,9 +185,9 @@ json::Object Syncer::describe() const {
 
 void Syncer::report(metrics::Report& report) const {
   parts_->context.queue.report(report);
-  for (const Topic topic : kCopiedTopics) {
+  for (const ObjectType objectType : kCopiedTypes) {
     report.gauge({"postern_sync_host_objects", "Objects in the tenant's host namespaces."},
-                 {{"kind", nameOf(topic)}}, parts_->context.inventory.countOnHost(topic));
+                 {{"kind", nameOf(objectType)}}, parts_->context.inventory.countOnHost(objectType));
   }
 }
 

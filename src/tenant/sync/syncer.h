@@ -37,8 +37,8 @@ struct Settings {
 class Syncer {
  public:
   // `tenant` is an administrator's client of the tenant's API server. All must outlive the syncer.
-  Syncer(const tenant::Charter& charter, Settings settings, kube::Api& tenant, kube::Api& host,
-         tenant::Hooks& hooks);
+  Syncer(const tenant::TenantSpec& tenantSpec, Settings settings, kube::Api& tenant,
+         kube::Api& host, tenant::Hooks& hooks);
   Syncer(const Syncer&) = delete;
   Syncer& operator=(const Syncer&) = delete;
   ~Syncer();

@@ -54,7 +54,7 @@ class Translation {
 
 // Each is in kinds/.
 std::unique_ptr<Translation> translationOfPods(Context& context);
-std::unique_ptr<Translation> translationOfMounted(Context& context, Topic topic);
+std::unique_ptr<Translation> translationOfMounted(Context& context, ObjectType objectType);
 std::unique_ptr<Translation> translationOfEndpoints(Context& context);
 std::unique_ptr<Translation> translationOfClaims(Context& context);
 

@@ -11,9 +11,9 @@ constexpr unsigned kFailuresUntilStuck = 8;  // About five seconds.
 constexpr size_t kMostFailuresShown = 100;
 
 // An exception is one job's failure, and no worker's end.
-Task<Result<>> attempt(const WorkQueue::Work& work, Subject subject) {
+Task<Result<>> attempt(const WorkQueue::Work& work, ObjectKey objectKey) {
   try {
-    co_return co_await work(std::move(subject));
+    co_return co_await work(std::move(objectKey));
   } catch (const std::exception& problem) {
     co_return fail(Fault::Internal, "{}", problem.what());
   }
@@ -21,20 +21,20 @@ Task<Result<>> attempt(const WorkQueue::Work& work, Subject subject) {
 
 }  // namespace
 
-void WorkQueue::add(const Subject& subject) {
-  Entry& entry = entries_[subject];
+void WorkQueue::add(const ObjectKey& objectKey) {
+  Entry& entry = entries_[objectKey];
   if (std::exchange(entry.isWaiting, true) || entry.isRunning) return;
-  ready_.push_back(subject);
+  ready_.push_back(objectKey);
   readied_.notify();
 }
 
-void WorkQueue::addAfter(const Subject& subject, Duration pause) {
+void WorkQueue::addAfter(const ObjectKey& objectKey, Duration pause) {
   const Clock::time_point due = Clock::now() + pause;
-  Entry& entry = entries_[subject];
+  Entry& entry = entries_[objectKey];
   if (entry.due && *entry.due <= due) return;
-  if (entry.due) delayed_.erase({*entry.due, subject});
+  if (entry.due) delayed_.erase({*entry.due, objectKey});
   entry.due = due;
-  if (delayed_.emplace(due, subject).first == delayed_.begin()) rescheduled_.notify();
+  if (delayed_.emplace(due, objectKey).first == delayed_.begin()) rescheduled_.notify();
 }
 
 Task<> WorkQueue::run(Work work, size_t workers) {
@@ -46,40 +46,40 @@ Task<> WorkQueue::run(Work work, size_t workers) {
 Task<> WorkQueue::workOn(const Work& work) {
   for (;;) {
     while (ready_.empty()) co_await readied_.wait();
-    const Subject subject = std::move(ready_.front());
+    const ObjectKey objectKey = std::move(ready_.front());
     ready_.pop_front();
-    Entry& entry = entries_.at(subject);
+    Entry& entry = entries_.at(objectKey);
     entry.isWaiting = false;
     entry.isRunning = true;
     // The work asks again for whatever it still needs.
-    if (entry.due) delayed_.erase({*std::exchange(entry.due, std::nullopt), subject});
+    if (entry.due) delayed_.erase({*std::exchange(entry.due, std::nullopt), objectKey});
     ++running_;
-    finish(subject, co_await attempt(work, subject));
+    finish(objectKey, co_await attempt(work, objectKey));
     --running_;
     co_await Loop::current().nextTurn();
   }
 }
 
-void WorkQueue::finish(const Subject& subject, const Result<>& outcome) {
-  ++outcomes_[{subject.topic, outcome.has_value()}];
-  Entry& entry = entries_.at(subject);
+void WorkQueue::finish(const ObjectKey& objectKey, const Result<>& outcome) {
+  ++outcomes_[{objectKey.objectType, outcome.has_value()}];
+  Entry& entry = entries_.at(objectKey);
   entry.isRunning = false;
   if (outcome) {
     entry.failures = 0;
     entry.failure.clear();
   } else {
     const std::string& why = outcome.error().message;
-    const bool isNews = entry.failures == kFailuresUntilStuck || why != entry.failure;
-    if (isNews && isStuck(subject)) log::warning("syncing {}: {}", subject.text(), why);
-    log::debug("syncing {}: {}", subject.text(), why);
+    const bool isNewFailure = entry.failures == kFailuresUntilStuck || why != entry.failure;
+    if (isNewFailure && isStuck(objectKey)) log::warning("syncing {}: {}", objectKey.text(), why);
+    log::debug("syncing {}: {}", objectKey.text(), why);
     entry.failure = why;
-    addAfter(subject,
+    addAfter(objectKey,
              std::min(kLongestPause, kFirstPause * (1 << std::min(entry.failures++, 16U))));
   }
   if (std::exchange(entry.isWaiting, false)) {
-    add(subject);
+    add(objectKey);
   } else if (!entry.due) {
-    entries_.erase(subject);
+    entries_.erase(objectKey);
   }
 }
 
@@ -90,29 +90,29 @@ Task<> WorkQueue::releaseDelayed() {
     } else if (const Duration left = delayed_.begin()->first - Clock::now(); left > 0s) {
       co_await untilNotified(rescheduled_, left);
     } else {
-      const Subject subject = delayed_.extract(delayed_.begin()).value().second;
-      entries_.at(subject).due.reset();
-      add(subject);
+      const ObjectKey objectKey = delayed_.extract(delayed_.begin()).value().second;
+      entries_.at(objectKey).due.reset();
+      add(objectKey);
     }
   }
 }
 
-bool WorkQueue::isWaiting(const Subject& subject) const {
-  const auto found = entries_.find(subject);
+bool WorkQueue::isWaiting(const ObjectKey& objectKey) const {
+  const auto found = entries_.find(objectKey);
   return found != entries_.end() && found->second.isWaiting;
 }
 
-bool WorkQueue::isStuck(const Subject& subject) const {
-  const auto found = entries_.find(subject);
+bool WorkQueue::isStuck(const ObjectKey& objectKey) const {
+  const auto found = entries_.find(objectKey);
   return found != entries_.end() && found->second.failures >= kFailuresUntilStuck;
 }
 
 json::Object WorkQueue::describe() const {
   json::Array failing;
-  for (const auto& [subject, entry] : entries_) {
+  for (const auto& [objectKey, entry] : entries_) {
     if (entry.failures == 0) continue;
     failing.push_back(json::Object{
-        {"object", subject.text()}, {"failures", entry.failures}, {"why", entry.failure}});
+        {"object", objectKey.text()}, {"failures", entry.failures}, {"why", entry.failure}});
     if (failing.size() == kMostFailuresShown) break;
   }
   return {{"waiting", ready_.size()},

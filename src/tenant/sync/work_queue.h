@@ -14,17 +14,17 @@ namespace postern::tenant::sync {
 // one, and one that fails comes back after a growing pause.
 class WorkQueue {
  public:
-  using Work = std::function<Task<Result<>>(Subject)>;
+  using Work = std::function<Task<Result<>>(ObjectKey)>;
 
-  void add(const Subject& subject);
-  void addAfter(const Subject& subject, Duration pause);
+  void add(const ObjectKey& objectKey);
+  void addAfter(const ObjectKey& objectKey, Duration pause);
   // For ever.
   Task<> run(Work work, size_t workers);
 
   // Whether it was added again since its work began, so that what the work read may be old.
-  [[nodiscard]] bool isWaiting(const Subject& subject) const;
+  [[nodiscard]] bool isWaiting(const ObjectKey& objectKey) const;
   // Whether it has failed for so long that someone should be told.
-  [[nodiscard]] bool isStuck(const Subject& subject) const;
+  [[nodiscard]] bool isStuck(const ObjectKey& objectKey) const;
 
   [[nodiscard]] json::Object describe() const;
   void report(metrics::Report& report) const;
@@ -40,15 +40,15 @@ class WorkQueue {
 
   Task<> workOn(const Work& work);
   Task<> releaseDelayed();
-  void finish(const Subject& subject, const Result<>& outcome);
+  void finish(const ObjectKey& objectKey, const Result<>& outcome);
 
-  std::map<Subject, Entry> entries_;
-  std::deque<Subject> ready_;
-  std::set<std::pair<Clock::time_point, Subject>> delayed_;
+  std::map<ObjectKey, Entry> entries_;
+  std::deque<ObjectKey> ready_;
+  std::set<std::pair<Clock::time_point, ObjectKey>> delayed_;
   Signal readied_;
   Signal rescheduled_;
   size_t running_ = 0;
-  std::map<std::pair<Topic, bool>, uint64_t> outcomes_;
+  std::map<std::pair<ObjectType, bool>, uint64_t> outcomes_;
 };
 
 }  // namespace postern::tenant::sync

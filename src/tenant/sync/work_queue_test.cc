@@ -9,7 +9,7 @@ class WorkQueueTest : public StreamTest {
  protected:
   void start(WorkQueue::Work work) { tasks_.spawn(queue_.run(std::move(work), 4)); }
 
-  const Subject pod_{Topic::Pod, {"default", "web"}};
+  const ObjectKey pod_{ObjectType::Pod, {"default", "web"}};
   WorkQueue queue_;
   int looks_ = 0;
   Latch mayEnd_;
@@ -17,7 +17,7 @@ class WorkQueueTest : public StreamTest {
 };
 
 TEST_F(WorkQueueTest, WhatIsAddedDuringItsWorkIsDoneOnceMoreAndNotBeside) {
-  start([this](Subject) -> Task<Result<>> {
+  start([this](ObjectKey) -> Task<Result<>> {
     ++looks_;
     co_await mayEnd_.wait();
     co_return {};
@@ -28,7 +28,7 @@ TEST_F(WorkQueueTest, WhatIsAddedDuringItsWorkIsDoneOnceMoreAndNotBeside) {
   EXPECT_FALSE(queue_.isWaiting(pod_));
   queue_.add(pod_);
   queue_.add(pod_);
-  queue_.add({Topic::Secret, pod_.name});
+  queue_.add({ObjectType::Secret, pod_.name});
   awaitCondition([&] { return looks_ > 1; });
   EXPECT_EQ(looks_, 2);
   EXPECT_TRUE(queue_.isWaiting(pod_));
@@ -38,7 +38,7 @@ TEST_F(WorkQueueTest, WhatIsAddedDuringItsWorkIsDoneOnceMoreAndNotBeside) {
 }
 
 TEST_F(WorkQueueTest, AFailureIsShownAndTriedAgainEvenIfItThrew) {
-  start([this](Subject) -> Task<Result<>> {
+  start([this](ObjectKey) -> Task<Result<>> {
     if (++looks_ == 1) throw std::runtime_error("broken");
     co_await mayEnd_.wait();
     co_return {};
@@ -51,7 +51,7 @@ TEST_F(WorkQueueTest, AFailureIsShownAndTriedAgainEvenIfItThrew) {
 }
 
 TEST_F(WorkQueueTest, TheEarlierOfTwoTimesCounts) {
-  start([this](Subject) -> Task<Result<>> {
+  start([this](ObjectKey) -> Task<Result<>> {
     ++looks_;
     co_return {};
   });

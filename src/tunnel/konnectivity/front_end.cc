@@ -16,7 +16,7 @@ constexpr Duration kTimeToAsk = 30s;
 // stream's too.
 class ProxyCall final : public Stream {
  public:
-  explicit ProxyCall(Stream& call) : call_(call), outbox_(call) {}
+  explicit ProxyCall(Stream& call) : call_(call), sendQueue_(call) {}
 
   Task<Result<>> serve(const DialFunction& dial) { return race(converse(dial), sendPackets()); }
 
@@ -33,7 +33,7 @@ class ProxyCall final : public Stream {
         hasInputEnded_ = true;
         close({});
       }
-      if (outbox_.isFlooded()) co_return fail(Fault::Invalid, "the replies are not being read");
+      if (sendQueue_.isFlooded()) co_return fail(Fault::Invalid, "the replies are not being read");
     }
     if (hasInputEnded_) co_return Bytes();
     co_return fail(Fault::Broken, "the call cannot half-close, and the caller had not finished");
@@ -41,11 +41,11 @@ class ProxyCall final : public Stream {
 
   Task<Result<>> write(Bytes bytes) override {
     while (!bytes.empty()) {
-      if (outbox_.isFull()) co_await outbox_.nextRound();
+      if (sendQueue_.isFull()) co_await sendQueue_.nextRound();
       if (closed_) co_return fail(Fault::Broken, "connection closed by peer");
-      const std::string_view piece = bytes.view().substr(0, Outbox::kLargestPiece);
+      const std::string_view piece = bytes.view().substr(0, SendQueue::kLargestPiece);
       Packet{.type = Packet::Type::Data, .stream = kOnlyStream, .data = piece}.appendTo(
-          outbox_.forData());
+          sendQueue_.forData());
       bytes.consume(piece.size());
     }
     co_return {};
@@ -63,7 +63,7 @@ class ProxyCall final : public Stream {
     return packet.type == Packet::Type::CloseRequest || packet.type == Packet::Type::DialCancel;
   }
 
-  Task<Result<>> sendPackets() { co_return fail(co_await outbox_.run()); }
+  Task<Result<>> sendPackets() { co_return fail(co_await sendQueue_.run()); }
 
   Task<Result<>> converse(const DialFunction& dial) {
     CO_TRY_ASSIGN(const Packet request,
@@ -84,7 +84,7 @@ class ProxyCall final : public Stream {
       stream->reset();
       close(relayed ? "" : printable(relayed.error().message));
     }
-    co_await outbox_.flush();
+    co_await sendQueue_.flush();
     co_return {};
   }
 
@@ -110,13 +110,13 @@ class ProxyCall final : public Stream {
            .stream = error.empty() ? kOnlyStream : 0,
            .random = random,
            .error = error}
-        .appendTo(outbox_.forControl());
+        .appendTo(sendQueue_.forControl());
   }
 
   void close(std::string_view error) {
     if (std::exchange(closed_, true)) return;
     Packet{.type = Packet::Type::CloseResponse, .stream = kOnlyStream, .error = error}.appendTo(
-        outbox_.forControl());
+        sendQueue_.forControl());
     closing_.notify();
   }
 
@@ -126,7 +126,7 @@ class ProxyCall final : public Stream {
   }
 
   Stream& call_;
-  Outbox outbox_;
+  SendQueue sendQueue_;
   PacketReader reader_;
   bool closed_ = false;
   bool hasInputEnded_ = false;

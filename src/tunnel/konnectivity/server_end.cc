@@ -21,10 +21,10 @@ Task<DialResult> ServerEnd::dial(HostPort target) {
   const ScopeExit cancel([&] {
     if (dial.outcome) return;
     dials_.erase(random);
-    Packet{.type = Packet::Type::DialCancel, .random = random}.appendTo(outbox().forControl());
+    Packet{.type = Packet::Type::DialCancel, .random = random}.appendTo(sendQueue().forControl());
   });
   Packet{.random = random, .protocol = "tcp", .address = target.text()}.appendTo(
-      outbox().forControl());
+      sendQueue().forControl());
   co_await dial.answered.wait();
   co_return std::move(dial.outcome).value();
 }
@@ -77,7 +77,7 @@ Result<> ServerEnd::onDialResponse(const Packet& packet) {
 
 void ServerEnd::sendData(int64_t id, std::string_view data) {
   lastData_ = Clock::now();
-  Packet{.type = Packet::Type::Data, .stream = id, .data = data}.appendTo(outbox().forData());
+  Packet{.type = Packet::Type::Data, .stream = id, .data = data}.appendTo(sendQueue().forData());
 }
 
 // A stock agent drops what it has not yet written to the target when it is asked to close.
@@ -95,7 +95,7 @@ Task<> ServerEnd::closeAfter(Duration wait, int64_t id) {
 }
 
 void ServerEnd::requestClose(int64_t id) {
-  Packet{.type = Packet::Type::CloseRequest, .stream = id}.appendTo(outbox().forControl());
+  Packet{.type = Packet::Type::CloseRequest, .stream = id}.appendTo(sendQueue().forControl());
 }
 
 }  // namespace postern::tunnel::konnectivity

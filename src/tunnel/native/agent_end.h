@@ -14,7 +14,7 @@ namespace postern::tunnel::native {
 constexpr std::string_view kInUseQuestion = "in-use";
 
 // What an agent does for the server.
-struct AgentDuties {
+struct AgentCallbacks {
   std::function<void(Hello)> greeted;
   // An error ends that stream alone, and its message goes to the caller.
   DialFunction dial;
@@ -27,7 +27,7 @@ struct AgentDuties {
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.
-Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentDuties duties,
+Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks callbacks,
                           http::Http2Limits limits = kLimits);
 
 }  // namespace postern::tunnel::native

@@ -35,9 +35,9 @@ class NativeTunnel : public StreamTest {
   void start(const http::Http2Limits& limits = kLimits) {
     auto [near, far] = connectedPair();
     server_.emplace(std::move(near), limits);
-    AgentDuties duties{[this](const Hello& hello) { hello_ = hello; },
-                       std::bind_front(&NativeTunnel::dialForServer, this)};
-    agent_.spawn(storeIn(agentEnd_, serveAgentEnd(std::move(far), std::move(duties), limits)));
+    AgentCallbacks callbacks{[this](const Hello& hello) { hello_ = hello; },
+                             std::bind_front(&NativeTunnel::dialForServer, this)};
+    agent_.spawn(storeIn(agentEnd_, serveAgentEnd(std::move(far), std::move(callbacks), limits)));
     running_.spawn(storeIn(serverEnd_, server().run()));
   }
 

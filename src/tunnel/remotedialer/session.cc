@@ -21,7 +21,7 @@ constexpr size_t kLongestError = 100;  // Stock peers read no more.
 }  // namespace
 
 Session::Session(Stream& link, http::websocket::Role role, std::string peer, Duration linger)
-    : Multiplexer(link, std::move(peer), linger), role_(role), gatherer_(link) {}
+    : Multiplexer(link, std::move(peer), linger), role_(role), batcher_(link) {}
 
 Task<Error> Session::run() {
   shutDown(co_await race(Multiplexer::run(), watchPeer()));
@@ -51,7 +51,7 @@ void Session::onPong() {
 }
 
 Result<> Session::receive(Bytes input) {
-  gatherer_.noteRead(input.size());
+  batcher_.noteRead(input.size());
   lastHeard_ = Clock::now();
   for (;;) {
     TRY_ASSIGN(const auto piece, parser_.next(input));
@@ -129,12 +129,12 @@ Result<> Session::onMessage(Head head, std::string_view payload) {
 }
 
 void Session::send(Head head, std::string_view payload) {
-  Bytes& out = head.type == Type::Data ? outbox().forData() : outbox().forControl();
+  Bytes& out = head.type == Type::Data ? sendQueue().forData() : sendQueue().forControl();
   http::websocket::appendFrame(out, role_, Opcode::Binary, head.encode(++lastNumber_), payload);
 }
 
 void Session::sendControl(Opcode opcode, std::string_view payload) {
-  http::websocket::appendFrame(outbox().forControl(), role_, opcode, payload);
+  http::websocket::appendFrame(sendQueue().forControl(), role_, opcode, payload);
 }
 
 void Session::sendData(int64_t id, std::string_view data) { send({id, Type::Data}, data); }

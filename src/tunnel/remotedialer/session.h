@@ -43,7 +43,7 @@ class Session : public Multiplexer {
 
   http::websocket::Role role_;
   http::websocket::Parser parser_{role_};
-  Gatherer gatherer_;  // A stock client writes 4 KiB at a time.
+  ReadBatcher batcher_;  // A stock client writes 4 KiB at a time.
   int64_t lastNumber_ = 0;
 
   // Of the message that is coming. Data is passed on as it comes, and so is not gathered.

@@ -126,8 +126,8 @@ Task<Result<>> Channel::write(Bytes bytes) {
     // One wait is a whole turn's, so that a small write gets its place behind a bulk one.
     if (!closed_ && connection_->hasUnsent()) co_await connection_->progress_.wait();
     if (closed_) co_return fail(*closed_);
-    const size_t size =
-        std::min<size_t>({bytes.size(), ssh_channel_window_size(channel_), Outbox::kLargestPiece});
+    const size_t size = std::min<size_t>(
+        {bytes.size(), ssh_channel_window_size(channel_), SendQueue::kLargestPiece});
     const bool mayWrite = size > 0 && (!connection_->hasUnsent() || bytes.size() <= kSmallWrite);
     const int count =
         mayWrite ? ssh_channel_write(channel_, bytes.view().data(), static_cast<uint32_t>(size))

@@ -41,7 +41,7 @@ TEST(KnownHosts, TheKindOfKeyThatIsKnownIsAskedForFirst) {
 }
 
 TEST(KnownHosts, FirstUseAddsALineAndNeverReplacesOne) {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string file = folder / "known_hosts";
   ASSERT_THAT(writeFile(file, "old ssh-rsa BBBB"), Succeeds());
   EXPECT_THAT(KnownHost::trustFirstKey(file, hostPort("new:23"), kHostKey), Succeeds());

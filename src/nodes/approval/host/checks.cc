@@ -12,9 +12,9 @@ namespace {
 // More than the limits of the calls that a check makes, which can say more about why.
 constexpr Duration kTimeForCheck = 90s;
 
-Result<> needRoot(const Means& means, std::string_view what) {
-  if (means.isRoot) return {};
-  return fail(Fault::Forbidden, "{} needs root; {}", what, means.wayToRoot);
+Result<> needRoot(const CheckEnvironment& environment, std::string_view what) {
+  if (environment.isRoot) return {};
+  return fail(Fault::Forbidden, "{} needs root; {}", what, environment.wayToRoot);
 }
 
 }  // namespace
@@ -35,11 +35,11 @@ std::string_view Check::whyNeedless() const {
 
 Duration Check::timeLimit() const { return kTimeForCheck + (kind_ == "pull" ? kTimeToPull : 0s); }
 
-Result<std::string> Check::run(const Means& means) const {
+Result<std::string> Check::run(const CheckEnvironment& environment) const {
   if (kind_ == "identity") return checkIdentity(text("machineID"), text("bootID"));
   if (kind_ == "clock") return formatTime(wallNow());
   if (kind_ == "mtu") {
-    return json::flag(entry_, "/padded") ? std::string(kLongestDetail, '.') : means.blackHole;
+    return json::flag(entry_, "/padded") ? std::string(kLongestDetail, '.') : environment.blackHole;
   }
   if (kind_ == "service") {
     const bool* active = json::at(entry_, "/active").if_bool();
@@ -49,18 +49,18 @@ Result<std::string> Check::run(const Means& means) const {
   if (kind_ == "absent") {
     auto seen = checkAbsent(text("path"));
     if (!seen && seen.error().fault == Fault::Forbidden) {
-      TRY(needRoot(means, seen.error().message + ": it"));
+      TRY(needRoot(environment, seen.error().message + ": it"));
     }
     return seen;
   }
   if (kind_ == "link") return checkLink(text("name"), text("type"));
-  if (kind_ == "restriction") return runRestriction(means);
+  if (kind_ == "restriction") return runRestriction(environment);
   if (kind_ == "pull") {
-    TRY(needRoot(means, "a pull"));
+    TRY(needRoot(environment, "a pull"));
     return checkPull(text("image"), text("endpoint"));
   }
   if (kind_ == "firewall") {
-    TRY(needRoot(means, "the firewall"));
+    TRY(needRoot(environment, "the firewall"));
     return runFirewall();
   }
   return fail(Fault::Invalid,
@@ -68,14 +68,14 @@ Result<std::string> Check::run(const Means& means) const {
               printable(kind_, 40));
 }
 
-Result<std::string> Check::runRestriction(const Means& means) const {
+Result<std::string> Check::runRestriction(const CheckEnvironment& environment) const {
   const std::string path = text("kubeconfig");
-  const bool isAgents = path.empty() && means.agentsKubelet;
-  if (!isAgents) TRY(needRoot(means, "reading a kubeconfig"));
+  const bool isAgents = path.empty() && environment.agentsKubelet;
+  if (!isAgents) TRY(needRoot(environment, "reading a kubeconfig"));
   if (!path.empty() && (!path.starts_with('/') || path.contains('\0'))) {
     return fail(Fault::Invalid, "\"{}\" is not an absolute path", printable(path, 256));
   }
-  TRY_ASSIGN(kube::Kubeconfig kubelet, isAgents       ? *means.agentsKubelet
+  TRY_ASSIGN(kube::Kubeconfig kubelet, isAgents       ? *environment.agentsKubelet
                                        : path.empty() ? findKubeletKubeconfig()
                                                       : kube::Kubeconfig::load(path));
   return checkRestriction(std::move(kubelet), text("node"));

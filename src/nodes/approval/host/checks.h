@@ -12,7 +12,7 @@ namespace postern::host {
 constexpr size_t kLongestDetail = 2048;
 
 // What the checks have to work with.
-struct Means {
+struct CheckEnvironment {
   bool isRoot = false;
   std::string wayToRoot;  // What to tell a caller whose check needs it.
   std::optional<Result<kube::Kubeconfig>> agentsKubelet;
@@ -31,11 +31,11 @@ class Check {
   [[nodiscard]] Duration timeLimit() const;
 
   // What it saw, or why it fails.
-  [[nodiscard]] Result<std::string> run(const Means& means) const;
+  [[nodiscard]] Result<std::string> run(const CheckEnvironment& environment) const;
 
  private:
   [[nodiscard]] std::string text(std::string_view key) const;
-  [[nodiscard]] Result<std::string> runRestriction(const Means& means) const;
+  [[nodiscard]] Result<std::string> runRestriction(const CheckEnvironment& environment) const;
   [[nodiscard]] Result<std::string> runFirewall() const;
 
   const json::Value& entry_;

@@ -124,10 +124,10 @@ Result<FirewallRules> Firewall::installedRules() const {
 Result<FirewallRules> Firewall::vettedRules(const Change& change) const {
   TRY_ASSIGN(const FirewallRules installed, installedRules());
   TRY_ASSIGN(FirewallRules rules, change(installed));
-  const Lifelines lifelines = Lifelines::of(options_.root);
-  TRY(lifelines.checkSshStaysOpen(rules, installed));
+  const ManagementAccess management = ManagementAccess::of(options_.root);
+  TRY(management.checkSshStaysOpen(rules, installed));
   TRY(checkNodesAreNoPods(rules, installed));
-  if (!options_.mayCloseServerPort) TRY(lifelines.checkServerStaysOpen(rules, installed));
+  if (!options_.mayCloseServerPort) TRY(management.checkServerStaysOpen(rules, installed));
   return rules;
 }
 

@@ -65,23 +65,23 @@ TEST(FirewallRules, OnlyAddressesAndNumbersAreTaken) {
   }
 }
 
-TEST(Lifelines, SshdsPortsAreFoundInWhatItsConfigurationIncludes) {
-  const ScratchFolder root;
+TEST(ManagementAccess, SshdsPortsAreFoundInWhatItsConfigurationIncludes) {
+  const TemporaryFolder root;
   ASSERT_THAT(writeFile(root / "etc/ssh/sshd_config",
                         "#Port 2200\nInclude conf.d/*.conf /etc/ssh/sshd_config\n"
                         "\tport=2201 # ours\nListenAddress [::]:2202\nListenAddress ::1\n"),
               Succeeds());
   ASSERT_THAT(writeFile(root / "etc/ssh/conf.d/a.conf", "Port 2203\n"), Succeeds());
-  EXPECT_THAT(Lifelines::of(root / "").sshPorts, testing::ElementsAre(22, 2201, 2202, 2203));
+  EXPECT_THAT(ManagementAccess::of(root / "").sshPorts, testing::ElementsAre(22, 2201, 2202, 2203));
 }
 
-TEST(Lifelines, TheServersPortIsAgreedToOnceForEachWayOfClosingIt) {
-  const Lifelines lifelines{.serverPorts = {6443}};
+TEST(ManagementAccess, TheServersPortIsAgreedToOnceForEachWayOfClosingIt) {
+  const ManagementAccess management{.serverPorts = {6443}};
   const FirewallRules forPeers{.peerTcpPorts = {6443}};
   const FirewallRules forNobody{.closedTcpPorts = {6443}};
-  EXPECT_THAT(lifelines.checkServerStaysOpen(forPeers, {}), Fails(Fault::Invalid, "port 6443"));
-  EXPECT_THAT(lifelines.checkServerStaysOpen(forPeers, forPeers), Succeeds());
-  EXPECT_THAT(lifelines.checkServerStaysOpen(forNobody, forPeers), Fails(Fault::Invalid, "6443"));
+  EXPECT_THAT(management.checkServerStaysOpen(forPeers, {}), Fails(Fault::Invalid, "port 6443"));
+  EXPECT_THAT(management.checkServerStaysOpen(forPeers, forPeers), Succeeds());
+  EXPECT_THAT(management.checkServerStaysOpen(forNobody, forPeers), Fails(Fault::Invalid, "6443"));
 }
 
 }  // namespace

@@ -56,15 +56,15 @@ Result<json::Array> readChecks() {
 }
 
 // Before the request is read, so that nothing of the caller's is parsed with privilege.
-Result<Means> takeMeans(const InspectionOptions& options) {
-  Means means{.wayToRoot = "run it as root", .blackHole = options.blackHole};
+Result<CheckEnvironment> takeEnvironment(const InspectionOptions& options) {
+  CheckEnvironment environment{.wayToRoot = "run it as root", .blackHole = options.blackHole};
   if (!options.kubeletKubeconfig.empty()) {
-    means.agentsKubelet = kube::Kubeconfig::load(options.kubeletKubeconfig);
-    means.wayToRoot = "use --ssh, or run the node's agent as root with --privileged-checks";
+    environment.agentsKubelet = kube::Kubeconfig::load(options.kubeletKubeconfig);
+    environment.wayToRoot = "use --ssh, or run the node's agent as root with --privileged-checks";
   }
   if (options.isUnprivileged) TRY(dropPrivilege());
-  means.isRoot = ::geteuid() == 0;
-  return means;
+  environment.isRoot = ::geteuid() == 0;
+  return environment;
 }
 
 // What the checks so far allow of the next.
@@ -94,7 +94,7 @@ class Progress {
   std::string_view whyStopped_;
 };
 
-Result<> runChecks(const json::Array& entries, const Means& means) {
+Result<> runChecks(const json::Array& entries, const CheckEnvironment& environment) {
   Progress progress;
   // A system call on a dead mount cannot be cancelled, so each check has a thread to leave behind.
   std::future<Result<std::string>> running;
@@ -106,7 +106,8 @@ Result<> runChecks(const json::Array& entries, const Means& means) {
       reported = report("skipped", why);
       continue;
     }
-    running = std::async(std::launch::async, [check, &means] { return check.run(means); });
+    running =
+        std::async(std::launch::async, [check, &environment] { return check.run(environment); });
     const bool ended = running.wait_for(check.timeLimit()) == std::future_status::ready;
     const Result<std::string> seen =
         ended ? running.get()
@@ -128,11 +129,11 @@ Result<> refuse(const Error& error) {
 }  // namespace
 
 Result<> inspect(const InspectionOptions& options) {
-  const Result<Means> means = takeMeans(options);
-  if (!means) return refuse(means.error());
+  const Result<CheckEnvironment> environment = takeEnvironment(options);
+  if (!environment) return refuse(environment.error());
   const Result<json::Array> checks = readChecks();
   if (!checks) return refuse(checks.error().within("reading the request").error());
-  return runChecks(*checks, *means);
+  return runChecks(*checks, *environment);
 }
 
 }  // namespace postern::host

@@ -54,7 +54,7 @@ std::vector<TcpSocket> tcpSockets() {
   return sockets;
 }
 
-void addListeners(const std::vector<TcpSocket>& all, Lifelines& lifelines) {
+void addListeners(const std::vector<TcpSocket>& all, ManagementAccess& management) {
   std::map<std::string, uint16_t> sockets;
   for (const TcpSocket& socket : all) {
     if (!socket.remote) sockets[socket.name] = socket.port;
@@ -70,18 +70,18 @@ void addListeners(const std::vector<TcpSocket>& all, Lifelines& lifelines) {
       std::error_code gone;
       const auto socket = sockets.find(std::filesystem::read_symlink(descriptor, gone));
       if (socket == sockets.end()) continue;
-      (isSshd ? lifelines.sshPorts : lifelines.serverPorts).insert(socket->second);
+      (isSshd ? management.sshPorts : management.serverPorts).insert(socket->second);
     }
   }
 }
 
 // The variable is "CLIENT PORT SERVER PORT".
-void addThisSession(Lifelines& lifelines) {
+void addThisSession(ManagementAccess& management) {
   const char* connection = std::getenv("SSH_CONNECTION");
   const auto words = splitList(connection != nullptr ? connection : "", ' ');
   if (words.size() != 4) return;
-  if (const auto client = Ip::parse(words[0])) lifelines.sshClients.insert(*client);
-  lifelines.sshPorts.insert(parseNumber<uint16_t>(words[3]).value_or(kSshPort));
+  if (const auto client = Ip::parse(words[0])) management.sshClients.insert(*client);
+  management.sshPorts.insert(parseNumber<uint16_t>(words[3]).value_or(kSshPort));
 }
 
 // Only a new range counts, or a pod or a node could hold up every later change.
@@ -91,23 +91,23 @@ bool isNewlyPods(const Ip& address, const FirewallRules& rules, const FirewallRu
 
 }  // namespace
 
-Lifelines Lifelines::of(const std::string& root) {
-  Lifelines lifelines{.sshPorts = {kSshPort}};
-  addConfiguredPorts(root, root + "/etc/ssh/sshd_config", 0, lifelines.sshPorts);
-  if (!root.empty()) return lifelines;
+ManagementAccess ManagementAccess::of(const std::string& root) {
+  ManagementAccess management{.sshPorts = {kSshPort}};
+  addConfiguredPorts(root, root + "/etc/ssh/sshd_config", 0, management.sshPorts);
+  if (!root.empty()) return management;
   const std::vector<TcpSocket> sockets = tcpSockets();
-  addListeners(sockets, lifelines);
-  addThisSession(lifelines);
+  addListeners(sockets, management);
+  addThisSession(management);
   // sudo hides the session's variable, and an agent has none.
   for (const TcpSocket& socket : sockets) {
-    if (socket.remote && lifelines.sshPorts.contains(socket.port))
-      lifelines.sshClients.insert(*socket.remote);
+    if (socket.remote && management.sshPorts.contains(socket.port))
+      management.sshClients.insert(*socket.remote);
   }
-  return lifelines;
+  return management;
 }
 
-Result<> Lifelines::checkSshStaysOpen(const FirewallRules& rules,
-                                      const FirewallRules& installed) const {
+Result<> ManagementAccess::checkSshStaysOpen(const FirewallRules& rules,
+                                             const FirewallRules& installed) const {
   for (const auto list : kGuardedTcpPorts) {
     for (const uint16_t port : rules.*list) {
       if (!sshPorts.contains(port)) continue;
@@ -135,8 +135,8 @@ Result<> checkNodesAreNoPods(const FirewallRules& rules, const FirewallRules& in
   return {};
 }
 
-Result<> Lifelines::checkServerStaysOpen(const FirewallRules& rules,
-                                         const FirewallRules& installed) const {
+Result<> ManagementAccess::checkServerStaysOpen(const FirewallRules& rules,
+                                                const FirewallRules& installed) const {
   for (const auto list : kGuardedTcpPorts) {
     for (const uint16_t port : rules.*list) {
       if (!serverPorts.contains(port) || std::ranges::count(installed.*list, port) > 0) continue;

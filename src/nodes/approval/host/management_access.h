@@ -8,9 +8,9 @@
 namespace postern::host {
 
 // The ways into a host that its firewall must not close.
-struct Lifelines {
+struct ManagementAccess {
   // By sshd's configuration under `root`. If that is empty, also by what is running now.
-  static Lifelines of(const std::string& root);
+  static ManagementAccess of(const std::string& root);
 
   // For these, what `installed` has closed was agreed to then.
   [[nodiscard]] Result<> checkSshStaysOpen(const FirewallRules& rules,

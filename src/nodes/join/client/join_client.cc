@@ -40,14 +40,14 @@ Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
                  server.text());
 }
 
-Task<Result<pki::Chain>> Applicant::fetchAuthorities(std::string_view kind) {
+Task<Result<pki::Chain>> JoinClient::fetchAuthorities(std::string_view kind) {
   http::Request request{.target = fmt::format("/v1-{}/{}-ca.crt", program_, kind)};
   CO_TRY_ASSIGN(const std::string pem, co_await call(std::move(request)));
   co_return chainIn(pem);
 }
 
-Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view purpose,
-                                                            const Claim& claim, pki::Key key) {
+Task<Result<pki::Credential>> JoinClient::requestCertificate(std::string_view purpose,
+                                                             const Claim& claim, pki::Key key) {
   http::Request request{.method = "POST",
                         .target = !renewalPrefix_.empty()
                                       ? fmt::format("{}{}", renewalPrefix_, purpose)
@@ -72,30 +72,30 @@ Task<Result<pki::Credential>> Applicant::requestCertificate(std::string_view pur
   co_return pki::Credential::of(std::move(chain), std::move(key));
 }
 
-Task<Result<std::vector<HostPort>>> Applicant::fetchServers() {
+Task<Result<std::vector<HostPort>>> JoinClient::fetchServers() {
   http::Request request{.target = std::string(kServersPath)};
   CO_TRY_ASSIGN(const std::string text, co_await call(std::move(request)));
   CO_TRY_ASSIGN(const json::Value answer, json::parse(text));
   co_return hostPortsAmong(json::texts(answer, "/servers"));
 }
 
-Task<Result<>> Applicant::registerKubelet(const std::vector<Ip>& addresses) {
+Task<Result<>> JoinClient::registerKubelet(const std::vector<Ip>& addresses) {
   co_return co_await post(kRegisterPath,
                           json::Object{{"addresses", json::arrayOf(textsOf(addresses))}});
 }
 
-Task<Result<>> Applicant::mark(const kube::Marks& marks) {
-  co_return co_await post(kMarksPath, marks.toJson());
+Task<Result<>> JoinClient::labelAndTaint(const kube::LabelsAndTaints& labelsAndTaints) {
+  co_return co_await post(kLabelsAndTaintsPath, labelsAndTaints.toJson());
 }
 
-Task<Result<>> Applicant::post(std::string_view path, const json::Value& body) {
+Task<Result<>> JoinClient::post(std::string_view path, const json::Value& body) {
   http::Request request{.method = "POST", .target = std::string(path)};
   request.setBody("application/json", json::serialize(body));
   CO_TRY(co_await call(std::move(request)));
   co_return {};
 }
 
-Task<Result<std::string>> Applicant::call(http::Request request) {
+Task<Result<std::string>> JoinClient::call(http::Request request) {
   if (token_) request.headers.add("authorization", token_->authorization());
   return answerTo(client_.send(std::move(request)));
 }

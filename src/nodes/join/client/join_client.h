@@ -16,10 +16,10 @@ Task<Result<pki::Chain>> fetchPinnedAuthorities(Network& network, Url server,
                                                 std::optional<Url> proxy, std::string pin);
 
 // A node's side of the join routes. Its proof is the token, or else the endpoint's certificate.
-class Applicant {
+class JoinClient {
  public:
-  Applicant(Network& network, http::Endpoint server, std::string program,
-            std::optional<auth::Token> token)
+  JoinClient(Network& network, http::Endpoint server, std::string program,
+             std::optional<auth::Token> token)
       : client_(network, std::move(server)),
         program_(std::move(program)),
         token_(std::move(token)) {}
@@ -40,7 +40,7 @@ class Applicant {
   // Has requestCertificate() use one of Postern's own routes, which take no token and need no Node.
   void renewAt(std::string_view prefix) { renewalPrefix_ = prefix; }
 
-  Task<Result<>> mark(const kube::Marks& marks);
+  Task<Result<>> labelAndTaint(const kube::LabelsAndTaints& labelsAndTaints);
   Task<Result<>> registerKubelet(const std::vector<Ip>& addresses);
 
  private:

@@ -39,7 +39,7 @@ Result<Issuer::Issued> Issuer::issue(const Order& order) const {
   return Issued{
       leaf.pem() + pki::toPem(ca.bridges()) + pki::toPem(ca.bundle()) +
           (fresh ? key.privatePem() : ""),
-      {std::string(order.purpose), leaf.keyFingerprint(), leaf.notAfter(), leaf.issuerMark()}};
+      {std::string(order.purpose), leaf.keyFingerprint(), leaf.notAfter(), leaf.issuerKeyId()}};
 }
 
 }  // namespace postern::join

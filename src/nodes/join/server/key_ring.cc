@@ -68,10 +68,10 @@ store::SharedRecord KeyRing::find(std::string_view name) const {
   return found != records_.end() ? found->second : nullptr;
 }
 
-Result<Standing> KeyRing::check(const auth::ClientCertificate& certificate) const {
+Result<CertificateStatus> KeyRing::check(const auth::ClientCertificate& certificate) const {
   if (wallNow() > certificate.notAfter) TRY(auth::checkExpiry(endOf(certificate)));
   if (!loaded_) return fail(Fault::Unavailable, "apiserver not ready");
-  return standingOf(certificate);
+  return statusOf(certificate);
 }
 
 Result<> KeyRing::checkNotRevoked(std::string_view node, std::string_view token) const {
@@ -96,14 +96,14 @@ std::shared_ptr<Latch> KeyRing::revocationOf(std::string_view node) {
   return revocation;
 }
 
-Result<Standing> KeyRing::standingOf(const auth::ClientCertificate& certificate) const {
+Result<CertificateStatus> KeyRing::statusOf(const auth::ClientCertificate& certificate) const {
   if (!certificate.owner().empty()) return judge(certificate, find(certificate.owner()).get());
   if (certificate.issuedUnder != agentToken_.value) {
     return fail(Fault::Unauthenticated,
                 "the client certificate was issued under an agent token that has been replaced");
   }
   const std::string node = holds_.causeOf(agentToken_);
-  if (node.empty()) return Standing::Unrecorded;
+  if (node.empty()) return CertificateStatus::Unrecorded;
   return fail(heldTokenError(agentToken_, node).as(Fault::Unauthenticated));
 }
 
@@ -117,9 +117,9 @@ std::shared_ptr<KeyRing::Interest> KeyRing::interestIn(std::string_view node) {
 Task<Error> KeyRing::untilWithdrawn(const auth::ClientCertificate& certificate, bool wasGood) {
   const auto interest = interestIn(certificate.owner());
   for (;; co_await interest->changed.wait()) {
-    const auto standing = standingOf(certificate);
-    if (wasGood && !standing) co_return standing.error();
-    wasGood = standing.has_value();
+    const auto status = statusOf(certificate);
+    if (wasGood && !status) co_return status.error();
+    wasGood = status.has_value();
   }
 }
 
@@ -141,13 +141,13 @@ WallTime KeyRing::endOf(const auth::ClientCertificate& certificate) const {
 }
 
 bool KeyRing::isCertifiedBy(const auth::ClientCertificate& certificate,
-                            std::string_view issuerMark) const {
+                            std::string_view issuerKeyId) const {
   const store::SharedRecord record = find(certificate.kubeletOf());
   if (!record || certificate.groups.size() != 1 || certificate.issuedTo != record->name)
     return false;
   return std::ranges::any_of(record->keys, [&](const store::NodeRecord::Key& key) {
     return key.purpose == kKubeletClient && key.fingerprint == certificate.keyFingerprint &&
-           key.issuer == issuerMark;
+           key.issuer == issuerKeyId;
   });
 }
 

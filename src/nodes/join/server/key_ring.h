@@ -19,7 +19,7 @@ class KeyRing {
   void markLoaded() { loaded_ = true; }
 
   [[nodiscard]] store::SharedRecord find(std::string_view name) const;
-  [[nodiscard]] Result<Standing> check(const auth::ClientCertificate& certificate) const;
+  [[nodiscard]] Result<CertificateStatus> check(const auth::ClientCertificate& certificate) const;
   // Refuses a token of the node's pods if the node is revoked, or has been since it was issued.
   [[nodiscard]] Result<> checkNotRevoked(std::string_view node, std::string_view token) const;
   // Opens when the node is next revoked. It must not outlive the ring.
@@ -32,13 +32,14 @@ class KeyRing {
   Task<Error> untilExpired(const auth::ClientCertificate& certificate) const;
   // Whether it is a kubelet's and no more, and that CA has certified its key for the same since.
   [[nodiscard]] bool isCertifiedBy(const auth::ClientCertificate& certificate,
-                                   std::string_view issuerMark) const;
+                                   std::string_view issuerKeyId) const;
 
  private:
   struct Interest;
   struct Revocation;
 
-  [[nodiscard]] Result<Standing> standingOf(const auth::ClientCertificate& certificate) const;
+  [[nodiscard]] Result<CertificateStatus> statusOf(
+      const auth::ClientCertificate& certificate) const;
   void noteRevocation(const std::string& name, const store::NodeRecord* record);
   void wake(const std::string& node);
   std::shared_ptr<Interest> interestIn(std::string_view node);

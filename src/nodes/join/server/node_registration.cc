@@ -11,7 +11,7 @@ namespace postern::join {
 namespace {
 
 constexpr std::string_view kProtobufMagic{"k8s\0", 4};
-constexpr size_t kMostRegisteredMarks = 256;
+constexpr size_t kMostRegisteredLabelsAndTaints = 256;
 
 // Calls `use` with each string or message that the field holds.
 void forEachField(std::string_view message, uint32_t field,
@@ -37,14 +37,14 @@ Result<NodeRegistration> registrationInProtobuf(std::string_view envelope) try {
   NodeRegistration found{.name = std::string(lastField(metadata, 1)),
                          .providerId = std::string(lastField(spec, 3))};
   forEachField(metadata, 11, [&](std::string_view label) {
-    if (found.marks.labels.size() > kMostRegisteredMarks) return;
-    found.marks.labels[std::string(lastField(label, 1))] = lastField(label, 2);
+    if (found.labelsAndTaints.labels.size() > kMostRegisteredLabelsAndTaints) return;
+    found.labelsAndTaints.labels[std::string(lastField(label, 1))] = lastField(label, 2);
   });
   forEachField(spec, 5, [&](std::string_view taint) {
-    if (found.marks.taints.size() > kMostRegisteredMarks) return;
-    found.marks.taints.push_back({std::string(lastField(taint, 1)),
-                                  std::string(lastField(taint, 2)),
-                                  std::string(lastField(taint, 3))});
+    if (found.labelsAndTaints.taints.size() > kMostRegisteredLabelsAndTaints) return;
+    found.labelsAndTaints.taints.push_back({std::string(lastField(taint, 1)),
+                                            std::string(lastField(taint, 2)),
+                                            std::string(lastField(taint, 3))});
   });
   protozero::pbf_reader reader(spec.data(), spec.size());
   while (reader.next(4, protozero::pbf_wire_type::varint))
@@ -57,12 +57,12 @@ Result<NodeRegistration> registrationInProtobuf(std::string_view envelope) try {
 Result<NodeRegistration> registrationInJson(std::string_view text) {
   TRY_ASSIGN(const json::Value node, json::parse(text));
   NodeRegistration found{.name = json::text(node, "/metadata/name"),
-                         .marks = {kube::labelsAt(node, "/metadata/labels")},
+                         .labelsAndTaints = {kube::labelsAt(node, "/metadata/labels")},
                          .providerId = json::text(node, "/spec/providerID"),
                          .isUnschedulable = json::flag(node, "/spec/unschedulable")};
   for (const json::Value& taint : json::items(node, "/spec/taints")) {
-    if (found.marks.taints.size() > kMostRegisteredMarks) break;
-    found.marks.taints.push_back(
+    if (found.labelsAndTaints.taints.size() > kMostRegisteredLabelsAndTaints) break;
+    found.labelsAndTaints.taints.push_back(
         {json::text(taint, "/key"), json::text(taint, "/value"), json::text(taint, "/effect")});
   }
   return found;
@@ -71,8 +71,8 @@ Result<NodeRegistration> registrationInJson(std::string_view text) {
 bool isMadeByPostern(const Registrar::Parts& parts, const std::string& node) {
   const store::SharedRecord record = parts.records.find(node);
   return parts.admission == Admission::Checks ||
-         (record &&
-          (record->isQuarantined || !record->tokenMarks.empty() || !record->ownMarks.empty()));
+         (record && (record->isQuarantined || !record->tokenLabelsAndTaints.empty() ||
+                     !record->ownLabelsAndTaints.empty()));
 }
 
 }  // namespace
@@ -82,14 +82,16 @@ Result<NodeRegistration> NodeRegistration::parse(std::string_view body) {
              body.starts_with(kProtobufMagic)
                  ? registrationInProtobuf(body.substr(kProtobufMagic.size()))
                  : registrationInJson(body));
-  if (std::max(found.marks.labels.size(), found.marks.taints.size()) > kMostRegisteredMarks) {
-    return fail(Fault::Invalid, "it has more than {} labels or taints", kMostRegisteredMarks);
+  if (std::max(found.labelsAndTaints.labels.size(), found.labelsAndTaints.taints.size()) >
+      kMostRegisteredLabelsAndTaints) {
+    return fail(Fault::Invalid, "it has more than {} labels or taints",
+                kMostRegisteredLabelsAndTaints);
   }
-  for (const auto& [key, value] : found.marks.labels) {
+  for (const auto& [key, value] : found.labelsAndTaints.labels) {
     if (kube::isLabelKey(key) && kube::isLabelValue(value)) continue;
     return fail(Fault::Invalid, "its label \"{}\" is not valid", printable(key, 80));
   }
-  TRY(found.marks.vetAsKubelets());
+  TRY(found.labelsAndTaints.vetAsKubelets());
   return found;
 }
 
@@ -115,9 +117,10 @@ Task<Result<>> completeNode(Registrar& registrar, std::string node, std::string 
     if (!patched) co_return patched.error().as(Fault::Unavailable).within("writing the Node");
   }
   for (const auto& [key, value] : kube::labelsAt(object, "/metadata/labels"))
-    wanted->marks.labels.erase(key);
-  if (wanted->marks.empty()) co_return {};
-  co_return co_await kube::markNode(api, node, wanted->marks, kube::IfAbsent::Fail);
+    wanted->labelsAndTaints.labels.erase(key);
+  if (wanted->labelsAndTaints.empty()) co_return {};
+  co_return co_await kube::labelAndTaintNode(api, node, wanted->labelsAndTaints,
+                                             kube::IfAbsent::Fail);
 }
 
 }  // namespace postern::join

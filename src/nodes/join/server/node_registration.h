@@ -12,7 +12,7 @@ struct NodeRegistration {
   static Result<NodeRegistration> parse(std::string_view body);
 
   std::string name;
-  kube::Marks marks;
+  kube::LabelsAndTaints labelsAndTaints;
   std::string providerId;
   bool isUnschedulable = false;
 };

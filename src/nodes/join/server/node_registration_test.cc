@@ -32,7 +32,7 @@ TEST(NodeRegistration, IsTheSameInBothEncodings) {
     EXPECT_EQ(found->name, "shop");
     EXPECT_EQ(found->providerId, "farm://shop");
     EXPECT_TRUE(found->isUnschedulable);
-    EXPECT_EQ(found->marks, kube::Marks::parse({"a=b"}, {"c=d:NoSchedule"}));
+    EXPECT_EQ(found->labelsAndTaints, kube::LabelsAndTaints::parse({"a=b"}, {"c=d:NoSchedule"}));
   }
 }
 

@@ -9,21 +9,21 @@ namespace {
 
 constexpr size_t kMostApprovalLabels = 128;
 
-Result<> checkIsSameNode(const store::NodeRecord& record, const Clearance& clearance) {
+Result<> checkIsSameNode(const store::NodeRecord& record, const CheckedNode& checkedNode) {
   const auto changed = [&](std::string_view how) {
     return fail(Fault::Conflict, "node {} is not released: {}", record.name, how);
   };
   if (ifStored(record) == nullptr) {
-    return clearance.key.empty() ? Result<>() : changed("its record has been deleted");
+    return checkedNode.key.empty() ? Result<>() : changed("its record has been deleted");
   }
   if (record.state == store::NodeState::Revoked) return changed("it is revoked");
   if (record.state == store::NodeState::Open) return changed("it has been replaced");
   const bool isSameMachine =
-      clearance.key.empty() ? record.keys.empty() : record.listsKey(clearance.key);
-  if (!isSameMachine || record.owesTokenMarks) {
+      checkedNode.key.empty() ? record.keys.empty() : record.listsKey(checkedNode.key);
+  if (!isSameMachine || record.owesTokenLabelsAndTaints) {
     return changed("it has been replaced, or has joined again, with keys that were not checked");
   }
-  if (!record.nodeUid.empty() && record.nodeUid != clearance.nodeUid) {
+  if (!record.nodeUid.empty() && record.nodeUid != checkedNode.nodeUid) {
     return changed("its record is for another Node of that name");
   }
   return {};
@@ -51,12 +51,12 @@ Task<Result<>> impose(Registrar& registrar, std::string node) {
   });
 }
 
-Task<Result<>> release(Registrar& registrar, std::string node, Clearance clearance) {
-  const auto edit = [clearance = std::move(clearance)](store::NodeRecord& record) -> Result<> {
-    TRY(checkIsSameNode(record, clearance));
+Task<Result<>> release(Registrar& registrar, std::string node, CheckedNode checkedNode) {
+  const auto edit = [checkedNode = std::move(checkedNode)](store::NodeRecord& record) -> Result<> {
+    TRY(checkIsSameNode(record, checkedNode));
     record.isQuarantined = false;
     // Those of earlier approvals, by other profiles, may still be on the Node.
-    std::set<std::string> keys(clearance.labelKeys.begin(), clearance.labelKeys.end());
+    std::set<std::string> keys(checkedNode.labelKeys.begin(), checkedNode.labelKeys.end());
     for (const std::string& key : record.approvalLabels) {
       if (keys.size() < kMostApprovalLabels) keys.insert(key);
     }
@@ -73,8 +73,9 @@ Task<Result<>> restoreTaint(Registrar& registrar, std::string node) {
   if (object.is_null() || kube::Node::from(object, "").isQuarantined) co_return {};
   CO_TRY_ASSIGN(const store::NodeRecord record, co_await registrar.parts().records.read(node));
   if (!record.isQuarantined) co_return {};
-  const Result<> written = co_await kube::writeMarks(
-      *registrar.parts().api, node, object, kube::Marks::ofQuarantine(), record.approvalLabels);
+  const Result<> written = co_await kube::writeLabelsAndTaints(
+      *registrar.parts().api, node, object, kube::LabelsAndTaints::ofQuarantine(),
+      record.approvalLabels);
   // Whatever changed the Node brings it up again.
   if (!written) co_return written.error().fault == Fault::Conflict ? Result<>() : written;
   log::warning(
@@ -92,8 +93,8 @@ Task<Result<>> makeNode(Registrar& registrar, std::string node, bool needsRecord
   CO_TRY_ASSIGN(const bool registered, co_await registrar.nodeExists(node));
   if (registered) co_return {};
   CO_TRY(co_await impose(registrar, node));
-  const Result<> made = co_await kube::writeMarks(*registrar.parts().api, node, nullptr,
-                                                  kube::Marks::ofQuarantine(), {});
+  const Result<> made = co_await kube::writeLabelsAndTaints(
+      *registrar.parts().api, node, nullptr, kube::LabelsAndTaints::ofQuarantine(), {});
   if (made) log::info("made the Node {} for its kubelet, in quarantine", node);
   if (made || made.error().fault == Fault::Conflict) co_return {};
   co_return made.error().as(Fault::Unavailable).within("making the Node");

@@ -7,7 +7,7 @@
 namespace postern::join::quarantine {
 
 // What an approval has checked, and what it is about to put on the Node.
-struct Clearance {
+struct CheckedNode {
   std::string nodeUid;
   std::string key;  // One that the record listed when the checks began, if it listed any.
   std::vector<std::string> labelKeys;
@@ -16,7 +16,7 @@ struct Clearance {
 // These two write only the record, if there is one. The Node is the caller's to patch.
 Task<Result<>> impose(Registrar& registrar, std::string node);
 // Fault::Conflict if the node is no longer the one that was checked.
-Task<Result<>> release(Registrar& registrar, std::string node, Clearance clearance);
+Task<Result<>> release(Registrar& registrar, std::string node, CheckedNode checkedNode);
 
 // Puts the taint back on a quarantined record's Node.
 Task<Result<>> restoreTaint(Registrar& registrar, std::string node);

@@ -10,41 +10,41 @@
 
 namespace postern::join {
 
-void Upkeep::onNode(const std::string& name, bool exists) {
+void RecordReconciler::onNode(const std::string& name, bool exists) {
   const store::SharedRecord record = parts_.records.find(name);
-  if (exists && (!record || (choreFor(*record) == Chore::None && !lacksTaint(*record)))) return;
+  if (exists && (!record || (actionFor(*record) == Action::None && !lacksTaint(*record)))) return;
   if (!exists) deleted_[name] = record;
   (deleted_.contains(name) ? urgent_ : due_).insert(name);
-  news_.notify();
+  changed_.notify();
 }
 
-Task<> Upkeep::run() {
+Task<> RecordReconciler::run() {
   started_ = Clock::now();
   return race(sweepForEver(), moveClaimsForEver());
 }
 
-Upkeep::Chore Upkeep::choreFor(const store::NodeRecord& record) const {
+RecordReconciler::Action RecordReconciler::actionFor(const store::NodeRecord& record) const {
   const ClockCheck& clock = parts_.clock;
   if (store::isDatedAhead(record, clock.latest()) && datedBack(record) != record)
-    return Chore::DateBack;
-  if (isSpent(record)) return Chore::RemoveVacant;
-  if (record.state != store::NodeState::Admitted) return Chore::None;
+    return Action::DateBack;
+  if (isSpent(record)) return Action::RemoveVacant;
+  if (record.state != store::NodeState::Admitted) return Action::None;
   if (parts_.table.hasNode(record.name)) {
-    if (record.nodeUid.empty()) return Chore::NoteProgress;
-    return record.nodeUid == parts_.table.nodeOf(record.name).uid ? Chore::None : Chore::Release;
+    if (record.nodeUid.empty()) return Action::NoteProgress;
+    return record.nodeUid == parts_.table.nodeOf(record.name).uid ? Action::None : Action::Release;
   }
-  if (record.hadNode) return parts_.api != nullptr ? Chore::Release : Chore::None;
-  if (!record.isUnfinished) return Chore::None;
-  if (tunnels_.hasEverConnected(record.name)) return Chore::NoteProgress;
+  if (record.hadNode) return parts_.api != nullptr ? Action::Release : Action::None;
+  if (!record.isUnfinished) return Action::None;
+  if (tunnels_.hasEverConnected(record.name)) return Action::NoteProgress;
   // A node cannot finish while the server is down.
   const bool overdue = clock.earliest() - record.joined > parts_.claimLifetime &&
                        Clock::now() - started_ > parts_.claimLifetime;
-  return overdue ? Chore::Release : Chore::None;
+  return overdue ? Action::Release : Action::None;
 }
 
 // To a slow clock, good dates look like future ones. Lowering `certifiedAfter` lets replaced
 // certificates back in, so that is never done on one clock's word.
-store::NodeRecord Upkeep::datedBack(store::NodeRecord record) const {
+store::NodeRecord RecordReconciler::datedBack(store::NodeRecord record) const {
   const WallTime certifiedAfter = record.certifiedAfter;
   if (parts_.clock.isSettled()) store::dateBack(record, parts_.clock.latest());
   if (!parts_.clock.hasWitness()) record.certifiedAfter = certifiedAfter;
@@ -52,7 +52,7 @@ store::NodeRecord Upkeep::datedBack(store::NodeRecord record) const {
 }
 
 // Whether it is vacant, and has no rejected key and no hold left.
-bool Upkeep::isSpent(const store::NodeRecord& record) const {
+bool RecordReconciler::isSpent(const store::NodeRecord& record) const {
   if (!record.isVacant || !record.rejectedKeys.empty()) return false;
   if (record.heldTokens.empty()) return true;
   return parts_.clock.isSettled() &&
@@ -61,18 +61,18 @@ bool Upkeep::isSpent(const store::NodeRecord& record) const {
          });
 }
 
-bool Upkeep::lacksTaint(const store::NodeRecord& record) const {
+bool RecordReconciler::lacksTaint(const store::NodeRecord& record) const {
   return record.isQuarantined && parts_.table.hasNode(record.name) &&
          !parts_.table.nodeOf(record.name).isQuarantined;
 }
 
-Task<> Upkeep::sweepForEver() {
+Task<> RecordReconciler::sweepForEver() {
   const Duration interval = std::min<Duration>(10s, parts_.claimLifetime / 4);
   for (Clock::time_point nextSweep;;) {
     if (Clock::now() >= nextSweep) {
       nextSweep = Clock::now() + interval;
       for (const auto& [name, record] : parts_.records.all()) {
-        if (choreFor(*record) != Chore::None || lacksTaint(*record)) due_.insert(name);
+        if (actionFor(*record) != Action::None || lacksTaint(*record)) due_.insert(name);
       }
       for (const auto& [name, record] : deleted_) urgent_.insert(name);
       std::erase_if(podlessSince_,
@@ -86,11 +86,11 @@ Task<> Upkeep::sweepForEver() {
       if (!done) log::warning("keeping the record of node {}: {}", name, done.error().message);
     }
     const Duration pause = std::max<Duration>(nextSweep - Clock::now(), 10ms);
-    co_await Unless(news_, then<bool>(sleepFor(pause), true));
+    co_await Unless(changed_, then<bool>(sleepFor(pause), true));
   }
 }
 
-Task<Result<>> Upkeep::attend(std::string node) {
+Task<Result<>> RecordReconciler::attend(std::string node) {
   // First, so that a Node which was made again without it is tainted before the record goes.
   if (const auto record = parts_.records.find(node); record && lacksTaint(*record)) {
     const Result<> restored = co_await quarantine::restoreTaint(registrar_, node);
@@ -99,15 +99,15 @@ Task<Result<>> Upkeep::attend(std::string node) {
   }
   if (deleted_.contains(node)) CO_TRY(co_await releaseDeleted(node));
   const store::SharedRecord known = parts_.records.find(node);
-  const Chore chore = known ? choreFor(*known) : Chore::None;
-  if (chore == Chore::NoteProgress) co_return co_await registrar_.finishClaim(node);
-  if (chore == Chore::DateBack) co_return co_await dateBack(node);
-  if (chore == Chore::RemoveVacant) co_return co_await removeVacant(known);
-  if (chore != Chore::Release) co_return {};
+  const Action action = known ? actionFor(*known) : Action::None;
+  if (action == Action::NoteProgress) co_return co_await registrar_.finishClaim(node);
+  if (action == Action::DateBack) co_return co_await dateBack(node);
+  if (action == Action::RemoveVacant) co_return co_await removeVacant(known);
+  if (action != Action::Release) co_return {};
   CO_TRY_ASSIGN(const json::Value object, co_await registrar_.fetchNode(node));
   const std::string uid = json::text(object, "/metadata/uid");
   if (!uid.empty() && (known->nodeUid.empty() || known->nodeUid == uid)) co_return {};
-  const auto stillDue = [this](const auto& record) { return choreFor(record) == Chore::Release; };
+  const auto stillDue = [this](const auto& record) { return actionFor(record) == Action::Release; };
   CO_TRY_ASSIGN(const bool removed, co_await registrar_.freeName(node, stillDue));
   if (removed) {
     log::info("the name {} is free: {}", node,
@@ -116,7 +116,7 @@ Task<Result<>> Upkeep::attend(std::string node) {
   co_return {};
 }
 
-Task<Result<>> Upkeep::dateBack(std::string node) {
+Task<Result<>> RecordReconciler::dateBack(std::string node) {
   CO_TRY(co_await parts_.records.update(node, [this](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
     record = datedBack(std::move(record));
@@ -127,7 +127,7 @@ Task<Result<>> Upkeep::dateBack(std::string node) {
   co_return {};
 }
 
-Task<Result<>> Upkeep::removeVacant(store::SharedRecord known) {
+Task<Result<>> RecordReconciler::removeVacant(store::SharedRecord known) {
   // A token that is newer than this server's own would look like one that has been rotated.
   if (!known->heldTokens.empty() && !co_await hasNewestTokens_()) co_return {};
   if (known->revokedUntil != WallTime()) {
@@ -140,7 +140,7 @@ Task<Result<>> Upkeep::removeVacant(store::SharedRecord known) {
 }
 
 // The API server itself refuses a token once the Node or the pod that it is bound to is gone.
-Task<Result<bool>> Upkeep::havePodTokensEnded(const store::NodeRecord& record) {
+Task<Result<bool>> RecordReconciler::havePodTokensEnded(const store::NodeRecord& record) {
   if (parts_.api == nullptr) co_return true;
   // In the lower modes, Postern has no right to list pods.
   if (parts_.table.policy().mode < tunnel::EgressMode::Pod || parts_.table.hasNode(record.name))
@@ -159,7 +159,7 @@ Task<Result<bool>> Upkeep::havePodTokensEnded(const store::NodeRecord& record) {
 }
 
 // That frees the name even if a Node has been made under it since, and ends Postern's keys.
-Task<Result<>> Upkeep::releaseDeleted(const std::string& node) {
+Task<Result<>> RecordReconciler::releaseDeleted(const std::string& node) {
   const store::SharedRecord then = deleted_.at(node);
   const auto isThatNodes = [&](const store::NodeRecord& record) {
     // With no record then, there may be a Secret that k3s made.
@@ -172,14 +172,14 @@ Task<Result<>> Upkeep::releaseDeleted(const std::string& node) {
   co_return {};
 }
 
-Task<> Upkeep::moveClaimsForEver() {
+Task<> RecordReconciler::moveClaimsForEver() {
   for (;;) {
     co_await sleepFor(store::kSettleInterval);
     co_await moveClaimsFromDisk();
   }
 }
 
-Task<> Upkeep::moveClaimsFromDisk() {
+Task<> RecordReconciler::moveClaimsFromDisk() {
   if (parts_.onDisk == nullptr) co_return;
   const auto claims = parts_.onDisk->all();  // A copy, since they are removed on the way.
   for (const auto& [node, claim] : claims) {
@@ -193,7 +193,7 @@ Task<> Upkeep::moveClaimsFromDisk() {
 }
 
 // An error means that it is to be tried again.
-Task<Result<>> Upkeep::moveClaim(store::SharedRecord claim) {
+Task<Result<>> RecordReconciler::moveClaim(store::SharedRecord claim) {
   const std::string& node = claim->name;
   const Result<> carried = co_await registrar_.carryOver(*claim);
   if (!carried && carried.error().fault != Fault::Forbidden) co_return carried;

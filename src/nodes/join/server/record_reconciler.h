@@ -11,12 +11,13 @@ namespace postern::join {
 // Keeps the records true to the cluster: it frees the names of deleted Nodes and of claims that
 // came to nothing, removes vacant records, keeps quarantined Nodes tainted, and moves claims from
 // the disk into the cluster. Lives on the control loop.
-class Upkeep {
+class RecordReconciler {
  public:
   // Whether this server is known to have missed no rotation of the tokens.
   using HasNewestTokens = std::function<Task<bool>()>;
 
-  Upkeep(Registrar& registrar, const routing::Registry& tunnels, HasNewestTokens hasNewestTokens)
+  RecordReconciler(Registrar& registrar, const routing::TunnelRegistry& tunnels,
+                   HasNewestTokens hasNewestTokens)
       : registrar_(registrar),
         parts_(registrar.parts()),
         tunnels_(tunnels),
@@ -28,9 +29,9 @@ class Upkeep {
   Task<> run();
 
  private:
-  enum class Chore : uint8_t { None, NoteProgress, Release, DateBack, RemoveVacant };
+  enum class Action : uint8_t { None, NoteProgress, Release, DateBack, RemoveVacant };
 
-  [[nodiscard]] Chore choreFor(const store::NodeRecord& record) const;
+  [[nodiscard]] Action actionFor(const store::NodeRecord& record) const;
   [[nodiscard]] store::NodeRecord datedBack(store::NodeRecord record) const;
   [[nodiscard]] bool isSpent(const store::NodeRecord& record) const;
   [[nodiscard]] bool lacksTaint(const store::NodeRecord& record) const;
@@ -45,7 +46,7 @@ class Upkeep {
 
   Registrar& registrar_;
   const Registrar::Parts& parts_;
-  const routing::Registry& tunnels_;
+  const routing::TunnelRegistry& tunnels_;
   HasNewestTokens hasNewestTokens_;
   Clock::time_point started_ = Clock::now();
   std::set<std::string> due_;
@@ -54,7 +55,7 @@ class Upkeep {
   std::map<std::string, store::SharedRecord> deleted_;  // With the record that each had then.
   // When a vacant record's name was found to have no pods, by the record's name and version.
   std::map<std::pair<std::string, uint64_t>, Clock::time_point> podlessSince_;
-  Signal news_;
+  Signal changed_;
   std::map<std::string, std::string> complaints_;  // Of claims on disk.
 };
 

@@ -14,22 +14,22 @@ void watchClock(ClockCheck& clock, std::chrono::seconds ahead) {
     clock.note({Clock::now() - ago, wallNow() - ago, wallNow() - ago + ahead});
 }
 
-class RecordUpkeep : public StreamTest {
+class RecordRecordReconciler : public StreamTest {
  protected:
   void start(bool hasWitness) {
     clock_.emplace(hasWitness ? &api_ : nullptr);
     tokens_.emplace(store::openTokenFile(folder_ / "tokens").value(), passwords_,
-                    switchboard_.policy(), "pin", *clock_);
+                    dispatcher_.policy(), "pin", *clock_);
     tokens_->usePasswords({"agent secret", "server secret"});
     await(tokens_->load());
     await(records_.load());
-    registrar_.emplace(Registrar::Parts{records_, switchboard_.table(), passwords_, *tokens_, room_,
+    registrar_.emplace(Registrar::Parts{records_, dispatcher_.table(), passwords_, *tokens_, room_,
                                         issuer_, Admission::Auto, 40ms,
                                         hasWitness ? &api_ : nullptr, nullptr, *clock_});
   }
 
   template <typename Record>
-  void put(store::Ledger<Record>& ledger, const Record& record) {
+  void put(store::RecordStore<Record>& ledger, const Record& record) {
     const auto set = [&](Record& stored) -> Task<Result<>> {
       stored = record;
       co_return {};
@@ -45,14 +45,14 @@ class RecordUpkeep : public StreamTest {
   // Names are taken in order, so the sweep is over when the last has gone.
   void sweep() {
     putVacant({.name = "zzz", .revokedUntil = wallNow() - 48h});
-    Upkeep upkeep(*registrar_, switchboard_.registry(),
-                  [this]() -> Task<bool> { co_return hasNewestTokens_; });
+    RecordReconciler reconciler(*registrar_, dispatcher_.registry(),
+                                [this]() -> Task<bool> { co_return hasNewestTokens_; });
     TaskSet running;
-    running.spawn(upkeep.run());
+    running.spawn(reconciler.run());
     awaitCondition([&] { return !records_.find("zzz"); });
   }
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   Network network_;
   std::string nodeWithPod_;
   kube::Api api_{[this](http::Request request) -> Task<Result<http::Response>> {
@@ -62,19 +62,19 @@ class RecordUpkeep : public StreamTest {
     response.headers.add("date", "Sun, 06 Nov 1994 08:49:37 GMT");
     co_return response;
   }};
-  routing::Switchboard switchboard_{{.mode = tunnel::EgressMode::Pod}, network_};
+  routing::DialDispatcher dispatcher_{{.mode = tunnel::EgressMode::Pod}, network_};
   store::Records records_{store::openSqlite(folder_ / "nodes.db").value()};
   Passwords passwords_{{}, false};
   WaitingRoom room_{nullptr, 1h};
   Published<Issuer> issuer_{
       {pki::Authority::create("server"), pki::Authority::create("client"), 1h, "k3s"}};
   std::optional<ClockCheck> clock_;
-  std::optional<TokenOffice> tokens_;
+  std::optional<TokenManager> tokens_;
   std::optional<Registrar> registrar_;
   bool hasNewestTokens_ = true;
 };
 
-TEST_F(RecordUpkeep, TheWitnessIsTheApiServersDateHeader) {
+TEST_F(RecordRecordReconciler, TheWitnessIsTheApiServersDateHeader) {
   ClockCheck clock(&api_);
   EXPECT_FALSE(clock.isSteady());
   await(clock.compare());
@@ -84,7 +84,7 @@ TEST_F(RecordUpkeep, TheWitnessIsTheApiServersDateHeader) {
   EXPECT_FALSE(clock.isSettled());
 }
 
-TEST_F(RecordUpkeep, AClockThatWasSetIsDoubtedForAnHour) {
+TEST_F(RecordRecordReconciler, AClockThatWasSetIsDoubtedForAnHour) {
   const auto clockSetBack = [](std::chrono::minutes ago) {
     ClockCheck clock(nullptr);
     clock.note({Clock::now() - 9h, wallNow() + 24h, wallNow() + 24h});
@@ -96,7 +96,7 @@ TEST_F(RecordUpkeep, AClockThatWasSetIsDoubtedForAnHour) {
   EXPECT_TRUE(clockSetBack(70min).isSettled());
 }
 
-TEST_F(RecordUpkeep, ASlowClockLowersNoDate) {
+TEST_F(RecordRecordReconciler, ASlowClockLowersNoDate) {
   start(/*hasWitness=*/true);
   const WallTime truly = wallNow() + 24h;
   put(records_, {.name = "shop", .joined = truly, .certifiedAfter = truly - 5min});
@@ -114,7 +114,7 @@ TEST_F(RecordUpkeep, ASlowClockLowersNoDate) {
   EXPECT_EQ(*records_.find("shop"), before);
 }
 
-TEST_F(RecordUpkeep, DatesComeBackOnlyAsFarAsTheLaterClock) {
+TEST_F(RecordRecordReconciler, DatesComeBackOnlyAsFarAsTheLaterClock) {
   start(/*hasWitness=*/true);
   const WallTime now = wallNow();
   put(records_, {.name = "shop", .joined = now + 8760h, .certifiedAfter = now + 8760h});
@@ -125,7 +125,7 @@ TEST_F(RecordUpkeep, DatesComeBackOnlyAsFarAsTheLaterClock) {
   EXPECT_THAT(records_.find("shop")->joined, isTomorrow);
 }
 
-TEST_F(RecordUpkeep, WithNoWitnessReplacedCertificatesStayRefused) {
+TEST_F(RecordRecordReconciler, WithNoWitnessReplacedCertificatesStayRefused) {
   start(/*hasWitness=*/false);
   const WallTime ahead = wallNow() + 24h;
   put(records_, {.name = "shop", .joined = ahead, .certifiedAfter = ahead});
@@ -135,7 +135,7 @@ TEST_F(RecordUpkeep, WithNoWitnessReplacedCertificatesStayRefused) {
   EXPECT_LE(records_.find("shop")->joined, wallNow());
 }
 
-TEST_F(RecordUpkeep, AVacantRecordGoesWhenNothingIsLeftInIt) {
+TEST_F(RecordRecordReconciler, AVacantRecordGoesWhenNothingIsLeftInIt) {
   start(/*hasWitness=*/false);
   const std::string rotated = auth::TokenId::ofAgentToken("earlier secret").text();
   putVacant({.name = "held", .heldTokens = {rotated, tokens_->agentToken().text()}});
@@ -156,7 +156,7 @@ TEST_F(RecordUpkeep, AVacantRecordGoesWhenNothingIsLeftInIt) {
               testing::ElementsAre(testing::Key("held"), testing::Key("rejecting")));
 }
 
-TEST_F(RecordUpkeep, ARevokedNamesRecordStaysWhileItHasAPod) {
+TEST_F(RecordRecordReconciler, ARevokedNamesRecordStaysWhileItHasAPod) {
   start(/*hasWitness=*/true);
   putVacant({.name = "shop", .revokedUntil = wallNow()});
   nodeWithPod_ = "shop";
@@ -167,7 +167,7 @@ TEST_F(RecordUpkeep, ARevokedNamesRecordStaysWhileItHasAPod) {
   EXPECT_EQ(records_.find("shop"), nullptr);
 }
 
-class TokenUpkeep : public RecordUpkeep {
+class TokenRecordReconciler : public RecordRecordReconciler {
  protected:
   // Each has a ttl of an hour. Gives the tokens' expiries after one sweep.
   std::map<std::string, WallTime> sweepTokens(const std::map<std::string, WallTime>& created,
@@ -192,14 +192,14 @@ class TokenUpkeep : public RecordUpkeep {
   }
 };
 
-TEST_F(TokenUpkeep, ASlowClockShortensNoToken) {
+TEST_F(TokenRecordReconciler, ASlowClockShortensNoToken) {
   const WallTime truly = wallNow() + 24h;
   auto expiries = sweepTokens({{"honest", truly}, {"future", truly + 8760h}}, 24h);
   EXPECT_EQ(expiries["honest"], truly + 1h);
   EXPECT_THAT(expiries["future"], testing::AllOf(testing::Gt(truly), testing::Lt(truly + 2h)));
 }
 
-TEST_F(TokenUpkeep, AFastClockDeletesNoTokenAndEndsNoHold) {
+TEST_F(TokenRecordReconciler, AFastClockDeletesNoTokenAndEndsNoHold) {
   const WallTime truly = wallNow() - 24h;
   EXPECT_EQ(sweepTokens({{"honest", truly}}, -24h)["honest"], truly + 1h);
   const auth::TokenId token{auth::TokenId::Kind::Bootstrap, "honest"};

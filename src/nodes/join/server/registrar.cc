@@ -51,40 +51,40 @@ Error nameTaken(const std::string& node) {
 }  // namespace
 
 Registrar::Registrar(const Parts& parts) : parts_(parts) {
-  parts.records.guardAdditions(std::bind_front(&Registrar::checkRoomFor, this));
+  parts.records.checkAdditionsWith(std::bind_front(&Registrar::checkRoomFor, this));
 }
 
-Task<Result<std::string>> Registrar::certifyInSlot(Application application, Result<> readiness) {
-  const std::string& node = application.node;
-  if (node.empty()) CO_TRY(checkTokenAlone(application));
-  if (application.isRecovery) {
+Task<Result<std::string>> Registrar::certifyInSlot(JoinRequest joinRequest, Result<> readiness) {
+  const std::string& node = joinRequest.node;
+  if (node.empty()) CO_TRY(checkTokenAlone(joinRequest));
+  if (joinRequest.isRecovery) {
     CO_TRY(readiness);
-    CO_TRY(co_await recognise(application));
+    CO_TRY(co_await recognise(joinRequest));
   }
   const bool isOwn = !node.empty() && node == parts_.table.policy().localNode;
   bool isLocal = false;
-  if (isOwn && !application.password.empty()) {
-    CO_TRY_ASSIGN(isLocal, co_await parts_.passwords.verifyLocally(application.password));
+  if (isOwn && !joinRequest.password.empty()) {
+    CO_TRY_ASSIGN(isLocal, co_await parts_.passwords.verifyLocally(joinRequest.password));
   }
   const bool mayWait = isOwn && parts_.onDisk != nullptr &&
-                       (isLocal || (application.password.empty() && parts_.onDisk->find(node)));
+                       (isLocal || (joinRequest.password.empty() && parts_.onDisk->find(node)));
   if (!mayWait && !node.empty()) CO_TRY(readiness);
 
   // A node that renews has joined, and its agent must hear that it cannot have the address.
-  if (!application.isRenewal && !isLocal)
-    dropAddressesOfOthers(parts_.table, node, application.addresses);
-  if (!node.empty()) CO_TRY(co_await vet(application, isLocal, readiness.has_value()));
+  if (!joinRequest.isRenewal && !isLocal)
+    dropAddressesOfOthers(parts_.table, node, joinRequest.addresses);
+  if (!node.empty()) CO_TRY(co_await vet(joinRequest, isLocal, readiness.has_value()));
   const bool hasOnlyToken =
-      !node.empty() && !mayWait && !isLocal && !application.kubelet && !application.isRecovery;
-  if (hasOnlyToken && mayHaveWaiters(node)) CO_TRY(co_await screen(application));
-  auto issue = [issuer = parts_.issuer.get(), order = Issuer::Order(application)] {
+      !node.empty() && !mayWait && !isLocal && !joinRequest.kubelet && !joinRequest.isRecovery;
+  if (hasOnlyToken && mayHaveWaiters(node)) CO_TRY(co_await screen(joinRequest));
+  auto issue = [issuer = parts_.issuer.get(), order = Issuer::Order(joinRequest)] {
     return issuer->issue(order);
   };
   CO_TRY_ASSIGN(const Issuer::Issued issued, co_await signing_.run(std::move(issue)));
   if (node.empty()) co_return issued.pem;
 
-  const Entry entry{application, isLocal,
-                    application.signingRequest.empty() ? "" : issued.key.fingerprint, issued.key};
+  const Entry entry{joinRequest, isLocal,
+                    joinRequest.signingRequest.empty() ? "" : issued.key.fingerprint, issued.key};
   // While a claim waits on disk, the cluster's record lacks its keys.
   Result<> entered = readiness;
   if (mayWait && parts_.onDisk->find(node)) entered = fail(Fault::Unavailable, "it is on disk");
@@ -94,40 +94,40 @@ Task<Result<std::string>> Registrar::certifyInSlot(Application application, Resu
     co_return issued.pem;
   }
   CO_TRY(entered);
-  if (application.purpose == kKubeletServing && !application.isRenewal)
+  if (joinRequest.purpose == kKubeletServing && !joinRequest.isRenewal)
     parts_.table.noteAgentStart(node);
   co_return issued.pem;
 }
 
 // Anyone may ask, so one refusal serves every cause, and only the key's owner gets a password
 // tried.
-Task<Result<>> Registrar::recognise(const Application& application) {
-  const store::SharedRecord record = parts_.records.find(application.node);
+Task<Result<>> Registrar::recognise(const JoinRequest& joinRequest) {
+  const store::SharedRecord record = parts_.records.find(joinRequest.node);
   if (!record || record->passwordHash.empty()) co_return fail(notRecognised());
-  auto read = [request = application.signingRequest]() -> Result<std::string> {
+  auto read = [request = joinRequest.signingRequest]() -> Result<std::string> {
     const auto key = pki::Key::fromSigningRequest(request);
     return key ? key->fingerprint() : "";
   };
   CO_TRY_ASSIGN(const std::string fingerprint,
-                co_await recoveries_.run(application.asker(), recognising_.run(std::move(read))));
-  if (!listsFor(*record, application.purpose, fingerprint)) co_return fail(notRecognised());
+                co_await recoveries_.run(joinRequest.asker(), recognising_.run(std::move(read))));
+  if (!listsFor(*record, joinRequest.purpose, fingerprint)) co_return fail(notRecognised());
   CO_TRY_ASSIGN(const bool matches,
-                co_await parts_.passwords.verify(application.password, record->passwordHash,
-                                                 application.asker()));
+                co_await parts_.passwords.verify(joinRequest.password, record->passwordHash,
+                                                 joinRequest.asker()));
   if (matches) co_return {};
   log::warning("someone has a key of node {}, but not its password", record->name);
   co_return fail(notRecognised());
 }
 
-Task<Result<>> Registrar::vet(const Application& application, bool isLocal, bool isReady) {
-  const std::string& node = application.node;
+Task<Result<>> Registrar::vet(const JoinRequest& joinRequest, bool isLocal, bool isReady) {
+  const std::string& node = joinRequest.node;
   const Result<> named = parts_.table.policy().vetNodeName(node);
   if (!isLocal || !isDnsName(node)) CO_TRY(named);
-  CO_TRY(vetAddresses(node, application.addresses, isLocal));
-  if (!application.bootstrapToken.empty()) {
-    CO_TRY(parts_.tokens.vetUse(application.bootstrapToken, node));
+  CO_TRY(vetAddresses(node, joinRequest.addresses, isLocal));
+  if (!joinRequest.bootstrapToken.empty()) {
+    CO_TRY(parts_.tokens.vetUse(joinRequest.bootstrapToken, node));
   }
-  if (!needsNode(application) || parts_.api == nullptr || !isReady) co_return {};
+  if (!needsNode(joinRequest) || parts_.api == nullptr || !isReady) co_return {};
   CO_TRY_ASSIGN(const bool registered, co_await nodeExists(node));
   if (registered) co_return {};
   co_return fail(Fault::Unauthenticated,
@@ -135,84 +135,84 @@ Task<Result<>> Registrar::vet(const Application& application, bool isLocal, bool
 }
 
 // k3s's rule, for its kubelets' certificates; and no certificate alone may claim a name.
-bool Registrar::needsNode(const Application& application) const {
-  if (!application.isNodeIdentity) return false;
+bool Registrar::needsNode(const JoinRequest& joinRequest) const {
+  if (!joinRequest.isNodeIdentity) return false;
   const bool isKubelets =
-      application.purpose == kKubeletServing || application.purpose == kKubeletClient;
-  if (isKubelets && !application.isRenewal) return true;
-  const store::SharedRecord record = parts_.records.find(application.node);
-  return !application.password.empty() && (!record || record->keys.empty());
+      joinRequest.purpose == kKubeletServing || joinRequest.purpose == kKubeletClient;
+  if (isKubelets && !joinRequest.isRenewal) return true;
+  const store::SharedRecord record = parts_.records.find(joinRequest.node);
+  return !joinRequest.password.empty() && (!record || record->keys.empty());
 }
 
 Task<Result<>> Registrar::enter(store::Records& records, const Entry& entry) {
   CO_TRY_ASSIGN(bool listed, co_await listKey(records, entry));
   if (listed) co_return {};
-  CO_TRY(co_await applyTokenMarks(entry.application.node));
+  CO_TRY(co_await applyTokenLabelsAndTaints(entry.joinRequest.node));
   CO_TRY_ASSIGN(listed, co_await listKey(records, entry));
   co_return listed ? Result<>() : fail(Fault::Busy, "its record changed meanwhile; try again");
 }
 
 Task<Result<bool>> Registrar::listKey(store::Records& records, const Entry& entry) {
-  const Application& application = entry.application;
+  const JoinRequest& joinRequest = entry.joinRequest;
   const bool isInCluster = parts_.api != nullptr && &records == &parts_.records;
   bool listed = false;
   bool joined = false;
   bool wasAwaited = false;
   CO_TRY(
-      co_await records.update(application.node, [&](store::NodeRecord& record) -> Task<Result<>> {
-        CO_TRY_ASSIGN(const Title title, co_await judgeApplicant(record, entry));
+      co_await records.update(joinRequest.node, [&](store::NodeRecord& record) -> Task<Result<>> {
+        CO_TRY_ASSIGN(const Entitlement entitlement, co_await judgeJoinRequest(record, entry));
         wasAwaited = !record.reservedKey.empty();
-        if (title != Title::Holder) CO_TRY(co_await claim(record, entry, title));
+        if (entitlement != Entitlement::Holder) CO_TRY(co_await claim(record, entry, entitlement));
         // Or a node that still has a certificate for this key could make its Node first.
-        listed = !isInCluster || !record.owesTokenMarks;
+        listed = !isInCluster || !record.owesTokenLabelsAndTaints;
         if (!listed) co_return {};
         const bool isFirst = record.keys.empty();
         joined = joined || isFirst;
         if (isFirst) admit(record);
         // A node that comes from k3s goes on showing k3s's certificate until it has ours.
-        if (isFirst && application.kubelet &&
-            isCurrentClusterCertificate(*application.kubelet, record)) {
-          record.addKey(keyOfKubelet(*application.kubelet));
+        if (isFirst && joinRequest.kubelet &&
+            isCurrentClusterCertificate(*joinRequest.kubelet, record)) {
+          record.addKey(keyOfKubelet(*joinRequest.kubelet));
         }
         record.addKey(entry.certified);
-        noteToken(record, application);
-        if (application.purpose == kKubeletServing) record.addresses = application.addresses;
-        if (application.purpose == kKubeletClient) record.followsKubelet = false;
+        noteToken(record, joinRequest);
+        if (joinRequest.purpose == kKubeletServing) record.addresses = joinRequest.addresses;
+        if (joinRequest.purpose == kKubeletClient) record.followsKubelet = false;
         noteNode(record);
         co_return {};
       }));
-  if (joined) log::info("node {} joined", application.node);
-  if (wasAwaited) co_await parts_.room.dismiss(application.node, entry.certified.fingerprint);
+  if (joined) log::info("node {} joined", joinRequest.node);
+  if (wasAwaited) co_await parts_.room.dismiss(joinRequest.node, entry.certified.fingerprint);
   co_return listed;
 }
 
-Task<Result<Registrar::Title>> Registrar::judgeApplicant(const store::NodeRecord& record,
-                                                         const Entry& entry) {
-  const Application& application = entry.application;
-  const std::string& node = application.node;
+Task<Result<Registrar::Entitlement>> Registrar::judgeJoinRequest(const store::NodeRecord& record,
+                                                                 const Entry& entry) {
+  const JoinRequest& joinRequest = entry.joinRequest;
+  const std::string& node = joinRequest.node;
   if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
-  if (application.isRecovery &&
-      !listsFor(record, application.purpose, entry.certified.fingerprint)) {
+  if (joinRequest.isRecovery &&
+      !listsFor(record, joinRequest.purpose, entry.certified.fingerprint)) {
     co_return fail(notRecognised());
   }
-  const bool isItsKubelet = application.kubelet && judge(*application.kubelet, ifStored(record));
-  if (application.password.empty()) {
-    if (isItsKubelet && !isUnclaimed(record)) co_return Title::Holder;
+  const bool isItsKubelet = joinRequest.kubelet && judge(*joinRequest.kubelet, ifStored(record));
+  if (joinRequest.password.empty()) {
+    if (isItsKubelet && !isUnclaimed(record)) co_return Entitlement::Holder;
     co_return fail(Fault::Forbidden, "node {} has not joined, so it must send its password", node);
   }
 
   bool isFree = isUnclaimed(record) || isItsKubelet;
   if (!record.passwordHash.empty()) {
     CO_TRY_ASSIGN(const bool matches,
-                  co_await parts_.passwords.verify(application.password, record.passwordHash,
-                                                   application.asker()));
-    if (matches) co_return Title::Holder;
+                  co_await parts_.passwords.verify(joinRequest.password, record.passwordHash,
+                                                   joinRequest.asker()));
+    if (matches) co_return Entitlement::Holder;
     CO_TRY_ASSIGN(isFree, co_await isAbandoned(record));
   }
-  if (application.isRecovery) co_return fail(notRecognised());
+  if (joinRequest.isRecovery) co_return fail(notRecognised());
   if (!entry.isLocal) CO_TRY(checkNotRejected(record, entry.requestKey));
   if (!isFree && parts_.admission == Admission::Auto) co_return fail(nameTaken(node));
-  CO_TRY(co_await checkNotRetired(record, application));
+  CO_TRY(co_await checkNotRetired(record, joinRequest));
   if (!isFree) {
     co_return fail(co_await sendToWait(
         entry, "replace",
@@ -221,7 +221,7 @@ Task<Result<Registrar::Title>> Registrar::judgeApplicant(const store::NodeRecord
   const bool isNewName = ifStored(record) == nullptr || !record.passwordHash.empty();
   if (isNewName && !entry.isLocal) CO_TRY(co_await checkNameIsFree(node, isItsKubelet));
   CO_TRY(co_await checkApproval(record, entry, isItsKubelet));
-  co_return entry.isLocal || isItsKubelet ? Title::Member : Title::Newcomer;
+  co_return entry.isLocal || isItsKubelet ? Entitlement::Member : Entitlement::Newcomer;
 }
 
 // No watch sees a Secret that k3s made, so it is found to be left over only when its name is
@@ -234,11 +234,11 @@ Task<Result<bool>> Registrar::isAbandoned(const store::NodeRecord& record) {
 }
 
 Task<Result<>> Registrar::checkNotRetired(const store::NodeRecord& record,
-                                          const Application& application) {
+                                          const JoinRequest& joinRequest) {
   Result<bool> retired = false;
   if (!record.retiredPasswordHash.empty()) {
-    retired = co_await parts_.passwords.verify(application.password, record.retiredPasswordHash,
-                                               application.asker());
+    retired = co_await parts_.passwords.verify(joinRequest.password, record.retiredPasswordHash,
+                                               joinRequest.asker());
   }
   if (!retired && retired.error().fault == Fault::Busy) co_return fail(retired.error());
   if (retired.value_or(false)) {
@@ -250,32 +250,33 @@ Task<Result<>> Registrar::checkNotRetired(const store::NodeRecord& record,
   co_return {};
 }
 
-Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry, Title title) {
-  const Application& application = entry.application;
-  const std::string& password = application.password;
+Task<Result<>> Registrar::claim(store::NodeRecord& record, const Entry& entry,
+                                Entitlement entitlement) {
+  const JoinRequest& joinRequest = entry.joinRequest;
+  const std::string& password = joinRequest.password;
   const bool takesChecks = parts_.admission == Admission::Checks;
-  if (title == Title::Newcomer && startsInQuarantine(record)) {
+  if (entitlement == Entitlement::Newcomer && startsInQuarantine(record)) {
     if (record.version == 0) CO_TRY(checkRoomInQuarantine(record.name));
     record.isQuarantined = true;
   }
-  if (title == Title::Member && !entry.isLocal && record.keys.empty()) {
+  if (entitlement == Entitlement::Member && !entry.isLocal && record.keys.empty()) {
     CO_TRY_ASSIGN(const json::Value node, co_await fetchNode(record.name));
     inheritQuarantine(record, node);
     // Its Node may have been deleted to be rid of the taint.
     record.isQuarantined |= takesChecks && node.is_null();
   }
-  CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password, application.asker()));
+  CO_TRY_ASSIGN(record.passwordHash, co_await parts_.passwords.hash(password, joinRequest.asker()));
   if (isUnclaimed(record)) record.isUnfinished = true;
   admit(record);
   record.joinTokens.clear();
-  if (application.token) record.joinTokens = {application.token->text()};
-  record.tokenMarks = {};
-  if (!application.bootstrapToken.empty()) {
-    CO_TRY_ASSIGN(record.tokenMarks,
-                  co_await parts_.tokens.spend(application.bootstrapToken, record.name, password,
+  if (joinRequest.token) record.joinTokens = {joinRequest.token->text()};
+  record.tokenLabelsAndTaints = {};
+  if (!joinRequest.bootstrapToken.empty()) {
+    CO_TRY_ASSIGN(record.tokenLabelsAndTaints,
+                  co_await parts_.tokens.spend(joinRequest.bootstrapToken, record.name, password,
                                                record.passwordHash));
   }
-  record.owesTokenMarks = !record.tokenMarks.empty() || record.isQuarantined;
+  record.owesTokenLabelsAndTaints = !record.tokenLabelsAndTaints.empty() || record.isQuarantined;
   co_return {};
 }
 
@@ -340,8 +341,8 @@ Task<Result<>> Registrar::noteRenewal(auth::ClientCertificate kubelet) {
   const std::string node(kubelet.kubeletOf());
   co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) co_return fail(Fault::Unavailable, "node {} was just deleted", node);
-    CO_TRY_ASSIGN(const Standing standing, judge(kubelet, &record));
-    if (standing == Standing::Renewed) followKubelet(record, kubelet);
+    CO_TRY_ASSIGN(const CertificateStatus status, judge(kubelet, &record));
+    if (status == CertificateStatus::Renewed) followKubelet(record, kubelet);
     co_return {};
   });
 }
@@ -364,42 +365,47 @@ Task<Result<>> Registrar::finishClaim(std::string node) {
                                });
 }
 
-Task<Result<>> Registrar::markInSlot(auth::ClientCertificate kubelet, kube::Marks marks) {
+Task<Result<>> Registrar::labelAndTaintInSlot(auth::ClientCertificate kubelet,
+                                              kube::LabelsAndTaints labelsAndTaints) {
   const std::string node(kubelet.kubeletOf());
-  CO_TRY(marks.vetAsKubelets());
+  CO_TRY(labelsAndTaints.vetAsKubelets());
   CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (isUnclaimed(record)) co_return fail(Fault::Forbidden, "node {} has not joined", node);
     CO_TRY(judge(kubelet, &record));
-    for (const auto& [key, value] : record.tokenMarks.labels) {
-      if (!marks.labels.contains(key) || marks.labels[key] == value) continue;
+    for (const auto& [key, value] : record.tokenLabelsAndTaints.labels) {
+      if (!labelsAndTaints.labels.contains(key) || labelsAndTaints.labels[key] == value) continue;
       co_return fail(Fault::Forbidden,
                      "the label {} is its token's, and the node may not change it", key);
     }
-    record.ownMarks = marks;
+    record.ownLabelsAndTaints = labelsAndTaints;
     co_return {};
   }));
-  CO_TRY(co_await applyTokenMarks(node));
-  if (parts_.api == nullptr || marks.empty()) co_return {};
+  CO_TRY(co_await applyTokenLabelsAndTaints(node));
+  if (parts_.api == nullptr || labelsAndTaints.empty()) co_return {};
   if (parts_.admission != Admission::Checks || node == parts_.table.policy().localNode) {
-    co_return co_await kube::markNode(*parts_.api, node, marks);
+    co_return co_await kube::labelAndTaintNode(*parts_.api, node, labelsAndTaints);
   }
   // Or this would be a way to a Node with no taint.
   CO_TRY(co_await quarantine::makeNode(*this, node, /*needsRecord=*/true));
-  co_return co_await kube::markNode(*parts_.api, node, marks, kube::IfAbsent::Fail);
+  co_return co_await kube::labelAndTaintNode(*parts_.api, node, labelsAndTaints,
+                                             kube::IfAbsent::Fail);
 }
 
-Task<Result<>> Registrar::applyTokenMarks(std::string node) {
+Task<Result<>> Registrar::applyTokenLabelsAndTaints(std::string node) {
   const store::SharedRecord known = parts_.records.find(node);
-  if (parts_.api == nullptr || !known || !known->owesTokenMarks) co_return {};
+  if (parts_.api == nullptr || !known || !known->owesTokenLabelsAndTaints) co_return {};
   co_return co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) co_return fail(Fault::Unavailable, "node {} was just deleted", node);
-    if (!std::exchange(record.owesTokenMarks, false)) co_return {};
+    if (!std::exchange(record.owesTokenLabelsAndTaints, false)) co_return {};
     record.hadNode = true;
     record.isUnfinished = false;
-    const kube::Marks marks = record.tokenMarks.over(record.ownMarks);
-    if (!record.isQuarantined) co_return co_await kube::markNode(*parts_.api, node, marks);
-    co_return co_await kube::markNode(*parts_.api, node, marks.over(kube::Marks::ofQuarantine()),
-                                      kube::IfAbsent::Make, record.approvalLabels);
+    const kube::LabelsAndTaints labelsAndTaints =
+        record.tokenLabelsAndTaints.over(record.ownLabelsAndTaints);
+    if (!record.isQuarantined)
+      co_return co_await kube::labelAndTaintNode(*parts_.api, node, labelsAndTaints);
+    co_return co_await kube::labelAndTaintNode(
+        *parts_.api, node, labelsAndTaints.over(kube::LabelsAndTaints::ofQuarantine()),
+        kube::IfAbsent::Make, record.approvalLabels);
   });
 }
 
@@ -409,7 +415,8 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
   const bool admitted = claim.state == store::NodeState::Admitted;
   if (!vetAddresses(node, claim.addresses, isOwn)) claim.addresses.clear();
   claim.version = 0;
-  claim.owesTokenMarks = !claim.tokenMarks.over(claim.ownMarks).empty();
+  claim.owesTokenLabelsAndTaints =
+      !claim.tokenLabelsAndTaints.over(claim.ownLabelsAndTaints).empty();
   CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
     if (record.version == 0) {
       // A kubelet's certificate under the cluster's CA is as good here as it was there.
@@ -438,7 +445,7 @@ Task<Result<>> Registrar::carryOver(store::NodeRecord claim) {
     record.addresses = claim.addresses;
     co_return {};
   }));
-  co_return co_await applyTokenMarks(node);
+  co_return co_await applyTokenLabelsAndTaints(node);
 }
 
 Result<> Registrar::vetAddresses(const std::string& node, const std::vector<Ip>& addresses,

@@ -15,7 +15,7 @@
 namespace postern::join {
 
 // A request for one certificate.
-struct Application : Issuer::Order {
+struct JoinRequest : Issuer::Order {
   // Whose share of the server's work it uses.
   [[nodiscard]] FairShare::Holder asker() const;
 
@@ -40,7 +40,7 @@ class Registrar {
     store::Records& records;
     routing::RoutingTable& table;
     Passwords& passwords;
-    TokenOffice& tokens;
+    TokenManager& tokens;
     WaitingRoom& room;
     const Published<Issuer>& issuer;
     Admission admission;
@@ -55,20 +55,21 @@ class Registrar {
 
   // The answer in PEM, once its key is durably in the record. `readiness` is the table's and the
   // records': without them, only the server's own node is served.
-  Task<Result<std::string>> certify(Application application, Result<> readiness);
+  Task<Result<std::string>> certify(JoinRequest joinRequest, Result<> readiness);
   // Whether it would get its name, or with no password be adopted. Changes nothing.
-  Task<Result<>> rehearse(Application application, std::string keyFingerprint);
+  Task<Result<>> rehearse(JoinRequest joinRequest, std::string keyFingerprint);
   // Records a node that the cluster already has, by its kubelet's certificate. With no addresses,
   // it gets those of its Node that it may have.
   Task<Result<>> adopt(auth::ClientCertificate kubelet, std::optional<std::vector<Ip>> addresses);
   Task<Result<>> noteRenewal(auth::ClientCertificate kubelet);
   // From any loop: a tunnel has come, so the claim no longer expires. This waits only briefly,
-  // since the upkeep tries again.
+  // since the record reconciler tries again.
   Task<> noteTunnel(store::SharedRecord known);
   // Adds the labels and taints that a node asks for itself.
-  Task<Result<>> mark(auth::ClientCertificate kubelet, kube::Marks marks);
+  Task<Result<>> labelAndTaint(auth::ClientCertificate kubelet,
+                               kube::LabelsAndTaints labelsAndTaints);
   // Whether a token may ask the cluster to sign this request. It uses up an approval.
-  Task<Result<>> admitTlsBootstrap(std::string requestPem, auth::TokenId token, std::string from);
+  Task<Result<>> vetTlsBootstrap(std::string requestPem, auth::TokenId token, std::string from);
 
   // For administrators. A fingerprint is as chooseKey() takes it.
   struct Choice {
@@ -98,7 +99,7 @@ class Registrar {
   // Records that a tunnel or a Node has come.
   Task<Result<>> finishClaim(std::string node);
   // Gives the Node its token's labels and taints, and the quarantine's, if that is still owed.
-  Task<Result<>> applyTokenMarks(std::string node);
+  Task<Result<>> applyTokenLabelsAndTaints(std::string node);
   // Asked of the API server, not of a cache that may lag behind it.
   Task<Result<bool>> nodeExists(const std::string& node);
   // Likewise. Null if there is no such Node.
@@ -108,55 +109,56 @@ class Registrar {
   [[nodiscard]] const Parts& parts() const { return parts_; }
 
  private:
-  // An application on its way into a record.
+  // A join request on its way into a record.
   struct Entry {
-    const Application& application;
+    const JoinRequest& joinRequest;
     bool isLocal = false;    // It has shown the password of the server's own node.
     std::string requestKey;  // The fingerprint of the key that it sent, if it sent one.
     store::NodeRecord::Key certified;
   };
-  enum class Title : uint8_t {
+  enum class Entitlement : uint8_t {
     Holder,
     Member,    // The name is free, and it is the server's own node or the cluster's kubelet.
     Newcomer,  // The name is free, and it has only a token.
   };
 
   // What an agent asks for, once it has a slot among the joins.
-  Task<Result<std::string>> certifyInSlot(Application application, Result<> readiness);
-  Task<Result<>> rehearseInSlot(Application application, std::string keyFingerprint);
+  Task<Result<std::string>> certifyInSlot(JoinRequest joinRequest, Result<> readiness);
+  Task<Result<>> rehearseInSlot(JoinRequest joinRequest, std::string keyFingerprint);
   Task<Result<>> adoptInSlot(auth::ClientCertificate kubelet,
                              std::optional<std::vector<Ip>> addresses);
-  Task<Result<>> markInSlot(auth::ClientCertificate kubelet, kube::Marks marks);
+  Task<Result<>> labelAndTaintInSlot(auth::ClientCertificate kubelet,
+                                     kube::LabelsAndTaints labelsAndTaints);
 
-  Task<Result<>> rehearseAdoption(const Application& application, const store::NodeRecord& record);
-  Task<Result<>> recognise(const Application& application);
-  Task<Result<>> vet(const Application& application, bool isLocal, bool isReady);
-  [[nodiscard]] bool needsNode(const Application& application) const;
+  Task<Result<>> rehearseAdoption(const JoinRequest& joinRequest, const store::NodeRecord& record);
+  Task<Result<>> recognise(const JoinRequest& joinRequest);
+  Task<Result<>> vet(const JoinRequest& joinRequest, bool isLocal, bool isReady);
+  [[nodiscard]] bool needsNode(const JoinRequest& joinRequest) const;
   Task<Result<>> enter(store::Records& records, const Entry& entry);
-  // False if it has stored only the claim, since the Node's marks must come first.
+  // False if it has stored only the claim, since the Node's labels and taints must come first.
   Task<Result<bool>> listKey(store::Records& records, const Entry& entry);
-  Task<Result<>> screen(const Application& application);
+  Task<Result<>> screen(const JoinRequest& joinRequest);
   // By what right it may have the name. If it is to wait, this puts it in the waiting room.
-  Task<Result<Title>> judgeApplicant(const store::NodeRecord& record, const Entry& entry);
-  Task<Result<>> checkNotRetired(const store::NodeRecord& record, const Application& application);
+  Task<Result<Entitlement>> judgeJoinRequest(const store::NodeRecord& record, const Entry& entry);
+  Task<Result<>> checkNotRetired(const store::NodeRecord& record, const JoinRequest& joinRequest);
   Task<Result<>> checkApproval(const store::NodeRecord& record, const Entry& entry,
                                bool isItsKubelet);
   // Why a token does not get the free name at once. Empty if it does.
   [[nodiscard]] std::string causeToWait(const store::NodeRecord& record,
-                                        const Application& application) const;
+                                        const JoinRequest& joinRequest) const;
   // For one name, or with none for any.
   [[nodiscard]] bool mayHaveWaiters(const std::string& node) const;
   [[nodiscard]] bool startsInQuarantine(const store::NodeRecord& record) const;
   Task<Result<>> judgeTlsBootstrap(const store::NodeRecord& record, const Entry& entry);
-  [[nodiscard]] Result<> checkTokenAlone(const Application& application) const;
-  void noteToken(store::NodeRecord& record, const Application& application) const;
+  [[nodiscard]] Result<> checkTokenAlone(const JoinRequest& joinRequest) const;
+  void noteToken(store::NodeRecord& record, const JoinRequest& joinRequest) const;
   [[nodiscard]] Result<std::vector<std::string>> tokensOnMachine(
       const store::NodeRecord& record) const;
   [[nodiscard]] Result<> checkUnchanged(const store::NodeRecord& record,
                                         const Choice& choice) const;
   // Gives what to tell it. `command` is the one that would let it in.
   Task<Error> sendToWait(const Entry& entry, std::string_view command, std::string_view cause);
-  Task<Result<>> claim(store::NodeRecord& record, const Entry& entry, Title title);
+  Task<Result<>> claim(store::NodeRecord& record, const Entry& entry, Entitlement entitlement);
   Task<Result<WaitingRoom::Machines>> candidatesFor(std::string node, bool isNamed);
   Task<Result<>> checkIsKnown(const store::NodeRecord& record);
   Task<Result<bool>> isAbandoned(const store::NodeRecord& record);
@@ -179,7 +181,8 @@ class Registrar {
   FairShare recoveries_{"recoveries", 64};
   // Each has room for those that have just been displaced.
   HelperPool signing_{"joins", 2, 4096};
-  // Apart, or strangers could hold every join up with keys that are costly to check.
+  // Apart, or unauthenticated connections could hold every join up with keys that are costly to
+  // check.
   HelperPool recognising_{"recoveries", 1, 128};
 };
 

@@ -20,7 +20,7 @@ FairShare::Holder askerOf(const auth::ClientCertificate& kubelet) {
 }  // namespace
 
 // A whole fleet has one token, so each address that shows it has a share of its own.
-FairShare::Holder Application::asker() const {
+FairShare::Holder JoinRequest::asker() const {
   if (isNodeIdentity && kubelet) return askerOf(*kubelet);
   const auto address = Ip::parse(from);
   const std::string origin = address ? originOf(*address).text() : from;
@@ -29,15 +29,15 @@ FairShare::Holder Application::asker() const {
   return {fmt::format("the token {} at {}", bootstrapToken, origin)};
 }
 
-Task<Result<std::string>> Registrar::certify(Application application, Result<> readiness) {
-  FairShare::Holder asker = application.asker();
-  return joins_.run(std::move(asker), certifyInSlot(std::move(application), std::move(readiness)));
+Task<Result<std::string>> Registrar::certify(JoinRequest joinRequest, Result<> readiness) {
+  FairShare::Holder asker = joinRequest.asker();
+  return joins_.run(std::move(asker), certifyInSlot(std::move(joinRequest), std::move(readiness)));
 }
 
-Task<Result<>> Registrar::rehearse(Application application, std::string keyFingerprint) {
-  FairShare::Holder asker = application.asker();
+Task<Result<>> Registrar::rehearse(JoinRequest joinRequest, std::string keyFingerprint) {
+  FairShare::Holder asker = joinRequest.asker();
   return joins_.run(std::move(asker),
-                    rehearseInSlot(std::move(application), std::move(keyFingerprint)));
+                    rehearseInSlot(std::move(joinRequest), std::move(keyFingerprint)));
 }
 
 Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
@@ -45,8 +45,9 @@ Task<Result<>> Registrar::adopt(auth::ClientCertificate kubelet,
   return joins_.run(askerOf(kubelet), adoptInSlot(kubelet, std::move(addresses)));
 }
 
-Task<Result<>> Registrar::mark(auth::ClientCertificate kubelet, kube::Marks marks) {
-  return joins_.run(askerOf(kubelet), markInSlot(kubelet, std::move(marks)));
+Task<Result<>> Registrar::labelAndTaint(auth::ClientCertificate kubelet,
+                                        kube::LabelsAndTaints labelsAndTaints) {
+  return joins_.run(askerOf(kubelet), labelAndTaintInSlot(kubelet, std::move(labelsAndTaints)));
 }
 
 Result<> Registrar::checkRoomForNode(const std::string& node) const {

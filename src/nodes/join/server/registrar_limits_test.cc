@@ -49,11 +49,11 @@ class JoinLimits : public StreamTest {
       backend_.stored.emplace(record.name, record);
     }
     await(records_.load());
-    switchboard_.markRecordsLoaded();
-    switchboard_.markReady();
-    registrar_.emplace(Registrar::Parts{records_, switchboard_.table(), passwords_, tokens_, room_,
+    dispatcher_.markRecordsLoaded();
+    dispatcher_.markReady();
+    registrar_.emplace(Registrar::Parts{records_, dispatcher_.table(), passwords_, tokens_, room_,
                                         issuer_, admission, 1h, nullptr, nullptr, clock_});
-    routes_ = routes(*registrar_, switchboard_, briefing_, servers_, staticFiles_);
+    routes_ = routes(*registrar_, dispatcher_, stockAgentSettings_, servers_, staticFiles_);
   }
 
   // Asks for a kubelet's certificate, with a bootstrapper's credential unless it is a recovery.
@@ -104,24 +104,24 @@ class JoinLimits : public StreamTest {
     EXPECT_EQ(backend_.writes, 1);
   }
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   Network network_;
-  routing::Switchboard switchboard_{{}, network_};
+  routing::DialDispatcher dispatcher_{{}, network_};
   std::unique_ptr<SlowBackend> ownedBackend_ = std::make_unique<SlowBackend>();
   SlowBackend& backend_ = *ownedBackend_;
   store::Records records_{std::move(ownedBackend_),
                           [this](const std::string& name, const store::SharedRecord& record) {
-                            if (record->isQuarantined) switchboard_.table().setRecord(name, record);
+                            if (record->isQuarantined) dispatcher_.table().setRecord(name, record);
                           }};
   Passwords passwords_{{}, false};
   ClockCheck clock_{nullptr};
-  TokenOffice tokens_{store::openTokenFile(folder_ / "tokens").value(), passwords_,
-                      switchboard_.policy(), "pin", clock_};
+  TokenManager tokens_{store::openTokenFile(folder_ / "tokens").value(), passwords_,
+                       dispatcher_.policy(), "pin", clock_};
   WaitingRoom room_{nullptr, 1h};
   Published<Issuer> issuer_{
       {pki::Authority::create("server"), pki::Authority::create("client"), 1h, "k3s"}};
   std::optional<Registrar> registrar_;
-  Briefing briefing_;
+  StockAgentSettings stockAgentSettings_;
   Published<Servers> servers_;
   StaticFiles staticFiles_{folder_ / "static"};
   std::vector<auth::Route> routes_;

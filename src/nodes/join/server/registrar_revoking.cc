@@ -24,22 +24,22 @@ void Registrar::noteRecord(const std::string& name, const store::NodeRecord* rec
 }
 
 // k3s's agents show their token at each start, and so may come to have a newer one.
-void Registrar::noteToken(store::NodeRecord& record, const Application& application) const {
+void Registrar::noteToken(store::NodeRecord& record, const JoinRequest& joinRequest) const {
   std::vector<std::string>& known = record.joinTokens;
-  if (!application.token || known.empty()) return;
-  if (std::ranges::count(known, application.token->text()) > 0) return;
+  if (!joinRequest.token || known.empty()) return;
+  if (std::ranges::count(known, joinRequest.token->text()) > 0) return;
   std::erase_if(known, [this](const std::string& id) { return !parts_.tokens.isReusable(id); });
-  if (known.size() < kMostJoinTokens) known.push_back(application.token->text());
+  if (known.size() < kMostJoinTokens) known.push_back(joinRequest.token->text());
 }
 
 // Such a certificate names no node, so a revoked machine's cannot be told from any other's.
-Result<> Registrar::checkTokenAlone(const Application& application) const {
+Result<> Registrar::checkTokenAlone(const JoinRequest& joinRequest) const {
   if (parts_.admission != Admission::Auto) {
     return fail(Fault::Forbidden,
                 "unless --admission is auto, the token alone gets no certificate; "
                 "send a node's name and password, or show its kubelet's certificate");
   }
-  for (const auth::TokenId& token : {application.token.value(), parts_.tokens.agentToken()}) {
+  for (const auth::TokenId& token : {joinRequest.token.value(), parts_.tokens.agentToken()}) {
     const std::string node = holds_.causeOf(token);
     if (!node.empty()) return fail(heldTokenError(token, node));
   }
@@ -55,9 +55,9 @@ Result<std::vector<std::string>> Registrar::tokensOnMachine(const store::NodeRec
     return record.joinTokens;
   // Its record does not say, so it may be any that would have served.
   if (!(isPresent ? record.passwordHash : record.retiredPasswordHash).empty())
-    return parts_.tokens.allReusable(TokenOffice::Use::Joining);
+    return parts_.tokens.allReusable(TokenManager::Use::Joining);
   if (parts_.api != nullptr && (isAdopted || parts_.table.hasNode(record.name)))
-    return parts_.tokens.allReusable(TokenOffice::Use::TlsBootstrap);
+    return parts_.tokens.allReusable(TokenManager::Use::TlsBootstrap);
   return {};
 }
 
@@ -162,8 +162,8 @@ Task<Result<>> Registrar::checkIsKnown(const store::NodeRecord& record) {
 
 Result<> Registrar::checkUnchanged(const store::NodeRecord& record, const Choice& choice) const {
   // No watch sees a Secret that k3s made, so its node was shown with no record.
-  const bool isK3s = record.isUnfinished && record.keys.empty() && !record.owesTokenMarks &&
-                     !parts_.records.find(record.name);
+  const bool isK3s = record.isUnfinished && record.keys.empty() &&
+                     !record.owesTokenLabelsAndTaints && !parts_.records.find(record.name);
   const std::string etag =
       etagOf(isK3s ? nullptr : ifStored(record), parts_.table.hasNode(record.name));
   if (!choice.ifMatch || *choice.ifMatch == etag) return {};

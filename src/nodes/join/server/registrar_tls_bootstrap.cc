@@ -8,8 +8,8 @@
 
 namespace postern::join {
 
-Task<Result<>> Registrar::admitTlsBootstrap(std::string requestPem, auth::TokenId token,
-                                            std::string from) {
+Task<Result<>> Registrar::vetTlsBootstrap(std::string requestPem, auth::TokenId token,
+                                          std::string from) {
   CO_TRY_ASSIGN(const std::string user, pki::commonNameInRequest(requestPem));
   // Kubernetes approves no other by itself.
   if (!user.starts_with(auth::kNodeUserPrefix)) co_return {};
@@ -17,11 +17,11 @@ Task<Result<>> Registrar::admitTlsBootstrap(std::string requestPem, auth::TokenI
   if (!isDnsName(node))
     co_return fail(Fault::Invalid, "\"{}\" is not a node name", printable(node, 80));
 
-  Application application{{.node = node}};
-  application.from = from;
-  application.token = token;
+  JoinRequest joinRequest{{.node = node}};
+  joinRequest.from = from;
+  joinRequest.token = token;
   // A kubelet makes a new key for each try, so an approval must be for something that lasts.
-  const Entry entry{application, false,
+  const Entry entry{joinRequest, false,
                     sha256(fmt::format("TLS bootstrap\n{}\n{}\n{}", node, token.text(), from))};
   CO_TRY_ASSIGN(const store::NodeRecord found, co_await parts_.records.read(node));
   if (ifStored(found) == nullptr) co_return co_await judgeTlsBootstrap(found, entry);

@@ -7,17 +7,17 @@
 namespace postern::join {
 
 // So that nothing is signed for a machine that is only going to wait.
-Task<Result<>> Registrar::screen(const Application& application) {
-  Entry entry{application};
-  if (!application.signingRequest.empty()) {
-    auto read = [request = application.signingRequest]() -> Result<std::string> {
+Task<Result<>> Registrar::screen(const JoinRequest& joinRequest) {
+  Entry entry{joinRequest};
+  if (!joinRequest.signingRequest.empty()) {
+    auto read = [request = joinRequest.signingRequest]() -> Result<std::string> {
       TRY_ASSIGN(const pki::Key key, pki::Key::fromSigningRequest(request));
       return key.fingerprint();
     };
     CO_TRY_ASSIGN(entry.requestKey, co_await signing_.run(std::move(read)));
   }
-  CO_TRY_ASSIGN(const store::NodeRecord record, co_await parts_.records.read(application.node));
-  CO_TRY(co_await judgeApplicant(record, entry));
+  CO_TRY_ASSIGN(const store::NodeRecord record, co_await parts_.records.read(joinRequest.node));
+  CO_TRY(co_await judgeJoinRequest(record, entry));
   co_return {};
 }
 
@@ -26,7 +26,7 @@ Task<Result<>> Registrar::checkApproval(const store::NodeRecord& record, const E
                                         bool isItsKubelet) {
   if (entry.isLocal) co_return {};
   if (record.reservedKey.empty()) {
-    const std::string cause = isItsKubelet ? "" : causeToWait(record, entry.application);
+    const std::string cause = isItsKubelet ? "" : causeToWait(record, entry.joinRequest);
     if (cause.empty()) co_return {};
     co_return fail(co_await sendToWait(entry, "approve", cause));
   }
@@ -37,14 +37,14 @@ Task<Result<>> Registrar::checkApproval(const store::NodeRecord& record, const E
 }
 
 std::string Registrar::causeToWait(const store::NodeRecord& record,
-                                   const Application& application) const {
+                                   const JoinRequest& joinRequest) const {
   if (parts_.admission == Admission::Manual) return "it is new";
   if (record.needsApproval) return "it would replace another machine";
-  if (!application.token) return "";
-  const std::string revoked = holds_.causeOf(*application.token);
+  if (!joinRequest.token) return "";
+  const std::string revoked = holds_.causeOf(*joinRequest.token);
   // To open a revoked name to anyone is to take that risk, for that name alone.
   const bool isOpened = record.state == store::NodeState::Open && !record.isVacant &&
-                        isAmong(*application.token, record.heldTokens);
+                        isAmong(*joinRequest.token, record.heldTokens);
   if (revoked.empty() || isOpened) return "";
   return fmt::format("the revoked node {} may have its token", revoked);
 }
@@ -63,35 +63,35 @@ bool Registrar::startsInQuarantine(const store::NodeRecord& record) const {
 
 Task<Error> Registrar::sendToWait(const Entry& entry, std::string_view command,
                                   std::string_view cause) {
-  const Application& application = entry.application;
-  if (application.isRehearsal && command == "approve") {
+  const JoinRequest& joinRequest = entry.joinRequest;
+  if (joinRequest.isRehearsal && command == "approve") {
     co_return Error{Fault::Unavailable, fmt::format("once its agent runs, node {} {}, as {}",
-                                                    application.node, kIsWaiting, cause)};
+                                                    joinRequest.node, kIsWaiting, cause)};
   }
-  if (application.isRehearsal) {
+  if (joinRequest.isRehearsal) {
     co_return Error{Fault::Conflict,
                     fmt::format("{}. Choose another --node-name, or start the agent and run "
                                 "`postern node {} {}` on the server",
-                                cause, command, application.node)};
+                                cause, command, joinRequest.node)};
   }
   if (entry.requestKey.empty()) {
     co_return Error{Fault::Forbidden,
                     fmt::format("node {} needs an administrator's word, as {}; but its agent sent "
                                 "no certificate request, and so has no key to approve. Use a newer "
                                 "agent",
-                                application.node, cause)};
+                                joinRequest.node, cause)};
   }
-  if (!application.bootstrapToken.empty()) {
+  if (!joinRequest.bootstrapToken.empty()) {
     const Result<> usable =
-        co_await parts_.tokens.vetUser(application.bootstrapToken, application.password);
+        co_await parts_.tokens.vetUser(joinRequest.bootstrapToken, joinRequest.password);
     if (!usable) co_return usable.error();
   }
   const bool isListed =
-      co_await parts_.room.enter(application.node, entry.requestKey, application.from);
+      co_await parts_.room.enter(joinRequest.node, entry.requestKey, joinRequest.from);
   co_return Error{Fault::Unavailable,
                   fmt::format("node {0} {1}, as {2}{3}. On the server, run `postern node {4} {0} "
                               "--fingerprint {5}`",
-                              application.node, kIsWaiting, cause,
+                              joinRequest.node, kIsWaiting, cause,
                               isListed ? "" : "; the waiting room is too full to list it", command,
                               entry.requestKey)};
 }
@@ -109,8 +109,8 @@ Task<Result<WaitingRoom::Machines>> Registrar::waitingFor(std::string node) {
   co_return waiting;
 }
 
-// A flood could leave a stranger as the only machine that is listed. Another server's room is known
-// to be full only by its Leases.
+// A flood could leave an unauthenticated connection as the only machine that is listed. Another
+// server's room is known to be full only by its Leases.
 Task<Result<WaitingRoom::Machines>> Registrar::candidatesFor(std::string node, bool isNamed) {
   CO_TRY_ASSIGN(WaitingRoom::Machines waiting, co_await waitingFor(node));
   if (isNamed || waiting.size() != 1) co_return waiting;

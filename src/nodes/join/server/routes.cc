@@ -45,7 +45,7 @@ Answer answerPing(auth::Call& call) {
 
 // Nothing for a kubelet, and for a node that has only its password.
 Result<std::optional<auth::TokenId>> tokenShownIn(const auth::Call& call,
-                                                  const TokenOffice& tokens) {
+                                                  const TokenManager& tokens) {
   const auth::Caller& caller = call.caller;
   if (caller.proof == auth::Caller::Proof::JoinToken && caller.bootstrapTokenId().empty()) {
     const auto [scheme, login] = cut(call.request.headers.get("authorization"), " ").value();
@@ -56,56 +56,56 @@ Result<std::optional<auth::TokenId>> tokenShownIn(const auth::Call& call,
   return auth::TokenId::ofUser(caller.user->name);
 }
 
-Result<Application> readHeaders(const auth::Call& call, const TokenOffice& tokens,
+Result<JoinRequest> readHeaders(const auth::Call& call, const TokenManager& tokens,
                                 const std::string& program, std::string_view purpose) {
   const auto header = [&](std::string_view name) {
     return call.request.headers.get(fmt::format("{}-node-{}", program, name));
   };
   const auth::Caller& caller = call.caller;
-  Application application{{.purpose = purpose, .node = lowerCase(header("name"))},
+  JoinRequest joinRequest{{.purpose = purpose, .node = lowerCase(header("name"))},
                           std::string(header("password"))};
-  application.bootstrapToken = caller.bootstrapTokenId();
-  TRY_ASSIGN(application.token, tokenShownIn(call, tokens));
-  application.from = caller.peer.address.host;
+  joinRequest.bootstrapToken = caller.bootstrapTokenId();
+  TRY_ASSIGN(joinRequest.token, tokenShownIn(call, tokens));
+  joinRequest.from = caller.peer.address.host;
   const auth::ClientCertificate* presented = caller.peer.certificate();
   const std::string_view kubelet = presented != nullptr ? presented->kubeletOf() : "";
 
   // k3s's agents ask for the other two with no headers: by their kubelet's certificate or, if they
   // are old, by the token alone.
   const bool isKubelets = purpose == kKubeletServing || purpose == kKubeletClient;
-  if (!isKubelets && application.node.empty() && application.password.empty()) {
+  if (!isKubelets && joinRequest.node.empty() && joinRequest.password.empty()) {
     using enum auth::TokenId::Kind;
-    const auto kind = application.token ? application.token->kind : User;
+    const auto kind = joinRequest.token ? joinRequest.token->kind : User;
     const bool hasLastingToken = kind == Agent || kind == Server;
-    if (kubelet.empty() && hasLastingToken) return application;
+    if (kubelet.empty() && hasLastingToken) return joinRequest;
     if (kubelet.empty() && kind != User) {
       return fail(
           Fault::Invalid,
           "node name not set; an agent this old needs the agent token, not a bootstrap token");
     }
-    application.node = kubelet;
-  } else if (!application.node.empty() && application.password.empty()) {
+    joinRequest.node = kubelet;
+  } else if (!joinRequest.node.empty() && joinRequest.password.empty()) {
     return fail(Fault::Invalid, "node password not set");
   }
-  if (application.node.empty()) return fail(Fault::Invalid, "node name not set");
-  if (application.password.size() > kLongestPassword) {
+  if (joinRequest.node.empty()) return fail(Fault::Invalid, "node name not set");
+  if (joinRequest.password.size() > kLongestPassword) {
     return fail(Fault::Invalid, "the node password is longer than {} bytes", kLongestPassword);
   }
 
   const bool isNodeIdentity = caller.certificate() != nullptr && !kubelet.empty();
-  if (presented != nullptr && kubelet == application.node) {
-    if (wallNow() <= presented->notAfter) application.kubelet = *presented;
+  if (presented != nullptr && kubelet == joinRequest.node) {
+    if (wallNow() <= presented->notAfter) joinRequest.kubelet = *presented;
   } else if (isNodeIdentity) {
     return fail(Fault::Invalid, "header node name does not match auth node name");
   }
-  application.isNodeIdentity = isNodeIdentity;
-  application.isRecovery = call.info.path.starts_with(kRecoveryPrefix);
-  application.isRenewal = application.isRecovery || call.info.path.starts_with(kRenewalPrefix);
+  joinRequest.isNodeIdentity = isNodeIdentity;
+  joinRequest.isRecovery = call.info.path.starts_with(kRecoveryPrefix);
+  joinRequest.isRenewal = joinRequest.isRecovery || call.info.path.starts_with(kRenewalPrefix);
   if (purpose == kKubeletServing) {
     const auto addresses = splitList(header("ip"));
-    TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
+    TRY_ASSIGN(joinRequest.addresses, parseIps({addresses.begin(), addresses.end()}));
   }
-  return application;
+  return joinRequest;
 }
 
 Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
@@ -125,30 +125,31 @@ Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
 
 class JoinRoutes {
  public:
-  JoinRoutes(Registrar& registrar, const routing::Switchboard& switchboard)
+  JoinRoutes(Registrar& registrar, const routing::DialDispatcher& dispatcher)
       : registrar_(registrar),
-        switchboard_(switchboard),
+        dispatcher_(dispatcher),
         program_(registrar.parts().issuer.get()->program) {}
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
-    CO_TRY_ASSIGN(Application application,
+    CO_TRY_ASSIGN(JoinRequest joinRequest,
                   readHeaders(call, registrar_.parts().tokens, program(), purpose));
-    call.annotate("postern/node", printable(application.node, 253));
-    CO_TRY_ASSIGN(application.signingRequest,
+    call.annotate("postern/node", printable(joinRequest.node, 253));
+    CO_TRY_ASSIGN(joinRequest.signingRequest,
                   co_await http::readBody(call.request.body, kLargestSigningRequest));
     // Until then, nobody knows whether the token is held.
-    if (application.node.empty()) CO_TRY(switchboard_.checkRecordsLoaded());
-    auto work = [self = *this, application] {
-      return self.registrar_.certify(application, self.switchboard_.checkReady());
+    if (joinRequest.node.empty()) CO_TRY(dispatcher_.checkRecordsLoaded());
+    auto work = [self = *this, joinRequest] {
+      return self.registrar_.certify(joinRequest, self.dispatcher_.checkReady());
     };
     const auto pem = co_await runOn(registrar_.loop(), std::move(work));
-    if (pem && application.isRecovery) {
-      log::info("node {} got {} by its password, from {}", application.node, purpose,
+    if (pem && joinRequest.isRecovery) {
+      log::info("node {} got {} by its password, from {}", joinRequest.node, purpose,
                 call.caller.peer.address.text());
     }
     if (pem) co_return http::Response::text(200, *pem);
-    // Strangers must not fill the log, nor a machine that asks until it is let in.
-    if (!application.isRecovery && !isWaiting(pem.error())) {
+    // Unauthenticated connections must not fill the log, nor a machine that asks until it is let
+    // in.
+    if (!joinRequest.isRecovery && !isWaiting(pem.error())) {
       log::warning("no certificate for {}: {}", call.caller.peer.address.text(),
                    pem.error().message);
     }
@@ -165,17 +166,17 @@ class JoinRoutes {
 
   Answer rehearse(auth::Call& call) const {
     // As for kube-proxy's certificate, a kubelet need send no name or password.
-    CO_TRY_ASSIGN(Application application,
+    CO_TRY_ASSIGN(JoinRequest joinRequest,
                   readHeaders(call, registrar_.parts().tokens, program(), kKubeProxyClient));
-    if (application.node.empty()) co_return fail(Fault::Invalid, "node name not set");
-    call.annotate("postern/node", printable(application.node, 253));
+    if (joinRequest.node.empty()) co_return fail(Fault::Invalid, "node name not set");
+    call.annotate("postern/node", printable(joinRequest.node, 253));
     const auto addresses = splitList(call.request.headers.get(program() + "-node-ip"));
-    CO_TRY_ASSIGN(application.addresses, parseIps({addresses.begin(), addresses.end()}));
-    application.purpose = kKubeletServing;
-    CO_TRY(switchboard_.checkReady());
-    auto work = [&registrar = registrar_, application,
+    CO_TRY_ASSIGN(joinRequest.addresses, parseIps({addresses.begin(), addresses.end()}));
+    joinRequest.purpose = kKubeletServing;
+    CO_TRY(dispatcher_.checkReady());
+    auto work = [&registrar = registrar_, joinRequest,
                  key = std::string(call.request.headers.get(kRehearsalKeyHeader))] {
-      return registrar.rehearse(application, key);
+      return registrar.rehearse(joinRequest, key);
     };
     CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
     co_return kube::jsonResponse(json::Object());
@@ -191,11 +192,12 @@ class JoinRoutes {
     co_return kube::jsonResponse(json::Object());
   }
 
-  Answer mark(auth::Call& call) const {
+  Answer labelAndTaint(auth::Call& call) const {
     CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
-    CO_TRY_ASSIGN(const kube::Marks marks, kube::Marks::fromJson(claim));
-    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), marks] {
-      return registrar.mark(kubelet, marks);
+    CO_TRY_ASSIGN(const kube::LabelsAndTaints labelsAndTaints,
+                  kube::LabelsAndTaints::fromJson(claim));
+    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), labelsAndTaints] {
+      return registrar.labelAndTaint(kubelet, labelsAndTaints);
     };
     CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
     co_return kube::jsonResponse(json::Object());
@@ -208,7 +210,7 @@ class JoinRoutes {
       co_return kube::jsonResponse(
           json::arrayOf(textsOf(serving.empty() ? std::vector{*own} : serving)));
     }
-    CO_TRY(switchboard_.checkReady());
+    CO_TRY(dispatcher_.checkReady());
     auto work = [api = registrar_.parts().api] { return endpointsOfApi(*api); };
     CO_TRY_ASSIGN(const auto endpoints, co_await runOn(registrar_.loop(), std::move(work)));
     co_return kube::jsonResponse(json::arrayOf(endpoints));
@@ -216,7 +218,7 @@ class JoinRoutes {
 
   Answer reportReady(auth::Call& /*call*/) const {
     constexpr std::string_view kNotReady = "runtime core not ready";
-    if (switchboard_.checkReady()) co_return http::Response::text(200, "ok");
+    if (dispatcher_.checkReady()) co_return http::Response::text(200, "ok");
     if (program() == "k8e") co_return http::Response::text(500, kNotReady);
     co_return fail(Fault::Unavailable, "{}", kNotReady);
   }
@@ -231,24 +233,24 @@ class JoinRoutes {
  private:
   Task<Result<json::Value>> readKubeletsClaim(auth::Call& call) const {
     call.annotate("postern/node", call.caller.certificate()->kubeletOf());
-    CO_TRY(switchboard_.checkReady());
+    CO_TRY(dispatcher_.checkReady());
     CO_TRY_ASSIGN(const std::string body, co_await http::readBody(call.request.body, kLargestBody));
     co_return json::parse(body);
   }
 
   Registrar& registrar_;
-  const routing::Switchboard& switchboard_;
+  const routing::DialDispatcher& dispatcher_;
   std::string program_;
 };
 
 }  // namespace
 
-std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard& switchboard,
-                                const Briefing& briefing, const Published<Servers>& servers,
-                                StaticFiles& staticFiles) {
+std::vector<auth::Route> routes(Registrar& registrar, const routing::DialDispatcher& dispatcher,
+                                const StockAgentSettings& stockAgentSettings,
+                                const Published<Servers>& servers, StaticFiles& staticFiles) {
   using enum auth::Access;
   using std::bind_front;
-  const JoinRoutes handlers(registrar, switchboard);
+  const JoinRoutes handlers(registrar, dispatcher);
   const std::string prefix = "/v1-" + handlers.program() + "/";
   const auto serverCa = bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::serverCa);
   const auto listFallbacks = [&servers](auth::Call& /*call*/) -> Answer {
@@ -273,9 +275,10 @@ std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard
       certificate(kKubeletClient, kKubeletClient),
       certificate(kKubeProxyClient, kKubeProxyClient),
       certificate("client-" + handlers.program() + "-controller", kControllerClient),
-      {"*", prefix + "config", Joiner, fixed(briefing.config, "application/json")},
+      {"*", prefix + "config", Joiner, fixed(stockAgentSettings.config, "application/json")},
       {"*", prefix + "apiservers", Joiner,
-       bind_front(&JoinRoutes::listServers, handlers, briefing.server, std::cref(servers))},
+       bind_front(&JoinRoutes::listServers, handlers, stockAgentSettings.server,
+                  std::cref(servers))},
       {"GET", std::string(kServersPath), Joiner, listFallbacks},
       {"*", prefix + "readyz", Joiner, bind_front(&JoinRoutes::reportReady, handlers)},
       {"POST", fmt::format("{}{{name}}", kRenewalPrefix), Kubelet,
@@ -284,7 +287,8 @@ std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard
        bind_front(&JoinRoutes::renew, handlers), /*isTunnel=*/false, /*checksOwnProof=*/true},
       {"POST", std::string(kRehearsalPath), Joiner, bind_front(&JoinRoutes::rehearse, handlers)},
       {"POST", std::string(kRegisterPath), Kubelet, bind_front(&JoinRoutes::adopt, handlers)},
-      {"POST", std::string(kMarksPath), Kubelet, bind_front(&JoinRoutes::mark, handlers)},
+      {"POST", std::string(kLabelsAndTaintsPath), Kubelet,
+       bind_front(&JoinRoutes::labelAndTaint, handlers)},
   };
 }
 

@@ -8,7 +8,7 @@
 namespace postern::join {
 
 // What stock agents are told.
-struct Briefing {
+struct StockAgentSettings {
   std::string config;
   // Where they open their tunnels, if not at each endpoint of the kubernetes Service.
   std::optional<HostPort> server;
@@ -24,8 +24,8 @@ struct Servers {
 
 // k3s's routes for agents, under /v1-PROGRAM, and Postern's own for a kubelet. They may be served
 // on any loop. The arguments must outlive them.
-std::vector<auth::Route> routes(Registrar& registrar, const routing::Switchboard& switchboard,
-                                const Briefing& briefing, const Published<Servers>& servers,
-                                StaticFiles& staticFiles);
+std::vector<auth::Route> routes(Registrar& registrar, const routing::DialDispatcher& dispatcher,
+                                const StockAgentSettings& stockAgentSettings,
+                                const Published<Servers>& servers, StaticFiles& staticFiles);
 
 }  // namespace postern::join

@@ -22,12 +22,12 @@ std::string etagOf(const store::NodeRecord* record, bool hasNode) {
   return sha256(facts).substr(0, 16);
 }
 
-Result<Standing> judge(const auth::ClientCertificate& certificate,
-                       const store::NodeRecord* record) {
+Result<CertificateStatus> judge(const auth::ClientCertificate& certificate,
+                                const store::NodeRecord* record) {
   const std::string_view node = certificate.owner();
   const bool ours = !certificate.issuedTo.empty();
   if (record == nullptr) {
-    if (!ours) return Standing::Unrecorded;
+    if (!ours) return CertificateStatus::Unrecorded;
     return fail(Fault::Unauthenticated,
                 "node {} has no record: it was deleted, and must join again with a token",
                 printable(node));
@@ -35,11 +35,11 @@ Result<Standing> judge(const auth::ClientCertificate& certificate,
   if (record->state == store::NodeState::Revoked) {
     return fail(revokedError(node).as(Fault::Unauthenticated));
   }
-  if (record->listsKey(certificate.keyFingerprint)) return Standing::Listed;
+  if (record->listsKey(certificate.keyFingerprint)) return CertificateStatus::Listed;
 
   const bool current = isCurrentClusterCertificate(certificate, *record);
-  if (current && record->state == store::NodeState::Open) return Standing::Unrecorded;
-  if (current && record->followsKubelet) return Standing::Renewed;
+  if (current && record->state == store::NodeState::Open) return CertificateStatus::Unrecorded;
+  if (current && record->followsKubelet) return CertificateStatus::Renewed;
   return fail(Fault::Unauthenticated,
               "the record of node {} does not list this certificate's key: it was replaced, or "
               "never issued to the node",
@@ -53,7 +53,7 @@ bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
 }
 
 store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate) {
-  return {std::string(kKubeletClient), certificate.keyFingerprint, {}, certificate.issuerMark};
+  return {std::string(kKubeletClient), certificate.keyFingerprint, {}, certificate.issuerKeyId};
 }
 
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate) {

@@ -32,14 +32,15 @@ inline store::SharedRecord unlessVacant(store::SharedRecord record) {
 // Changes when the name changes its state or its machine, and not when a certificate is renewed.
 std::string etagOf(const store::NodeRecord* record, bool hasNode);
 
-enum class Standing : uint8_t {
+enum class CertificateStatus : uint8_t {
   Listed,      // The record lists its key.
   Unrecorded,  // The cluster signed it for a node that Postern does not manage.
   Renewed,     // The cluster signed it for a kubelet whose renewals the record follows.
 };
 
 // Whether a node's record, or the lack of one, stands behind a certificate of that node.
-Result<Standing> judge(const auth::ClientCertificate& certificate, const store::NodeRecord* record);
+Result<CertificateStatus> judge(const auth::ClientCertificate& certificate,
+                                const store::NodeRecord* record);
 
 // Whether the cluster signed it, and the record has not ended it.
 bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,

@@ -21,34 +21,34 @@ auth::ClientCertificate issuedByPostern(std::string key) {
   return certificate;
 }
 
-TEST(Standing, WithNoRecordOnlyTheClustersOwnCertificatesCount) {
-  EXPECT_EQ(judge(signedByCluster("k", wallNow()), nullptr), Standing::Unrecorded);
+TEST(CertificateStatus, WithNoRecordOnlyTheClustersOwnCertificatesCount) {
+  EXPECT_EQ(judge(signedByCluster("k", wallNow()), nullptr), CertificateStatus::Unrecorded);
   EXPECT_THAT(judge(issuedByPostern("k"), nullptr), Fails(Fault::Unauthenticated, "no record"));
 }
 
-TEST(Standing, JoinedNodeHasOnlyItsListedKeysWhoeverSignsOthers) {
+TEST(CertificateStatus, JoinedNodeHasOnlyItsListedKeysWhoeverSignsOthers) {
   const NodeRecord record{.name = "shop", .keys = {{"client-kubelet", "k"}}};
-  EXPECT_EQ(judge(issuedByPostern("k"), &record), Standing::Listed);
+  EXPECT_EQ(judge(issuedByPostern("k"), &record), CertificateStatus::Listed);
   EXPECT_THAT(judge(issuedByPostern("other"), &record),
               Fails(Fault::Unauthenticated, "does not list"));
   EXPECT_THAT(judge(signedByCluster("other", wallNow()), &record),
               Fails(Fault::Unauthenticated, "does not list"));
 }
 
-TEST(Standing, AdoptedNodeFollowsRenewalsAndNeverGoesBack) {
+TEST(CertificateStatus, AdoptedNodeFollowsRenewalsAndNeverGoesBack) {
   const WallTime now = wallNow();
   NodeRecord record{.name = "shop"};
   followKubelet(record, signedByCluster("first", now));
   EXPECT_FALSE(judge(signedByCluster("last year's", now - 8760h), &record));
   for (const char* key : {"second", "third"}) {
-    EXPECT_EQ(judge(signedByCluster(key, now), &record), Standing::Renewed);
+    EXPECT_EQ(judge(signedByCluster(key, now), &record), CertificateStatus::Renewed);
     followKubelet(record, signedByCluster(key, now));
   }
-  EXPECT_EQ(judge(signedByCluster("second", now), &record), Standing::Listed);
+  EXPECT_EQ(judge(signedByCluster("second", now), &record), CertificateStatus::Listed);
   EXPECT_FALSE(judge(signedByCluster("first", now), &record));
 }
 
-TEST(Standing, RevocationEndsEveryKeyAndReplacementBringsNoneBack) {
+TEST(CertificateStatus, RevocationEndsEveryKeyAndReplacementBringsNoneBack) {
   const WallTime now = wallNow();
   NodeRecord record{.name = "shop", .passwordHash = "hash"};
   followKubelet(record, signedByCluster("stolen", now));
@@ -62,7 +62,7 @@ TEST(Standing, RevocationEndsEveryKeyAndReplacementBringsNoneBack) {
   record.reset(NodeState::Open, now);
   EXPECT_FALSE(judge(signedByCluster("stolen", now), &record));
   EXPECT_FALSE(judge(signedByCluster("hoarded", now - 5min), &record));
-  EXPECT_EQ(judge(signedByCluster("new", now), &record), Standing::Unrecorded);
+  EXPECT_EQ(judge(signedByCluster("new", now), &record), CertificateStatus::Unrecorded);
 }
 
 }  // namespace

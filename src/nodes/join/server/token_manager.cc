@@ -35,7 +35,7 @@ Result<store::BootstrapToken> tokenAskedFor(const json::Value& request) {
   store::BootstrapToken token{.description = json::text(request, "/description"),
                               .singleUse = json::flag(request, "/singleUse"),
                               .node = lowerCase(json::text(request, "/node"))};
-  TRY_ASSIGN(token.marks, kube::Marks::fromJson(request));
+  TRY_ASSIGN(token.labelsAndTaints, kube::LabelsAndTaints::fromJson(request));
   if (token.description.size() > kLongestDescription) {
     return fail(Fault::Invalid, "the description is longer than {} bytes", kLongestDescription);
   }
@@ -70,15 +70,15 @@ Result<> vetTerms(const store::BootstrapToken* token, const std::string& node) {
 
 }  // namespace
 
-TokenOffice::TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-                         const routing::Policy& policy, std::string pin, const ClockCheck& clock)
+TokenManager::TokenManager(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
+                           const routing::Policy& policy, std::string pin, const ClockCheck& clock)
     : tokens_(std::move(backend)),
       passwords_(passwords),
       policy_(policy),
       pin_(std::move(pin)),
       clock_(clock) {}
 
-Task<> TokenOffice::deleteExpired() {
+Task<> TokenManager::deleteExpired() {
   const auto isOver = [this](const store::BootstrapToken& token) {
     return token.isPosterns && clock_.isSteady() &&
            token.hasExpiredBy(clock_.earliest() - kKeptAfterExpiry);
@@ -96,7 +96,7 @@ Task<> TokenOffice::deleteExpired() {
   }
 }
 
-Task<> TokenOffice::dateBackTokens() {
+Task<> TokenManager::dateBackTokens() {
   std::vector<std::string> ids;
   for (const auto& [id, token] : tokens_.all()) {
     if (store::isDatedAhead(*token, clock_.latest())) ids.push_back(id);
@@ -113,7 +113,7 @@ Task<> TokenOffice::dateBackTokens() {
   }
 }
 
-Task<Result<json::Value>> TokenOffice::create(json::Value request) {
+Task<Result<json::Value>> TokenManager::create(json::Value request) {
   CO_TRY(checkLoaded());
   CO_TRY_ASSIGN(store::BootstrapToken token, tokenAskedFor(request));
   if (!token.node.empty()) CO_TRY(policy_.vetNodeName(token.node));
@@ -134,14 +134,14 @@ Task<Result<json::Value>> TokenOffice::create(json::Value request) {
   co_return answer;
 }
 
-Result<json::Value> TokenOffice::list() const {
+Result<json::Value> TokenManager::list() const {
   TRY(checkLoaded());
   json::Array items;
   for (const auto& [id, token] : tokens_.all()) items.push_back(token->describe());
   return json::Object{{"items", std::move(items)}};
 }
 
-Task<Result<json::Value>> TokenOffice::remove(std::string id) {
+Task<Result<json::Value>> TokenManager::remove(std::string id) {
   if (!auth::BootstrapLogin::isId(id)) {
     co_return fail(Fault::Invalid, "a token's id is six lower-case letters and digits");
   }
@@ -151,7 +151,7 @@ Task<Result<json::Value>> TokenOffice::remove(std::string id) {
   co_return json::Object{{"id", id}};
 }
 
-Result<> TokenOffice::authenticate(const auth::BootstrapLogin& login) const {
+Result<> TokenManager::authenticate(const auth::BootstrapLogin& login) const {
   TRY(checkLoaded());
   const auto token = tokens_.find(login.id);
   if (!secretsEqual(sha256(login.secret), token ? token->secretHash : "")) {
@@ -163,23 +163,24 @@ Result<> TokenOffice::authenticate(const auth::BootstrapLogin& login) const {
               formatTime(*token->expires));
 }
 
-Result<> TokenOffice::vetUse(const std::string& id, const std::string& node) const {
+Result<> TokenManager::vetUse(const std::string& id, const std::string& node) const {
   return vetTerms(tokens_.find(id).get(), node);
 }
 
-Task<Result<>> TokenOffice::vetUser(std::string id, std::string password) {
+Task<Result<>> TokenManager::vetUser(std::string id, std::string password) {
   const auto token = tokens_.find(id);
   if (!token || token->usedBy.empty()) co_return {};
   CO_TRY_ASSIGN(const bool same, co_await passwords_.verify(password, token->usedWith));
   co_return same ? Result<>() : fail(usedAlready(*token));
 }
 
-Task<Result<kube::Marks>> TokenOffice::spend(std::string id, std::string node, std::string password,
-                                             std::string passwordHash) {
-  kube::Marks marks;
+Task<Result<kube::LabelsAndTaints>> TokenManager::spend(std::string id, std::string node,
+                                                        std::string password,
+                                                        std::string passwordHash) {
+  kube::LabelsAndTaints labelsAndTaints;
   CO_TRY(co_await tokens_.update(id, [&](store::BootstrapToken& token) -> Task<Result<>> {
     CO_TRY(vetTerms(token.version != 0 ? &token : nullptr, node));
-    marks = token.marks;
+    labelsAndTaints = token.labelsAndTaints;
     if (!token.usedBy.empty()) {
       CO_TRY_ASSIGN(const bool same, co_await passwords_.verify(password, token.usedWith));
       if (!same) co_return fail(usedAlready(token));
@@ -189,10 +190,10 @@ Task<Result<kube::Marks>> TokenOffice::spend(std::string id, std::string node, s
     }
     co_return {};
   }));
-  co_return marks;
+  co_return labelsAndTaints;
 }
 
-Result<auth::TokenId> TokenOffice::identify(std::string_view secret) const {
+Result<auth::TokenId> TokenManager::identify(std::string_view secret) const {
   const auto known = lasting_.get();
   if (secretsEqual(secret, known->agent)) return auth::TokenId::ofAgentToken(secret);
   if (secretsEqual(secret, known->server)) return auth::TokenId::ofServerToken(secret);
@@ -202,11 +203,11 @@ Result<auth::TokenId> TokenOffice::identify(std::string_view secret) const {
   return fail(Fault::Unauthenticated, "the token has just been rotated");
 }
 
-auth::TokenId TokenOffice::agentToken() const {
+auth::TokenId TokenManager::agentToken() const {
   return auth::TokenId::ofAgentToken(lasting_.get()->agent);
 }
 
-bool TokenOffice::isReusable(const std::string& id) const {
+bool TokenManager::isReusable(const std::string& id) const {
   using enum auth::TokenId::Kind;
   const auto token = auth::TokenId::parse(id);
   if (!token || token->kind == User) return true;
@@ -219,7 +220,7 @@ bool TokenOffice::isReusable(const std::string& id) const {
   return !stored->hasExpiredBy(clock_.earliest()) && !stored->singleUse && stored->node.empty();
 }
 
-Result<std::vector<std::string>> TokenOffice::allReusable(Use use) const {
+Result<std::vector<std::string>> TokenManager::allReusable(Use use) const {
   TRY(checkLoaded());
   std::vector<std::string> ids;
   if (use == Use::Joining) {
@@ -236,7 +237,7 @@ Result<std::vector<std::string>> TokenOffice::allReusable(Use use) const {
   return ids;
 }
 
-Result<> TokenOffice::checkLoaded() const {
+Result<> TokenManager::checkLoaded() const {
   if (tokens_.isLoaded()) return {};
   return fail(Fault::Unavailable, "apiserver not ready");
 }

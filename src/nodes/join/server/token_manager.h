@@ -11,11 +11,11 @@
 namespace postern::join {
 
 // Makes bootstrap tokens, and holds them to their terms. Lives on the control loop.
-class TokenOffice {
+class TokenManager {
  public:
   // `pin` is the server CA's hash.
-  TokenOffice(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
-              const routing::Policy& policy, std::string pin, const ClockCheck& clock);
+  TokenManager(std::unique_ptr<store::TokenBackend> backend, Passwords& passwords,
+               const routing::Policy& policy, std::string pin, const ClockCheck& clock);
 
   void usePin(std::string pin) { pin_ = std::move(pin); }
   void usePasswords(const auth::JoinPasswords& passwords) { lasting_.set(passwords); }
@@ -33,9 +33,10 @@ class TokenOffice {
   [[nodiscard]] Result<> vetUse(const std::string& id, const std::string& node) const;
   // Refuses a token that another machine has used, even for the same node.
   Task<Result<>> vetUser(std::string id, std::string password);
-  // For a new claim, before that is stored. The same machine may spend it again. Gives its marks.
-  Task<Result<kube::Marks>> spend(std::string id, std::string node, std::string password,
-                                  std::string passwordHash);
+  // For a new claim, before that is stored. The same machine may spend it again. Gives its labels
+  // and taints.
+  Task<Result<kube::LabelsAndTaints>> spend(std::string id, std::string node, std::string password,
+                                            std::string passwordHash);
 
   // Of a secret that has been authenticated, and is no bootstrap token's. From any loop.
   [[nodiscard]] Result<auth::TokenId> identify(std::string_view secret) const;

@@ -18,17 +18,19 @@ void addHostsOf(const json::Value& service, std::vector<std::string>& hosts) {
 
 }  // namespace
 
-pki::Subject servingSubject(const tenant::Charter& charter, std::vector<std::string> moreHosts,
-                            const json::Value& apiService, const NodeAddresses& nodes) {
+pki::Subject servingSubject(const tenant::TenantSpec& tenantSpec,
+                            std::vector<std::string> moreHosts, const json::Value& apiService,
+                            const NodeAddresses& nodes) {
   std::vector<std::string> hosts = std::move(moreHosts);
-  const std::string service = fmt::format("{}.{}", tenant::kApiService, charter.controlNamespace);
+  const std::string service =
+      fmt::format("{}.{}", tenant::kApiService, tenantSpec.controlNamespace);
   hosts.insert(hosts.end(),
                {"localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.default",
-                "kubernetes.default.svc", "kubernetes.default.svc." + charter.clusterDomain,
-                "*.nodes." + charter.clusterDomain, std::string(tenant::kApiService), service,
+                "kubernetes.default.svc", "kubernetes.default.svc." + tenantSpec.clusterDomain,
+                "*.nodes." + tenantSpec.clusterDomain, std::string(tenant::kApiService), service,
                 service + ".svc"});
-  hosts.insert(hosts.end(), charter.tlsSans.begin(), charter.tlsSans.end());
-  if (const auto advertised = HostPort::parse(charter.advertised))
+  hosts.insert(hosts.end(), tenantSpec.tlsSans.begin(), tenantSpec.tlsSans.end());
+  if (const auto advertised = HostPort::parse(tenantSpec.advertised))
     hosts.push_back(advertised->host);
   addHostsOf(apiService, hosts);
 
@@ -49,7 +51,8 @@ pki::Subject servingSubject(const tenant::Charter& charter, std::vector<std::str
           .addresses = {addresses.begin(), addresses.end()}};
 }
 
-std::optional<std::string> kubeletAt(std::string_view authority, const tenant::Charter& charter,
+std::optional<std::string> kubeletAt(std::string_view authority,
+                                     const tenant::TenantSpec& tenantSpec,
                                      const NodeAddresses& nodes) {
   auto called = HostPort::parse(authority);
   if (!called) called = HostPort::parse(fmt::format("{}:443", authority));
@@ -59,8 +62,8 @@ std::optional<std::string> kubeletAt(std::string_view authority, const tenant::C
     return found != nodes.end() ? std::optional(found->first) : std::nullopt;
   }
   if (called->host.ends_with('.')) called->host.pop_back();
-  if (!called->host.ends_with(".nodes." + charter.clusterDomain)) return std::nullopt;
-  const tenant::Names names(charter);
+  if (!called->host.ends_with(".nodes." + tenantSpec.clusterDomain)) return std::nullopt;
+  const tenant::Names names(tenantSpec);
   for (const auto& [node, address] : nodes) {
     if (names.nodeHostName(node) == called->host) return node;
   }

@@ -30,7 +30,7 @@ Result<> checkFitsKept(const Pair& pair) {
 }
 
 // As in any cluster, a retained volume goes to no new claim until the tenant says so.
-Task<Result<>> checkMayHaveKept(Side& tenant, const Pair& pair) {
+Task<Result<>> checkMayHaveKept(ClusterClient& tenant, const Pair& pair) {
   if (kube::annotationOf(pair.copy, tenant::kKeptAnnotation) != tenant::kKeptAsRetained)
     co_return {};
   const std::string name = json::text(pair.copy, "/spec/volumeName");
@@ -71,7 +71,7 @@ class Claims final : public Translation {
   Task<Result<bool>> settle(Pair& pair) override {
     if (pair.copy.is_null() || uidOfClaim(pair.copy) == uidOf(pair.object)) co_return false;
     // The watch has yet to say what became of the earlier claim. Each of these brings us back.
-    if (context().inventory.uidInTenant({Topic::Claim, pair.name}) != uidOf(pair.object))
+    if (context().inventory.uidInTenant({ObjectType::Claim, pair.name}) != uidOf(pair.object))
       co_return true;
     if (isGoing(pair.copy)) co_return true;
     const json::Value before = pair.copy;
@@ -105,7 +105,7 @@ class Claims final : public Translation {
 
   Task<Result<>> reflect(Pair& pair) override {
     if (uidOfClaim(pair.copy) != uidOf(pair.object)) co_return {};
-    Side& tenant = context().tenant;
+    ClusterClient& tenant = context().tenant;
     json::Value wanted = pair.object;
     if (json::text(pair.copy, "/status/phase") == "Bound") {
       CO_TRY(co_await showVolume(tenant, pair.object, pair.copy));
@@ -130,8 +130,8 @@ class Claims final : public Translation {
 
   Task<Result<>> dispose(kube::Kind /*kind*/, json::Value copy) override {
     // As in `settle`.
-    const Subject subject{Topic::Claim, context().names.ownerOf(copy).value().name};
-    if (isGoing(copy) || !context().inventory.uidInTenant(subject).empty()) co_return {};
+    const ObjectKey objectKey{ObjectType::Claim, context().names.ownerOf(copy).value().name};
+    if (isGoing(copy) || !context().inventory.uidInTenant(objectKey).empty()) co_return {};
     CO_TRY(co_await removeOrKeep(std::move(copy)));
     co_return {};
   }

@@ -16,7 +16,7 @@ class Endpoints final : public Translation {
     const Inventory& inventory = context().inventory;
     const auto service = inventory.services().find(name);
     return service != inventory.services().end() && service->second.needsEndpoints &&
-           inventory.hasCopyOf({Topic::Service, name});
+           inventory.hasCopyOf({ObjectType::Service, name});
   }
 
   // The Service is ours, so these are what the host's controller made while it had a selector.

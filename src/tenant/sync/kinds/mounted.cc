@@ -8,14 +8,15 @@ namespace {
 
 class Mounted final : public Translation {
  public:
-  Mounted(Context& context, Topic topic) : Translation(context), topic_(topic) {}
+  Mounted(Context& context, ObjectType objectType)
+      : Translation(context), objectType_(objectType) {}
 
   [[nodiscard]] bool isWanted(const ObjectName& name) const override {
-    return context().inventory.isUsed({topic_, name});
+    return context().inventory.isUsed({objectType_, name});
   }
 
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
-    if (topic_ != Topic::Secret) co_return {};
+    if (objectType_ != ObjectType::Secret) co_return {};
     // Controllers pick Secrets by type. Kubernetes' own would fill in a token of the host's.
     const std::string type = json::text(draft, "/type");
     if (!type.starts_with("kubernetes.io/") || type == "kubernetes.io/service-account-token")
@@ -25,13 +26,13 @@ class Mounted final : public Translation {
   }
 
  private:
-  Topic topic_;
+  ObjectType objectType_;
 };
 
 }  // namespace
 
-std::unique_ptr<Translation> translationOfMounted(Context& context, Topic topic) {
-  return std::make_unique<Mounted>(context, topic);
+std::unique_ptr<Translation> translationOfMounted(Context& context, ObjectType objectType) {
+  return std::make_unique<Mounted>(context, objectType);
 }
 
 }  // namespace postern::tenant::sync

@@ -125,7 +125,7 @@ class Pods final : public Translation {
   // Fault::Forbidden if the host will not have it.
   Task<Result<>> passResize(Pair& pair) {
     if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
-    Side& host = context().host;
+    ClusterClient& host = context().host;
     json::Value wanted = pair.copy;
     applyResize(pair.object, wanted);
     auto written = co_await host.update(kube::kPods, pair.copy, std::move(wanted), "resize");
@@ -145,7 +145,7 @@ class Pods final : public Translation {
 
   // As a kubelet would, since Jobs wait for a pod's last phase.
   Task<Result<>> finish(json::Value pod) {
-    Side& tenant = context().tenant;
+    ClusterClient& tenant = context().tenant;
     if (!hasEnded(pod)) {
       json::Value failed = pod;
       json::put(failed, "/status/phase", "Failed");
@@ -158,7 +158,7 @@ class Pods final : public Translation {
 
   Task<Result<>> bind(const Pair& pair, const std::string& node) {
     if (!isOfDaemonSet(pair.copy) &&
-        context().inventory.uidInTenant({Topic::Node, {"", node}}).empty())
+        context().inventory.uidInTenant({ObjectType::Node, {"", node}}).empty())
       co_return fail(Fault::Unavailable, "its Node {} is not there yet", node);
     json::Value binding = json::filledIn(
         R"({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "$name", "uid": "$uid"},
@@ -175,20 +175,20 @@ class Pods final : public Translation {
     CO_TRY(co_await secureReferences(all, pair.object));
     if (all.apiService.is_null() || all.dnsAddress.empty())
       co_return fail(Fault::Unavailable, "the host lacks this cluster's api or dns Service");
-    PodSurroundings surroundings{all.charter,
-                                 all.names,
-                                 all.inventory.services(),
-                                 all.inventory.namespaces(),
-                                 json::text(all.apiService, "/spec/clusterIP"),
-                                 all.dnsAddress,
-                                 all.settings.hostsImage};
+    PodInputs inputs{all.tenantSpec,
+                     all.names,
+                     all.inventory.services(),
+                     all.inventory.namespaces(),
+                     json::text(all.apiService, "/spec/clusterIP"),
+                     all.dnsAddress,
+                     all.settings.hostsImage};
     for (const auto* list : {"/spec/initContainers", "/spec/containers"}) {
       for (const json::Value& container : json::items(pair.object, list)) {
-        CO_TRY_ASSIGN(surroundings.ownVariables[json::text(container, "/name")],
+        CO_TRY_ASSIGN(inputs.ownVariables[json::text(container, "/name")],
                       co_await variablesFrom(container, pair.name.inNamespace));
       }
     }
-    co_return specOnHost(pair.object, surroundings);
+    co_return specOnHost(pair.object, inputs);
   }
 
   Task<Result<std::set<std::string>>> variablesFrom(const json::Value& container,

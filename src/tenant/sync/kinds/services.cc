@@ -75,13 +75,13 @@ Result<> Services::hold(const ObjectName& name) {
   if (heldUntil_.size() >= kMostHolds)
     return fail(Fault::Busy, "{} Services are being created already", kMostHolds);
   heldUntil_[name] = Clock::now() + kLongestHold;
-  context().queue.addAfter({Topic::Service, name}, kLongestHold);
+  context().queue.addAfter({ObjectType::Service, name}, kLongestHold);
   return {};
 }
 
 void Services::release(const ObjectName& name) {
   heldUntil_.erase(name);
-  context().queue.add({Topic::Service, name});
+  context().queue.add({ObjectType::Service, name});
 }
 
 bool Services::isOnHold(const ObjectName& name) {
@@ -89,7 +89,7 @@ bool Services::isOnHold(const ObjectName& name) {
   if (held == heldUntil_.end()) return false;
   const Duration left = held->second - Clock::now();
   if (left > 0s) {
-    context().queue.addAfter({Topic::Service, name}, left);
+    context().queue.addAfter({ObjectType::Service, name}, left);
     return true;
   }
   heldUntil_.erase(held);
@@ -114,7 +114,7 @@ Task<Result<>> Services::clearAwayUnfit(Pair& pair) {
 // What the host's controller made while the Service had a selector has not been vetted.
 Task<Result<>> Services::removeStrayEndpoints(const Pair& pair) {
   const ObjectName name = kube::nameOf(pair.copy);
-  const auto* known = context().inventory.findOnHost({Topic::Endpoints, name});
+  const auto* known = context().inventory.findOnHost({ObjectType::Endpoints, name});
   if (known == nullptr || known->owner || selectsPods(json::at(pair.copy, "/spec"))) co_return {};
   CO_TRY_ASSIGN(json::Value stray, co_await context().host.read(kube::kEndpoints, name));
   if (stray.is_null() || context().names.ownerOf(stray)) co_return {};
@@ -165,7 +165,7 @@ Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
       json::copy(onHost, spec, {"/loadBalancerClass"});
   }
   if (const kube::Labels selector = kube::labelsAt(spec, "/selector"); !selector.empty()) {
-    json::Object scoped{{tenant::kTenantLabel, context().charter.name},
+    json::Object scoped{{tenant::kTenantLabel, context().tenantSpec.name},
                         {tenant::kNamespaceLabel, pair.name.inNamespace}};
     for (const auto& [key, value] : selector) scoped[context().names.labelKey(key)] = value;
     json::put(spec, "/selector", std::move(scoped));
@@ -225,7 +225,7 @@ Task<Result<json::Value>> Services::giveSpec(json::Value service, json::Value sp
 
 Task<Result<>> Services::reconcileKubernetes() {
   const json::Value onHost = json::at(context().apiService, "/spec");
-  Side& tenant = context().tenant;
+  ClusterClient& tenant = context().tenant;
   CO_TRY_ASSIGN(json::Value service, co_await tenant.read(kube::kServices, kubernetesService()));
   if (service.is_null() || onHost.is_null()) co_return {};  // Each one's coming brings us back.
   json::Value spec = isParked(service) ? parkedSpecOf(service) : json::at(service, "/spec");

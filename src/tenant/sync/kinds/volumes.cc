@@ -21,7 +21,7 @@ bool isStandIn(const json::Value& volume) {
 
 }  // namespace
 
-Task<Result<json::Value>> findVolume(Side& tenant, const json::Value& copy) {
+Task<Result<json::Value>> findVolume(ClusterClient& tenant, const json::Value& copy) {
   const std::string name = json::text(copy, "/spec/volumeName");
   if (name.empty()) co_return json::Value();
   CO_TRY_ASSIGN(json::Value volume, co_await tenant.read(kube::kVolumes, {"", name}));
@@ -29,7 +29,8 @@ Task<Result<json::Value>> findVolume(Side& tenant, const json::Value& copy) {
   co_return volume;
 }
 
-Task<Result<>> showVolume(Side& tenant, const json::Value& claim, const json::Value& copy) {
+Task<Result<>> showVolume(ClusterClient& tenant, const json::Value& claim,
+                          const json::Value& copy) {
   const std::string name = json::text(copy, "/spec/volumeName");
   CO_TRY_ASSIGN(const json::Value present, co_await tenant.read(kube::kVolumes, {"", name}));
   if (!present.is_null() && !isStandIn(present)) co_return {};
@@ -55,7 +56,8 @@ Task<Result<>> showVolume(Side& tenant, const json::Value& claim, const json::Va
   co_return {};
 }
 
-Task<Result<json::Value>> setVolumePhase(Side& tenant, json::Value volume, std::string_view phase) {
+Task<Result<json::Value>> setVolumePhase(ClusterClient& tenant, json::Value volume,
+                                         std::string_view phase) {
   json::Value wanted = volume;
   json::put(wanted, "/status/phase", json::Value(phase));
   return tenant.update(kube::kVolumes, std::move(volume), std::move(wanted), "status");

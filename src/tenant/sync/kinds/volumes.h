@@ -10,10 +10,11 @@
 namespace postern::tenant::sync {
 
 // Null if there is none.
-Task<Result<json::Value>> findVolume(Side& tenant, const json::Value& copy);
+Task<Result<json::Value>> findVolume(ClusterClient& tenant, const json::Value& copy);
 // Makes it or corrects it, as bound to that claim.
-Task<Result<>> showVolume(Side& tenant, const json::Value& claim, const json::Value& copy);
-Task<Result<json::Value>> setVolumePhase(Side& tenant, json::Value volume, std::string_view phase);
+Task<Result<>> showVolume(ClusterClient& tenant, const json::Value& claim, const json::Value& copy);
+Task<Result<json::Value>> setVolumePhase(ClusterClient& tenant, json::Value volume,
+                                         std::string_view phase);
 
 // With no name, if it has none.
 ObjectName claimOfVolume(const json::Value& volume);

@@ -16,12 +16,12 @@ json::Value requirement(std::string_view key, const std::vector<std::string>& va
 // Nothing stands for all of them, those to come included.
 std::optional<std::vector<std::string>> namespacesOf(const json::Value& term,
                                                      const std::string& own,
-                                                     const PodSurroundings& surroundings) {
+                                                     const PodInputs& inputs) {
   std::vector<std::string> names = json::texts(term, "/namespaces");
   const json::Value& selector = json::at(term, "/namespaceSelector");
   if (selector.is_null()) return names.empty() ? std::vector{own} : names;
   if (selector == json::Object()) return std::nullopt;
-  for (const auto& [name, labels] : surroundings.namespaces) {
+  for (const auto& [name, labels] : inputs.namespaces) {
     if (kube::selects(selector, labels)) names.push_back(name);
   }
   return names;
@@ -47,17 +47,17 @@ void translateKeys(json::Value& term, const tenant::Names& names) {
   }
 }
 
-void scopeTerm(json::Value& term, const std::string& own, const PodSurroundings& surroundings) {
-  const auto namespaces = namespacesOf(term, own, surroundings);
+void scopeTerm(json::Value& term, const std::string& own, const PodInputs& inputs) {
+  const auto namespaces = namespacesOf(term, own, inputs);
   json::remove(term, {"/namespaces", "/namespaceSelector"});
   if (json::at(term, "/labelSelector").is_null() || (namespaces && namespaces->empty())) {
     // No selector selects no pod.
     json::remove(term, {"/labelSelector", "/matchLabelKeys", "/mismatchLabelKeys"});
     return;
   }
-  translateKeys(term, surroundings.names);
-  json::Array scope(1, requirement(tenant::kTenantLabel, {surroundings.charter.name}));
-  if (surroundings.charter.isMultiNamespace && namespaces != std::vector{own})
+  translateKeys(term, inputs.names);
+  json::Array scope(1, requirement(tenant::kTenantLabel, {inputs.tenantSpec.name}));
+  if (inputs.tenantSpec.isMultiNamespace && namespaces != std::vector{own})
     json::put(term, "/namespaceSelector/matchExpressions", scope);
   if (namespaces) scope.push_back(requirement(tenant::kNamespaceLabel, *namespaces));
   prependTo(term, "/labelSelector/matchExpressions", std::move(scope));
@@ -65,9 +65,8 @@ void scopeTerm(json::Value& term, const std::string& own, const PodSurroundings&
 
 }  // namespace
 
-void scopeAffinity(json::Value& spec, const std::string& inNamespace,
-                   const PodSurroundings& surroundings) {
-  const auto scope = [&](json::Value& term) { scopeTerm(term, inNamespace, surroundings); };
+void scopeAffinity(json::Value& spec, const std::string& inNamespace, const PodInputs& inputs) {
+  const auto scope = [&](json::Value& term) { scopeTerm(term, inNamespace, inputs); };
   for (const std::string rules : {"/affinity/podAffinity", "/affinity/podAntiAffinity"}) {
     json::forEach(spec, rules + "/requiredDuringSchedulingIgnoredDuringExecution/*", scope);
     json::forEach(

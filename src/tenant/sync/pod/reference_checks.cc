@@ -5,23 +5,23 @@
 namespace postern::tenant::sync {
 namespace {
 
-std::unexpected<Error> takenName(Context& context, const json::Value& pod, const Subject& used) {
+std::unexpected<Error> takenName(Context& context, const json::Value& pod, const ObjectKey& used) {
   return context.collision(
       pod, fmt::format("the name of its {} {} is another's on the host; give that another name",
-                       nameOf(used.topic), used.name.name));
+                       nameOf(used.objectType), used.name.name));
 }
 
-Result<> checkReference(Context& context, const json::Value& pod, const Subject& used) {
+Result<> checkReference(Context& context, const json::Value& pod, const ObjectKey& used) {
   const Inventory& inventory = context.inventory;
   if (!inventory.isUsed(used)) return fail(Fault::Unavailable, "the watch has not shown it yet");
-  const auto* copy = inventory.findOnHost({used.topic, context.names.onHost(used.name)});
+  const auto* copy = inventory.findOnHost({used.objectType, context.names.onHost(used.name)});
   const std::string uid = inventory.uidInTenant(used);
   if (copy != nullptr ? !inventory.hasCopyOf(used) : uid.empty() && inventory.hasRival(used))
     return takenName(context, pod, used);
   if (copy != nullptr && copy->owner->uid == uid) return {};
   // Of a missing ConfigMap or Secret the kubelet says what it would in any cluster.
-  if (copy == nullptr && uid.empty() && used.topic != Topic::Claim) return {};
-  return fail(Fault::Unavailable, "its {} {} {}", nameOf(used.topic), used.name.name,
+  if (copy == nullptr && uid.empty() && used.objectType != ObjectType::Claim) return {};
+  return fail(Fault::Unavailable, "its {} {} {}", nameOf(used.objectType), used.name.name,
               uid.empty() ? "does not exist" : "is not on the host yet");
 }
 
@@ -34,7 +34,7 @@ Task<Result<>> checkClaims(Context& context, const json::Value& pod) {
     const std::string claim = isEphemeral ? name.name + "-" + json::text(volume, "/name")
                                           : json::text(volume, "/persistentVolumeClaim/claimName");
     if (claim.empty()) continue;
-    const Subject used{Topic::Claim, {name.inNamespace, claim}};
+    const ObjectKey used{ObjectType::Claim, {name.inNamespace, claim}};
     CO_TRY_ASSIGN(const json::Value object, co_await context.tenant.read(kube::kClaims, used.name));
     const bool isOthers =
         isEphemeral && json::text(object, "/metadata/ownerReferences/0/uid") != uidOf(pod);
@@ -53,16 +53,17 @@ Task<Result<>> checkClaims(Context& context, const json::Value& pod) {
 
 Task<Result<>> secureReferences(Context& context, const json::Value& pod) {
   CO_TRY(co_await checkClaims(context, pod));
-  if (context.inventory.uidInTenant({Topic::Pod, kube::nameOf(pod)}) != uidOf(pod))
+  if (context.inventory.uidInTenant({ObjectType::Pod, kube::nameOf(pod)}) != uidOf(pod))
     co_return fail(Fault::Unavailable, "the watch has not shown it yet");
-  for (const Subject& used : referencesOf(pod)) CO_TRY(checkReference(context, pod, used));
+  for (const ObjectKey& used : referencesOf(pod)) CO_TRY(checkReference(context, pod, used));
   context.inventory.holdNamesFor(kube::nameOf(pod));
   co_return {};
 }
 
 Result<> checkNoIntruder(Context& context, const json::Value& pod) {
-  for (const Subject& used : referencesOf(pod)) {
-    const auto* found = context.inventory.findOnHost({used.topic, context.names.onHost(used.name)});
+  for (const ObjectKey& used : referencesOf(pod)) {
+    const auto* found =
+        context.inventory.findOnHost({used.objectType, context.names.onHost(used.name)});
     if (found != nullptr && !found->owner) return takenName(context, pod, used);
   }
   return {};

@@ -5,36 +5,37 @@
 namespace postern::tenant::sync {
 namespace {
 
-using Place = std::pair<Topic, std::string_view>;
+using Place = std::pair<ObjectType, std::string_view>;
 
 constexpr std::array<Place, 4> kPlacesInContainer{{
-    {Topic::ConfigMap, "/env/*/valueFrom/configMapKeyRef/name"},
-    {Topic::ConfigMap, "/envFrom/*/configMapRef/name"},
-    {Topic::Secret, "/env/*/valueFrom/secretKeyRef/name"},
-    {Topic::Secret, "/envFrom/*/secretRef/name"},
+    {ObjectType::ConfigMap, "/env/*/valueFrom/configMapKeyRef/name"},
+    {ObjectType::ConfigMap, "/envFrom/*/configMapRef/name"},
+    {ObjectType::Secret, "/env/*/valueFrom/secretKeyRef/name"},
+    {ObjectType::Secret, "/envFrom/*/secretRef/name"},
 }};
 
 constexpr std::array<Place, 15> kPlacesInSpec{{
-    {Topic::Claim, "/volumes/*/persistentVolumeClaim/claimName"},
-    {Topic::ConfigMap, "/volumes/*/configMap/name"},
-    {Topic::ConfigMap, "/volumes/*/projected/sources/*/configMap/name"},
-    {Topic::Secret, "/imagePullSecrets/*/name"},
-    {Topic::Secret, "/volumes/*/secret/secretName"},
-    {Topic::Secret, "/volumes/*/projected/sources/*/secret/name"},
-    {Topic::Secret, "/volumes/*/csi/nodePublishSecretRef/name"},
-    {Topic::Secret, "/volumes/*/azureFile/secretName"},
-    {Topic::Secret, "/volumes/*/cephfs/secretRef/name"},
-    {Topic::Secret, "/volumes/*/cinder/secretRef/name"},
-    {Topic::Secret, "/volumes/*/flexVolume/secretRef/name"},
-    {Topic::Secret, "/volumes/*/iscsi/secretRef/name"},
-    {Topic::Secret, "/volumes/*/rbd/secretRef/name"},
-    {Topic::Secret, "/volumes/*/scaleIO/secretRef/name"},
-    {Topic::Secret, "/volumes/*/storageos/secretRef/name"},
+    {ObjectType::Claim, "/volumes/*/persistentVolumeClaim/claimName"},
+    {ObjectType::ConfigMap, "/volumes/*/configMap/name"},
+    {ObjectType::ConfigMap, "/volumes/*/projected/sources/*/configMap/name"},
+    {ObjectType::Secret, "/imagePullSecrets/*/name"},
+    {ObjectType::Secret, "/volumes/*/secret/secretName"},
+    {ObjectType::Secret, "/volumes/*/projected/sources/*/secret/name"},
+    {ObjectType::Secret, "/volumes/*/csi/nodePublishSecretRef/name"},
+    {ObjectType::Secret, "/volumes/*/azureFile/secretName"},
+    {ObjectType::Secret, "/volumes/*/cephfs/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/cinder/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/flexVolume/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/iscsi/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/rbd/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/scaleIO/secretRef/name"},
+    {ObjectType::Secret, "/volumes/*/storageos/secretRef/name"},
 }};
 
 }  // namespace
 
-void forEachReference(json::Value& spec, const std::function<void(Topic, json::Value&)>& visit) {
+void forEachReference(json::Value& spec,
+                      const std::function<void(ObjectType, json::Value&)>& visit) {
   const auto search = [&](json::Value& within, const Place& place) {
     json::forEach(within, place.second, [&](json::Value& name) {
       if (name.is_string() && !name.get_string().empty()) visit(place.first, name);
@@ -46,13 +47,13 @@ void forEachReference(json::Value& spec, const std::function<void(Topic, json::V
   });
 }
 
-std::set<Subject> referencesOf(const json::Value& pod) {
+std::set<ObjectKey> referencesOf(const json::Value& pod) {
   const ObjectName name = kube::nameOf(pod);
   json::Value spec = json::at(pod, "/spec");
   nameEphemeralClaims(spec, name.name);
-  std::set<Subject> references;
-  forEachReference(spec, [&](Topic topic, const json::Value& other) {
-    references.insert({topic, {name.inNamespace, json::text(other, "")}});
+  std::set<ObjectKey> references;
+  forEachReference(spec, [&](ObjectType objectType, const json::Value& other) {
+    references.insert({objectType, {name.inNamespace, json::text(other, "")}});
   });
   return references;
 }

@@ -7,10 +7,11 @@
 namespace postern::tenant::sync {
 
 // Visits the name of each ConfigMap, Secret and claim that a pod's spec refers to.
-void forEachReference(json::Value& spec, const std::function<void(Topic, json::Value&)>& visit);
+void forEachReference(json::Value& spec,
+                      const std::function<void(ObjectType, json::Value&)>& visit);
 
 // The same, with the claims that its ephemeral volumes stand for.
-std::set<Subject> referencesOf(const json::Value& pod);
+std::set<ObjectKey> referencesOf(const json::Value& pod);
 
 // Visits the containers of all three kinds.
 void forEachContainer(json::Value& spec, const std::function<void(json::Value&)>& visit);

@@ -39,22 +39,22 @@ void addVariablesOf(const std::string& name, const Inventory::Service& service, 
 }  // namespace
 
 void addServiceVariables(json::Value& spec, const std::string& inNamespace,
-                         const PodSurroundings& surroundings) {
+                         const PodInputs& inputs) {
   kube::Labels variables;
   if (json::flag(spec, "/enableServiceLinks")) {
-    const auto& services = surroundings.services;
+    const auto& services = inputs.services;
     for (auto it = services.lower_bound({inNamespace, ""});
          it != services.end() && it->first.inNamespace == inNamespace; ++it) {
       addVariablesOf(it->first.name, it->second, variables);
     }
   }
   // These hide the host's, which its kubelet gives every container.
-  addVariablesOf("kubernetes", {surroundings.apiAddress, {{"https", "TCP", 443}}}, variables);
+  addVariablesOf("kubernetes", {inputs.apiAddress, {{"https", "TCP", 443}}}, variables);
 
   forEachContainer(spec, [&](json::Value& container) {
     std::set<std::string> own;
-    const auto given = surroundings.ownVariables.find(json::text(container, "/name"));
-    if (given != surroundings.ownVariables.end()) own = given->second;
+    const auto given = inputs.ownVariables.find(json::text(container, "/name"));
+    if (given != inputs.ownVariables.end()) own = given->second;
     for (const json::Value& variable : json::items(container, "/env"))
       own.insert(json::text(variable, "/name"));
     json::Array added;

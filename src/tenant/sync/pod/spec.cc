@@ -7,20 +7,20 @@
 
 namespace postern::tenant::sync {
 
-json::Value specOnHost(const json::Value& pod, const PodSurroundings& surroundings) {
-  const tenant::Names& names = surroundings.names;
+json::Value specOnHost(const json::Value& pod, const PodInputs& inputs) {
+  const tenant::Names& names = inputs.names;
   const ObjectName name = kube::nameOf(pod);
   json::Value spec = json::at(pod, "/spec");
 
   nameEphemeralClaims(spec, name.name);
-  forEachReference(spec, [&](Topic /*topic*/, json::Value& other) {
+  forEachReference(spec, [&](ObjectType /*objectType*/, json::Value& other) {
     other = names.onHost({name.inNamespace, json::text(other, "")}).name;
   });
   projectTokensFrom(spec, tokenSecretOf(names, {name, json::text(pod, "/metadata/uid")}).name);
   redirectDownwardApi(spec, kube::labelsAt(pod, "/metadata/labels"), names);
-  addServiceVariables(spec, name.inNamespace, surroundings);
-  useTenantsNames(spec, name, surroundings);
-  scopeAffinity(spec, name.inNamespace, surroundings);
+  addServiceVariables(spec, name.inNamespace, inputs);
+  useTenantsNames(spec, name, inputs);
+  scopeAffinity(spec, name.inNamespace, inputs);
 
   // The host's admission fills these in by the host's own classes and accounts.
   json::remove(spec, {"/nodeName", "/serviceAccount", "/serviceAccountName", "/priority",

@@ -5,8 +5,8 @@
 namespace postern::tenant::sync {
 
 // What a pod's copy depends on besides the pod.
-struct PodSurroundings {
-  const tenant::Charter& charter;
+struct PodInputs {
+  const tenant::TenantSpec& tenantSpec;
   const tenant::Names& names;
   const std::map<ObjectName, Inventory::Service>& services;
   const std::map<std::string, kube::Labels>& namespaces;
@@ -18,14 +18,13 @@ struct PodSurroundings {
 };
 
 // The spec of a pod's copy. What it does not know of passes as it is.
-json::Value specOnHost(const json::Value& pod, const PodSurroundings& surroundings);
+json::Value specOnHost(const json::Value& pod, const PodInputs& inputs);
 
 // The parts of that, each in the file of its name.
-void scopeAffinity(json::Value& spec, const std::string& inNamespace,
-                   const PodSurroundings& surroundings);
+void scopeAffinity(json::Value& spec, const std::string& inNamespace, const PodInputs& inputs);
 void addServiceVariables(json::Value& spec, const std::string& inNamespace,
-                         const PodSurroundings& surroundings);
-void useTenantsNames(json::Value& spec, const ObjectName& pod, const PodSurroundings& surroundings);
+                         const PodInputs& inputs);
+void useTenantsNames(json::Value& spec, const ObjectName& pod, const PodInputs& inputs);
 
 // The init container that `useTenantsNames` may add.
 constexpr std::string_view kHostsContainer = "postern-hosts";

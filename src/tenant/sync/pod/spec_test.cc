@@ -10,8 +10,8 @@
 namespace postern::tenant::sync {
 namespace {
 
-const tenant::Charter kCharter{.name = "vc", .hostNamespace = "host"};
-const tenant::Names kNames(kCharter);
+const tenant::TenantSpec kTenantSpec{.name = "vc", .hostNamespace = "host"};
+const tenant::Names kNames(kTenantSpec);
 
 json::Value podWith(std::string_view spec) {
   json::Value pod =
@@ -25,7 +25,7 @@ json::Value translated(std::string_view spec) {
       {{"shop", "my-db"}, {"10.43.0.9", {{"sql", "TCP", 5432}}}},
       {{"till", "other"}, {"10.43.0.8", {{"", "TCP", 80}}}}};
   const std::map<std::string, kube::Labels> namespaces{{"shop", {}}, {"till", {{"cash", "yes"}}}};
-  return specOnHost(podWith(spec), {kCharter,
+  return specOnHost(podWith(spec), {kTenantSpec,
                                     kNames,
                                     services,
                                     namespaces,

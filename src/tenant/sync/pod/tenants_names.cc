@@ -31,11 +31,11 @@ std::string hostNameOf(const json::Value& spec, const std::string& pod) {
 }
 
 void useTenantsResolver(json::Value& spec, const std::string& inNamespace,
-                        const PodSurroundings& surroundings) {
+                        const PodInputs& inputs) {
   if (!json::text(spec, "/dnsPolicy").starts_with("ClusterFirst")) return;
-  const std::string& domain = surroundings.charter.clusterDomain;
+  const std::string& domain = inputs.tenantSpec.clusterDomain;
   json::put(spec, "/dnsPolicy", "None");
-  prependTo(spec, "/dnsConfig/nameservers", json::arrayOf({surroundings.dnsAddress}));
+  prependTo(spec, "/dnsConfig/nameservers", json::arrayOf({inputs.dnsAddress}));
   json::Array& servers = spec.at_pointer("/dnsConfig/nameservers").as_array();
   if (servers.size() > kMostNameservers) servers.resize(kMostNameservers);
   prependTo(spec, "/dnsConfig/searches",
@@ -69,20 +69,19 @@ void addFullName(json::Value& spec, const std::string& name, const std::string& 
 
 }  // namespace
 
-void useTenantsNames(json::Value& spec, const ObjectName& pod,
-                     const PodSurroundings& surroundings) {
+void useTenantsNames(json::Value& spec, const ObjectName& pod, const PodInputs& inputs) {
   const std::string name = hostNameOf(spec, pod.name);
   const std::string subdomain = json::text(spec, "/subdomain");
   json::put(spec, "/hostname", json::Value(name));
   // With these, the kubelet would name the pod in the host's domain.
   json::remove(spec, {"/subdomain", "/setHostnameAsFQDN"});
-  if (!subdomain.empty() && !surroundings.hostsImage.empty()) {
+  if (!subdomain.empty() && !inputs.hostsImage.empty()) {
     addFullName(spec, name,
                 fmt::format("{}.{}.{}.svc.{}", name, subdomain, pod.inNamespace,
-                            surroundings.charter.clusterDomain),
-                surroundings.hostsImage);
+                            inputs.tenantSpec.clusterDomain),
+                inputs.hostsImage);
   }
-  useTenantsResolver(spec, pod.inNamespace, surroundings);
+  useTenantsResolver(spec, pod.inNamespace, inputs);
 }
 
 }  // namespace postern::tenant::sync
