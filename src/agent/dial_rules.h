@@ -14,7 +14,7 @@ namespace postern::agent {
 struct DialRules {
   // The addresses to try, in order, or why the target is refused.
   [[nodiscard]] Result<std::vector<Ip>> permit(const HostPort& target) const;
-  // Whether news from the cluster could yet allow a refused target.
+  // Whether a change in the cluster could yet allow a refused target.
   [[nodiscard]] bool dependsOnCluster(const HostPort& target) const;
 
   std::vector<HostPort> allowed;  // Addresses, or "localhost".

@@ -22,9 +22,8 @@ FairShare::Holder holderOf(const Caller& caller);
 // Its address, or the /64 of an IPv6 one.
 std::string originOf(const Peer& peer);
 
-// For a connection that has now shown who it is: it stops being an unauthenticated connection, if
-// the holder's share of connections has room. If not it is still served, but may be dropped as an
-// unauthenticated connection may.
+// For a connection that has now shown who it is: it leaves the pre-auth limiter, if the holder's
+// share of connections has room. If not it is still served, but the limiter may drop it.
 void claimConnection(const Peer& peer, const FairShare::Holder& holder);
 
 }  // namespace postern::auth

@@ -7,7 +7,8 @@
 
 namespace postern::gateway {
 
-// How an exchange ends. It is all that a watch keeps, unless an action holds on to more.
+// What to do when an exchange ends. It is all that a watch keeps, unless an action holds on to
+// more.
 class CompletionHooks final : public http::SendObserver {
  public:
   using Action = std::move_only_function<void(const CompletionHooks&)>;

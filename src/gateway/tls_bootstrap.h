@@ -4,7 +4,7 @@
 #include "gateway/forwarder.h"
 
 // The cluster signs a kubelet's certificate for any member of system:bootstrappers who asks. So the
-// asking is a join, and must be admitted as one.
+// asking is a join, and must be vetted as one.
 namespace postern::gateway {
 
 // From any loop. `from` is the caller's address.
@@ -14,7 +14,7 @@ using VetTlsBootstrap =
 // Whether the call could create a CertificateSigningRequest, as such a member.
 bool isTlsBootstrap(const auth::Call& call);
 
-// Forwards it, if it is admitted.
+// Forwards it, if the join is allowed.
 Task<Result<http::Response>> forwardTlsBootstrap(auth::Call& call, const Forwarder& forwarder,
                                                  const VetTlsBootstrap& vet);
 

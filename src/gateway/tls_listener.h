@@ -44,7 +44,7 @@ class TlsListener {
  private:
   bool makeRoom();
   [[nodiscard]] bool isKnown(const auth::Peer& peer) const;
-  // Null if it fails. The peer stays an unauthenticated connection unless a certificate says who it
+  // Null if it fails. The peer stays unauthenticated unless a certificate says who it
   // is.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
                                                     const tls::Context& serving, auth::Peer& peer);

@@ -10,7 +10,7 @@ namespace postern {
 namespace {
 
 // Weights are compared in steps of this. Were they compared exactly, a newcomer's first request
-// would make it the heaviest in a room of silent ones.
+// would make it the heaviest among silent connections.
 constexpr size_t kWeightStep = 8 * PreAuthLimiter::kConnectionWeight;
 
 ptrdiff_t heaviestFirst(size_t weight) { return -static_cast<ptrdiff_t>(weight / kWeightStep); }

@@ -17,7 +17,8 @@ Ip originOf(const Ip& address);
 
 // Bounds the memory, and the share of the loop, of connections that have not shown who they are.
 // When it is full, the address that holds the most loses its heaviest connection, or else its
-// oldest. To refuse the newest instead would let anyone lock the door by standing in it.
+// oldest. To refuse the newest instead would let anyone keep others out by holding connections
+// open.
 class PreAuthLimiter {
  public:
   // About what one costs, with its TLS and HTTP/2 state.
@@ -72,7 +73,7 @@ class PreAuthLimiter {
   TaskSet calling_;
 };
 
-// One connection's stay in a pre-auth limiter.
+// A connection that a PreAuthLimiter counts, until it has shown who it is.
 class UnauthenticatedConnection {
  public:
   UnauthenticatedConnection(PreAuthLimiter& limiter, const Ip& address);
@@ -93,7 +94,7 @@ class UnauthenticatedConnection {
   // Its owner is then to drop the connection.
   Task<> untilEvicted();
 
-  // The stream, with reads that take turns with other unauthenticated connections'. This must
+  // The stream, with reads that take turns with the limiter's other connections. This must
   // outlive it.
   std::unique_ptr<Stream> paced(std::unique_ptr<Stream> stream);
 

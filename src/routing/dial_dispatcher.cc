@@ -65,7 +65,7 @@ Task<Result<Plan>> DialDispatcher::plan(HostPort target, Reach reach) {
   });
 }
 
-// What was waited for may have changed meanwhile, and be news again. The caller can give up.
+// What was waited for may have changed meanwhile, and need another wait. The caller can give up.
 Task<Result<Plan>> DialDispatcher::planInTime(HostPort target, Reach reach) {
   for (;;) {
     CO_TRY_ASSIGN(Plan chosen, co_await plan(target, reach));

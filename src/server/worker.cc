@@ -123,8 +123,8 @@ Task<Result<>> Worker::vouch(const auth::ClientCertificate& certificate) {
 bool Worker::knowsAtOnce(const auth::ClientCertificate& certificate) const {
   if (!certificate.issuedUnder.empty()) return false;
   if (certificate.owner().empty()) return true;
-  // Until the records are read, a fleet of unauthenticated connections would keep evicting each
-  // other.
+  // Until the records are read, the nodes' connections would all be unauthenticated, and keep
+  // evicting each other.
   const auto status = keys_.check(certificate);
   return status || status.error().fault == Fault::Unavailable;
 }

@@ -24,7 +24,7 @@ struct NodeRecord {
     std::string purpose;
     std::string fingerprint;
     WallTime until;      // The end of the newest certificate that Postern gave it, or else zero.
-    std::string issuer;  // The mark of the CA that signed the newest certificate for it.
+    std::string issuer;  // The key id of the CA that signed the newest certificate for it.
     bool operator==(const Key&) const = default;
   };
 

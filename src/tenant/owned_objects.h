@@ -3,8 +3,8 @@
 #include "kube/kinds.h"
 #include "kube/labels.h"
 
-// The objects that frame a tenant on the host. Each has a label that says whose it is, and one
-// without it is never changed or removed.
+// The objects that `tenant init` makes for a tenant on the host. Each has a label that says whose
+// it is, and one without it is never changed or removed.
 namespace postern::tenant {
 
 constexpr std::string_view kOwnedByLabel = "postern/tenant";

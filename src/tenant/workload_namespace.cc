@@ -26,7 +26,7 @@ Task<Result<>> prepareNamespace(kube::Api& host, const TenantSpec& tenantSpec,
     }
   }
   CO_TRY(co_await own.putNamespace(std::move(wanted)));
-  // The binding comes last, so that no pod can be made before the fence is whole.
+  // The binding comes last, so that no pod can be made before the namespace is isolated.
   CO_TRY(co_await own.put({kube::kPolicies, {hostNamespace, std::string(kIsolationPolicy)}},
                           workloadPolicy(tenantSpec)));
   co_return co_await own.put({kRoleBindings, {hostNamespace, std::string(kWorkloadBinding)}},

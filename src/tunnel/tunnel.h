@@ -40,7 +40,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
 
   struct Holder {
     std::string server;
-    std::string nodeKey;  // A key of the record by which that server admitted the node, if any.
+    std::string nodeKey;  // A key of the record by which that server accepted the node, if any.
   };
 
   bool isAiling = false;                     // Its health check fails. On the control loop.

@@ -21,7 +21,7 @@ namespace postern::auth {
 // A URI in every client certificate that Postern issues to a node, followed by the node's name.
 // It ties kube-proxy's certificate to its node, and outlives the node's record.
 constexpr std::string_view kIssuedToPrefix = "urn:postern:node:";
-// In its place where the agent token alone was shown, followed by that token's mark.
+// In its place where the agent token alone was shown, followed by that token's digest.
 constexpr std::string_view kIssuedUnderPrefix = "urn:postern:token:";
 std::string digestOfToken(std::string_view password);
 

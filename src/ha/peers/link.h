@@ -9,7 +9,7 @@ namespace postern::peers {
 // ever. Lives on the control loop.
 class Link {
  public:
-  // `changed` is called when it comes up or goes down, or its ServerState changes. It must not
+  // `changed` is called when it comes up or goes down, or that server's state changes. It must not
   // destroy the link.
   Link(Network& network, routing::Directory& directory, const HostPort& address,
        const tls::Context& context, std::function<void()> changed);

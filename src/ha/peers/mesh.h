@@ -8,7 +8,7 @@
 
 namespace postern::peers {
 
-// This server among the others: a link to each, and its announcements for theirs. Lives on the
+// This server among the others: it links to each, and announces its tunnels to them. Lives on the
 // control loop.
 class Mesh {
  public:

@@ -8,7 +8,7 @@
 namespace postern::rotation {
 namespace {
 
-// Not the mark that certificates carry, or whoever may write Leases could end a live token.
+// Not the digest that certificates carry, or whoever may write Leases could end a live token.
 std::string digestOfRetired(const std::string& password) {
   return auth::digestOfToken("retired " + password);
 }

@@ -7,7 +7,7 @@
 
 namespace postern::rotation {
 
-// Marks of the tokens that rotations have ended. The cluster keeps them, so that a server which
+// Digests of the tokens that rotations have ended. The cluster keeps them, so that a server which
 // missed a rotation, or was restored from a backup, does not take such a token again. Does no I/O.
 struct RetiredTokens {
   static constexpr size_t kMost = 64;

@@ -43,7 +43,7 @@ class Certificate {
   [[nodiscard]] bool isSelfSigned() const;
   [[nodiscard]] bool belongsTo(const Key& key) const;
   [[nodiscard]] bool isSignedBy(const Certificate& issuer) const;
-  // Short marks of its own key's identifier and of its issuer's. Empty if it has none.
+  // Its own key's identifier and its issuer's, shortened. Empty if it has none.
   [[nodiscard]] std::string keyId() const;
   [[nodiscard]] std::string issuerKeyId() const;
   // SHA-256 of the public key's DER, in hex.

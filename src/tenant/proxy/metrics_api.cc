@@ -65,7 +65,7 @@ Task<Result<MeasuredObjects>> measuredObjectsOf(Clusters& clusters, const kube::
   co_return measuredObjects;
 }
 
-// The host's lists that hold the subjects' figures.
+// The host's lists that hold these objects' figures.
 std::set<std::string> listsFor(const Clusters& clusters, const MeasuredObjects& measuredObjects,
                                bool ofPods) {
   std::set<std::string> paths;

@@ -44,7 +44,7 @@ constexpr std::optional<ObjectType> copiedTypeNamed(std::string_view kind) {
   return std::nullopt;
 }
 
-// One object of a type.
+// Names one object, by its type and its name.
 struct ObjectKey {
   [[nodiscard]] std::string text() const {
     return fmt::format("{} {}", nameOf(objectType), name.text());

@@ -10,7 +10,7 @@
 
 namespace postern::tenant::sync {
 
-// Subjects that need a look, each held once however often it is added. No two workers have the same
+// Objects that need a look, each held once however often it is added. No two workers have the same
 // one, and one that fails comes back after a growing pause.
 class WorkQueue {
  public:

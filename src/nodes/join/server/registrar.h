@@ -181,7 +181,7 @@ class Registrar {
   FairShare recoveries_{"recoveries", 64};
   // Each has room for those that have just been displaced.
   HelperPool signing_{"joins", 2, 4096};
-  // Apart, or unauthenticated connections could hold every join up with keys that are costly to
+  // Apart, or anonymous callers could hold every join up with keys that are costly to
   // check.
   HelperPool recognising_{"recoveries", 1, 128};
 };

@@ -109,7 +109,7 @@ Task<Result<WaitingRoom::Machines>> Registrar::waitingFor(std::string node) {
   co_return waiting;
 }
 
-// A flood could leave an unauthenticated connection as the only machine that is listed. Another
+// A flood could leave an attacker's machine as the only one that is listed. Another
 // server's room is known to be full only by its Leases.
 Task<Result<WaitingRoom::Machines>> Registrar::candidatesFor(std::string node, bool isNamed) {
   CO_TRY_ASSIGN(WaitingRoom::Machines waiting, co_await waitingFor(node));

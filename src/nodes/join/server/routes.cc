@@ -147,7 +147,7 @@ class JoinRoutes {
                 call.caller.peer.address.text());
     }
     if (pem) co_return http::Response::text(200, *pem);
-    // Unauthenticated connections must not fill the log, nor a machine that asks until it is let
+    // Anonymous callers must not fill the log, nor a machine that asks until it is let
     // in.
     if (!joinRequest.isRecovery && !isWaiting(pem.error())) {
       log::warning("no certificate for {}: {}", call.caller.peer.address.text(),
