@@ -5,6 +5,11 @@
 #include <optional>
 #include <utility>
 
+// async/ lets a few threads serve many connections with code that reads from top to bottom. Each
+// thread runs one Loop of Tasks, and destroying a Task cancels it, so ownership alone decides when
+// work stops. Work for another loop goes through runOn(), and work that blocks goes to a
+// HelperPool.
+
 namespace postern {
 
 template <typename T>

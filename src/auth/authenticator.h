@@ -11,6 +11,10 @@
 #include "auth/reviewer.h"
 #include "auth/router.h"
 
+// auth/ answers two questions about each request: who sent it (Authenticator), and whether they may
+// do it (Authorizer). What Postern cannot decide itself it asks the API server, and caches the
+// answer. Each Route declares who may call it, so no handler can be reached without a rule.
+
 namespace postern::auth {
 
 struct JoinPasswords {

@@ -8,6 +8,10 @@
 #include <string_view>
 #include <utility>
 
+// base/ holds what every other folder needs and what needs no event loop: errors, bytes, text,
+// time, files, logs and metrics. A failure that a peer or a user can cause is a value, a Result, so
+// that each caller decides what it means.
+
 namespace postern {
 
 // What a caller can do about a failure. The message says what happened.

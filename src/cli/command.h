@@ -9,6 +9,10 @@
 #include "base/time.h"
 #include "base/url.h"
 
+// cli/ turns flags, variables and configuration files into calls to the folders below it. Each
+// command declares its options as data, and parsing, help, the man page and completion all come
+// from that.
+
 namespace postern::cli {
 
 // One setting. It is the flag --NAME, the variable POSTERN_NAME, and the key NAME in --config.

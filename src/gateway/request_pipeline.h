@@ -12,6 +12,10 @@
 #include "gateway/upstream/pool.h"
 #include "routing/dial_dispatcher.h"
 
+// gateway/ is the reverse proxy that stands before kube-apiserver. A TlsListener accepts
+// connections, and a RequestPipeline takes each request through the filters to its route: one of
+// Postern's own, or the API server. The server and a tenant's proxy are both built from these.
+
 namespace postern::gateway {
 
 // What the pipelines of all loops share. It must outlive them.

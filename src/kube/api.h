@@ -6,6 +6,10 @@
 #include "base/json.h"
 #include "net/http/client.h"
 
+// kube/ is Postern's Kubernetes client: kubeconfigs, calls, watches, and the API server's rules for
+// reading a request. Objects stay JSON, so that fields of a release that Postern does not know pass
+// through unchanged.
+
 namespace postern::kube {
 
 // More than the largest object that etcd takes, once it is escaped as JSON.

@@ -8,6 +8,10 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+// net/ turns sockets and child processes into one narrow interface, Stream. TLS, HTTP/2 and the
+// tunnels implement it too, so relaying, backpressure and half-close are written once for all of
+// them.
+
 namespace postern {
 
 // Somewhere that bytes come from.

@@ -10,6 +10,10 @@
 #include "net/network.h"
 #include "routing/directory.h"
 
+// routing/ decides where a dial goes: through which node's tunnel, directly, or nowhere. The
+// RoutingTable says which node owns the target, the Directory picks a tunnel to that node, and the
+// DialDispatcher opens the stream.
+
 namespace postern::routing {
 
 // What a CONNECT to that host's port 0 is told.

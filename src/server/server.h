@@ -6,6 +6,10 @@
 #include "async/task.h"
 #include "server/config.h"
 
+// server/ wires the lower folders into `postern server`, and starts and stops them in order. Shared
+// state, such as the records and the routing table, lives on one loop, the control loop. Every loop
+// has a Worker, which serves its own connections.
+
 namespace postern::server {
 
 // Called once the port is open. The second command holds the token itself.

@@ -7,6 +7,10 @@
 #include "async/concurrency.h"
 #include "store/backend.h"
 
+// store/ keeps the node records and bootstrap tokens, which say who may be which node. A kubelet
+// can write its own Node object, so that cannot be the authority. A Backend puts them in Kubernetes
+// or, without it, in local files.
+
 namespace postern::store {
 
 // Every record of one kind, in memory and in step with a backend. Lives on one loop.

@@ -7,6 +7,10 @@
 #include "base/address.h"
 #include "base/json.h"
 
+// A tenant is a virtual cluster: it has its own API server, and its pods run on a host cluster.
+// This folder holds what its three parts agree on: the spec, the names on the host, the rights and
+// the isolation. setup/ creates a tenant, sync/ copies its objects, and proxy/ serves its API.
+
 namespace postern::tenant {
 
 // In a tenant's control namespace: the Services by which pods reach its proxy and its DNS, and the

@@ -11,6 +11,10 @@
 #include "base/time.h"
 #include "net/pki/trust.h"
 
+// auth/credentials/ defines the tokens, users and certificate identities by which a caller is
+// known. It is apart from auth/, which checks them, because the agent needs the same formats and
+// none of the checks.
+
 namespace postern {
 class ConnectionShare;
 class UnauthenticatedConnection;

@@ -8,6 +8,10 @@
 #include "base/json.h"
 #include "base/time.h"
 
+// cli/doctor/ finds out why a node cannot be reached, for `postern doctor` and `postern agent
+// --check`. Each walks the path one step at a time, and reports the first step that fails, with a
+// remedy.
+
 namespace postern::doctor {
 
 // What one step found.

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-// The man page and shell completion, both written from the table of commands.
+// cli/manual/ writes the man page and shell completion. Both come from the table of commands, so
+// they cannot fall out of step with the options.
 namespace postern::manual {
 
 struct Flag {

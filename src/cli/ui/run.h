@@ -4,6 +4,10 @@
 
 #include "kube/api.h"
 
+// cli/ui/ is `postern ui`, a status page that is built into the binary. It is served on the
+// administrator's own machine and calls the server for the browser, so the browser never holds the
+// cluster's credentials.
+
 namespace postern::ui {
 
 struct Options {

@@ -6,6 +6,10 @@
 #include "base/rate_limit.h"
 #include "gateway/audit/policy.h"
 
+// gateway/audit/ writes Kubernetes audit events, by the same kind of Policy file as the API
+// server's. That server's log cannot show what Postern refuses or answers itself, such as joins and
+// dials.
+
 namespace postern::gateway::audit {
 
 // The policy and the file, which all loops share.

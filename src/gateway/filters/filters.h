@@ -7,6 +7,10 @@
 #include "gateway/pod_streams/egress_dials.h"
 #include "routing/dial_dispatcher.h"
 
+// gateway/filters/ holds the steps that a request passes before its route, such as authentication,
+// audit and rate limits. A filter either answers or calls the next, so each concern can be read
+// alone. RequestPipeline::allFilters() gives their order.
+//
 // The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
 namespace postern::gateway::filters {
 

@@ -5,6 +5,9 @@
 #include "gateway/upstream/api_server.h"
 #include "kube/api.h"
 
+// gateway/upstream/ holds the connections to the API servers. It checks their health, balances
+// requests and retries where that is safe, so that clients seldom notice when one API server fails.
+
 namespace postern::gateway {
 
 // One loop's way to the API servers. It balances requests over the healthy ones, and sends one

@@ -6,6 +6,10 @@
 #include "ha/peers/tunnel_announcer.h"
 #include "routing/dial_dispatcher.h"
 
+// ha/peers/ lets several servers act as one, though a node's tunnel ends at only one of them. They
+// find each other through Leases and announce their tunnels to each other, and a dial is relayed to
+// the server that holds its tunnel.
+
 namespace postern::peers {
 
 // This server among the others: it links to each, and announces its tunnels to them. Lives on the

@@ -4,6 +4,10 @@
 #include "ha/rotation/retired_tokens.h"
 #include "ha/rotation/secrets.h"
 
+// ha/rotation/ replaces the cluster's tokens, CAs and encryption keys while it runs. All servers
+// must hold the same ones, so each step of a rotation is an edit to one set of Secrets, which the
+// SecretReplicator takes to the other servers.
+
 namespace postern::rotation {
 
 // Keeps this server's secrets the same as the others'. Each change takes the next generation from a

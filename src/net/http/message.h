@@ -13,6 +13,10 @@
 #include "net/http/headers.h"
 #include "net/stream.h"
 
+// net/http/ has the HTTP/1.1, HTTP/2 and WebSocket clients and servers. Both versions of HTTP share
+// the Request and Response below, whose bodies are streamed, so a handler or a proxy is written
+// once for both.
+
 namespace postern::http {
 
 // The most that a request's or a response's head may hold, as for the API server.

@@ -7,6 +7,10 @@
 #include "net/pki/certificate.h"
 #include "net/pki/trust.h"
 
+// net/pki/ reads, issues and verifies keys and X.509 certificates, since a server is also the CA of
+// its nodes. It wraps OpenSSL's objects as values that any thread may share, and needs no event
+// loop.
+
 namespace postern::pki {
 
 // A CA that can sign. Safe to use from any thread.

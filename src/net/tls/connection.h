@@ -13,6 +13,10 @@
 struct bio_st;
 struct ssl_st;
 
+// net/tls/ runs TLS over any Stream, so that it works alike on a socket, through a proxy and inside
+// a tunnel. A server takes any client certificate in the handshake and leaves it to auth/ to
+// verify, which can then tell the client why it is refused.
+
 namespace postern::tls {
 
 // TLS over any stream. An end of input with no close_notify is an error, not an end.

@@ -2,6 +2,11 @@
 
 #include "nodes/approval/run.h"
 
+// nodes/approval/ runs the checks of `postern node approve`, which keep workloads off a new node
+// until it has proved fit for them. A Profile says what to check: the Node object, the host (host/)
+// and the pod network (probe/). It runs in the administrator's command, with their rights, and not
+// in the server.
+
 namespace postern::approval {
 
 struct Request {

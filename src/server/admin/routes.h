@@ -7,6 +7,10 @@
 #include "routing/dial_dispatcher.h"
 #include "store/records.h"
 
+// server/admin/ is the administrative API, which the `postern` commands and the status page call.
+// It reads and changes nodes, tokens and routes in the running server, so those commands work from
+// any machine with a kubeconfig.
+
 namespace postern::admin {
 
 // What the administrative routes work on. All of it lives on the control loop.

@@ -4,7 +4,9 @@
 #include "kube/kubeconfig.h"
 #include "tenant/data_dir.h"
 
-// `tenant init` and `tenant delete`, with a client of the host's administrator.
+// tenant/setup/ is `tenant init` and `tenant delete`, which make and remove a tenant's keys,
+// namespaces and rights. They act as the host's administrator, so that `tenant run` needs only the
+// narrow rights that they grant it.
 namespace postern::tenant {
 
 struct InitRequest {

@@ -8,6 +8,10 @@
 #include "tenant/hooks.h"
 #include "tenant/names.h"
 
+// A tenant has no scheduler or kubelets of its own, so tenant/sync/ copies its pods, and what they
+// need, to the host and brings their status back. Watches fill a WorkQueue, a Reconciler brings one
+// object's copy in line, and kinds/ has what is particular to each kind.
+
 namespace postern::tenant::sync {
 
 using kube::ObjectName;

@@ -6,6 +6,10 @@
 #include "tunnel/konnectivity/packet.h"
 #include "tunnel/multiplexer.h"
 
+// tunnel/konnectivity/ speaks the gRPC protocol of Kubernetes' apiserver-network-proxy, so that
+// Postern can take the place of a Konnectivity server. ServerEnd faces a stock agent, and
+// front_end.h an API server that dials by gRPC.
+
 namespace postern::tunnel::konnectivity {
 
 inline constexpr Protocol kProtocol{

@@ -10,6 +10,10 @@
 #include "tunnel/dialer.h"
 #include "tunnel/egress_mode.h"
 
+// tunnel/native/ is the protocol of Postern's own agent: HTTP/2 with the roles reversed, so that
+// the server opens streams on a connection that the agent dialled. Each dial is a CONNECT, and so
+// has its own flow control, half-close and reset.
+//
 // What both ends of the native tunnel agree on. docs/tunnel-protocol.md describes it.
 namespace postern::tunnel::native {
 

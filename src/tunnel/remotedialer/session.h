@@ -5,6 +5,9 @@
 #include "tunnel/multiplexer.h"
 #include "tunnel/remotedialer/message.h"
 
+// tunnel/remotedialer/ speaks rancher/remotedialer, the WebSocket tunnel of k3s. It has both ends,
+// so that a stock k3s agent can connect to a Postern server, and a Postern agent to a k3s server.
+
 namespace postern::tunnel::remotedialer {
 
 // What both ends do on a WebSocket that has been opened.

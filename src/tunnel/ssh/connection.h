@@ -10,6 +10,9 @@
 struct ssh_session_struct;
 struct ssh_channel_struct;
 
+// tunnel/ssh/ reaches nodes that run sshd and no agent. Here the server opens the connection, and
+// each dial is a forwarded channel. It drives libssh from the event loop, without letting it block.
+
 namespace postern::tunnel::ssh {
 
 inline constexpr Protocol kProtocol{

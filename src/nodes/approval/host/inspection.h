@@ -4,6 +4,10 @@
 
 #include "base/error.h"
 
+// nodes/approval/host/ holds the checks that can only run on the node's own machine, and its
+// firewall. They block and some need root, so they run in a process of their own, `postern node
+// inspect`, which the agent or SSH starts.
+
 namespace postern::host {
 
 struct InspectionOptions {

@@ -11,6 +11,10 @@
 #include "base/json.h"
 #include "base/time.h"
 
+// nodes/approval/probe/ is `postern probe`, the program in the temporary pods with which an
+// approval tests a node's network and its NetworkPolicies. One pod echoes and another dials. They
+// only report what happened, and the approval judges it.
+
 namespace postern::probe {
 
 // Never a name: a pod whose policy blocks DNS would take every target for closed.

@@ -5,6 +5,11 @@
 #include "nodes/join/server/static_files.h"
 #include "routing/dial_dispatcher.h"
 
+// nodes/join/server/ is the server's side of joining: it checks a machine's token and password,
+// decides whether it may have a node's name, and issues its certificates. These routes parse the
+// requests, the Registrar decides, and each loop's KeyRing then checks certificates against the
+// records.
+
 namespace postern::join {
 
 // What stock agents are told.
