@@ -206,7 +206,7 @@ class RoutesTest(LoopbackTest):
     def test_the_page_lists_each_path_that_the_source_routes(self):
         sources = (path for path in REPOSITORY.glob("src/**/*.cc") if "_test" not in path.name)
         # A tenant's proxy has routes, and a page, of its own.
-        text = "".join(path.read_text() for path in sources if path.parent.name != "facade")
+        text = "".join(path.read_text() for path in sources if path.parent.name != "proxy")
         declared = set(re.findall(r'\{"(?:GET|POST|PUT|DELETE|\*)", "(/[^"]*)",', text))
         documented = {route.path.replace("{target}", "{name}") for route in documented_routes()}
         self.assertIn("/cacerts", declared)
