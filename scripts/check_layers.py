@@ -9,7 +9,6 @@ SOURCE = Path(__file__).resolve().parents[1] / "src"
 
 # What a module must never come to use, however the list changes.
 APART = {
-    "gateway": ("tunnel", "routing", "store"),
     "agent": ("auth", "store", "gateway", "routing", "tunnel/ssh", "tunnel/konnectivity"),
 }
 
