@@ -15,40 +15,40 @@ SUITES = ("e2e", "cluster")
 # Each build has the names that select its tests; with none, all run.
 _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     # What crosses between threads runs under TSan, and the data path also as it is optimized.
-    "e2e.test_streams": {
+    "e2e.tunnel.test_streams": {
         "asan": ("OneLoop", "PosternOnRemotedialer"),
         "tsan": ("TwoLoops",),
         "release": ("PosternOneLoop", "RemotedialerTwoLoops"),
     },
-    "e2e.test_streams_native": {"asan": (), "tsan": ("TwoLoops",)},
-    "e2e.test_loops": {"asan": (), "tsan": ()},
-    "e2e.test_join": {"asan": (), "tsan": ("TwoLoops",)},
-    "cluster.test_relay": {"asan": (), "tsan": ("PosternTest", "RemotedialerTest")},
+    "e2e.tunnel.test_streams_native": {"asan": (), "tsan": ("TwoLoops",)},
+    "e2e.gateway.test_loops": {"asan": (), "tsan": ()},
+    "e2e.nodes.test_join": {"asan": (), "tsan": ("TwoLoops",)},
+    "cluster.ha.test_relay": {"asan": (), "tsan": ("PosternTest", "RemotedialerTest")},
     # A sanitizer would hide the bounds on memory.
-    "e2e.test_overload": {"asan": (), "release": ()},
+    "e2e.gateway.test_overload": {"asan": (), "release": ()},
     # Only that build has postern-swarm.
-    "e2e.test_crowd": {"release": ()},
-    "e2e.test_soak_checks": {"release": ()},
+    "e2e.server.test_crowd": {"release": ()},
+    "e2e.server.test_soak_checks": {"release": ()},
     # Long scenarios, whose code other modules run under ASan.
-    "cluster.test_oldest_kubernetes": {"release": ()},
-    "cluster.test_servers": {"release": ()},
+    "cluster.routing.test_oldest_kubernetes": {"release": ()},
+    "cluster.ha.test_servers": {"release": ()},
 }
 
 # The longest start first, so that none is left to run alone.
 _LONGEST = (
-    "cluster.test_admission",
-    "cluster.test_tenants",
-    "cluster.test_encryption",
-    "e2e.test_streams",
-    "cluster.test_syncer",
-    "cluster.test_servers",
-    "cluster.test_mixed_cluster",
-    "cluster.test_short_certificates",
-    "cluster.test_tenant_proxy",
-    "e2e.test_ca_rotation",
-    "e2e.test_waiting_room",
-    "e2e.test_overload",
-    "e2e.test_tokens",
+    "cluster.nodes.test_admission",
+    "cluster.tenant.test_tenants",
+    "cluster.ha.test_encryption",
+    "e2e.tunnel.test_streams",
+    "cluster.tenant.test_syncer",
+    "cluster.ha.test_servers",
+    "cluster.routing.test_mixed_cluster",
+    "cluster.server.test_short_certificates",
+    "cluster.tenant.test_tenant_proxy",
+    "e2e.ha.test_ca_rotation",
+    "e2e.nodes.test_waiting_room",
+    "e2e.gateway.test_overload",
+    "e2e.nodes.test_tokens",
 )
 
 
@@ -69,7 +69,7 @@ def plan(selectors: Sequence[str], every_build: bool) -> list[Job]:
     names = [name for name in selectors if name not in SUITES]
     jobs = []
     for suite in [suite for suite in SUITES if suite in selectors] or SUITES:
-        for module in sorted((REPOSITORY / "tests" / suite).glob("test*.py")):
+        for module in sorted((REPOSITORY / "tests" / suite).rglob("test*.py")):
             if not (tests := list(_cases(load(module, names)))):
                 continue
             kubelets = any(isinstance(test, ClusterTest) for test in tests)
@@ -96,7 +96,7 @@ def _rank(job: Job) -> tuple[int, bool, bool]:
 
 
 def _name_of(module: Path) -> str:
-    return f"{module.parent.name}.{module.stem}"
+    return ".".join(module.relative_to(REPOSITORY / "tests").with_suffix("").parts)
 
 
 def _cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
