@@ -23,8 +23,10 @@ function(postern_test name)
   if(POSTERN_SANITIZE)
     set(cases 30)
   endif()
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900
-                       ENVIRONMENT "RC_PARAMS=seed=1 max_success=${cases}")
+  # A test that goes past a limit must be refused long before it has taken this much.
+  set(cap "hard_rss_limit_mb=3072")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+                       "RC_PARAMS=seed=1 max_success=${cases};ASAN_OPTIONS=${cap};TSAN_OPTIONS=${cap}")
 endfunction()
 
 function(postern_files_of folder result)
