@@ -50,7 +50,8 @@ class Contents(unittest.TestCase):
         depends = run("dpkg-deb", "--field", package, "Depends").stdout
         for name in "libc6", "libssl3", "libnghttp2-14", "libsqlite3-0", "libssh-4":
             self.assertIn(f"{name} (>= ", depends)
-        glibc = re.search(r"needs glibc (\S+) or", (REPOSITORY / "docs/install.md").read_text())
+        manual = (REPOSITORY / "docs/start/installing.md").read_text()
+        glibc = re.search(r"needs glibc (\S+) or", manual)
         self.assertIn(f"libc6 (>= {glibc[1]})", depends)
 
     def test_units_are_sandboxed_by_systemds_own_measure(self):

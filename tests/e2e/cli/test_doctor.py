@@ -151,7 +151,7 @@ class Manual(unittest.TestCase):
     def test_each_message_of_posterns_that_it_quotes_is_in_the_source(self):
         paths = (path for path in REPOSITORY.glob("src/**/*.[ch]*") if "_test" not in path.name)
         source = re.sub(r'"\s+"', "", "".join(path.read_text() for path in paths))
-        page = (REPOSITORY / "docs/troubleshooting.md").read_text()
+        page = (REPOSITORY / "docs/guides/troubleshooting.md").read_text()
         tables = re.findall(r"^\| Postern says .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)
         cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
         messages = [message for cell in cells for message in re.findall("`([^`]+)`", cell)]
