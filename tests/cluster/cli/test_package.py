@@ -32,7 +32,7 @@ mount -t overlay -o lowerdir=/usr,upperdir=/run/usr/changes,workdir=/run/usr/wor
 mount -t tmpfs tmpfs /var/tmp
 mkdir -p /dev/pts /dev/shm; ln -sf pts/ptmx /dev/ptmx  # PrivateDevices expects them.
 rm -f /usr/sbin/policy-rc.d /etc/dpkg/dpkg.cfg.d/*
-echo 127.0.0.1 localhost door.example >/etc/hosts
+echo 127.0.0.1 localhost postern.example >/etc/hosts
 cat >/var/lib/dpkg/status
 """
 

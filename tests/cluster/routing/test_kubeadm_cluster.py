@@ -238,8 +238,8 @@ class Withdrawal(ClusterTest):
         running = containers()
         postern_as(cluster.admin_conf, "token", "create")
         cluster.stop_postern()
-        manual = (REPOSITORY / "docs/kubernetes.md").read_text().partition("## Removing it")[2]
-        for line in manual.partition("\n## ")[0].splitlines():
+        guide = (REPOSITORY / "docs/guides/running-cluster.md").read_text()
+        for line in guide.split("## Remove Postern\n")[1].partition("\n## ")[0].splitlines():
             if line.startswith("kubectl "):
                 cluster.kubectl.run(*shlex.split(line, comments=True)[1:])
 
