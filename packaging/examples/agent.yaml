@@ -1,7 +1,7 @@
 # The options of postern-agent.service. `man postern` lists them all.
 
 # Required.
-#server: https://door.example:6443
+#server: https://postern.example:6443
 
 # For a new node: a copy of the server's /var/lib/postern/server/temporary-token, with mode 0600,
 # or of agent-token, which does not expire. It may be deleted once the node has joined.

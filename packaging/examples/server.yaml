@@ -2,7 +2,7 @@
 # With none, the server makes its own CAs, listens on :6443, and needs no Kubernetes.
 
 # The names and addresses by which nodes call this server, besides its interfaces'.
-#tls-san: [door.example]
+#tls-san: [postern.example]
 
 # New nodes wait for `postern node approve`.
 #admission: manual

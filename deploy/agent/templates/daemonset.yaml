@@ -1,5 +1,5 @@
 {{- if not (and (kindIs "slice" .Values.servers) .Values.servers) }}
-{{- fail "servers must be a list of URLs, as in --set 'servers={https://door.example:9345}'" }}
+{{- fail "servers must be a list of URLs, as in --set 'servers={https://postern.example:9345}'" }}
 {{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
