@@ -2,6 +2,7 @@
 
 import ssl
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socket import socket
@@ -41,6 +42,13 @@ class HttpsServer(ServesInBackground, ThreadingHTTPServer):
         plain, address = super().get_request()
         secured = self._tls.wrap_socket(plain, server_side=True, do_handshake_on_connect=False)
         return secured, address
+
+    def shutdown_request(self, request: Any) -> None:
+        """Sends close_notify, as a kubelet does. An end without it is a cut."""
+        with suppress(OSError, ValueError):
+            request.setblocking(False)
+            request.unwrap()
+        super().shutdown_request(request)
 
 
 class FileServer(ServesInBackground, ThreadingHTTPServer):
