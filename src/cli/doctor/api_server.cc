@@ -37,6 +37,10 @@ std::string remedyForRequest(const Error& error) {
     return "The API server does not trust the kubelet's certificate. Have the kubelet serve the "
            "agent's serving-kubelet.crt, or correct --kubelet-certificate-authority.";
   }
+  if (error.message.contains("which leads to node")) {
+    return "Give each node a host name of its own, and put Hostname first in the API server's "
+           "--kubelet-preferred-address-types, as `postern apiserver-flags` does.";
+  }
   if (error.message.contains("directly, as")) {
     return "The API server asks for an address that does not lead to this node's tunnel. Put "
            "Hostname first in its --kubelet-preferred-address-types, as `postern apiserver-flags` "

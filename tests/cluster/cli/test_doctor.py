@@ -19,6 +19,7 @@ from tests.harness.wait import wait_until
 NODE = "shop"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 LOGS = "/containerLogs/default/web/web"
+ORDER = "--kubelet-preferred-address-types"
 
 
 def setUpModule():
@@ -27,9 +28,13 @@ def setUpModule():
     network = unittest.enterModuleContext(Namespace())
     unittest.enterModuleContext(network.entered())
     lab = api_lab_for_module("Doctor")
-    (wired,) = lab.start_apiservers(f"--kubelet-certificate-authority={lab.server_ca.certificate}")
+    verifying = f"--kubelet-certificate-authority={lab.server_ca.certificate}"
+    (wired,) = lab.start_apiservers(verifying, f"{ORDER}=InternalIP,Hostname", without=ORDER)
     (stock,) = lab.start_apiservers("--egress-selector-config-file=")
-    server = lab.start_postern("--egress-socket", lab.egress_socket, "--apiserver-url", wired.url)
+    server = lab.start_postern(
+        *("--egress-socket", lab.egress_socket, "--apiserver-url", wired.url),
+        *(verifying, "--direct-cidr", "127.0.0.1/32"),
+    )
     agent = join(NODE)
     serving = [agent.credentials_dir / f"serving-kubelet.{kind}" for kind in ("crt", "key")]
     kubelet = unittest.enterModuleContext(Site(serving[0], {LOGS: ""}, serving[1]))
@@ -49,9 +54,11 @@ def join(name, *options):
     return agent.start().wait_until_connected()
 
 
-def create_node(name, port, address=("Hostname", "")):
+def create_node(name, port, *addresses):
     status = {
-        "addresses": [{"type": address[0], "address": address[1] or name}],
+        "addresses": [
+            {"type": kind, "address": text} for kind, text in addresses or [("Hostname", name)]
+        ],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
     }
     lab.api("POST", "/api/v1/nodes", {"metadata": {"name": name}, "status": status})
@@ -148,6 +155,45 @@ class Doctor(unittest.TestCase):
         self.assertEqual(server.admin_json("route", f"192.168.1.5:{kubelet.port}")["node"], "south")
         wait_until("its tunnel", lambda: server.nodes()["north"]["connected"])
         self.doctor("north").assert_step("route", "warning", cause, "a host name")
+
+    def test_a_request_that_would_reach_another_nodes_kubelet_is_refused(self):
+        for name, hostname, address in (
+            ("east", "east", "192.168.1.6"),
+            ("west", "west", "192.168.1.6"),
+            ("twin", "east", "192.168.1.7"),
+        ):
+            join(name, "--node-ip", address)
+            create_node(name, kubelet.port, ("InternalIP", address), ("Hostname", hostname))
+        spec = {"nodeName": "west", "containers": [{"name": "job", "image": "job"}]}
+        lab.api("POST", PODS, {"metadata": {"name": "job"}, "spec": spec})
+        admin, cause = lab.https(server, lab.admin), "node west at 192.168.1.6, .* to node east"
+        for path in "/api/v1/nodes/west/proxy/pods", f"{PODS}/job/log", f"{PODS}/job/exec":
+            wait_until("the refusal", lambda: admin.request("GET", path).status == 502)
+            self.assertRegex(admin.request("GET", path).json()["message"], cause)
+            answer = lab.https(server, lab.certificate("nobody")).request("GET", path)
+            self.assertEqual(answer.status, 403)
+        server.wait_for_log(f"refused a request: .*{cause}")
+        self.doctor("west").assert_broken("request", cause, "Hostname first")
+
+        # These are dialled, and the stand-in's certificate is not for their addresses.
+        for name in "east", "twin":
+            answer = admin.request("GET", f"/api/v1/nodes/{name}/proxy/pods")
+            self.assertIn("x509", answer.json()["message"])
+        server.wait_for_log("dials a kubelet by the address 192.168.1.[56], which is node")
+
+    def test_the_node_proxy_verifies_a_kubelet_that_has_no_agent(self):
+        def fetch():
+            return lab.https(server, lab.admin).request("GET", "/api/v1/nodes/rack/proxy/healthz")
+
+        # The API server leaves a loopback address to Postern, which dials only the usual port.
+        good = lab.server_ca.issue(lab.path("kubelet"), "/CN=rack", dns_name="rack.lan")
+        rack = self.enterContext(Site(good, {"/healthz": "ok"}, port=10250))
+        create_node("rack", rack.port, ("InternalIP", "127.0.0.1"), ("Hostname", "rack.lan"))
+        self.assertEqual(fetch().status, 200)
+        other = Authority.create(lab.directory, "racks")
+        for authority, name in (other, "rack.lan"), (lab.server_ca, "elsewhere.lan"):
+            rack.serve_as(authority.issue(lab.path("kubelet"), "/CN=rack", dns_name=name))
+            self.assertIn("the certificate of rack.lan is refused", fetch().json()["message"])
 
     def test_a_copy_of_a_kubelet_that_registers_leaves_the_node_its_addresses(self):
         folder = join("depot", "--node-ip", "192.168.1.9").credentials_dir
