@@ -7,6 +7,7 @@ build=${1:-build/lint}
 files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
 echo "layering" && python3 scripts/check_layers.py
+echo "links" && python3 scripts/check_links.py
 echo "clang-format" && files '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
 echo "flake8" && files '*.py' | xargs -0 flake8 --max-line-length 100
 echo "mypy" && files '*.py' ':!:*/test_*.py' | xargs -0 mypy --strict
