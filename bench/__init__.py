@@ -1,1 +1,4 @@
-"""Measures Postern beside other tunnels and proxies. docs/benchmarks.md gives the method."""
+"""Measures Postern beside other tunnels and proxies.
+
+docs/development/benchmarks.md gives the method.
+"""

@@ -1,6 +1,6 @@
 """One remotedialer client, attached to Postern's server or to another.
 
-The user supplies both programs. docs/benchmarks.md gives their command lines.
+The user supplies both programs. docs/development/benchmarks.md gives their command lines.
 """
 
 from collections.abc import Iterator

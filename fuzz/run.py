@@ -1,4 +1,4 @@
-"""Runs the targets of postern-fuzz, several at once. docs/fuzzing.md has the rest."""
+"""Runs the targets of postern-fuzz, several at once. docs/development/testing.md has the rest."""
 
 import argparse
 import json

@@ -1,5 +1,6 @@
 # Holds kubelets that go straight to the API server to Postern's quarantine. It needs Kubernetes
-# 1.30. docs/waiting-room.md says which kubelets need --register-with-taints once it is applied.
+# 1.30. docs/reference/approval.md says which kubelets need --register-with-taints once it is
+# applied.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -10,7 +10,7 @@ namespace postern::gateway {
 
 enum class Forwarding : uint8_t { FrontProxy, Impersonation };
 
-// What the user chooses about the gateway. docs/gateway.md explains each.
+// What the user chooses about the gateway. docs/reference/gateway.md explains each.
 struct Settings {
   Forwarding forwarding = Forwarding::FrontProxy;
   bool allowsAnonymous = true;

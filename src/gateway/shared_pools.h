@@ -5,7 +5,7 @@
 
 namespace postern::gateway {
 
-// What the callers on all loops compete for. docs/operations.md says how each is shared.
+// What the callers on all loops compete for. docs/reference/limits.md says how each is shared.
 struct SharedPools {
   explicit SharedPools(const Settings& settings);
 

@@ -1,4 +1,4 @@
-// The routing table against docs/routing.md, for any history.
+// The routing table against docs/reference/routing.md, for any history.
 
 #include <rapidcheck.h>
 

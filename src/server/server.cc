@@ -114,7 +114,7 @@ class Server {
     egress_.spawn(acceptOnEgressSocket());
   }
 
-  // docs/servers.md has the steps.
+  // docs/reference/servers.md has the steps.
   Task<> drain() {
     using gateway::filters::Drain;
     status_.stopping = true;

@@ -13,7 +13,7 @@ struct Deferral {
 };
 
 // Node records in Secrets, but in a Lease for as long as the Secret cannot be written. The Lease
-// is then the record. docs/joining.md has the rules.
+// is then the record. docs/reference/joining.md has the rules.
 std::unique_ptr<NodeBackend> openSecretsOrLeases(kube::Api& api, const std::string& program,
                                                  Deferral deferral);
 

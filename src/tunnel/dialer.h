@@ -35,7 +35,8 @@ struct StreamTag {
   bool resumes = false;
 };
 
-// What a kind of tunnel is called, and what it can always do. docs/tunnels.md has the table.
+// What a kind of tunnel is called, and what it can always do. docs/reference/tunnels.md has the
+// table.
 struct Protocol {
   std::string_view via;
   std::string_view name;

@@ -9,8 +9,8 @@
 namespace postern::tunnel {
 
 // Numbered streams on one link, for protocols with no half-close and no flow control that can be
-// relied on. It makes them Streams as far as they can be: docs/tunnels.md says how. A subclass
-// adds the framing.
+// relied on. It makes them Streams as far as they can be: docs/reference/tunnels.md says how. A
+// subclass adds the framing.
 class Multiplexer {
  public:
   static constexpr size_t kStreamCap = size_t{16} << 20;

@@ -48,7 +48,7 @@ class ControlHost:
         self.kubectl = Kubectl(self.network, admin, directory / "kubectl-cache", self.url)
 
     def start(self, *options: Argument) -> None:
-        """Runs the two commands of docs/servers.md. It does not wait for the API server."""
+        """Follows docs/guides/several-servers.md. It does not wait for the API server."""
         options = (*options, *RANGES, "--advertise-address", self.address)
         place = ("--data-dir", self._data_dir, "--listen", LISTEN)
         flags = postern("apiserver-flags", *place, *options, prefix=self.network.prefix).stdout

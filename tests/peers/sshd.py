@@ -16,7 +16,7 @@ from tests.harness.wait import DEFAULT_TIMEOUT
 
 USER = getpass.getuser()
 
-# What docs/ssh.md tells a node to put before the key.
+# What docs/guides/remote-sites.md tells a node to put before the key.
 _FORWARDING_ONLY = 'restrict,port-forwarding,command="/bin/false"'
 
 _CONFIG = """\

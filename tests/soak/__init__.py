@@ -1,1 +1,1 @@
-"""Many agents and streams, under faults. docs/soak.md has the method."""
+"""Many agents and streams, under faults. docs/development/testing.md has the method."""

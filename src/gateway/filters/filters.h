@@ -11,7 +11,8 @@
 // audit and rate limits. A filter either answers or calls the next, so each concern can be read
 // alone. RequestPipeline::allFilters() gives their order.
 //
-// The filters that keep no state, each in the file of its name. docs/gateway.md says what they do.
+// The filters that keep no state, each in the file of its name. docs/reference/gateway.md says what
+// they do.
 namespace postern::gateway::filters {
 
 using Answer = Task<http::Response>;

@@ -8,7 +8,7 @@
 #include "net/http/message.h"
 
 // Kubernetes reports success for a `logs`, `exec` or `attach` that was cut short. The code here
-// makes the client fail instead. docs/tunnels.md says when it can.
+// makes the client fail instead. docs/reference/tunnels.md says when it can.
 namespace postern::gateway::pod_streams {
 
 // Accompanies one request on its way to an API server.

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "routing/directory.h"
 
-// What one server tells another. docs/tunnel-protocol.md has the lines.
+// What one server tells another. docs/reference/protocol.md has the lines.
 namespace postern::peers {
 
 // The name in a server's certificate from the request-header CA.

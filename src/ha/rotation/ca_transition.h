@@ -2,8 +2,8 @@
 
 #include "ha/rotation/secrets.h"
 
-// The two steps of a rotation of CAs, as changes to the shared secrets. docs/rotation.md has the
-// rules. Does no I/O.
+// The two steps of a rotation of CAs, as changes to the shared secrets. docs/reference/servers.md
+// has the rules. Does no I/O.
 namespace postern::rotation {
 
 // From then on the CAs that are given sign, and the old ones are trusted beside them. What is there

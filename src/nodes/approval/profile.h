@@ -25,7 +25,7 @@ struct TargetName {
   HostPort address;  // With a Service, only its port counts.
 };
 
-// All that is particular to one cluster's approvals. docs/admission.md describes each key.
+// All that is particular to one cluster's approvals. docs/reference/approval.md describes each key.
 struct Profile {
   static Result<Profile> from(const json::Value& document, const kube::KeyLines& lines = {});
 

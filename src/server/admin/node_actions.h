@@ -5,7 +5,7 @@
 // What administrators do to a node. Each answers with the node as it then is. On the control loop.
 namespace postern::admin {
 
-// docs/routes.md has the requests, which are JSON objects.
+// docs/reference/routes.md has the requests, which are JSON objects.
 Task<Result<json::Value>> approveNode(AdminContext context, std::string name, json::Value request);
 Task<Result<json::Value>> rejectNode(AdminContext context, std::string name, json::Value request);
 Task<Result<json::Value>> replaceNode(AdminContext context, std::string name, json::Value request);

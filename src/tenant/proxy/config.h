@@ -11,7 +11,7 @@
 
 namespace postern::tenant::proxy {
 
-// What the operator chooses about `tenant run`. docs/tenant-proxy.md explains each.
+// What the operator chooses about `tenant run`. docs/reference/tenants.md explains each.
 struct Config {
   std::string dataDir;
   std::string hostKubeconfig;  // Empty for the data directory's, or else the pod's own account.

@@ -101,7 +101,8 @@ Reply passAndWarn(Clusters& clusters, Call& call) {
   co_return response;
 }
 
-// The first that matches is taken. docs/tenant-proxy.md has the same table, and a test walks it.
+// The first that matches is taken. docs/reference/tenants.md has the same table, and a test walks
+// it.
 constexpr auto kRoutes = std::to_array<Route>({
     {"kubelet", callsKubelet, Review::AsKubelet, answerAsKubelet},
     {"pod-stream", opensPodStream, Review::Create, connectToPod},

@@ -2,7 +2,8 @@
 
 #include "tunnel/tunnel.h"
 
-// The server's side of a stream that moves between tunnels. docs/tunnel-protocol.md has the rules.
+// The server's side of a stream that moves between tunnels. docs/reference/protocol.md has the
+// rules.
 namespace postern::tunnel::native {
 
 struct Mover {

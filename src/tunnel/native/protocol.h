@@ -14,7 +14,7 @@
 // the server opens streams on a connection that the agent dialled. Each dial is a CONNECT, and so
 // has its own flow control, half-close and reset.
 //
-// What both ends of the native tunnel agree on. docs/tunnel-protocol.md describes it.
+// What both ends of the native tunnel agree on. docs/reference/protocol.md describes it.
 namespace postern::tunnel::native {
 
 constexpr std::string_view kProtocol = "postern-tunnel/1";

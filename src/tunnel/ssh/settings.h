@@ -8,7 +8,7 @@
 
 namespace postern::tunnel::ssh {
 
-// docs/ssh.md has the options.
+// docs/reference/tunnels.md has the options.
 struct Settings {
   [[nodiscard]] bool isUsed() const { return !nodes.empty() || selector; }
 

@@ -233,7 +233,7 @@ class WhatTheApiServerSees(unittest.TestCase):
 
 class DeliberateDifferences(unittest.TestCase):
     def test_they_are_the_rows_of_the_manual(self):
-        manual = (REPOSITORY / "docs/gateway.md").read_text()
+        manual = (REPOSITORY / "docs/reference/gateway.md").read_text()
         section = manual.partition("## Differences from the API server")[2].partition("\n## ")[0]
         _heading, *rows = re.findall(r"^\| (.+?) \|", section, re.MULTILINE)
         self.assertCountEqual(rows, {difference.row for difference in DIFFERENCES})

@@ -139,7 +139,7 @@ class Administrators(ClusterTest):
         self.assertIn("on the loopback", result.stdout)
 
     def test_role_in_the_manual_makes_an_administrator(self):
-        manual = (REPOSITORY / "docs/routes.md").read_text()
+        manual = (REPOSITORY / "docs/reference/routes.md").read_text()
         self.kubectl.run("apply", "-f", "-", stdin=manual.split("```yaml")[1].split("```")[0])
         binding = ("clusterrolebinding", "keeper", "--clusterrole=postern-admin", "--user=keeper")
         self.kubectl.run("create", *binding)

@@ -30,7 +30,7 @@ ALERTS = REPOSITORY / "deploy/prometheus/alerts.yml"
 
 def first_column(heading):
     """The names in the table under a heading of the manual."""
-    manual = (REPOSITORY / "docs/operations.md").read_text()
+    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
     section = manual.partition(f"## {heading}\n")[2].partition("\n## ")[0]
     return set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", section))))
 

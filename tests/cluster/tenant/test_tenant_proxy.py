@@ -1,4 +1,4 @@
-"""`postern tenant run` as a proxy, between real API servers. docs/tenant-proxy.md is its manual.
+"""`postern tenant run` as a proxy, between real API servers. See docs/reference/tenants.md.
 
 Tenant `one` has every opt-in, and `two` has none and a host namespace for each of its own. Each has
 the pod shop/web on node1.
@@ -204,8 +204,8 @@ class RouteTable(ProxyTest):
     DISCOVERY = ("usage-discovery", "api-groups")
 
     def test_the_manual_the_code_and_this_test_have_the_same_routes(self) -> None:
-        manual = (REPOSITORY / "docs/tenant-proxy.md").read_text()
-        table = manual.partition("## Routes")[2].partition("\n## ")[0]
+        manual = (REPOSITORY / "docs/reference/tenants.md").read_text()
+        table = manual.partition("### Routes\n")[2].partition("\n#")[0]
         code = (REPOSITORY / "src/tenant/proxy/routes.cc").read_text()
         self.assertEqual(re.findall(r"^\| `([a-z0-9-]+)`", table, re.M), list(self.REQUESTS))
         self.assertEqual(re.findall(r'^ +\{"([a-z0-9-]+)", ', code, re.M), list(self.REQUESTS))

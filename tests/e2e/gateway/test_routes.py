@@ -1,4 +1,4 @@
-"""Every route in docs/routes.md, called by every kind of caller."""
+"""Every route in docs/reference/routes.md, called by every kind of caller."""
 
 import re
 from typing import NamedTuple
@@ -76,7 +76,7 @@ class Route(NamedTuple):
 
 
 def documented_routes():
-    page = (REPOSITORY / "docs/routes.md").read_text()
+    page = (REPOSITORY / "docs/reference/routes.md").read_text()
     table = re.search(r"^\| Method .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1]
     rows = ([cell.strip(" `") for cell in row.split("|")] for row in table.splitlines())
     return [Route(*cells[1:4]) for cells in rows]

@@ -1,4 +1,7 @@
-"""remotedialer, message by message, as docs/k3s.md and docs/tunnels.md promise it."""
+"""remotedialer, message by message, as the manual promises it.
+
+See docs/reference/compatibility.md and docs/reference/tunnels.md.
+"""
 
 import random
 from contextlib import closing, suppress

@@ -32,7 +32,7 @@ from tests.harness.wait import wait_until
 
 def documented_abilities(via):
     """Those with a plain "Yes" in the manual's table."""
-    manual = (REPOSITORY / "docs/tunnels.md").read_text()
+    manual = (REPOSITORY / "docs/reference/tunnels.md").read_text()
     column = re.findall(r"`(\w+)`", re.search(r"(?m)^\| \|.*", manual)[0]).index(via)
     rows = dict(re.findall(r"(?m)^\| `(\w+)`: [^|]*\| (.*) \|$", manual))
     assert rows.keys() == {"halfClose", "dialResult", "flowControl", "reset"}, rows

@@ -19,7 +19,7 @@ struct CheckEnvironment {
   std::string blackHole;  // What the agent has found of its link, if anything.
 };
 
-// One entry of a request. docs/host-checks.md has the kinds.
+// One entry of a request. docs/reference/approval.md has the kinds.
 class Check {
  public:
   explicit Check(const json::Value& entry) : entry_(entry), kind_(json::text(entry, "/kind")) {}

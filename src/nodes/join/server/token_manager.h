@@ -23,7 +23,7 @@ class TokenManager {
   // Also mends those that a fast clock has dated. Never ends.
   Task<> deleteExpired();
 
-  // For administrators. docs/routes.md has the request.
+  // For administrators. docs/reference/routes.md has the request.
   Task<Result<json::Value>> create(json::Value request);
   [[nodiscard]] Result<json::Value> list() const;
   Task<Result<json::Value>> remove(std::string id);

@@ -1,4 +1,4 @@
-"""Where Postern departs from the API server on purpose: the table in docs/gateway.md."""
+"""Where Postern departs from the API server on purpose: the table in docs/reference/gateway.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
