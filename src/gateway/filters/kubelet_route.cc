@@ -91,7 +91,7 @@ Task<Result<size_t>> KubeletRoute::findDialledHost(const std::string& node, cons
   const auto answer = co_await withTimeout(kTimeToProvokeDial, "asking", provokeDial(node));
   if (!answer && answer.error().fault != Fault::Timeout) co_return fail(answer.error());
   const auto shown = std::ranges::find_if(hosts, [&](const auto& one) {
-    return answer && answer->contains(tunnel::refusalOfPortZero(one.host));
+    return answer && answer->contains(routing::refusalOfPortZero(one.host));
   });
   const size_t dialled = shown != hosts.end() ? static_cast<size_t>(shown - hosts.begin()) : 0;
   dialledHosts_.put(key, dialled, Clock::now(), key.size());
