@@ -18,6 +18,8 @@ thread_local Loop* currentLoop = nullptr;
 constexpr int kStepsPerTurn = 1024;
 constexpr int kRationsPerTurn = 8;
 
+Clock::time_point realNow() { return std::chrono::steady_clock::now(); }
+
 void notifySignal(int /*fd*/, short /*what*/, void* signal) {
   static_cast<Signal*>(signal)->notify();
 }
@@ -26,6 +28,7 @@ void notifySignal(int /*fd*/, short /*what*/, void* signal) {
 
 void Waiter::await_suspend(std::coroutine_handle<> coroutine) {
   coroutine_ = coroutine;
+  loop_ = currentLoop;
   list_->push(*this);
 }
 
@@ -56,7 +59,10 @@ void WaitList::resumeFirst() {
 }
 
 void Signal::notify() {
-  if (awaited()) waiters_.moveAllTo(Loop::current().ready_);
+  if (!awaited()) return;
+  // Otherwise the coroutine would quietly move to this thread.
+  assert(waiters_.loopOfFirst() == currentLoop);
+  waiters_.moveAllTo(Loop::current().ready_);
 }
 
 void EventDeleter::operator()(event* handle) const { event_free(handle); }
@@ -86,6 +92,8 @@ Loop& Loop::current() {
   return *currentLoop;
 }
 
+bool Loop::isCurrent() const { return currentLoop == this; }
+
 void Loop::drive(const std::function<void()>& start, const std::function<bool()>& done) {
   // It stays current afterwards: what the task leaves behind may notify as it is destroyed.
   currentLoop = this;
@@ -98,8 +106,9 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
     }
     if (done()) return;
     afterOthers_.moveAllTo(ready_);
-    const bool busy = !ready_.empty() || !nextTurn_.empty() || !rationed_.empty();
-    event_base_loop(base(), busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
+    const bool mayBlock = !hasWork() && idle_.empty();
+    event_base_loop(base(), mayBlock ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    if (!hasWork()) idle_.moveAllTo(ready_);
     nextTurn_.moveAllTo(ready_);
     for (rationsLeft_ = kRationsPerTurn; rationsLeft_ > 0 && !rationed_.empty(); --rationsLeft_) {
       rationed_.moveFirstTo(ready_);
@@ -130,18 +139,30 @@ void Loop::runPosted() {
   for (Job& job : jobs) std::exchange(job, nullptr)();
 }
 
-Timer::Timer(Duration duration) : due_(Clock::now() + duration) {
+Timer::Timer(Duration duration, Follows follows) {
+  if (follows == Follows::AnyClock && duration > 0s && TimeSource::isInUse()) {
+    due_ = Clock::now() + duration;
+    Loop::current().manualTimers_.emplace(due_, this);
+    return;
+  }
+  due_ = realNow() + duration;
   // libevent's clock is the coarse one, and may be a tick behind when a timer is set.
   const auto onTimeout = [](int, short, void* argument) {
     auto* self = static_cast<Timer*>(argument);
-    Clock::now() < self->due_ ? self->arm() : self->elapsed.notify();
+    realNow() < self->due_ ? self->arm() : self->elapsed.notify();
   };
   event_.reset(evtimer_new(Loop::current().base(), onTimeout, this));
   arm();
 }
 
+Timer::~Timer() {
+  if (event_) return;
+  std::erase_if(Loop::current().manualTimers_,
+                [this](const auto& due) { return due.second == this; });
+}
+
 void Timer::arm() {
-  const auto micros = std::max<Duration>(due_ - Clock::now(), Duration::zero()) / 1us;
+  const auto micros = std::max<Duration>(due_ - realNow(), Duration::zero()) / 1us;
   const timeval delay{.tv_sec = micros / 1'000'000, .tv_usec = micros % 1'000'000};
   evtimer_add(event_.get(), &delay);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <coroutine>
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -15,6 +17,8 @@ struct event_base;
 
 namespace postern {
 
+class Loop;
+class Timer;
 class WaitList;
 
 // A suspended coroutine's place in a list. Cancelling the coroutine takes it out.
@@ -34,6 +38,7 @@ class Waiter {
   void unlink();
 
   WaitList* list_;
+  const Loop* loop_ = nullptr;  // Where the coroutine lives.
   Waiter* previous_ = this;
   Waiter* next_ = this;
   std::coroutine_handle<> coroutine_;
@@ -45,6 +50,7 @@ class WaitList {
   void push(Waiter& waiter);
   void moveAllTo(WaitList& other);
   // For these, the list must not be empty.
+  [[nodiscard]] const Loop* loopOfFirst() const { return head_.next_->loop_; }
   void resumeFirst();
   void moveFirstTo(WaitList& other);
 
@@ -56,7 +62,8 @@ class WaitList {
 class Signal {
  public:
   Waiter wait() { return Waiter(&waiters_); }
-  // The waiters resume later, from the loop, so the caller is never re-entered.
+  // The waiters resume later, from the loop, so the caller is never re-entered. To call this from
+  // another loop than theirs ends the process.
   void notify();
   [[nodiscard]] bool awaited() const { return !waiters_.empty(); }
 
@@ -81,6 +88,8 @@ class Loop {
 
   // The loop that this thread is running.
   static Loop& current();
+  // For assertions.
+  [[nodiscard]] bool isCurrent() const;
 
   // Runs the loop on this thread until the task ends.
   template <typename T>
@@ -99,26 +108,36 @@ class Loop {
   // probably find nothing, and should not delay an answer.
   Waiter afterOthers() { return Waiter(&afterOthers_); }
 
+  // Resumes once the loop has looked for I/O, and found nothing to do.
+  Waiter idle() { return Waiter(&idle_); }
+
   // Resumes only a few tasks in a turn, in order. For a costly step that a crowd may take at once.
   Waiter rationed();
 
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
  private:
+  friend class ManualClock;
   friend class Signal;
+  friend class Timer;
   struct BaseDeleter {
     void operator()(event_base* base) const;
   };
 
   void drive(const std::function<void()>& start, const std::function<bool()>& done);
   void runPosted();
+  [[nodiscard]] bool hasWork() const {
+    return !ready_.empty() || !nextTurn_.empty() || !rationed_.empty();
+  }
 
   std::unique_ptr<event_base, BaseDeleter> base_;
   WaitList ready_;
   WaitList afterOthers_;
   WaitList nextTurn_;
   WaitList rationed_;
+  WaitList idle_;
   int rationsLeft_ = 0;
+  std::multimap<Clock::time_point, Timer*> manualTimers_;
 
   Descriptor wakeup_;
   EventHandle wakeupEvent_;
@@ -129,9 +148,13 @@ class Loop {
 // Notifies `elapsed` once, and never early, unless it is destroyed first.
 class Timer {
  public:
-  explicit Timer(Duration duration);
+  // Only a test's own time-outs need the real time.
+  enum class Follows : uint8_t { AnyClock, RealTime };
+
+  explicit Timer(Duration duration, Follows follows = Follows::AnyClock);
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
+  ~Timer();
 
   Signal elapsed;
 
@@ -139,7 +162,7 @@ class Timer {
   void arm();
 
   Clock::time_point due_;
-  EventHandle event_;
+  EventHandle event_;  // Null under a manual clock.
 };
 
 Task<> sleepFor(Duration duration);

@@ -30,14 +30,19 @@ class LoopTest : public testing::Test {
   }
 
  private:
+  static Task<> sleepReally(Duration duration) {
+    Timer timer(duration, Timer::Follows::RealTime);
+    co_await timer.elapsed.wait();
+  }
+
   template <typename T>
   static Task<T> giveUp() {
-    co_await sleepFor(60s);
+    co_await sleepReally(60s);
     throw std::runtime_error("the test is stuck");
   }
 
   static Task<> poll(const std::function<bool()>& holds) {
-    while (!holds()) co_await sleepFor(1ms);
+    while (!holds()) co_await sleepReally(1ms);
   }
 
   Loop loop_;

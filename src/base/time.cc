@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <cstring>
 #include <ctime>
 #include <random>
@@ -9,10 +10,32 @@
 #include "base/text.h"
 
 namespace postern {
+namespace {
 
-WallTime wallNow() {
-  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+std::atomic<const TimeSource*> suppliedTime = nullptr;
+
+}  // namespace
+
+TimeSource::TimeSource() {
+  [[maybe_unused]] const TimeSource* other = suppliedTime.exchange(this);
+  assert(other == nullptr);
 }
+
+TimeSource::~TimeSource() { suppliedTime = nullptr; }
+
+bool TimeSource::isInUse() { return suppliedTime.load() != nullptr; }
+
+Clock::time_point Clock::now() {
+  const TimeSource* source = suppliedTime;
+  return source != nullptr ? source->steady.load() : std::chrono::steady_clock::now();
+}
+
+SystemTime systemNow() {
+  const TimeSource* source = suppliedTime;
+  return source != nullptr ? source->system.load() : std::chrono::system_clock::now();
+}
+
+WallTime wallNow() { return std::chrono::floor<std::chrono::seconds>(systemNow()); }
 
 std::string formatTime(WallTime time) {
   const std::time_t seconds = time.time_since_epoch().count();

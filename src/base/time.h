@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -11,11 +12,32 @@ namespace postern {
 
 using namespace std::chrono_literals;
 
-using Clock = std::chrono::steady_clock;
-using Duration = Clock::duration;
+using Duration = std::chrono::steady_clock::duration;
+using SystemTime = std::chrono::system_clock::time_point;
 using WallTime = std::chrono::sys_seconds;
 
+// The time is read only through these three, so that a test can supply it: see
+// async/manual_clock.h.
+struct Clock {
+  using time_point = std::chrono::steady_clock::time_point;
+  static time_point now();
+};
+SystemTime systemNow();
 WallTime wallNow();
+
+// Stands in for the system's clocks in all threads, for as long as it lives. One at a time.
+class TimeSource {
+ public:
+  TimeSource();
+  TimeSource(const TimeSource&) = delete;
+  TimeSource& operator=(const TimeSource&) = delete;
+  ~TimeSource();
+
+  [[nodiscard]] static bool isInUse();
+
+  std::atomic<Clock::time_point> steady = Clock::now();
+  std::atomic<SystemTime> system = systemNow();
+};
 
 // RFC 3339, in UTC.
 std::string formatTime(WallTime time);
@@ -23,7 +45,7 @@ std::string formatTime(WallTime time);
 std::optional<WallTime> parseTime(const std::string& text);
 
 // The same with microseconds, as audit events have it.
-std::string formatMicroTime(std::chrono::system_clock::time_point time);
+std::string formatMicroTime(SystemTime time);
 
 inline double toSeconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();

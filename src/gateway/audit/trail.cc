@@ -106,7 +106,7 @@ Trail::Trail(LineLog& lines, Coverage coverage, const Exchange& exchange)
       coverage_(coverage),
       exchange_(exchange),
       owner_(ownerOfEvents(exchange)),
-      received_(std::chrono::system_clock::now() - (Clock::now() - exchange.arrived)),
+      received_(systemNow() - (Clock::now() - exchange.arrived)),
       sources_(sourcesOf(exchange)),
       userAgent_(exchange.request.headers.get("user-agent").substr(0, kLongestUserAgent)) {}
 
@@ -174,7 +174,7 @@ json::Object Trail::event(Stage stage) const {
   if (!userAgent_.empty()) event["userAgent"] = userAgent_;
   if (info.isResource) event["objectRef"] = objectReference(exchange_);
   event["requestReceivedTimestamp"] = formatMicroTime(received_);
-  event["stageTimestamp"] = formatMicroTime(std::chrono::system_clock::now());
+  event["stageTimestamp"] = formatMicroTime(systemNow());
   return event;
 }
 

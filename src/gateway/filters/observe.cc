@@ -20,7 +20,7 @@ void logAccess(LineLog& log, const Exchange& exchange) {
   constexpr size_t kLongestPath = 1024;
   constexpr size_t kLongestMethod = 32;
   const std::string_view path = exchange.request.path().substr(0, kLongestPath);
-  json::Object line{{"time", formatMicroTime(std::chrono::system_clock::now())},
+  json::Object line{{"time", formatMicroTime(systemNow())},
                     {"auditID", exchange.auditId},
                     {"traceID", exchange.traceId},
                     {"address", exchange.caller.peer.address.host},

@@ -83,7 +83,7 @@ Task<Result<json::Object>> askApiServer(kube::Api api, Result<MaybeStored> store
     CO_TRY_ASSIGN(
         const EncryptionMetrics metrics,
         co_await withTimeout(kTimeForMetrics, "reading its metrics", fetchMetrics(api, *stored)));
-    const LoadedFile loaded = metrics.conclude(secondsSince1970(std::chrono::system_clock::now()));
+    const LoadedFile loaded = metrics.conclude(secondsSince1970(systemNow()));
     if (hasWritten || !loaded.needsWrite) {
       co_return json::Object{{"id", metrics.id()},
                              {"process", metrics.process()},

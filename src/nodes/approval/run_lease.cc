@@ -63,9 +63,8 @@ Task<Result<>> RunLease::take() {
 Task<Error> RunLease::keep() {
   for (;;) {
     co_await sleepFor(kBetweenRenewals);
-    json::Value patch =
-        filledIn(R"({"metadata": {"uid": "$uid"}, "spec": {"renewTime": "$now"}})",
-                 {{"uid", uid_}, {"now", formatMicroTime(std::chrono::system_clock::now())}});
+    json::Value patch = filledIn(R"({"metadata": {"uid": "$uid"}, "spec": {"renewTime": "$now"}})",
+                                 {{"uid", uid_}, {"now", formatMicroTime(systemNow())}});
     const auto renewed =
         co_await withTimeout(kTimeToRenew, "it",
                              api_.call("PATCH", kLeases.pathOf({kLeaseNamespace, name_}),

@@ -21,7 +21,7 @@ Task<Result<json::Value>> reportStatus(AdminContext context) {
   CO_TRY_ASSIGN(json::Value list, co_await listNodes(context));
   const Result<TrafficByPeer> traffic = co_await measureTraffic();
   json::Object& status = list.as_object();
-  status["now"] = std::chrono::system_clock::now().time_since_epoch() / 1ms;
+  status["now"] = systemNow().time_since_epoch() / 1ms;
   if (!traffic) status["trafficError"] = traffic.error().message;
 
   size_t done = 0;
