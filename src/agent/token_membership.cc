@@ -17,8 +17,6 @@
 namespace postern::agent {
 namespace {
 
-constexpr std::string_view kUnknownSigner = "not signed by this cluster's CA";
-
 std::string hostName() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);
@@ -75,7 +73,7 @@ class TokenMembership final : public Membership {
   Task<Result<>> establish(std::optional<Error> refusal) override {
     if (held_ && !refusal) co_return {};
     if (held_ && refusal) {
-      const bool isOutdated = isDue(held_->kubelet) || refusal->message.contains(kUnknownSigner);
+      const bool isOutdated = isDue(held_->kubelet) || refusal->cause == Cause::UnknownSigner;
       if (isOutdated && !isWaiting_ && !config_.speaksRemotedialer) {
         // The server that refused may be unable to renew, and another able.
         for (size_t left = servers_.all().size(); left > 0; --left, servers_.moveOn()) {
@@ -308,7 +306,7 @@ class TokenMembership final : public Membership {
   }
 
   static Error explained(Error error) {
-    if (error.message.ends_with(kUnknownSigner)) {
+    if (error.cause == Cause::UnknownSigner) {
       error.message +=
           "; the CA is right, so something before the server, such as a load balancer, ends TLS";
     }

@@ -2,6 +2,7 @@
 
 #include "agent/in_turn.h"
 #include "base/log.h"
+#include "kube/causes.h"
 #include "tunnel/remotedialer/agent_end.h"
 
 namespace postern::agent {
@@ -96,7 +97,8 @@ Task<Result<>> Tunnels::attempt(Server server) {
 Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
   while (!tunnel.hasTakenOver && !tunnel.end) co_await changed_.wait();
   if (tunnel.hasTakenOver) co_return {};
-  co_return fail(noteRefusal(tunnel.server, tunnel.end.value()));
+  // A server gives its reason as it hangs up.
+  co_return fail(noteRefusal(tunnel.server, kube::recognized(tunnel.end.value())));
 }
 
 // The server that refused is the one to ask for new credentials.

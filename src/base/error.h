@@ -14,7 +14,7 @@
 
 namespace postern {
 
-// What a caller can do about a failure. The message says what happened.
+// The kind of a failure, which also picks its HTTP status.
 enum class Fault : uint8_t {
   Invalid,          // The input is malformed.
   Unauthenticated,  // The credentials prove nothing.
@@ -30,20 +30,57 @@ enum class Fault : uint8_t {
   Internal,
 };
 
+// Which side failed, where a request passes through another program on its way.
+enum class Side : uint8_t {
+  Unknown,
+  Proxy,     // What stands between: an HTTP proxy, or the server that relays a dial.
+  Upstream,  // What lies beyond it.
+};
+
+// Whether the request that failed may be sent again. That is said of one request: it tells nothing
+// of the steps before it.
+enum class Retry : uint8_t {
+  Unsafe,  // It may have taken effect.
+  Safe,    // Nobody has acted on it.
+};
+
+// The few failures that a caller must tell from others of their kind. kube/causes.h recognizes them
+// in the words of another program.
+enum class Cause : uint8_t {
+  Other,
+  UnknownSigner,          // No trusted CA has signed the certificate.
+  AwaitsApproval,         // The machine is to go on asking until an administrator decides.
+  NothingChanged,         // A change of secrets has left no trace. After any other, it may count.
+  ProxyWantsCredentials,  // HTTP 407.
+  ImmutableField,
+  UnusableNodeName,  // The API server cannot look a node's name up, or will not dial the result.
+  ContainerNotFound,
+  HealthCheckPortRefused,
+};
+
+// Callers decide by the typed fields. The message is for people.
 struct Error {
   Fault fault;
   std::string message;
+  Side side = Side::Unknown;
+  Retry retry = Retry::Unsafe;
+  Cause cause = Cause::Other;
 
   // The same failure, with the stage that it happened in put before its message.
   template <typename... Args>
   [[nodiscard]] std::unexpected<Error> within(fmt::format_string<Args...> stage,
                                               Args&&... args) const {
-    return std::unexpected(
-        Error{fault, fmt::format(stage, std::forward<Args>(args)...) + ": " + message});
+    return std::unexpected(Error{fault,
+                                 fmt::format(stage, std::forward<Args>(args)...) + ": " + message,
+                                 side, retry, cause});
   }
 
-  // The same message, where it means something else to the caller.
-  [[nodiscard]] Error as(Fault other) const { return {other, message}; }
+  // The same failure, where it means something else to the caller.
+  [[nodiscard]] Error as(Fault other) const { return {other, message, side, retry, cause}; }
+  // The same failure, by one who knows more about it.
+  [[nodiscard]] Error with(Side known) const { return {fault, message, known, retry, cause}; }
+  [[nodiscard]] Error with(Retry known) const { return {fault, message, side, known, cause}; }
+  [[nodiscard]] Error with(Cause known) const { return {fault, message, side, retry, known}; }
 };
 
 template <typename T = void>

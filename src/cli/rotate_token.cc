@@ -22,7 +22,7 @@ Result<> rotateToken(const Settings& settings) {
                     json::Object{{"newToken", token.password}, {"agent", isAgents}}});
   constexpr std::array kUnclear{Fault::Timeout, Fault::Broken, Fault::Unreachable, Fault::Internal};
   if (!changed && (std::ranges::count(kUnclear, changed.error().fault) == 0 ||
-                   changed.error().message.contains(rotation::kNothingChanged)))
+                   changed.error().cause == Cause::NothingChanged))
     return fail(changed.error());
   TRY(print(token.text() + "\n"));
   if (!changed)

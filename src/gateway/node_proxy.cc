@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t kLargestRefusal = size_t{1} << 20;
 
-bool failedOnTheName(const Error& error) {
-  return error.message.starts_with("lookup ") || error.message == "address not allowed";
-}
-
 // As the API server does, so that the relative links of the kubelet's pages work.
 http::Response redirectToSlash(const http::Request& request) {
   std::string location = request.target;
@@ -47,7 +43,7 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
   if (response.status != 400) co_return response;
   CO_TRY_ASSIGN(const std::string refusal, co_await http::readBody(response.body, kLargestRefusal));
   response.body = sourceOf(refusal);
-  if (!failedOnTheName(kube::errorIn(response, refusal))) co_return response;
+  if (kube::errorIn(response, refusal).cause != Cause::UnusableNodeName) co_return response;
 
   CO_TRY(co_await authorize(call));
   if (body && !body->canRewind()) {

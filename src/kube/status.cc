@@ -1,6 +1,7 @@
 #include "kube/status.h"
 
 #include "base/text.h"
+#include "kube/causes.h"
 
 namespace postern::kube {
 namespace {
@@ -51,7 +52,7 @@ Error errorIn(const http::Response& response, std::string_view body) {
   const auto status = json::parse(body);
   std::string message = status ? json::text(*status, "/message") : std::string(trim(body));
   if (message.empty()) message = fmt::format("HTTP {} {}", response.status, response.reason);
-  return {http::faultOf(response.status), printable(trim(message))};
+  return recognized({http::faultOf(response.status), printable(trim(message))});
 }
 
 Task<Result<std::string>> bodyOfSuccess(Task<Result<http::Response>> exchange, size_t limit) {

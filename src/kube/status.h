@@ -15,7 +15,8 @@ http::Response statusResponse(const Error& error, std::optional<json::Object> de
 
 http::Response jsonResponse(const json::Value& value);
 
-// The error in a response that is not a success: a Status object's message, or the body's text.
+// The error in a response that is not a success: a Status object's message, or the body's text,
+// with the Cause that those words name.
 Error errorIn(const http::Response& response, std::string_view body);
 
 // The body of a success, or the error in anything else.

@@ -106,9 +106,10 @@ Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
 // A target that accepts and resets at once also breaks a dial, and must not be dialled twice.
 Task<bool> DialDispatcher::metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
                                           const Error& error) {
-  if (error.fault != Fault::Broken && error.fault != Fault::Unavailable) co_return false;
+  const bool wasNotRelayed = error.side == Side::Proxy && error.retry == Retry::Safe;
+  if (!wasNotRelayed && error.fault != Fault::Broken) co_return false;
   co_await sleepFor(kTimeForDirectoryToHear);
-  if (error.fault == Fault::Unavailable) co_return true;
+  if (wasNotRelayed) co_return true;
   const auto now = co_await plan(target, reach);
   co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
 }

@@ -50,7 +50,7 @@ Result<Installed> installLocked(const Config& config, const Credentials::Names& 
   const auto authorities = next.authorities();
   if (authorities && !next.state.isBorrowed && textOf(*authorities) != authoritiesInUse) {
     const auto usable = Credentials::load(config, names, *authorities);
-    if (!usable) return usable.error().within("{}", rotation::kNothingChanged);
+    if (!usable) return nothingChanged(usable.error());
   }
   TRY(installSecrets(layout, next, source, config.certificateLifetime, names.ownUrl));
   auto installed = loadInstalled(config, names, authoritiesInUse);

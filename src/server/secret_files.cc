@@ -8,6 +8,7 @@
 #include "base/file_batch.h"
 #include "base/log.h"
 #include "ha/rotation/encryption_file.h"
+#include "kube/causes.h"
 #include "server/hand_edits.h"
 #include "server/renewal.h"
 
@@ -143,7 +144,7 @@ Result<> installSecrets(const Layout& layout, const Secrets& secrets,
                         const Url& ownUrl) {
   FileBatch files;
   const Result<> begun = beginInstalling(layout, secrets, source, lifetime, ownUrl, files);
-  if (!begun) return begun.error().within("{}", rotation::kNothingChanged);
+  if (!begun) return nothingChanged(begun.error());
   Result<> done = files.commit();
   if (done) done = removeIncoming(layout);
   if (!done) return storedAllTheSame(done.error());
@@ -171,6 +172,10 @@ Result<> noteFirstSecrets(const Layout& layout, const Secrets& secrets) {
   FileBatch files;
   TRY(draftChecksums(layout, secrets, files));
   return files.commit();
+}
+
+std::unexpected<Error> nothingChanged(const Error& error) {
+  return error.with(Cause::NothingChanged).within("{}", kube::kNothingChanged);
 }
 
 std::unexpected<Error> storedAllTheSame(const Error& error) {

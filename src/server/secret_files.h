@@ -14,7 +14,7 @@ Result<std::optional<rotation::State>> readState(const Layout& layout);
 Result<rotation::Secrets> readSecrets(const Layout& layout);
 
 // All or nothing. It takes all the room that it needs first, and an error up to there says
-// rotation::kNothingChanged. After a later one, or a crash, finishInstalling() completes the
+// Cause::NothingChanged. After a later one, or a crash, finishInstalling() completes the
 // change. It also replaces the stored certificates of a CA that no longer signs and their keys, and
 // with an `ownUrl` the administrator's kubeconfig. Where another server's secrets undo an edit by
 // hand, it keeps a copy and logs that.
@@ -26,6 +26,8 @@ Result<> finishInstalling(const Layout& layout, Duration lifetime);
 // At a directory's first start, so that later edits can be told from what it began with.
 Result<> noteFirstSecrets(const Layout& layout, const rotation::Secrets& secrets);
 
+// For a failure before anything was stored.
+std::unexpected<Error> nothingChanged(const Error& error);
 // For a failure after the change was stored.
 std::unexpected<Error> storedAllTheSame(const Error& error);
 

@@ -35,7 +35,7 @@ class SecretBackend final : public NodeBackend {
 
   Task<Result<uint64_t>> put(NodeRecord record) override {
     const auto stored = co_await write(record);
-    if (stored || !stored.error().message.contains("field is immutable")) co_return stored;
+    if (stored || stored.error().cause != Cause::ImmutableField) co_return stored;
     // An immutable Secret takes a new password only by being made again.
     CO_TRY(co_await remove(record));
     record.version = 0;

@@ -51,17 +51,14 @@ class ServerCheck {
     if (!server_.proxy) co_return skipped("HTTPS_PROXY is not set, or NO_PROXY lists the server");
     stream_ = co_await withTimeout(kTimeForStep, "it",
                                    http::dialThrough(network_, server_.proxy, address()));
-    const auto answered = [&](std::string_view status) {
-      return stream_.error().message.starts_with(fmt::format("it answered {}", status));
-    };
-    // These say that it tried, so the fault lies beyond it.
-    if (stream_ || answered("502") || answered("503") || answered("504"))
+    if (stream_ || stream_.error().side == Side::Upstream)
       co_return sound(firstHop().text() + " takes a CONNECT to the server");
+    const Error& error = stream_.error();
     std::string remedy = "Correct HTTPS_PROXY, or list the server in NO_PROXY.";
-    if (answered("")) remedy = "Have the proxy allow CONNECT to the server's port.";
-    if (answered("407")) remedy = "Put the right USER:PASSWORD@ in HTTPS_PROXY.";
-    co_return broken(fmt::format("proxy {}: {}", firstHop().text(), stream_.error().message),
-                     remedy);
+    if (error.side == Side::Proxy) remedy = "Have the proxy allow CONNECT to the server's port.";
+    if (error.cause == Cause::ProxyWantsCredentials)
+      remedy = "Put the right USER:PASSWORD@ in HTTPS_PROXY.";
+    co_return broken(fmt::format("proxy {}: {}", firstHop().text(), error.message), remedy);
   }
 
   Task<Finding> checkTcp() {

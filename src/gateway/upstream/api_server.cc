@@ -70,7 +70,7 @@ Task<Result<http::Response>> ApiServer::sendForCaller(http::Request& request,
                                                       ConnectionKey connectionKey) {
   if (!lentUser_) {
     const Result<> found = co_await findLentUser();
-    if (!found) co_return fail(found.error().as(Fault::Unreachable));
+    if (!found) co_return fail(found.error().as(Fault::Unreachable).with(Retry::Safe));
   }
   if (lentUser_ == "") co_return co_await send(request, std::move(body), connectionKey);
   co_return kube::statusResponse({Fault::Unavailable, std::string(kLendsIdentity)});

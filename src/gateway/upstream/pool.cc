@@ -16,9 +16,9 @@ bool asksForAnotherServer(const http::Response& response) {
   return response.status == 503 && response.headers.has("retry-after");
 }
 
-Error explainFailure(const Error& error, bool harmless) {
+Error explainFailure(const Error& error, bool hadNoEffect) {
   if (error.fault == Fault::Busy) return error;
-  if (error.fault == Fault::Unreachable || harmless) {
+  if (hadNoEffect) {
     return error.as(Fault::Unavailable).within("apiserver not ready").error();
   }
   return error.within("the API server did not answer, and the request may have taken effect")
@@ -41,7 +41,7 @@ Task<Result<http::Response>> Pool::send(http::Request& request, Handling handlin
                                              handling.connectionKey);
     if (response && response->body && !handling.streams) {
       if (auto held = co_await holdStart(*response); !held) {
-        response = fail(held.error().as(Fault::Broken));
+        response = fail(held.error().as(Fault::Broken).with(Retry::Unsafe));
       }
     }
     const bool mayRetry = --attemptsLeft > 0 && (!body || body->canRewind());
@@ -52,13 +52,11 @@ Task<Result<http::Response>> Pool::send(http::Request& request, Handling handlin
       co_return response;
     }
     if (body && body->failure()) co_return fail(*body->failure());
-    const Fault fault = response.error().fault;
-    const bool worthRetrying = fault == Fault::Unreachable
-                                   ? attemptsLeft > kSpareAttempts || hasHealthyBesides(server)
-                                   : fault == Fault::Busy || handling.harmless;
-    if (!worthRetrying || !mayRetry) {
-      co_return fail(explainFailure(response.error(), handling.harmless));
-    }
+    const Error& error = response.error();
+    const bool isSafe = error.retry == Retry::Safe || handling.harmless;
+    const bool areAllDown = error.fault == Fault::Unreachable && attemptsLeft <= kSpareAttempts &&
+                            !hasHealthyBesides(server);
+    if (!mayRetry || !isSafe || areAllDown) co_return fail(explainFailure(error, isSafe));
   }
 }
 

@@ -7,6 +7,11 @@
 namespace postern::peers {
 namespace {
 
+// The holder failed, and not the target, so another holder may do.
+Error notRelayed(const Error& error) {
+  return error.as(Fault::Unavailable).with(Side::Proxy).with(Retry::Safe);
+}
+
 Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, HostPort target,
                                       tunnel::StreamTag tag) {
   http::Headers headers{{auth::kRelayHeader, "1"}};
@@ -15,15 +20,16 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
   auto response = co_await holder->attempt({"CONNECT", authority, {}, headers}, nullptr,
                                            http::Client::Connection::Shared);
   if (!response) {
-    const bool wasSent = response.error().fault == Fault::Broken;
-    co_return fail(response.error().as(wasSent ? Fault::Broken : Fault::Unavailable));
+    const Error& error = response.error();
+    co_return fail(error.retry == Retry::Safe ? notRelayed(error) : error.as(Fault::Broken));
   }
   if (response->switched) co_return std::move(response->switched);
   const auto body = co_await http::readBody(response->body, http::kSmallMessage);
   const Error refusal = kube::errorIn(*response, body.value_or(""));
-  // That is about this server's credentials, not the caller's.
-  co_return fail(refusal.fault == Fault::Unauthenticated ? refusal.as(Fault::Unavailable)
-                                                         : refusal);
+  // A holder answers 503 for a tunnel that it has lost, and 401 is about this server's credentials.
+  const bool isHoldersOwn =
+      refusal.fault == Fault::Unavailable || refusal.fault == Fault::Unauthenticated;
+  co_return fail(isHoldersOwn ? notRelayed(refusal) : refusal);
 }
 
 }  // namespace

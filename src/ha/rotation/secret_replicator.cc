@@ -182,7 +182,7 @@ Task<Result<>> SecretReplicator::changeOnce(const Edit& edit) {
 Task<Result<>> SecretReplicator::adoptClaimed(Secrets next, Claim last, uint64_t version) {
   const auth::JoinPasswords before = current_.passwords;
   const Result<> adopted = co_await adopt(std::move(next));
-  if (!adopted && adopted.error().message.contains(kNothingChanged)) {
+  if (!adopted && adopted.error().cause == Cause::NothingChanged) {
     // Or the others would wait for a generation that nobody has.
     last.version = version;
     std::ignore = co_await writeClaim(std::move(last));

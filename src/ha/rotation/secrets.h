@@ -12,8 +12,6 @@ namespace postern::rotation {
 
 constexpr size_t kLargestPayload = size_t{1} << 20;
 constexpr std::string_view kSecretsPath = "/postern/v1/link/secrets";
-// In the error for a change that has left no trace. After any other, the change may still count.
-constexpr std::string_view kNothingChanged = "nothing was changed";
 
 // By their keys in the payload.
 using Files = std::map<std::string, std::string>;

@@ -25,21 +25,20 @@ bool suitsSharing(const RequestHead& head) {
 }  // namespace
 
 Task<Result<Response>> Client::send(Request request, Connection over) {
-  bool connected = false;
   co_return co_await exchange(request.head(), std::move(request.body),
-                              request.isUpgrade() ? Connection::Own : over, connected);
+                              request.isUpgrade() ? Connection::Own : over);
 }
 
 Task<Result<Response>> Client::attempt(RequestHead head, std::unique_ptr<Source> body,
                                        Connection over) {
-  bool connected = false;
-  auto response = co_await exchange(head, std::move(body), over, connected);
+  auto response = co_await exchange(head, std::move(body), over);
   if (response || response.error().fault == Fault::Busy) co_return response;
-  co_return fail(response.error().as(connected ? Fault::Broken : Fault::Unreachable));
+  const Error& error = response.error();
+  co_return fail(error.as(error.retry == Retry::Safe ? Fault::Unreachable : Fault::Broken));
 }
 
 Task<Result<Response>> Client::exchange(RequestHead head, std::unique_ptr<Source> body,
-                                        Connection over, bool& connected) {
+                                        Connection over) {
   std::string authority;
   std::string target;
   if (head.authority.empty()) head.authority = authority = endpoint_.url.authority.text();
@@ -49,16 +48,17 @@ Task<Result<Response>> Client::exchange(RequestHead head, std::unique_ptr<Source
   if (!suitsSharing(head)) over = Connection::Own;
   Http2Session* session = over == Connection::Shared ? sessionWithRoom() : nullptr;
   if (session == nullptr && over == Connection::Shared && !http1_) {
-    CO_TRY_ASSIGN(session, co_await makeRoom());
+    const auto room = co_await makeRoom();
+    if (!room) co_return fail(room.error().with(Retry::Safe));
+    session = *room;
   }
   if (session == nullptr) {
-    co_return co_await exchangeInHttp1(Request::of(head, std::move(body)), over, connected);
+    co_return co_await exchangeInHttp1(Request::of(head, std::move(body)), over);
   }
-  connected = true;
   co_return co_await exchangeHttp2(*session, head, std::move(body));
 }
 
-Task<Result<Response>> Client::exchangeInHttp1(Request request, Connection over, bool& connected) {
+Task<Result<Response>> Client::exchangeInHttp1(Request request, Connection over) {
   const bool takesTurns = over == Connection::Shared;
   std::unique_ptr<Stream> stream = takesTurns ? http1_->take() : nullptr;
   std::weak_ptr<IdleConnections> idle = takesTurns ? http1_ : nullptr;
@@ -66,11 +66,10 @@ Task<Result<Response>> Client::exchangeInHttp1(Request request, Connection over,
     auto link = co_await connectTo(network_, endpoint_, "http/1.1");
     if (!link) {
       http1_.reset();  // What answers there next may be another program.
-      co_return fail(link.error());
+      co_return fail(link.error().with(Retry::Safe));
     }
     stream = std::move(link->stream);
   }
-  connected = true;
   co_return co_await exchangeHttp1(std::move(stream), std::move(request), std::move(idle));
 }
 

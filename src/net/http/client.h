@@ -21,10 +21,11 @@ class Client {
 
   Client(Network& network, Endpoint endpoint) : network_(network), endpoint_(std::move(endpoint)) {}
 
-  // Ends with the response's head, and has no time limit once connected.
+  // Ends with the response's head, and has no time limit once connected. The error says
+  // Retry::Safe if the server cannot have acted on the request.
   Task<Result<Response>> send(Request request, Connection over = Connection::Shared);
-  // For a caller that may try again. After Fault::Unreachable or Fault::Busy, and no other, the
-  // server cannot have acted on the request.
+  // The same for a proxy, whose caller must not take this hop's failure for the server's answer:
+  // the fault is only ever Busy, Unreachable or Broken.
   Task<Result<Response>> attempt(RequestHead head, std::unique_ptr<Source> body, Connection over);
 
   // New requests get new connections, and those under way finish on the old ones.
@@ -33,9 +34,8 @@ class Client {
   [[nodiscard]] size_t connectionCount() const { return sessions_.size(); }
 
  private:
-  Task<Result<Response>> exchange(RequestHead head, std::unique_ptr<Source> body, Connection over,
-                                  bool& connected);
-  Task<Result<Response>> exchangeInHttp1(Request request, Connection over, bool& connected);
+  Task<Result<Response>> exchange(RequestHead head, std::unique_ptr<Source> body, Connection over);
+  Task<Result<Response>> exchangeInHttp1(Request request, Connection over);
   Http2Session* sessionWithRoom();
   // Null if the server turns out to lack HTTP/2.
   Task<Result<Http2Session*>> makeRoom();

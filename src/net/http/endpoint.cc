@@ -10,6 +10,15 @@ namespace {
 
 constexpr Duration kTimeToConnect = 15s;
 
+Error refusalOfProxy(const Response& response) {
+  const int status = response.status;
+  const bool hasTried = status == 502 || status == 503 || status == 504;
+  return {.fault = Fault::Unreachable,
+          .message = fmt::format("it answered {} {}", status, printable(response.reason, 200)),
+          .side = hasTried ? Side::Upstream : Side::Proxy,
+          .cause = status == 407 ? Cause::ProxyWantsCredentials : Cause::Other};
+}
+
 Task<Result<std::unique_ptr<Stream>>> throughProxy(std::unique_ptr<Stream> stream, Url proxy,
                                                    HostPort target) {
   if (proxy.secure) {
@@ -24,8 +33,7 @@ Task<Result<std::unique_ptr<Stream>>> throughProxy(std::unique_ptr<Stream> strea
   }
   CO_TRY_ASSIGN(Response response, co_await exchangeHttp1(std::move(stream), std::move(request)));
   if (response.switched) co_return std::move(response.switched);
-  co_return fail(Fault::Unreachable, "it answered {} {}", response.status,
-                 printable(response.reason, 200));
+  co_return fail(refusalOfProxy(response));
 }
 
 Task<Result<Link>> connectInStages(Network& network, const Endpoint& endpoint,

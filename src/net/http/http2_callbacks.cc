@@ -201,8 +201,9 @@ int Http2Callbacks::onFrameNotSent(nghttp2_session* raw, const nghttp2_frame* fr
   Http2Session& session = sessionOf(self);
   Http2Stream* stream = session.find(frame->hd.stream_id);
   if (stream == nullptr || frame->hd.type != NGHTTP2_HEADERS) return 0;
-  const Fault fault = code == NGHTTP2_ERR_START_STREAM_NOT_ALLOWED ? Fault::Busy : Fault::Broken;
-  stream->close({fault, fmt::format("cannot send the head: {}", nghttp2_strerror(code))});
+  const Error why{Fault::Broken, fmt::format("cannot send the head: {}", nghttp2_strerror(code))};
+  const bool isTooLate = code == NGHTTP2_ERR_START_STREAM_NOT_ALLOWED;
+  stream->close(isTooLate ? why.as(Fault::Busy).with(Retry::Safe) : why);
   if (session.acceptor_) {
     nghttp2_submit_rst_stream(raw, 0, frame->hd.stream_id, NGHTTP2_INTERNAL_ERROR);
   }
@@ -215,8 +216,9 @@ int Http2Callbacks::onStreamClosed(nghttp2_session* /*raw*/, int32_t id, uint32_
   Http2Stream* stream = session.find(id);
   if (stream == nullptr) return 0;
   if (code == NGHTTP2_REFUSED_STREAM) {
-    // The peer has not acted on it, so the caller may safely try again.
-    stream->close(session.ending_.value_or(Error{.message = "stream refused"}).as(Fault::Busy));
+    // A server has then not acted on the request. From a client, it promises nothing.
+    const Error why = session.ending_.value_or(Error{.message = "stream refused"});
+    stream->close(why.as(Fault::Busy).with(session.acceptor_ ? Retry::Unsafe : Retry::Safe));
   } else if (stream->endSent_ && stream->endReceived_) {
     stream->close({Fault::Broken, "stream ended"});
   } else {

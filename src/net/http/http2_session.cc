@@ -347,7 +347,9 @@ bool Http2Session::canOpen() const {
 Result<std::unique_ptr<Http2Stream>> Http2Session::open(const RequestHead& head, bool last) {
   if (ending_) return fail(*ending_);
   if (streams_.size() >= limits_.streams) {
-    return fail(Fault::Busy, "the connection is at its limit of {} streams", limits_.streams);
+    const Error full{Fault::Busy,
+                     fmt::format("the connection is at its limit of {} streams", limits_.streams)};
+    return fail(full.with(Retry::Safe));
   }
   const bool connect = head.method == "CONNECT";
   const std::array<Field, 4> pseudo{{{":method", head.method},

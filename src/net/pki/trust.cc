@@ -55,7 +55,9 @@ Error verifyFailure(long code, const Certificate& leaf) {
     case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
     case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
     case X509_V_ERR_CERT_SIGNATURE_FAILURE:
-      return {Fault::Unauthenticated, "it is not signed by this cluster's CA"};
+      return {.fault = Fault::Unauthenticated,
+              .message = fmt::format("it is {}", kUnknownSigner),
+              .cause = Cause::UnknownSigner};
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH: {
       Subject subject = leaf.subject();

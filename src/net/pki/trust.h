@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "net/pki/certificate.h"
 
 struct x509_store_st;
 
 namespace postern::pki {
+
+// Agents of every version look for these words in a server's refusal.
+constexpr std::string_view kUnknownSigner = "not signed by this cluster's CA";
 
 enum class Usage : uint8_t { Client, Server, Any };
 

@@ -29,11 +29,7 @@ constexpr std::string_view kKubeProxyClient = "client-kube-proxy";
 constexpr std::string_view kControllerClient =
     "client-controller";  // Its route has the program's name too.
 
-// In the refusal of a machine that is to go on asking.
-constexpr std::string_view kIsWaiting = "is waiting for an administrator";
-inline bool isWaiting(const Error& error) {
-  return error.fault == Fault::Unavailable && error.message.contains(kIsWaiting);
-}
+inline bool isWaiting(const Error& error) { return error.cause == Cause::AwaitsApproval; }
 
 // /ping answers this header with one as long, so that a caller can try large packets both ways.
 constexpr std::string_view kPaddingHeader = "postern-padding";

@@ -81,7 +81,7 @@ Reply sendToCopy(Clusters& clusters, auth::Call& call) {
     const auto body = co_await http::readBody(reply->body, http::kSmallMessage);
     const Error error = kube::errorIn(*reply, body.value_or(""));
     // A kubelet says this with a 500.
-    if (error.message.contains("container not found"))
+    if (error.cause == Cause::ContainerNotFound)
       co_return fail(Fault::Invalid, "that container of pod {} is not running", name.name);
     co_return fail(hostFailure(error, doing, clusters.names, name));
   }

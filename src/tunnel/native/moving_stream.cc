@@ -83,7 +83,7 @@ class MovingStream final : public Stream {
       }
       enter(Phase::Asking);
       DialResult leg = co_await mover.resumeOn(*next);
-      if (!leg && leg.error().fault == Fault::Unavailable) {  // The agent was not asked.
+      if (!leg && leg.error().retry == Retry::Safe) {  // The agent was not asked.
         enter(Phase::Settled);
         co_await sleepFor(kBetweenLooks);
         continue;

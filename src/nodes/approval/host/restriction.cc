@@ -34,12 +34,12 @@ Task<Result<std::string>> tryProtectedLabel(http::Endpoint server, std::string t
                    "server's --enable-admission-plugins",
                    kProtectedLabel);
   }
-  const auto& [fault, message] = patched.error();
-  if (fault == Fault::Forbidden && message.contains(kRestrictionsRefusal) &&
-      message.contains(kProtectedLabel)) {
+  const Error& refusal = patched.error();
+  if (refusal.fault == Fault::Forbidden && refusal.message.contains(kRestrictionsRefusal) &&
+      refusal.message.contains(kProtectedLabel)) {
     co_return "NodeRestriction refuses the kubelet a protected label";
   }
-  co_return patched.error().within("the protected label failed, but not through NodeRestriction");
+  co_return refusal.within("the protected label failed, but not through NodeRestriction");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "kube/causes.h"
 #include "nodes/join/server/registrar.h"
 
 namespace postern::join {
@@ -65,8 +66,10 @@ Task<Error> Registrar::sendToWait(const Entry& entry, std::string_view command,
                                   std::string_view cause) {
   const JoinRequest& joinRequest = entry.joinRequest;
   if (joinRequest.isRehearsal && command == "approve") {
-    co_return Error{Fault::Unavailable, fmt::format("once its agent runs, node {} {}, as {}",
-                                                    joinRequest.node, kIsWaiting, cause)};
+    co_return Error{.fault = Fault::Unavailable,
+                    .message = fmt::format("once its agent runs, node {} {}, as {}",
+                                           joinRequest.node, kube::kIsWaiting, cause),
+                    .cause = Cause::AwaitsApproval};
   }
   if (joinRequest.isRehearsal) {
     co_return Error{Fault::Conflict,
@@ -88,12 +91,14 @@ Task<Error> Registrar::sendToWait(const Entry& entry, std::string_view command,
   }
   const bool isListed =
       co_await parts_.room.enter(joinRequest.node, entry.requestKey, joinRequest.from);
-  co_return Error{Fault::Unavailable,
-                  fmt::format("node {0} {1}, as {2}{3}. On the server, run `postern node {4} {0} "
-                              "--fingerprint {5}`",
-                              joinRequest.node, kIsWaiting, cause,
-                              isListed ? "" : "; the waiting room is too full to list it", command,
-                              entry.requestKey)};
+  co_return Error{
+      .fault = Fault::Unavailable,
+      .message = fmt::format("node {0} {1}, as {2}{3}. On the server, run `postern node {4} {0} "
+                             "--fingerprint {5}`",
+                             joinRequest.node, kube::kIsWaiting, cause,
+                             isListed ? "" : "; the waiting room is too full to list it", command,
+                             entry.requestKey),
+      .cause = Cause::AwaitsApproval};
 }
 
 Task<Result<WaitingRoom::Machines>> Registrar::waitingFor(std::string node) {

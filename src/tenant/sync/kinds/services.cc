@@ -181,7 +181,7 @@ bool Services::relax(const Pair& pair, const Error& refusal, json::Value& draft)
     takeNodePorts(json::at(pair.copy, "/spec"), draft.at("spec"));
     if (pair.copy.is_null() && !isHeadless(draft.at("spec")))
       json::remove(draft, {"/spec/clusterIP"});
-  } else if (refusal.message.contains("HealthCheck NodePort")) {
+  } else if (refusal.cause == Cause::HealthCheckPortRefused) {
     // Kubernetes refuses this one port with a 500, after it has taken the others.
     json::copy(pair.copy, draft, {"/spec/healthCheckNodePort"});
   }

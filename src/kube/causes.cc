@@ -1,0 +1,29 @@
+#include "kube/causes.h"
+
+#include "net/pki/trust.h"
+
+namespace postern::kube {
+namespace {
+
+Cause causeIn(Fault fault, std::string_view words) {
+  // From a Postern server.
+  if (fault == Fault::Unavailable && words.contains(kIsWaiting)) return Cause::AwaitsApproval;
+  if (words.contains(kNothingChanged)) return Cause::NothingChanged;
+  if (words.contains(pki::kUnknownSigner)) return Cause::UnknownSigner;
+  // From an API server or a kubelet, which give these no reason code of their own.
+  if (words.starts_with("lookup ") || words == "address not allowed")
+    return Cause::UnusableNodeName;
+  if (words.contains("field is immutable")) return Cause::ImmutableField;
+  if (words.contains("container not found")) return Cause::ContainerNotFound;
+  if (words.contains("HealthCheck NodePort")) return Cause::HealthCheckPortRefused;
+  return Cause::Other;
+}
+
+}  // namespace
+
+Error recognized(Error refusal) {
+  if (refusal.cause == Cause::Other) refusal.cause = causeIn(refusal.fault, refusal.message);
+  return refusal;
+}
+
+}  // namespace postern::kube
