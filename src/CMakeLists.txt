@@ -2,8 +2,8 @@ include("${PROJECT_SOURCE_DIR}/cmake/Modules.cmake")
 
 # The layers, lowest first. A module may include only what it uses, directly or not:
 # scripts/check_layers.py reads this list.
-postern_module(base Boost::json OpenSSL::Crypto fmt::fmt-header-only spdlog::spdlog_header_only
-               Threads::Threads ${CMAKE_DL_LIBS})
+postern_module(base Boost::json Boost::url OpenSSL::Crypto fmt::fmt-header-only
+               spdlog::spdlog_header_only Threads::Threads ${CMAKE_DL_LIBS})
 postern_module(async base PkgConfig::libevent)
 postern_module(net async)
 postern_module(net/pki base)
@@ -21,7 +21,7 @@ postern_module(gateway routing)
 postern_module(nodes/join auth/credentials)
 postern_module(nodes/join/server nodes/join routing)
 postern_module(nodes/approval kube)
-postern_module(nodes/approval/host kube)
+postern_module(nodes/approval/host kube PkgConfig::libmnl)
 postern_module(nodes/approval/probe net)
 postern_module(ha/peers routing)
 postern_module(ha/rotation ha/peers nodes/join/server)
@@ -30,7 +30,7 @@ postern_module(tenant/setup tenant)
 postern_module(tenant/sync tenant)
 postern_module(tenant/proxy tenant/sync gateway)
 postern_module(agent nodes/join tunnel)
-postern_module(server/admin nodes/join/server)
+postern_module(server/admin nodes/join/server PkgConfig::libmnl)
 postern_module(server server/admin gateway ha/rotation)
 postern_module(cli/doctor agent)
 postern_module(cli/manual base)
