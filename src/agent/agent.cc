@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/session.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/service_manager.h"
 #include "nodes/join/protocol.h"
@@ -17,14 +18,13 @@ constexpr Duration kTimeToClose = 2s;
 // Asks until the answer is something other than to wait. That may take days, so it is logged once.
 Task<Result<>> establishPatiently(SharedState& shared, std::optional<Error> refusal) {
   Backoff backoff(500ms, 5s);
-  for (std::string logged;; co_await sleepFor(backoff.next())) {
+  for (LastFailure failure;; co_await sleepFor(backoff.next())) {
     const Result<> established = co_await shared.membership->establish(refusal);
     if (established || !join::isWaiting(established.error()) || shared.isStopping)
       co_return established;
-    const std::string& cause = established.error().message;
-    if (std::exchange(logged, cause) == cause) continue;
-    log::warning("{}", cause);
-    notifyReady(cause);
+    if (!failure.isNew(established)) continue;
+    log::warning("{}", failure.cause());
+    notifyReady(failure.cause());
   }
 }
 

@@ -30,9 +30,9 @@ Task<Result<http::Response>> FreshClient::send(http::Request request) {
 Task<> FreshClient::reload() {
   const Result<> adopted = adopt(co_await disk_.run(loader_));
   loaded_ = Clock::now();
-  const std::string complaint = adopted ? "" : adopted.error().message;
-  if (std::exchange(complaint_, complaint) != complaint && !adopted)
-    log::warning("cannot reload the kubeconfig; the last good one stays in use: {}", complaint);
+  if (!lastFailure_.isNew(adopted)) co_return;
+  log::warning("cannot reload the kubeconfig; the last good one stays in use: {}",
+               lastFailure_.cause());
 }
 
 Result<> FreshClient::adopt(const Result<kube::Kubeconfig>& next) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "async/helper_pool.h"
+#include "base/last_failure.h"
 #include "kube/kubeconfig.h"
 #include "net/http/client.h"
 
@@ -30,7 +31,7 @@ class FreshClient {
   kube::Kubeconfig current_;
   Loader loader_;
   Clock::time_point loaded_ = Clock::now();  // When a reload last began or ended.
-  std::string complaint_;
+  LastFailure lastFailure_;
   HelperPool disk_{"reading the kubeconfig", 1, 64};
   TaskSet reloading_;
 };

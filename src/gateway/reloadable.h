@@ -5,6 +5,7 @@
 #include "async/helper_pool.h"
 #include "base/crypto.h"
 #include "base/file.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/pki/expiry.h"
@@ -55,19 +56,17 @@ class Reloadable {
 
   // Calls `apply` with each new value, for ever. Files that cannot be used change nothing.
   Task<> follow(HelperPool& disk, std::function<void(const T&)> apply) {
-    for (std::string complaint;; co_await sleepFor(1s)) {
+    for (LastFailure failure;; co_await sleepFor(1s)) {
       const bool due = loaded_.isDue && loaded_.isDue();
       if (!due && loaded_.files.empty()) continue;
       const auto known = due ? std::nullopt : std::optional(digest_);
       auto outcome = co_await disk.run(std::bind_front(reload, loader_, loaded_.files, known));
-      if (!outcome) {
-        if (std::exchange(complaint, outcome.error().message) == outcome.error().message) continue;
+      if (failure.isNew(outcome)) {
         ++failed_;
-        log::warning("cannot reload {}; the last good one stays in use: {}", what_, complaint);
-        continue;
+        log::warning("cannot reload {}; the last good one stays in use: {}", what_,
+                     failure.cause());
       }
-      complaint.clear();
-      if (!*outcome) continue;
+      if (!outcome || !*outcome) continue;
       std::tie(loaded_, digest_) = **std::move(outcome);
       applied_ += due ? 0 : 1;
       apply(value());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/encoding.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "base/text.h"
@@ -37,8 +38,7 @@ Watch::Watch(Api& api, std::string path, std::string selector, Observer observer
 
 Task<> Watch::run() {
   Backoff backoff(200ms, 5s);
-  std::string lastComplaint;
-  for (;;) {
+  for (LastFailure failure;;) {
     const auto start = Clock::now();
     Result<> outcome;
     if (!version_.empty() && isVersionInDoubt_) outcome = co_await checkVersion();
@@ -52,12 +52,10 @@ Task<> Watch::run() {
     if (!outcome && outcome.error().fault != Fault::Busy) version_.clear();
     if (Clock::now() - start > 10s) {
       backoff.reset();
-      lastComplaint.clear();
+      failure.clear();
     }
-    if (!outcome && outcome.error().message != lastComplaint) {
-      lastComplaint = outcome.error().message;
-      log::warning("watching {}: {}", path_, lastComplaint);
-    }
+    if (!outcome && failure.isNew(outcome.error().message))
+      log::warning("watching {}: {}", path_, failure.cause());
     co_await sleepFor(std::exchange(retryAfter_, 0s) + backoff.next());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/last_failure.h"
 #include "base/log.h"
 
 namespace postern::routing {
@@ -99,7 +100,7 @@ Task<Result<ClaimOrder>> ClusterRoutes::readClaimOrder() {
 // Every server sees the same events in the same order, so they all write the same.
 Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
   Backoff backoff(kBetweenClaimOrderWrites, 30s);
-  for (std::string complaint;; co_await sleepFor(kBetweenClaimOrderWrites)) {
+  for (LastFailure failure;; co_await sleepFor(kBetweenClaimOrderWrites)) {
     ClaimOrder current = table_.claimOrder();
     if (current == stored) {
       co_await changed_.wait();
@@ -108,16 +109,14 @@ Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
     }
     const Result<> written =
         co_await api_.apply(std::string(kClaimOrderPath), secretHolding(current.encode()));
+    if (failure.isNew(written))
+      log::warning("writing the Secret postern-claim-order: {}", failure.cause());
     if (written) {
       stored = std::move(current);
       backoff.reset();
-      complaint.clear();
-      continue;
+    } else {
+      co_await sleepFor(backoff.next());
     }
-    if (std::exchange(complaint, written.error().message) != written.error().message) {
-      log::warning("writing the Secret postern-claim-order: {}", complaint);
-    }
-    co_await sleepFor(backoff.next());
   }
 }
 

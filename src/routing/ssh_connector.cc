@@ -1,6 +1,7 @@
 #include "routing/ssh_connector.h"
 
 #include "base/encoding.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "net/http/http1_client.h"
@@ -71,14 +72,14 @@ void SshConnector::remove(const std::string& node) {
 }
 
 Task<> SshConnector::keepOpen(std::string node, HostPort address) {
-  std::string lastComplaint;
+  LastFailure failure;
   for (Backoff backoff(500ms, 30s);; co_await sleepFor(backoff.next())) {
     const auto start = Clock::now();
     const Error why = co_await openAndRun(node, address);
     // A handshake that hangs lasts long too.
     if (why.fault == Fault::Broken && Clock::now() - start > kSoundConnection) backoff.reset();
     directory_.ssh.noteFailure(node, fmt::format("SSH to {}: {}", address.text(), why.message));
-    if (std::exchange(lastComplaint, why.message) != why.message || why.fault == Fault::Broken) {
+    if (failure.isNew(why.message) || why.fault == Fault::Broken) {
       log::warning("node {}: SSH to {}: {}", node, address.text(), why.message);
     }
   }

@@ -4,6 +4,7 @@
 #include "async/fair_queue.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "store/cluster_objects.h"
@@ -182,7 +183,7 @@ class DeferringBackend final : public NodeBackend {
 
   // Runs from a Lease's coming until the Secret has been reported in its place.
   Task<> settle(Observer observer, std::string name) {
-    for (std::string complaint;;) {
+    for (LastFailure failure;;) {
       const std::optional<uint64_t> goneAt = deferred_.at(name).goneAt;
       if (goneAt) {
         const auto secret = co_await secrets_->get(name);
@@ -192,8 +193,7 @@ class DeferringBackend final : public NodeBackend {
           co_return;
         }
       } else if (const Result<> moved = co_await moveToSecret(name);
-                 !moved && moved.error().fault != Fault::Conflict &&
-                 std::exchange(complaint, moved.error().message) != moved.error().message) {
+                 !moved && moved.error().fault != Fault::Conflict && failure.isNew(moved)) {
         reporting_.spawn(reportSettlement(api_, name, moved));
       }
       const auto until = Clock::now() + kSettleInterval;

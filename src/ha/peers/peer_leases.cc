@@ -2,6 +2,7 @@
 
 #include "base/crypto.h"
 #include "base/encoding.h"
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "routing/directory.h"
 
@@ -86,13 +87,12 @@ Result<PeerEntry> PeerLeases::entryIn(const std::string& name, const json::Value
 
 Task<> PeerLeases::keepOwn() {
   co_await listed_.wait();
-  for (std::string complaint;;
-       co_await sleepFor(complaint.empty() ? kBetweenWrites : Duration(1s))) {
+  for (LastFailure failure;;
+       co_await sleepFor(failure.cause().empty() ? kBetweenWrites : Duration(1s))) {
     while (isOwnListed_) co_await ownChanged_.wait();
     const Result<> written = co_await writeOwn();
-    const std::string trouble = written ? "" : written.error().message;
-    if (std::exchange(complaint, trouble) != trouble && !written)
-      log::warning("other servers cannot find this one: {}", trouble);
+    if (failure.isNew(written))
+      log::warning("other servers cannot find this one: {}", failure.cause());
   }
 }
 

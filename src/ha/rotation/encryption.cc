@@ -109,8 +109,8 @@ Task<> Encryption::untilGenerationAfter(int64_t generation) {
 Task<> Encryption::stepUntilDone(Secrets secrets) {
   for (Backoff backoff(1s, 5s);; co_await sleepFor(backoff.next())) {
     const Result<> stepped = co_await step(secrets);
-    if (!stepped && std::exchange(trouble_, stepped.error().message) != stepped.error().message)
-      log::info("encrypting Secrets again: {}", trouble_);
+    if (!stepped && trouble_.isNew(stepped.error().message))
+      log::info("encrypting Secrets again: {}", trouble_.cause());
   }
 }
 
@@ -149,7 +149,7 @@ Task<Result<>> Encryption::step(const Secrets& secrets) {
 json::Object Encryption::progress() const {
   return {{"rewritten", rewriter_ ? rewriter_->done() : 0},
           {"total", rewriter_ ? rewriter_->total() : 0},
-          {"trouble", trouble_}};
+          {"trouble", trouble_.cause()}};
 }
 
 Task<json::Value> Encryption::ownStatus() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/last_failure.h"
 #include "ha/rotation/encryption_file.h"
 #include "ha/rotation/encryption_poller.h"
 #include "ha/rotation/rewriter.h"
@@ -48,7 +49,7 @@ class Encryption {
   kube::Api& api_;
   EncryptionPoller poller_;
   std::optional<Rewriter> rewriter_;
-  std::string trouble_;
+  LastFailure trouble_;
 };
 
 }  // namespace postern::rotation

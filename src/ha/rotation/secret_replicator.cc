@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/last_failure.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "base/text.h"
@@ -86,12 +87,11 @@ Task<bool> SecretReplicator::hasNewest() {
 }
 
 Task<> SecretReplicator::follow() {
-  for (std::string complaint;;) {
+  for (LastFailure failure;;) {
     while (!isInstalling_ && newestLink() == nullptr) co_await untilNotified(changed(), 5s);
     const Result<> caught = co_await catchUp();
-    const std::string trouble = caught ? "" : caught.error().message;
-    if (std::exchange(complaint, trouble) != trouble && !caught)
-      log::error("this server's secrets are out of date: {}", trouble);
+    if (failure.isNew(caught))
+      log::error("this server's secrets are out of date: {}", failure.cause());
     if (!caught) co_await sleepFor(1s);
   }
 }
