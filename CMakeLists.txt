@@ -8,7 +8,7 @@ set(POSTERN_TESTED_MODULES ".*" CACHE STRING "A pattern for the modules whose un
 option(POSTERN_BENCH "Build the benchmark's tools" ON)
 # Headers and templates are then compiled a few times, and not once for each module. That is quick
 # from nothing, and slow after an edit.
-set(POSTERN_AMALGAMATE "" CACHE STRING "Compile all modules together, this many files at a time")
+set(POSTERN_AMALGAMATE "" CACHE STRING "Compile all modules together, as this many translation units")
 set(POSTERN_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 set(CMAKE_CXX_STANDARD 23)

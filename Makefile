@@ -3,16 +3,18 @@ PRESET ?= release
 PROGRAMS ?= postern
 BUILD := build/$(PRESET)
 export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
+# Huge pages save the compiler most of its page faults.
+COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build
 
 .PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
-	cmake --build $(BUILD) --target $(PROGRAMS)
+	$(COMPILE) $(BUILD) --target $(PROGRAMS)
 
 build-all: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
-	cmake --build $(BUILD)
+	$(COMPILE) $(BUILD)
 
 $(BUILD)/build.ninja:
 	@scripts/install-packages.sh build
@@ -59,14 +61,14 @@ test-upgrade: build
 # Too slow for CI, and needs root. SOAK takes options, such as "--agents 200 --streams 4000".
 soak: build
 	@scripts/install-packages.sh demo cluster
-	cmake --build $(BUILD) --target postern-swarm postern-load
+	$(COMPILE) $(BUILD) --target postern-swarm postern-load
 	python3 -m tests.soak $(SOAK)
 
 SECONDS_EACH ?= 600
 fuzz:
 	@scripts/install-packages.sh build demo
 	cmake --preset fuzz
-	cmake --build build/fuzz --target postern-fuzz
+	$(COMPILE) build/fuzz --target postern-fuzz
 	python3 fuzz/run.py --seconds $(SECONDS_EACH) $(if $(RESUME),,--afresh) \
 	    build/fuzz/postern-fuzz $(TARGETS)
 

@@ -13,4 +13,5 @@ echo "flake8" && files '*.py' | xargs -0 flake8 --max-line-length 100
 echo "mypy" && files '*.py' ':!:*/test_*.py' | xargs -0 mypy --strict
 echo "shellcheck" && files '*.sh' .ci/run | xargs -0 shellcheck
 # That preset has a few large translation units, so the libraries' headers are seldom read.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1 # As for the compiler.
 echo "clang-tidy" && run-clang-tidy-19 -quiet -p "$build" -j "$(nproc)"

@@ -31,7 +31,15 @@ MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 _TUNING = {
     "GOGC": "300",
     "GOMAXPROCS": "1",
-    "ASAN_OPTIONS": "malloc_context_size=12:quarantine_size_mb=64",
+    "ASAN_OPTIONS": ":".join(
+        (
+            "malloc_context_size=12",
+            "quarantine_size_mb=64",
+            "max_uar_stack_size_log=17",
+            "detect_odr_violation=0",  # In one program, the linker sees those.
+            "handle_sigill=1",  # For a report of where UBSan trapped.
+        )
+    ),
 }
 
 
