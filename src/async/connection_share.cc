@@ -16,7 +16,7 @@ bool ConnectionShare::claim(FairShare::Holder holder) {
     carry(0);
   } else if (!std::exchange(wasRefused_, true) && std::has_single_bit(++refusals_)) {
     log::warning("a connection may be dropped to make room: {}; see --max-connections; {} so far",
-                 printable(slot.error().message), refusals_);
+                 printable(slot.error().message), refusals_.load());
   }
   return hasSlot();
 }

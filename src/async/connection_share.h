@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -17,7 +18,7 @@ class ConnectionShare {
   static constexpr size_t kBlock = size_t{64} * 1024;
 
   // All three must outlive it. `refusals` counts the connections that get no slot.
-  ConnectionShare(FairShare& connections, FairShare& memoryBlocks, uint64_t& refusals)
+  ConnectionShare(FairShare& connections, FairShare& memoryBlocks, std::atomic<uint64_t>& refusals)
       : connections_(connections), memoryBlocks_(memoryBlocks), refusals_(refusals) {}
 
   // Takes a slot for the connection itself. False if the holder has its share.
@@ -35,7 +36,7 @@ class ConnectionShare {
  private:
   FairShare& connections_;
   FairShare& memoryBlocks_;
-  uint64_t& refusals_;
+  std::atomic<uint64_t>& refusals_;
   std::shared_ptr<Latch> displaced_ = std::make_shared<Latch>();
   FairShare::Holder holder_;
   std::unique_ptr<FairShare::Slot> slot_;

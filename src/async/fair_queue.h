@@ -1,8 +1,16 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <list>
 #include <map>
+#include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "async/task.h"
 #include "base/error.h"
@@ -13,6 +21,9 @@ namespace postern {
 // A fixed number of seats, shared among flows such as users. A flow gets another only while it
 // holds fewer than are free: so at most half of what the others leave, and a few noisy ones make
 // nobody else wait. A free seat goes to the waiting flows in turn.
+//
+// All loops may share one. While nobody waits, taking a seat takes one short lock, and giving it
+// back takes none.
 class FairQueue {
   struct Flow;
 
@@ -27,18 +38,21 @@ class FairQueue {
    public:
     explicit Seat(Flow& flow);
     Seat(Seat&& other) noexcept
-        : flow_(std::exchange(other.flow_, nullptr)), shared_(other.shared_) {}
+        : flow_(std::exchange(other.flow_, nullptr)),
+          flowWaits_(other.flowWaits_),
+          shared_(other.shared_) {}
     Seat& operator=(Seat&&) = delete;
     ~Seat();
 
     // Frees it for other flows, while it still counts against its own. For work that now waits
     // only for the flow's own client.
     void share();
-    // Whether more of its flow are waiting.
-    [[nodiscard]] bool flowWaits() const { return !flow_->waiting.empty(); }
+    // Whether more of its flow were waiting when it was granted.
+    [[nodiscard]] bool flowWaits() const { return flowWaits_; }
 
    private:
     Flow* flow_;
+    bool flowWaits_;
     bool shared_ = false;
   };
 
@@ -57,30 +71,38 @@ class FairQueue {
  private:
   struct Ticket;
   struct Flow {
-    FairQueue* queue;
-    std::string_view name;
-    size_t held = 0;
+    FairQueue* queue = nullptr;
+    std::atomic<size_t> held = 0;
     size_t refusalsHeld = 0;
     std::list<Ticket*> waiting;
     std::list<Flow*>::iterator turn;  // While any wait.
   };
 
+  // These take the lock.
+  std::optional<Seat> takeAtOnce(std::string_view flowName);
+  Task<Result<Seat>> waitForSeat(std::string_view flowName);
+  bool enqueue(Ticket& ticket, std::string_view flowName);
+  bool withdraw(Ticket& ticket);
+  Task<> holdRefusal(std::string_view flowName);
+  void offerSeats();
+
+  // These need it held.
   Flow& flowNamed(std::string_view name);
   [[nodiscard]] bool mayHaveAnother(const Flow& flow) const;
-  Task<> holdRefusal(Flow& flow);
-  Task<Result<Seat>> waitForSeat(Flow& flow);
   bool makeRoomFor(const Flow& flow);
   void dequeue(Ticket& ticket);
   void seatWaiters();
-  void forgetIfIdle(Flow& flow);
 
-  size_t seats_;
-  Duration patience_;
-  std::map<std::string, Flow, std::less<>> flows_;  // Those that hold or want a seat.
+  const size_t seats_;
+  const Duration patience_;
+
+  std::mutex mutex_;
+  std::map<std::string, Flow, std::less<>> flows_;
+  size_t sweepAt_ = 0;  // With so many flows, the idle ones are forgotten.
   std::list<Flow*> turns_;
-  size_t taken_ = 0;
-  size_t waiting_ = 0;
-  uint64_t refused_ = 0;
+  std::atomic<size_t> taken_ = 0;
+  std::atomic<size_t> waiting_ = 0;
+  std::atomic<uint64_t> refused_ = 0;
   RateLimit promptRefusals_{kPromptRefusals, kPromptRefusals};
 };
 

@@ -1,6 +1,12 @@
 #include "async/fair_queue.h"
 
+#include <array>
+#include <atomic>
 #include <deque>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
 
 #include "async/testing.h"
 
@@ -92,6 +98,40 @@ TEST_F(Fair, CancelledWaitersGiveBackEvenASeatJustGranted) {
   asking_.cancelAll();
   EXPECT_EQ(queue_.taken(), 1);
   EXPECT_EQ(queue_.waiting(), 0);
+}
+
+TEST_F(Fair, ASeatThatAnotherThreadGivesBackWakesAWaiterHere) {
+  Outcome& held = ask("a");
+  ask("a");
+  const Outcome& waiter = ask("a");
+  ASSERT_FALSE(waiter.has_value());
+  const std::jthread other([&] { held.reset(); });
+  awaitCondition([&] { return waiter.has_value(); });
+  EXPECT_TRUE(waiter.value().has_value());
+}
+
+Task<> takeSeatsInTurn(FairQueue& queue, std::atomic<int>& seated) {
+  for (int i = 0; i < 500; ++i) {
+    const auto seat = co_await queue.take("everyone");
+    EXPECT_TRUE(seat.has_value());
+    EXPECT_LE(++seated, 2);
+    // Flows that come and go, so that idle ones are forgotten meanwhile.
+    const std::string passing = std::to_string(i);
+    EXPECT_TRUE((co_await queue.take(passing)).has_value());
+    --seated;
+  }
+}
+
+TEST_F(Fair, AFlowOnManyThreadsHasOneShareAndNoWaiterIsForgotten) {
+  FairQueue queue(3, 30s);
+  std::atomic<int> seated = 0;
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] { Loop().run(takeSeatsInTurn(queue, seated)); });
+  }
+  threads.clear();
+  EXPECT_EQ(queue.taken(), 0);
+  EXPECT_EQ(queue.refused(), 0);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "async/fair_share.h"
 
+#include <atomic>
 #include <deque>
 #include <optional>
 
@@ -92,7 +93,7 @@ TEST_F(FairShareTest, DisplacedTaskIsCancelledFromAnotherLoop) {
 TEST_F(FairShareTest, ConnectionThatHoldsTheMostMemoryIsTheOneToGo) {
   constexpr size_t kBlock = ConnectionShare::kBlock;
   FairShare connections("connections", 2);
-  uint64_t refusals = 0;
+  std::atomic<uint64_t> refusals = 0;
   ConnectionShare greedy(connections, pool_, refusals);
   ConnectionShare modest(connections, pool_, refusals);
   // What it asked for before it was known counts too.
@@ -109,7 +110,7 @@ TEST_F(FairShareTest, ConnectionThatHoldsTheMostMemoryIsTheOneToGo) {
   EXPECT_FALSE(isOpen(*modest.displaced()));
   EXPECT_FALSE(modest.carry(kBlock));
   EXPECT_TRUE(isOpen(*modest.displaced()));
-  EXPECT_EQ(refusals, 0U);
+  EXPECT_EQ(refusals.load(), 0U);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "async/concurrency.h"
@@ -12,7 +14,7 @@
 
 namespace postern::auth {
 
-// One loop's answers from the API server to one kind of question. Identical questions that overlap
+// The API server's answers to one kind of question. Identical questions that overlap on one loop
 // are asked once, and an error is never kept. Questions that were answered lately queue apart from
 // new ones, so that a flood of junk tokens cannot keep a good one from being renewed.
 template <typename Answer>
@@ -25,26 +27,57 @@ class ReviewCache {
   static constexpr Duration kPatience = 10s;
   static constexpr Duration kLately = 10min;
 
-  explicit ReviewCache(Duration lifetime)
-      : lifetime_(lifetime), answers_(kMostBytes, lifetime + kLately) {}
+  // The answers and the queues, which all loops share.
+  class Shared {
+   public:
+    struct Known {
+      Answer answer;
+      Clock::time_point freshUntil;
+    };
+
+    explicit Shared(Duration lifetime)
+        : lifetime_(lifetime), answers_(kMostBytes, lifetime + kLately) {}
+
+    std::optional<Known> find(std::string_view key) {
+      const std::scoped_lock lock(mutex_);
+      const Known* known = answers_.find(key, Clock::now());
+      return known != nullptr ? std::optional<Known>(*known) : std::nullopt;
+    }
+
+    void put(std::string key, Answer answer, size_t bytes) {
+      const std::scoped_lock lock(mutex_);
+      const auto now = Clock::now();
+      answers_.put(std::move(key), Known{std::move(answer), now + lifetime_}, now, bytes);
+    }
+
+    FairQueue newcomers{kMostUnderWay, kPatience};
+    FairQueue renewals{kMostUnderWay, kPatience};
+
+   private:
+    const Duration lifetime_;
+    std::mutex mutex_;
+    ExpiringCache<Known> answers_;
+  };
+
+  // For one loop. What is shared must outlive it.
+  explicit ReviewCache(Shared& shared) : shared_(shared) {}
 
   // `ask` gives the task that asks. That must own what it uses, since it goes on for as long as
   // any caller waits. `asker` gives the name of the caller's flow in the queue.
   template <typename Asker, typename Ask>
   Task<Result<Answer>> get(std::string key, Asker asker, Ask ask) {
-    const auto now = Clock::now();
-    const Known* known = answers_.find(key, now);
-    if (known != nullptr && now < known->freshUntil) {
+    auto known = shared_.find(key);
+    if (known && Clock::now() < known->freshUntil) {
       ++fromCache_;
-      co_return known->answer;
+      co_return std::move(known->answer);
     }
     std::shared_ptr<Pending> pending = pending_[key].lock();
     if (pending) {
-      ++shared_;
+      ++merged_;
     } else {
       pending_[key] = pending = std::make_shared<Pending>();
-      pending->task =
-          review(*pending, std::move(key), known ? renewals_ : newcomers_, asker(), ask());
+      pending->task = review(*pending, std::move(key), known ? shared_.renewals : shared_.newcomers,
+                             asker(), ask());
       pending->task.start();
     }
     co_await pending->answered.wait();
@@ -54,15 +87,11 @@ class ReviewCache {
   void report(metrics::Report& report, std::string_view kind) const {
     constexpr metrics::Metric kReviews{"postern_reviews_total", "Reviews, by who answered them."};
     report.counter(kReviews, {{"kind", kind}, {"source", "cache"}}, fromCache_);
-    report.counter(kReviews, {{"kind", kind}, {"source", "shared"}}, shared_);
+    report.counter(kReviews, {{"kind", kind}, {"source", "shared"}}, merged_);
     report.counter(kReviews, {{"kind", kind}, {"source", "apiserver"}}, asked_);
   }
 
  private:
-  struct Known {
-    Answer answer;
-    Clock::time_point freshUntil;
-  };
   // Owned by those who wait for it.
   struct Pending {
     Result<Answer> answer = fail(Fault::Internal, "the review failed");
@@ -98,18 +127,13 @@ class ReviewCache {
     ++asked_;
     pending.answer = co_await withTimeout(kPatience, "the review", std::move(asking));
     if (!pending.answer || !isFinal(*pending.answer)) co_return;
-    const auto now = Clock::now();
-    answers_.put(key, {*pending.answer, now + lifetime_}, now,
-                 std::max(bytesIn(*pending.answer), kLeastBytes));
+    shared_.put(key, *pending.answer, std::max(bytesIn(*pending.answer), kLeastBytes));
   }
 
-  Duration lifetime_;
-  ExpiringCache<Known> answers_;
+  Shared& shared_;
   std::unordered_map<std::string, std::weak_ptr<Pending>> pending_;
-  FairQueue newcomers_{kMostUnderWay, kPatience};
-  FairQueue renewals_{kMostUnderWay, kPatience};
   uint64_t fromCache_ = 0;
-  uint64_t shared_ = 0;
+  uint64_t merged_ = 0;
   uint64_t asked_ = 0;
 };
 

@@ -20,7 +20,8 @@ class Reviews : public StreamTest {
   Latch mayAnswer_;
   int asked_ = 0;
   Result<Verdict> answer_ = Verdict{Decision::Allow};
-  ReviewCache<Verdict> cache_{1h};
+  ReviewCache<Verdict>::Shared shared_{1h};
+  ReviewCache<Verdict> cache_{shared_};
 };
 
 TEST_F(Reviews, OverlappingQuestionsAreAskedOnceThoughTheFirstAskerLeaves) {
@@ -38,6 +39,24 @@ TEST_F(Reviews, OverlappingQuestionsAreAskedOnceThoughTheFirstAskerLeaves) {
   EXPECT_EQ(asked_, 1);
 }
 
+TEST_F(Reviews, LoopsShareTheSeatsAndTheAnswers) {
+  ReviewCache<Verdict> other(shared_);
+  const auto getElsewhere = [&](std::string key) {
+    return other.get(std::move(key), [] { return "asker"; }, [this] { return answer(); });
+  };
+  std::vector<std::optional<Result<Verdict>>> answers(100);
+  TaskSet asking;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    const std::string key = std::to_string(i);
+    asking.spawn(storeIn(answers[i], i % 2 == 0 ? get(key) : getElsewhere(key)));
+  }
+  EXPECT_EQ(asked_, 32);
+  mayAnswer_.open();
+  await(asking.untilEmpty());
+  EXPECT_TRUE(await(getElsewhere("0")).value().allows());
+  EXPECT_EQ(asked_, 100);
+}
+
 TEST_F(Reviews, QuestionThatNobodyWaitsForIsDropped) {
   std::optional<Result<Verdict>> unwanted;
   TaskSet().spawn(storeIn(unwanted, get("a")));
@@ -47,7 +66,8 @@ TEST_F(Reviews, QuestionThatNobodyWaitsForIsDropped) {
 }
 
 TEST_F(Reviews, FloodOfNewQuestionsDoesNotDelayARenewal) {
-  ReviewCache<Verdict> cache(0s);
+  ReviewCache<Verdict>::Shared shared(0s);
+  ReviewCache<Verdict> cache(shared);
   const auto asker = [] { return "one"; };
   const auto atOnce = []() -> Task<Result<Verdict>> { co_return Verdict{Decision::Allow}; };
   EXPECT_THAT(await(cache.get("good", asker, atOnce)), Succeeds());
@@ -60,7 +80,8 @@ TEST_F(Reviews, FloodOfNewQuestionsDoesNotDelayARenewal) {
 }
 
 TEST_F(Reviews, LargeAnswersAreKeptByTheirBytes) {
-  ReviewCache<SharedUser> cache(1h);
+  ReviewCache<SharedUser>::Shared shared(1h);
+  ReviewCache<SharedUser> cache(shared);
   const auto user = std::make_shared<User>(User{.groups = {std::string(1 << 20, 'g')}});
   const auto ask = [&]() -> Task<Result<SharedUser>> { co_return user; };
   for (int i = 0; i < 100; ++i) {

@@ -9,8 +9,16 @@ namespace postern::auth {
 // Asks the API server, as Postern's own user, whose a token is and what a user may do.
 class Reviewer {
  public:
-  Reviewer(kube::Api::Sender sender, Duration cacheLifetime)
-      : api_(std::move(sender)), tokens_(cacheLifetime), verdicts_(cacheLifetime) {}
+  // What the reviewers of all loops share. It must outlive them.
+  struct Shared {
+    explicit Shared(Duration cacheLifetime) : tokens(cacheLifetime), verdicts(cacheLifetime) {}
+
+    ReviewCache<SharedUser>::Shared tokens;
+    ReviewCache<Verdict>::Shared verdicts;
+  };
+
+  Reviewer(kube::Api::Sender sender, Shared& shared)
+      : api_(std::move(sender)), tokens_(shared.tokens), verdicts_(shared.verdicts) {}
 
   // Fault::Unauthenticated only if the API server refuses the token. `from` is the connection that
   // sent it: an address may be a whole site's. With no audience, it must be the API server's.

@@ -6,9 +6,9 @@
 namespace postern::gateway {
 namespace {
 
-std::unique_ptr<auth::Reviewer> reviewerOver(Pool* pool, const Settings& settings) {
+std::unique_ptr<auth::Reviewer> reviewerOver(Pool* pool, const Setup& setup) {
   if (pool == nullptr) return nullptr;
-  return std::make_unique<auth::Reviewer>(pool->sender(), settings.reviewLifetime);
+  return std::make_unique<auth::Reviewer>(pool->sender(), setup.pools->reviews);
 }
 
 }  // namespace
@@ -36,6 +36,12 @@ Result<> Setup::openAccessLog(const std::string& path) {
   if (!lines) return lines.error().within("--access-log");
   accessLog = *std::move(lines);
   return {};
+}
+
+void Setup::report(metrics::Report& report) const {
+  pools->report(report);
+  if (auditLog) auditLog->report(report);
+  if (accessLog) accessLog->report(report);
 }
 
 auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
@@ -87,20 +93,19 @@ RequestPipeline::RequestPipeline(const Setup& setup, Pool* pool, auth::Authentic
                                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                                  std::vector<auth::Route> routes,
                                  routing::DialDispatcher* dispatcher)
-    : reviewer_(reviewerOver(pool, setup.settings)),
+    : reviewer_(reviewerOver(pool, setup)),
       authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
                       setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),
       authorizer_(allAuthorizers(reviewer_.get())),
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
-      fairness_(setup.settings, setup.loops, *setup.pools),
+      fairness_(setup.settings, *setup.pools),
       kubeletRoute_(pool, setup.settings.forwarding, authorizer_, dispatcher),
       chain_(allFilters(setup, dispatcher)) {}
 
 void RequestPipeline::report(metrics::Report& report) const {
   chain_.report(report);
   observe_.report(report);
-  fairness_.report(report);
   if (reviewer_) reviewer_->report(report);
 }
 

@@ -23,9 +23,9 @@ struct Setup {
   // An empty path opens nothing.
   Result<> openAuditLog(const LineLog::Options& file, audit::Policy policy, bool isStrict);
   Result<> openAccessLog(const std::string& path);
+  void report(metrics::Report& report) const;
 
   Settings settings;
-  size_t loops = 1;
   filters::Cors cors;
   std::unique_ptr<audit::Log> auditLog;
   std::unique_ptr<LineLog> accessLog;

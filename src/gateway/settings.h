@@ -18,7 +18,7 @@ struct Settings {
   Duration reviewLifetime = 10s;
 
   size_t mostConnections = 100'000;
-  size_t mostUnauthenticated = 4096;  // On each loop.
+  size_t mostUnauthenticated = 4096;
   size_t mostUpgrades = 100'000;
   std::vector<Cidr> proxyProtocolFrom;
   Duration requestTimeout = 60s;

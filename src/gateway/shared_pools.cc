@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "async/connection_share.h"
+#include "gateway/priority.h"
 #include "tunnel/dialer.h"
 
 namespace postern::gateway {
@@ -23,12 +24,43 @@ size_t keptForNewcomers(const Settings& settings) {
 }  // namespace
 
 SharedPools::SharedPools(const Settings& settings)
-    : connections("authenticated connections",
+    : unauthenticated(settings.mostUnauthenticated),
+      connections("authenticated connections",
                   settings.mostConnections - keptForNewcomers(settings)),
       requestMemory("blocks of memory for requests", kMostRequestMemory / ConnectionShare::kBlock),
       longRunning("long-running requests", std::max(kMostLongRunning, settings.longRunningPerUser),
                   settings.longRunningPerUser),
       upgrades("upgraded connections", settings.mostUpgrades),
-      streamsToOneTarget("streams", std::numeric_limits<size_t>::max(), tunnel::kMostStreams / 4) {}
+      streamsToOneTarget("streams", std::numeric_limits<size_t>::max(), tunnel::kMostStreams / 4),
+      reviews(settings.reviewLifetime) {
+  for (const PriorityLevel& level : kPriorityLevels) {
+    levels.emplace_back(level.name, settings.readSeats * level.percent / 100,
+                        settings.writeSeats * level.percent / 100, settings.requestTimeout / 4);
+  }
+}
+
+void SharedPools::report(metrics::Report& report) const {
+  report.gauge({"postern_connections", "Connections on the TLS port."}, {}, openConnections.load());
+  report.counter({"postern_connections_refused_total", "Connections past --max-connections."}, {},
+                 refusedConnections.load());
+  report.gauge({"postern_connections_unauthenticated", "Those that have shown no credential."}, {},
+               unauthenticated.size());
+  report.counter({"postern_connections_evicted_total", "Those of them dropped to make room."}, {},
+                 unauthenticated.evicted());
+  report.counter({"postern_connections_displaced_total",
+                  "Connections dropped for holding more than a fair share."},
+                 {}, displacedConnections.load());
+  for (const Level& level : levels) {
+    for (const FairQueue* queue : {&level.reads, &level.writes}) {
+      const metrics::Labels labels{{"level", level.name},
+                                   {"kind", queue == &level.reads ? "read" : "write"}};
+      report.gauge({"postern_seats_taken", "Requests that hold a seat."}, labels, queue->taken());
+      report.gauge({"postern_requests_waiting", "Requests that wait for a seat."}, labels,
+                   queue->waiting());
+      report.counter({"postern_requests_shed_total", "Requests that got no seat."}, labels,
+                     queue->refused());
+    }
+  }
+}
 
 }  // namespace postern::gateway

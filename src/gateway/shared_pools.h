@@ -1,14 +1,43 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string_view>
+
+#include "async/fair_queue.h"
 #include "async/fair_share.h"
+#include "auth/reviewer.h"
+#include "base/metrics.h"
 #include "gateway/settings.h"
+#include "net/pre_auth_limiter.h"
 
 namespace postern::gateway {
 
-// What the callers on all loops compete for. docs/reference/limits.md says how each is shared.
+// What the callers on all loops compete for, so that no limit depends on how many loops there are.
+// docs/reference/limits.md says how each is shared.
 struct SharedPools {
+  // The seats of one priority level.
+  struct Level {
+    Level(std::string_view levelName, size_t readSeats, size_t writeSeats, Duration patience)
+        : name(levelName), reads(readSeats, patience), writes(writeSeats, patience) {}
+
+    std::string_view name;
+    FairQueue reads;
+    FairQueue writes;
+  };
+
   explicit SharedPools(const Settings& settings);
 
+  void report(metrics::Report& report) const;
+
+  std::atomic<size_t> openConnections = 0;
+  std::atomic<uint64_t> refusedConnections = 0;
+  std::atomic<uint64_t> displacedConnections = 0;
+  std::atomic<uint64_t> refusedProxyHeaders = 0;
+
+  PreAuthLimiter unauthenticated;
   FairShare connections;  // Those that have shown a credential.
   FairShare requestMemory;
   FairShare longRunning;
@@ -16,6 +45,8 @@ struct SharedPools {
   FairShare upgrades;
   // By user and target, so that one target's streams cannot fill its node's tunnel.
   FairShare streamsToOneTarget;
+  std::deque<Level> levels;  // By Priority.
+  auth::Reviewer::Shared reviews;
 };
 
 }  // namespace postern::gateway

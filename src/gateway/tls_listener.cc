@@ -7,6 +7,7 @@
 #include "auth/holder.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "net/pre_auth_limiter.h"
 #include "net/proxy_protocol.h"
 #include "net/socket.h"
 
@@ -14,7 +15,6 @@ namespace postern::gateway {
 namespace {
 
 constexpr Duration kTimeForHandshake = 10s;
-constexpr size_t kMostOwedByOtherLoops = 64;
 // A parsed certificate takes about this many times its length.
 constexpr size_t kGrowthOnParsing = 16;
 
@@ -38,25 +38,20 @@ std::function<void(size_t)> chargeHeldTo(const auth::Peer& peer) {
 
 }  // namespace
 
-TlsListener::TlsListener(const Settings& settings, SharedPools& pools, Counts& counts,
+TlsListener::TlsListener(const Settings& settings, SharedPools& pools,
                          const auth::ClientTrust& trust, Vouch vouch, Serve serve)
     : mostConnections_(settings.mostConnections),
       proxyProtocolFrom_(settings.proxyProtocolFrom),
       pools_(pools),
-      counts_(counts),
       trust_(trust),
       vouch_(std::move(vouch)),
-      serve_(std::move(serve)),
-      limiter_(settings.mostUnauthenticated, counts.unauthenticated) {}
+      serve_(std::move(serve)) {}
 
 Task<> TlsListener::receive(Descriptor accepted, const tls::Context& serving) {
+  auth::Peer peer;  // First, so that an evicted one counts as leaving for as long as it is open.
+  ++pools_.openConnections;
+  const ScopeExit uncount([this] { --pools_.openConnections; });
   if (!makeRoom()) co_return;
-  ++openHere_;
-  const ScopeExit uncount([this] {
-    --openHere_;
-    --counts_.open;
-  });
-  auth::Peer peer;
   auto connection = co_await shakeHands(std::move(accepted), serving, peer);
   if (!connection) co_return;
   served_.enter();
@@ -65,19 +60,9 @@ Task<> TlsListener::receive(Descriptor accepted, const tls::Context& serving) {
 }
 
 bool TlsListener::makeRoom() {
-  ++counts_.open;
-  const auto fitsIn = [&](size_t most) {
-    return counts_.open <= most + counts_.unauthenticated.leaving;
-  };
-  while (!fitsIn(mostConnections_) && limiter_.evictOne()) {
-  }
-  // Another loop's unauthenticated connections go when that loop next gets a caller, and callers
-  // are dealt in turn.
-  const size_t owed = std::min<size_t>(counts_.unauthenticated.present, kMostOwedByOtherLoops);
-  if (fitsIn(mostConnections_ + owed)) return true;
-  --counts_.open;
-  if (std::has_single_bit(++refused_)) {
-    log::warning("turned a connection away, as --max-connections are open; {} so far", refused_);
+  if (pools_.unauthenticated.makeRoom(pools_.openConnections, mostConnections_)) return true;
+  if (const uint64_t count = ++pools_.refusedConnections; std::has_single_bit(count)) {
+    log::warning("turned a connection away, as --max-connections are open; {} so far", count);
   }
   return false;
 }
@@ -89,7 +74,8 @@ Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(Descriptor accept
   peer.address = socket->peerAddress();
   const auto address = peer.address.ip();
   if (!address) co_return nullptr;  // It has been reset already.
-  peer.unauthenticated = std::make_shared<UnauthenticatedConnection>(limiter_, *address);
+  peer.unauthenticated =
+      std::make_shared<UnauthenticatedConnection>(pools_.unauthenticated, *address);
   auto shaking = withTimeout(kTimeForHandshake, "the TLS handshake",
                              acceptTls(std::move(socket), serving, peer));
   auto connection = co_await race(failOnEviction(*peer.unauthenticated), std::move(shaking));
@@ -99,8 +85,8 @@ Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(Descriptor accept
   }
   peer.chain = (*connection)->peerChain();
   trust_.identify(peer);
-  peer.share =
-      std::make_shared<ConnectionShare>(pools_.connections, pools_.requestMemory, refused_);
+  peer.share = std::make_shared<ConnectionShare>(pools_.connections, pools_.requestMemory,
+                                                 pools_.refusedConnections);
   if (isKnown(peer) && peer.share->claim(auth::holderOf(peer))) {
     peer.unauthenticated.reset();
   } else {
@@ -128,12 +114,13 @@ Task<Result<std::unique_ptr<tls::Connection>>> TlsListener::acceptTls(
 }
 
 void TlsListener::noteRefusedHeader(const HostPort& from, const Error& why) {
-  if (!std::has_single_bit(++refusedHeaders_)) return;
+  const uint64_t count = ++pools_.refusedProxyHeaders;
+  if (!std::has_single_bit(count)) return;
   const std::string_view advice =
       why.fault == Fault::Forbidden ? "; if that is your balancer, list it in --proxy-protocol-from"
                                     : "";
   log::warning("refused a connection from {}: {}{}; {} so far", from.host, why.message, advice,
-               refusedHeaders_);
+               count);
 }
 
 bool TlsListener::isKnown(const auth::Peer& peer) const {
@@ -147,28 +134,15 @@ Task<> TlsListener::serve(std::unique_ptr<tls::Connection> connection, const aut
   if (!peer.unauthenticated)
     return race(untilDisplaced(peer), serve_(std::move(connection), protocol, peer));
   return race(peer.unauthenticated->untilEvicted(), untilDisplaced(peer),
-              serve_(peer.unauthenticated->paced(std::move(connection)), protocol, peer));
+              serve_(peer.unauthenticated->paced(std::move(connection), pacer_), protocol, peer));
 }
 
 Task<> TlsListener::untilDisplaced(const auth::Peer& peer) {
   co_await peer.share->displaced()->wait();
-  if (std::has_single_bit(++displaced_)) {
+  if (const uint64_t count = ++pools_.displacedConnections; std::has_single_bit(count)) {
     log::warning("dropped a connection from {}, whose owner is past its share; {} so far",
-                 peer.address.text(), displaced_);
+                 peer.address.text(), count);
   }
-}
-
-void TlsListener::report(metrics::Report& report) const {
-  report.gauge({"postern_connections", "Connections on the TLS port."}, {}, openHere_);
-  report.counter({"postern_connections_refused_total", "Connections past --max-connections."}, {},
-                 refused_);
-  report.gauge({"postern_connections_unauthenticated", "Those that have shown no credential."}, {},
-               limiter_.size());
-  report.counter({"postern_connections_evicted_total", "Those of them dropped to make room."}, {},
-                 limiter_.evicted());
-  report.counter({"postern_connections_displaced_total",
-                  "Connections dropped for holding more than a fair share."},
-                 {}, displaced_);
 }
 
 }  // namespace postern::gateway

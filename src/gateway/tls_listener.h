@@ -1,14 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 
 #include "auth/client_trust.h"
 #include "base/descriptor.h"
-#include "base/metrics.h"
 #include "gateway/settings.h"
 #include "gateway/shared_pools.h"
-#include "net/pre_auth_limiter.h"
+#include "net/read_pacer.h"
 #include "net/tls/connection.h"
 
 namespace postern::gateway {
@@ -24,22 +22,15 @@ class TlsListener {
 
   // Whether a certificate that a trusted CA signed still counts.
   using Vouch = std::function<bool(const auth::ClientCertificate&)>;
-  // Of all loops together.
-  struct Counts {
-    std::atomic<size_t> open = 0;
-    PreAuthLimiter::Totals unauthenticated;
-  };
 
-  // The pools, the counts and the trust must outlive it.
-  TlsListener(const Settings& settings, SharedPools& pools, Counts& counts,
-              const auth::ClientTrust& trust, Vouch vouch, Serve serve);
+  // The pools and the trust must outlive it.
+  TlsListener(const Settings& settings, SharedPools& pools, const auth::ClientTrust& trust,
+              Vouch vouch, Serve serve);
 
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
   // Ends once no connection that has shaken hands is left.
   Task<> untilIdle() { return served_.untilNone(); }
-
-  void report(metrics::Report& report) const;
 
  private:
   bool makeRoom();
@@ -60,16 +51,11 @@ class TlsListener {
   size_t mostConnections_;
   std::vector<Cidr> proxyProtocolFrom_;
   SharedPools& pools_;
-  Counts& counts_;
   const auth::ClientTrust& trust_;
   Vouch vouch_;
   Serve serve_;
-  PreAuthLimiter limiter_;
+  ReadPacer pacer_;
   WaitGroup served_;
-  size_t openHere_ = 0;
-  uint64_t refused_ = 0;
-  uint64_t displaced_ = 0;
-  uint64_t refusedHeaders_ = 0;
 };
 
 }  // namespace postern::gateway

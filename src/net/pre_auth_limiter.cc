@@ -1,10 +1,8 @@
 #include "net/pre_auth_limiter.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "base/log.h"
-#include "base/scope_exit.h"
 
 namespace postern {
 namespace {
@@ -23,48 +21,36 @@ PreAuthLimiter::OriginRank PreAuthLimiter::Origin::rank() const {
   return {heaviestFirst(weight), members.begin()->first};
 }
 
-bool PreAuthLimiter::evictOne() {
-  if (nextToGo_.empty()) return false;
-  UnauthenticatedConnection& victim = *nextToGo_.begin()->second;
-  if (std::has_single_bit(++evicted_)) {
-    log::warning("dropped an unauthenticated connection from {}, to make room; {} so far",
-                 victim.origin_->first.text(), evicted_);
+bool PreAuthLimiter::makeRoom(const std::atomic<size_t>& open, size_t most) {
+  const std::scoped_lock lock(mutex_);
+  while (open > most + leaving_) {
+    if (nextToGo_.empty()) return false;
+    evictOne();
   }
-  ++everywhere_.leaving;
-  victim.leave();
-  victim.wasEvicted_ = true;
-  victim.evicted_.notify();
   return true;
 }
 
-Task<> PreAuthLimiter::untilTurnOf(Origin& origin) {
-  origin.lastRound = std::max(origin.lastRound, round_) + 1;
-  Latch called;
-  const auto place = readers_.emplace(origin.lastRound, &called);
-  const ScopeExit forget([&] { readers_.erase(place); });
-  if (calling_.size() == 0) calling_.spawn(callReaders());
-  co_await called.wait();
-}
-
-Task<> PreAuthLimiter::callReaders() {
-  while (!readers_.empty()) {
-    co_await Loop::current().nextTurn();
-    size_t called = 0;
-    for (const auto& [round, reader] : readers_) {
-      round_ = round;
-      reader->open();
-      if (++called == kReadsPerTurn) break;
-    }
+void PreAuthLimiter::evictOne() {
+  UnauthenticatedConnection& victim = *nextToGo_.begin()->second;
+  if (const uint64_t count = ++evicted_; std::has_single_bit(count)) {
+    log::warning("dropped an unauthenticated connection from {}, to make room; {} so far",
+                 victim.origin_->first.text(), count);
   }
+  ++leaving_;
+  victim.wasEvicted_ = true;  // First, or its loop could take it for one that has been let in.
+  victim.quit();
+  victim.evicted_.open();
 }
 
 class UnauthenticatedConnection::Paced final : public Stream {
  public:
-  Paced(UnauthenticatedConnection& unauthenticated, std::unique_ptr<Stream> stream)
-      : unauthenticated_(unauthenticated), stream_(std::move(stream)) {}
+  Paced(UnauthenticatedConnection& unauthenticated, std::unique_ptr<Stream> stream,
+        ReadPacer& pacer)
+      : unauthenticated_(unauthenticated), stream_(std::move(stream)), pacer_(pacer) {}
 
   Task<Result<Bytes>> read() override {
-    return unauthenticated_.hasLeft() && held_.empty() ? stream_->read() : readInTurn();
+    const bool isLetIn = unauthenticated_.hasLeft() && !unauthenticated_.wasEvicted_;
+    return isLetIn && held_.empty() ? stream_->read() : readInTurn();
   }
   Task<Result<>> write(Bytes bytes) override { return stream_->write(std::move(bytes)); }
   Task<Result<>> closeWrite() override { return stream_->closeWrite(); }
@@ -80,7 +66,7 @@ class UnauthenticatedConnection::Paced final : public Stream {
       unauthenticated_.carry(held_.size());
     }
     if (!unauthenticated_.hasLeft() && !held_.empty()) {
-      co_await unauthenticated_.limiter_.untilTurnOf(unauthenticated_.origin_->second);
+      co_await pacer_.untilTurnOf(unauthenticated_.originAddress_);
     }
     // Its owner has yet to hear, and until then nothing more is to be done for it.
     if (unauthenticated_.wasEvicted_) co_await forever();
@@ -90,49 +76,65 @@ class UnauthenticatedConnection::Paced final : public Stream {
 
   UnauthenticatedConnection& unauthenticated_;
   std::unique_ptr<Stream> stream_;
+  ReadPacer& pacer_;
   Bytes held_;  // Here, so that a cancelled read loses nothing.
 };
 
 UnauthenticatedConnection::UnauthenticatedConnection(PreAuthLimiter& limiter, const Ip& address)
-    : limiter_(limiter),
-      origin_(limiter.origins_.try_emplace(originOf(address)).first),
-      arrival_(limiter.arrived_++) {
+    : limiter_(limiter), originAddress_(originOf(address)) {
+  const std::scoped_lock lock(limiter.mutex_);
+  origin_ = limiter.origins_.try_emplace(originAddress_).first;
+  arrival_ = limiter.arrived_++;
   ++limiter.size_;
-  ++limiter.everywhere_.present;
-  carry(PreAuthLimiter::kConnectionWeight);
+  grow(PreAuthLimiter::kConnectionWeight);
 }
 
+// Always with the lock, since another loop may be in the middle of evicting it.
 UnauthenticatedConnection::~UnauthenticatedConnection() {
-  leave();
-  if (wasEvicted_) --limiter_.everywhere_.leaving;
+  const std::scoped_lock lock(limiter_.mutex_);
+  quit();
+  if (wasEvicted_) --limiter_.leaving_;
 }
 
 void UnauthenticatedConnection::moveTo(const Ip& address) {
+  const std::scoped_lock lock(limiter_.mutex_);
   if (hasLeft_) return;
   const size_t weight = weight_;
   weigh(0);
   if (origin_->second.members.empty()) limiter_.origins_.erase(origin_);
-  origin_ = limiter_.origins_.try_emplace(originOf(address)).first;
+  originAddress_ = originOf(address);
+  origin_ = limiter_.origins_.try_emplace(originAddress_).first;
   weigh(weight);
 }
 
 void UnauthenticatedConnection::leave() {
-  if (hasLeft_) return;
-  weigh(0);
-  hasLeft_ = true;
-  --limiter_.size_;
-  --limiter_.everywhere_.present;
-  if (origin_->second.members.empty()) limiter_.origins_.erase(origin_);
+  const std::scoped_lock lock(limiter_.mutex_);
+  quit();
 }
 
 void UnauthenticatedConnection::carry(size_t bytes) {
+  if (hasLeft_) return;  // So that one that has been let in takes no lock.
+  const std::scoped_lock lock(limiter_.mutex_);
+  if (!hasLeft_) grow(bytes);
+}
+
+void UnauthenticatedConnection::putDown(size_t bytes) {
   if (hasLeft_) return;
+  const std::scoped_lock lock(limiter_.mutex_);
+  if (!hasLeft_) weigh(weight_ - bytes);
+}
+
+void UnauthenticatedConnection::grow(size_t bytes) {
   weigh(weight_ + bytes);
   while (limiter_.weight_ > limiter_.capacity_) limiter_.evictOne();
 }
 
-void UnauthenticatedConnection::putDown(size_t bytes) {
-  if (!hasLeft_) weigh(weight_ - bytes);
+void UnauthenticatedConnection::quit() {
+  if (hasLeft_) return;
+  weigh(0);
+  hasLeft_ = true;
+  --limiter_.size_;
+  if (origin_->second.members.empty()) limiter_.origins_.erase(origin_);
 }
 
 PreAuthLimiter::Rank UnauthenticatedConnection::rank() const {
@@ -153,12 +155,9 @@ void UnauthenticatedConnection::weigh(size_t weight) {
   limiter_.nextToGo_.emplace(origin.rank(), origin.members.begin()->second);
 }
 
-Task<> UnauthenticatedConnection::untilEvicted() {
-  if (!wasEvicted_) co_await evicted_.wait();
-}
-
-std::unique_ptr<Stream> UnauthenticatedConnection::paced(std::unique_ptr<Stream> stream) {
-  return std::make_unique<Paced>(*this, std::move(stream));
+std::unique_ptr<Stream> UnauthenticatedConnection::paced(std::unique_ptr<Stream> stream,
+                                                         ReadPacer& pacer) {
+  return std::make_unique<Paced>(*this, std::move(stream), pacer);
 }
 
 }  // namespace postern

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <utility>
 
-#include "async/concurrency.h"
+#include "async/shared_latch.h"
 #include "base/address.h"
+#include "net/read_pacer.h"
 #include "net/stream.h"
 
 namespace postern {
@@ -15,28 +20,20 @@ class UnauthenticatedConnection;
 // What counts as one address: an IPv6 host usually has a whole /64.
 Ip originOf(const Ip& address);
 
-// Bounds the memory, and the share of the loop, of connections that have not shown who they are.
-// When it is full, the address that holds the most loses its heaviest connection, or else its
-// oldest. To refuse the newest instead would let anyone keep others out by holding connections
-// open.
+// Bounds the memory of all loops' connections that have not shown who they are. When it is full,
+// the address that holds the most loses its heaviest connection, or else its oldest. To refuse the
+// newest instead would let anyone keep others out by holding connections open.
 class PreAuthLimiter {
  public:
   // About what one costs, with its TLS and HTTP/2 state.
   static constexpr size_t kConnectionWeight = size_t{64} * 1024;
-  static constexpr size_t kReadsPerTurn = 16;
-
-  // Of all loops' limiters.
-  struct Totals {
-    std::atomic<size_t> present = 0;
-    std::atomic<size_t> leaving = 0;  // Evicted, and their connections have yet to be dropped.
-  };
 
   // It must outlive its unauthenticated connections.
-  PreAuthLimiter(size_t connections, Totals& everywhere)
-      : capacity_(connections * kConnectionWeight), everywhere_(everywhere) {}
+  explicit PreAuthLimiter(size_t connections) : capacity_(connections * kConnectionWeight) {}
 
-  // False if it is empty.
-  bool evictOne();
+  // Evicts until at most `most` of the `open` connections, of any kind, are staying. False if it
+  // has none left to evict.
+  bool makeRoom(const std::atomic<size_t>& open, size_t most);
 
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] uint64_t evicted() const { return evicted_; }
@@ -48,32 +45,28 @@ class PreAuthLimiter {
   using OriginRank = std::pair<ptrdiff_t, Rank>;
   struct Origin {
     size_t weight = 0;
-    uint64_t lastRound = 0;  // In which one of them reads.
     std::map<Rank, UnauthenticatedConnection*> members;
 
     [[nodiscard]] OriginRank rank() const;
   };
   using Origins = std::map<Ip, Origin>;
 
-  Task<> untilTurnOf(Origin& origin);
-  Task<> callReaders();
+  // With the lock held, and not when it is empty.
+  void evictOne();
 
-  size_t capacity_;
-  Totals& everywhere_;
-  size_t size_ = 0;
+  const size_t capacity_;
+
+  std::mutex mutex_;
+  std::atomic<size_t> size_ = 0;
+  std::atomic<uint64_t> evicted_ = 0;
+  size_t leaving_ = 0;  // Evicted, and their connections have yet to be dropped.
   size_t weight_ = 0;
   uint64_t arrived_ = 0;
-  uint64_t evicted_ = 0;
   Origins origins_;
   std::map<OriginRank, UnauthenticatedConnection*> nextToGo_;  // One of each origin.
-
-  // By round. An origin has one reader in each, so a newcomer overtakes another origin's crowd.
-  std::multimap<uint64_t, Latch*> readers_;
-  uint64_t round_ = 0;
-  TaskSet calling_;
 };
 
-// A connection that a PreAuthLimiter counts, until it has shown who it is.
+// A connection that a PreAuthLimiter counts, until it has shown who it is. Any loop may evict it.
 class UnauthenticatedConnection {
  public:
   UnauthenticatedConnection(PreAuthLimiter& limiter, const Ip& address);
@@ -92,26 +85,29 @@ class UnauthenticatedConnection {
   void putDown(size_t bytes);
 
   // Its owner is then to drop the connection.
-  Task<> untilEvicted();
+  Task<> untilEvicted() { return evicted_.wait(); }
 
-  // The stream, with reads that take turns with the limiter's other connections. This must
-  // outlive it.
-  std::unique_ptr<Stream> paced(std::unique_ptr<Stream> stream);
+  // The stream, with reads that take turns until it has left. This and the pacer must outlive it.
+  std::unique_ptr<Stream> paced(std::unique_ptr<Stream> stream, ReadPacer& pacer);
 
  private:
   friend class PreAuthLimiter;
   class Paced;
 
+  // These need the limiter's lock held.
   [[nodiscard]] PreAuthLimiter::Rank rank() const;
   void weigh(size_t weight);
+  void grow(size_t bytes);
+  void quit();
 
   PreAuthLimiter& limiter_;
+  Ip originAddress_;
   PreAuthLimiter::Origins::iterator origin_;  // Until it has left.
-  uint64_t arrival_;
+  uint64_t arrival_ = 0;
   size_t weight_ = 0;
-  bool hasLeft_ = false;
-  bool wasEvicted_ = false;
-  Signal evicted_;
+  std::atomic<bool> hasLeft_ = false;
+  std::atomic<bool> wasEvicted_ = false;
+  SharedLatch evicted_;
 };
 
 }  // namespace postern

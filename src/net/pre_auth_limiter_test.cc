@@ -1,6 +1,8 @@
 #include "net/pre_auth_limiter.h"
 
+#include <atomic>
 #include <deque>
+#include <thread>
 
 #include "net/testing.h"
 
@@ -21,8 +23,8 @@ class PreAuthLimiterTest : public StreamTest {
     return marks;
   }
 
-  PreAuthLimiter::Totals everywhere_;
-  PreAuthLimiter limiter_{16, everywhere_};
+  PreAuthLimiter limiter_{16};
+  ReadPacer pacer_;
   std::deque<UnauthenticatedConnection> all_;
 };
 
@@ -33,12 +35,26 @@ TEST_F(PreAuthLimiterTest, TheAddressWithTheMostLosesItsOldest) {
   EXPECT_EQ(limiter_.size(), 16U);
   EXPECT_EQ(limiter_.evicted(), 2U);
   await(all_[1].untilEvicted());
+}
 
-  EXPECT_EQ(everywhere_.present, 16U);
-  EXPECT_EQ(everywhere_.leaving, 2U);
+TEST_F(PreAuthLimiterTest, AnEvictedConnectionCountsAsGoneOnlyUntilItIs) {
+  arrive("192.0.2.1");
+  const std::atomic<size_t> open = 2;
+  EXPECT_TRUE(limiter_.makeRoom(open, 1));
+  EXPECT_TRUE(limiter_.makeRoom(open, 1));
   all_.clear();
-  EXPECT_EQ(everywhere_.present, 0U);
-  EXPECT_EQ(everywhere_.leaving, 0U);
+  EXPECT_FALSE(limiter_.makeRoom(open, 1));
+}
+
+TEST_F(PreAuthLimiterTest, ArrivalsOnAnotherThreadShareTheBudgetAndEvictFromThisOne) {
+  TaskSet waiting;
+  waiting.spawn(arrive("192.0.2.1").untilEvicted());
+  const std::jthread other([this] {
+    std::deque<UnauthenticatedConnection> crowd;
+    for (int i = 0; i < 16; ++i) crowd.emplace_back(limiter_, ip("192.0.2.1"));
+  });
+  await(waiting.untilEmpty());
+  EXPECT_EQ(limiter_.evicted(), 1U);
 }
 
 TEST_F(PreAuthLimiterTest, InAFloodFromManyAddressesANewcomersRequestDisplacesTheOldest) {
@@ -78,8 +94,10 @@ TEST_F(PreAuthLimiterTest, WeightThatWasPutDownCountsAgainstNeitherAConnectionNo
   arrive("192.0.2.1");
   laden.carry(10 * PreAuthLimiter::kConnectionWeight);
   laden.putDown(10 * PreAuthLimiter::kConnectionWeight);
+  const std::atomic<size_t> open = all_.size();
+  size_t most = open;
   for (const std::string_view left : {".###", "..##", "...#", "...."}) {
-    EXPECT_TRUE(limiter_.evictOne());
+    EXPECT_TRUE(limiter_.makeRoom(open, --most));
     EXPECT_EQ(present(), left);
   }
 }
@@ -92,7 +110,8 @@ TEST_F(PreAuthLimiterTest, OneWhoHasLeftTakesNoRoomAndIsNeverEvicted) {
     known.carry(100 * PreAuthLimiter::kConnectionWeight);
     known.putDown(1000);
   }
-  EXPECT_FALSE(limiter_.evictOne());
+  const std::atomic<size_t> open = all_.size();
+  EXPECT_FALSE(limiter_.makeRoom(open, open - 1));
   for (int i = 0; i < 16; ++i) arrive("192.0.2.1");
   EXPECT_EQ(limiter_.evicted(), 0U);
 }
@@ -110,27 +129,27 @@ class EndlessStream final : public Stream {
 
 TEST_F(PreAuthLimiterTest, AReadThatIsCancelledAsItWaitsItsTurnLosesNothing) {
   UnauthenticatedConnection& connection = arrive("192.0.2.1");
-  const auto stream = connection.paced(std::make_unique<EndlessStream>());
+  const auto stream = connection.paced(std::make_unique<EndlessStream>(), pacer_);
   stream->read().start();
   connection.leave();
   EXPECT_EQ(receive(*stream, 3), "012");
 }
 
-Task<> readOnce(UnauthenticatedConnection& connection,
+Task<> readOnce(UnauthenticatedConnection& connection, ReadPacer& pacer,
                 std::vector<const UnauthenticatedConnection*>& order) {
-  const auto stream = connection.paced(std::make_unique<EndlessStream>());
+  const auto stream = connection.paced(std::make_unique<EndlessStream>(), pacer);
   if (co_await stream->read()) order.push_back(&connection);
 }
 
 TEST_F(PreAuthLimiterTest, ACrowdReadsAFewInATurnAndANewcomerOvertakesIt) {
-  PreAuthLimiter large(1000, everywhere_);
+  PreAuthLimiter large(1000);
   std::deque<UnauthenticatedConnection> connections;
   std::vector<const UnauthenticatedConnection*> order;
   TaskSet reading;
   for (int i = 0; i < 500; ++i) {
-    reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.2")), order));
+    reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.2")), pacer_, order));
   }
-  reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.1")), order));
+  reading.spawn(readOnce(connections.emplace_back(large, ip("192.0.2.1")), pacer_, order));
 
   size_t mostInATurn = 0;
   await([](const auto& done, size_t& most) -> Task<> {
@@ -139,7 +158,7 @@ TEST_F(PreAuthLimiterTest, ACrowdReadsAFewInATurnAndANewcomerOvertakesIt) {
       most = std::max(most, done.size() - before);
     }
   }(order, mostInATurn));
-  EXPECT_EQ(mostInATurn, PreAuthLimiter::kReadsPerTurn);
+  EXPECT_EQ(mostInATurn, ReadPacer::kReadsPerTurn);
   EXPECT_EQ(order.at(1), &connections.back());
 }
 

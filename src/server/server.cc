@@ -312,8 +312,7 @@ class Server {
           co_await callOn(threads_.loop(i), std::bind_front(&Worker::report, workers_[i].get())));
     }
     credentialManager_.credentials().report(report);
-    if (startup_.gateway.auditLog) startup_.gateway.auditLog->report(report);
-    if (startup_.gateway.accessLog) startup_.gateway.accessLog->report(report);
+    startup_.gateway.report(report);
     mesh_.report(report);
     reportExpiries(report);
     report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},

@@ -191,7 +191,7 @@ Result<Startup> Startup::prepare(const Config& config) {
                   .port = std::move(port),
                   .credentials = std::move(credentials),
                   .peerAddress = peerAddressOf(config, listening),
-                  .gateway = {config.gateway, config.threads, *cors},
+                  .gateway = {config.gateway, *cors},
                   .policy = config.policy,
                   .apiServers = std::move(apiServers)};
   startup.gateway.joinPasswords = {data.tokens()[0].password, data.tokens()[1].password};

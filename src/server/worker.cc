@@ -35,8 +35,8 @@ Worker::Worker(Shared shared, const Credentials& credentials, std::shared_ptr<ga
                 std::bind_front(&join::KeyRing::checkNotRevoked, &keys_),
                 std::bind_front(&join::KeyRing::revocationOf, &keys_)},
                std::bind_front(&Worker::checkBootstrapToken, this), ownRoutes()),
-      listener_(shared_.config.gateway, *shared_.startup.gateway.pools, shared_.status.connections,
-                trust_, std::bind_front(&Worker::knowsAtOnce, this),
+      listener_(shared_.config.gateway, *shared_.startup.gateway.pools, trust_,
+                std::bind_front(&Worker::knowsAtOnce, this),
                 std::bind_front(&Worker::serve, this)) {
   vetKubeletsBy(shared_.control.registrar, gateway_);
 }
@@ -99,7 +99,6 @@ void Worker::useAccess(const gateway::UpstreamAccess& access) {
 
 metrics::Report Worker::report() const {
   metrics::Report report;
-  listener_.report(report);
   gateway_.report(report);
   if (pool_) pool_->report(report);
   return report;

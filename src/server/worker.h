@@ -16,7 +16,6 @@ namespace postern::server {
 
 // What the whole server knows, and any loop may read.
 struct Status {
-  gateway::TlsListener::Counts connections;
   std::atomic<bool> hasRights = false;
   std::atomic<bool> stopping = false;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <mutex>
+#include <atomic>
 
 #include "base/line_log.h"
 #include "base/rate_limit.h"
@@ -22,7 +22,6 @@ class Log {
   // Callers with no good credentials are logged at a bounded rate, or anyone could fill the queue
   // and rotate the history away.
   [[nodiscard]] bool takesUnauthenticated() const {
-    const std::scoped_lock lock(mutex_);
     const bool taken = unauthenticatedRate_.allows(Clock::now());
     if (!taken) ++unauthenticatedLeftOut_;
     return taken;
@@ -30,10 +29,9 @@ class Log {
 
   void report(metrics::Report& report) const {
     lines->report(report);
-    const std::scoped_lock lock(mutex_);
     report.counter({"postern_audit_strangers_left_out_total",
                     "Requests with no good credentials that came too fast to be audited."},
-                   {}, unauthenticatedLeftOut_);
+                   {}, unauthenticatedLeftOut_.load());
   }
 
   const Policy policy;
@@ -44,9 +42,8 @@ class Log {
   static constexpr int kUnauthenticatedBurst = 2000;
   static constexpr int kUnauthenticatedPerSecond = 50;
 
-  mutable std::mutex mutex_;
   mutable RateLimit unauthenticatedRate_{kUnauthenticatedBurst, kUnauthenticatedPerSecond};
-  mutable uint64_t unauthenticatedLeftOut_ = 0;
+  mutable std::atomic<uint64_t> unauthenticatedLeftOut_ = 0;
 };
 
 }  // namespace postern::gateway::audit

@@ -65,15 +65,6 @@ std::string streamTargetOf(const Exchange& exchange) {
 
 }  // namespace
 
-Fairness::Fairness(const Settings& settings, size_t loops, SharedPools& pools)
-    : timeToStart_(settings.requestTimeout), pools_(pools) {
-  for (const PriorityLevel& level : kPriorityLevels) {
-    const auto part = [&](size_t seats) { return seats * level.percent / 100 / loops; };
-    levels_.emplace_back(level.name, part(settings.readSeats), part(settings.writeSeats),
-                         settings.requestTimeout / 4);
-  }
-}
-
 Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
   const auth::Access access = exchange.route->access;
   const bool dials = access == auth::Access::Administrator && exchange.request.isConnect();
@@ -84,7 +75,7 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
     if (!dials) exchange.annotate("postern/priority-level", "exempt");
     return next(exchange);
   }
-  Level& level = levels_[std::to_underlying(*priority)];
+  Level& level = pools_.levels[std::to_underlying(*priority)];
   if (!dials) exchange.annotate("postern/priority-level", level.name);
 
   std::string flow = flowOf(exchange);
@@ -147,20 +138,6 @@ Result<> Fairness::countLongRunning(const std::string& flow, Exchange& exchange,
   const FairShare::Holder holder{flow, isAnonymous(exchange) ? 0 : kReservedForUser};
   TRY(take(pools_.longRunning, holder));
   return travelsAlone(exchange) ? take(pools_.upgrades, holder) : Result<>();
-}
-
-void Fairness::report(metrics::Report& report) const {
-  for (const Level& level : levels_) {
-    for (const FairQueue* queue : {&level.reads, &level.writes}) {
-      const metrics::Labels labels{{"level", level.name},
-                                   {"kind", queue == &level.reads ? "read" : "write"}};
-      report.gauge({"postern_seats_taken", "Requests that hold a seat."}, labels, queue->taken());
-      report.gauge({"postern_requests_waiting", "Requests that wait for a seat."}, labels,
-                   queue->waiting());
-      report.counter({"postern_requests_shed_total", "Requests that got no seat."}, labels,
-                     queue->refused());
-    }
-  }
 }
 
 }  // namespace postern::gateway::filters

@@ -1,9 +1,12 @@
 #include "gateway/filters/fairness.h"
 
 #include <deque>
+#include <optional>
+#include <utility>
 
 #include "async/connection_share.h"
 #include "gateway/filters/filters.h"
+#include "gateway/priority.h"
 #include "net/testing.h"
 
 namespace postern::gateway {
@@ -32,7 +35,8 @@ class Shares : public StreamTest {
   const auth::Peer& connect(const std::string& user, const std::string& node = "") {
     auth::Peer& peer = peers_.emplace_back();
     peer.presented = auth::ClientCertificate{.user = user, .issuedTo = node};
-    peer.share = std::make_shared<ConnectionShare>(pools_.connections, memory_, refusals_);
+    peer.share =
+        std::make_shared<ConnectionShare>(pools_.connections, memory_, pools_.refusedConnections);
     peer.share->claim({user + node});
     return peer;
   }
@@ -65,10 +69,9 @@ class Shares : public StreamTest {
                                          {"*", "/*", auth::Access::ApiServer, answerOk}};
   SharedPools pools_{settings_};
   FairShare memory_{"blocks", 10};
-  uint64_t refusals_ = 0;
   bool overHttp2_ = false;
-  filters::Fairness one_{settings_, 2, pools_};
-  filters::Fairness other_{settings_, 2, pools_};
+  filters::Fairness one_{settings_, pools_};
+  filters::Fairness other_{settings_, pools_};
   Chain oneChain_ = chainOf(one_);
   Chain otherChain_ = chainOf(other_);
   std::deque<auth::Peer> peers_;
@@ -80,6 +83,21 @@ TEST_F(Shares, UsersCapCoversAllLoopsAndEachNodesKubeProxyHasItsOwn) {
   EXPECT_EQ(open(connect("system:kube-proxy", "shop"), kWatch, 2000), 1100);
   EXPECT_EQ(open(connect("system:kube-proxy", "shop"), kWatch, 1), 0);
   EXPECT_EQ(open(connect("system:kube-proxy", "farm"), kWatch, 1), 1);
+}
+
+TEST_F(Shares, AUserGetsTheSameSeatsOnOneLoopAsOnTwo) {
+  const auth::Peer& alice = connect("alice");
+  const FairQueue& seats = pools_.levels[std::to_underlying(Priority::Users)].reads;
+  for (Chain* second : {&oneChain_, &otherChain_}) {
+    std::deque<std::optional<http::Response>> unread;
+    TaskSet asking;
+    for (int i = 0; i < 100; ++i) {
+      http::Request& request = requests_.emplace_back(http::Request{.target = "/version"});
+      Chain& chain = i % 2 == 0 ? oneChain_ : *second;
+      asking.spawn(storeIn(unread.emplace_back(), chain.serve(alice, request)));
+    }
+    EXPECT_EQ(seats.waiting(), 40U);  // Users have 15% of the 400 seats.
+  }
 }
 
 TEST_F(Shares, StreamsToOnePodLeaveMostOfItsNodesTunnelToOthers) {

@@ -38,8 +38,8 @@ class KubeletRoute {
   std::optional<Forwarder> forwarder_;
   const auth::Authorizer& authorizer_;
   routing::DialDispatcher* dispatcher_;
-  ExpiringCache<size_t> dialledHosts_;  // By a node and its hosts.
-  RateLimit logging_{10, 1};
+  ExpiringCache<size_t> dialledHosts_;      // By a node and its hosts.
+  static inline RateLimit logging_{10, 1};  // All loops write to one log.
 };
 
 }  // namespace postern::gateway::filters

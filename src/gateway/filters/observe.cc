@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "base/log.h"
+#include "base/rate_limit.h"
 #include "base/scope_exit.h"
 
 namespace postern::gateway::filters {
@@ -13,6 +14,11 @@ std::string_view knownVerb(std::string_view verb) {
       "post", "connect"};
   const auto* found = std::ranges::find(kVerbs, verb);
   return found != kVerbs.end() ? *found : "other";
+}
+
+bool mayLogRefusedTunnel() {
+  static RateLimit rate(100, 10);  // All loops write to one log.
+  return rate.allows(Clock::now());
 }
 
 void logAccess(LineLog& log, const Exchange& exchange) {
@@ -43,7 +49,7 @@ Task<http::Response> Observe::operator()(Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
   // Stock agents do not show why they were refused.
   if (response.isRefusal() && exchange.route != nullptr && exchange.route->isTunnel &&
-      refusedTunnels_.allows(Clock::now())) {
+      mayLogRefusedTunnel()) {
     log::warning("refused a tunnel from {}: {}", exchange.caller.peer.address.text(),
                  response.reason);
   } else if (response.isRefusal()) {

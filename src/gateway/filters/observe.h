@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/line_log.h"
-#include "base/rate_limit.h"
 #include "gateway/chain.h"
 
 namespace postern::gateway::filters {
@@ -24,7 +23,6 @@ class Observe {
   void awaitEnd(Exchange& exchange);
 
   LineLog* accessLog_;
-  RateLimit refusedTunnels_{100, 10};
   // By the route's pattern and a known verb, so no client can add to them.
   std::map<std::pair<std::string_view, std::string_view>, Traffic> traffic_;
   size_t longRunning_ = 0;

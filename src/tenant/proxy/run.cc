@@ -74,12 +74,11 @@ class TenantProxy {
         serving_(config, tenantSpec_, credentials_, syncer_),
         clusters_{tenantSpec_, tenant::Names(tenantSpec_), config.sync, syncer_, forwarder_,
                   tenant_,     hostForCallers_.api()},
-        reviewer_(pool_.sender(), /*cacheLifetime=*/0s),
+        reviewer_(pool_.sender(), uncachedReviews_),
         authorizer_(gateway::allAuthorizers(&reviewer_)),
         pipeline_(setup_, &pool_, {vouchUntilExpiry}, refuseJoin, routes()),
         listener_(
-            config.gateway, *setup_.pools, counts_, trust_,
-            [](const auto& /*certificate*/) { return true; },
+            config.gateway, *setup_.pools, trust_, [](const auto& /*certificate*/) { return true; },
             std::bind_front(&TenantProxy::serve, this)) {}
 
   Task<Result<>> run() {
@@ -164,15 +163,13 @@ class TenantProxy {
 
   Task<metrics::Report> gatherMetrics() {
     metrics::Report report;
-    listener_.report(report);
+    setup_.report(report);
     pipeline_.report(report);
     reviewer_.report(report);
     pool_.report(report);
     syncer_.report(report);
     credentials_.tenant.report(report);
     credentials_.host.report(report);
-    if (setup_.auditLog) setup_.auditLog->report(report);
-    if (setup_.accessLog) setup_.accessLog->report(report);
     pki::Expiries expiries = credentials_.tenant.expiries();
     expiries["serving"] = serving_.expiry();
     for (const auto& [name, end] : expiries) {
@@ -221,10 +218,10 @@ class TenantProxy {
   Serving serving_;
   Clusters clusters_;
   // It keeps no verdict: no API server will check again what Postern does with its own rights.
+  auth::Reviewer::Shared uncachedReviews_{/*cacheLifetime=*/0s};
   auth::Reviewer reviewer_;
   auth::Authorizer authorizer_;
   gateway::RequestPipeline pipeline_;
-  gateway::TlsListener::Counts counts_;
   gateway::TlsListener listener_;
 
   bool isStopping_ = false;
