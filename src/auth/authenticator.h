@@ -34,8 +34,8 @@ struct AgentTrust {
   std::optional<pki::Trust> authorities;  // Whoever these have certified, too.
 };
 
-// Says who sent a request: by join token, a front proxy's headers, a certificate or a bearer token,
-// in that order. A bad credential with no good one is an error, never an anonymous caller.
+// Says who sent a request, by trying each of auth/authenticators/ in turn. A bad credential with no
+// good one is an error, never an anonymous caller.
 class Authenticator {
  public:
   struct Vouch {
@@ -70,14 +70,6 @@ class Authenticator {
   void usePasswords(JoinPasswords passwords) { options_.joinPasswords = std::move(passwords); }
 
  private:
-  [[nodiscard]] Task<Result<>> authenticateUser(Call& call, bool mayJoin) const;
-  [[nodiscard]] Task<Result<>> authenticateServer(Call& call, Access access) const;
-  [[nodiscard]] Task<Result<>> authenticateAgent(Call& call) const;
-  [[nodiscard]] Task<Result<>> checkJoinToken(Caller& caller, std::string secret,
-                                              bool mayJoin) const;
-  [[nodiscard]] Task<Result<>> checkBearerToken(Caller& caller, std::string_view token,
-                                                std::string_view audience = {}) const;
-
   Options options_;
 };
 
