@@ -91,4 +91,13 @@ struct NodeRecord {
   uint64_t version = 0;  // Zero until it is stored.
 };
 
+inline bool isUnclaimed(const NodeRecord& record) {
+  return record.version == 0 || record.state == NodeState::Open;
+}
+
+// Null unless it counts as a record of its node.
+inline const NodeRecord* ifStored(const NodeRecord& record) {
+  return record.version != 0 && !record.isVacant ? &record : nullptr;
+}
+
 }  // namespace postern::store

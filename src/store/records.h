@@ -45,6 +45,8 @@ class RecordStore {
   }
   // The records that are being stored, and are not among all() yet. A limit must count them too.
   [[nodiscard]] std::map<std::string_view, const Record*> beingAdded() const;
+  // No fewer than those, and cheap to ask.
+  [[nodiscard]] size_t writesUnderWay() const { return saving_.size(); }
 
   [[nodiscard]] Shared find(const std::string& name) const;
   [[nodiscard]] const std::map<std::string, Shared>& all() const { return records_; }

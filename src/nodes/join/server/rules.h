@@ -17,14 +17,6 @@ enum class Admission : uint8_t {
   Checks,  // Credentials, and a Node in quarantine.
 };
 
-inline bool isUnclaimed(const store::NodeRecord& record) {
-  return record.version == 0 || record.state == store::NodeState::Open;
-}
-
-// Null unless it counts as a record of its node.
-inline const store::NodeRecord* ifStored(const store::NodeRecord& record) {
-  return record.version != 0 && !record.isVacant ? &record : nullptr;
-}
 inline store::SharedRecord unlessVacant(store::SharedRecord record) {
   return record && record->isVacant ? nullptr : std::move(record);
 }
