@@ -14,7 +14,6 @@
 namespace postern {
 
 // Tasks that run side by side with nobody waiting for them. Destroying the set cancels them.
-// A task that throws is logged, and the others go on.
 class TaskSet {
  public:
   TaskSet() = default;
@@ -22,8 +21,12 @@ class TaskSet {
   TaskSet& operator=(const TaskSet&) = delete;
   ~TaskSet() { cancelAll(); }
 
-  // Runs the task up to its first wait before returning.
+  // Runs the task up to its first wait before returning. If it throws, that is logged, and the
+  // others go on.
   void spawn(Task<> task);
+  // For a task without which the process would look well and be useless: if it ends or throws, so
+  // does the process. `job` completes "the task that ...", and must be a literal.
+  void spawnEssential(std::string_view job, Task<> task);
   void cancelAll();
 
   [[nodiscard]] size_t size() const { return running_.size(); }

@@ -21,6 +21,18 @@ Task<> throwLater() {
   throw std::runtime_error("thrown");
 }
 
+TEST_F(Tasks, AnEssentialTaskTakesTheProcessWithItUnlessItIsCancelled) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto runEssential = [this](Task<> task) {
+    TaskSet tasks;
+    tasks.spawnEssential("counts", std::move(task));
+    await(tasks.untilEmpty());
+  };
+  TaskSet().spawnEssential("waits", forever());
+  EXPECT_EXIT(runEssential(sleepFor(0s)), testing::ExitedWithCode(1), "that counts has ended");
+  EXPECT_EXIT(runEssential(throwLater()), testing::ExitedWithCode(1), "has failed: thrown");
+}
+
 TEST_F(Tasks, ASleepIsNeverShort) {
   for (Duration wanted = 100us; wanted < 6ms; wanted += 100us) {
     const auto began = Clock::now();

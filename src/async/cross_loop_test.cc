@@ -1,9 +1,13 @@
 #include "async/cross_loop.h"
 
 #include <atomic>
+#include <functional>
 #include <latch>
+#include <optional>
+#include <utility>
 
 #include "async/helper_pool.h"
+#include "async/single_writer.h"
 #include "async/testing.h"
 #include "async/worker_threads.h"
 #include "base/scope_exit.h"
@@ -15,9 +19,9 @@ class TwoLoops : public LoopTest {
  protected:
   void TearDown() override { await(threads_.stop()); }
 
-  Loop& other() { return threads_.loop(1); }
+  Loop& other() { return threads_.loop(0); }
 
-  WorkerThreads threads_{2};
+  WorkerThreads threads_{1};
 };
 
 TEST_F(TwoLoops, WorkRunsOnTheOtherLoop) {
@@ -40,6 +44,46 @@ TEST_F(TwoLoops, CancellingTheCallerCancelsTheWork) {
   calling.cancelAll();
   awaitCondition([&] { return unwound.load(); });
   EXPECT_FALSE(answer);
+}
+
+TEST_F(TwoLoops, StoppingOutlastsAnyChainOfJobsAndStartsNothingMore) {
+  Loop& here = Loop::current();
+  std::atomic<int> hopsLeft = 100;
+  std::function<void()> hop = [&] {
+    if (--hopsLeft > 0) (here.isCurrent() ? other() : here).post(hop);
+  };
+  threads_.spawn(0, [&hop] {
+    return [](std::function<void()>& whenCancelled) -> Task<> {
+      const ScopeExit begin([&] { whenCancelled(); });
+      co_await forever();
+    }(hop);
+  });
+  await(threads_.stop());
+  EXPECT_EQ(hopsLeft.load(), 0);
+
+  bool wasMade = false;
+  threads_.spawn(0, [&] {
+    wasMade = true;
+    return forever();
+  });
+  await(threads_.stop());
+  EXPECT_FALSE(wasMade);
+}
+
+TEST_F(TwoLoops, AReaderSeesOnlyWholeChangesAndHasItsOwnMadeByTheWriter) {
+  constexpr int kChanges = 1000;
+  SingleWriter<std::pair<int, int>> twins;
+  auto watch = [&] {
+    for (int i = 0; i < kChanges; ++i) {
+      twins.change([](std::pair<int, int>& both) { both = {both.first + 1, both.second + 1}; });
+    }
+    for (;;) {
+      const std::pair<int, int> seen = *twins.read();
+      if (seen.first != seen.second || seen.first == kChanges) return seen.first == seen.second;
+    }
+  };
+  EXPECT_TRUE(await(callOn(other(), watch)));
+  EXPECT_EQ(twins->second, kChanges);
 }
 
 TEST_F(TwoLoops, FullHelperPoolRefusesAtOnce) {

@@ -1,5 +1,7 @@
 #include "async/helper_pool.h"
 
+#include <pthread.h>
+
 namespace postern {
 
 HelperPool::~HelperPool() {
@@ -29,6 +31,7 @@ Result<> HelperPool::enqueue(std::weak_ptr<void> reply, Loop::Job job) {
 }
 
 void HelperPool::serve() {
+  ::pthread_setname_np(::pthread_self(), "helper");
   std::unique_lock lock(mutex_);
   for (;;) {
     ++idle_;

@@ -125,7 +125,13 @@ Waiter Loop::rationed() {
 void Loop::post(Job job) {
   const std::scoped_lock lock(postedMutex_);
   posted_.push_back(std::move(job));
+  ++jobsPosted_;
   if (posted_.size() == 1) eventfd_write(wakeup_.get(), 1);
+}
+
+uint64_t Loop::jobsPosted() const {
+  const std::scoped_lock lock(postedMutex_);
+  return jobsPosted_;
 }
 
 void Loop::runPosted() {

@@ -76,7 +76,7 @@ struct EventDeleter {
 };
 using EventHandle = std::unique_ptr<event, EventDeleter>;
 
-// One thread's event loop. Only post() may be called from another thread.
+// One thread's event loop. Only post() and jobsPosted() may be called from another thread.
 class Loop {
  public:
   using Job = std::move_only_function<void()>;
@@ -100,6 +100,8 @@ class Loop {
 
   // Has the loop's thread call the job. Jobs from one thread run in order.
   void post(Job job);
+  // How many it has been given so far.
+  [[nodiscard]] uint64_t jobsPosted() const;
 
   // Resumes after the loop has next looked for I/O. A busy task awaits this to share the loop.
   Waiter nextTurn() { return Waiter(&nextTurn_); }
@@ -141,8 +143,9 @@ class Loop {
 
   Descriptor wakeup_;
   EventHandle wakeupEvent_;
-  std::mutex postedMutex_;
+  mutable std::mutex postedMutex_;
   std::vector<Job> posted_;
+  uint64_t jobsPosted_ = 0;
 };
 
 // Notifies `elapsed` once, and never early, unless it is destroyed first.

@@ -1,6 +1,7 @@
 #include "base/line_log.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include <bit>
@@ -62,6 +63,7 @@ bool LineLog::isLosingLines(const std::string& owner) const {
 }
 
 void LineLog::serve() {
+  ::pthread_setname_np(::pthread_self(), "request-log");
   std::unique_lock lock(mutex_);
   for (;;) {
     wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });

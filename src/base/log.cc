@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <pthread.h>
 #include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -27,7 +28,8 @@ spdlog::level::level_enum toSpdlog(Level level) {
 }  // namespace
 
 Session::Session(Level threshold) {
-  writer = std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1);
+  writer = std::make_shared<spdlog::details::thread_pool>(
+      kQueuedLines, 1, [] { ::pthread_setname_np(::pthread_self(), "log"); });
   logger = std::make_shared<spdlog::async_logger>(
       "postern", std::make_shared<spdlog::sinks::stderr_sink_mt>(), writer,
       spdlog::async_overflow_policy::overrun_oldest);

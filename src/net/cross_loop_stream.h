@@ -6,8 +6,9 @@
 
 namespace postern {
 
-// Makes a stream of the current loop usable from any one other. Each call crosses over and back,
-// so nothing queues between the two. Cancel a read only to close the stream: its bytes are lost.
+// Makes a stream of the current loop usable from any one other. Each way has a queue of less than
+// two batches, so both loops work at once. A write ends when it is queued and there is room for
+// more; closeWrite() ends only once the stream itself has taken all and is closed.
 std::unique_ptr<Stream> shareAcrossLoops(std::unique_ptr<Stream> stream);
 
 }  // namespace postern

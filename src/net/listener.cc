@@ -3,10 +3,12 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <bit>
 #include <cerrno>
+#include <new>
 
 #include "base/log.h"
 #include "net/socket_address.h"
@@ -70,14 +72,7 @@ Result<std::unique_ptr<Listener>> Listener::onPath(const std::string& path) {
 }
 
 Listener::Listener(Descriptor descriptor, std::string path)
-    : descriptor_(std::move(descriptor)), spare_(openSpare()), path_(std::move(path)) {
-  const auto callback = [](int, short, void* self) {
-    static_cast<Listener*>(self)->pending_.notify();
-  };
-  event_.reset(event_new(Loop::current().base(), descriptor_.get(), EV_READ | EV_ET | EV_PERSIST,
-                         callback, this));
-  event_add(event_.get(), nullptr);
-}
+    : descriptor_(std::move(descriptor)), spare_(openSpare()), path_(std::move(path)) {}
 
 Listener::~Listener() {
   if (!path_.empty()) ::unlink(path_.c_str());
@@ -95,13 +90,28 @@ Task<Descriptor> Listener::accept() {
       if (!isAboutToGiveUp(caller)) co_return caller;
       noteTurnedAway("more are calling than can be served");
     } else if (errno == EAGAIN) {
-      co_await pending_.wait();
+      co_await untilCalled();
     } else if (errno == ECONNABORTED || turnOneAway()) {
       co_await Loop::current().nextTurn();
     } else {
       co_await sleepFor(50ms);
     }
   }
+}
+
+bool Listener::hasCallers() const {
+  pollfd entry{.fd = descriptor_.get(), .events = POLLIN};
+  return ::poll(&entry, 1, 0) > 0;
+}
+
+Waiter Listener::untilCalled() {
+  if (!event_) {
+    const auto callback = [](int, short, void* signal) { static_cast<Signal*>(signal)->notify(); };
+    event_.reset(event_new(Loop::current().base(), descriptor_.get(), EV_READ | EV_ET | EV_PERSIST,
+                           callback, &pending_));
+    if (!event_ || event_add(event_.get(), nullptr) != 0) throw std::bad_alloc();
+  }
+  return pending_.wait();
 }
 
 bool Listener::turnOneAway() {

@@ -10,7 +10,7 @@
 
 namespace postern {
 
-// A listening socket on the current loop.
+// A listening socket. It belongs to the loop that calls accept(), until that calls leaveLoop().
 class Listener {
  public:
   // The host is an address. "::" takes IPv4 too, and only IPv4 on a machine with no IPv6.
@@ -26,10 +26,13 @@ class Listener {
   // A descriptor, not a Socket, so that any loop can take it. Out of descriptors, or far behind
   // a crowd, it turns callers away and goes on.
   Task<Descriptor> accept();
+  [[nodiscard]] bool hasCallers() const;
+  void leaveLoop() { event_.reset(); }
 
   [[nodiscard]] HostPort address() const;
 
  private:
+  Waiter untilCalled();
   bool turnOneAway();
   [[nodiscard]] bool isAboutToGiveUp(const Descriptor& caller) const;
   void noteTurnedAway(std::string_view why);
