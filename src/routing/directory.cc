@@ -30,20 +30,20 @@ Plan throughStockAgent(const RoutingTable& table, Plan plan) {
 }
 
 // The plan, unless another node's SSH connection can carry it.
-Plan orThroughAnySsh(const Directory& directory, Plan plan, Reach reach) {
+Plan orThroughAnySsh(const Directory& directory, Plan plan, Reach reach, Turn turn) {
   const RoutingTable& table = directory.table;
   if (!plan.route.isInClusterNetwork || table.policy().mode < tunnel::EgressMode::Pod) return plan;
   const auto qualifies = [&](const std::string& name) { return !table.isRevoked(name); };
-  auto [node, tunnel] = directory.ssh.nextHealthy(qualifies);
+  auto [node, tunnel] = directory.ssh.nextHealthy(qualifies, turn);
   if (!tunnel && reach == Reach::AnyServer)
-    std::tie(node, tunnel) = directory.relayed.ssh.nextHealthy(qualifies);
+    std::tie(node, tunnel) = directory.relayed.ssh.nextHealthy(qualifies, turn);
   if (!tunnel) return plan;
   const std::string reason = fmt::format("{}; node {} carries it by SSH", plan.route.reason, node);
   return {{Route::Action::Tunnel, node, plan.route.address, reason}, "node " + node, tunnel};
 }
 
 // No agent has rules of its own there, so the server has them.
-Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
+Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach, Turn turn) {
   plan.tunnel = directory.ssh.find(plan.route.node);
   if (auto held = directory.relayed.ssh.find(plan.route.node);
       held && !plan.tunnel && reach == Reach::AnyServer) {
@@ -52,7 +52,7 @@ Plan throughOwnSsh(const Directory& directory, Plan plan, Reach reach) {
   }
   const HostPort& address = plan.route.address;
   if (address.host != tunnel::kLoopback) {
-    return plan.tunnel ? plan : orThroughAnySsh(directory, std::move(plan), reach);
+    return plan.tunnel ? plan : orThroughAnySsh(directory, std::move(plan), reach, turn);
   }
   const kube::Node node = directory.table.nodeOf(plan.route.node);
   if (!node.isKubeletPort(address.port) &&
@@ -88,11 +88,12 @@ bool isStock(const tunnel::Tunnel& tunnel) {
   return &tunnel.protocol() == &tunnel::remotedialer::kProtocol;
 }
 
-Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
+Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach, Turn turn) {
   const std::string node = route.node;
   Plan plan{std::move(route), "node " + node, directory.agentOf(node, reach)};
+  plan.isNodes = true;
   if (!plan.tunnel && directory.table.isOverSsh(node))
-    return throughOwnSsh(directory, std::move(plan), reach);
+    return throughOwnSsh(directory, std::move(plan), reach, turn);
   plan.isAgents = true;
   if (!plan.tunnel) {
     const auto ended =
@@ -112,11 +113,11 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach) {
 
 // An earlier strategy counts for more than being this server's, and not draining for more still.
 const KonnectivityAgent* pickAgent(const Directory& directory, std::span<const Strategy> strategies,
-                                   const std::vector<std::string>& hosts, Reach reach) {
+                                   const std::vector<std::string>& hosts, Reach reach, Turn turn) {
   const KonnectivityAgent* draining = nullptr;
   for (const Strategy& strategy : strategies) {
     for (const auto* pool : {&directory.konnectivity, &directory.relayed.konnectivity}) {
-      const KonnectivityAgent* agent = pool->pick({&strategy, 1}, hosts);
+      const KonnectivityAgent* agent = pool->pick({&strategy, 1}, hosts, turn);
       if (agent != nullptr && !agent->draining) return agent;
       if (draining == nullptr) draining = agent;
       if (reach == Reach::ThisServer) break;
@@ -125,8 +126,8 @@ const KonnectivityAgent* pickAgent(const Directory& directory, std::span<const S
   return draining;
 }
 
-Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route route,
-                      Reach reach) {
+Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route route, Reach reach,
+                      Turn turn) {
   std::span<const Strategy> strategies = directory.table.policy().strategies;
   std::vector<std::string> hosts{target.host};
   // A name that is no Node's goes only to an agent that claims it.
@@ -138,7 +139,7 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
     if (!route.node.empty()) hosts.push_back(route.node);
     hosts.push_back(route.address.host);
   }
-  if (const KonnectivityAgent* agent = pickAgent(directory, strategies, hosts, reach)) {
+  if (const KonnectivityAgent* agent = pickAgent(directory, strategies, hosts, reach, turn)) {
     const std::string reason =
         fmt::format("{}; {} carries it", isUnknownName ? "the name is claimed" : route.reason,
                     agent->describe());
@@ -147,7 +148,7 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
             agent->tunnel};
   }
 
-  Plan plan = orThroughAnySsh(directory, {std::move(route)}, reach);
+  Plan plan = orThroughAnySsh(directory, {std::move(route)}, reach, turn);
   // A private address that is meant for an agent might be some other machine's here.
   const auto takesAll = [](Strategy strategy) { return strategy != Strategy::DestHost; };
   if (plan.route.action == Route::Action::Direct && std::ranges::any_of(strategies, takesAll)) {
@@ -161,11 +162,11 @@ Plan throughAnyTunnel(const Directory& directory, const HostPort& target, Route 
 
 }  // namespace
 
-Plan Directory::plan(const HostPort& target, Reach reach) const {
+Plan Directory::plan(const HostPort& target, Reach reach, Turn turn) const {
   Route route = table.route(target);
   if (route.action == Route::Action::Tunnel)
-    return throughOwnTunnel(*this, std::move(route), reach);
-  if (route.isUnowned) return throughAnyTunnel(*this, target, std::move(route), reach);
+    return throughOwnTunnel(*this, std::move(route), reach, turn);
+  if (route.isUnowned) return throughAnyTunnel(*this, target, std::move(route), reach, turn);
   return {std::move(route)};
 }
 

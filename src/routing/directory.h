@@ -1,5 +1,6 @@
 #pragma once
 
+#include "async/single_writer.h"
 #include "routing/konnectivity_agents.h"
 #include "routing/routing_table.h"
 #include "routing/tunnel_registry.h"
@@ -20,14 +21,16 @@ struct Plan {
   std::optional<HostPort> secondAddress;  // For when the route's fails.
   Clock::time_point notBefore;
   bool isAgents = false;  // The tunnel is that of the node's own agent.
+  bool isNodes = false;   // It is that, or the node's own SSH connection.
 };
 
-// The routing table and every kind of tunnel. Lives on the control loop, and does no I/O.
+// The routing table and every kind of tunnel. Does no I/O.
 struct Directory {
   explicit Directory(Policy policy) : table(std::move(policy)) {}
 
   // The table says whose the target is. This chooses what carries it.
-  [[nodiscard]] Plan plan(const HostPort& target, Reach reach = Reach::AnyServer) const;
+  [[nodiscard]] Plan plan(const HostPort& target, Reach reach = Reach::AnyServer,
+                          Turn turn = Turn::Take) const;
   // Host checks go to the node's own agent on Postern's tunnel, and never another way.
   [[nodiscard]] Plan planInspection(const std::string& node, Reach reach) const;
   [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> agentOf(
@@ -52,5 +55,9 @@ struct Directory {
     KonnectivityAgents konnectivity;
   } relayed;
 };
+
+// The control loop writes it, and each worker reads it to plan its dials. A copy for each worker
+// would multiply a large cluster's memory by the cores, and lag behind a revocation.
+using SharedDirectory = SingleWriter<Directory>;
 
 }  // namespace postern::routing

@@ -97,12 +97,14 @@ void KonnectivityAgents::hangUpThoseOn(const std::string& node, const std::strin
 }
 
 const KonnectivityAgent* KonnectivityAgents::pick(std::span<const Strategy> strategies,
-                                                  const std::vector<std::string>& hosts) const {
+                                                  const std::vector<std::string>& hosts,
+                                                  Turn turn) const {
   for (const bool draining : {false, true}) {
     for (const Strategy strategy : strategies) {
       const KonnectivityAgent* agent =
-          strategy == Strategy::DestHost ? claimantOf(hosts, draining)
-                                         : nextInTurn(strategy == Strategy::DefaultRoute, draining);
+          strategy == Strategy::DestHost
+              ? claimantOf(hosts, draining)
+              : nextInTurn(strategy == Strategy::DefaultRoute, draining, turn);
       if (agent != nullptr) return agent;
     }
   }
@@ -120,14 +122,14 @@ const KonnectivityAgent* KonnectivityAgents::claimantOf(const std::vector<std::s
   return nullptr;
 }
 
-const KonnectivityAgent* KonnectivityAgents::nextInTurn(bool defaultRouteOnly,
-                                                        bool draining) const {
-  auto entry = agents_.upper_bound(lastPicked_);
+const KonnectivityAgent* KonnectivityAgents::nextInTurn(bool defaultRouteOnly, bool draining,
+                                                        Turn turn) const {
+  auto entry = agents_.upper_bound(*lastPicked_.get());
   for (size_t left = agents_.size(); left > 0; --left, ++entry) {
     if (entry == agents_.end()) entry = agents_.begin();
     for (const KonnectivityAgent& agent : entry->second) {
       if (agent.draining != draining || (defaultRouteOnly && !agent.isDefaultRoute)) continue;
-      lastPicked_ = agent.id;
+      if (turn == Turn::Take) lastPicked_.set(agent.id);
       return &agent;
     }
   }

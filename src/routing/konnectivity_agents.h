@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/published.h"
 #include "net/http/headers.h"
 #include "routing/claims.h"
 #include "routing/policy.h"
@@ -26,7 +27,7 @@ struct KonnectivityAgent {
   bool draining = false;
 };
 
-// The agents that are connected. Lives on the control loop.
+// The agents that are connected.
 class KonnectivityAgents {
  public:
   static constexpr size_t kMostConnectionsPerId = 4;
@@ -43,20 +44,22 @@ class KonnectivityAgents {
   // By the first strategy that finds one, or null. `hosts` are the target's names and addresses.
   // Good until the pool changes.
   [[nodiscard]] const KonnectivityAgent* pick(std::span<const Strategy> strategies,
-                                              const std::vector<std::string>& hosts) const;
+                                              const std::vector<std::string>& hosts,
+                                              Turn turn) const;
   [[nodiscard]] const Agents& all() const { return agents_; }
 
-  // Called once an agent has come, begun to drain or gone.
+  // Called once an agent has come, begun to drain or gone. It must not change the directory.
   std::function<void(const std::string& id)> onChange = [](const std::string&) {};
 
  private:
   [[nodiscard]] const KonnectivityAgent* claimantOf(const std::vector<std::string>& hosts,
                                                     bool draining) const;
-  [[nodiscard]] const KonnectivityAgent* nextInTurn(bool defaultRouteOnly, bool draining) const;
+  [[nodiscard]] const KonnectivityAgent* nextInTurn(bool defaultRouteOnly, bool draining,
+                                                    Turn turn) const;
 
   Agents agents_;
   Claims<std::string, std::pair<std::string, const tunnel::Tunnel*>> claims_;
-  mutable std::string lastPicked_;
+  mutable Published<std::string> lastPicked_;  // Readers on several loops take turns.
 };
 
 }  // namespace postern::routing

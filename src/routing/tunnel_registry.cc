@@ -85,13 +85,13 @@ Result<std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::find(const std::string& 
 }
 
 std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::nextHealthy(
-    const std::function<bool(const std::string&)>& qualifies) const {
-  auto entry = entries_.upper_bound(lastPicked_);
+    const std::function<bool(const std::string&)>& qualifies, Turn turn) const {
+  auto entry = entries_.upper_bound(*lastPicked_.get());
   for (size_t left = entries_.size(); left > 0; --left, ++entry) {
     if (entry == entries_.end()) entry = entries_.begin();
     const auto& tunnels = entry->second.tunnels;
     if (tunnels.empty() || tunnels.back()->isAiling || !qualifies(entry->first)) continue;
-    lastPicked_ = entry->first;
+    if (turn == Turn::Take) lastPicked_.set(entry->first);
     return {entry->first, tunnels.back()};
   }
   return {};

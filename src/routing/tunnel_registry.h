@@ -1,16 +1,22 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/published.h"
 #include "tunnel/tunnel.h"
 
 namespace postern::routing {
 
-// Which nodes have a tunnel. Lives on the control loop.
+// Where tunnels are used in turn: whether a choice counts as one, or only shows whose it is.
+enum class Turn : uint8_t { Take, Peek };
+
+// Which nodes have a tunnel.
 class TunnelRegistry {
  public:
   // `absence` says why a node that has never had a tunnel has none.
@@ -46,9 +52,9 @@ class TunnelRegistry {
   // In turn, each node that qualifies and whose tunnel is not ailing. The tunnel is null if none
   // does.
   [[nodiscard]] std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> nextHealthy(
-      const std::function<bool(const std::string&)>& qualifies) const;
+      const std::function<bool(const std::string&)>& qualifies, Turn turn) const;
 
-  // Called once a node has gained or lost a tunnel.
+  // Called once a node has gained or lost a tunnel. It must not change the directory.
   std::function<void(const std::string& node)> onChange = [](const std::string&) {};
 
  private:
@@ -61,7 +67,7 @@ class TunnelRegistry {
   std::map<std::string, std::pair<std::string, Clock::time_point>> duplicates_;  // With its end.
   std::string_view absence_;
   size_t mostPerNode_;
-  mutable std::string lastPicked_;
+  mutable Published<std::string> lastPicked_;  // Readers on several loops take turns.
 };
 
 }  // namespace postern::routing

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -33,6 +34,8 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   void supersede();
   Task<> untilSuperseded();
 
+  // A stream that is used on another loop is slower.
+  [[nodiscard]] const Loop& home() const { return home_; }
   [[nodiscard]] const HostPort& from() const { return from_; }
   [[nodiscard]] WallTime since() const { return since_; }
   [[nodiscard]] Clock::time_point opened() const { return opened_; }
@@ -43,7 +46,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
     std::string nodeKey;  // A key of the record by which that server accepted the node, if any.
   };
 
-  bool isAiling = false;                     // Its health check fails. On the control loop.
+  std::atomic<bool> isAiling = false;        // Its health check fails.
   std::unique_ptr<const Holder> holder;      // If another server holds it. Set before it is shared.
   std::shared_ptr<const HostPort> balancer;  // As in auth::Peer. Likewise.
 
