@@ -19,7 +19,7 @@ Result<std::unique_ptr<LocalPort>> LocalPort::open(uint16_t port, Dial dial) {
 
 LocalPort::LocalPort(std::unique_ptr<Listener> listener, Dial dial)
     : listener_(std::move(listener)), dial_(std::move(dial)) {
-  accepting_.spawn(accept());
+  accepting_.spawnEssential("accepts on the local port", accept());
 }
 
 Task<> LocalPort::accept() {

@@ -43,7 +43,7 @@ void Session::onConnected(std::optional<Ip> linkAddress) {
   if (!connected_) connected_ = Clock::now();
   if (!linkAddress_) linkAddress_ = linkAddress;
   if (config_.speaksRemotedialer) {
-    background_.spawn(fetchHello());
+    background_.spawnEssential("fetches the server's settings", fetchHello());
   } else {
     logConnection();
   }
@@ -87,7 +87,7 @@ void Session::onHello(tunnel::native::Hello hello) {
   hello_ = std::move(hello);
   followCluster(*hello_);
   if (!isFirst) return;
-  background_.spawn(keepRecord());
+  background_.spawnEssential("keeps the node's certificates", keepRecord());
   if (!shared_.hasSentLabelsAndTaints) background_.spawn(sendLabelsAndTaints());
 }
 
@@ -100,12 +100,12 @@ void Session::followCluster(const tunnel::native::Hello& hello) {
   nodeListed_ = !hello.hasKubernetes;
   if (!hello.hasKubernetes) return;
   const std::string& node = membership_.nodeName();
-  following_.spawn(
-      watch("/api/v1/nodes", "metadata.name=" + node, std::bind_front(&Session::onNode, this)));
-  following_.spawn(keepLabel());
+  following_.spawnEssential("follows the cluster", watch("/api/v1/nodes", "metadata.name=" + node,
+                                                         std::bind_front(&Session::onNode, this)));
+  following_.spawnEssential("keeps the node's label", keepLabel());
   if (rules_.mode < tunnel::EgressMode::Pod) return;
-  following_.spawn(
-      watch("/api/v1/pods", "spec.nodeName=" + node, std::bind_front(&Session::onPod, this)));
+  following_.spawnEssential("follows the cluster", watch("/api/v1/pods", "spec.nodeName=" + node,
+                                                         std::bind_front(&Session::onPod, this)));
 }
 
 Task<tunnel::DialResult> Session::dial(HostPort target) {
@@ -144,7 +144,7 @@ Task<> Session::watch(std::string path, std::string selector, kube::Watch::Obser
   kube::Watch changes(api_, std::move(path), "fieldSelector=" + percentEncode(selector),
                       std::move(observer));
   TaskSet running;
-  running.spawn(changes.run());
+  running.spawnEssential("watches the cluster", changes.run());
   co_await changes.untilListed();
   nodeListed_ = nodeListed_ || ofNode;
   changed_.notify();
@@ -226,6 +226,7 @@ Task<> Session::keepRecord() {
     }
     co_await sleepFor(updated ? 1s : backoff.next());
   }
+  co_await forever();  // Open streams have yet to drain.
 }
 
 Task<> Session::saveServers() {

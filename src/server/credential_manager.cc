@@ -91,14 +91,18 @@ void CredentialManager::start(Observer observer) {
 }
 
 void CredentialManager::follow() {
-  following_.spawn(renewLeaves());
-  following_.spawn(credentials_.contexts.follow(disk_, observer_.contexts));
+  following_.spawnEssential("renews certificates", renewLeaves());
+  following_.spawnEssential("reloads credentials",
+                            credentials_.contexts.follow(disk_, observer_.contexts));
   for (auto& bundle : credentials_.clientCas) {
-    following_.spawn(bundle.follow(
-        disk_, [this](const pki::Chain& /*changed*/) { observer_.trust(credentials_.trust()); }));
+    following_.spawnEssential("reloads credentials",
+                              bundle.follow(disk_, [this](const pki::Chain& /*changed*/) {
+                                observer_.trust(credentials_.trust());
+                              }));
   }
   if (credentials_.upstream)
-    following_.spawn(credentials_.upstream->follow(disk_, observer_.access));
+    following_.spawnEssential("reloads credentials",
+                              credentials_.upstream->follow(disk_, observer_.access));
 }
 
 rotation::SecretReplicator::LocalCopy CredentialManager::localCopy() {

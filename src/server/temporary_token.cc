@@ -26,7 +26,8 @@ Result<auth::Token> TemporaryToken::renew(const std::string& path, const auth::T
 
 void TemporaryToken::keepFresh(std::string path, auth::Token agentToken) {
   renewing_.cancelAll();
-  renewing_.spawn(renewForEver(std::move(path), std::move(agentToken)));
+  renewing_.spawnEssential("renews the temporary token",
+                           renewForEver(std::move(path), std::move(agentToken)));
 }
 
 Task<> TemporaryToken::renewForEver(std::string path, auth::Token agentToken) {

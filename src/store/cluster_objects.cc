@@ -44,7 +44,7 @@ Task<> Collection::follow(std::string selector, Observer observer, std::function
     observer(std::string(name), change.object, change.version);
   });
   TaskSet watching;
-  watching.spawn(watch.run());
+  watching.spawnEssential("watches the cluster's records", watch.run());
   co_await watch.untilListed();
   listed();
   co_await forever();

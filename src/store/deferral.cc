@@ -79,9 +79,11 @@ class DeferringBackend final : public NodeBackend {
   Task<> follow(Observer observer) override {
     Latch leasesListed;
     TaskSet following;
-    following.spawn(leases_.follow("labelSelector=" + percentEncode(kRecordKey),
-                                   std::bind_front(&DeferringBackend::onLease, this, observer),
-                                   [&] { leasesListed.open(); }));
+    following.spawnEssential(
+        "watches the records in Leases",
+        leases_.follow("labelSelector=" + percentEncode(kRecordKey),
+                       std::bind_front(&DeferringBackend::onLease, this, observer),
+                       [&] { leasesListed.open(); }));
     co_await leasesListed.wait();
     const auto unlessDeferred = [&](const std::string& name, auto record, uint64_t version) {
       if (!deferred_.contains(name)) observer.changed(name, std::move(record), version);

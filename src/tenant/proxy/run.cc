@@ -106,17 +106,19 @@ class TenantProxy {
   [[nodiscard]] const TenantKeys& keys() const { return credentials_.tenant.value(); }
 
   void start() {
-    background_.spawn(pool_.watchHealth());
-    background_.spawn(serving_.follow());
-    background_.spawn(credentials_.tenant.follow(disk_, [this](const TenantKeys& fresh) {
-      pool_.useAccess(fresh.access);
-      trust_.users = pki::Trust(fresh.data.clientCa);
-    }));
-    background_.spawn(credentials_.host.follow(disk_, [this](const HostAccess& fresh) {
-      hostForSyncer_.use(fresh);
-      hostForCallers_.use(fresh);
-    }));
-    background_.spawn(sync());
+    background_.spawnEssential("checks the API server's health", pool_.watchHealth());
+    background_.spawnEssential("renews the serving certificate", serving_.follow());
+    background_.spawnEssential("reloads credentials",
+                               credentials_.tenant.follow(disk_, [this](const TenantKeys& fresh) {
+                                 pool_.useAccess(fresh.access);
+                                 trust_.users = pki::Trust(fresh.data.clientCa);
+                               }));
+    background_.spawnEssential("reloads credentials",
+                               credentials_.host.follow(disk_, [this](const HostAccess& fresh) {
+                                 hostForSyncer_.use(fresh);
+                                 hostForCallers_.use(fresh);
+                               }));
+    background_.spawnEssential("runs the syncer", sync());
   }
 
   Task<> sync() {

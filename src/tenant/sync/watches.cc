@@ -27,7 +27,7 @@ void Watches::start(kube::Api& api, std::string path, Observer observer, std::st
       });
   ++unlisted_;
   tasks_.spawn(noteListing(entry));
-  tasks_.spawn(entry.watch.run());
+  tasks_.spawnEssential("watches a cluster", entry.watch.run());
 }
 
 Task<> Watches::noteListing(Entry& entry) {

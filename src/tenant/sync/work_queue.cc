@@ -39,7 +39,7 @@ void WorkQueue::addAfter(const ObjectKey& objectKey, Duration pause) {
 
 Task<> WorkQueue::run(Work work, size_t workers) {
   TaskSet tasks;
-  for (size_t i = 0; i < workers; ++i) tasks.spawn(workOn(work));
+  for (size_t i = 0; i < workers; ++i) tasks.spawnEssential("syncs objects", workOn(work));
   co_await releaseDelayed();
 }
 
