@@ -1,4 +1,5 @@
 #include "base/address.h"
+#include "base/cores.h"
 #include "base/encoding.h"
 #include "base/json_edit.h"
 #include "base/text.h"
@@ -80,6 +81,20 @@ bool checkText(std::string_view input) {
 const Target kText("text", eachOf<checkEncodings, checkText>,
                    {"00fF", "aGk=\n", "a%2Fb", "a-1.example",
                     "\ufeff a, <b>,\u00e9\u2028\U0001f600\x1b\n"});
+
+// The first line is what every cgroup file holds, and the rest lists the process's groups.
+bool checkCpuQuota(std::string_view input) {
+  const auto parts = cut(input, "\n");
+  if (!parts) return false;
+  const auto cores = coresInQuota([&](const std::string& path) {
+    return std::string(path == "/proc/self/cgroup" ? parts->second : parts->first);
+  });
+  require(cores.value_or(1) > 0);
+  return cores.has_value();
+}
+
+const Target kCpuQuota("cpu-quota", checkCpuQuota,
+                       {"150000 100000\n0::/a.slice/b\n", "100000\n4:cpu,cpuacct:/docker/1f\n"});
 
 // The first line is a pointer, and the rest a document.
 bool checkJsonEdit(std::string_view input) {

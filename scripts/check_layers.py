@@ -10,6 +10,7 @@ SOURCE = Path(__file__).resolve().parents[1] / "src"
 # What a module must never come to use, however the list changes.
 APART = {
     "agent": ("auth", "store", "gateway", "routing", "tunnel/ssh", "tunnel/konnectivity"),
+    "gateway": ("tunnel", "routing", "store"),
 }
 
 Layers = dict[str, set[str]]

@@ -84,7 +84,7 @@ std::vector<Option> serverOptions() {
       {"admission",
        "New nodes join at once (auto), once approved (manual), or in quarantine (checks)", "auto"},
       programOption(),
-      {"threads", "Event loops", "1"},
+      {"threads", "Worker threads, if not one for each core that the process may use"},
       {"cert-lifetime", "How long issued certificates last", "8760h"},
       {"claim-lifetime", "How long a name waits for its Node or its tunnel", "10m"},
       {"node-password-file", "The password of the node on this machine"},
@@ -111,7 +111,9 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.policy, policyFrom(settings));
   config.context = settings.text("context");
   config.policy.hasKubernetes = !config.kubeconfig.empty();
-  TRY_ASSIGN(config.threads, settings.number("threads", 1, 256));
+  if (settings.given("threads")) {
+    TRY_ASSIGN(config.threads, settings.number("threads", 1, server::kMostWorkers));
+  }
   TRY_ASSIGN(config.certificateLifetime, settings.parsed("cert-lifetime", parseDuration));
   if (config.certificateLifetime < 1min) {
     return fail(Fault::Invalid, "--cert-lifetime must be 1m or more");

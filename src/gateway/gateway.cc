@@ -7,16 +7,15 @@ Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(er
 
 }  // namespace
 
-Gateway::Gateway(const Setup& setup, Pool* pool, routing::DialDispatcher& dispatcher,
-                 auth::Authenticator::Vouch vouch,
+Gateway::Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticator::Vouch vouch,
                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                  std::vector<auth::Route> ownRoutes)
     : RequestPipeline(setup, pool, std::move(vouch), std::move(checkBootstrapToken),
-                      withApiRoutes(std::move(ownRoutes), this), &dispatcher),
-      dispatcher_(dispatcher) {
+                      withApiRoutes(std::move(ownRoutes), this), &nodes),
+      nodes_(nodes) {
   if (pool == nullptr) return;
   forwarder_.emplace(*pool, setup.settings.forwarding);
-  nodeProxy_.emplace(*forwarder_, authorizer(), dispatcher, setup.kubeletClient.value());
+  nodeProxy_.emplace(*forwarder_, authorizer(), nodes, setup.kubeletClient.value());
 }
 
 std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes, Gateway* self) {
@@ -29,7 +28,7 @@ std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes,
 }
 
 Result<> Gateway::checkAvailable() const {
-  if (forwarder_) return dispatcher_.checkRecordsLoaded();
+  if (forwarder_) return nodes_.checkLoaded();
   return fail(Fault::Unavailable, "apiserver disabled: the server runs with no --kubeconfig");
 }
 
@@ -37,7 +36,7 @@ Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
   const Result<> available = checkAvailable();
   if (!available) return failWith(available.error());
   if (isKubeletsCreation(call))
-    return answerCreation(call, *forwarder_, nodeCreation_, dispatcher_.policy().localNode);
+    return answerCreation(call, *forwarder_, nodeCreation_, nodes_.localNode());
   if (isTlsBootstrap(call)) return forwardTlsBootstrap(call, *forwarder_, vetTlsBootstrap_);
   return forwarder_->forward(call, call.request);
 }

@@ -11,8 +11,7 @@ namespace postern::gateway {
 class Gateway : public RequestPipeline {
  public:
   // With no pool, it says that there is no API.
-  Gateway(const Setup& setup, Pool* pool, routing::DialDispatcher& dispatcher,
-          auth::Authenticator::Vouch vouch,
+  Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticator::Vouch vouch,
           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
           std::vector<auth::Route> ownRoutes);
 
@@ -30,7 +29,7 @@ class Gateway : public RequestPipeline {
   Task<Result<http::Response>> passThrough(auth::Call& call);
   Task<Result<http::Response>> proxyToNode(auth::Call& call);
 
-  routing::DialDispatcher& dispatcher_;
+  Nodes& nodes_;
   std::optional<Forwarder> forwarder_;
   std::optional<NodeProxy> nodeProxy_;
   VetTlsBootstrap vetTlsBootstrap_;

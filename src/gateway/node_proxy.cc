@@ -1,12 +1,13 @@
 #include "gateway/node_proxy.h"
 
-#include "async/cross_loop.h"
+#include "async/concurrency.h"
 #include "base/text.h"
 #include "gateway/identity_headers.h"
 #include "gateway/proxy_paths.h"
 #include "gateway/upstream/held_bodies.h"
 #include "kube/status.h"
 #include "net/http/http1_client.h"
+#include "net/tls/connection.h"
 
 namespace postern::gateway {
 namespace {
@@ -28,8 +29,7 @@ Task<Result<http::Response>> NodeProxy::serve(auth::Call& call) {
   if (segment.starts_with("https:")) segment.remove_prefix(6);
   const auto parts = cut(segment, ":").value_or(std::pair(segment, std::string_view()));
   const std::string node(parts.first);
-  auto find = [&table = dispatcher_.table(), node] { return table.kubeletPort(node); };
-  const std::optional<uint16_t> port = co_await callOn(dispatcher_.loop(), std::move(find));
+  const std::optional<uint16_t> port = nodes_.kubeletPort(node);
   if (!port || (!parts.second.empty() && parseNumber<uint16_t>(parts.second) != port)) {
     co_return co_await forwarder_.forward(call, call.request);
   }
@@ -85,25 +85,12 @@ Task<Result<>> NodeProxy::authorize(auth::Call& call) {
 
 Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http::Request request) {
   const std::string& node = kubelet.host;
-  // A kubelet writes its own address and port, and could name the API server's.
-  const auto vet = [&](const routing::Route& route) -> Result<> {
-    if (route.action != routing::Route::Action::Direct || kubelet.port == kube::kKubeletPort)
-      return {};
-    return fail(Fault::Forbidden,
-                "node {} has no agent and an unusual kubelet port, so the API server must be "
-                "able to look its name up",
-                node);
-  };
-  auto find = [&table = dispatcher_.table(), kubelet] {
-    return std::pair(table.route(kubelet).action == routing::Route::Action::Tunnel,
-                     table.nodeOf(kubelet.host).hostname);
-  };
-  const auto [hasOwnTunnel, hostname] = co_await callOn(dispatcher_.loop(), std::move(find));
-  CO_TRY_ASSIGN(auto stream, co_await dispatcher_.dial(kubelet, vet));
+  CO_TRY_ASSIGN(Nodes::KubeletConnection dialled, co_await nodes_.dialKubelet(kubelet));
   // The API server would verify the name that it could not look up.
+  const bool isProved = dialled.isAuthenticated;
   auto shaking = tls::Connection::connect(
-      std::move(stream), hasOwnTunnel ? kubeletClient_.overOwnTunnel : kubeletClient_.otherwise,
-      hasOwnTunnel || hostname.empty() ? node : hostname, "http/1.1");
+      std::move(dialled.stream), isProved ? kubeletClient_.overOwnTunnel : kubeletClient_.otherwise,
+      isProved || dialled.hostname.empty() ? node : dialled.hostname, "http/1.1");
   auto secured = co_await withTimeout(10s, "the TLS handshake", std::move(shaking));
   if (!secured) co_return secured.error().within("the kubelet of node {}", node);
 

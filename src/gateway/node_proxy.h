@@ -2,7 +2,7 @@
 
 #include "auth/authorizer.h"
 #include "gateway/forwarder.h"
-#include "routing/dial_dispatcher.h"
+#include "gateway/nodes.h"
 
 namespace postern::gateway {
 
@@ -12,11 +12,11 @@ namespace postern::gateway {
 // allows it too, Postern takes it to the kubelet.
 class NodeProxy {
  public:
-  NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer,
-            routing::DialDispatcher& dispatcher, KubeletAccess kubeletClient)
+  NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer, Nodes& nodes,
+            KubeletAccess kubeletClient)
       : forwarder_(forwarder),
         authorizer_(authorizer),
-        dispatcher_(dispatcher),
+        nodes_(nodes),
         kubeletClient_(std::move(kubeletClient)) {}
 
   Task<Result<http::Response>> serve(auth::Call& call);
@@ -31,7 +31,7 @@ class NodeProxy {
 
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;
-  routing::DialDispatcher& dispatcher_;
+  Nodes& nodes_;
   KubeletAccess kubeletClient_;
 };
 

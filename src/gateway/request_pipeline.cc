@@ -52,15 +52,13 @@ auth::Authorizer allAuthorizers(auth::Reviewer* reviewer) {
   return auth::unionOf(std::move(all));
 }
 
-std::vector<Filter> RequestPipeline::allFilters(const Setup& setup,
-                                                routing::DialDispatcher* dispatcher) {
+std::vector<Filter> RequestPipeline::allFilters(const Setup& setup, Nodes* nodes) {
   using std::bind_front;
   using std::ref;
   const Settings& settings = setup.settings;
   const audit::Log* auditLog = setup.auditLog.get();
   // A tenant's pipeline completes some requests with no word from the API server.
-  const bool isCheckedAgain =
-      dispatcher != nullptr && settings.forwarding == Forwarding::FrontProxy;
+  const bool isCheckedAgain = nodes != nullptr && settings.forwarding == Forwarding::FrontProxy;
   return {
       {"lobby", filters::memoryLimit},
       {"audit_id", filters::auditId},
@@ -73,14 +71,14 @@ std::vector<Filter> RequestPipeline::allFilters(const Setup& setup,
       {"request_info", bind_front(filters::requestInfo, ref(routes_))},
       {"trace_context", filters::traceContext},
       {"cors", setup.cors},
-      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials), dispatcher)},
+      {"egress_dials", bind_front(filters::egressDials, ref(*setup.egressDials), nodes)},
       {"drain", ref(drain_)},
       {"deadline", bind_front(filters::deadline, settings.requestTimeout)},
       {"authentication", bind_front(filters::authentication, ref(authenticator_))},
       {"audit", bind_front(filters::audit, auditLog)},
       {"impersonation", bind_front(filters::impersonation, ref(authorizer_), isCheckedAgain)},
       {"body_limit", bind_front(filters::bodyLimit, settings.largestBody)},
-      {"pod_node", bind_front(filters::podNode, dispatcher)},
+      {"pod_node", bind_front(filters::podNode, nodes)},
       {"fairness", ref(fairness_)},
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
@@ -91,8 +89,7 @@ std::vector<Filter> RequestPipeline::allFilters(const Setup& setup,
 
 RequestPipeline::RequestPipeline(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
                                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-                                 std::vector<auth::Route> routes,
-                                 routing::DialDispatcher* dispatcher)
+                                 std::vector<auth::Route> routes, Nodes* nodes)
     : reviewer_(reviewerOver(pool, setup)),
       authenticator_({setup.joinPasswords, std::move(vouch), std::move(checkBootstrapToken),
                       setup.agents, reviewer_.get(), setup.settings.allowsAnonymous}),
@@ -100,8 +97,8 @@ RequestPipeline::RequestPipeline(const Setup& setup, Pool* pool, auth::Authentic
       routes_(std::move(routes)),
       observe_(setup.accessLog.get()),
       fairness_(setup.settings, *setup.pools),
-      kubeletRoute_(pool, setup.settings.forwarding, authorizer_, dispatcher),
-      chain_(allFilters(setup, dispatcher)) {}
+      kubeletRoute_(pool, setup.settings.forwarding, authorizer_, nodes),
+      chain_(allFilters(setup, nodes)) {}
 
 void RequestPipeline::report(metrics::Report& report) const {
   chain_.report(report);

@@ -7,10 +7,10 @@
 #include "gateway/filters/fairness.h"
 #include "gateway/filters/kubelet_route.h"
 #include "gateway/filters/observe.h"
+#include "gateway/nodes.h"
 #include "gateway/pod_streams/egress_dials.h"
 #include "gateway/shared_pools.h"
 #include "gateway/upstream/pool.h"
-#include "routing/dial_dispatcher.h"
 
 // gateway/ is the reverse proxy that stands before kube-apiserver. A TlsListener accepts
 // connections, and a RequestPipeline takes each request through the filters to its route: one of
@@ -44,10 +44,10 @@ Result<audit::Policy> loadAuditPolicy(const std::string& path);
 class RequestPipeline {
  public:
   // Tokens and access are reviewed by the pool's API servers. It may be null. A tenant's pipeline
-  // has no dispatcher.
+  // knows no nodes.
   RequestPipeline(const Setup& setup, Pool* pool, auth::Authenticator::Vouch vouch,
                   auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
-                  std::vector<auth::Route> routes, routing::DialDispatcher* dispatcher = nullptr);
+                  std::vector<auth::Route> routes, Nodes* nodes = nullptr);
 
   // The peer and the request must outlive the response.
   Task<http::Response> serve(const auth::Peer& peer, http::Request& request) {
@@ -63,7 +63,7 @@ class RequestPipeline {
   void report(metrics::Report& report) const;
 
  private:
-  std::vector<Filter> allFilters(const Setup& setup, routing::DialDispatcher* dispatcher);
+  std::vector<Filter> allFilters(const Setup& setup, Nodes* nodes);
 
   std::unique_ptr<auth::Reviewer> reviewer_;
   auth::Authenticator authenticator_;

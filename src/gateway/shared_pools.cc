@@ -6,7 +6,6 @@
 
 #include "async/connection_share.h"
 #include "gateway/priority.h"
-#include "tunnel/dialer.h"
 
 namespace postern::gateway {
 namespace {
@@ -31,7 +30,7 @@ SharedPools::SharedPools(const Settings& settings)
       longRunning("long-running requests", std::max(kMostLongRunning, settings.longRunningPerUser),
                   settings.longRunningPerUser),
       upgrades("upgraded connections", settings.mostUpgrades),
-      streamsToOneTarget("streams", std::numeric_limits<size_t>::max(), tunnel::kMostStreams / 4),
+      streamsToOneTarget("streams", std::numeric_limits<size_t>::max(), kMostStreamsToOneTarget),
       reviews(settings.reviewLifetime) {
   for (const PriorityLevel& level : kPriorityLevels) {
     levels.emplace_back(level.name, settings.readSeats * level.percent / 100,

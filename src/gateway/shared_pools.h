@@ -15,6 +15,8 @@
 
 namespace postern::gateway {
 
+constexpr size_t kMostStreamsToOneTarget = 1024;
+
 // What the callers on all loops compete for, so that no limit depends on how many loops there are.
 // docs/reference/limits.md says how each is shared.
 struct SharedPools {
@@ -43,7 +45,7 @@ struct SharedPools {
   FairShare longRunning;
   // Long-running requests that each take a connection of their own onwards.
   FairShare upgrades;
-  // By user and target, so that one target's streams cannot fill its node's tunnel.
+  // By user and target, so that one target's streams cannot use up all that its node can carry.
   FairShare streamsToOneTarget;
   std::deque<Level> levels;  // By Priority.
   auth::Reviewer::Shared reviews;

@@ -24,37 +24,37 @@ json::Object secretHolding(const std::string& claimOrder) {
 
 }  // namespace
 
-ClusterRoutes::ClusterRoutes(kube::Api& api, RoutingTable& table, const std::string& program,
+ClusterRoutes::ClusterRoutes(kube::Api& api, SharedDirectory& directory, const std::string& program,
                              std::function<void(const std::string& name, bool exists)> onNode)
-    : api_(api), table_(table) {
+    : api_(api), directory_(directory) {
   using Change = kube::Watch::Change;
   watches_.emplace_back(
       api, "/api/v1/nodes", "",
-      [this, &table, label = tunnel::egressLabel(program),
-       tell = std::move(onNode)](const Change& node) {
+      [this, label = tunnel::egressLabel(program), tell = std::move(onNode)](const Change& node) {
         const bool exists = node.object != nullptr;
-        table.setNode(node.key,
-                      exists ? std::optional(kube::Node::from(*node.object, label)) : std::nullopt);
+        auto read = exists ? std::optional(kube::Node::from(*node.object, label)) : std::nullopt;
+        directory_.write()->table.setNode(node.key, std::move(read));
         tell(node.key, exists);
         noteChangeOn(node.key);
       });
   watches_.emplace_back(
-      api, "/apis/networking.k8s.io/v1/servicecidrs", "", [&table](const Change& range) {
-        table.setServiceRanges(range.key, range.object != nullptr
-                                              ? kube::rangesAt(*range.object, "/spec/cidrs")
-                                              : std::vector<Cidr>());
+      api, "/apis/networking.k8s.io/v1/servicecidrs", "", [this](const Change& range) {
+        auto read = range.object != nullptr ? kube::rangesAt(*range.object, "/spec/cidrs")
+                                            : std::vector<Cidr>();
+        directory_.write()->table.setServiceRanges(range.key, std::move(read));
       });
   watches_.back().makeOptional();
-  if (table.policy().mode < tunnel::EgressMode::Pod) return;
-  watches_.emplace_back(api, "/api/v1/pods", "", [this, &table](const Change& pod) {
-    table.setPod(pod.key, pod.object != nullptr ? std::optional(kube::Pod::from(*pod.object))
-                                                : std::nullopt);
+  if (directory->table.policy().mode < tunnel::EgressMode::Pod) return;
+  watches_.emplace_back(api, "/api/v1/pods", "", [this](const Change& pod) {
+    auto read = pod.object != nullptr ? std::optional(kube::Pod::from(*pod.object)) : std::nullopt;
+    directory_.write()->table.setPod(pod.key, std::move(read));
     noteChangeOn(pod.object != nullptr ? json::text(*pod.object, "/spec/nodeName") : "");
   });
 }
 
 Task<> ClusterRoutes::load() {
-  for (kube::Watch& watch : watches_) running_.spawn(watch.run());
+  for (kube::Watch& watch : watches_)
+    running_.spawnEssential("watches the cluster for routes", watch.run());
   for (kube::Watch& watch : watches_) co_await watch.untilListed();
   const Result<ClaimOrder> known = co_await readClaimOrder();
   if (!known) {
@@ -63,19 +63,20 @@ Task<> ClusterRoutes::load() {
         "Secret postern-claim-order: {}",
         known.error().message);
   }
-  table_.settle(known.value_or(ClaimOrder()));
+  directory_.write()->table.settle(known.value_or(ClaimOrder()));
   isLoaded_ = true;
-  for (const std::string& node : table_.nodeNames()) noteChangeOn(node);
+  for (const std::string& node : directory_->table.nodeNames()) noteChangeOn(node);
   // What could not be read is left alone, unless it is damaged.
   if (known || known.error().fault == Fault::Invalid) {
-    running_.spawn(keepClaimOrder(known.value_or(ClaimOrder())));
+    running_.spawnEssential("stores the order of claims",
+                            keepClaimOrder(known.value_or(ClaimOrder())));
   }
 }
 
 void ClusterRoutes::noteChangeOn(const std::string& node) {
   if (!isLoaded_) return;
   changed_.notify();
-  std::vector<std::string> warnings = table_.warningsAbout(node);
+  std::vector<std::string> warnings = directory_->table.warningsAbout(node);
   if (warnings.empty()) {
     logged_.erase(node);
   } else if (warnings != logged_[node] && logging_.allows(Clock::now())) {
@@ -101,10 +102,10 @@ Task<Result<ClaimOrder>> ClusterRoutes::readClaimOrder() {
 Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
   Backoff backoff(kBetweenClaimOrderWrites, 30s);
   for (LastFailure failure;; co_await sleepFor(kBetweenClaimOrderWrites)) {
-    ClaimOrder current = table_.claimOrder();
+    ClaimOrder current = directory_->table.claimOrder();
     if (current == stored) {
       co_await changed_.wait();
-      current = table_.claimOrder();
+      current = directory_->table.claimOrder();
       if (current == stored) continue;
     }
     const Result<> written =

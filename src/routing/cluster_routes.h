@@ -8,15 +8,15 @@
 
 #include "base/rate_limit.h"
 #include "kube/watch.h"
-#include "routing/routing_table.h"
+#include "routing/directory.h"
 
 namespace postern::routing {
 
-// Keeps a routing table in step with the cluster's Nodes, Pods and Service ranges, and stores the
-// order of rival claims.
+// Keeps a directory's table in step with the cluster's Nodes, Pods and Service ranges, and stores
+// the order of rival claims.
 class ClusterRoutes {
  public:
-  ClusterRoutes(kube::Api& api, RoutingTable& table, const std::string& program,
+  ClusterRoutes(kube::Api& api, SharedDirectory& directory, const std::string& program,
                 std::function<void(const std::string& name, bool exists)> onNode);
 
   // Ends once everything has been listed. The watches go on while this object lives.
@@ -28,7 +28,7 @@ class ClusterRoutes {
   Task<> keepClaimOrder(ClaimOrder stored);
 
   kube::Api& api_;
-  RoutingTable& table_;
+  SharedDirectory& directory_;
   bool isLoaded_ = false;
   Signal changed_;
   std::map<std::string, std::vector<std::string>> logged_;  // By node.

@@ -1,9 +1,6 @@
 #include "routing/dial_dispatcher.h"
 
 #include "async/concurrency.h"
-#include "async/cross_loop.h"
-#include "base/log.h"
-#include "routing/duplicate_agents.h"
 #include "tunnel/native/moving_stream.h"
 #include "tunnel/native/server_end.h"
 
@@ -16,7 +13,6 @@ constexpr Duration kTimeForTunnelDial = 15s;
 // A dial may meet a tunnel or a link just as it ends, before the directory has heard.
 constexpr int kMostTriesOfDial = 3;
 constexpr Duration kTimeForDirectoryToHear = 50ms;
-constexpr Duration kBetweenAddressWarnings = 10min;
 
 // A route that another node carries says no more than its address.
 bool leadsToPod(const Route& route) {
@@ -26,21 +22,6 @@ bool leadsToPod(const Route& route) {
 }
 
 }  // namespace
-
-std::string refusalOfPortZero(const std::string& host) {
-  return fmt::format("port 0 cannot be dialled: {}", HostPort{host, 0}.text());
-}
-
-void DialDispatcher::noteKubeletDial(const HostPort& target) {
-  if (Clock::now() < nextAddressWarning_) return;
-  const auto later = table().laterNodeAt(target);
-  if (!later) return;
-  nextAddressWarning_ = Clock::now() + kBetweenAddressWarnings;
-  log::warning(
-      "the API server dials a kubelet by the address {}, which is node {}'s and also node {}'s; "
-      "put Hostname first in its --kubelet-preferred-address-types",
-      target.host, table().route(target).node, *later);
-}
 
 Result<> DialDispatcher::checkRecordsLoaded() const {
   if (recordsLoaded_) return {};
@@ -53,48 +34,49 @@ Result<> DialDispatcher::checkReady() const {
   return fail(Fault::Unavailable, "the cluster's Nodes and Pods are still being listed");
 }
 
-Task<Result<>> DialDispatcher::vetNewTunnel(std::string node, HostPort from) {
-  return runOn(control_, std::bind_front(vetNewAgent, std::ref(directory_), std::move(node),
-                                         std::move(from)));
+Result<Plan> DialDispatcher::plan(const HostPort& target, Reach reach, Turn turn) const {
+  TRY(checkReady());
+  return directory_.read()->plan(target, reach, turn);
 }
 
-Task<Result<Plan>> DialDispatcher::plan(HostPort target, Reach reach) {
-  return callOn(control_, [this, to = std::move(target), reach]() -> Result<Plan> {
-    TRY(checkReady());
-    return directory_.plan(to, reach);
-  });
+const Loop* DialDispatcher::bestLoopFor(const HostPort& target) const {
+  const auto chosen = plan(target, Reach::AnyServer, Turn::Peek);
+  if (!chosen) return nullptr;
+  const auto carrier = chosen->tunnel.value_or(nullptr);
+  // Each worker has its own link to another server.
+  return carrier && !carrier->holder ? &carrier->home() : nullptr;
 }
 
 // What was waited for may have changed meanwhile, and need another wait. The caller can give up.
 Task<Result<Plan>> DialDispatcher::planInTime(HostPort target, Reach reach) {
   for (;;) {
-    CO_TRY_ASSIGN(Plan chosen, co_await plan(target, reach));
+    CO_TRY_ASSIGN(Plan chosen, plan(target, reach, Turn::Take));
     if (chosen.notBefore == Clock::time_point() || chosen.notBefore <= Clock::now())
       co_return chosen;
     co_await sleepFor(chosen.notBefore - Clock::now());
   }
 }
 
-Task<Result<Route>> DialDispatcher::explain(HostPort target) {
-  CO_TRY_ASSIGN(Plan chosen, co_await plan(std::move(target), Reach::AnyServer));
+Result<Route> DialDispatcher::explain(const HostPort& target) const {
+  TRY_ASSIGN(Plan chosen, plan(target, Reach::AnyServer, Turn::Peek));
   if (chosen.tunnel && *chosen.tunnel && (*chosen.tunnel)->holder) {
     chosen.route.reason += "; server " + (*chosen.tunnel)->holder->server + " holds the tunnel";
   }
-  co_return std::move(chosen.route);
+  return std::move(chosen.route);
 }
 
 Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
-                                              std::function<Result<>(const Route&)> vet) {
+                                              std::function<Result<>(const Plan&)> vet) {
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
-    if (vet) CO_TRY(vet(chosen.route));
+    if (vet) CO_TRY(vet(chosen));
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
                          &(*chosen.tunnel)->protocol() == &tunnel::native::kAbilities;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
     if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
       const Plan direct{{Route::Action::Direct, chosen.route.node, target,
                          "no host-network pod declares the port, and its agent does not allow it"}};
-      if (vet) CO_TRY(vet(direct.route));
+      if (vet) CO_TRY(vet(direct));
       co_return co_await follow(direct, target, {});
     }
     if (stream || !chosen.isAgents || tries == kMostTriesOfDial) co_return stream;
@@ -110,7 +92,7 @@ Task<bool> DialDispatcher::metEndOfTunnel(const Plan& used, const HostPort& targ
   if (!wasNotRelayed && error.fault != Fault::Broken) co_return false;
   co_await sleepFor(kTimeForDirectoryToHear);
   if (wasNotRelayed) co_return true;
-  const auto now = co_await plan(target, reach);
+  const auto now = plan(target, reach, Turn::Peek);
   co_return now && now->tunnel.value_or(nullptr) != used.tunnel.value_or(nullptr);
 }
 
@@ -150,9 +132,7 @@ Task<tunnel::DialResult> DialDispatcher::followMovably(const Plan& plan, const H
 }
 
 Task<std::shared_ptr<tunnel::Tunnel>> DialDispatcher::findAgent(std::string node, Reach reach) {
-  return callOn(control_, [this, name = std::move(node), reach] {
-    return directory_.agentOf(name, reach).value_or(nullptr);
-  });
+  co_return directory_.read()->agentOf(node, reach).value_or(nullptr);
 }
 
 Task<tunnel::DialResult> DialDispatcher::resume(std::string node, std::string id,
@@ -187,76 +167,17 @@ Task<tunnel::DialResult> DialDispatcher::dialForPeer(HostPort target, tunnel::St
   co_return stream;
 }
 
-Task<Result<http::Response>> DialDispatcher::serveRelay(const http::Request& request) {
-  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  CO_TRY_ASSIGN(auto stream, co_await dialForPeer(target, tunnel::native::tagIn(request.headers)));
-  co_return http::Response{.switched = std::move(stream)};
-}
-
 Task<tunnel::DialResult> DialDispatcher::dialInspection(std::string node, Reach reach) {
-  auto choose = [this, node, reach]() -> Result<Plan> {
-    TRY(checkReady());
-    return directory_.planInspection(node, reach);
-  };
-  CO_TRY_ASSIGN(const Plan chosen, co_await callOn(control_, std::move(choose)));
+  CO_TRY(checkReady());
+  const Plan chosen = directory_.read()->planInspection(node, reach);
   const HostPort target{std::move(node), tunnel::kInspectionPort};
   co_return co_await follow(chosen, target, {});
-}
-
-Task<Result<http::Response>> DialDispatcher::serveInspect(const http::Request& request) {
-  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  if (target.port != tunnel::kInspectionPort)
-    co_return fail(Fault::Invalid, "host checks take NODE:0");
-  CO_TRY_ASSIGN(auto stream, co_await dialInspection(target.host, Reach::AnyServer));
-  co_return http::Response{.switched = std::move(stream)};
 }
 
 Task<tunnel::DialResult> DialDispatcher::dialDirectly(HostPort target) {
   CO_TRY_ASSIGN(const std::vector<Ip> addresses, co_await network_.resolve(target.host));
   for (const Ip& address : addresses) CO_TRY(policy().vetDirect(address));
   co_return co_await Network::dial(addresses, target.port);
-}
-
-Task<Result<http::Response>> DialDispatcher::serveConnect(const http::Request& request) {
-  CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
-  if (target.port == 0) co_return fail(Fault::Invalid, "{}", refusalOfPortZero(target.host));
-  auto stream = co_await dial(target);
-  if (stream) co_return http::Response{.switched = *std::move(stream)};
-  log::warning("CONNECT {}: {}", target.text(), stream.error().message);
-  co_return fail(stream.error());
-}
-
-Registration::Registration(DialDispatcher& dispatcher, std::string node, tunnel::Dialer& dialer,
-                           const auth::Peer& peer)
-    : dispatcher_(dispatcher),
-      node_(std::move(node)),
-      tunnel_(std::make_shared<tunnel::Tunnel>(dialer, peer.address)) {
-  tunnel_->balancer = peer.balancer;
-}
-
-Registration::~Registration() {
-  tunnel_->detach();
-  dispatcher_.loop().post([&registry = dispatcher_.registry(), node = std::move(node_),
-                           tunnel = std::move(tunnel_),
-                           why = end_.empty() ? "the server closed it" : end_] {
-    registry.remove(node, *tunnel, why);
-  });
-}
-
-Task<> Registration::publish() {
-  auto add = [&registry = dispatcher_.registry(), node = node_, tunnel = tunnel_] {
-    registry.add(node, tunnel);
-    return true;
-  };
-  co_await callOn(dispatcher_.loop(), std::move(add));
-  checking_.spawn(checkForDuplicate());
-}
-
-Task<> Registration::checkForDuplicate() {
-  auto check = [&directory = dispatcher_.directory(), node = node_, tunnel = tunnel_] {
-    return then<bool>(checkOlderAgent(directory, node, tunnel), true);
-  };
-  co_await runOn(dispatcher_.loop(), std::move(check));
 }
 
 }  // namespace postern::routing

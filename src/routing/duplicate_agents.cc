@@ -23,12 +23,17 @@ Task<TunnelUse> askIfInUse(tunnel::Tunnel& tunnel, const std::string& node, Dura
   co_return answer.error().fault == Fault::NotFound ? TunnelUse::Unknown : TunnelUse::GivenUp;
 }
 
-Task<Error> refuseDuplicate(Directory& directory, const std::string& node,
+void noteDuplicate(SharedDirectory& shared, const std::string& node, const std::string& warning) {
+  shared.change(
+      [node, warning](Directory& directory) { directory.agents.noteDuplicate(node, warning); });
+}
+
+Task<Error> refuseDuplicate(SharedDirectory& directory, const std::string& node,
                             const tunnel::Tunnel& first, const HostPort& second) {
   co_await sleepFor(kTimeToCloseSpare);
-  directory.agents.noteDuplicate(
-      node, fmt::format("a second agent with its key was refused at {}, from {}",
-                        formatTime(wallNow()), second.text()));
+  noteDuplicate(directory, node,
+                fmt::format("a second agent with its key was refused at {}, from {}",
+                            formatTime(wallNow()), second.text()));
   co_return Error{Fault::Conflict,
                   fmt::format("another agent is connected as node {}, from {}, with the same key; "
                               "a cloned machine must join under its own name, with an empty data "
@@ -38,18 +43,18 @@ Task<Error> refuseDuplicate(Directory& directory, const std::string& node,
 
 }  // namespace
 
-Task<Result<>> vetNewAgent(Directory& directory, std::string node, HostPort from) {
-  const std::shared_ptr<tunnel::Tunnel> present = directory.agentOf(node).value_or(nullptr);
+Task<Result<>> vetNewAgent(SharedDirectory& directory, std::string node, HostPort from) {
+  const std::shared_ptr<tunnel::Tunnel> present = directory.read()->agentOf(node).value_or(nullptr);
   if (!present) co_return {};
   if (co_await askIfInUse(*present, node, kTimeForFirstAnswer) != TunnelUse::InUse) co_return {};
   co_return fail(co_await refuseDuplicate(directory, node, *present, from));
 }
 
-Task<> checkOlderAgent(Directory& directory, std::string node,
+Task<> checkOlderAgent(SharedDirectory& directory, std::string node,
                        std::shared_ptr<tunnel::Tunnel> accepted) {
   // For the announcement of a tunnel that another server accepted at the same moment.
   co_await sleepFor(kTimeForFirstAnswer);
-  const std::shared_ptr<tunnel::Tunnel> older = directory.agentBefore(node, *accepted);
+  const std::shared_ptr<tunnel::Tunnel> older = directory.read()->agentBefore(node, *accepted);
   if (!older) co_return;
   const TunnelUse use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
   if (use == TunnelUse::InUse) {
@@ -66,9 +71,9 @@ Task<> checkOlderAgent(Directory& directory, std::string node,
       older->from().text(), accepted->from().text());
   for (bool isLogged = false;; isLogged = true) {
     co_await sleepFor(kLongestOverlap);
-    if (directory.agentBefore(node, *accepted) != older) co_return;
+    if (directory.read()->agentBefore(node, *accepted) != older) co_return;
     if (!isLogged) log::warning("node {}: {}", node, warning);
-    directory.agents.noteDuplicate(node, warning);
+    noteDuplicate(directory, node, warning);
   }
 }
 

@@ -29,7 +29,7 @@ class DuplicateAgents : public StreamTest {
     agent.serverEnd = std::make_unique<tunnel::native::ServerEnd>(std::move(near));
     agent.tunnel = std::make_shared<tunnel::Tunnel>(*agent.serverEnd, hostPort(from));
     agent.running.spawn(storeIn(agent.endAtServer, agent.serverEnd->run()));
-    directory_.agents.add("shop", agent.tunnel);
+    directory_.write()->agents.add("shop", agent.tunnel);
     return agent;
   }
 
@@ -41,7 +41,7 @@ class DuplicateAgents : public StreamTest {
 
   Result<> vetSecond() { return await(vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))); }
 
-  Directory directory_{Policy()};
+  SharedDirectory directory_{Policy()};
   std::list<Agent> agents_;
 };
 
@@ -50,7 +50,7 @@ TEST_F(DuplicateAgents, ASecondIsRefusedUntilTheFirstGivesItsTunnelUp) {
   Agent& first = connect("192.0.2.1:1");
   serve(first);
   EXPECT_THAT(vetSecond(), Fails(Fault::Conflict, "connected as node shop, from 192.0.2.1:1"));
-  EXPECT_THAT(directory_.agents.duplicateWarning("shop"), testing::HasSubstr("192.0.2.2:2"));
+  EXPECT_THAT(directory_->agents.duplicateWarning("shop"), testing::HasSubstr("192.0.2.2:2"));
   first.isInUse = false;
   EXPECT_THAT(vetSecond(), Succeeds());
 }
@@ -60,8 +60,8 @@ TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
   EXPECT_THAT(vetSecond(), Succeeds());
   Agent& second = connect("192.0.2.2:2");
   serve(second);
-  EXPECT_EQ(directory_.agentOf("shop").value(), second.tunnel);
-  EXPECT_EQ(directory_.agents.duplicateWarning("shop"), "");
+  EXPECT_EQ(directory_->agentOf("shop").value(), second.tunnel);
+  EXPECT_EQ(directory_->agents.duplicateWarning("shop"), "");
 
   serve(first);
   await(checkOlderAgent(directory_, "shop", second.tunnel));

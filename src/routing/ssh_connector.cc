@@ -23,14 +23,15 @@ Result<> checkAge(std::string_view what, Duration age, Duration limit) {
 }  // namespace
 
 SshConnector::SshConnector(const tunnel::ssh::Settings& settings, tunnel::ssh::ClientKey key,
-                           Directory& directory, Network& network, kube::Api* api)
+                           SharedDirectory& directory, Network& network, kube::Api* api)
     : settings_(settings), key_(std::move(key)), directory_(directory), network_(network) {
-  if (!settings.installCommand.empty()) background_.spawn(keepKeyInstalled());
+  if (!settings.installCommand.empty())
+    background_.spawnEssential("installs the SSH key", keepKeyInstalled());
   for (const auto& [node, address] : settings.nodes) add(node, address);
   if (!settings.selector) return;
   watch_.emplace(*api, "/api/v1/nodes", "labelSelector=" + percentEncode(*settings.selector),
                  std::bind_front(&SshConnector::onNode, this));
-  background_.spawn(watch_->run());
+  background_.spawnEssential("watches the SSH nodes", watch_->run());
 }
 
 Task<> SshConnector::untilListed() {
@@ -44,7 +45,7 @@ void SshConnector::stop() {
 
 void SshConnector::onNode(const kube::Watch::Change& change) {
   const std::string& name = change.key;
-  if (settings_.nodes.contains(name) || name == directory_.table.policy().localNode) return;
+  if (settings_.nodes.contains(name) || name == directory_->table.policy().localNode) return;
   const kube::Node node = change.object ? kube::Node::from(*change.object, "") : kube::Node();
   const std::vector<Ip>& addresses =
       node.externalAddresses.empty() ? node.internalAddresses : node.externalAddresses;
@@ -58,7 +59,7 @@ void SshConnector::onNode(const kube::Watch::Change& change) {
 }
 
 void SshConnector::add(const std::string& node, const HostPort& address) {
-  directory_.table.setOverSsh(node, true);
+  directory_.write()->table.setOverSsh(node, true);
   Member& member = members_[node];
   member.address = address;
   member.keeping.spawn(keepOpen(node, address));
@@ -67,8 +68,8 @@ void SshConnector::add(const std::string& node, const HostPort& address) {
 void SshConnector::remove(const std::string& node) {
   if (members_.erase(node) == 0) return;
   log::info("node {} is no longer reached by SSH at its old address", node);
-  directory_.table.setOverSsh(node, false);
-  directory_.ssh.forget(node);
+  directory_.write()->table.setOverSsh(node, false);
+  directory_.write()->ssh.forget(node);
 }
 
 Task<> SshConnector::keepOpen(std::string node, HostPort address) {
@@ -78,7 +79,8 @@ Task<> SshConnector::keepOpen(std::string node, HostPort address) {
     const Error why = co_await openAndRun(node, address);
     // A handshake that hangs lasts long too.
     if (why.fault == Fault::Broken && Clock::now() - start > kSoundConnection) backoff.reset();
-    directory_.ssh.noteFailure(node, fmt::format("SSH to {}: {}", address.text(), why.message));
+    directory_.write()->ssh.noteFailure(node,
+                                        fmt::format("SSH to {}: {}", address.text(), why.message));
     if (failure.isNew(why.message) || why.fault == Fault::Broken) {
       log::warning("node {}: SSH to {}: {}", node, address.text(), why.message);
     }
@@ -93,10 +95,10 @@ Task<Error> SshConnector::openAndRun(const std::string& node, const HostPort& ad
 
   tunnel::ssh::Connection& connection = **opened;
   const auto tunnel = std::make_shared<tunnel::Tunnel>(connection, address);
-  directory_.ssh.add(node, tunnel);
+  directory_.write()->ssh.add(node, tunnel);
   const ScopeExit leave([&] {
     tunnel->detach();
-    directory_.ssh.remove(node, *tunnel, "it was closed");
+    directory_.write()->ssh.remove(node, *tunnel, "it was closed");
   });
   log::info("node {} connected by SSH to {}", node, address.text());
   const Error why =
@@ -114,9 +116,9 @@ Task<Result<std::unique_ptr<tunnel::ssh::Connection>>> SshConnector::open(const 
   CO_TRY_ASSIGN(const tunnel::ssh::KnownHost known, co_await disk_.run(std::move(load)));
 
   stage = "dial";
-  if (directory_.table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
+  if (directory_->table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
   // A kubelet chooses its Node's address.
-  if (!settings_.nodes.contains(node)) CO_TRY(directory_.table.policy().vetDirect(*address.ip()));
+  if (!settings_.nodes.contains(node)) CO_TRY(directory_->table.policy().vetDirect(*address.ip()));
   CO_TRY_ASSIGN(const auto socket, co_await network_.dial(address));
 
   stage = "SSH handshake";
@@ -135,7 +137,7 @@ Task<Result<std::unique_ptr<tunnel::ssh::Connection>>> SshConnector::open(const 
 
   stage = "login";
   CO_TRY(co_await connection->logIn(key_));
-  if (directory_.table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
+  if (directory_->table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
   co_return connection;
 }
 
@@ -202,7 +204,7 @@ void SshConnector::report(metrics::Report& report) const {
   report.gauge({"postern_ssh_key_sync_age_seconds", "Time since the SSH key was installed."}, {},
                toSeconds(keySyncAge()));
   report.gauge({"postern_ssh_tunnels", "SSH connections that are up."}, {},
-               directory_.ssh.connectedNodes());
+               directory_->ssh.connectedNodes());
   constexpr metrics::Metric kOpens{"postern_ssh_opens_total", "Attempts to connect by SSH."};
   report.counter(kOpens, {{"outcome", "opened"}}, opened_);
   report.counter(kOpens, {{"outcome", "failed"}}, failed_);

@@ -16,7 +16,7 @@ class SshConnector {
  public:
   // The settings must outlive it. `api` may be null if they have no selector.
   SshConnector(const tunnel::ssh::Settings& settings, tunnel::ssh::ClientKey key,
-               Directory& directory, Network& network, kube::Api* api);
+               SharedDirectory& directory, Network& network, kube::Api* api);
 
   // Ends once the selected Nodes are known.
   Task<> untilListed();
@@ -51,7 +51,7 @@ class SshConnector {
 
   const tunnel::ssh::Settings& settings_;
   tunnel::ssh::ClientKey key_;
-  Directory& directory_;
+  SharedDirectory& directory_;
   Network& network_;
   HelperPool disk_{"reads of known hosts", 1, 65'536};
   std::optional<kube::Watch> watch_;

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "nodes/join/server/rules.h"
+#include "routing/duplicate_agents.h"
+#include "routing/registration.h"
 #include "tunnel/konnectivity/server_end.h"
 #include "tunnel/remotedialer/agent_end.h"
 #include "tunnel/remotedialer/server_end.h"
@@ -17,7 +19,7 @@ namespace konnectivity = tunnel::konnectivity;
 Task<http::Headers> holdRemotedialer(routing::DialDispatcher& dispatcher, std::string node,
                                      const auth::Peer& peer, Stream& link) {
   tunnel::remotedialer::ServerEnd end(link, node);
-  routing::Registration registration(dispatcher, node, end, peer);
+  routing::Registration registration(dispatcher.sharedDirectory(), node, end, peer);
   co_await registration.publish();
   log::info("node {} connected from {}, by remotedialer", node, peer.address.text());
   const Error why = co_await end.run();
@@ -42,7 +44,9 @@ Task<Result<http::Response>> acceptRemotedialer(admin::AdminContext control,
     CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
   }
   const HostPort& from = call.caller.peer.address;
-  if (const Result<> alone = co_await control.dispatcher.vetNewTunnel(node, from); !alone) {
+  const Result<> alone =
+      co_await routing::vetNewAgent(control.dispatcher.sharedDirectory(), node, from);
+  if (!alone) {
     log::warning("refused a tunnel from {}: {}", from.text(), alone.error().message);
     co_return fail(alone.error());
   }
@@ -60,11 +64,11 @@ Result<> vetAgent(const routing::Directory& directory, const routing::Konnectivi
 Task<http::Headers> holdKonnectivity(routing::DialDispatcher& dispatcher,
                                      routing::KonnectivityAgent agent, const auth::Peer& peer,
                                      Stream& link) {
-  routing::Directory& directory = dispatcher.directory();
+  routing::SharedDirectory& directory = dispatcher.sharedDirectory();
   const auto tellPool =
       [&](void (routing::KonnectivityAgents::*method)(const std::string&, const tunnel::Tunnel&)) {
-        dispatcher.loop().post([&directory, method, id = agent.id, tunnel = agent.tunnel] {
-          (directory.konnectivity.*method)(id, *tunnel);
+        directory.change([method, id = agent.id, tunnel = agent.tunnel](routing::Directory& all) {
+          (all.konnectivity.*method)(id, *tunnel);
         });
       };
   konnectivity::ServerEnd end(link, agent.describe(),
@@ -77,9 +81,9 @@ Task<http::Headers> holdKonnectivity(routing::DialDispatcher& dispatcher,
   });
 
   auto add = [&directory, agent]() -> Result<bool> {
-    TRY(vetAgent(directory, agent));
-    const bool isFirst = !directory.konnectivity.all().contains(agent.id);
-    directory.konnectivity.add(agent);
+    TRY(vetAgent(*directory, agent));
+    const bool isFirst = !directory->konnectivity.all().contains(agent.id);
+    directory.write()->konnectivity.add(agent);
     return isFirst;
   };
   const Result<bool> isFirst = co_await callOn(dispatcher.loop(), std::move(add));
@@ -110,8 +114,7 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
       tunnel::kLongestSilence};
   CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, hold));
   CO_TRY(dispatcher.checkRecordsLoaded());
-  auto vet = [&dispatcher, agent] { return vetAgent(dispatcher.directory(), agent); };
-  CO_TRY(co_await callOn(dispatcher.loop(), std::move(vet)));
+  CO_TRY(vetAgent(*dispatcher.sharedDirectory().read(), agent));
   response.headers.add("serverid", config.konnectivity.serverId);
   response.headers.add("servercount", std::to_string(config.konnectivity.serverCount));
   co_return response;

@@ -18,6 +18,8 @@
 
 namespace postern::server {
 
+constexpr unsigned kMostWorkers = 256;
+
 struct Config {
   std::string dataDir;
   std::string pkiDir;
@@ -41,7 +43,7 @@ struct Config {
 
   // The server adds its own names and addresses.
   routing::Policy policy;
-  size_t threads = 1;
+  std::optional<size_t> threads;  // Workers, if not one for each usable core.
   Duration certificateLifetime{};
   join::Admission admission = join::Admission::Auto;
   Duration claimLifetime{};

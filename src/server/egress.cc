@@ -1,5 +1,6 @@
 #include "server/egress.h"
 
+#include "base/text.h"
 #include "net/http/http1_server.h"
 #include "net/http/http2_exchange.h"
 #include "net/socket.h"
@@ -79,6 +80,15 @@ Task<> serveEgress(gateway::Gateway& gateway, Descriptor accepted) {
       std::bind_front(isGrpc ? answerGrpc : answerConnect, std::ref(gateway));
   const auto serve = isGrpc ? http::serveHttp2 : http::serveHttp1;
   co_await serve(withPrefix(*std::move(first), std::move(socket)), handler, {});
+}
+
+std::optional<HostPort> connectTargetIn(std::string_view firstBytes) {
+  constexpr std::string_view kMethod = "CONNECT ";
+  if (!firstBytes.starts_with(kMethod)) return std::nullopt;
+  const auto words = cut(firstBytes.substr(kMethod.size()), " ");
+  if (!words) return std::nullopt;
+  const auto target = HostPort::parse(words->first);
+  return target ? std::optional(*target) : std::nullopt;
 }
 
 }  // namespace postern::server

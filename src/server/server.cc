@@ -1,24 +1,26 @@
 #include "server/server.h"
 
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
 #include "async/cross_loop.h"
 #include "async/worker_threads.h"
-#include "base/crypto.h"
+#include "base/cores.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "gateway/cluster_objects.h"
-#include "ha/peers/routes.h"
-#include "ha/rotation/routes.h"
-#include "nodes/join/server/record_reconciler.h"
-#include "nodes/join/server/rules.h"
 #include "routing/cluster_routes.h"
+#include "routing/connect_routes.h"
 #include "server/credential_manager.h"
+#include "server/ha_services.h"
+#include "server/join_services.h"
 #include "server/joining.h"
 #include "server/layout.h"
-#include "server/peer_cuts.h"
-#include "server/rbac.h"
-#include "server/temporary_token.h"
-#include "server/worker.h"
-#include "store/deferral.h"
+#include "server/readiness.h"
+#include "server/routed_nodes.h"
+#include "server/worker_group.h"
 
 namespace postern::server {
 namespace {
@@ -28,370 +30,233 @@ constexpr Duration kUsualShutdownDelay = 5s;
 // For last responses to reach their clients before the connections are dropped.
 constexpr Duration kTimeToClose = 1s;
 
-std::vector<std::string> hostsIn(const pki::Subject& subject) {
-  std::vector<std::string> hosts = textsOf(subject.addresses);
-  hosts.insert(hosts.end(), subject.dnsNames.begin(), subject.dnsNames.end());
-  return hosts;
-}
-
+// Holds a server's parts, and starts and stops them in order.
 class Server {
  public:
   Server(const Config& config, Startup startup)
       : config_(config),
         startup_(std::move(startup)),
-        threads_(config.threads),
-        credentialManager_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
-        controlPool_(makePool(/*logs=*/true)),
-        api_(controlPool_ ? std::make_unique<kube::Api>(controlPool_->sender()) : nullptr),
+        threads_(config.threads.value_or(std::min<size_t>(usableCores(), kMostWorkers))),
+        credentials_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
+        pool_(makePool(/*logs=*/true)),
+        api_(pool_ ? std::make_unique<kube::Api>(pool_->sender()) : nullptr),
         dispatcher_(startup_.policy, network_),
-        passwords_(config.nodePasswordFiles, /*hasSecrets=*/api_ != nullptr),
-        records_(api_ ? recordsInCluster() : std::move(startup_.localRecords),
-                 std::bind_front(&Server::spreadRecord, this)),
-        onDisk_(api_ ? std::make_unique<store::Records>(std::move(startup_.localRecords))
-                     : nullptr),
-        clock_(api_.get()),
-        tokens_(
-            api_ ? store::openTokenSecrets(*api_, config.program) : std::move(startup_.localTokens),
-            passwords_, dispatcher_.policy(), credentialManager_.pin(), clock_),
-        room_(api_.get(), config.claimLifetime),
-        registrar_({records_, dispatcher_.table(), passwords_, tokens_, room_,
-                    credentialManager_.issuer(), config.admission, config.claimLifetime, api_.get(),
-                    onDisk_.get(), clock_}),
-        reconciler_(registrar_, dispatcher_.registry(), [this] { return replicator_.hasNewest(); }),
-        staticFiles_(Layout(config.dataDir).staticFolder()),
-        mesh_(network_, dispatcher_, api_.get(),
-              {startup_.peerAddress, startup_.advertised,
-               credentialManager_.secrets().state.generation,
-               rotation::digestOfTokens(credentialManager_.secrets().passwords)},
-              hostsIn(credentialManager_.credentials().names.serving)),
-        advertiser_(mesh_, dispatcher_.directory(), config.program),
-        replicator_(credentialManager_.secrets(), credentialManager_.localCopy(), mesh_, api_.get(),
-                    /*mayBeStale=*/startup_.datastore == Datastore::Cluster),
-        caRotation_(replicator_, records_, dispatcher_.table()),
-        etcd_(network_, config.etcd) {
-    if (api_)
-      encryption_ = std::make_unique<rotation::Encryption>(
-          replicator_, *api_, controlPool_->senders(), Layout(config.dataDir).encryptionConfig());
-    if (startup_.sshKey) {
-      sshConnector_ = std::make_unique<routing::SshConnector>(
-          config.ssh, *startup_.sshKey, dispatcher_.directory(), network_, api_.get());
-    }
-    startup_.gateway.egressDials->usePeers(askPeersForCuts(mesh_, dispatcher_.loop()));
-    const auto gather = [this] {
-      return runOn(threads_.loop(0), std::bind_front(&Server::gatherMetrics, this));
-    };
-    const Worker::Shared shared{config,
-                                startup_,
-                                advertiser_,
-                                status_,
-                                {records_, registrar_, dispatcher_},
-                                gather,
-                                staticFiles_,
-                                sshConnector_.get(),
-                                controlRoutes()};
-    while (workers_.size() < threads_.size()) {
-      workers_.push_back(
-          std::make_unique<Worker>(shared, credentialManager_.credentials(),
-                                   workers_.empty() ? controlPool_ : makePool(/*logs=*/false)));
-    }
-  }
+        joins_(config, startup_, credentials_, dispatcher_, api_.get(),
+               {std::bind_front(&Server::spreadRecord, this),
+                [this] { return ha_.hasNewestSecrets(); }}),
+        ha_({config, startup_, network_, credentials_, dispatcher_, joins_.records(), pool_.get(),
+             api_.get()}),
+        etcd_(network_, config.etcd),
+        ssh_(makeSshConnector()),
+        readiness_(dispatcher_, ssh_.get()),
+        nodes_(dispatcher_),
+        workers_(threads_, dispatcher_) {}
 
-  void start() {
-    for (size_t i = 0; api_ && i < workers_.size(); ++i) {
-      threads_.spawn(i, [pool = workers_[i]->pool()] { return pool->watchHealth(); });
-    }
+  Task<> start() {
+    const admin::AdminContext control{joins_.records(), joins_.registrar(), dispatcher_};
+    const auto gather = [this] {
+      return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
+    };
+    const Worker::Shared shared{config_,    startup_.gateway, nodes_, ha_.advertiser(),
+                                readiness_, control,          gather, sharedRoutes(control)};
+    // Nothing changes the credentials until they are followed.
+    co_await workers_.start([this, &shared] {
+      const Credentials& first = credentials_.credentials();
+      return std::make_unique<Worker>(shared, first.contexts.value().serving, first.trust(),
+                                      makePool(/*logs=*/false));
+    });
     followCredentials();
-    background_.spawn(advertiser_.followMesh());
-    if (api_) {
-      const auto isReady = [this] {
-        return dispatcher_.checkReady() && controlPool_->checkHealthy();
-      };
-      background_.spawn(
-          advertiser_.followHealth(isReady, std::bind_front(&Server::sendClientsOn, this)));
-    }
-    background_.spawn(load());
-    background_.spawn(acceptOnPort());
-    egress_.spawn(acceptOnEgressSocket());
+    background_.spawnEssential("tells agents of the servers", ha_.advertiser().followMesh());
+    if (api_) followHealth();
+    background_.spawnEssential("loads and keeps the records and routes", load());
+    workers_.listen(std::move(startup_.port), std::move(startup_.egressSocket));
   }
 
   // docs/reference/servers.md has the steps.
   Task<> drain() {
     using gateway::filters::Drain;
-    status_.stopping = true;
-    const bool hasSuccessor = mesh_.isAnotherStaying();
-    advertiser_.leave();
+    readiness_.noteStopping();
+    const bool hasSuccessor = ha_.mesh().isAnotherStaying();
+    ha_.advertiser().leave();
     if (hasSuccessor) sendClientsOn(true);
     co_await sleepFor(config_.shutdownDelay.value_or(hasSuccessor ? kUsualShutdownDelay : 0s));
     co_await race(untilLeftAlone(), sleepFor(config_.drainTimeout));
     co_await race(untilEveryDrain(&Drain::finish), sleepFor(config_.shutdownTimeout));
-    egress_.cancelAll();
-    startup_.egressSocket.reset();
+    co_await workers_.closeEgressSocket();
     if (config_.drainTimeout > 0s) co_await untilEveryDrain(&Drain::cutDials);
   }
 
   Task<> stop() {
     background_.cancelAll();
-    credentialManager_.stop();
+    joins_.stop();
+    ha_.stop();
+    credentials_.stop();
+    co_await workers_.closeEgressSocket();
+    co_await workers_.closePort();
     dispatcher_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
       one.hangUp("the server is shutting down");
     });
-    co_await race(untilEveryWorker(&Worker::close), sleepFor(kTimeToClose));
-    mesh_.stop();
-    if (sshConnector_) sshConnector_->stop();
-    co_await threads_.stop();
-    // Each holds connections of its own loop.
-    for (size_t i = 0; i < workers_.size(); ++i) {
-      auto destroy = [worker = std::move(workers_[i])]() mutable {
-        worker.reset();
-        return true;
-      };
-      co_await callOn(threads_.loop(i), std::move(destroy));
-    }
-    workers_.clear();
+    co_await race(workers_.untilAll(&Worker::close), sleepFor(kTimeToClose));
+    ha_.mesh().stop();
+    if (ssh_) ssh_->stop();
+    co_await workers_.stop();
   }
 
  private:
-  std::unique_ptr<store::NodeBackend> recordsInCluster() {
-    return store::openSecretsOrLeases(
-        *api_, config_.program,
-        {std::bind_front(&CredentialManager::leaseKeys, &credentialManager_),
-         std::bind_front(&join::Passwords::haveSamePassword, &passwords_)});
-  }
-
-  std::shared_ptr<gateway::Pool> makePool(bool logs) {
-    const auto& upstream = credentialManager_.credentials().upstream;
+  std::unique_ptr<gateway::Pool> makePool(bool logs) {
+    const auto& upstream = credentials_.credentials().upstream;
     if (!upstream) return nullptr;
-    return std::make_shared<gateway::Pool>(network_, startup_.apiServers, upstream->value(), logs);
+    return std::make_unique<gateway::Pool>(network_, startup_.apiServers, upstream->value(), logs);
   }
 
-  std::vector<auth::Route> controlRoutes() {
-    auto all = rotation::routes(
-        {replicator_, caRotation_, encryption_.get(), dispatcher_, config_.program});
-    std::ranges::move(peers::routes(mesh_, dispatcher_), std::back_inserter(all));
-    all.push_back(cutsRoute(*startup_.gateway.egressDials));
+  std::unique_ptr<routing::SshConnector> makeSshConnector() {
+    if (!startup_.sshKey) return nullptr;
+    return std::make_unique<routing::SshConnector>(
+        config_.ssh, *startup_.sshKey, dispatcher_.sharedDirectory(), network_, api_.get());
+  }
+
+  std::vector<auth::Route> sharedRoutes(const admin::AdminContext& control) {
+    std::vector<auth::Route> all = routing::connectRoutes(dispatcher_);
+    for (const auto& part : {joins_.routes(startup_.stockAgentSettings, ha_.advertiser().servers()),
+                             ha_.routes(), admin::routes(control)}) {
+      all.insert(all.end(), part.begin(), part.end());
+    }
     all.push_back(etcd_.route());
     return all;
   }
 
-  Task<> acceptOnPort() {
-    for (size_t turn = 0;; ++turn) {
-      handOver(turn, &Worker::servePort, co_await startup_.port->accept());
-    }
-  }
-
-  Task<> acceptOnEgressSocket() {
-    for (size_t turn = 0;; ++turn) {
-      handOver(turn, &Worker::serveEgressSocket, co_await startup_.egressSocket->accept());
-    }
-  }
-
-  void handOver(size_t turn, Task<> (Worker::*serve)(Descriptor), Descriptor accepted) {
-    const size_t index = turn % workers_.size();
-    threads_.spawn(index,
-                   [worker = workers_[index].get(), serve, fd = std::move(accepted)]() mutable {
-                     return (worker->*serve)(std::move(fd));
-                   });
+  void followHealth() {
+    background_.spawnEssential("checks the API servers' health", pool_->watchHealth());
+    const auto isReady = [this] { return dispatcher_.checkReady() && pool_->checkHealthy(); };
+    background_.spawnEssential(
+        "tells the other servers of this one's health",
+        ha_.advertiser().followHealth(isReady, std::bind_front(&Server::sendClientsOn, this)));
   }
 
   Task<> load() {
     std::optional<routing::ClusterRoutes> routes;
+    Latch hasMetOthers;
     TaskSet meeting;
     if (api_) {
-      co_await onDisk_->load();
-      co_await controlPool_->untilHealthy();
+      co_await joins_.loadClaimsOnDisk();
+      co_await pool_->untilHealthy();
       co_await noteDatastoreIsCluster(Layout(config_.dataDir));
-      background_.spawn(checkRights());
-      meeting.spawn(meetOtherServers());
-      routes.emplace(*api_, dispatcher_.table(), config_.program,
-                     std::bind_front(&join::RecordReconciler::onNode, &reconciler_));
+      background_.spawn(readiness_.confirmRights(*api_, config_));
+      meeting.spawnEssential("meets the other servers", meetOthers(hasMetOthers));
+      routes.emplace(*api_, dispatcher_.sharedDirectory(), config_.program,
+                     std::bind_front(&join::RecordReconciler::onNode, &joins_.reconciler()));
     }
-    co_await clock_.compare();
-    background_.spawn(clock_.follow());
-    co_await records_.load();
-    onEveryWorker([](Worker& worker) { worker.keys().markLoaded(); });
+    co_await joins_.loadRecords();
+    // No worker may serve the API by an empty key ring.
+    co_await workers_.untilAll([](Worker& worker) -> Task<> {
+      worker.judge().keys().markLoaded();
+      co_return;
+    });
     dispatcher_.markRecordsLoaded();
-    if (api_) background_.spawn(gateway::keepKubeletClientRole(*api_));
-    co_await tokens_.load();
-    background_.spawn(tokens_.deleteExpired());
+    if (api_) {
+      background_.spawnEssential("keeps the role for node proxy",
+                                 gateway::keepKubeletClientRole(*api_));
+    }
+    co_await joins_.loadTokens();
     if (routes) co_await routes->load();
-    if (sshConnector_) co_await sshConnector_->untilListed();
-    co_await reconciler_.moveClaimsFromDisk();
-    co_await meeting.untilEmpty();
+    if (ssh_) co_await ssh_->untilListed();
+    co_await joins_.reconciler().moveClaimsFromDisk();
+    if (api_) co_await hasMetOthers.wait();
+    // Or one worker might say that the server is ready, and the next that it is not.
+    co_await workers_.untilAll(&Worker::untilApiServerAnswers);
     dispatcher_.markReady();
-    mesh_.editOwn([](peers::ServerState& own) { own.isReady = true; });
-    log::info("ready, with {} node records", records_.all().size());
-    if (api_ && startup_.advertised) background_.spawn(advertiser_.keepServiceEndpoints(*api_));
-    if (encryption_) background_.spawn(encryption_->work());
-    background_.spawn(room_.sweep());
-    background_.spawn(replicator_.follow());
-    background_.spawn(caRotation_.finishInTime());
-    co_await reconciler_.run();
+    log::info("ready, with {} node records", joins_.records().all().size());
+    ha_.announceReady();
+    co_await joins_.run();
   }
 
-  Task<> meetOtherServers() {
-    co_await mesh_.start();
-    // Or it would take tokens and certificates that the cluster has replaced.
-    for (std::string complaint;; co_await sleepFor(1s)) {
-      const Result<> caught = co_await replicator_.catchUp();
-      if (caught) co_return;
-      if (std::exchange(complaint, caught.error().message) != caught.error().message)
-        log::error("not ready, as this server's secrets are out of date: {}", complaint);
-    }
-  }
-
-  Task<> checkRights() {
-    Backoff backoff(500ms, 5s);
-    for (std::string lastComplaint;; co_await sleepFor(backoff.next())) {
-      const auto missing = co_await missingRights(*api_, config_);
-      if (missing && missing->empty()) break;
-      const std::string complaint =
-          missing ? fmt::format("Postern's user lacks rights that `postern rbac` prints: {}",
-                                joinWith(*missing, "; "))
-                  : "cannot check Postern's rights: " + missing.error().message;
-      if (complaint != std::exchange(lastComplaint, complaint)) log::error("{}", complaint);
-    }
-    status_.hasRights = true;
+  Task<> meetOthers(Latch& done) {
+    co_await ha_.meetOthers();
+    done.open();
+    co_await forever();
   }
 
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
-    dispatcher_.table().setRecord(name, join::unlessVacant(record));
-    registrar_.noteRecord(name, record.get());
-    if (!join::unlessVacant(record)) dispatcher_.registry().forget(name);
-    if (dispatcher_.table().isRevoked(name)) {
-      dispatcher_.directory().hangUpUnkeyed(name, join::revokedError(name).message);
-    }
-    onEveryWorker([name, record](Worker& worker) { worker.keys().set(name, record); });
+    workers_.tellAll([name, record](Worker& worker) { worker.judge().keys().set(name, record); });
   }
 
   void followCredentials() {
     const auto useContexts = [this](const OwnContexts& contexts) {
-      mesh_.useContext(contexts.linking);
-      onEveryWorker([serving = contexts.serving](Worker& worker) { worker.useServing(serving); });
+      ha_.mesh().useContext(contexts.linking);
+      workers_.tellAll(
+          [serving = contexts.serving](Worker& worker) { worker.useServing(serving); });
     };
     const auto useTrust = [this](const auth::ClientTrust& trust) {
-      onEveryWorker([trust](Worker& worker) { worker.useTrust(trust); });
+      workers_.tellAll([trust](Worker& worker) { worker.judge().useTrust(trust); });
     };
     const auto useAccess = [this](const gateway::UpstreamAccess& access) {
-      onEveryWorker([access](Worker& worker) { worker.useAccess(access); });
+      pool_->useAccess(access);
+      workers_.tellAll([access](Worker& worker) { worker.useAccess(access); });
     };
     const auto useSecrets = [this] {
-      onEveryWorker([passwords = credentialManager_.secrets().passwords](Worker& worker) {
+      workers_.tellAll([passwords = credentials_.secrets().passwords](Worker& worker) {
         worker.usePasswords(passwords);
       });
-      tokens_.usePin(credentialManager_.pin());
-      tokens_.usePasswords(credentialManager_.secrets().passwords);
-      temporaryToken_.keepFresh(
-          TemporaryToken::pathIn(Layout(config_.dataDir).root()),
-          {credentialManager_.pin(), "node", credentialManager_.secrets().passwords.agent});
-      advertiser_.useAuthorities(credentialManager_.authorities().server.bundle(),
-                                 credentialManager_.authorities().client.bundle());
+      joins_.useSecrets();
+      ha_.advertiser().useAuthorities(credentials_.authorities().server.bundle(),
+                                      credentials_.authorities().client.bundle());
     };
-    useContexts(credentialManager_.credentials().contexts.value());
+    useContexts(credentials_.credentials().contexts.value());
     useSecrets();
-    credentialManager_.start({useContexts, useTrust, useAccess, useSecrets});
-  }
-
-  void reportExpiries(metrics::Report& report) const {
-    pki::Expiries all = credentialManager_.expiries();
-    for (const auto& [name, record] : records_.all()) {
-      if (const auto end = record->firstExpiry()) {
-        WallTime& first = all.try_emplace("nodes", *end).first->second;
-        first = std::min(first, *end);
-      }
-    }
-    for (const auto& [name, end] : all) {
-      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
-                   {{"certificate", name}}, end.time_since_epoch().count());
-    }
+    credentials_.start({useContexts, useTrust, useAccess, useSecrets});
   }
 
   Task<metrics::Report> gatherMetrics() {
-    metrics::Report report;
-    for (size_t i = 0; i < workers_.size() && workers_[i]; ++i) {
-      report.add(
-          co_await callOn(threads_.loop(i), std::bind_front(&Worker::report, workers_[i].get())));
-    }
-    credentialManager_.credentials().report(report);
+    metrics::Report report = co_await workers_.report();
+    if (pool_) pool_->reportTraffic(report);
+    credentials_.credentials().report(report);
     startup_.gateway.report(report);
-    mesh_.report(report);
-    reportExpiries(report);
+    ha_.mesh().report(report);
+    pki::Expiries expiries = credentials_.expiries();
+    joins_.addExpiry(expiries);
+    for (const auto& [name, end] : expiries) {
+      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
+                   {{"certificate", name}}, end.time_since_epoch().count());
+    }
     report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},
                  dispatcher_.registry().connectedNodes());
     report.gauge({"postern_konnectivity_agents", "Konnectivity agents that are connected."}, {},
                  dispatcher_.directory().konnectivity.all().size());
-    if (sshConnector_) sshConnector_->report(report);
+    if (ssh_) ssh_->report(report);
     metrics::reportProcess(report);
     co_return report;
   }
 
-  template <typename Change>
-  void onEveryWorker(const Change& change) {
-    for (size_t i = 0; i < workers_.size(); ++i) {
-      if (!workers_[i]) continue;  // The server is stopping.
-      if (i == 0) {
-        change(*workers_[i]);
-      } else {
-        threads_.loop(i).post([change, worker = workers_[i].get()] { change(*worker); });
-      }
-    }
-  }
-
   void sendClientsOn(bool on) {
-    onEveryWorker([on](Worker& worker) { worker.drain().sendClientsOn(on); });
+    workers_.tellAll([on](Worker& worker) { worker.drain().sendClientsOn(on); });
   }
 
   Task<> untilLeftAlone() {
-    co_await advertiser_.untilTunnelsReplaced();
+    co_await ha_.advertiser().untilTunnelsReplaced();
     co_await untilEveryDrain(&gateway::filters::Drain::untilNoStreams);
   }
 
   Task<> untilEveryDrain(Task<> (gateway::filters::Drain::*step)()) {
-    return untilEveryWorker([step](Worker& worker) { return (worker.drain().*step)(); });
-  }
-
-  // Runs the step on all at once.
-  Task<> untilEveryWorker(std::function<Task<>(Worker&)> step) {
-    TaskSet steps;
-    for (size_t i = 0; i < workers_.size(); ++i) steps.spawn(untilWorker(i, step));
-    co_await steps.untilEmpty();
-  }
-
-  Task<> untilWorker(size_t index, std::function<Task<>(Worker&)> step) {
-    co_await runOn(threads_.loop(index), [worker = workers_[index].get(), step] {
-      return then<bool>(step(*worker), true);
-    });
+    return workers_.untilAll([step](Worker& worker) { return (worker.drain().*step)(); });
   }
 
   const Config& config_;
   Startup startup_;
-  Status status_;
-
-  WorkerThreads threads_;
+  WorkerThreads threads_;  // Before all that has a helper pool, whose answers go to their loops.
   Network network_;
-  CredentialManager credentialManager_;
-  std::shared_ptr<gateway::Pool> controlPool_;  // The first worker's too.
+  CredentialManager credentials_;
+  // The control loop's own way to the API servers. Both are null with no Kubernetes.
+  std::unique_ptr<gateway::Pool> pool_;
   std::unique_ptr<kube::Api> api_;
   routing::DialDispatcher dispatcher_;
-  join::Passwords passwords_;
-  store::Records records_;
-  std::unique_ptr<store::Records> onDisk_;  // With Kubernetes.
-  join::ClockCheck clock_;
-  join::TokenManager tokens_;
-  TemporaryToken temporaryToken_;
-  join::WaitingRoom room_;
-  join::Registrar registrar_;
-  join::RecordReconciler reconciler_;
-  join::StaticFiles staticFiles_;
-  peers::Mesh mesh_;
-  ServerAdvertiser advertiser_;
-  rotation::SecretReplicator replicator_;
-  rotation::CaRotation caRotation_;
-  std::unique_ptr<rotation::Encryption> encryption_;  // With Kubernetes.
+  JoinServices joins_;
+  HaServices ha_;
   admin::Etcd etcd_;
-  std::unique_ptr<routing::SshConnector> sshConnector_;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  std::unique_ptr<routing::SshConnector> ssh_;  // Null if SSH is not used.
+  Readiness readiness_;
+  RoutedNodes nodes_;
+  WorkerGroup workers_;
   TaskSet background_;
-  TaskSet egress_;
 };
 
 }  // namespace
@@ -403,7 +268,7 @@ Task<Result<>> run(Config config, Announce announce) {
   const std::string command = startup.joinCommand;
   const std::string withToken = startup.joinCommandWithToken;
   Server server(config, std::move(startup));
-  server.start();
+  co_await server.start();
   // Whoever sees the announcement may stop the server at once.
   TaskSet stopping;
   stopping.spawn(untilInterrupted());

@@ -6,9 +6,9 @@
 #include "async/task.h"
 #include "server/config.h"
 
-// server/ wires the lower folders into `postern server`, and starts and stops them in order. Shared
-// state, such as the records and the routing table, lives on one loop, the control loop. Every loop
-// has a Worker, which serves its own connections.
+// server/ wires the lower folders into `postern server`, and starts and stops them in order. One
+// loop, the control loop, decides: it alone changes the records and the directory. Each other loop
+// has a Worker, and those carry all the traffic.
 
 namespace postern::server {
 

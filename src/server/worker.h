@@ -1,88 +1,75 @@
 #pragma once
 
-#include <atomic>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "gateway/gateway.h"
 #include "gateway/operations_routes.h"
 #include "gateway/tls_listener.h"
-#include "nodes/join/server/key_ring.h"
-#include "nodes/join/server/routes.h"
-#include "routing/ssh_connector.h"
 #include "server/admin/routes.h"
+#include "server/certificate_judge.h"
+#include "server/native_tunnels.h"
+#include "server/readiness.h"
 #include "server/server_advertiser.h"
-#include "server/startup.h"
-#include "tunnel/native/server_end.h"
 
 namespace postern::server {
 
-// What the whole server knows, and any loop may read.
-struct Status {
-  std::atomic<bool> hasRights = false;
-  std::atomic<bool> stopping = false;
-};
-
-// One loop's share of the server: it takes connections from their first byte to their last.
+// One thread's share of the server: it takes connections from their first byte to their last. It is
+// made, used and destroyed on that thread.
 class Worker {
  public:
-  // All of it outlives the workers.
+  // What all workers have in common. What it refers to outlives them.
   struct Shared {
     const Config& config;
-    const Startup& startup;
+    const gateway::Setup& gateway;
+    gateway::Nodes& nodes;
     const ServerAdvertiser& advertiser;
-    Status& status;
+    const Readiness& readiness;
     admin::AdminContext control;
     gateway::GatherMetrics gatherMetrics;
-    join::StaticFiles& staticFiles;
-    const routing::SshConnector* sshConnector;  // Null if SSH is not used.
-    std::vector<auth::Route> controlRoutes;     // For rotation, other servers and etcd.
+    std::vector<auth::Route> routes;  // Those that need nothing of a worker's own.
   };
 
   // The pool is null with no Kubernetes.
-  Worker(Shared shared, const Credentials& credentials, std::shared_ptr<gateway::Pool> pool);
+  Worker(const Shared& shared, tls::Context serving, auth::ClientTrust trust,
+         std::unique_ptr<gateway::Pool> pool);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
 
-  Task<> servePort(Descriptor accepted) { return listener_.receive(std::move(accepted), serving_); }
+  Task<> servePort(Descriptor accepted);
   Task<> serveEgressSocket(Descriptor accepted);
 
+  Task<> untilApiServerAnswers();
   gateway::filters::Drain& drain() { return gateway_.drain(); }
   // Aborts all requests, and ends once its connections have closed.
   Task<> close();
 
-  join::KeyRing& keys() { return keys_; }
-  gateway::Pool* pool() { return pool_.get(); }
+  CertificateJudge& judge();
   void useServing(const tls::Context& serving) { serving_ = serving; }
   void usePasswords(const auth::JoinPasswords& passwords);
-  void useTrust(auth::ClientTrust trust);
   void useAccess(const gateway::UpstreamAccess& access);
   [[nodiscard]] metrics::Report report() const;
 
  private:
-  std::vector<auth::Route> ownRoutes();
-  std::vector<gateway::ReadinessCheck> readinessChecks();
-  Task<Result<>> vouch(const auth::ClientCertificate& certificate);
-  [[nodiscard]] bool knowsAtOnce(const auth::ClientCertificate& certificate) const;
+  std::vector<auth::Route> allRoutes();
   Task<Result<>> checkBootstrapToken(auth::BootstrapLogin login);
   Task<> serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                const auth::Peer& peer);
   Task<> serveRequests(std::unique_ptr<Stream> connection, bool isHttp2, const auth::Peer& peer);
-  Task<> serveTunnel(std::unique_ptr<Stream> connection, const auth::Peer& peer);
-  Task<> holdTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                    std::optional<routing::Registration>& registration);
-  Task<> registerTunnel(tunnel::native::ServerEnd& end, const auth::Peer& peer,
-                        std::optional<routing::Registration>& registration);
-  Task<Result<std::string>> vetTunnel(const auth::Peer& peer);
-  Task<Error> untilCutOff(const auth::Peer& peer, bool wasAccepted);
-  Task<Error> untilJudgedAnew(const auth::Peer& peer);
-  [[nodiscard]] bool judgesAlike(const auth::Peer& peer) const;
 
+  [[maybe_unused]] const Loop& loop_ = Loop::current();
   Shared shared_;
-
   tls::Context serving_;
-  auth::ClientTrust trust_;
-  Signal trustChanged_;
-  join::KeyRing keys_;
-  std::shared_ptr<gateway::Pool> pool_;
+  CertificateJudge judge_;
+  std::unique_ptr<gateway::Pool> pool_;
   gateway::Gateway gateway_;
+  NativeTunnels tunnels_;
   Latch closing_;
   gateway::TlsListener listener_;
+  TaskSet background_;
 };
 
 }  // namespace postern::server

@@ -4,8 +4,8 @@
 #include "auth/authorizer.h"
 #include "gateway/audit/trail.h"
 #include "gateway/chain.h"
+#include "gateway/nodes.h"
 #include "gateway/pod_streams/egress_dials.h"
-#include "routing/dial_dispatcher.h"
 
 // gateway/filters/ holds the steps that a request passes before its route, such as authentication,
 // audit and rate limits. A filter either answers or calls the next, so each concern can be read
@@ -36,9 +36,8 @@ Answer bodyLimit(size_t largest, Exchange& exchange, Next next);
 Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exchange& exchange,
                      Next next);
 // It stands outside the drain, and so sees that cut a dial too.
-Answer egressDials(pod_streams::EgressDials& dials, routing::DialDispatcher* dispatcher,
-                   Exchange& exchange, Next next);
-Answer podNode(routing::DialDispatcher* dispatcher, Exchange& exchange, Next next);
+Answer egressDials(pod_streams::EgressDials& dials, Nodes* nodes, Exchange& exchange, Next next);
+Answer podNode(const Nodes* nodes, Exchange& exchange, Next next);
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "async/cross_loop.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/cluster_objects.h"
@@ -17,7 +16,7 @@ constexpr Duration kLifeOfDialledHost = 30s;
 // The API server answers at once, unless it is looking a name up.
 constexpr Duration kTimeToProvokeDial = 2s;
 
-Error misrouted(const std::string& node, const routing::RoutingTable::NodeHost& dialled) {
+Error misrouted(const std::string& node, const Nodes::Host& dialled) {
   const std::string_view remedy =
       Ip::parse(dialled.host)
           ? "give the node a host name, and put Hostname first in the API server's "
@@ -31,11 +30,11 @@ Error misrouted(const std::string& node, const routing::RoutingTable::NodeHost& 
 }  // namespace
 
 KubeletRoute::KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-                           routing::DialDispatcher* dispatcher)
+                           Nodes* nodes)
     : authorizer_(authorizer),
-      dispatcher_(dispatcher),
+      nodes_(nodes),
       dialledHosts_(kMostBytesOfDialledHosts, kLifeOfDialledHost) {
-  if (pool != nullptr && dispatcher != nullptr) forwarder_.emplace(*pool, forwarding);
+  if (pool != nullptr && nodes != nullptr) forwarder_.emplace(*pool, forwarding);
 }
 
 Task<http::Response> KubeletRoute::operator()(Exchange& exchange, Next next) {
@@ -59,10 +58,7 @@ KubeletRoute::Target KubeletRoute::targetOf(const Exchange& exchange) {
 }
 
 Task<http::Response> KubeletRoute::check(Target target, Exchange& exchange, Next next) {
-  auto find = [&table = dispatcher_->table(), target] {
-    return table.hostsOf(target.node, target.port);
-  };
-  const Hosts hosts = co_await callOn(dispatcher_->loop(), std::move(find));
+  const Hosts hosts = nodes_->hostsOf(target.node, target.port);
   if (std::ranges::all_of(hosts, [](const auto& one) { return one.otherNode.empty(); })) {
     co_return co_await next(exchange);
   }
@@ -91,7 +87,7 @@ Task<Result<size_t>> KubeletRoute::findDialledHost(const std::string& node, cons
   const auto answer = co_await withTimeout(kTimeToProvokeDial, "asking", provokeDial(node));
   if (!answer && answer.error().fault != Fault::Timeout) co_return fail(answer.error());
   const auto shown = std::ranges::find_if(hosts, [&](const auto& one) {
-    return answer && answer->contains(routing::refusalOfPortZero(one.host));
+    return answer && answer->contains(nodes_->refusalOfPortZero(one.host));
   });
   const size_t dialled = shown != hosts.end() ? static_cast<size_t>(shown - hosts.begin()) : 0;
   dialledHosts_.put(key, dialled, Clock::now(), key.size());

@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "auth/authorizer.h"
 #include "base/expiring_cache.h"
 #include "base/rate_limit.h"
 #include "gateway/chain.h"
 #include "gateway/forwarder.h"
-#include "routing/dial_dispatcher.h"
+#include "gateway/nodes.h"
 
 namespace postern::gateway::filters {
 
@@ -17,9 +18,8 @@ namespace postern::gateway::filters {
 // host, which stays with the first node to report it, but the request says which node is meant.
 class KubeletRoute {
  public:
-  // Without a pool and a dispatcher it refuses nothing.
-  KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer,
-               routing::DialDispatcher* dispatcher);
+  // Without a pool and nodes it refuses nothing.
+  KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer, Nodes* nodes);
 
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
@@ -28,7 +28,7 @@ class KubeletRoute {
     std::string node;
     std::optional<uint16_t> port;  // If it is not the kubelet's.
   };
-  using Hosts = routing::RoutingTable::NodeHosts;
+  using Hosts = std::vector<Nodes::Host>;
 
   static Target targetOf(const Exchange& exchange);
   Task<http::Response> check(Target target, Exchange& exchange, Next next);
@@ -37,7 +37,7 @@ class KubeletRoute {
 
   std::optional<Forwarder> forwarder_;
   const auth::Authorizer& authorizer_;
-  routing::DialDispatcher* dispatcher_;
+  Nodes* nodes_;
   ExpiringCache<size_t> dialledHosts_;      // By a node and its hosts.
   static inline RateLimit logging_{10, 1};  // All loops write to one log.
 };

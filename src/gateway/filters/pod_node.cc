@@ -1,27 +1,16 @@
-#include "async/cross_loop.h"
 #include "gateway/filters/filters.h"
 #include "gateway/proxy_paths.h"
 
 namespace postern::gateway::filters {
-namespace {
 
-Answer serveWithPodNode(routing::DialDispatcher& dispatcher, Exchange& exchange, Next next) {
-  const kube::RequestInfo& info = exchange.info;
-  const std::string key = fmt::format("{}/{}", info.inNamespace, nameBehindProxy(info.name));
-  auto find = [&table = dispatcher.table(), key] { return table.nodeOfPod(key); };
-  exchange.podNode = co_await callOn(dispatcher.loop(), std::move(find));
-  co_return co_await next(exchange);
-}
-
-}  // namespace
-
-Answer podNode(routing::DialDispatcher* dispatcher, Exchange& exchange, Next next) {
+Answer podNode(const Nodes* nodes, Exchange& exchange, Next next) {
   const kube::RequestInfo& info = exchange.info;
   const bool isStream = info.connects || info.subresource == "log";
-  if (dispatcher == nullptr || !isStream || info.resource != "pods" || !info.group.empty()) {
-    return next(exchange);
+  if (nodes != nullptr && isStream && info.resource == "pods" && info.group.empty()) {
+    exchange.podNode =
+        nodes->nodeOfPod(fmt::format("{}/{}", info.inNamespace, nameBehindProxy(info.name)));
   }
-  return serveWithPodNode(*dispatcher, exchange, next);
+  return next(exchange);
 }
 
 }  // namespace postern::gateway::filters

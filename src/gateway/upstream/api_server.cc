@@ -163,8 +163,6 @@ void ApiServer::setHealth(Result<> health) {
 void ApiServer::report(metrics::Report& report) const {
   const std::string name = url_.text();
   const metrics::Labels labels{{"server", name}};
-  report.gauge({"postern_upstream_healthy_loops", "Loops that find the API server healthy."},
-               labels, health_.has_value());
   for (const auto& [connectionKey, client] : clients_) {
     report.gauge({"postern_upstream_connections", "Shared connections to the API server."}, labels,
                  client.connectionCount());

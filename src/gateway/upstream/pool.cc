@@ -100,7 +100,8 @@ void Pool::useAccess(const UpstreamAccess& access) {
 
 Task<> Pool::watchHealth() {
   TaskSet watching;
-  for (ApiServer& server : servers_) watching.spawn(server.watchHealth(checked_));
+  for (ApiServer& server : servers_)
+    watching.spawnEssential("checks an API server's health", server.watchHealth(checked_));
   co_await watching.untilEmpty();
 }
 
@@ -119,6 +120,14 @@ Task<> Pool::untilHealthy() {
 }
 
 void Pool::report(metrics::Report& report) const {
+  reportTraffic(report);
+  for (const ApiServer& server : servers_) {
+    report.gauge({"postern_upstream_healthy_loops", "Workers that find the API server healthy."},
+                 {{"server", server.url().text()}}, server.health().has_value());
+  }
+}
+
+void Pool::reportTraffic(metrics::Report& report) const {
   for (const ApiServer& server : servers_) server.report(report);
 }
 

@@ -35,6 +35,8 @@ class Pool {
   [[nodiscard]] Result<> checkHealthy() const;
   Task<> untilHealthy();
   void report(metrics::Report& report) const;
+  // The same without its view of health, for a pool that serves no clients.
+  void reportTraffic(metrics::Report& report) const;
 
  private:
   Task<Result<http::Response>> sendOwn(http::Request request);

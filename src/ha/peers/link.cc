@@ -17,7 +17,7 @@ http::Endpoint endpointOf(const HostPort& address, const tls::Context& context) 
 
 }  // namespace
 
-Link::Link(Network& network, routing::Directory& directory, const HostPort& address,
+Link::Link(Network& network, routing::SharedDirectory& directory, const HostPort& address,
            const tls::Context& context, std::function<void()> changed)
     : directory_(directory),
       address_(address),

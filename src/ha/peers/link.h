@@ -11,7 +11,7 @@ class Link {
  public:
   // `changed` is called when it comes up or goes down, or that server's state changes. It must not
   // destroy the link.
-  Link(Network& network, routing::Directory& directory, const HostPort& address,
+  Link(Network& network, routing::SharedDirectory& directory, const HostPort& address,
        const tls::Context& context, std::function<void()> changed);
 
   void start() { running_.spawn(run()); }
@@ -38,7 +38,7 @@ class Link {
   Result<> hear(std::string_view text);
   void hearOfTunnel(TunnelAnnouncement announcement);
 
-  routing::Directory& directory_;
+  routing::SharedDirectory& directory_;
   HostPort address_;
   std::shared_ptr<http::Client> client_;
   std::function<void()> changed_;

@@ -27,7 +27,8 @@ Mesh::Mesh(Network& network, routing::DialDispatcher& dispatcher, kube::Api* api
   if (api == nullptr) return;
   peerLeases_.emplace(*api, PeerEntry{this->own().address, std::move(hosts)},
                       [this] { changed_.notify(); });
-  routing::Directory& directory = dispatcher.directory();
+  const auto writing = dispatcher.sharedDirectory().write();
+  routing::Directory& directory = *writing;
   directory.relayed.agents.onChange = [&directory](const std::string& node) {
     directory.supersedeOlder(node);
   };
@@ -48,9 +49,9 @@ void Mesh::useContext(const tls::Context& context) {
 
 Task<> Mesh::start() {
   if (!peerLeases_) co_return;
-  background_.spawn(peerLeases_->run());
+  background_.spawnEssential("keeps the servers' Leases", peerLeases_->run());
   co_await peerLeases_->untilListed();
-  background_.spawn(followPeerLeases());
+  background_.spawnEssential("links to the other servers", followPeerLeases());
   const auto until = Clock::now() + kTimeForFirstLinks;
   while (Clock::now() < until &&
          !std::ranges::all_of(links_ | std::views::values, &Link::hasBeenTried)) {
@@ -74,11 +75,11 @@ void Mesh::matchPeerLeases() {
     listed.insert(entry.address);
     hosts.insert(entry.hosts.begin(), entry.hosts.end());
     const auto [link, isNew] =
-        links_.try_emplace(entry.address, network_, dispatcher_.directory(), entry.address,
+        links_.try_emplace(entry.address, network_, dispatcher_.sharedDirectory(), entry.address,
                            context_.value(), std::bind_front(&Mesh::onLink, this, entry.address));
     if (isNew) link->second.start();
   }
-  dispatcher_.table().setOtherServers(std::move(hosts));
+  dispatcher_.sharedDirectory().write()->table.setOtherServers(std::move(hosts));
   if (!listed.empty()) dispatcher_.markShared();
   // A server that answers is one, whoever has deleted its Lease.
   const auto isGone = [&](const auto& entry) {

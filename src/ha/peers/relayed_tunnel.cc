@@ -34,17 +34,19 @@ Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, Host
 
 }  // namespace
 
-RelayedTunnel::RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
-                             TunnelAnnouncement announcement)
+RelayedTunnel::RelayedTunnel(routing::SharedDirectory& directory,
+                             std::shared_ptr<http::Client> holder, TunnelAnnouncement announcement)
     : directory_(directory), holder_(std::move(holder)), announcement_(std::move(announcement)) {
   handle_ = std::make_shared<tunnel::Tunnel>(*this, announcement_.from, announcement_.age);
   handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(
       holder_->endpoint().url.authority.text(), announcement_.nodeKey);
   switch (announcement_.kind) {
-    case TunnelKind::Agent: directory_.relayed.agents.add(announcement_.key, handle_); break;
+    case TunnelKind::Agent:
+      directory_.write()->relayed.agents.add(announcement_.key, handle_);
+      break;
     case TunnelKind::Ssh:
-      directory_.relayed.ssh.add(announcement_.key, handle_);
-      directory_.table.setOverPeersSsh(announcement_.key, true);
+      directory_.write()->relayed.ssh.add(announcement_.key, handle_);
+      directory_.write()->table.setOverPeersSsh(announcement_.key, true);
       break;
     case TunnelKind::Konnectivity: addAsKonnectivityAgent(); break;
   }
@@ -57,21 +59,22 @@ void RelayedTunnel::addAsKonnectivityAgent() {
   agent->user = announcement_.user;
   agent->tunnel = handle_;
   agent->draining = announcement_.isDraining;
-  directory_.relayed.konnectivity.add(*std::move(agent));
+  directory_.write()->relayed.konnectivity.add(*std::move(agent));
 }
 
 RelayedTunnel::~RelayedTunnel() {
   handle_->detach();
   // Its streams may go on, and must then follow whatever stands for it next.
   handle_->supersede();
-  routing::Directory::Relayed& relayed = directory_.relayed;
+  const auto directory = directory_.write();
+  routing::Directory::Relayed& relayed = directory->relayed;
   switch (announcement_.kind) {
     case TunnelKind::Agent: relayed.agents.remove(announcement_.key, *handle_, end_); break;
     case TunnelKind::Ssh:
       relayed.ssh.remove(announcement_.key, *handle_, end_);
       if (!relayed.ssh.tunnelsOf(announcement_.key).empty()) break;
       relayed.ssh.forget(announcement_.key);
-      directory_.table.setOverPeersSsh(announcement_.key, false);
+      directory->table.setOverPeersSsh(announcement_.key, false);
       break;
     case TunnelKind::Konnectivity: relayed.konnectivity.remove(announcement_.key, *handle_); break;
   }

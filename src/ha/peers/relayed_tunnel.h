@@ -8,7 +8,7 @@ namespace postern::peers {
 // Another server's tunnel, which is in the directory while this object lives.
 class RelayedTunnel final : public tunnel::Dialer {
  public:
-  RelayedTunnel(routing::Directory& directory, std::shared_ptr<http::Client> holder,
+  RelayedTunnel(routing::SharedDirectory& directory, std::shared_ptr<http::Client> holder,
                 TunnelAnnouncement announcement);
   RelayedTunnel(const RelayedTunnel&) = delete;
   RelayedTunnel& operator=(const RelayedTunnel&) = delete;
@@ -38,7 +38,7 @@ class RelayedTunnel final : public tunnel::Dialer {
  private:
   void addAsKonnectivityAgent();
 
-  routing::Directory& directory_;
+  routing::SharedDirectory& directory_;
   std::shared_ptr<http::Client> holder_;
   TunnelAnnouncement announcement_;
   std::shared_ptr<tunnel::Tunnel> handle_;

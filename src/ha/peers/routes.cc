@@ -38,11 +38,7 @@ std::vector<auth::Route> routes(Mesh& mesh, routing::DialDispatcher& dispatcher)
   using enum auth::Access;
   using std::bind_front;
   using std::ref;
-  const auto relay = [&dispatcher](auth::Call& call) {
-    return dispatcher.serveRelay(call.request);
-  };
   return {
-      {"CONNECT", std::string(auth::kRelayPath), Peer, relay},
       {"GET", std::string(kAnnouncementsPath), Peer,
        bind_front(serveAnnouncements, ref(mesh), ref(dispatcher.loop())), /*isTunnel=*/true},
       {"GET", "/postern/v1/peers", Administrator,

@@ -45,7 +45,7 @@ Task<Result<json::Value>> deleteToken(AdminContext context, std::string id) {
 Task<Result<json::Value>> explainRoute(AdminContext context, std::string text) {
   static constexpr std::array<std::string_view, 3> kActions{"tunnel", "direct", "refuse"};
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(text));
-  CO_TRY_ASSIGN(const routing::Route route, co_await context.dispatcher.explain(target));
+  CO_TRY_ASSIGN(const routing::Route route, context.dispatcher.explain(target));
   co_return json::Object{{"action", kActions[std::to_underlying(route.action)]},
                          {"node", route.node},
                          {"address", route.address.host.empty() ? "" : route.address.text()},
@@ -90,15 +90,7 @@ std::vector<auth::Route> routes(const AdminContext& context) {
   const auto ask = [&](const Query& query) {
     return std::bind_front(answerOnControlLoop, context, query);
   };
-  const auto connect = [&dispatcher = context.dispatcher](auth::Call& call) {
-    return dispatcher.serveConnect(call.request);
-  };
-  const auto inspect = [&dispatcher = context.dispatcher](auth::Call& call) {
-    return dispatcher.serveInspect(call.request);
-  };
   return {
-      {"CONNECT", std::string(auth::kConnectPath), Administrator, connect},
-      {"CONNECT", std::string(auth::kInspectPath), Administrator, inspect},
       {"GET", "/postern/v1/nodes", Administrator, ask(listAllNodes)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},

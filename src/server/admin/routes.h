@@ -20,8 +20,7 @@ struct AdminContext {
   routing::DialDispatcher& dispatcher;
 };
 
-// CONNECT, and the routes behind `postern node`, `token` and `route`. They may be served on any
-// loop.
+// The routes behind `postern node`, `token` and `route`. They may be served on any loop.
 std::vector<auth::Route> routes(const AdminContext& context);
 
 }  // namespace postern::admin

@@ -57,6 +57,8 @@ class MovingStream final : public Stream {
     }
   }
 
+  [[nodiscard]] bool hasUndelivered() const override { return writeLeg_->hasUndelivered(); }
+
  private:
   enum class Phase : uint8_t { Settled, Asking, Switching };
 

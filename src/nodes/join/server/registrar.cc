@@ -94,8 +94,7 @@ Task<Result<std::string>> Registrar::certifyInSlot(JoinRequest joinRequest, Resu
     co_return issued.pem;
   }
   CO_TRY(entered);
-  if (joinRequest.purpose == kKubeletServing && !joinRequest.isRenewal)
-    parts_.table.noteAgentStart(node);
+  if (joinRequest.purpose == kKubeletServing && !joinRequest.isRenewal) parts_.noteAgentStart(node);
   co_return issued.pem;
 }
 

@@ -38,7 +38,7 @@ class Registrar {
   // All of it outlives the registrar.
   struct Parts {
     store::Records& records;
-    routing::RoutingTable& table;
+    const routing::RoutingTable& table;
     Passwords& passwords;
     TokenManager& tokens;
     WaitingRoom& room;
@@ -49,6 +49,7 @@ class Registrar {
     kube::Api* api;
     store::Records* onDisk;  // Claims that are not in the cluster yet.
     const ClockCheck& clock;
+    std::function<void(const std::string& node)> noteAgentStart = [](const std::string&) {};
   };
 
   explicit Registrar(const Parts& parts);

@@ -111,7 +111,8 @@ class JoinLimits : public StreamTest {
   SlowBackend& backend_ = *ownedBackend_;
   store::Records records_{std::move(ownedBackend_),
                           [this](const std::string& name, const store::SharedRecord& record) {
-                            if (record->isQuarantined) dispatcher_.table().setRecord(name, record);
+                            if (record->isQuarantined)
+                              dispatcher_.sharedDirectory().write()->table.setRecord(name, record);
                           }};
   Passwords passwords_{{}, false};
   ClockCheck clock_{nullptr};

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "auth/router.h"
+#include "routing/dial_dispatcher.h"
+
+namespace postern::routing {
+
+// What a CONNECT to that host's port 0 is told.
+std::string refusalOfPortZero(const std::string& host);
+
+// CONNECT: to a target, to a node's host checks, and as another server relays it. Each answers 200
+// only once the far end has connected, and may be served on any loop. The dispatcher must outlive
+// them.
+std::vector<auth::Route> connectRoutes(DialDispatcher& dispatcher);
+
+}  // namespace postern::routing

@@ -1,0 +1,60 @@
+#include "server/native_tunnels.h"
+
+#include <utility>
+
+#include "auth/holder.h"
+#include "base/log.h"
+#include "routing/duplicate_agents.h"
+
+namespace postern::server {
+
+Task<> NativeTunnels::serve(std::unique_ptr<Stream> connection, const auth::Peer& peer) {
+  tunnel::native::ServerEnd end(std::move(connection));
+  std::optional<routing::Registration> registration;
+  TaskSet holding;
+  holding.spawn(hold(end, peer, registration));
+  const Error why = co_await end.run();
+  if (!registration) co_return;
+  registration->noteEnd(why.message);
+  log::info("node {} disconnected: {}", peer.certificate()->kubeletOf(), why.message);
+}
+
+// Apart from registering, so that the frame that every idle tunnel keeps is small.
+Task<> NativeTunnels::hold(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                           std::optional<routing::Registration>& registration) {
+  co_await enter(end, peer, registration);
+  if (registration) end.hangUp((co_await judge_.untilCutOff(peer, /*wasAccepted=*/true)).message);
+}
+
+Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+                            std::optional<routing::Registration>& registration) {
+  const auto node = co_await vet(peer);
+  if (!node) {
+    log::warning("refused a tunnel from {}: {}", peer.address.text(), node.error().message);
+    end.hangUp(node.error().message);
+    co_return;
+  }
+  auth::claimConnection(peer, auth::holderOf(peer));
+  co_await control_.registrar.noteTunnel(judge_.keys().find(*node));
+  registration.emplace(control_.dispatcher.sharedDirectory(), *node, end, peer);
+  co_await registration->publish();
+  log::info("node {} connected from {}", *node, peer.address.text());
+  end.greet(advertiser_.greeting()->hello);
+}
+
+Task<Result<std::string>> NativeTunnels::vet(const auth::Peer& peer) {
+  if (const auto greeting = advertiser_.greeting(); !greeting->refusal.empty()) {
+    co_return fail(Fault::Unavailable, "{}", greeting->refusal);
+  }
+  CO_TRY(co_await authenticator_.checkCertificate(peer));
+  const std::string node(peer.certificate()->kubeletOf());
+  if (node.empty()) co_return fail(Fault::Forbidden, "a tunnel takes a kubelet's certificate");
+  const store::SharedRecord record = judge_.keys().find(node);
+  if (!record || record->state != store::NodeState::Admitted) {
+    co_return fail(Fault::Forbidden, "node {} has not joined", node);
+  }
+  CO_TRY(co_await routing::vetNewAgent(control_.dispatcher.sharedDirectory(), node, peer.address));
+  co_return node;
+}
+
+}  // namespace postern::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "auth/authenticator.h"
+#include "routing/registration.h"
+#include "server/admin/routes.h"
+#include "server/certificate_judge.h"
+#include "server/server_advertiser.h"
+#include "tunnel/native/server_end.h"
+
+namespace postern::server {
+
+// Takes the tunnels that Postern's own agents open to one worker. The tunnels of other programs'
+// agents begin as requests, in agent_routes.h.
+class NativeTunnels {
+ public:
+  // The arguments must outlive it.
+  NativeTunnels(admin::AdminContext control, const ServerAdvertiser& advertiser,
+                const auth::Authenticator& authenticator, CertificateJudge& judge)
+      : control_(control), advertiser_(advertiser), authenticator_(authenticator), judge_(judge) {}
+
+  // Ends with the tunnel.
+  Task<> serve(std::unique_ptr<Stream> connection, const auth::Peer& peer);
+
+ private:
+  Task<> hold(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+              std::optional<routing::Registration>& registration);
+  Task<> enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,
+               std::optional<routing::Registration>& registration);
+  Task<Result<std::string>> vet(const auth::Peer& peer);
+
+  admin::AdminContext control_;
+  const ServerAdvertiser& advertiser_;
+  const auth::Authenticator& authenticator_;
+  CertificateJudge& judge_;
+};
+
+}  // namespace postern::server
