@@ -21,7 +21,7 @@ def main() -> int:
         seconds=options.seconds,
         target_port=options.target_port,
         agents=options.agents,
-        server_flags=tuple(options.server_flags),
+        server_flags=cli.on_one_worker(options.server_flags),
         remotedialer=options.remotedialer,
     )
     chosen = [peers.BUILT_IN[name] for name in options.peers] + options.proxy

@@ -60,6 +60,12 @@ def parser(
     return made
 
 
+def on_one_worker(server_flags: list[str]) -> tuple[str, ...]:
+    """Postern's peers run on one thread, and so does it unless the flags say otherwise."""
+    is_chosen = any(flag.startswith("--threads") for flag in server_flags)
+    return tuple(server_flags) if is_chosen else ("--threads", "1", *server_flags)
+
+
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")

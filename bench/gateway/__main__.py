@@ -27,7 +27,7 @@ def main() -> int:
         load_binary=options.build.resolve() / "postern-load",
         seconds=options.seconds,
         flood_connections=options.flood_connections,
-        server_flags=tuple(options.server_flags),
+        server_flags=cli.on_one_worker(options.server_flags),
     )
 
     versions = {
