@@ -209,6 +209,30 @@ TEST_F(Plans, KonnectivityStrategiesAreTriedInOrderAndADrainingAgentLast) {
   EXPECT_EQ(to("db.site:80"), "a>db.site:80");
 }
 
+TEST_F(Plans, APeekShowsWhoseTurnItIsAndLeavesItTheirs) {
+  start(tunnel::EgressMode::Pod, {Strategy::Default});
+  addKonnectivityAgent("a", "");
+  addKonnectivityAgent("b", "");
+  const auto carrier = [this](Turn turn) {
+    return directory_->plan(hostPort("10.42.9.9:80"), Reach::AnyServer, turn).carrier;
+  };
+  for (const std::string id : {"a", "b", "a"}) {
+    EXPECT_EQ(carrier(Turn::Peek), "Konnectivity agent " + id);
+    EXPECT_EQ(carrier(Turn::Take), "Konnectivity agent " + id);
+  }
+}
+
+TEST_F(Plans, OnlyANodesOwnTunnelVouchesForItsKubelet) {
+  start(tunnel::EgressMode::Pod, {Strategy::Default});
+  addKonnectivityAgent("a", "");
+  addStockAgent("shop", nodeNumber(1));
+  addSshNode("farm", 2);
+  table().setNode("bare", nodeNumber(3));
+  EXPECT_TRUE(directory_->plan(hostPort("shop:10250")).isNodes);
+  EXPECT_TRUE(directory_->plan(hostPort("farm:10250")).isNodes);
+  EXPECT_FALSE(directory_->plan(hostPort("bare:10250")).isNodes);
+}
+
 TEST_F(Plans, PodsLeaveTheLastOfATunnelToTheKubelet) {
   UndialledDialer crowded(tunnel::native::kAbilities, tunnel::kMostStreamsForPods);
   const auto tunnel = std::make_shared<tunnel::Tunnel>(crowded, HostPort());

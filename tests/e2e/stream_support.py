@@ -99,7 +99,10 @@ class StreamTest(LoopbackTest):
         return self.dialer.agent is not None
 
     def each(self, ways: Sequence[str]) -> list[tuple[str, int]]:
-        """Connections go to the loops in turn, so of enough in a row, one is on the tunnel's."""
+        """Connections go to the workers in turn, so of enough in a row, one is on the tunnel's.
+
+        A CONNECT on the egress socket goes straight there, if this server holds the tunnel.
+        """
         return [(way, turn) for way in ways if way in self.ways for turn in range(self.threads)]
 
     def forward(self, turn: int) -> Forward:

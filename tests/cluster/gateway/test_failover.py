@@ -21,7 +21,7 @@ def setUpModule():
     global lab, pair, server, client
     lab = api_lab_for_module("Failover")
     pair = lab.start_apiservers(count=2, audit=True)
-    server = lab.start_postern()
+    server = lab.start_postern("--threads", 1)  # Each worker has its own view of their health.
     client = lab.https(server, lab.admin)
 
 
