@@ -5,6 +5,7 @@
 #include <libssh/server.h>
 #include <unistd.h>
 
+#include "base/scope_exit.h"
 #include "base/text.h"
 #include "tunnel/ssh/channel.h"
 #include "tunnel/ssh/public_key.h"
