@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/doctor/local_identity.h"
 #include "cli/doctor/node_link.h"
+#include "cli/doctor/symptoms.h"
 #include "kube/status.h"
 #include "net/http/date.h"
 #include "net/http/http1_client.h"
@@ -169,7 +170,7 @@ class ServerCheck {
                                      node_.name));
     }
     const bool isUnknownRoute = error.fault == Fault::NotFound ||
-                                (config_.speaksRemotedialer && error.message.contains("/postern/"));
+                                (config_.speaksRemotedialer && Symptoms(error).namesPosternsRoute);
     if (isUnknownRoute) co_return skipped("this server cannot try a name without claiming it");
     co_return broken(error.message,
                      fmt::format("Do as the message says; `postern doctor {}` on the server shows "

@@ -2,14 +2,12 @@
 
 #include "async/concurrency.h"
 #include "base/encoding.h"
+#include "cli/doctor/symptoms.h"
 #include "kube/status.h"
 
 namespace postern::doctor {
 namespace {
 
-// What a CONNECT to port 0 gets. No connection to that port can be left over from earlier, nothing
-// is dialled for it, and these words can come back only from Postern.
-constexpr std::string_view kPosternsRefusal = "port 0 cannot be dialled";
 // Requests are spread over the API servers, and each has flags of its own.
 constexpr int kEgressProbes = 6;
 constexpr Duration kTimeForApiServer = 15s;
@@ -24,24 +22,21 @@ std::string pathOfPod(const json::Value& pod) {
                      percentEncode(json::text(pod, "/metadata/name")));
 }
 
-bool lacksRight(const Error& error) {
-  return error.fault == Fault::Forbidden && error.message.contains("cannot get resource");
-}
-
 std::string remedyForRequest(const Error& error) {
-  if (error.message.contains("x509: certificate is valid for")) {
+  const Symptoms symptoms(error);
+  if (symptoms.certificateLacksName) {
     return "The kubelet's certificate lacks the name or address that the API server dials, as when "
            "a cloud controller gives the Node another host name. Join the node under that name.";
   }
-  if (error.message.contains("x509:")) {
+  if (symptoms.certificateIsRefused) {
     return "The API server does not trust the kubelet's certificate. Have the kubelet serve the "
            "agent's serving-kubelet.crt, or correct --kubelet-certificate-authority.";
   }
-  if (error.message.contains("which leads to node")) {
+  if (symptoms.leadsToOtherNode) {
     return "Give each node a host name of its own, and put Hostname first in the API server's "
            "--kubelet-preferred-address-types, as `postern apiserver-flags` does.";
   }
-  if (error.message.contains("directly, as")) {
+  if (symptoms.wasDialledDirectly) {
     return "The API server asks for an address that does not lead to this node's tunnel. Put "
            "Hostname first in its --kubelet-preferred-address-types, as `postern apiserver-flags` "
            "does.";
@@ -74,13 +69,14 @@ Task<json::Value> ApiServerSteps::findRunningPod(bool onNode) {
 }
 
 Finding ApiServerSteps::explainStrayDial(const Error& error) const {
-  if (error.message.contains("dial unix")) {
+  const Symptoms symptoms(error);
+  if (symptoms.egressSocketIsShut) {
     return broken(
         "the API server cannot open its egress socket: " + error.message,
         "Run a Postern server on the API server's machine, with the --egress-socket that "
         "the egress selector's file names, and mount its folder in the API server's pod.");
   }
-  if (error.fault != Fault::Timeout && !error.message.contains("error trying to reach service")) {
+  if (error.fault != Fault::Timeout && !symptoms.dialFailed) {
     return broken("the API server did not take the request: " + error.message,
                   "See /postern/readyz and the API server's log.");
   }
@@ -96,12 +92,15 @@ Task<Finding> ApiServerSteps::checkEgress() {
     co_return broken(fmt::format("the cluster has no Node named {}", node_.name),
                      "Start the kubelet with the agent's kubelet.kubeconfig, and under this name.");
   }
+  // No connection to port 0 can be left over from earlier, and nothing is dialled for it.
   std::string path = fmt::format("/api/v1/nodes/{}:0/proxy/", node_.name);
   Result<std::string> answer = co_await fetch(path);
   // It refuses to proxy to a name that it cannot look up. A pod's address it does dial.
   const auto wouldNotDial = [&] {
-    return !answer && !answer.error().message.contains(kPosternsRefusal) &&
-           (answer.error().fault == Fault::Invalid || lacksRight(answer.error()));
+    if (answer) return false;
+    const Symptoms symptoms(answer.error());
+    return !symptoms.reachedPostern &&
+           (answer.error().fault == Fault::Invalid || symptoms.lacksRight);
   };
   proxiesToNode_ = !wouldNotDial();
   for (const bool onNode : {true, false}) {
@@ -118,8 +117,7 @@ Task<Finding> ApiServerSteps::checkEgress() {
   }
   for (int probes = 1;; ++probes) {
     if (answer) co_return explainStrayDial({Fault::Timeout, "something else answered it"});
-    if (!answer.error().message.contains(kPosternsRefusal))
-      co_return explainStrayDial(answer.error());
+    if (!Symptoms(answer.error()).reachedPostern) co_return explainStrayDial(answer.error());
     if (probes == kEgressProbes) break;
     answer = co_await fetch(path);
   }
@@ -139,7 +137,7 @@ Task<Finding> ApiServerSteps::checkRequest() {
   const auto answer = co_await fetch(path);
   if (answer) co_return sound("the kubelet answered the API server's request for " + path);
   const Error& error = answer.error();
-  if (lacksRight(error)) co_return skipped(error.message);
+  if (Symptoms(error).lacksRight) co_return skipped(error.message);
   if (error.fault == Fault::Invalid || error.fault == Fault::NotFound) {
     co_return doubtful(fmt::format("{}: {}", path, error.message),
                        "The pod may be starting or ending; try again.");

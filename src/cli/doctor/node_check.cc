@@ -7,6 +7,7 @@
 #include "cli/doctor/node_clock.h"
 #include "cli/doctor/node_link.h"
 #include "cli/doctor/node_status.h"
+#include "cli/doctor/symptoms.h"
 
 namespace postern::doctor {
 namespace {
@@ -59,7 +60,7 @@ class DialSteps {
     if (via == "ssh") co_return skipped("there is no agent; the route has applied --ssh-allow");
     if (via == "konnectivity") co_return skipped("a Konnectivity agent dials whatever it is asked");
     if (via != "postern") co_return skipped("remotedialer does not report a refusal");
-    if (!stream_ && stream_.error().message.contains("its agent does not allow")) {
+    if (!stream_ && Symptoms(stream_.error()).agentForbidsPort) {
       co_return broken(stream_.error().message,
                        fmt::format("Restart the agent with --allow {}.", target_.port));
     }
@@ -90,7 +91,7 @@ class DialSteps {
 
   [[nodiscard]] Finding failedDial(const Error& error) const {
     const std::string detail = fmt::format("dialling {}: {}", target_.text(), error.message);
-    if (error.fault == Fault::Forbidden && error.message.contains("an administrator")) {
+    if (Symptoms(error).needsAdministrator) {
       return broken(detail, "Use credentials that may connect to /postern/connect.");
     }
     if (isDirect_) {

@@ -1,5 +1,7 @@
 #include "net/http/client.h"
 
+#include <array>
+
 #include "net/http/http1_server.h"
 #include "net/http/http2_exchange.h"
 #include "net/pki/authority.h"
@@ -32,6 +34,10 @@ class Clients : public StreamTest {
 
   Task<Response> answer(Request& request) {
     if (request.target == "/watch") co_return Response{.body = std::move(events_)};
+    if (request.target == "/hang") {
+      isHanging_ = true;
+      co_await forever();
+    }
     if (request.target == "/refuse") co_return Response::text(403, "unread");
     Response response = Response::text(200, request.overHttp2 ? "2" : "1.1");
     response.lastOnConnection = request.target == "/last";
@@ -48,6 +54,7 @@ class Clients : public StreamTest {
   Handler handler_ = std::bind_front(&Clients::answer, this);
   std::unique_ptr<Stream> events_;
   int accepted_ = 0;
+  bool isHanging_ = false;
   TaskSet connections_;
   TaskSet accepting_;
   Network network_;
@@ -91,6 +98,24 @@ TEST_F(Clients, RefusalBeforeTheEndOfAnHttp1UploadArrives) {
   auto [body, feeder] = connectedPair();
   EXPECT_EQ(fetch({.method = "POST", .target = "/refuse", .body = std::move(body)}), "unread");
   EXPECT_EQ(fetch({.target = "/"}), "1.1");
+}
+
+TEST_F(Clients, RetryIsSafeOnlyIfTheServerCannotHaveActed) {
+  start({"h2", "http/1.1"});
+  constexpr std::array kWays{Client::Connection::Shared, Client::Connection::Own};
+  for (const Client::Connection over : kWays) {
+    std::optional<Result<Response>> outcome;
+    TaskSet asking;
+    asking.spawn(storeIn(outcome, client_.send({.target = "/hang"}, over)));
+    awaitCondition([&] { return std::exchange(isHanging_, false); });
+    connections_.cancelAll();
+    await(asking.untilEmpty());
+    EXPECT_EQ(outcome.value().error().retry, Retry::Unsafe);
+  }
+  accepting_.cancelAll();
+  listener_.reset();
+  for (const Client::Connection over : kWays)
+    EXPECT_EQ(await(client_.send({.target = "/"}, over)).error().retry, Retry::Safe);
 }
 
 TEST_F(Clients, LargeHeadStaysOffTheSharedConnection) {
