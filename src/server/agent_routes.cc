@@ -40,8 +40,7 @@ Task<Result<http::Response>> acceptRemotedialer(admin::AdminContext control,
   const store::SharedRecord record = keys.find(node);
   if (!record || record->state != store::NodeState::Admitted) {
     CO_TRY(control.dispatcher.checkReady());
-    auto adopt = [control, kubelet] { return control.registrar.adopt(kubelet, std::nullopt); };
-    CO_TRY(co_await runOn(control.registrar.loop(), std::move(adopt)));
+    CO_TRY(co_await control.nodes.adopter.adopt(kubelet, std::nullopt));
   }
   const HostPort& from = call.caller.peer.address;
   const Result<> alone =
@@ -50,7 +49,7 @@ Task<Result<http::Response>> acceptRemotedialer(admin::AdminContext control,
     log::warning("refused a tunnel from {}: {}", from.text(), alone.error().message);
     co_return fail(alone.error());
   }
-  co_await control.registrar.noteTunnel(record);
+  co_await control.nodes.claims.noteTunnel(record);
   response.takeover = std::make_unique<http::Takeover>(std::bind_front(
       holdRemotedialer, std::ref(control.dispatcher), node, std::cref(call.caller.peer)));
   co_return response;

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "async/concurrency.h"
-#include "async/cross_loop.h"
 
 namespace postern::server {
 
@@ -18,8 +17,7 @@ void CertificateJudge::useTrust(auth::ClientTrust trust) {
 Task<Result<>> CertificateJudge::vouch(const auth::ClientCertificate& certificate) {
   CO_TRY_ASSIGN(const join::CertificateStatus status, keys_.check(certificate));
   if (status != join::CertificateStatus::Renewed) co_return {};
-  auto note = [&registrar = registrar_, certificate] { return registrar.noteRenewal(certificate); };
-  co_return co_await runOn(registrar_.loop(), std::move(note));
+  co_return co_await adopter_.noteRenewal(certificate);
 }
 
 // One that was issued under a token names no node, so it waits for the authenticator.

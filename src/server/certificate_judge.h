@@ -5,7 +5,7 @@
 #include "auth/client_trust.h"
 #include "auth/credentials/identity.h"
 #include "nodes/join/server/key_ring.h"
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/kubelet_adopter.h"
 
 namespace postern::server {
 
@@ -13,8 +13,8 @@ namespace postern::server {
 // CAs and of the nodes' records. So a request takes no lock and no hop to be authenticated.
 class CertificateJudge {
  public:
-  CertificateJudge(auth::ClientTrust trust, join::Registrar& registrar)
-      : trust_(std::move(trust)), registrar_(registrar) {}
+  CertificateJudge(auth::ClientTrust trust, join::KubeletAdopter& adopter)
+      : trust_(std::move(trust)), adopter_(adopter) {}
 
   [[nodiscard]] const auth::ClientTrust& trust() const { return trust_; }
   void useTrust(auth::ClientTrust trust);
@@ -34,7 +34,7 @@ class CertificateJudge {
   auth::ClientTrust trust_;
   Signal trustChanged_;
   join::KeyRing keys_;
-  join::Registrar& registrar_;
+  join::KubeletAdopter& adopter_;
 };
 
 }  // namespace postern::server

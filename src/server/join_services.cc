@@ -25,11 +25,10 @@ JoinServices::JoinServices(const Config& config, Startup& startup, CredentialMan
       tokens_(api != nullptr ? store::openTokenSecrets(*api, config.program)
                              : std::move(startup.localTokens),
               passwords_, dispatcher.policy(), credentials.pin(), clock_),
-      room_(api, config.claimLifetime),
-      registrar_({records_, dispatcher.table(), passwords_, tokens_, room_, credentials.issuer(),
-                  config.admission, config.claimLifetime, api, onDisk_.get(), clock_,
-                  std::bind_front(&JoinServices::noteAgentStart, this)}),
-      reconciler_(registrar_, dispatcher.registry(), hooks_.hasNewestSecrets),
+      nodes_({records_, dispatcher.table(), passwords_, tokens_, clock_, credentials.issuer(),
+              config.admission, config.claimLifetime, api, onDisk_.get(),
+              std::bind_front(&JoinServices::noteAgentStart, this)},
+             dispatcher.registry(), hooks_.hasNewestSecrets),
       staticFiles_(Layout(config.dataDir).staticFolder()) {}
 
 std::unique_ptr<store::NodeBackend> JoinServices::recordsInCluster(kube::Api& api) {
@@ -55,8 +54,8 @@ Task<> JoinServices::loadTokens() {
 }
 
 Task<> JoinServices::run() {
-  background_.spawnEssential("forgets machines that no longer wait", room_.sweep());
-  co_await reconciler_.run();
+  background_.spawnEssential("forgets machines that no longer wait", nodes_.room.sweep());
+  co_await nodes_.reconciler.run();
 }
 
 void JoinServices::useSecrets() {
@@ -69,7 +68,7 @@ void JoinServices::useSecrets() {
 
 std::vector<auth::Route> JoinServices::routes(const join::StockAgentSettings& stockAgentSettings,
                                               const Published<join::Servers>& servers) {
-  return join::routes(registrar_, dispatcher_, stockAgentSettings, servers, staticFiles_);
+  return join::routes(nodes_, dispatcher_, stockAgentSettings, servers, staticFiles_);
 }
 
 void JoinServices::addExpiry(pki::Expiries& all) const {
@@ -89,7 +88,7 @@ void JoinServices::noteRecord(const std::string& name, const store::SharedRecord
     if (directory->table.isRevoked(name))
       directory->hangUpUnkeyed(name, join::revokedError(name).message);
   }
-  registrar_.noteRecord(name, record.get());
+  nodes_.gate.noteRecord(name, record.get());
   hooks_.onRecord(name, record);
 }
 

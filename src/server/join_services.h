@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "net/pki/expiry.h"
-#include "nodes/join/server/record_reconciler.h"
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/node_lifecycle.h"
 #include "nodes/join/server/static_files.h"
 #include "routing/dial_dispatcher.h"
 #include "server/credential_manager.h"
@@ -47,8 +46,7 @@ class JoinServices {
   void addExpiry(pki::Expiries& all) const;
 
   store::Records& records() { return records_; }
-  join::Registrar& registrar() { return registrar_; }
-  join::RecordReconciler& reconciler() { return reconciler_; }
+  join::NodeLifecycle& nodes() { return nodes_; }
 
  private:
   std::unique_ptr<store::NodeBackend> recordsInCluster(kube::Api& api);
@@ -66,9 +64,7 @@ class JoinServices {
   join::ClockCheck clock_;
   join::TokenManager tokens_;
   TemporaryToken temporaryToken_;
-  join::WaitingRoom room_;
-  join::Registrar registrar_;
-  join::RecordReconciler reconciler_;
+  join::NodeLifecycle nodes_;
   join::StaticFiles staticFiles_;
   TaskSet background_;
 };

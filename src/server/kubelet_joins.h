@@ -1,11 +1,11 @@
 #pragma once
 
 #include "gateway/gateway.h"
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/node_lifecycle.h"
 
 namespace postern::server {
 
-// Has the gateway ask the registrar about the API calls by which a kubelet joins.
-void vetKubeletsBy(join::Registrar& registrar, gateway::Gateway& gateway);
+// Has the gateway check the API calls by which a kubelet joins.
+void vetKubeletsBy(join::NodeLifecycle& nodes, gateway::Gateway& gateway);
 
 }  // namespace postern::server

@@ -35,7 +35,7 @@ Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& pe
     co_return;
   }
   auth::claimConnection(peer, auth::holderOf(peer));
-  co_await control_.registrar.noteTunnel(judge_.keys().find(*node));
+  co_await control_.nodes.claims.noteTunnel(judge_.keys().find(*node));
   registration.emplace(control_.dispatcher.sharedDirectory(), *node, end, peer);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());

@@ -53,7 +53,7 @@ class Server {
         workers_(threads_, dispatcher_) {}
 
   Task<> start() {
-    const admin::AdminContext control{joins_.records(), joins_.registrar(), dispatcher_};
+    const admin::AdminContext control{joins_.records(), joins_.nodes(), dispatcher_};
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };
@@ -144,7 +144,7 @@ class Server {
       background_.spawn(readiness_.confirmRights(*api_, config_));
       meeting.spawnEssential("meets the other servers", meetOthers(hasMetOthers));
       routes.emplace(*api_, dispatcher_.sharedDirectory(), config_.program,
-                     std::bind_front(&join::RecordReconciler::onNode, &joins_.reconciler()));
+                     std::bind_front(&join::RecordReconciler::onNode, &joins_.nodes().reconciler));
     }
     co_await joins_.loadRecords();
     // No worker may serve the API by an empty key ring.
@@ -160,7 +160,7 @@ class Server {
     co_await joins_.loadTokens();
     if (routes) co_await routes->load();
     if (ssh_) co_await ssh_->untilListed();
-    co_await joins_.reconciler().moveClaimsFromDisk();
+    co_await joins_.nodes().diskClaims.moveAll();
     if (api_) co_await hasMetOthers.wait();
     // Or one worker might say that the server is ready, and the next that it is not.
     co_await workers_.untilAll(&Worker::untilApiServerAnswers);

@@ -8,7 +8,6 @@
 #include "gateway/gateway.h"
 #include "net/listener.h"
 #include "nodes/join/server/agent_config.h"
-#include "nodes/join/server/registrar.h"
 #include "nodes/join/server/routes.h"
 #include "server/config.h"
 #include "server/credentials.h"

@@ -26,7 +26,7 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
                std::unique_ptr<gateway::Pool> pool)
     : shared_(shared),
       serving_(std::move(serving)),
-      judge_(std::move(trust), shared.control.registrar),
+      judge_(std::move(trust), shared.control.nodes.adopter),
       pool_(std::move(pool)),
       gateway_(shared.gateway, pool_.get(), shared.nodes,
                {std::bind_front(&CertificateJudge::vouch, &judge_),
@@ -37,7 +37,7 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
       listener_(shared.config.gateway, *shared.gateway.pools, judge_.trust(),
                 std::bind_front(&CertificateJudge::knowsAtOnce, &judge_),
                 std::bind_front(&Worker::serve, this)) {
-  vetKubeletsBy(shared.control.registrar, gateway_);
+  vetKubeletsBy(shared.control.nodes, gateway_);
   if (pool_) background_.spawnEssential("checks the API servers' health", pool_->watchHealth());
 }
 
@@ -90,10 +90,9 @@ Task<> Worker::close() {
 }
 
 Task<Result<>> Worker::checkBootstrapToken(auth::BootstrapLogin login) {
-  const join::Registrar& registrar = shared_.control.registrar;
-  return callOn(registrar.loop(), [&registrar, shown = std::move(login)] {
-    return registrar.parts().tokens.authenticate(shown);
-  });
+  const join::NodeLifecycle& nodes = shared_.control.nodes;
+  return callOn(nodes.control,
+                [&nodes, shown = std::move(login)] { return nodes.tokens.authenticate(shown); });
 }
 
 Task<> Worker::servePort(Descriptor accepted) {

@@ -4,8 +4,8 @@
 
 // nodes/approval/ runs the checks of `postern node approve`, which keep workloads off a new node
 // until it has proved fit for them. A Profile says what to check: the Node object, the host (host/)
-// and the pod network (probe/). It runs in the administrator's command, with their rights, and not
-// in the server.
+// and the pod network (probe/). They run in the administrator's command, with their rights. The
+// server's part is only to hold the machine back meanwhile (server/).
 
 namespace postern::approval {
 

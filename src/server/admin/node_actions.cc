@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "kube/selectors.h"
-#include "nodes/join/server/quarantine.h"
 #include "server/admin/nodes.h"
 
 namespace postern::admin {
@@ -27,14 +26,14 @@ Result<> checkRequest(const json::Value& request, std::initializer_list<Field> f
   return {};
 }
 
-Result<join::Registrar::Choice> choiceIn(const json::Value& request,
+Result<join::NodeAdmin::Choice> choiceIn(const json::Value& request,
                                          std::initializer_list<Field> fields) {
   TRY(checkRequest(request, fields));
   const auto textAt = [&](std::string_view pointer) -> std::optional<std::string> {
     if (json::at(request, pointer).is_null()) return std::nullopt;
     return json::text(request, pointer);
   };
-  return join::Registrar::Choice{textAt("/fingerprint"), textAt("/ifMatch"),
+  return join::NodeAdmin::Choice{textAt("/fingerprint"), textAt("/ifMatch"),
                                  json::flag(request, "/dryRun"), json::flag(request, "/any")};
 }
 
@@ -56,7 +55,7 @@ Result<std::vector<std::string>> labelKeysIn(const json::Value& request) {
 Task<Result<json::Value>> approveNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"dryRun", bool_}}));
-  CO_TRY_ASSIGN(const std::string key, co_await context.registrar.approve(name, choice));
+  CO_TRY_ASSIGN(const std::string key, co_await context.nodes.admin.approve(name, choice));
   json::Object node = co_await describeNode(context, name);
   node["reservedKey"] = key;
   co_return node;
@@ -64,7 +63,7 @@ Task<Result<json::Value>> approveNode(AdminContext context, std::string name, js
 
 Task<Result<json::Value>> rejectNode(AdminContext context, std::string name, json::Value request) {
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch}));
-  CO_TRY_ASSIGN(const std::string key, co_await context.registrar.reject(name, choice));
+  CO_TRY_ASSIGN(const std::string key, co_await context.nodes.admin.reject(name, choice));
   json::Object node = co_await describeNode(context, name);
   node["rejectedKey"] = key;
   co_return node;
@@ -73,30 +72,30 @@ Task<Result<json::Value>> rejectNode(AdminContext context, std::string name, jso
 Task<Result<json::Value>> replaceNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kFingerprint, kIfMatch, {"any", bool_}}));
-  CO_TRY(co_await context.registrar.replace(name, choice));
+  CO_TRY(co_await context.nodes.admin.replace(name, choice));
   co_return co_await describeNode(context, name);
 }
 
 Task<Result<json::Value>> revokeNode(AdminContext context, std::string name, json::Value request) {
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kIfMatch}));
-  CO_TRY(co_await context.registrar.revoke(name, choice));
+  CO_TRY(co_await context.nodes.admin.revoke(name, choice));
   co_return co_await describeNode(context, name);
 }
 
 Task<Result<json::Value>> quarantineNode(AdminContext context, std::string name,
                                          json::Value request) {
   CO_TRY(checkRequest(request, {}));
-  CO_TRY(co_await join::quarantine::impose(context.registrar, name));
+  CO_TRY(co_await context.nodes.quarantine.impose(name));
   co_return co_await describeNode(context, name);
 }
 
 Task<Result<json::Value>> releaseNode(AdminContext context, std::string name, json::Value request) {
   using enum boost::json::kind;
   CO_TRY(checkRequest(request, {{"uid", string}, {"key", string}, {"labels", array}}));
-  join::quarantine::CheckedNode checkedNode{json::text(request, "/uid"),
-                                            json::text(request, "/key")};
+  approval::Quarantine::CheckedNode checkedNode{json::text(request, "/uid"),
+                                                json::text(request, "/key")};
   CO_TRY_ASSIGN(checkedNode.labelKeys, labelKeysIn(request));
-  CO_TRY(co_await join::quarantine::release(context.registrar, name, std::move(checkedNode)));
+  CO_TRY(co_await context.nodes.quarantine.release(name, std::move(checkedNode)));
   co_return co_await describeNode(context, name);
 }
 

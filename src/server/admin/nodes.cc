@@ -55,14 +55,14 @@ json::Array describeHolds(const store::NodeRecord& record, const join::TokenMana
   return holds;
 }
 
-using Machines = join::WaitingRoom::Machines;
+using Machines = approval::WaitingRoom::Machines;
 
 // Nodes can still be shown while the API server is away.
 Task<Machines> findWaiting(AdminContext context, std::string name) {
-  auto all = co_await context.registrar.waitingFor(name);
+  auto all = co_await context.nodes.gate.waitingFor(name);
   if (all) co_return *std::move(all);
   log::warning("showing only the machines that wait at this server: {}", all.error().message);
-  co_return context.registrar.parts().room.listOwn(name);
+  co_return context.nodes.room.listOwn(name);
 }
 
 json::Array describeWaiting(const Machines& machines, const store::NodeRecord* record) {
@@ -95,7 +95,7 @@ Task<json::Object> describeWith(AdminContext context, std::string name, Machines
   node["state"] = stateOf(record.get(), directory.table.hasNode(name), !waiting.empty());
   node["etag"] = join::etagOf(record.get(), directory.table.hasNode(name));
   if (record && !record->heldTokens.empty())
-    node["heldTokens"] = describeHolds(*record, context.registrar.parts().tokens);
+    node["heldTokens"] = describeHolds(*record, context.nodes.tokens);
   node["waiting"] = describeWaiting(waiting, record.get());
   node["connected"] = false;
   node["streams"] = 0;

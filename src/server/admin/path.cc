@@ -12,7 +12,7 @@ Task<Result<json::Value>> describePath(AdminContext context, std::string name) {
   CO_TRY(context.dispatcher.checkReady());
   json::Object node = co_await describeNode(context, name);
   node["time"] = formatTime(wallNow());
-  node["kubernetes"] = context.registrar.parts().api != nullptr;
+  node["kubernetes"] = context.nodes.api != nullptr;
   node["kubeletPort"] = context.dispatcher.table().nodeOf(name).kubeletPort;
   const routing::Directory& directory = context.dispatcher.directory();
   node["routeWarnings"] = json::arrayOf(directory.table.warningsAbout(name));

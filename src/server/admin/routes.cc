@@ -30,16 +30,16 @@ Task<Result<json::Value>> showStatus(AdminContext context, std::string /*argumen
 }
 
 Task<Result<json::Value>> listTokens(AdminContext context, std::string /*argument*/) {
-  co_return context.registrar.parts().tokens.list();
+  co_return context.nodes.tokens.list();
 }
 
 Task<Result<json::Value>> createToken(AdminContext context, std::string body) {
   CO_TRY_ASSIGN(json::Value request, json::parse(body.empty() ? "{}" : body));
-  co_return co_await context.registrar.parts().tokens.create(std::move(request));
+  co_return co_await context.nodes.tokens.create(std::move(request));
 }
 
 Task<Result<json::Value>> deleteToken(AdminContext context, std::string id) {
-  return context.registrar.parts().tokens.remove(std::move(id));
+  return context.nodes.tokens.remove(std::move(id));
 }
 
 Task<Result<json::Value>> explainRoute(AdminContext context, std::string text) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "auth/router.h"
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/node_lifecycle.h"
 #include "routing/dial_dispatcher.h"
 #include "store/records.h"
 
@@ -16,7 +16,7 @@ namespace postern::admin {
 // What the administrative routes work on. All of it lives on the control loop.
 struct AdminContext {
   store::Records& records;
-  join::Registrar& registrar;
+  join::NodeLifecycle& nodes;
   routing::DialDispatcher& dispatcher;
 };
 

@@ -107,7 +107,7 @@ Task<Result<>> putControlSecrets(OwnedObjects& own, const TenantSpec& tenantSpec
                              withData({}, files));
 }
 
-Task<Result<>> removeNodeServices(OwnedObjects& own, const TenantSpec& tenantSpec) {
+Task<Result<>> removeNodeLifecycle(OwnedObjects& own, const TenantSpec& tenantSpec) {
   CO_TRY_ASSIGN(
       const json::Array services,
       co_await kube::listObjects(own.host(), kube::kServices.pathIn(tenantSpec.controlNamespace)));

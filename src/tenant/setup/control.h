@@ -19,6 +19,6 @@ Task<Result<>> putControlSecrets(OwnedObjects& own, const TenantSpec& tenantSpec
                                  Files files);
 
 // The fake kubelets' Services, which the syncer cannot remove once it has lost the right to.
-Task<Result<>> removeNodeServices(OwnedObjects& own, const TenantSpec& tenantSpec);
+Task<Result<>> removeNodeLifecycle(OwnedObjects& own, const TenantSpec& tenantSpec);
 
 }  // namespace postern::tenant

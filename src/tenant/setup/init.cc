@@ -165,7 +165,7 @@ Task<Result<InitOutcome>> initTenant(kube::Api& host, InitRequest request) {
   CO_TRY(completeCredentials(plan.files, proxy));
   CO_TRY(co_await putControlSecrets(own, tenantSpec, plan.secret, plan.files));
   CO_TRY(co_await grantRights(own, tenantSpec));
-  if (!tenantSpec.servesKubeletMetrics) CO_TRY(co_await removeNodeServices(own, tenantSpec));
+  if (!tenantSpec.servesKubeletMetrics) CO_TRY(co_await removeNodeLifecycle(own, tenantSpec));
   CO_TRY(co_await prepareNamespaces(own, tenantSpec));
 
   InitOutcome outcome{{}, reportOn(plan)};

@@ -1,4 +1,4 @@
-#include "nodes/join/server/waiting_room.h"
+#include "nodes/approval/server/waiting_room.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "net/pre_auth_limiter.h"
 
-namespace postern::join {
+namespace postern::approval {
 namespace {
 
 constexpr int64_t kWaitingFormat = 1;
@@ -256,4 +256,4 @@ Result<std::string> chooseKey(const WaitingRoom::Machines& machines, const std::
               joinWith(choices, "; "));
 }
 
-}  // namespace postern::join
+}  // namespace postern::approval

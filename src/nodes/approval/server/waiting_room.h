@@ -1,12 +1,19 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "async/concurrency.h"
 #include "store/cluster_objects.h"
 #include "store/node_record.h"
 
-namespace postern::join {
+// nodes/approval/server/ is what the server does with a machine that is not approved yet. Either it
+// waits for its name, in the WaitingRoom, or it has joined and is kept from workloads, in
+// Quarantine. The join code decides which, and `postern node approve` ends both.
+
+namespace postern::approval {
 
 // The machines that have asked for a name, and need an administrator's word. It is apart from the
 // records, so that whoever has a token cannot have a live node's record written. It holds no
@@ -85,4 +92,4 @@ class WaitingRoom {
 Result<std::string> chooseKey(const WaitingRoom::Machines& machines, const std::string& reserved,
                               const std::optional<std::string>& given);
 
-}  // namespace postern::join
+}  // namespace postern::approval

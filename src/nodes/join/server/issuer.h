@@ -8,7 +8,7 @@ namespace postern::join {
 // What a node's certificates say. Safe to use from any thread.
 struct Issuer {
   struct Order {
-    std::string_view purpose;  // One of the constants in rules.h.
+    std::string_view purpose;  // One of the constants in protocol.h.
     // Empty for a certificate that is the agent token's, and no node's.
     std::string node;
     std::vector<Ip> addresses;

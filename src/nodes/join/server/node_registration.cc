@@ -1,8 +1,10 @@
 #include "nodes/join/server/node_registration.h"
 
+#include <algorithm>
+#include <functional>
 #include <protozero/pbf_reader.hpp>
 
-#include "base/encoding.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "kube/labels.h"
 #include "kube/selectors.h"
@@ -68,13 +70,6 @@ Result<NodeRegistration> registrationInJson(std::string_view text) {
   return found;
 }
 
-bool isMadeByPostern(const Registrar::Parts& parts, const std::string& node) {
-  const store::SharedRecord record = parts.records.find(node);
-  return parts.admission == Admission::Checks ||
-         (record && (record->isQuarantined || !record->tokenLabelsAndTaints.empty() ||
-                     !record->ownLabelsAndTaints.empty()));
-}
-
 }  // namespace
 
 Result<NodeRegistration> NodeRegistration::parse(std::string_view body) {
@@ -93,34 +88,6 @@ Result<NodeRegistration> NodeRegistration::parse(std::string_view body) {
   }
   TRY(found.labelsAndTaints.vetAsKubelets());
   return found;
-}
-
-Task<Result<>> completeNode(Registrar& registrar, std::string node, std::string body) {
-  if (!isMadeByPostern(registrar.parts(), node)) co_return {};
-  CO_TRY_ASSIGN(const json::Value object, co_await registrar.fetchNode(node));
-  if (object.is_null() || !json::text(object, "/status/nodeInfo/kubeletVersion").empty())
-    co_return {};
-  auto wanted = NodeRegistration::parse(body);
-  if (!wanted) co_return wanted.error().within("the Node to register");
-  if (wanted->name != node) co_return {};
-
-  // First, since a cloud controller acts as soon as it sees its taint.
-  kube::Api& api = *registrar.parts().api;
-  json::Object spec;
-  if (wanted->isUnschedulable) spec["unschedulable"] = true;
-  if (!wanted->providerId.empty() && json::text(object, "/spec/providerID").empty())
-    spec["providerID"] = validUtf8(wanted->providerId);
-  if (!spec.empty()) {
-    json::Object patch{{"spec", std::move(spec)}};
-    const auto patched = co_await api.call("PATCH", "/api/v1/nodes/" + percentEncode(node),
-                                           std::move(patch), "application/merge-patch+json");
-    if (!patched) co_return patched.error().as(Fault::Unavailable).within("writing the Node");
-  }
-  for (const auto& [key, value] : kube::labelsAt(object, "/metadata/labels"))
-    wanted->labelsAndTaints.labels.erase(key);
-  if (wanted->labelsAndTaints.empty()) co_return {};
-  co_return co_await kube::labelAndTaintNode(api, node, wanted->labelsAndTaints,
-                                             kube::IfAbsent::Fail);
 }
 
 }  // namespace postern::join

@@ -1,6 +1,10 @@
 #pragma once
 
-#include "nodes/join/server/registrar.h"
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "kube/labels_and_taints.h"
 
 // Postern makes a Node ahead of its kubelet, to have labels and taints on it from the start. A
 // kubelet that finds its Node there drops what it would have registered, such as the taint and the
@@ -16,9 +20,5 @@ struct NodeRegistration {
   std::string providerId;
   bool isUnschedulable = false;
 };
-
-// Does nothing unless Postern has made the Node, and no kubelet has reported on it yet. What the
-// Node has keeps its value. On the control loop.
-Task<Result<>> completeNode(Registrar& registrar, std::string node, std::string body);
 
 }  // namespace postern::join

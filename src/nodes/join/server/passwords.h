@@ -31,7 +31,7 @@ class Passwords {
   ExpiringCache<bool> matched_{16'384, 1h};
   // By their hashes, for claims whose Secret may yet turn up with another salt.
   ExpiringCache<std::string> claimed_{1024, 24h};
-  HelperPool cheap_{"joins", 2, 4096};  // More than the registrar lets in at once.
+  HelperPool cheap_{"joins", 2, 4096};  // More than JoinSlots lets in at once.
   // Apart, or whoever has a token could hold every join up with weak passwords.
   FairShare costlyShare_{"costly password hashes", 64};
   HelperPool costly_{"costly password hashes", 1, 128};  // With room for those just displaced.

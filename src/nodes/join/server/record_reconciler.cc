@@ -4,14 +4,13 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
-#include "nodes/join/server/quarantine.h"
-#include "store/deferral.h"
+#include "kube/node_lookup.h"
 #include "store/record_repair.h"
 
 namespace postern::join {
 
 void RecordReconciler::onNode(const std::string& name, bool exists) {
-  const store::SharedRecord record = parts_.records.find(name);
+  const store::SharedRecord record = context_.records.find(name);
   if (exists && (!record || (actionFor(*record) == Action::None && !lacksTaint(*record)))) return;
   if (!exists) deleted_[name] = record;
   (deleted_.contains(name) ? urgent_ : due_).insert(name);
@@ -20,25 +19,26 @@ void RecordReconciler::onNode(const std::string& name, bool exists) {
 
 Task<> RecordReconciler::run() {
   started_ = Clock::now();
-  return race(sweepForEver(), moveClaimsForEver());
+  return race(sweepForEver(), diskClaims_.moveForEver());
 }
 
 RecordReconciler::Action RecordReconciler::actionFor(const store::NodeRecord& record) const {
-  const ClockCheck& clock = parts_.clock;
+  const ClockCheck& clock = context_.clock;
   if (store::isDatedAhead(record, clock.latest()) && datedBack(record) != record)
     return Action::DateBack;
   if (isSpent(record)) return Action::RemoveVacant;
   if (record.state != store::NodeState::Admitted) return Action::None;
-  if (parts_.table.hasNode(record.name)) {
+  if (context_.table.hasNode(record.name)) {
     if (record.nodeUid.empty()) return Action::NoteProgress;
-    return record.nodeUid == parts_.table.nodeOf(record.name).uid ? Action::None : Action::Release;
+    return record.nodeUid == context_.table.nodeOf(record.name).uid ? Action::None
+                                                                    : Action::Release;
   }
-  if (record.hadNode) return parts_.api != nullptr ? Action::Release : Action::None;
+  if (record.hadNode) return context_.api != nullptr ? Action::Release : Action::None;
   if (!record.isUnfinished) return Action::None;
   if (tunnels_.hasEverConnected(record.name)) return Action::NoteProgress;
   // A node cannot finish while the server is down.
-  const bool overdue = clock.earliest() - record.joined > parts_.claimLifetime &&
-                       Clock::now() - started_ > parts_.claimLifetime;
+  const bool overdue = clock.earliest() - record.joined > context_.claimLifetime &&
+                       Clock::now() - started_ > context_.claimLifetime;
   return overdue ? Action::Release : Action::None;
 }
 
@@ -46,8 +46,8 @@ RecordReconciler::Action RecordReconciler::actionFor(const store::NodeRecord& re
 // certificates back in, so that is never done on one clock's word.
 store::NodeRecord RecordReconciler::datedBack(store::NodeRecord record) const {
   const WallTime certifiedAfter = record.certifiedAfter;
-  if (parts_.clock.isSettled()) store::dateBack(record, parts_.clock.latest());
-  if (!parts_.clock.hasWitness()) record.certifiedAfter = certifiedAfter;
+  if (context_.clock.isSettled()) store::dateBack(record, context_.clock.latest());
+  if (!context_.clock.hasWitness()) record.certifiedAfter = certifiedAfter;
   return record;
 }
 
@@ -55,23 +55,23 @@ store::NodeRecord RecordReconciler::datedBack(store::NodeRecord record) const {
 bool RecordReconciler::isSpent(const store::NodeRecord& record) const {
   if (!record.isVacant || !record.rejectedKeys.empty()) return false;
   if (record.heldTokens.empty()) return true;
-  return parts_.clock.isSettled() &&
+  return context_.clock.isSettled() &&
          std::ranges::none_of(record.heldTokens, [this](const std::string& id) {
-           return parts_.tokens.isReusable(id);
+           return context_.tokens.isReusable(id);
          });
 }
 
 bool RecordReconciler::lacksTaint(const store::NodeRecord& record) const {
-  return record.isQuarantined && parts_.table.hasNode(record.name) &&
-         !parts_.table.nodeOf(record.name).isQuarantined;
+  return record.isQuarantined && context_.table.hasNode(record.name) &&
+         !context_.table.nodeOf(record.name).isQuarantined;
 }
 
 Task<> RecordReconciler::sweepForEver() {
-  const Duration interval = std::min<Duration>(10s, parts_.claimLifetime / 4);
+  const Duration interval = std::min<Duration>(10s, context_.claimLifetime / 4);
   for (Clock::time_point nextSweep;;) {
     if (Clock::now() >= nextSweep) {
       nextSweep = Clock::now() + interval;
-      for (const auto& [name, record] : parts_.records.all()) {
+      for (const auto& [name, record] : context_.records.all()) {
         if (actionFor(*record) != Action::None || lacksTaint(*record)) due_.insert(name);
       }
       for (const auto& [name, record] : deleted_) urgent_.insert(name);
@@ -92,23 +92,23 @@ Task<> RecordReconciler::sweepForEver() {
 
 Task<Result<>> RecordReconciler::attend(std::string node) {
   // First, so that a Node which was made again without it is tainted before the record goes.
-  if (const auto record = parts_.records.find(node); record && lacksTaint(*record)) {
-    const Result<> restored = co_await quarantine::restoreTaint(registrar_, node);
+  if (const auto record = context_.records.find(node); record && lacksTaint(*record)) {
+    const Result<> restored = co_await quarantine_.restoreTaint(node);
     if (!restored)
       log::warning("putting the taint back on node {}: {}", node, restored.error().message);
   }
   if (deleted_.contains(node)) CO_TRY(co_await releaseDeleted(node));
-  const store::SharedRecord known = parts_.records.find(node);
+  const store::SharedRecord known = context_.records.find(node);
   const Action action = known ? actionFor(*known) : Action::None;
-  if (action == Action::NoteProgress) co_return co_await registrar_.finishClaim(node);
+  if (action == Action::NoteProgress) co_return co_await claims_.finishClaim(node);
   if (action == Action::DateBack) co_return co_await dateBack(node);
   if (action == Action::RemoveVacant) co_return co_await removeVacant(known);
   if (action != Action::Release) co_return {};
-  CO_TRY_ASSIGN(const json::Value object, co_await registrar_.fetchNode(node));
+  CO_TRY_ASSIGN(const json::Value object, co_await kube::fetchNode(context_.api, node));
   const std::string uid = json::text(object, "/metadata/uid");
   if (!uid.empty() && (known->nodeUid.empty() || known->nodeUid == uid)) co_return {};
   const auto stillDue = [this](const auto& record) { return actionFor(record) == Action::Release; };
-  CO_TRY_ASSIGN(const bool removed, co_await registrar_.freeName(node, stillDue));
+  CO_TRY_ASSIGN(const bool removed, co_await freeName(node, stillDue));
   if (removed) {
     log::info("the name {} is free: {}", node,
               known->hadNode ? "its Node is gone" : "neither a Node nor a tunnel came");
@@ -117,11 +117,12 @@ Task<Result<>> RecordReconciler::attend(std::string node) {
 }
 
 Task<Result<>> RecordReconciler::dateBack(std::string node) {
-  CO_TRY(co_await parts_.records.update(node, [this](store::NodeRecord& record) -> Task<Result<>> {
-    if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
-    record = datedBack(std::move(record));
-    co_return {};
-  }));
+  CO_TRY(
+      co_await context_.records.update(node, [this](store::NodeRecord& record) -> Task<Result<>> {
+        if (record.version == 0) co_return fail(Fault::Unavailable, "it was just deleted");
+        record = datedBack(std::move(record));
+        co_return {};
+      }));
   log::warning("the record of node {} was dated in the future; has a server's clock been wrong?",
                node);
   co_return {};
@@ -135,27 +136,27 @@ Task<Result<>> RecordReconciler::removeVacant(store::SharedRecord known) {
     if (!ended) co_return {};
   }
   const auto unchanged = [&](const auto& stored) { return stored.version == known->version; };
-  CO_TRY(co_await parts_.records.removeIf(known->name, unchanged));
+  CO_TRY(co_await context_.records.removeIf(known->name, unchanged));
   co_return {};
 }
 
 // The API server itself refuses a token once the Node or the pod that it is bound to is gone.
 Task<Result<bool>> RecordReconciler::havePodTokensEnded(const store::NodeRecord& record) {
-  if (parts_.api == nullptr) co_return true;
+  if (context_.api == nullptr) co_return true;
   // In the lower modes, Postern has no right to list pods.
-  if (parts_.table.policy().mode < tunnel::EgressMode::Pod || parts_.table.hasNode(record.name))
+  if (context_.table.policy().mode < tunnel::EgressMode::Pod || context_.table.hasNode(record.name))
     co_return false;
   const std::pair key{record.name, record.version};
   if (!podlessSince_.contains(key)) {
     const std::string path =
         "/api/v1/pods?limit=1&fieldSelector=spec.nodeName%3D" + percentEncode(record.name);
-    CO_TRY_ASSIGN(const json::Value pods, co_await parts_.api->get(path));
+    CO_TRY_ASSIGN(const json::Value pods, co_await context_.api->get(path));
     if (!json::items(pods, "/items").empty() || !json::text(pods, "/metadata/continue").empty())
       co_return false;
     podlessSince_[key] = Clock::now();
   }
   // By then no server has such a token's review in its cache.
-  co_return Clock::now() - podlessSince_.at(key) > parts_.claimLifetime;
+  co_return Clock::now() - podlessSince_.at(key) > context_.claimLifetime;
 }
 
 // That frees the name even if a Node has been made under it since, and ends Postern's keys.
@@ -167,52 +168,29 @@ Task<Result<>> RecordReconciler::releaseDeleted(const std::string& node) {
            (then ? record.passwordHash == then->passwordHash && record.joined == then->joined
                  : record.keys.empty() && !record.isQuarantined);
   };
-  CO_TRY(co_await registrar_.freeName(node, isThatNodes));
+  CO_TRY(co_await freeName(node, isThatNodes));
   if (deleted_.at(node) == then) deleted_.erase(node);
   co_return {};
 }
 
-Task<> RecordReconciler::moveClaimsForEver() {
-  for (;;) {
-    co_await sleepFor(store::kSettleInterval);
-    co_await moveClaimsFromDisk();
-  }
-}
-
-Task<> RecordReconciler::moveClaimsFromDisk() {
-  if (parts_.onDisk == nullptr) co_return;
-  const auto claims = parts_.onDisk->all();  // A copy, since they are removed on the way.
-  for (const auto& [node, claim] : claims) {
-    const Result<> moved = co_await moveClaim(claim);
-    if (moved) {
-      complaints_.erase(node);
-    } else if (std::exchange(complaints_[node], moved.error().message) != moved.error().message) {
-      co_await store::reportSettlement(*parts_.api, node, moved);
-    }
-  }
-}
-
-// An error means that it is to be tried again.
-Task<Result<>> RecordReconciler::moveClaim(store::SharedRecord claim) {
-  const std::string& node = claim->name;
-  const Result<> carried = co_await registrar_.carryOver(*claim);
-  if (!carried && carried.error().fault != Fault::Forbidden) co_return carried;
-
-  // If it has only got as far as a Lease, that will be reported in its turn.
-  bool isInLease = false;
-  if (carried) {
-    CO_TRY(co_await parts_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
-      isInLease = record.deferredOver.has_value();
-      if (record.version == 0) co_return fail(Fault::Unavailable, "its record was just deleted");
-      co_return {};
-    }));
-  }
-  const auto unchanged = [&](const auto& stored) { return stored.version == claim->version; };
-  CO_TRY_ASSIGN(const bool removed, co_await parts_.onDisk->removeIf(node, unchanged));
-  if (removed && !isInLease && claim->state == store::NodeState::Admitted) {
-    co_await store::reportSettlement(*parts_.api, node, carried);
-  }
-  co_return {};
+Task<Result<bool>> RecordReconciler::freeName(std::string node,
+                                              std::function<bool(const store::NodeRecord&)> test) {
+  bool mustStay = false;
+  const auto mayGo = [&](const store::NodeRecord& record) {
+    const bool isDue = test(record);
+    mustStay = isDue && (!record.heldTokens.empty() || record.revokedUntil != WallTime());
+    return isDue && !mustStay;
+  };
+  CO_TRY_ASSIGN(const bool removed, co_await context_.records.removeIf(node, mayGo));
+  if (!mustStay) co_return removed;
+  bool vacated = false;
+  CO_TRY(co_await context_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    if (record.version == 0) co_return fail(Fault::Conflict, "it was just deleted");
+    vacated = test(record);
+    if (vacated) record.vacate();
+    co_return {};
+  }));
+  co_return vacated;
 }
 
 }  // namespace postern::join

@@ -1,31 +1,36 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
+#include <string>
 
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/claim_writer.h"
+#include "nodes/join/server/disk_claims.h"
 #include "routing/tunnel_registry.h"
 
 namespace postern::join {
 
 // Keeps the records true to the cluster: it frees the names of deleted Nodes and of claims that
-// came to nothing, removes vacant records, keeps quarantined Nodes tainted, and moves claims from
-// the disk into the cluster. Lives on the control loop.
+// came to nothing, removes vacant records, and keeps quarantined Nodes tainted. Lives on the
+// control loop.
 class RecordReconciler {
  public:
   // Whether this server is known to have missed no rotation of the tokens.
   using HasNewestTokens = std::function<Task<bool>()>;
 
-  RecordReconciler(Registrar& registrar, const routing::TunnelRegistry& tunnels,
+  RecordReconciler(const JoinContext& context, ClaimWriter& claims, DiskClaims& diskClaims,
+                   approval::Quarantine& quarantine, const routing::TunnelRegistry& tunnels,
                    HasNewestTokens hasNewestTokens)
-      : registrar_(registrar),
-        parts_(registrar.parts()),
+      : context_(context),
+        claims_(claims),
+        diskClaims_(diskClaims),
+        quarantine_(quarantine),
         tunnels_(tunnels),
         hasNewestTokens_(std::move(hasNewestTokens)) {}
 
   void onNode(const std::string& name, bool exists);
-  // These two need the records and the table loaded. The second never ends.
-  Task<> moveClaimsFromDisk();
+  // Needs the records and the table loaded. It also keeps the disk's claims moving, and never ends.
   Task<> run();
 
  private:
@@ -36,16 +41,18 @@ class RecordReconciler {
   [[nodiscard]] bool isSpent(const store::NodeRecord& record) const;
   [[nodiscard]] bool lacksTaint(const store::NodeRecord& record) const;
   Task<> sweepForEver();
-  Task<> moveClaimsForEver();
   Task<Result<>> attend(std::string node);
   Task<Result<>> dateBack(std::string node);
   Task<Result<>> removeVacant(store::SharedRecord known);
   Task<Result<bool>> havePodTokensEnded(const store::NodeRecord& record);
   Task<Result<>> releaseDeleted(const std::string& node);
-  Task<Result<>> moveClaim(store::SharedRecord claim);
+  // Deletes the record if it passes the test, but keeps its holds. Says whether it did.
+  Task<Result<bool>> freeName(std::string node, std::function<bool(const store::NodeRecord&)> test);
 
-  Registrar& registrar_;
-  const Registrar::Parts& parts_;
+  const JoinContext& context_;
+  ClaimWriter& claims_;
+  DiskClaims& diskClaims_;
+  approval::Quarantine& quarantine_;
   const routing::TunnelRegistry& tunnels_;
   HasNewestTokens hasNewestTokens_;
   Clock::time_point started_ = Clock::now();
@@ -56,7 +63,6 @@ class RecordReconciler {
   // When a vacant record's name was found to have no pods, by the record's name and version.
   std::map<std::pair<std::string, uint64_t>, Clock::time_point> podlessSince_;
   Signal changed_;
-  std::map<std::string, std::string> complaints_;  // Of claims on disk.
 };
 
 }  // namespace postern::join

@@ -1,9 +1,6 @@
 // What a server does to stored records and tokens by itself, with right clocks and wrong ones.
-#include "nodes/join/server/record_reconciler.h"
-
-#include "net/network.h"
 #include "net/testing.h"
-#include "routing/dial_dispatcher.h"
+#include "nodes/join/server/node_lifecycle.h"
 
 namespace postern::join {
 namespace {
@@ -14,27 +11,27 @@ void watchClock(ClockCheck& clock, std::chrono::seconds ahead) {
     clock.note({Clock::now() - ago, wallNow() - ago, wallNow() - ago + ahead});
 }
 
-class RecordRecordReconciler : public StreamTest {
+class RecordSweep : public StreamTest {
  protected:
   void start(bool hasWitness) {
     clock_.emplace(hasWitness ? &api_ : nullptr);
-    tokens_.emplace(store::openTokenFile(folder_ / "tokens").value(), passwords_,
-                    dispatcher_.policy(), "pin", *clock_);
+    tokens_.emplace(store::openTokenFile(folder_ / "tokens").value(), passwords_, table_.policy(),
+                    "pin", *clock_);
     tokens_->usePasswords({"agent secret", "server secret"});
     await(tokens_->load());
     await(records_.load());
-    registrar_.emplace(Registrar::Parts{records_, dispatcher_.table(), passwords_, *tokens_, room_,
-                                        issuer_, Admission::Auto, 40ms,
-                                        hasWitness ? &api_ : nullptr, nullptr, *clock_});
+    nodes_.emplace(JoinContext{records_, table_, passwords_, *tokens_, *clock_, issuer_,
+                               Admission::Auto, 40ms, hasWitness ? &api_ : nullptr},
+                   tunnels_, [this]() -> Task<bool> { co_return hasNewestTokens_; });
   }
 
   template <typename Record>
-  void put(store::RecordStore<Record>& ledger, const Record& record) {
+  void put(store::RecordStore<Record>& records, const Record& record) {
     const auto set = [&](Record& stored) -> Task<Result<>> {
       stored = record;
       co_return {};
     };
-    EXPECT_THAT(await(ledger.update(record.name, set)), Succeeds());
+    EXPECT_THAT(await(records.update(record.name, set)), Succeeds());
   }
 
   void putVacant(store::NodeRecord record) {
@@ -45,15 +42,12 @@ class RecordRecordReconciler : public StreamTest {
   // Names are taken in order, so the sweep is over when the last has gone.
   void sweep() {
     putVacant({.name = "zzz", .revokedUntil = wallNow() - 48h});
-    RecordReconciler reconciler(*registrar_, dispatcher_.registry(),
-                                [this]() -> Task<bool> { co_return hasNewestTokens_; });
     TaskSet running;
-    running.spawn(reconciler.run());
+    running.spawn(nodes_->reconciler.run());
     awaitCondition([&] { return !records_.find("zzz"); });
   }
 
   TemporaryFolder folder_;
-  Network network_;
   std::string nodeWithPod_;
   kube::Api api_{[this](http::Request request) -> Task<Result<http::Response>> {
     const bool hasPod = !nodeWithPod_.empty() && request.target.ends_with("%3D" + nodeWithPod_);
@@ -62,19 +56,19 @@ class RecordRecordReconciler : public StreamTest {
     response.headers.add("date", "Sun, 06 Nov 1994 08:49:37 GMT");
     co_return response;
   }};
-  routing::DialDispatcher dispatcher_{{.mode = tunnel::EgressMode::Pod}, network_};
+  routing::RoutingTable table_{routing::Policy{.mode = tunnel::EgressMode::Pod}};
+  routing::TunnelRegistry tunnels_{"none has come"};
   store::Records records_{store::openSqlite(folder_ / "nodes.db").value()};
   Passwords passwords_{{}, false};
-  WaitingRoom room_{nullptr, 1h};
   Published<Issuer> issuer_{
       {pki::Authority::create("server"), pki::Authority::create("client"), 1h, "k3s"}};
   std::optional<ClockCheck> clock_;
   std::optional<TokenManager> tokens_;
-  std::optional<Registrar> registrar_;
+  std::optional<NodeLifecycle> nodes_;
   bool hasNewestTokens_ = true;
 };
 
-TEST_F(RecordRecordReconciler, TheWitnessIsTheApiServersDateHeader) {
+TEST_F(RecordSweep, TheWitnessIsTheApiServersDateHeader) {
   ClockCheck clock(&api_);
   EXPECT_FALSE(clock.isSteady());
   await(clock.compare());
@@ -84,7 +78,7 @@ TEST_F(RecordRecordReconciler, TheWitnessIsTheApiServersDateHeader) {
   EXPECT_FALSE(clock.isSettled());
 }
 
-TEST_F(RecordRecordReconciler, AClockThatWasSetIsDoubtedForAnHour) {
+TEST_F(RecordSweep, AClockThatWasSetIsDoubtedForAnHour) {
   const auto clockSetBack = [](std::chrono::minutes ago) {
     ClockCheck clock(nullptr);
     clock.note({Clock::now() - 9h, wallNow() + 24h, wallNow() + 24h});
@@ -96,7 +90,7 @@ TEST_F(RecordRecordReconciler, AClockThatWasSetIsDoubtedForAnHour) {
   EXPECT_TRUE(clockSetBack(70min).isSettled());
 }
 
-TEST_F(RecordRecordReconciler, ASlowClockLowersNoDate) {
+TEST_F(RecordSweep, ASlowClockLowersNoDate) {
   start(/*hasWitness=*/true);
   const WallTime truly = wallNow() + 24h;
   put(records_, {.name = "shop", .joined = truly, .certifiedAfter = truly - 5min});
@@ -114,7 +108,7 @@ TEST_F(RecordRecordReconciler, ASlowClockLowersNoDate) {
   EXPECT_EQ(*records_.find("shop"), before);
 }
 
-TEST_F(RecordRecordReconciler, DatesComeBackOnlyAsFarAsTheLaterClock) {
+TEST_F(RecordSweep, DatesComeBackOnlyAsFarAsTheLaterClock) {
   start(/*hasWitness=*/true);
   const WallTime now = wallNow();
   put(records_, {.name = "shop", .joined = now + 8760h, .certifiedAfter = now + 8760h});
@@ -125,7 +119,7 @@ TEST_F(RecordRecordReconciler, DatesComeBackOnlyAsFarAsTheLaterClock) {
   EXPECT_THAT(records_.find("shop")->joined, isTomorrow);
 }
 
-TEST_F(RecordRecordReconciler, WithNoWitnessReplacedCertificatesStayRefused) {
+TEST_F(RecordSweep, WithNoWitnessReplacedCertificatesStayRefused) {
   start(/*hasWitness=*/false);
   const WallTime ahead = wallNow() + 24h;
   put(records_, {.name = "shop", .joined = ahead, .certifiedAfter = ahead});
@@ -135,7 +129,7 @@ TEST_F(RecordRecordReconciler, WithNoWitnessReplacedCertificatesStayRefused) {
   EXPECT_LE(records_.find("shop")->joined, wallNow());
 }
 
-TEST_F(RecordRecordReconciler, AVacantRecordGoesWhenNothingIsLeftInIt) {
+TEST_F(RecordSweep, AVacantRecordGoesWhenNothingIsLeftInIt) {
   start(/*hasWitness=*/false);
   const std::string rotated = auth::TokenId::ofAgentToken("earlier secret").text();
   putVacant({.name = "held", .heldTokens = {rotated, tokens_->agentToken().text()}});
@@ -156,7 +150,7 @@ TEST_F(RecordRecordReconciler, AVacantRecordGoesWhenNothingIsLeftInIt) {
               testing::ElementsAre(testing::Key("held"), testing::Key("rejecting")));
 }
 
-TEST_F(RecordRecordReconciler, ARevokedNamesRecordStaysWhileItHasAPod) {
+TEST_F(RecordSweep, ARevokedNamesRecordStaysWhileItHasAPod) {
   start(/*hasWitness=*/true);
   putVacant({.name = "shop", .revokedUntil = wallNow()});
   nodeWithPod_ = "shop";
@@ -167,7 +161,7 @@ TEST_F(RecordRecordReconciler, ARevokedNamesRecordStaysWhileItHasAPod) {
   EXPECT_EQ(records_.find("shop"), nullptr);
 }
 
-class TokenRecordReconciler : public RecordRecordReconciler {
+class TokenSweep : public RecordSweep {
  protected:
   // Each has a ttl of an hour. Gives the tokens' expiries after one sweep.
   std::map<std::string, WallTime> sweepTokens(const std::map<std::string, WallTime>& created,
@@ -192,14 +186,14 @@ class TokenRecordReconciler : public RecordRecordReconciler {
   }
 };
 
-TEST_F(TokenRecordReconciler, ASlowClockShortensNoToken) {
+TEST_F(TokenSweep, ASlowClockShortensNoToken) {
   const WallTime truly = wallNow() + 24h;
   auto expiries = sweepTokens({{"honest", truly}, {"future", truly + 8760h}}, 24h);
   EXPECT_EQ(expiries["honest"], truly + 1h);
   EXPECT_THAT(expiries["future"], testing::AllOf(testing::Gt(truly), testing::Lt(truly + 2h)));
 }
 
-TEST_F(TokenRecordReconciler, AFastClockDeletesNoTokenAndEndsNoHold) {
+TEST_F(TokenSweep, AFastClockDeletesNoTokenAndEndsNoHold) {
   const WallTime truly = wallNow() - 24h;
   EXPECT_EQ(sweepTokens({{"honest", truly}}, -24h)["honest"], truly + 1h);
   const auth::TokenId token{auth::TokenId::Kind::Bootstrap, "honest"};

@@ -125,23 +125,17 @@ Task<Result<std::vector<std::string>>> endpointsOfApi(kube::Api& api) {
 
 class JoinRoutes {
  public:
-  JoinRoutes(Registrar& registrar, const routing::DialDispatcher& dispatcher)
-      : registrar_(registrar),
-        dispatcher_(dispatcher),
-        program_(registrar.parts().issuer.get()->program) {}
+  JoinRoutes(NodeLifecycle& nodes, const routing::DialDispatcher& dispatcher)
+      : nodes_(nodes), dispatcher_(dispatcher), program_(nodes.issuer.get()->program) {}
 
   Answer certify(std::string_view purpose, auth::Call& call) const {
-    CO_TRY_ASSIGN(JoinRequest joinRequest,
-                  readHeaders(call, registrar_.parts().tokens, program(), purpose));
+    CO_TRY_ASSIGN(JoinRequest joinRequest, readHeaders(call, nodes_.tokens, program(), purpose));
     call.annotate("postern/node", printable(joinRequest.node, 253));
     CO_TRY_ASSIGN(joinRequest.signingRequest,
                   co_await http::readBody(call.request.body, kLargestSigningRequest));
     // Until then, nobody knows whether the token is held.
     if (joinRequest.node.empty()) CO_TRY(dispatcher_.checkRecordsLoaded());
-    auto work = [self = *this, joinRequest] {
-      return self.registrar_.certify(joinRequest, self.dispatcher_.checkReady());
-    };
-    const auto pem = co_await runOn(registrar_.loop(), std::move(work));
+    const auto pem = co_await nodes_.registrar.certify(joinRequest, dispatcher_.checkReady());
     if (pem && joinRequest.isRecovery) {
       log::info("node {} got {} by its password, from {}", joinRequest.node, purpose,
                 call.caller.peer.address.text());
@@ -167,28 +161,22 @@ class JoinRoutes {
   Answer rehearse(auth::Call& call) const {
     // As for kube-proxy's certificate, a kubelet need send no name or password.
     CO_TRY_ASSIGN(JoinRequest joinRequest,
-                  readHeaders(call, registrar_.parts().tokens, program(), kKubeProxyClient));
+                  readHeaders(call, nodes_.tokens, program(), kKubeProxyClient));
     if (joinRequest.node.empty()) co_return fail(Fault::Invalid, "node name not set");
     call.annotate("postern/node", printable(joinRequest.node, 253));
     const auto addresses = splitList(call.request.headers.get(program() + "-node-ip"));
     CO_TRY_ASSIGN(joinRequest.addresses, parseIps({addresses.begin(), addresses.end()}));
     joinRequest.purpose = kKubeletServing;
     CO_TRY(dispatcher_.checkReady());
-    auto work = [&registrar = registrar_, joinRequest,
-                 key = std::string(call.request.headers.get(kRehearsalKeyHeader))] {
-      return registrar.rehearse(joinRequest, key);
-    };
-    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    std::string key(call.request.headers.get(kRehearsalKeyHeader));
+    CO_TRY(co_await nodes_.joinJudge.rehearse(std::move(joinRequest), std::move(key)));
     co_return kube::jsonResponse(json::Object());
   }
 
   Answer adopt(auth::Call& call) const {
     CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
     CO_TRY_ASSIGN(const std::vector<Ip> addresses, parseIps(json::texts(claim, "/addresses")));
-    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), addresses] {
-      return registrar.adopt(kubelet, addresses);
-    };
-    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    CO_TRY(co_await nodes_.adopter.adopt(*call.caller.certificate(), addresses));
     co_return kube::jsonResponse(json::Object());
   }
 
@@ -196,10 +184,7 @@ class JoinRoutes {
     CO_TRY_ASSIGN(const json::Value claim, co_await readKubeletsClaim(call));
     CO_TRY_ASSIGN(const kube::LabelsAndTaints labelsAndTaints,
                   kube::LabelsAndTaints::fromJson(claim));
-    auto work = [&registrar = registrar_, kubelet = *call.caller.certificate(), labelsAndTaints] {
-      return registrar.labelAndTaint(kubelet, labelsAndTaints);
-    };
-    CO_TRY(co_await runOn(registrar_.loop(), std::move(work)));
+    CO_TRY(co_await nodes_.labeler.labelAndTaint(*call.caller.certificate(), labelsAndTaints));
     co_return kube::jsonResponse(json::Object());
   }
 
@@ -211,8 +196,8 @@ class JoinRoutes {
           json::arrayOf(textsOf(serving.empty() ? std::vector{*own} : serving)));
     }
     CO_TRY(dispatcher_.checkReady());
-    auto work = [api = registrar_.parts().api] { return endpointsOfApi(*api); };
-    CO_TRY_ASSIGN(const auto endpoints, co_await runOn(registrar_.loop(), std::move(work)));
+    auto work = [api = nodes_.api] { return endpointsOfApi(*api); };
+    CO_TRY_ASSIGN(const auto endpoints, co_await runOn(nodes_.control, std::move(work)));
     co_return kube::jsonResponse(json::arrayOf(endpoints));
   }
 
@@ -224,8 +209,7 @@ class JoinRoutes {
   }
 
   Answer showAuthority(pki::Authority Issuer::* which, auth::Call& /*call*/) const {
-    co_return http::Response::of(200, "text/plain",
-                                 (*registrar_.parts().issuer.get().*which).bundlePem());
+    co_return http::Response::of(200, "text/plain", (*nodes_.issuer.get().*which).bundlePem());
   }
 
   [[nodiscard]] const std::string& program() const { return program_; }
@@ -238,19 +222,19 @@ class JoinRoutes {
     co_return json::parse(body);
   }
 
-  Registrar& registrar_;
+  NodeLifecycle& nodes_;
   const routing::DialDispatcher& dispatcher_;
   std::string program_;
 };
 
 }  // namespace
 
-std::vector<auth::Route> routes(Registrar& registrar, const routing::DialDispatcher& dispatcher,
+std::vector<auth::Route> routes(NodeLifecycle& nodes, const routing::DialDispatcher& dispatcher,
                                 const StockAgentSettings& stockAgentSettings,
                                 const Published<Servers>& servers, StaticFiles& staticFiles) {
   using enum auth::Access;
   using std::bind_front;
-  const JoinRoutes handlers(registrar, dispatcher);
+  const JoinRoutes handlers(nodes, dispatcher);
   const std::string prefix = "/v1-" + handlers.program() + "/";
   const auto serverCa = bind_front(&JoinRoutes::showAuthority, handlers, &Issuer::serverCa);
   const auto listFallbacks = [&servers](auth::Call& /*call*/) -> Answer {

@@ -1,14 +1,9 @@
 #pragma once
 
 #include "auth/router.h"
-#include "nodes/join/server/registrar.h"
+#include "nodes/join/server/node_lifecycle.h"
 #include "nodes/join/server/static_files.h"
 #include "routing/dial_dispatcher.h"
-
-// nodes/join/server/ is the server's side of joining: it checks a machine's token and password,
-// decides whether it may have a node's name, and issues its certificates. These routes parse the
-// requests, the Registrar decides, and each loop's KeyRing then checks certificates against the
-// records.
 
 namespace postern::join {
 
@@ -29,7 +24,7 @@ struct Servers {
 
 // k3s's routes for agents, under /v1-PROGRAM, and Postern's own for a kubelet. They may be served
 // on any loop. The arguments must outlive them.
-std::vector<auth::Route> routes(Registrar& registrar, const routing::DialDispatcher& dispatcher,
+std::vector<auth::Route> routes(NodeLifecycle& nodes, const routing::DialDispatcher& dispatcher,
                                 const StockAgentSettings& stockAgentSettings,
                                 const Published<Servers>& servers, StaticFiles& staticFiles);
 

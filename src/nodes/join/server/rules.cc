@@ -52,6 +52,13 @@ bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
          std::ranges::count(record.retiredKeys, certificate.keyFingerprint) == 0;
 }
 
+void admit(store::NodeRecord& record) {
+  record.state = store::NodeState::Admitted;
+  record.joined = wallNow();
+  record.reservedKey.clear();
+  record.needsApproval = record.isVacant = false;
+}
+
 store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate) {
   return {std::string(kKubeletClient), certificate.keyFingerprint, {}, certificate.issuerKeyId};
 }

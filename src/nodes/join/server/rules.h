@@ -38,6 +38,9 @@ Result<CertificateStatus> judge(const auth::ClientCertificate& certificate,
 bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
                                  const store::NodeRecord& record);
 
+// Gives the name to a machine, as of now.
+void admit(store::NodeRecord& record);
+
 store::NodeRecord::Key keyOfKubelet(const auth::ClientCertificate& certificate);
 // Lists the key of a certificate that the cluster signed, and bars older ones that were not seen.
 void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& certificate);

@@ -51,9 +51,10 @@ class JoinLimits : public StreamTest {
     await(records_.load());
     dispatcher_.markRecordsLoaded();
     dispatcher_.markReady();
-    registrar_.emplace(Registrar::Parts{records_, dispatcher_.table(), passwords_, tokens_, room_,
-                                        issuer_, admission, 1h, nullptr, nullptr, clock_});
-    routes_ = routes(*registrar_, dispatcher_, stockAgentSettings_, servers_, staticFiles_);
+    nodes_.emplace(
+        JoinContext{records_, table_, passwords_, tokens_, clock_, issuer_, admission, 1h},
+        tunnels_, nullptr);
+    routes_ = routes(*nodes_, dispatcher_, stockAgentSettings_, servers_, staticFiles_);
   }
 
   // Asks for a kubelet's certificate, with a bootstrapper's credential unless it is a recovery.
@@ -107,21 +108,21 @@ class JoinLimits : public StreamTest {
   TemporaryFolder folder_;
   Network network_;
   routing::DialDispatcher dispatcher_{{}, network_};
+  routing::RoutingTable table_{routing::Policy()};
+  routing::TunnelRegistry tunnels_{"none has come"};
   std::unique_ptr<SlowBackend> ownedBackend_ = std::make_unique<SlowBackend>();
   SlowBackend& backend_ = *ownedBackend_;
   store::Records records_{std::move(ownedBackend_),
                           [this](const std::string& name, const store::SharedRecord& record) {
-                            if (record->isQuarantined)
-                              dispatcher_.sharedDirectory().write()->table.setRecord(name, record);
+                            if (record->isQuarantined) table_.setRecord(name, record);
                           }};
   Passwords passwords_{{}, false};
   ClockCheck clock_{nullptr};
   TokenManager tokens_{store::openTokenFile(folder_ / "tokens").value(), passwords_,
-                       dispatcher_.policy(), "pin", clock_};
-  WaitingRoom room_{nullptr, 1h};
+                       table_.policy(), "pin", clock_};
   Published<Issuer> issuer_{
       {pki::Authority::create("server"), pki::Authority::create("client"), 1h, "k3s"}};
-  std::optional<Registrar> registrar_;
+  std::optional<NodeLifecycle> nodes_;
   StockAgentSettings stockAgentSettings_;
   Published<Servers> servers_;
   StaticFiles staticFiles_{folder_ / "static"};
@@ -170,21 +171,6 @@ TEST_F(JoinLimits, JoinsUnderWayDoNotPass50000Nodes) {
 TEST_F(JoinLimits, JoinsUnderWayDoNotPass1000InQuarantine) {
   start(Admission::Checks, 999, 999);
   expectOnePlace(Fault::Busy, "1000 nodes are in quarantine already");
-}
-
-TEST_F(JoinLimits, OneAddressCannotKeepAnothersMachinesOutOfTheWaitingRoom) {
-  const auto enter = [&](const std::string& node, size_t key, const std::string& from) {
-    return await(room_.enter(node, sha256(std::to_string(key)), from));
-  };
-  for (size_t key = 0; key < WaitingRoom::kMostMachines; ++key) {
-    ASSERT_TRUE(enter(fmt::format("node-{}", key / 4), key, fmt::format("2001:db8::{}", key)));
-  }
-  EXPECT_FALSE(enter("more", 0, "2001:db8::ffff"));
-  EXPECT_TRUE(enter("shop", 0, "192.0.2.1"));
-  EXPECT_TRUE(enter("node-0", 5000, "192.0.2.1"));
-  EXPECT_EQ(room_.listOwn("node-0").size(), WaitingRoom::kMostForOneName);
-  EXPECT_EQ(room_.listOwn("").size(), WaitingRoom::kMostMachines);
-  EXPECT_TRUE(room_.hasLatelyOverflowed());
 }
 
 }  // namespace

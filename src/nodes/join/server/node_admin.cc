@@ -1,0 +1,171 @@
+#include "nodes/join/server/node_admin.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "kube/node_lookup.h"
+
+namespace postern::join {
+namespace {
+
+constexpr size_t kMostRejectedKeys = 64;
+
+}  // namespace
+
+Task<Result<std::string>> NodeAdmin::approve(std::string node, Choice choice) {
+  CO_TRY_ASSIGN(const approval::WaitingRoom::Machines waiting,
+                co_await candidatesFor(node, choice.fingerprint.has_value()));
+  std::string key;
+  const auto reserve = [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(checkUnchanged(record, choice));
+    if (record.state == store::NodeState::Revoked) co_return fail(revokedError(node));
+    if (!isUnclaimed(record)) {
+      CO_TRY_ASSIGN(const bool abandoned, co_await rules_.isAbandoned(record));
+      if (!abandoned) co_return fail(heldError(node));
+    }
+    CO_TRY_ASSIGN(key, approval::chooseKey(waiting, record.reservedKey, choice.fingerprint));
+    if (key.empty()) key = record.reservedKey;
+    if (key.empty()) co_return fail(Fault::NotFound, "no machine is waiting to be node {}", node);
+    // An open record is leave to take the name, so nothing will check it later.
+    if (record.state != store::NodeState::Open || record.isVacant)
+      CO_TRY(co_await rules_.checkNameIsFree(node, false));
+    record.state = store::NodeState::Open;
+    record.passwordHash.clear();
+    record.reservedKey = key;
+    record.isVacant = record.needsApproval = false;
+    std::erase(record.rejectedKeys, key);
+    co_return {};
+  };
+  if (choice.isDryRun) {
+    CO_TRY_ASSIGN(store::NodeRecord copy, co_await context_.records.read(node));
+    CO_TRY(co_await reserve(copy));
+    co_return key;
+  }
+  CO_TRY(co_await context_.records.update(node, reserve));
+  log::info("the name {} is reserved for the key {}", node, key);
+  co_return key;
+}
+
+Task<Result<std::string>> NodeAdmin::reject(std::string node, Choice choice) {
+  CO_TRY_ASSIGN(const approval::WaitingRoom::Machines waiting,
+                co_await candidatesFor(node, choice.fingerprint.has_value()));
+  std::string key;
+  CO_TRY(co_await context_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(checkUnchanged(record, choice));
+    CO_TRY(co_await checkIsKnown(record));
+    CO_TRY_ASSIGN(key, approval::chooseKey(waiting, record.reservedKey, choice.fingerprint));
+    if (key.empty()) co_return fail(Fault::NotFound, "no machine is waiting to be node {}", node);
+    if (record.listsKey(key)) {
+      co_return fail(Fault::Conflict,
+                     "that machine has joined; `postern node revoke {}` takes it away", node);
+    }
+    if (record.version == 0) record.vacate();
+    if (record.reservedKey == key) {
+      record.reservedKey.clear();
+      record.needsApproval = true;
+    }
+    std::vector<std::string>& rejected = record.rejectedKeys;
+    std::erase(rejected, key);
+    if (rejected.size() >= kMostRejectedKeys) rejected.erase(rejected.begin());
+    rejected.push_back(key);
+    co_return {};
+  }));
+  log::info("the key {} is rejected for the name {}", key, node);
+  co_await room_.dismiss(node, key);
+  co_return key;
+}
+
+Task<Result<>> NodeAdmin::replace(std::string node, Choice choice) {
+  if (choice.isForAnyone && choice.fingerprint) {
+    co_return fail(Fault::Invalid, "give --any or --fingerprint, but not both");
+  }
+  approval::WaitingRoom::Machines waiting;
+  if (!choice.isForAnyone) {
+    CO_TRY_ASSIGN(waiting, co_await candidatesFor(node, choice.fingerprint.has_value()));
+  }
+  std::string key;
+  CO_TRY(co_await context_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(checkUnchanged(record, choice));
+    CO_TRY(co_await checkIsKnown(record));
+    CO_TRY_ASSIGN(key, approval::chooseKey(waiting, record.reservedKey, choice.fingerprint));
+    record.reset(store::NodeState::Open, context_.clock.latest());
+    record.reservedKey = key;
+    record.needsApproval = key.empty() && !choice.isForAnyone;
+    std::erase(record.rejectedKeys, key);
+    co_return {};
+  }));
+  if (!key.empty()) log::info("the name {} is reserved for the key {}", node, key);
+  co_return {};
+}
+
+Task<Result<>> NodeAdmin::revoke(std::string node, Choice choice) {
+  CO_TRY(co_await context_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(checkUnchanged(record, choice));
+    CO_TRY(co_await checkIsKnown(record));
+    CO_TRY_ASSIGN(const std::vector<std::string> tokens, tokensOnMachine(record));
+    std::set<std::string> held(tokens.begin(), tokens.end());
+    for (const std::string& id : record.heldTokens) {
+      if (context_.tokens.isReusable(id)) held.insert(id);
+    }
+    record.reset(store::NodeState::Revoked, context_.clock.latest());
+    record.heldTokens = {held.begin(), held.end()};
+    co_return {};
+  }));
+  if (gate_.mayHaveWaiters("")) co_await room_.dismiss(node, "");
+  co_return {};
+}
+
+// A flood could leave an attacker's machine as the only one that is listed. Another
+// server's room is known to be full only by its Leases.
+Task<Result<approval::WaitingRoom::Machines>> NodeAdmin::candidatesFor(std::string node,
+                                                                       bool isNamed) {
+  CO_TRY_ASSIGN(approval::WaitingRoom::Machines waiting, co_await gate_.waitingFor(node));
+  if (isNamed || waiting.size() != 1) co_return waiting;
+  CO_TRY_ASSIGN(const approval::WaitingRoom::Machines all, co_await gate_.waitingFor(""));
+  if (all.size() < approval::WaitingRoom::kMostMachines && !room_.hasLatelyOverflowed())
+    co_return waiting;
+  co_return fail(Fault::Conflict,
+                 "the waiting room has been too full to list every machine; give the --fingerprint "
+                 "that yours has logged");
+}
+
+// So that a slip of the hand is not taken for a node.
+Task<Result<>> NodeAdmin::checkIsKnown(const store::NodeRecord& record) {
+  if (ifStored(record) != nullptr || context_.table.isOverSsh(record.name)) co_return {};
+  CO_TRY_ASSIGN(const bool registered, co_await kube::nodeExists(context_.api, record.name));
+  if (registered) co_return {};
+  CO_TRY_ASSIGN(const approval::WaitingRoom::Machines waiting,
+                co_await gate_.waitingFor(record.name));
+  if (!waiting.empty()) co_return {};
+  co_return fail(Fault::NotFound, "there is no node named {}", record.name);
+}
+
+Result<> NodeAdmin::checkUnchanged(const store::NodeRecord& record, const Choice& choice) const {
+  // No watch sees a Secret that k3s made, so its node was shown with no record.
+  const bool isK3s = record.isUnfinished && record.keys.empty() &&
+                     !record.owesTokenLabelsAndTaints && !context_.records.find(record.name);
+  const std::string etag =
+      etagOf(isK3s ? nullptr : ifStored(record), context_.table.hasNode(record.name));
+  if (!choice.ifMatch || *choice.ifMatch == etag) return {};
+  return fail(Fault::Conflict,
+              "node {} has changed since it was shown, so nothing was done; look at it again",
+              record.name);
+}
+
+// The ids of the tokens that the record's machine may have.
+Result<std::vector<std::string>> NodeAdmin::tokensOnMachine(const store::NodeRecord& record) const {
+  const bool isPresent = record.state == store::NodeState::Admitted;
+  // One that was adopted has shown no token. Any that the record lists is an earlier machine's.
+  const bool isAdopted = record.followsKubelet && record.passwordHash.empty();
+  if (!isAdopted && (!record.joinTokens.empty() || (!isPresent && !record.heldTokens.empty())))
+    return record.joinTokens;
+  // Its record does not say, so it may be any that would have served.
+  if (!(isPresent ? record.passwordHash : record.retiredPasswordHash).empty())
+    return context_.tokens.allReusable(TokenManager::Use::Joining);
+  if (context_.api != nullptr && (isAdopted || context_.table.hasNode(record.name)))
+    return context_.tokens.allReusable(TokenManager::Use::TlsBootstrap);
+  return {};
+}
+
+}  // namespace postern::join
