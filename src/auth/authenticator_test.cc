@@ -46,7 +46,8 @@ class Authenticators : public LoopTest {
   }
 
   Peer peer_;
-  Reviewer reviewer_{reviewOnlyGood, 1min};
+  Reviewer::Shared reviews_{1min};
+  Reviewer reviewer_{reviewOnlyGood, reviews_};
   Authenticator authenticator_{{.joinPasswords = {"agent", "server"},
                                 .checkBootstrapToken = refuseAnyBootstrapToken,
                                 .agents = {.users = {"listed"}},
