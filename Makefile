@@ -6,7 +6,7 @@ export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
 # Huge pages save the compiler most of its page faults.
 COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint docs format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -81,6 +81,10 @@ lint:
 	@scripts/install-packages.sh build lint
 	cmake --preset lint
 	scripts/lint.sh build/lint
+
+# With no HOME, the page gives root's data directory.
+docs: build
+	env -u HOME $(POSTERN_BINARY) man-page --format markdown >docs/reference/commands.md
 
 format:
 	@scripts/install-packages.sh lint

@@ -58,10 +58,13 @@ Result<kube::Kubeconfig> loadForAdmin(const Settings& settings, const std::strin
 }  // namespace
 
 std::vector<Option> AdminClient::options() {
-  return {dataDirOption(),
-          {"kubeconfig", "An administrator's kubeconfig, in place of the data directory's"},
-          contextOption(),
-          {"server", "Postern's URL, if not the kubeconfig's"}};
+  return bySubject({
+      {"Finding the server",
+       {dataDirOption(),
+        {"kubeconfig", "An administrator's kubeconfig, in place of the data directory's"},
+        contextOption(),
+        {"server", "Postern's URL, if not the kubeconfig's"}}},
+  });
 }
 
 bool AdminClient::usesDataDir(const Settings& settings) {

@@ -38,6 +38,17 @@ Result<std::string> Settings::oneOf(const std::string& name,
               joinWith(choices, ", "));
 }
 
+std::vector<Option> bySubject(std::vector<OptionGroup> groups) {
+  std::vector<Option> all;
+  for (OptionGroup& group : groups) {
+    for (Option& option : group.options) {
+      option.subject = group.subject;
+      all.push_back(std::move(option));
+    }
+  }
+  return all;
+}
+
 Option dataDirOption() {
   const char* home = std::getenv("HOME");
   const bool system = ::geteuid() == 0 || home == nullptr;

@@ -19,12 +19,25 @@ namespace postern::cli {
 struct Option {
   enum class Kind : uint8_t { Text, List, Switch };
 
+  // What stands for its value.
+  [[nodiscard]] std::string_view placeholder() const {
+    if (kind == Kind::Switch) return "";
+    return kind == Kind::List ? "LIST" : "TEXT";
+  }
+
   std::string name;
   std::string help;
   std::string fallback;
   Kind kind = Kind::Text;
   std::string shortName;
+  std::string subject;  // Its heading in --help and in the manual.
 };
+
+struct OptionGroup {
+  std::string subject;
+  std::vector<Option> options;
+};
+std::vector<Option> bySubject(std::vector<OptionGroup> groups);
 
 // A command's options and arguments, wherever each came from.
 class Settings {

@@ -84,13 +84,12 @@ CLI::App* declare(CLI::App& parent, const std::string& name, const Command& comm
         (option.shortName.empty() ? "" : option.shortName + ",") + "--" + option.name;
     const std::string help =
         option.help + (option.fallback.empty() ? "" : " (" + option.fallback + ")");
-    if (option.kind == Option::Kind::Switch) {
-      app->add_flag(names, help);
-    } else {
-      app->add_option(names, help)
-          ->type_name(option.kind == Option::Kind::List ? "LIST" : "TEXT")
-          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    }
+    CLI::Option* declared = option.kind == Option::Kind::Switch
+                                ? app->add_flag(names, help)
+                                : app->add_option(names, help)
+                                      ->type_name(std::string(option.placeholder()))
+                                      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    if (!option.subject.empty()) declared->group(option.subject);
   }
   return app;
 }
@@ -146,8 +145,7 @@ std::optional<std::string> describeUnknownWord(const CLI::App& app) {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App root("The one door between a Kubernetes control plane and everything outside it.",
-                "postern");
+  CLI::App root("A reverse tunnel and API gateway for Kubernetes nodes behind NAT.", "postern");
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
   root.require_subcommand(0, 1);
   root.get_formatter()->column_width(48);

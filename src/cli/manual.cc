@@ -11,10 +11,9 @@ std::vector<manual::Entry> manualEntriesOf(const std::vector<Command>& commands)
   for (const Command& command : commands) {
     entries.push_back({command.name, command.summary, command.arguments});
     for (const Option& option : command.options) {
-      const char* value = option.kind == Option::Kind::List ? "LIST" : "TEXT";
       entries.back().flags.push_back({option.name, option.shortName,
-                                      option.kind == Option::Kind::Switch ? "" : value, option.help,
-                                      option.fallback});
+                                      std::string(option.placeholder()), option.help,
+                                      option.fallback, option.subject});
     }
   }
   return entries;
@@ -23,8 +22,10 @@ std::vector<manual::Entry> manualEntriesOf(const std::vector<Command>& commands)
 }  // namespace
 
 std::vector<Command> manualCommands(std::vector<Command> (*all)()) {
-  const auto printPage = [all](const Settings& /*settings*/) {
-    return print(manual::manPage(manualEntriesOf(all())));
+  const auto printPage = [all](const Settings& settings) -> Result<> {
+    TRY_ASSIGN(const std::string format, settings.oneOf("format", {"roff", "markdown"}));
+    const auto write = format == "roff" ? manual::manPage : manual::referencePage;
+    return print(write(manualEntriesOf(all())));
   };
   const auto printCompletion = [all](const Settings& settings) -> Result<> {
     if (settings.text("SHELL") != "bash") {
@@ -33,12 +34,13 @@ std::vector<Command> manualCommands(std::vector<Command> (*all)()) {
     }
     return print(manual::bashCompletion(manualEntriesOf(all())));
   };
-  return {{"man-page", "Print the man page, in roff", {}, {}, printPage},
-          {"completion",
-           "Print the script that completes commands in bash",
-           {"SHELL"},
-           {},
-           printCompletion}};
+  return {
+      {"man-page", "Print the man page", {}, {{"format", "roff, or markdown", "roff"}}, printPage},
+      {"completion",
+       "Print the script that completes commands in bash",
+       {"SHELL"},
+       {},
+       printCompletion}};
 }
 
 }  // namespace postern::cli

@@ -27,16 +27,19 @@ Result<admin::EtcdSettings> etcdFrom(const Settings& settings) {
 }  // namespace
 
 std::vector<Option> peerOptions() {
-  return {
-      {"server", "A server of the cluster that this one is to be part of"},
-      {"token-file", "That cluster's server token"},
-      {"peer-address", "Where the other servers reach this one: an address, perhaps with a port"},
-      {"secrets-encryption", "Have a new cluster encrypt its Secrets", "", Option::Kind::Switch},
-      {"etcd-servers", "The URLs of etcd, for /db/info", "", Option::Kind::List},
-      {"etcd-cafile", "Its CA"},
-      {"etcd-certfile", "A client certificate for it"},
-      {"etcd-keyfile", "That certificate's key"},
-  };
+  return bySubject({
+      {"Several servers",
+       {{"server", "A server of the cluster that this one is to be part of"},
+        {"token-file", "That cluster's server token"},
+        {"peer-address",
+         "Where the other servers reach this one: an address, perhaps with a port"}}},
+      {"Secrets and etcd",
+       {{"secrets-encryption", "Have a new cluster encrypt its Secrets", "", Option::Kind::Switch},
+        {"etcd-servers", "The URLs of etcd, for /db/info", "", Option::Kind::List},
+        {"etcd-cafile", "Its CA"},
+        {"etcd-certfile", "A client certificate for it"},
+        {"etcd-keyfile", "That certificate's key"}}},
+  });
 }
 
 Result<> readPeerOptions(const Settings& settings, server::Config& config) {

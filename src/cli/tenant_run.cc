@@ -105,28 +105,32 @@ Result<> runTenant(const Settings& settings) {
 
 Command tenantRunCommand() {
   using enum Option::Kind;
-  std::vector<Option> options{
-      {"data-dir", "The folder that `tenant init` made"},
-      {"kubeconfig", "For the host, if not the data directory's or the pod's own account"},
-      contextOption(),
-      {"apiserver", "The tenant's API server", "https://127.0.0.1:6443"},
-      {"listen", "Address and port to serve on", ":8443"},
-      {"tls-san", "More names and addresses that clients call this proxy", "", List},
-      {"cert-lifetime", "How long each serving certificate lasts", "8760h"},
-      {"hook-url", "A webhook that may rewrite or refuse what the syncer writes"},
-      {"hook-ca-file", "The CA of its certificate, if not one of the system's"},
-      {"hook-kind", "The kinds that it is shown, such as Pod, if not all", "", List},
-      {"protected-taint", "More keys of taints that a tenant may not tolerate or change", "", List},
-      {"allow-volume", "More kinds of inline volume that pods may have, such as csi", "", List},
-      {"allow-annotation", "Keys, or PREFIX*, of annotations that reach the host", "", List},
-      {"allow-label", "Keys, or PREFIX*, of labels that reach the host as they are", "", List},
-      {"allow-load-balancer-ip", "Ranges that a Service's loadBalancerIP may be in", "", List},
-      {"max-namespaces", "Host namespaces, in multi-namespace mode", "100"},
-      {"hosts-image", "An image with a shell, to put a pod's full name in its hosts file"},
-      {"token-refresh", "The longest that a pod's token goes unreplaced", "30m"},
-      {"max-objects", "Host copies of each kind", "20000"},
-      {"debug-routes", "Show the syncer's state to the tenant's administrators", "", Switch},
-  };
+  std::vector<Option> options = bySubject({
+      {"The proxy",
+       {{"data-dir", "The folder that `tenant init` made"},
+        {"kubeconfig", "For the host, if not the data directory's or the pod's own account"},
+        contextOption(),
+        {"apiserver", "The tenant's API server", "https://127.0.0.1:6443"},
+        {"listen", "Address and port to serve on", ":8443"},
+        {"tls-san", "More names and addresses that clients call this proxy", "", List},
+        {"cert-lifetime", "How long each serving certificate lasts", "8760h"},
+        {"debug-routes", "Show the syncer's state to the tenant's administrators", "", Switch}}},
+      {"Syncing",
+       {{"hook-url", "A webhook that may rewrite or refuse what the syncer writes"},
+        {"hook-ca-file", "The CA of its certificate, if not one of the system's"},
+        {"hook-kind", "The kinds that it is shown, such as Pod, if not all", "", List},
+        {"max-namespaces", "Host namespaces, in multi-namespace mode", "100"},
+        {"max-objects", "Host copies of each kind", "20000"},
+        {"hosts-image", "An image with a shell, to put a pod's full name in its hosts file"},
+        {"token-refresh", "The longest that a pod's token goes unreplaced", "30m"}}},
+      {"What may reach the host",
+       {{"protected-taint", "More keys of taints that a tenant may not tolerate or change", "",
+         List},
+        {"allow-volume", "More kinds of inline volume that pods may have, such as csi", "", List},
+        {"allow-annotation", "Keys, or PREFIX*, of annotations that reach the host", "", List},
+        {"allow-label", "Keys, or PREFIX*, of labels that reach the host as they are", "", List},
+        {"allow-load-balancer-ip", "Ranges that a Service's loadBalancerIP may be in", "", List}}},
+  });
   std::ranges::copy_if(gatewayOptions(), std::back_inserter(options), isForTenants);
   std::ranges::find(options, "max-connections", &Option::name)->fallback = "4096";  // No tunnels.
   std::ranges::find(options, "max-unauthenticated-connections", &Option::name)->fallback = "512";

@@ -135,27 +135,29 @@ Result<> readSsh(const Settings& settings, server::Config& config) {
 
 std::vector<Option> tunnelOptions() {
   using enum Option::Kind;
-  return {
-      {"remotedialer-allow", "More loopback ports that remotedialer agents allow", "", List},
-      {"konnectivity-agent", "Users who may be Konnectivity agents", "", List},
-      {"konnectivity-ca-file", "A CA whose every certificate is a Konnectivity agent's"},
-      {"konnectivity-audience", "The audience of agents' tokens", "system:konnectivity-server"},
-      {"konnectivity-server-count", "How many servers an agent should connect to", "1"},
-      {"proxy-strategies", "How an agent is chosen", "destHost,defaultRoute,default", List},
-      {"ssh-node", "NAME=HOST[:PORT] of a node to reach by SSH", "", List},
-      {"ssh-node-selector", "The labels of Nodes to reach by SSH, or * for all"},
-      {"ssh-port", "Their SSH port", "22"},
-      {"ssh-user", "The user to log in as"},
-      {"ssh-keyfile", "The private key, which is made if it is missing"},
-      {"ssh-known-hosts", "The nodes' host keys, in OpenSSH's format"},
-      {"ssh-trust-on-first-use", "Add the key of a host that is not there yet", "", Switch},
-      {"ssh-allow", "Ports on their loopback to dial, besides the kubelet's", "", List},
-      {"ssh-install-command", "A program to give the user and the public key to"},
-      {"ssh-health-url", "A URL to fetch through each connection"},
-      {"ssh-timeout", "How long connecting, or a health check, may take", "15s"},
-      {"ssh-keepalive", "Time between keepalives", "10s"},
-      {"ssh-sync-interval", "Time between installs of the key", "5m"},
-  };
+  return bySubject({
+      {"k3s's and Konnectivity's agents",
+       {{"remotedialer-allow", "More loopback ports that remotedialer agents allow", "", List},
+        {"konnectivity-agent", "Users who may be Konnectivity agents", "", List},
+        {"konnectivity-ca-file", "A CA whose every certificate is a Konnectivity agent's"},
+        {"konnectivity-audience", "The audience of agents' tokens", "system:konnectivity-server"},
+        {"konnectivity-server-count", "How many servers an agent should connect to", "1"},
+        {"proxy-strategies", "How an agent is chosen", "destHost,defaultRoute,default", List}}},
+      {"SSH",
+       {{"ssh-node", "NAME=HOST[:PORT] of a node to reach by SSH", "", List},
+        {"ssh-node-selector", "The labels of Nodes to reach by SSH, or * for all"},
+        {"ssh-port", "Their SSH port", "22"},
+        {"ssh-user", "The user to log in as"},
+        {"ssh-keyfile", "The private key, which is made if it is missing"},
+        {"ssh-known-hosts", "The nodes' host keys, in OpenSSH's format"},
+        {"ssh-trust-on-first-use", "Add the key of a host that is not there yet", "", Switch},
+        {"ssh-allow", "Ports on their loopback to dial, besides the kubelet's", "", List},
+        {"ssh-install-command", "A program to give the user and the public key to"},
+        {"ssh-health-url", "A URL to fetch through each connection"},
+        {"ssh-timeout", "How long connecting, or a health check, may take", "15s"},
+        {"ssh-keepalive", "Time between keepalives", "10s"},
+        {"ssh-sync-interval", "Time between installs of the key", "5m"}}},
+  });
 }
 
 Result<> readTunnelOptions(const Settings& settings, server::Config& config) {

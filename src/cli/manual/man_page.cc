@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kBeforeCommands = R"(.TH POSTERN 1 "" "Postern )" POSTERN_VERSION R"("
 .SH NAME
-postern \- one door between a Kubernetes control plane and nodes behind NAT
+postern \- reverse tunnel and API gateway for Kubernetes nodes behind NAT
 .SH SYNOPSIS
 .B postern
 .I COMMAND

@@ -13,6 +13,9 @@ struct Flag {
   std::string value;  // What stands for its value. Empty for a switch.
   std::string help;
   std::string fallback;
+  std::string subject;  // Empty for one that stands under no heading.
+
+  bool operator==(const Flag&) const = default;
 };
 
 struct Entry {
@@ -23,6 +26,8 @@ struct Entry {
 };
 
 std::string manPage(const std::vector<Entry>& entries);
+// docs/reference/commands.md
+std::string referencePage(const std::vector<Entry>& entries);
 std::string bashCompletion(const std::vector<Entry>& entries);
 
 }  // namespace postern::manual

@@ -37,6 +37,16 @@ class Manual(LoopbackTest):
             listed = re.findall(r"(?m)^ {7}(?:-\w, )?(--[\w-]+)", section)
             self.assertLessEqual(flags(*command.split()) - {"--help"}, set(listed))
 
+    def test_the_reference_is_what_make_docs_writes(self):
+        page = postern("man-page", "--format", "markdown", prefix=("env", "-u", "HOME")).stdout
+        self.assertEqual((REPOSITORY / "docs/reference/commands.md").read_text(), page)
+
+    def test_help_groups_options_by_subject(self):
+        groups = re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", postern("server", "--help").stdout)
+        by_subject = {subject: re.findall(r"(?m)^  (--[\w-]+)", text) for subject, text in groups}
+        self.assertEqual(by_subject["Options"], ["--config", "--log-level"])
+        self.assertIn("--ssh-user", by_subject["SSH"])
+
     def test_completion_offers_commands_and_flags_and_leaves_values_to_the_shell(self):
         script = self.write("completion", postern("completion", "bash").stdout.encode())
         for typed, offered in (
