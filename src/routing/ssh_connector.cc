@@ -1,12 +1,14 @@
 #include "routing/ssh_connector.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "async/cross_loop.h"
 #include "base/encoding.h"
 #include "base/last_failure.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
-#include "net/http/http1_client.h"
 #include "net/subprocess.h"
-#include "tunnel/ssh/known_hosts.h"
 
 namespace postern::routing {
 namespace {
@@ -23,8 +25,14 @@ Result<> checkAge(std::string_view what, Duration age, Duration limit) {
 }  // namespace
 
 SshConnector::SshConnector(const tunnel::ssh::Settings& settings, tunnel::ssh::ClientKey key,
-                           SharedDirectory& directory, Network& network, kube::Api* api)
-    : settings_(settings), key_(std::move(key)), directory_(directory), network_(network) {
+                           SharedDirectory& directory, const WorkerThreads& workers,
+                           Network& network, kube::Api* api)
+    : settings_(settings),
+      key_(std::move(key)),
+      directory_(directory),
+      workers_(workers),
+      nodesOnWorker_(workers.size()),
+      network_(network) {
   if (!settings.installCommand.empty())
     background_.spawnEssential("installs the SSH key", keepKeyInstalled());
   for (const auto& [node, address] : settings.nodes) add(node, address);
@@ -73,10 +81,15 @@ void SshConnector::remove(const std::string& node) {
 }
 
 Task<> SshConnector::keepOpen(std::string node, HostPort address) {
+  const auto load = std::ranges::min_element(nodesOnWorker_);
+  Loop& worker = workers_.loop(static_cast<size_t>(load - nodesOnWorker_.begin()));
+  ++*load;
+  const ScopeExit unload([load] { --*load; });
+
   LastFailure failure;
   for (Backoff backoff(500ms, 30s);; co_await sleepFor(backoff.next())) {
     const auto start = Clock::now();
-    const Error why = co_await openAndRun(node, address);
+    const Error why = co_await openAndRun(node, address, worker);
     // A handshake that hangs lasts long too.
     if (why.fault == Fault::Broken && Clock::now() - start > kSoundConnection) backoff.reset();
     directory_.write()->ssh.noteFailure(node,
@@ -87,84 +100,38 @@ Task<> SshConnector::keepOpen(std::string node, HostPort address) {
   }
 }
 
-Task<Error> SshConnector::openAndRun(const std::string& node, const HostPort& address) {
-  std::string_view stage;
-  auto opened = co_await withTimeout(settings_.timeout, "it", open(node, address, stage));
+Task<Error> SshConnector::openAndRun(const std::string& node, const HostPort& address,
+                                     Loop& worker) {
+  auto session =
+      std::make_unique<tunnel::ssh::Session>(settings_, key_, network_, disk_, node, address);
+  // Posted after the cancellation of any call, so none is left with a dangling pointer.
+  const ScopeExit close([&] { worker.post([gone = std::move(session)] {}); });
+  const auto opened = co_await open(node, address, *session, worker);
   ++(opened ? opened_ : failed_);
-  if (!opened) co_return opened.error().as(Fault::Unreachable).within("{}", stage).error();
+  if (!opened) co_return opened.error().as(Fault::Unreachable);
 
-  tunnel::ssh::Connection& connection = **opened;
-  const auto tunnel = std::make_shared<tunnel::Tunnel>(connection, address);
-  directory_.write()->ssh.add(node, tunnel);
-  const ScopeExit leave([&] {
-    tunnel->detach();
-    directory_.write()->ssh.remove(node, *tunnel, "it was closed");
-  });
+  directory_.write()->ssh.add(node, *opened);
+  const ScopeExit leave([&] { directory_.write()->ssh.remove(node, **opened, "it was closed"); });
   log::info("node {} connected by SSH to {}", node, address.text());
-  const Error why =
-      co_await race(connection.run(settings_.keepalive), watchHealth(node, connection, *tunnel));
-  connection.hangUp(why.message);
+  const Error why = co_await runOn(worker, [running = session.get()] { return running->run(); });
   co_return why.as(Fault::Broken);
 }
 
-Task<Result<std::unique_ptr<tunnel::ssh::Connection>>> SshConnector::open(const std::string& node,
-                                                                          const HostPort& address,
-                                                                          std::string_view& stage) {
-  stage = "host key";
-  const std::string& file = settings_.knownHostsFile;
-  auto load = [file, address] { return tunnel::ssh::KnownHost::load(file, address); };
-  CO_TRY_ASSIGN(const tunnel::ssh::KnownHost known, co_await disk_.run(std::move(load)));
-
-  stage = "dial";
-  if (directory_->table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
+Task<Result<std::shared_ptr<tunnel::Tunnel>>> SshConnector::open(const std::string& node,
+                                                                 const HostPort& address,
+                                                                 tunnel::ssh::Session& session,
+                                                                 Loop& worker) {
+  if (directory_->table.isRevoked(node))
+    co_return fail(Fault::Forbidden, "dial: the node is revoked");
   // A kubelet chooses its Node's address.
-  if (!settings_.nodes.contains(node)) CO_TRY(directory_->table.policy().vetDirect(*address.ip()));
-  CO_TRY_ASSIGN(const auto socket, co_await network_.dial(address));
-
-  stage = "SSH handshake";
-  auto connection = std::make_unique<tunnel::ssh::Connection>(socket->release(), settings_.user,
-                                                              known.algorithms());
-  CO_TRY_ASSIGN(const std::string hostKey, co_await connection->shakeHands());
-
-  stage = "host key";
-  if (const Result<> checked = known.check(hostKey); !checked) {
-    if (checked.error().fault != Fault::NotFound || !settings_.trustsOnFirstUse) CO_TRY(checked);
-    auto trust = [=] { return tunnel::ssh::KnownHost::trustFirstKey(file, address, hostKey); };
-    CO_TRY(co_await disk_.run(std::move(trust)));
-    log::warning("node {}: trusting the first key of {}, {}", node, address.text(),
-                 tunnel::ssh::fingerprintOf(hostKey));
+  if (!settings_.nodes.contains(node)) {
+    const Result<> vetted = directory_->table.policy().vetDirect(*address.ip());
+    if (!vetted) co_return vetted.error().within("dial");
   }
-
-  stage = "login";
-  CO_TRY(co_await connection->logIn(key_));
-  if (directory_->table.isRevoked(node)) co_return fail(Fault::Forbidden, "the node is revoked");
-  co_return connection;
-}
-
-Task<Error> SshConnector::watchHealth(const std::string& node, tunnel::ssh::Connection& connection,
-                                      tunnel::Tunnel& tunnel) {
-  if (!settings_.healthUrl) co_await forever();
-  for (;; co_await sleepFor(settings_.keepalive)) {
-    const Result<> healthy =
-        co_await withTimeout(settings_.timeout, "the health check", fetchHealthUrl(connection));
-    if (!healthy && healthy.error().fault == Fault::Timeout) co_return healthy.error();
-    if (!healthy && !tunnel.isAiling) {
-      log::warning("node {}: the health check failed: {}", node, healthy.error().message);
-    }
-    tunnel.isAiling = !healthy;
-  }
-}
-
-Task<Result<>> SshConnector::fetchHealthUrl(tunnel::ssh::Connection& connection) {
-  const Url& url = settings_.healthUrl.value();
-  CO_TRY_ASSIGN(auto stream, co_await connection.dial(url.authority));
-  http::Request request{.target = url.path.empty() ? "/" : url.path,
-                        .authority = url.authority.text(),
-                        .headers = {{"connection", "close"}}};
-  CO_TRY_ASSIGN(const http::Response response,
-                co_await http::exchangeHttp1(std::move(stream), std::move(request)));
-  if (response.status / 100 == 2) co_return {};
-  co_return fail(Fault::Unavailable, "{} answered {}", url.text(), response.status);
+  auto opened = co_await runOn(worker, [opening = &session] { return opening->open(); });
+  if (opened && directory_->table.isRevoked(node))
+    co_return fail(Fault::Forbidden, "login: the node is revoked");
+  co_return opened;
 }
 
 Task<> SshConnector::keepKeyInstalled() {

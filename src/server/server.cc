@@ -111,8 +111,9 @@ class Server {
 
   std::unique_ptr<routing::SshConnector> makeSshConnector() {
     if (!startup_.sshKey) return nullptr;
-    return std::make_unique<routing::SshConnector>(
-        config_.ssh, *startup_.sshKey, dispatcher_.sharedDirectory(), network_, api_.get());
+    return std::make_unique<routing::SshConnector>(config_.ssh, *startup_.sshKey,
+                                                   dispatcher_.sharedDirectory(), threads_,
+                                                   network_, api_.get());
   }
 
   std::vector<auth::Route> sharedRoutes(const admin::AdminContext& control) {
