@@ -6,13 +6,15 @@
 namespace postern::tunnel {
 
 Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag, bool isToPod) {
-  const bool foreign = &home_ != &Loop::current();
-  return runOn(home_, [self = shared_from_this(), to = std::move(target), named = std::move(tag),
-                       isToPod, foreign] { return self->dialAtHome(to, named, isToPod, foreign); });
+  Loop& where = relay_ ? Loop::current() : home_;
+  const bool foreign = !where.isCurrent();
+  return runOn(where, [self = shared_from_this(), to = std::move(target), named = std::move(tag),
+                       isToPod, foreign] { return self->dialHere(to, named, isToPod, foreign); });
 }
 
-Task<DialResult> Tunnel::dialAtHome(HostPort target, StreamTag tag, bool isToPod,
-                                    bool forAnotherLoop) {
+Task<DialResult> Tunnel::dialHere(HostPort target, StreamTag tag, bool isToPod,
+                                  bool forAnotherLoop) {
+  if (relay_) co_return co_await relay_(std::move(target), std::move(tag));
   if (dialer_ == nullptr)
     co_return fail(tag.resumes ? Fault::NotFound : Fault::Broken, "its tunnel has just ended");
   if (isToPod && dialer_->health().streams >= kMostStreamsForPods) {
@@ -39,15 +41,6 @@ void Tunnel::greet(std::shared_ptr<const std::string> hello) {
   home_.post([self = shared_from_this(), text = std::move(hello)] {
     if (self->dialer_ != nullptr) self->dialer_->greet(*text);
   });
-}
-
-void Tunnel::supersede() {
-  home_.post([self = shared_from_this()] { self->superseded_.open(); });
-}
-
-Task<> Tunnel::untilSuperseded() {
-  co_await runOn(
-      home_, [self = shared_from_this()] { return then<bool>(self->superseded_.wait(), true); });
 }
 
 }  // namespace postern::tunnel

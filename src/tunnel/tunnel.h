@@ -1,11 +1,14 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "async/concurrency.h"
 #include "async/loop.h"
+#include "async/shared_latch.h"
 #include "tunnel/dialer.h"
 
 // A tunnel is a connection to a node that carries many streams, each to a target that the node
@@ -13,13 +16,21 @@
 // decided in routing/.
 namespace postern::tunnel {
 
-// A handle on a dialer that any loop may hold and call.
+// A handle on a tunnel that any loop may hold and call.
 class Tunnel : public std::enable_shared_from_this<Tunnel> {
  public:
+  using RelayedDial = std::function<Task<DialResult>(HostPort, StreamTag)>;
+
   // On the dialer's loop. Call detach() there before the dialer is destroyed.
   Tunnel(Dialer& dialer, HostPort from, Duration age = {})
-      : dialer_(&dialer),
-        protocol_(dialer.protocol()),
+      : Tunnel(nullptr, dialer.protocol(), std::move(from), age) {
+    dialer_ = &dialer;
+  }
+  // For one that another server holds. It has no dialer here: each caller runs `relay` on its own
+  // loop, and only the holder can greet the agent or hang up on it.
+  Tunnel(RelayedDial relay, const Protocol& protocol, HostPort from, Duration age)
+      : relay_(std::move(relay)),
+        protocol_(protocol),
         from_(std::move(from)),
         opened_(Clock::now() - age),
         since_(wallNow() - std::chrono::floor<std::chrono::seconds>(age)) {}
@@ -31,10 +42,11 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   void hangUp(std::string reason);
   void greet(std::shared_ptr<const std::string> hello);
   // Has its streams that can move look for a newer tunnel.
-  void supersede();
-  Task<> untilSuperseded();
+  void supersede() { superseded_.open(); }
+  // The handle must outlive the task.
+  Task<> untilSuperseded() { return superseded_.wait(); }
 
-  // A stream that is used on another loop is slower.
+  // Its dialer's. A stream that is used on another loop is slower.
   [[nodiscard]] const Loop& home() const { return home_; }
   [[nodiscard]] const HostPort& from() const { return from_; }
   [[nodiscard]] WallTime since() const { return since_; }
@@ -51,15 +63,16 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   std::shared_ptr<const HostPort> balancer;  // As in auth::Peer. Likewise.
 
  private:
-  Task<DialResult> dialAtHome(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);
+  Task<DialResult> dialHere(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);
 
   Loop& home_ = Loop::current();
-  Dialer* dialer_;
+  Dialer* dialer_ = nullptr;
+  const RelayedDial relay_;
   const Protocol& protocol_;
   HostPort from_;
   Clock::time_point opened_;
   WallTime since_;
-  Latch superseded_;
+  SharedLatch superseded_;
 };
 
 }  // namespace postern::tunnel

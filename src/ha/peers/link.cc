@@ -22,10 +22,12 @@ Link::Link(Network& network, routing::SharedDirectory& directory, const HostPort
     : directory_(directory),
       address_(address),
       client_(std::make_shared<http::Client>(network, endpointOf(address, context))),
+      relay_(std::make_shared<Relay>(network, client_->endpoint())),
       changed_(std::move(changed)) {}
 
 void Link::useContext(const tls::Context& context) {
   client_->replaceEndpoint(endpointOf(address_, context));
+  relay_->useContext(context);
 }
 
 kube::Api Link::api() const {
@@ -42,6 +44,7 @@ Task<> Link::run() {
         fmt::format("the link to its server, {}, was lost: {}", address_.text(), why);
     for (const auto& [key, tunnel] : tunnels_) tunnel->noteEnd(end);
     tunnels_.clear();
+    relay_->noteLoss(why);
     if (wasUp) {
       lastLost_ = Clock::now();
       backoff.reset();
@@ -93,9 +96,10 @@ void Link::hearOfTunnel(TunnelAnnouncement announcement) {
   auto old = tunnels_.find(key);
   if (old != tunnels_.end() && old->second->standsFor(announcement)) return;
   // The new one comes first, so that the node is never without.
-  auto next = announcement.protocol != nullptr
-                  ? std::make_unique<RelayedTunnel>(directory_, client_, std::move(announcement))
-                  : nullptr;
+  auto next =
+      announcement.protocol != nullptr
+          ? std::make_unique<RelayedTunnel>(directory_, address_, relay_, std::move(announcement))
+          : nullptr;
   if (old != tunnels_.end()) {
     old->second->noteEnd(fmt::format("server {} held it, and its log says why", address_.text()));
     tunnels_.erase(old);

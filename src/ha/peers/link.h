@@ -13,6 +13,10 @@ class Link {
   // destroy the link.
   Link(Network& network, routing::SharedDirectory& directory, const HostPort& address,
        const tls::Context& context, std::function<void()> changed);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  // While all loops still run.
+  ~Link() { relay_->close(); }
 
   void start() { running_.spawn(run()); }
   void useContext(const tls::Context& context);
@@ -40,7 +44,8 @@ class Link {
 
   routing::SharedDirectory& directory_;
   HostPort address_;
-  std::shared_ptr<http::Client> client_;
+  std::shared_ptr<http::Client> client_;  // For announcements and calls, and never for a stream.
+  std::shared_ptr<Relay> relay_;
   std::function<void()> changed_;
   std::optional<ServerState> serverState_;
   bool isUp_ = false;

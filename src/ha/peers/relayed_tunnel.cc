@@ -1,45 +1,17 @@
 #include "ha/peers/relayed_tunnel.h"
 
-#include "auth/router.h"
-#include "kube/status.h"
-#include "tunnel/native/protocol.h"
+#include <functional>
+#include <utility>
 
 namespace postern::peers {
-namespace {
 
-// The holder failed, and not the target, so another holder may do.
-Error notRelayed(const Error& error) {
-  return error.as(Fault::Unavailable).with(Side::Proxy).with(Retry::Safe);
-}
-
-Task<tunnel::DialResult> relayThrough(std::shared_ptr<http::Client> holder, HostPort target,
-                                      tunnel::StreamTag tag) {
-  http::Headers headers{{auth::kRelayHeader, "1"}};
-  tunnel::native::addTag(headers, tag);
-  const std::string authority = target.text();
-  auto response = co_await holder->attempt({"CONNECT", authority, {}, headers}, nullptr,
-                                           http::Client::Connection::Shared);
-  if (!response) {
-    const Error& error = response.error();
-    co_return fail(error.retry == Retry::Safe ? notRelayed(error) : error.as(Fault::Broken));
-  }
-  if (response->switched) co_return std::move(response->switched);
-  const auto body = co_await http::readBody(response->body, http::kSmallMessage);
-  const Error refusal = kube::errorIn(*response, body.value_or(""));
-  // A holder answers 503 for a tunnel that it has lost, and 401 is about this server's credentials.
-  const bool isHoldersOwn =
-      refusal.fault == Fault::Unavailable || refusal.fault == Fault::Unauthenticated;
-  co_return fail(isHoldersOwn ? notRelayed(refusal) : refusal);
-}
-
-}  // namespace
-
-RelayedTunnel::RelayedTunnel(routing::SharedDirectory& directory,
-                             std::shared_ptr<http::Client> holder, TunnelAnnouncement announcement)
-    : directory_(directory), holder_(std::move(holder)), announcement_(std::move(announcement)) {
-  handle_ = std::make_shared<tunnel::Tunnel>(*this, announcement_.from, announcement_.age);
-  handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(
-      holder_->endpoint().url.authority.text(), announcement_.nodeKey);
+RelayedTunnel::RelayedTunnel(routing::SharedDirectory& directory, const HostPort& holder,
+                             std::shared_ptr<Relay> relay, TunnelAnnouncement announcement)
+    : directory_(directory), announcement_(std::move(announcement)) {
+  handle_ = std::make_shared<tunnel::Tunnel>(std::bind_front(&Relay::dial, std::move(relay)),
+                                             *announcement_.protocol, announcement_.from,
+                                             announcement_.age);
+  handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(holder.text(), announcement_.nodeKey);
   switch (announcement_.kind) {
     case TunnelKind::Agent:
       directory_.write()->relayed.agents.add(announcement_.key, handle_);
@@ -63,9 +35,6 @@ void RelayedTunnel::addAsKonnectivityAgent() {
 }
 
 RelayedTunnel::~RelayedTunnel() {
-  handle_->detach();
-  // Its streams may go on, and must then follow whatever stands for it next.
-  handle_->supersede();
   const auto directory = directory_.write();
   routing::Directory::Relayed& relayed = directory->relayed;
   switch (announcement_.kind) {
@@ -78,10 +47,8 @@ RelayedTunnel::~RelayedTunnel() {
       break;
     case TunnelKind::Konnectivity: relayed.konnectivity.remove(announcement_.key, *handle_); break;
   }
-}
-
-Task<tunnel::DialResult> RelayedTunnel::dialTagged(HostPort target, tunnel::StreamTag tag) {
-  return relayThrough(holder_, std::move(target), std::move(tag));
+  // Its streams may go on, and must then follow whatever stands for it next.
+  handle_->supersede();
 }
 
 }  // namespace postern::peers
