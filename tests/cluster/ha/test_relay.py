@@ -14,6 +14,7 @@ from tests.cluster.support import PODS
 from tests.e2e.applicant import Applicant, basic
 from tests.e2e.dialers import AGENT_USER, konnectivity_user, kubelet_of, listed
 from tests.e2e.findings import Findings
+from tests.e2e.gateway.test_loops import sleeps_of_loops
 from tests.e2e.host_checks import assert_results, identity, through_agent
 from tests.e2e.stream_support import EGRESS, GRPC, TLS, StreamTest
 from tests.e2e.streams import Refused, Target
@@ -148,6 +149,14 @@ class PosternTest(RelayTests, AllowedPortsTests, RelayedStreams):
         self.assert_dial_fails(f"{self.node}:0", 400, "port 0 cannot be dialled")
         with self.assertRaisesRegex(Refused, "or else --ssh"):
             through_agent(self.admin, SSH_NODE)
+
+    def test_relayed_dials_wake_neither_servers_control_thread(self):
+        servers, dials = (self.server, holder), 100
+        before = [sleeps_of_loops(server.pid)["control"] for server in servers]
+        for _ in range(dials):
+            self.assert_reachable(self.server, target)
+        for server, slept in zip(servers, before):
+            self.assertLess(sleeps_of_loops(server.pid)["control"] - slept, dials)
 
     def test_a_target_on_the_ipv6_loopback_is_reached(self):
         self.assert_reachable(self.server, self.target6)

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.applicant import Applicant
+from tests.e2e.gateway.test_loops import sleeps_of_loops
 from tests.e2e.ssh_support import SshTest
 from tests.e2e.stream_support import MIB, allow_many_files, by_grpc, checksum
 from tests.e2e.streams import Refused, connect, connect_head, egress_socket
@@ -27,6 +28,20 @@ class NodeTest(SshTest):
         self.assertNotIn("ctype session", self.sshd.log())
         node = self.server.nodes()[NODE]
         self.assertEqual((node["state"], node["via"]), ("unrecorded", "ssh"))
+
+    def test_each_worker_carries_its_share_of_the_nodes_and_the_control_thread_none(self):
+        self.options["--ssh-node"] += f",other={self.sshd.address}"
+        self.serve("--threads", 2)
+        self.metrics.wait_for(2, "postern_ssh_tunnels")
+        busy, rounds = [], 60
+        for node in NODE, "other":
+            stream = self.open_stream(self.server, self.target, node)
+            before = sleeps_of_loops(self.server.pid)
+            for _ in range(rounds):
+                self.assert_carries(*stream)
+            after = sleeps_of_loops(self.server.pid)
+            busy += [name for name in after if after[name] - before[name] >= rounds / 2]
+        self.assertCountEqual(busy, ["worker-0", "worker-1"])
 
     def test_a_port_that_is_not_allowed_is_never_asked_for(self):
         self.serve()
