@@ -1,17 +1,15 @@
 // What other programs and the kernel say.
 
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
+#include <linux/if_link.h>
 
 #include "base/text.h"
 #include "kube/plugin_reply.h"
+#include "net/netlink.h"
 #include "nodes/approval/host/cri.h"
 #include "nodes/approval/host/readings.h"
 #include "nodes/approval/inspector.h"
 #include "nodes/approval/probe_verdict.h"
 #include "scripted_peer.h"
-#include "server/admin/traffic.h"
 #include "target.h"
 
 namespace postern::fuzz {
@@ -40,8 +38,9 @@ bool checkUnitListing(std::string_view input) {
 }
 
 bool checkLinkAttributes(std::string_view input) {
-  const std::string_view kind = host::linkKindIn(input);
-  require(!kind.contains('\0') && input.contains(kind));
+  const std::string_view kind =
+      netlink::attributeIn(netlink::attributeIn(input, IFLA_LINKINFO), IFLA_INFO_KIND);
+  require(input.contains(kind));
   return !kind.empty();
 }
 
@@ -66,27 +65,6 @@ const Target kHostReadings(
     {"LoadState=loaded\nActiveState=active\n", "\6\0\3\0a\0\0\0\20\0\22\0\11\0\1\0veth\0\0\0\0"s,
      "Port=22 # a\n\tListenAddress \"[::1]:2\"\nInclude b/*.conf /c\n",
      " 0: 0100007F:0016 010200C0:D431 01 00000000:00000000 00:00000000 00000000 0 0 123 1"});
-
-template <typename T>
-std::string rawBytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-std::string diagnosisOf(uint8_t family) {
-  const std::string body = rawBytesOf(inet_diag_msg{.idiag_family = family}) +
-                           rawBytesOf(nlattr{8, INET_DIAG_INFO}) + "info";
-  return rawBytesOf(nlmsghdr{static_cast<uint32_t>(sizeof(nlmsghdr) + body.size())}) + body;
-}
-
-bool checkTcpDiagnosis(std::string_view input) {
-  admin::TrafficByPeer all;
-  accepted(admin::noteBatch(all, input));
-  for (const auto& entry : all) require(HostPort::parse(entry.first).has_value());
-  return !all.empty();
-}
-
-const Target kTcpDiagnosis("tcp-diagnosis", checkTcpDiagnosis,
-                           {diagnosisOf(AF_INET) + diagnosisOf(AF_INET6)});
 
 bool checkCriReply(std::string_view input) {
   require(host::cri::firstFieldOf(host::cri::requestFor(input)).value().value().ends_with(input));

@@ -58,6 +58,11 @@ TEST(Url, TakesDefaultPortsPrefixesAndIpv6) {
   EXPECT_EQ(Url::parse("https://a:6443/k8s/c1/").value().text(), "https://a:6443/k8s/c1");
 }
 
+TEST(Url, TakesWhatKubectlTakes) {
+  EXPECT_EQ(Url::parse("https://192.0.2.1.example").value().authority.host, "192.0.2.1.example");
+  EXPECT_EQ(Url::parse("http://me:p@ss@proxy").value().userinfo, "me:p@ss");
+}
+
 TEST(Url, NeverRepeatsItsPassword) {
   const Url url = Url::parse("http://me:p%40ss@proxy:3128").value();
   EXPECT_EQ(url.userinfo, "me:p@ss");

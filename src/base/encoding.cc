@@ -1,10 +1,11 @@
 #include "base/encoding.h"
 
-#include <fmt/core.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
-#include <cctype>
+#include <boost/url/encode.hpp>
+#include <boost/url/pct_string_view.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 
 #include "base/bytes.h"
 
@@ -59,31 +60,13 @@ std::optional<std::string> fromBase64(std::string_view text) {
 }
 
 std::string percentEncode(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    if (std::isalnum(static_cast<unsigned char>(c)) != 0 || std::string_view("-._~").contains(c)) {
-      result += c;
-    } else {
-      result += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
-  }
-  return result;
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
 }
 
 std::optional<std::string> percentDecode(std::string_view text) {
-  if (!text.contains('%')) return std::string(text);
-  std::string result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      result += text[i];
-      continue;
-    }
-    const auto byte = fromHex(text.substr(i + 1, 2));
-    if (!byte || byte->size() != 1) return std::nullopt;
-    result += *byte;
-    i += 2;
-  }
-  return result;
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  if (!encoded) return std::nullopt;
+  return encoded->decode();
 }
 
 }  // namespace postern

@@ -7,6 +7,8 @@
 
 namespace postern {
 
+// Not Boost.URL's parser, which in 1.81 finds another host than Go's does: 192.0.2.1 in
+// https://192.0.2.1.example, and "ss" in http://me:p@ss@proxy.
 Result<Url> Url::parse(std::string_view text) {
   const auto parts = cut(trim(text), "://");
   const std::string scheme = parts ? lowerCase(parts->first) : "";

@@ -22,7 +22,4 @@ using TrafficByPeer = std::map<std::string, std::optional<Traffic>>;
 // anyway, so a tunnel needs no counters and its data path does no extra work.
 Task<Result<TrafficByPeer>> measureTraffic();
 
-// Reads one batch of the kernel's answer, and says whether the list has ended.
-Result<bool> noteBatch(TrafficByPeer& all, std::string_view batch);
-
 }  // namespace postern::admin

@@ -1,27 +1,21 @@
 #include "server/admin/traffic.h"
 
-#include <linux/netlink.h>
-
-#include <cstring>
-#include <limits>
-
-#include "base/testing.h"
+#include "net/testing.h"
 
 namespace postern::admin {
 namespace {
 
-Result<bool> noteRefusal(int code) {
-  const nlmsghdr head{.nlmsg_len = sizeof(nlmsghdr) + sizeof code, .nlmsg_type = NLMSG_ERROR};
-  std::string batch(head.nlmsg_len, '\0');
-  std::memcpy(batch.data(), &head, sizeof head);
-  std::memcpy(batch.data() + sizeof head, &code, sizeof code);
-  TrafficByPeer all;
-  return noteBatch(all, batch);
-}
+using TrafficTest = StreamTest;
 
-TEST(Traffic, ARefusalIsAnErrorWhateverItsCode) {
-  EXPECT_THAT(noteRefusal(-EPERM), Fails(Fault::Internal, describeErrno(EPERM)));
-  EXPECT_THAT(noteRefusal(std::numeric_limits<int>::min()), Fails(Fault::Internal, "4095"));
+TEST_F(TrafficTest, CountsAConnectionsBytesByItsFarEnd) {
+  const auto [near, far] = connectedPair();
+  const std::string nearEnd = static_cast<const Socket&>(*near).localAddress().text();
+  ASSERT_THAT(await(near->write(Bytes("hello"))), Succeeds());
+  ASSERT_EQ(await(far->read()).value().view(), "hello");
+
+  const Traffic counted = await(measureTraffic()).value().at(nearEnd).value();
+  EXPECT_EQ(counted.received, 5);
+  EXPECT_EQ(counted.sent, 0);
 }
 
 }  // namespace

@@ -2,14 +2,13 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "net/netlink.h"
 #include "nodes/approval/host/program.h"
 #include "nodes/approval/host/readings.h"
 
@@ -17,7 +16,6 @@ namespace postern::host {
 namespace {
 
 constexpr size_t kLongestQuote = 256;
-constexpr size_t kLargestLinkMessage = size_t{64} * 1024;
 
 // The first of the files that can be read counts, as it does for the kubelet.
 Result<> compareId(std::string_view what, const std::string& expected,
@@ -46,22 +44,15 @@ bool isUnitName(std::string_view name) {
 
 // Empty for a link that has no kind, such as a physical one.
 Result<std::string> kindOfLink(unsigned index) {
-  struct {
-    nlmsghdr head;
-    ifinfomsg link;
-  } message{{.nlmsg_len = sizeof(message), .nlmsg_type = RTM_GETLINK, .nlmsg_flags = NLM_F_REQUEST},
-            {.ifi_index = static_cast<int>(index)}};
-  const Descriptor kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-  std::string reply(kLargestLinkMessage, '\0');
-  const bool sent = kernel && ::send(kernel.get(), &message, sizeof(message), 0) >= 0;
-  const ssize_t size = sent ? ::recv(kernel.get(), reply.data(), reply.size(), 0) : -1;
-  if (size < 0) return fail(Fault::Internal, "asking the kernel: {}", describeErrno(errno));
-  reply.resize(static_cast<size_t>(size));
-  std::memcpy(&message, reply.data(), std::min(sizeof(message), reply.size()));
-  if (reply.size() < sizeof(message) || message.head.nlmsg_type != RTM_NEWLINK) {
-    return fail(Fault::Internal, "the kernel does not describe the link");
-  }
-  return std::string(linkKindIn(std::string_view(reply).substr(sizeof(message))));
+  const ifinfomsg link{.ifi_index = static_cast<int>(index)};
+  TRY_ASSIGN(netlink::Answer answer,
+             netlink::Answer::to(NETLINK_ROUTE, RTM_GETLINK, 0, netlink::bytesOf(link)));
+  std::string kind;
+  TRY(answer.readBatch([&](std::string_view body) {
+    const std::string_view info = netlink::attributeIn(body, IFLA_LINKINFO, sizeof link);
+    kind = netlink::attributeIn(info, IFLA_INFO_KIND);
+  }));
+  return kind.substr(0, kind.find('\0'));
 }
 
 }  // namespace
@@ -110,7 +101,9 @@ Result<std::string> checkLink(const std::string& name, const std::string& kind) 
   const bool isWhole = !name.contains('\0') && !name.contains(':');
   const unsigned index = isWhole ? ::if_nametoindex(name.c_str()) : 0;
   if (index == 0) return fail(Fault::NotFound, "there is no link named \"{}\"", shown);
-  TRY_ASSIGN(const std::string actual, kindOfLink(index));
+  const Result<std::string> asked = kindOfLink(index);
+  if (!asked) return asked.error().within("asking the kernel");
+  const std::string& actual = *asked;
   if (!actual.empty() && actual == kind) return fmt::format("{} is of type {}", shown, actual);
   return fail(Fault::Invalid, "{} is of {}, and must be of type \"{}\"", shown,
               actual.empty() ? "no type" : "type " + actual, printable(kind, kLongestQuote));

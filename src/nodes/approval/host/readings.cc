@@ -1,11 +1,8 @@
 #include "nodes/approval/host/readings.h"
 
-#include <linux/rtnetlink.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <cstring>
 #include <span>
 
 #include "base/encoding.h"
@@ -13,18 +10,6 @@
 
 namespace postern::host {
 namespace {
-
-// The payload of a netlink attribute, or nothing.
-std::string_view attributeIn(std::string_view attributes, int type) {
-  for (rtattr head{}; attributes.size() >= sizeof(head);) {
-    std::memcpy(&head, attributes.data(), sizeof(head));
-    if (head.rta_len < sizeof(head) || head.rta_len > attributes.size()) break;
-    if ((head.rta_type & NLA_TYPE_MASK) == type)
-      return attributes.substr(sizeof(head), head.rta_len - sizeof(head));
-    attributes.remove_prefix(std::min<size_t>(RTA_ALIGN(head.rta_len), attributes.size()));
-  }
-  return {};
-}
 
 // The kernel prints each 32-bit word of an address as a number.
 std::optional<Ip> ipInTable(std::string_view field) {
@@ -42,11 +27,6 @@ std::string_view propertyIn(std::string_view listing, std::string_view name) {
     if (const auto pair = cut(line, "="); pair && pair->first == name) return pair->second;
   }
   return {};
-}
-
-std::string_view linkKindIn(std::string_view attributes) {
-  const std::string_view kind = attributeIn(attributeIn(attributes, IFLA_LINKINFO), IFLA_INFO_KIND);
-  return kind.substr(0, kind.find('\0'));
 }
 
 SshdFile SshdFile::parse(std::string text) {

@@ -16,9 +16,6 @@ constexpr uint16_t kSshPort = 22;
 // In what `systemctl show` prints. Empty if it is not there.
 std::string_view propertyIn(std::string_view listing, std::string_view name);
 
-// In the netlink attributes of a link. Empty for one that has no kind, such as a physical one.
-std::string_view linkKindIn(std::string_view attributes);
-
 // One file of sshd's configuration.
 struct SshdFile {
   static SshdFile parse(std::string text);

@@ -1,0 +1,63 @@
+#include "net/netlink.h"
+
+#include <libmnl/libmnl.h>
+
+#include <cerrno>
+#include <vector>
+
+namespace postern::netlink {
+namespace {
+
+// Room for the longest description of a link. A dump comes in batches of half this.
+constexpr size_t kLargestBatch = size_t{64} * 1024;
+
+std::unexpected<Error> kernelError() { return fail(Fault::Internal, "{}", describeErrno(errno)); }
+
+}  // namespace
+
+Answer::Answer(mnl_socket* socket) : socket_(socket, mnl_socket_close) {}
+
+Result<Answer> Answer::to(int bus, uint16_t type, uint16_t flags, std::string_view body) {
+  Answer answer(mnl_socket_open2(bus, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!answer.socket_) return kernelError();
+  std::vector<char> request(mnl_nlmsg_size(MNL_ALIGN(body.size())));
+  nlmsghdr* head = mnl_nlmsg_put_header(request.data());
+  head->nlmsg_type = type;
+  head->nlmsg_flags = flags | NLM_F_REQUEST;
+  body.copy(static_cast<char*>(mnl_nlmsg_put_extra_header(head, body.size())), body.size());
+  if (mnl_socket_sendto(answer.socket_.get(), head, head->nlmsg_len) < 0) return kernelError();
+  return answer;
+}
+
+Result<bool> Answer::readBatch(std::function<void(std::string_view)> reader) {
+  std::vector<char> batch(kLargestBatch);
+  const ssize_t size = mnl_socket_recvfrom(socket_.get(), batch.data(), batch.size());
+  if (size < 0) return kernelError();
+  const mnl_cb_t pass = [](const nlmsghdr* message, void* to) {
+    (*static_cast<decltype(reader)*>(to))({static_cast<const char*>(mnl_nlmsg_get_payload(message)),
+                                           mnl_nlmsg_get_payload_len(message)});
+    return MNL_CB_OK;
+  };
+  const int state = mnl_cb_run(batch.data(), static_cast<size_t>(size), 0, 0, pass, &reader);
+  if (state == MNL_CB_ERROR) return kernelError();
+  return state == MNL_CB_STOP;
+}
+
+std::string_view attributeIn(std::string_view body, uint16_t type, size_t headerSize) {
+  struct Search {
+    uint16_t type;
+    std::string_view found;
+  } search{type};
+  const mnl_attr_cb_t look = [](const nlattr* attribute, void* state) {
+    auto& [wanted, found] = *static_cast<Search*>(state);
+    if (mnl_attr_get_type(attribute) != wanted) return MNL_CB_OK;
+    found = {static_cast<const char*>(mnl_attr_get_payload(attribute)),
+             mnl_attr_get_payload_len(attribute)};
+    return MNL_CB_STOP;
+  };
+  body.remove_prefix(std::min<size_t>(MNL_ALIGN(headerSize), body.size()));
+  mnl_attr_parse_payload(body.data(), body.size(), look, &search);
+  return search.found;
+}
+
+}  // namespace postern::netlink
