@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "kube/plugin_process.h"
 #include "kube/plugin_reply.h"
+#include "net/subprocess.h"
 
 namespace postern::kube {
 namespace {
@@ -15,7 +15,7 @@ constexpr Duration kTimeUnattended = 30s;
 constexpr Duration kTimeToLogIn = 5min;
 constexpr Duration kPauseAfterFailure = 5s;
 
-Result<PluginProcess> processOf(const ExecPlugin& plugin) {
+Result<BlockingProgram> processOf(const ExecPlugin& plugin) {
   const json::Value& entry = plugin.entry;
   const std::string version = json::text(entry, "/apiVersion");
   if (version != "client.authentication.k8s.io/v1" &&
@@ -29,7 +29,7 @@ Result<PluginProcess> processOf(const ExecPlugin& plugin) {
   const std::string mode = json::text(entry, "/interactiveMode");
   if (!mode.empty() && mode != "Never" && mode != "IfAvailable" && mode != "Always")
     return fail(Fault::Invalid, "interactiveMode must be Never, IfAvailable or Always");
-  PluginProcess process{.arguments = json::texts(entry, "/args")};
+  BlockingProgram process{.arguments = json::texts(entry, "/args")};
   process.arguments.insert(process.arguments.begin(), command);
   process.readsTerminal = plugin.isAttended && mode != "Never" && ::isatty(STDIN_FILENO) == 1;
   process.writesTerminal = plugin.isAttended && ::isatty(STDERR_FILENO) == 1;
@@ -52,7 +52,7 @@ Result<PluginProcess> processOf(const ExecPlugin& plugin) {
 }
 
 Result<PluginCredential> askPlugin(const ExecPlugin& plugin) {
-  TRY_ASSIGN(const PluginProcess process, processOf(plugin));
+  TRY_ASSIGN(const BlockingProgram process, processOf(plugin));
   const auto output = process.run();
   if (output) return credentialIn(*output, json::text(plugin.entry, "/apiVersion"));
   const std::string hint = json::text(plugin.entry, "/installHint");

@@ -25,7 +25,7 @@ TEST_F(Subprocess, FailureHasItsCauseAndTheEndOfAnyAmountOfOutput) {
 
   EXPECT_THAT(await(runProgram({"sh", "-c", "kill -PIPE $$"})),
               Fails(Fault::Internal, "signal 13"));
-  EXPECT_THAT(await(runProgram({"no-such-program"})), Fails(Fault::Internal, "cannot run"));
+  EXPECT_THAT(await(runProgram({"no-such-program"})), Fails(Fault::NotFound, "cannot run"));
 }
 
 TEST_F(Subprocess, CancellingKillsIt) {
@@ -60,6 +60,24 @@ TEST_F(Subprocess, DestroyingAStreamKillsItsProgram) {
   const int id = std::stoi(std::string(await(program->read()).value().view()));
   program.reset();
   EXPECT_EQ(::kill(id, 0), -1);
+}
+
+Result<std::string> printedBy(const std::string& script, Duration limit = 1min) {
+  return BlockingProgram{{"sh", "-c", script}, {{"WORD", "given"}}, limit}.run();
+}
+
+TEST_F(Subprocess, ABlockingOneEndsThoughItsChildHoldsItsOutput) {
+  const std::string printed = printedBy("sleep 600 & echo $! $WORD >/dev/stdout").value();
+  EXPECT_EQ(::kill(std::stoi(printed), SIGKILL), 0);
+  EXPECT_THAT(printed, testing::EndsWith(" given\n"));
+}
+
+TEST_F(Subprocess, ABlockingOneIsBoundedAndSaysWhyItFailed) {
+  EXPECT_EQ(printedBy("head -c 1048576 /dev/zero").value().size(), 1048576);
+  EXPECT_THAT(printedBy("exec yes"), Fails(Fault::TooLarge, "more than 1 MiB"));
+  EXPECT_THAT(printedBy("exec sleep 600", 10ms), Fails(Fault::Timeout, "after 10ms"));
+  EXPECT_THAT(printedBy("echo oh no >/dev/stderr; exit 3"),
+              Fails(Fault::Internal, "it ended with status 3: oh no"));
 }
 
 }  // namespace
