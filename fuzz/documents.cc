@@ -10,8 +10,6 @@
 #include "cli/settings_loader.h"
 #include "gateway/audit/policy.h"
 #include "kube/kubeconfig.h"
-#include "kube/pasted_yaml.h"
-#include "kube/saved_text.h"
 #include "kube/yaml.h"
 #include "nodes/approval/host/firewall_rules.h"
 #include "nodes/approval/host/ruleset.h"
@@ -23,23 +21,13 @@
 namespace postern::fuzz {
 namespace {
 
-void checkPastedText(std::string_view input) {
-  const auto plain = kube::plainText(input);
-  if (!accepted(plain)) return;
-  require(!plain->contains('\r') && !plain->contains('\0'));
-  const auto clean = kube::cleanYaml(input);
-  if (!accepted(clean)) return;
-  require(std::ranges::count(*clean, '\n') == std::ranges::count(*plain, '\n'));
-}
-
 const std::vector<std::string> kYamlSeeds{
-    "```yaml\r\na:\u00a0\u201cb\u201d # c\r\nd:\r\n\t\u2013 e\r\n```\r\n",
+    "\ufeffa: '\u201cb\u201d' # c\r\nd:\r\n- e\u00a0f\r\n- !!binary aGk=\r\n",
     "\xff\xfe"
     "a\0:\0 \0b\0"s,
     "---\na: &x {b: [1, 'c''d', \"e\\n\"]}\nf:\n  <<: *x\n  g: |\n    h\n  i: !!str j\n"};
 
 bool checkYaml(std::string_view input) {
-  checkPastedText(input);
   kube::KeyLines lines;
   const auto document = kube::parseYaml(input, &lines);
   if (!accepted(document)) return false;

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "gateway/audit/secrets.h"
 #include "kube/request_info.h"
-#include "kube/saved_text.h"
 #include "kube/selectors.h"
+#include "kube/token_text.h"
 #include "net/http/query.h"
 #include "target.h"
 
@@ -18,8 +18,8 @@ namespace {
 
 bool checkToken(std::string_view input) {
   std::ignore = auth::passwordIn(input);
-  if (const auto pasted = kube::pastedToken(input); accepted(pasted))
-    require(http::isSafeHeaderValue(*pasted));
+  if (const auto bare = kube::bareToken(input); accepted(bare))
+    require(http::isSafeHeaderValue(*bare));
   const auto token = auth::Token::parse(input);
   if (!accepted(token)) return false;
   require(auth::Token::parse(token->text()).value().text() == token->text());
@@ -46,8 +46,7 @@ bool checkIssueTime(std::string_view input) {
 
 const Target kToken("token", eachOf<checkToken, checkSubprotocolToken, checkIssueTime>,
                     {"K10" + std::string(64, 'a') + "::node:pass\n",
-                     "```\n# a\n\u201cK10" + std::string(64, 'B') +
-                         "::abcdef.\r\n 0123456789abcdef\u201d\n```",
+                     "\ufeffK10" + std::string(64, 'B') + "::abcdef.0123456789abcdef\r\n",
                      "v5.channel.k8s.io, base64url.bearer.authorization.k8s.io.YWJj",
                      "e30.eyJpYXQiOjF9.c2ln"});
 

@@ -5,7 +5,7 @@ set -euo pipefail
 declare -A groups=(
   [build]="clang-19 lld-19 libclang-rt-19-dev llvm-19 libstdc++-12-dev cmake ninja-build ccache
            pkg-config libboost1.81-dev libboost-json1.81-dev libcli11-dev libevent-dev libfmt-dev
-           libnghttp2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev libgtest-dev
+           libnghttp2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-dev libgtest-dev
            libgmock-dev librapidcheck-dev libprotozero-dev libssh-dev libboost-url1.81-dev
            libmnl-dev"
   [demo]="python3 curl openssl util-linux"

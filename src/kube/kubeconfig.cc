@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "kube/exec_plugin.h"
-#include "kube/saved_text.h"
+#include "kube/token_text.h"
 #include "kube/yaml.h"
 
 namespace postern::kube {
@@ -90,8 +90,8 @@ class KubeconfigReader {
                   key);
     }
     TRY_ASSIGN(const std::string filed, material(user, "tokenFile"));
-    TRY_ASSIGN(config.token, filed.empty() ? tokenAsWritten(json::text(user.body, "/token"))
-                                           : pastedToken(filed));
+    TRY_ASSIGN(config.token,
+               filed.empty() ? tokenAsWritten(json::text(user.body, "/token")) : bareToken(filed));
     if (config.token.empty() && !json::text(user.body, "/tokenFile").empty())
       return fail(Fault::Invalid, "its tokenFile is empty");
 
@@ -148,15 +148,12 @@ class KubeconfigReader {
   Result<std::string> material(const KubeconfigEntry& section, std::string_view key) {
     const std::string data = json::text(section.body, fmt::format("/{}-data", key));
     std::string path = json::text(section.body, fmt::format("/{}", key));
-    std::optional<std::string> saved = fromBase64(data);
-    if (!saved) return fail(Fault::Invalid, "{}-data is not base64", key);
     if (data.empty() && !path.empty()) {
       if (!path.starts_with('/')) path = section.folder + "/" + path;
-      TRY_ASSIGN(saved, readFile(files_.emplace_back(path)));
+      return readFile(files_.emplace_back(path));
     }
-    auto text = plainText(saved.value_or(""));
-    if (!text) return fail(Fault::Invalid, "{} {}", key, text.error().message);
-    return text;
+    if (auto decoded = fromBase64(data)) return *std::move(decoded);
+    return fail(Fault::Invalid, "{}-data is not base64", key);
   }
 
   std::string current_;

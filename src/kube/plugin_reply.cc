@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "kube/saved_text.h"
+#include "kube/token_text.h"
 
 namespace postern::kube {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "kube/saved_text.h"
+#include "kube/token_text.h"
 #include "net/pki/trust.h"
 
 namespace postern::auth {
@@ -50,14 +50,9 @@ Result<Token> Token::parse(std::string_view text) {
   const auto malformed = [](std::string_view why) {
     return fail(Fault::Invalid, "the token {}; {}", why, kAdvice);
   };
-  const std::string_view saved = std::exchange(text, trim(text));
-  // A clean token skips this, which keeps its code out of an agent's memory.
-  Result<std::string> mended;
-  if (!text.starts_with("K10") || text.contains(' ') || printable(text) != text) {
-    mended = kube::pastedToken(saved);
-    if (!mended) return fail(Fault::Invalid, "{}; {}", mended.error().message, kAdvice);
-    text = *mended;
-  }
+  const Result<std::string> bare = kube::bareToken(text);
+  if (!bare) return fail(Fault::Invalid, "{}; {}", bare.error().message, kAdvice);
+  text = *bare;
   if (text.empty()) return malformed("is empty");
   if (!text.starts_with("K10")) {
     return malformed("does not start with K10, so it cannot prove who the server is");

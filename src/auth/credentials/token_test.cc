@@ -12,7 +12,7 @@ std::string tokenWith(std::string_view login) {
 }
 
 TEST(Token, SplitsAtTheFirstSeparators) {
-  const Token token = Token::parse(" " + tokenWith("::node:se:cr::et") + "\r\n").value();
+  const Token token = Token::parse("\ufeff " + tokenWith("::node:se:cr::et") + "\r\n").value();
   EXPECT_EQ(token.user, "node");
   EXPECT_EQ(token.password, "se:cr::et");
   EXPECT_EQ(token.text(), tokenWith("::node:se:cr::et"));
@@ -26,6 +26,10 @@ TEST(Token, SaysWhatIsWrongAndRepeatsNothing) {
       {tokenWith("::node:"), "cut short"},
       {"K10::node:hunter2", "damaged CA hash"},
       {tokenWith("::node: hunter2"), "a space"},
+      {"'" + tokenWith("::node:hunter2'"), "in quotes"},
+      {tokenWith("::node:hunter2\u00a0"), "outside ASCII"},
+      {std::string{'\xff', '\xfe', 'K', '\0'}, "UTF-16"},
+      {"```\n" + tokenWith("::node:hunter2\n```"), "a code fence"},
       {tokenWith("::node:hunter2\n") + tokenWith("::node:hunter2"), "a second one"}};
   for (const auto& [text, cause] : cases) {
     ASSERT_THAT(Token::parse(text), Fails(Fault::Invalid, cause));

@@ -1,4 +1,4 @@
-"""Options, files and tokens as people write, save and paste them."""
+"""Options, files and tokens as people write and save them."""
 
 import json
 import textwrap
@@ -32,10 +32,8 @@ def as_saved(text):
         "byte-order mark": text.encode("utf-8-sig"),
         "UTF-16": text.replace("\n", "\r\n").encode("utf-16"),
         "UTF-16, big-endian": f"\ufeff{text}".encode("utf-16-be"),
-        "fenced": f"\n```yaml\n{text}```\n".encode(),
         "indented": textwrap.indent(text, "    ").encode(),
-        "blanks at the ends": text.replace("\n", f" {NBSP}\t\n").encode(),
-        "no width": f"\u200b{text}".encode(),
+        "blanks at the ends": text.replace("\n", " \t\n").encode(),
     }
 
 
@@ -83,15 +81,8 @@ class ConfigShow(LoopbackTest):
                 self.assertIn("[hidden]", shown)
                 self.assertNotIn("hunter2", shown)
 
-    def test_a_file_means_the_same_however_it_was_saved_or_pasted(self):
-        curled = SAMPLE.replace('":7443"', "“:7443”").replace("'café.example'", "‘café.example’")
-        forms = as_saved(SAMPLE) | {
-            "tabs": SAMPLE.replace("  -", "\t-").replace(": ", ":\t").encode(),
-            "non-breaking": SAMPLE.replace(" ", NBSP).replace(f"my{NBSP}", "my ").encode(),
-            "curly quotes": curled.replace('"b.example"', "“b.example”").encode(),
-            "dashes": SAMPLE.replace("  -", "  –").encode(),
-            "JSON": json.dumps(VALUES, indent="\t").encode(),
-        }
+    def test_a_file_means_the_same_however_it_was_saved(self):
+        forms = as_saved(SAMPLE) | {"JSON": json.dumps(VALUES, indent="\t").encode()}
         for name, content in forms.items():
             with self.subTest(name):
                 self.assertEqual(self.values_in(content), VALUES)
@@ -101,7 +92,7 @@ class ConfigShow(LoopbackTest):
             (f"/a{NBSP}b", f"/a{NBSP}b"),
             (f'"{NBSP}a:{NBSP}“b”{NBSP}"', f"{NBSP}a:{NBSP}“b”{NBSP}"),
             (f"'it''s:{NBSP}'", f"it's:{NBSP}"),
-            ("“a” and “b”", "“a” and “b”"),
+            ("a “b” and “c”", "a “b” and “c”"),
             ("/ann’s – old", "/ann’s – old"),
             (f"|-\n  “a”\n  \tb:{NBSP}c", f"“a”\n\tb:{NBSP}c"),
         ):
@@ -117,7 +108,7 @@ class ConfigShow(LoopbackTest):
             ("lsiten", "listen"),
         ):
             self.assertRegex(
-                self.refusal_of(f"```\rthreads: 1\r{key}: x\r```"),
+                self.refusal_of(f"---\rthreads: 1\r{key}: x\r"),
                 f'config.yaml: line 3: "{key}" is not an option.*the nearest is "{nearest}"',
             )
 
@@ -136,7 +127,9 @@ class ConfigShow(LoopbackTest):
     def test_what_is_ambiguous_is_refused_with_its_line(self):
         for text, cause in (
             ("threads: 1\n\nthreads: 2", "line 3: this key was already given on line 1"),
-            ("tls-san:\n\t- a\n    - b", "line 3: tabs and spaces both indent"),
+            ("tls-san:\n\t- a", "line 2: YAML allows no tab as indentation"),
+            (f"\n```yaml\n{SAMPLE}```\n", "line 2: .*no code fence"),
+            ("threads: 1\ndata-dir: “/srv”", "line 2: .*curly quote"),
             ("\nthreads: [1, 2]", 'line 2: "threads" must be one value'),
             ("secrets-encryption: maybe", r"must be true or false \(file .*:1\)"),
             ("config: other.yaml", "line 1: a file cannot name another"),
@@ -152,27 +145,25 @@ class OtherFiles(LoopbackTest):
         result = postern("server", *options, *audit, check=False)
         self.assert_refused(result, 'line 5: unknown key "verb"; the nearest is "verbs"')
 
-        profile = self.write("profile.yaml", "timeout: 1m\nhost:\n\tlnks: {}\n".encode("utf-16"))
+        profile = self.write("profile.yaml", "timeout: 1m\nhost:\n  lnks: {}\n".encode("utf-16"))
         result = postern("node", "approve", "shop", "--profile", profile, *options[:2], check=False)
         self.assert_refused(result, "line 3: host.lnks: unknown key.*the nearest is links")
 
-    def test_a_token_means_the_same_however_it_was_saved_or_pasted(self):
+    def test_a_token_is_trimmed_and_anything_more_is_named(self):
         server = self.start_server()
         token = server.token
-        forms = as_saved(f"{token}\n") | {
-            "quoted": f'"{token}"'.encode(),
-            "curly quotes": f"“{token}”\n".encode(),
-            "code": f"`{token}`".encode(),
-            "wrapped": "\r\n  ".join(textwrap.wrap(token, 40)).encode(),
-            "comment": f"# For the shops\n{token}\n#shop\n".encode(),
-        }
+        forms = {name: it for name, it in as_saved(f"{token}\n").items() if "UTF-16" not in name}
         for number, (name, content) in enumerate(forms.items()):
             with self.subTest(name):
                 node = f"shop{number}"
                 options = ("--node-name", node, "--token-file", self.write("token", content))
                 agent = self.start(Agent(self.directory / node, server.url, *options))
                 agent.wait_until_connected().stop()
-        for text, cause in ((f"{token}\n{token}", "a second one"), (f"{token} ours", "a space")):
+        for text, cause in (
+            (f"{token}\n{token}", "a second one"),
+            (f"{token} ours", "a space"),
+            (f'"{token}"', "in quotes"),
+        ):
             result = self.run_agent(server, "--token", text)
             self.assert_refused(result, cause)
             self.assertNotIn(secret_of(token), result.stderr)
@@ -184,12 +175,8 @@ class OtherFiles(LoopbackTest):
         result = postern("secrets-encrypt", "status", *options, env=variables, check=False)
         self.assert_refused(result, "give --data-dir or --kubeconfig")
 
-    def test_a_kubeconfig_means_the_same_however_it_was_saved_or_pasted(self):
+    def test_a_kubeconfig_means_the_same_however_it_was_saved(self):
         text = self.start_server().admin_kubeconfig.read_text()
-        forms = as_saved(text) | {
-            "tabs": text.replace("  ", "\t").encode(),
-            "non-breaking": text.replace(" ", NBSP).encode(),
-        }
-        for name, content in forms.items():
+        for name, content in as_saved(text).items():
             with self.subTest(name):
                 postern("node", "list", "--kubeconfig", self.write("kubeconfig", content))
