@@ -38,7 +38,9 @@ HaServices::HaServices(const Parts& parts)
         std::make_unique<rotation::Encryption>(replicator_, *parts.api, parts.pool->senders(),
                                                Layout(parts.config.dataDir).encryptionConfig());
   }
-  parts.startup.gateway.egressDials->usePeers(askPeersForCuts(mesh_, parts.dispatcher.loop()));
+  // In that mode no server carries a dial, and so none can know of a cut.
+  if (parts.dispatcher.policy().mode != tunnel::EgressMode::Disabled)
+    parts.startup.gateway.egressDials->usePeers(askPeersForCuts(mesh_, parts.dispatcher.loop()));
 }
 
 Task<> HaServices::meetOthers() {

@@ -104,7 +104,13 @@ Task<Result<std::string>> KubeletRoute::provokeDial(const std::string& node) {
   const auth::Call call{request, {self, auth::Caller::Proof::Certificate, user}};
   CO_TRY_ASSIGN(const http::Response response, co_await forwarder_.value().forward(call, request));
   if (response.status == 429) co_return fail(Fault::Busy, "the API server has too many requests");
-  co_return co_await http::readBody(response.body, http::kSmallMessage);
+  CO_TRY_ASSIGN(std::string answer, co_await http::readBody(response.body, http::kSmallMessage));
+  const bool triedToDial = response.status < 500 || answer.contains(":0");
+  if (response.status != 401 && response.status != 403 && triedToDial) co_return answer;
+  co_return fail(Fault::Unavailable,
+                 "cannot tell where the API server dials this node, whose address is another's "
+                 "too: it answers {} to {}",
+                 response.status, kKubeletClientUser);
 }
 
 }  // namespace postern::gateway::filters

@@ -14,14 +14,17 @@ constexpr Duration kGreatestAge = 100 * 8760h;  // Well within what the clock ca
 void CutLog::add(Cut cut) {
   cuts_.push_back(std::move(cut));
   if (cuts_.size() <= kMostCuts) return;
-  lastDropped_ = cuts_.front().at;
+  lastDropped_[cuts_.front().node] = cuts_.front().at;
+  if (lastDropped_.size() > kMostCuts) lastDropped_ = {{"", cuts_.front().at}};
   cuts_.pop_front();
 }
 
 Result<json::Object> CutLog::encode(std::string_view node, Clock::time_point since,
                                     Clock::time_point now) const {
-  if (lastDropped_ >= since)
-    return fail(Fault::TooLarge, "more than {} dials have been cut since then", kMostCuts);
+  for (const auto& [dropped, at] : lastDropped_) {
+    if (at >= since && mayBeSameNode(dropped, node))
+      return fail(Fault::TooLarge, "more than {} dials have been cut since then", kMostCuts);
+  }
   json::Array items;
   for (const Cut& cut : cuts_) {
     if (cut.at < since || !mayBeSameNode(cut.node, node)) continue;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,7 +44,7 @@ class CutLog {
 
  private:
   std::deque<Cut> cuts_;
-  Clock::time_point lastDropped_ = Clock::time_point::min();
+  std::map<std::string, Clock::time_point> lastDropped_;  // By node, so that none spoils another's.
 };
 
 }  // namespace postern::gateway::pod_streams

@@ -375,6 +375,7 @@ TEST(CutLog, DoesNotAnswerForATimeThatItHasForgotten) {
   log.add({.node = "shop", .at = start});
   for (size_t i = 0; i < CutLog::kMostCuts; ++i) log.add({.node = "farm", .at = start + 2s});
   EXPECT_THAT(log.encode("shop", start, start + 3s), Fails(Fault::TooLarge, "1024"));
+  EXPECT_THAT(log.encode("unharmed", start, start + 3s), Succeeds());
   EXPECT_THAT(log.encode("shop", start + 1s, start + 3s), Succeeds());
 }
 

@@ -1,10 +1,9 @@
 #include "tenant/setup/host_access.h"
 
-#include <algorithm>
-
 #include "base/encoding.h"
 #include "base/json_edit.h"
 #include "base/text.h"
+#include "kube/jwt.h"
 #include "tenant/owned_objects.h"
 
 namespace postern::tenant {
@@ -13,20 +12,12 @@ namespace {
 // The host may give less.
 constexpr std::chrono::seconds kHostTokenLife = 365 * 24h;
 
-json::Value claimsOf(const std::string& token) {
-  const auto parts = splitAt(token, '.');
-  std::string encoded(parts.size() == 3 ? parts[1] : "");
-  std::ranges::replace(encoded, '-', '+');
-  std::ranges::replace(encoded, '_', '/');
-  return json::parse(fromBase64(encoded).value_or("")).value_or(json::Value());
-}
-
 WallTime timeAt(const json::Value& claims, std::string_view pointer) {
   return WallTime(std::chrono::seconds(json::number(claims, pointer)));
 }
 
 Task<Result<bool>> isWorthKeeping(kube::Api& host, std::string accountPath, std::string token) {
-  const json::Value claims = claimsOf(token);
+  const json::Value claims = kube::unverifiedClaimsOf(token);
   const WallTime expiry = timeAt(claims, "/exp");
   if (wallNow() >= expiry - (expiry - timeAt(claims, "/iat")) / 3) co_return false;
   CO_TRY_ASSIGN(const json::Value account, co_await host.get(std::move(accountPath)));
@@ -68,7 +59,8 @@ Task<Result<HostAccess>> hostAccessFor(kube::Api& host, const kube::Kubeconfig& 
     if (!issued) co_return issued.error().within("asking for the account's token");
     token = json::text(*issued, "/status/token");
   }
-  co_return HostAccess{kubeconfigWithToken(admin, token), timeAt(claimsOf(token), "/exp")};
+  co_return HostAccess{kubeconfigWithToken(admin, token),
+                       timeAt(kube::unverifiedClaimsOf(token), "/exp")};
 }
 
 }  // namespace postern::tenant

@@ -38,13 +38,6 @@ Result<> vetToleration(const json::Value& toleration, const std::vector<std::str
 }
 
 Result<> vetVolume(const json::Value& volume, const std::vector<std::string>& allowed) {
-  for (const json::Value& source : json::items(volume, "/projected/sources")) {
-    for (const auto& field : source.as_object()) {
-      const std::string_view kind = field.key();
-      if (std::ranges::count(kHarmlessProjections, kind) > 0) continue;
-      return fail(Fault::Forbidden, "a projected {} is refused: it would be the host's", kind);
-    }
-  }
   for (const auto& field : volume.as_object()) {
     const std::string_view kind = field.key();
     if (kind == "name" || std::ranges::count(kHarmlessVolumes, kind) > 0) continue;
@@ -53,6 +46,17 @@ Result<> vetVolume(const json::Value& volume, const std::vector<std::string>& al
                 "an inline {} volume is refused: use a claim, or ask the host's operator for "
                 "--allow-volume",
                 kind);
+  }
+  return {};
+}
+
+Result<> vetProjections(const json::Value& volume) {
+  for (const json::Value& source : json::items(volume, "/projected/sources")) {
+    for (const auto& field : source.as_object()) {
+      const std::string_view kind = field.key();
+      if (std::ranges::count(kHarmlessProjections, kind) > 0) continue;
+      return fail(Fault::Forbidden, "a projected {} is refused: it would be the host's", kind);
+    }
   }
   return {};
 }
@@ -95,6 +99,7 @@ Result<> vetNewPodSpec(const json::Value& spec) {
                 "spec.setHostnameAsFQDN is refused: the kubelet would name the pod in the host's "
                 "domain");
   }
+  for (const json::Value& volume : json::items(spec, "/volumes")) TRY(vetProjections(volume));
   // Such a pod can dial from the node anyway, if Pod Security lets it run.
   if (json::flag(spec, "/hostNetwork")) return {};
   for (const std::string_view list : {"/initContainers", "/containers"}) {

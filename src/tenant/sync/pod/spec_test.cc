@@ -117,7 +117,7 @@ TEST(PodSpec, AnInlineVolumeNeedsTheOperatorsConsent) {
 TEST(PodSpec, NothingOfTheHostsIsProjected) {
   const auto vet = [](const std::string& kind) {
     const std::string volume = R"({"projected": {"sources": [{")" + kind + R"(": {}}]}})";
-    return vetPodSpec(json::parse(R"({"volumes": [)" + volume + "]}").value(), {});
+    return vetNewPodSpec(json::parse(R"({"volumes": [)" + volume + "]}").value());
   };
   for (const char* kind : {"configMap", "downwardAPI", "secret", "serviceAccountToken"})
     EXPECT_THAT(vet(kind), Succeeds());
