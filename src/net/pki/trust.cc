@@ -7,6 +7,12 @@
 #include "net/pki/openssl.h"
 
 namespace postern::pki {
+namespace {
+
+constexpr std::string_view kNotSigned = "it is not signed by this cluster's CA";
+static_assert(kNotSigned.ends_with(kUnknownSigner));
+
+}  // namespace
 
 Trust::Trust(const Chain& anchors) : store_(X509_STORE_new(), X509_STORE_free) {
   require(store_ != nullptr);
@@ -56,7 +62,7 @@ Error verifyFailure(long code, const Certificate& leaf) {
     case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
     case X509_V_ERR_CERT_SIGNATURE_FAILURE:
       return {.fault = Fault::Unauthenticated,
-              .message = fmt::format("it is {}", kUnknownSigner),
+              .message = std::string(kNotSigned),
               .cause = Cause::UnknownSigner};
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH: {
