@@ -9,6 +9,7 @@
 #include "kube/labels.h"
 #include "kube/objects.h"
 #include "kube/status.h"
+#include "nodes/join/protocol.h"
 #include "nodes/join/server/agent_config.h"
 #include "routing/claim_order.h"
 #include "store/bootstrap_token.h"

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/report.h"
 #include "cli/rotation_client.h"
 #include "ha/rotation/routes.h"

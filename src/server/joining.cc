@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "net/http/proxy.h"
 #include "nodes/join/client/join_client.h"
 #include "nodes/join/server/agent_config.h"

@@ -1,6 +1,7 @@
 #include "server/rbac.h"
 
 #include "auth/reviewer.h"
+#include "base/text.h"
 #include "gateway/cluster_objects.h"
 
 namespace postern::server {

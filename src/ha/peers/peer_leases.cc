@@ -4,6 +4,7 @@
 #include "base/encoding.h"
 #include "base/last_failure.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "routing/directory.h"
 
 namespace postern::peers {

@@ -2,6 +2,7 @@
 
 #include "async/cross_loop.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "ha/rotation/ca_transition.h"
 #include "kube/status.h"
 #include "net/http/query.h"
