@@ -6,7 +6,7 @@ export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
 # Huge pages save the compiler most of its page faults.
 COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint docs format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint check-includes docs format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -81,6 +81,12 @@ lint:
 	@scripts/install-packages.sh build lint
 	cmake --preset lint
 	scripts/lint.sh build/lint
+
+# `make lint` checks only the library's files, which takes half as long.
+check-includes:
+	@scripts/install-packages.sh build lint
+	cmake --preset lint
+	python3 scripts/check_includes.py build/lint --all
 
 # With no HOME, the page gives root's data directory.
 docs: build

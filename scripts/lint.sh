@@ -14,4 +14,5 @@ echo "mypy" && files '*.py' ':!:*/test_*.py' | xargs -0 mypy --strict
 echo "shellcheck" && files '*.sh' .ci/run | xargs -0 shellcheck
 # That preset has a few large translation units, so the libraries' headers are seldom read.
 export GLIBC_TUNABLES=glibc.malloc.hugetlb=1 # As for the compiler.
+echo "includes" && python3 scripts/check_includes.py "$build"
 echo "clang-tidy" && run-clang-tidy-19 -quiet -p "$build" -j "$(nproc)"
