@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <string>
 
 #include "base/crypto.h"
@@ -12,15 +11,7 @@
 namespace postern {
 namespace {
 
-class SocketEnds : public StreamTest {
- protected:
-  static Pair unixPair() {
-    std::array<int, 2> ends{};
-    EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
-    return {std::make_unique<Socket>(Descriptor(ends[0]), Socket::Kind::UnixWithReset),
-            std::make_unique<Socket>(Descriptor(ends[1]), Socket::Kind::Unix)};
-  }
-};
+using SocketEnds = StreamTest;
 
 TEST_F(SocketEnds, AUnixPeerSeesACutAsAResetAfterTheBytesBeforeIt) {
   auto [ours, peer] = unixPair();

@@ -2,6 +2,9 @@
 
 // For tests alone.
 
+#include <sys/socket.h>
+
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -21,6 +24,14 @@ class StreamTest : public LoopTest {
     auto near = await(Socket::connect(ip("127.0.0.1"), listener->address().port)).value();
     return {std::move(near),
             std::make_unique<Socket>(await(listener->accept()), Socket::Kind::Tcp)};
+  }
+
+  // What is written can be read at once, which a manual clock needs. TCP may take a moment.
+  static Pair unixPair() {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+    return {std::make_unique<Socket>(Descriptor(ends[0]), Socket::Kind::UnixWithReset),
+            std::make_unique<Socket>(Descriptor(ends[1]), Socket::Kind::Unix)};
   }
 
   void send(Stream& stream, std::string_view text) {

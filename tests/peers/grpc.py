@@ -63,10 +63,6 @@ class Call:
         """How many bytes can be sent without waiting."""
         return min(self._windows.values())
 
-    def has_news(self) -> bool:
-        """Whether `receive` has something to return or to raise."""
-        return bool(self._received or self._finished or self._failure)
-
     def send(self, data: bytes) -> None:
         """Sends bytes of the request's body, which is made of `framed` messages."""
         with self._sending:

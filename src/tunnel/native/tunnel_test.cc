@@ -1,3 +1,4 @@
+#include "async/manual_clock.h"
 #include "base/crypto.h"
 #include "net/testing.h"
 #include "tunnel/native/agent_end.h"
@@ -32,8 +33,10 @@ class IdleStream final : public Stream {
 // Both real ends, over TCP.
 class NativeTunnel : public StreamTest {
  protected:
-  void start(const http::Http2Limits& limits = kLimits) {
-    auto [near, far] = connectedPair();
+  void start(const http::Http2Limits& limits = kLimits) { startOn(connectedPair(), limits); }
+
+  void startOn(Pair link, const http::Http2Limits& limits = kLimits) {
+    auto [near, far] = std::move(link);
     server_.emplace(std::move(near), limits);
     AgentCallbacks callbacks{[this](const Hello& hello) { hello_ = hello; },
                              std::bind_front(&NativeTunnel::dialForServer, this)};
@@ -210,17 +213,6 @@ TEST_F(NativeTunnel, APeersSlowStartIsNotTakenForDistance) {
   });
 }
 
-TEST_F(NativeTunnel, EitherEndDropsASilentPeer) {
-  const http::Http2Limits impatient{.pingInterval = 5ms, .silence = 30ms};
-  auto [toAgent, mutedAgent] = connectedPair();
-  EXPECT_EQ(await(ServerEnd(std::move(toAgent), impatient).run()).message,
-            "the peer was silent for 30ms");
-  auto [toServer, mutedServer] = connectedPair();
-  EXPECT_EQ(await(serveAgentEnd(std::move(toServer), {}, impatient)).message,
-            "the peer was silent for 30ms");
-  static_assert(kLimits.silence < 30s && 2 * kLimits.pingInterval < kLimits.silence);
-}
-
 TEST_F(NativeTunnel, MalformedFrameEndsTheTunnelWithItsCause) {
   auto [near, rogue] = connectedPair();
   // Empty SETTINGS, then DATA on stream 0.
@@ -230,6 +222,30 @@ TEST_F(NativeTunnel, MalformedFrameEndsTheTunnelWithItsCause) {
   finish(*rogue);
   EXPECT_THAT(await(ServerEnd(std::move(near)).run()).message,
               testing::HasSubstr("the peer broke HTTP/2's rules: DATA: stream_id == 0"));
+}
+
+// The clock is the first base, so that it outlives every timer.
+class NativeTunnelOverTime : protected ManualClock, public NativeTunnel {};
+
+TEST_F(NativeTunnelOverTime, EitherEndDropsAPeerAfter25SecondsOfSilence) {
+  auto [toAgent, mutedAgent] = connectedPair();
+  auto [toServer, mutedServer] = connectedPair();
+  running_.spawn(storeIn(serverEnd_, server_.emplace(std::move(toAgent)).run()));
+  agent_.spawn(storeIn(agentEnd_, serveAgentEnd(std::move(toServer), {}, kLimits)));
+  await(advance(24s));
+  EXPECT_FALSE(serverEnd_ || agentEnd_);
+  await(advance(5s));
+  EXPECT_EQ(serverEnd_.value().message, "the peer was silent for 25s");
+  EXPECT_EQ(agentEnd_.value().message, "the peer was silent for 25s");
+}
+
+TEST_F(NativeTunnelOverTime, AnIdleTunnelAndItsStreamAreKept) {
+  startOn(unixPair());
+  auto [near, far] = open();
+  await(advance(10min));
+  EXPECT_FALSE(serverEnd_ || agentEnd_);
+  send(*near, "ping");
+  EXPECT_EQ(receive(*far, 4), "ping");
 }
 
 }  // namespace

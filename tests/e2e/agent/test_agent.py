@@ -1,10 +1,8 @@
 """The agent: how it finds the server, holds on to it, and proves who it is."""
 
 import shutil
-import signal
 from pathlib import Path
 
-from tests.e2e.streams import Refused, connect, egress_socket
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.e2e.web_proxy import WebProxy
 from tests.harness.certificates import Authority, write_kubeconfig
@@ -20,10 +18,6 @@ class AgentTest(LoopbackTest):
 
 
 class ConnectionTest(AgentTest):
-    def freeze(self, daemon):
-        daemon.send_signal(signal.SIGSTOP)
-        self.addCleanup(daemon.send_signal, signal.SIGCONT)
-
     def test_it_waits_for_a_server_that_starts_later(self):
         self.server.stop()
         agent = self.start_agent(self.server, *self.allow)
@@ -63,33 +57,6 @@ class ConnectionTest(AgentTest):
         self.assertFalse(self.server.nodes()[NODE]["connected"])
         agent.start().wait_until_connected()
         self.assert_reachable(self.server, self.target)
-
-    def test_each_end_drops_a_silent_peer_and_keeps_an_idle_one(self):
-        # One test, so that the three wait together. The idle tunnel is the oldest.
-        self.join(self.server, *self.allow, name="idle")
-        idle_stream = self.open_stream(self.server, self.target, "idle")
-        silent_agent = self.join(self.server, *self.allow)
-        stream_to_silent_agent, _ = self.open_stream(self.server, self.target)
-        silent_server = self.start_server(name="silent")
-        deserted = self.join(silent_server, *self.allow, name="deserted")
-        _, stream_from_silent_server = self.open_stream(silent_server, self.target, "deserted")
-        self.freeze(silent_agent)
-        self.freeze(silent_server)
-
-        self.server.wait_for_log(f"node {NODE} disconnected: the peer was silent")
-        self.assertRaises(ConnectionResetError, stream_to_silent_agent.read_to_end)
-        with self.assertRaisesRegex(Refused, f"^502 node {NODE}: no tunnel: .*the peer was silent"):
-            connect(egress_socket(self.server), f"{NODE}:{self.target.port}")
-        deserted.wait_for_log("no tunnel: the peer was silent")
-        self.assertRaises(ConnectionResetError, stream_from_silent_server.read_to_end)
-        self.assert_carries(*idle_stream)
-
-        silent_agent.send_signal(signal.SIGCONT)
-        silent_server.send_signal(signal.SIGCONT)
-        silent_agent.wait_until_connected(2)
-        deserted.wait_until_connected(2)
-        self.assert_reachable(self.server, self.target)
-        self.assert_reachable(silent_server, self.target, "deserted")
 
 
 class DataDirectoryTest(AgentTest):

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 from tests.e2e.applicant import Applicant, basic
 from tests.e2e.dialers import kubelet_of
-from tests.e2e.stream_support import MIB, checksum, read_until_cut
+from tests.e2e.stream_support import MIB, checksum
 from tests.e2e.streams import Refused, TlsEnd, connect, egress_socket
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.e2e.tunnel import by_hand
@@ -306,25 +306,12 @@ class PauseTest(RemotedialerTest):
 
 
 class SyncTest(RemotedialerTest):
-    def test_a_stream_that_the_agent_does_not_list_is_cut_but_not_while_it_is_young(self):
-        (ended, first), listed, (forgotten, third) = self.open(), self.open(), self.open()
-        data = random.randbytes(MIB)
-        self.tunnel.send_data(first, data)
-        self.end_stream(first)
-        self.tunnel.sync([])
-        self.assert_delivers(*listed)
-        self.assert_delivers(forgotten, third)
+    """session_test.cc has what becomes of an older stream."""
 
-        def swept():
-            self.tunnel.sync([listed[1], UNKNOWN])
-            self.tunnel.settle()
-            return forgotten.call.has_news()
-
-        wait_until("a sync to count", swept)
-        self.assertEqual(read_until_cut(forgotten), b"")
-        self.assert_delivers(*listed)
-        # The agent is done with this one, but its reader is not.
-        self.assertEqual(checksum(ended.read_to_end()), checksum(data))
+    def test_a_young_stream_is_not_cut_though_the_agent_does_not_list_it(self):
+        stream = self.open()
+        self.tunnel.sync([UNKNOWN])
+        self.assert_delivers(*stream)
 
 
 class PosternAgentTest(LoopbackTest):
