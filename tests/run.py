@@ -25,6 +25,9 @@ from tests.plan import Job, plan
 from tests.worker import Outcome
 
 CORES = len(os.sched_getaffinity(0))
+# A waiting cluster burns a tenth of a core, so each module should end as soon as it can. Past this
+# many, another starts only to use CPU that is idle.
+USUAL_AT_ONCE = 2 * CORES
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 
 # They save CPU in the programs under test. The caller's own settings come first.
@@ -86,22 +89,46 @@ def _cpu_of_children() -> float:
     return times.children_user + times.children_system
 
 
+class Idleness:
+    """Watches the cores that this process may use."""
+
+    def __init__(self) -> None:
+        self._since, self._before = time.monotonic(), self._idle_seconds()
+
+    def seen(self) -> bool:
+        """Whether a tenth of a core has lately been idle. It looks at most once a second."""
+        if (seconds := time.monotonic() - self._since) < 1:
+            return False
+        before = self._before
+        self._since, self._before = time.monotonic(), self._idle_seconds()
+        return self._before - before > seconds / 10
+
+    @staticmethod
+    def _idle_seconds() -> float:
+        ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+        rows = map(str.split, Path("/proc/stat").read_text().splitlines())
+        return sum(int(row[4]) for row in rows if row[0] in ours) / os.sysconf("SC_CLK_TCK")
+
+
 def run(jobs: Sequence[Job], at_once: int, scratch: Path) -> list[Outcome]:
     waiting = list(jobs)
     workers: list[Worker] = []
     outcomes = []
+    idleness = Idleness()
     try:
         while waiting or workers:
             clusters = sum(worker.job.runs_kubelets for worker in workers)
             fitting = [each for each in waiting if clusters + each.runs_kubelets <= MOST_CLUSTERS]
-            if fitting and len(workers) < at_once:
+            has_room = idleness.seen() or len(workers) < USUAL_AT_ONCE
+            if fitting and has_room and len(workers) < at_once:
                 waiting.remove(fitting[0])
                 workers.append(Worker(fitting[0], scratch, live=min(at_once, len(jobs)) == 1))
-                continue
-            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
-            (worker,) = (each for each in workers if ended and each.process.pid == ended.si_pid)
-            workers.remove(worker)
-            outcomes.append(worker.finish())
+            elif ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+                (worker,) = (each for each in workers if each.process.pid == ended.si_pid)
+                workers.remove(worker)
+                outcomes.append(worker.finish())
+            else:
+                time.sleep(0.1)
     finally:
         for worker in workers:
             worker.process.terminate()
@@ -134,9 +161,8 @@ def main() -> int:
     )
     parser.add_argument("selectors", nargs="*", metavar="SUITE_OR_NAME")
     parser.add_argument("--every-build", action="store_true", help="as tests/plan.py lays out")
-    # Most tests wait more than they compute.
     parser.add_argument(
-        "-j", "--jobs", type=int, default=3 * CORES, help="modules at once (default: %(default)s)"
+        "-j", "--jobs", type=int, default=3 * CORES, help="most at once (default: %(default)s)"
     )
     options = parser.parse_intermixed_args()
     if options.jobs < 1:
