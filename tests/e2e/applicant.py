@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.e2e.support import NODE, client_of, secret_of
-from tests.harness.certificates import new_key, signing_request
+from tests.harness.certificates import signing_request
 from tests.harness.https import Answer
 from tests.harness.postern import Server
 
@@ -54,12 +54,12 @@ class Applicant:
         self._requests: dict[str, bytes] = {}
 
     def key(self, purpose: str) -> Path:
-        path = self._directory / f"{purpose}.key"
-        return path if path.exists() else new_key(path)
+        self.request(purpose)
+        return self._directory / f"{purpose}.key"
 
     def request(self, purpose: str) -> bytes:
         if purpose not in self._requests:
-            self._requests[purpose] = signing_request(self.key(purpose))
+            self._requests[purpose] = signing_request(self._directory / f"{purpose}.key")
         return self._requests[purpose]
 
     def headers(self, **changes: str) -> dict[str, str]:

@@ -99,10 +99,7 @@ class TlsEnd(End):
             super().__init__(socket.create_connection(client.address))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        context = client.context()
-        if protocol:
-            context.set_alpn_protocols([protocol])
-        self._tls = context.wrap_bio(
+        self._tls = client.context(protocol).wrap_bio(
             self._incoming, self._outgoing, server_hostname=client.address[0]
         )
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from tests.harness.process import run
+from tests.harness.process import Argument, run
 
 ECDSA = ("-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
 RSA = ("-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048")
@@ -44,9 +44,16 @@ def new_key(path: Path, algorithm: Sequence[str] = ECDSA) -> Path:
     return path
 
 
+def _with_key(key: Path) -> tuple[Argument, ...]:
+    """Options of `openssl req`, which makes the key if there is none. That saves a process."""
+    if key.exists():
+        return ("-key", key)
+    return ("-newkey", "ec", *ECDSA[2:], "-noenc", "-keyout", key)
+
+
 def signing_request(key: Path, subject: str = "/") -> bytes:
-    """A PKCS#10 request, in DER."""
-    pem = run("openssl", "req", "-new", "-key", key, "-subj", subject).stdout
+    """A PKCS#10 request, in DER. It makes the key if need be."""
+    pem = run("openssl", "req", "-new", *_with_key(key), "-subj", subject).stdout
     return ssl.PEM_cert_to_DER_cert(pem.replace("CERTIFICATE REQUEST", "CERTIFICATE"))
 
 
@@ -122,11 +129,11 @@ class Authority:
             (scratch / "index").touch()
             (scratch / "serial").write_text(secrets.token_hex(8))
             (scratch / "config").write_text(_CA_CONFIG.format(scratch=name, extensions=extensions))
-            key = key or new_key(scratch / "key")
+            key = key or scratch / "key"
             request = scratch / "request"
             run(
                 *("openssl", "req", "-new", "-utf8", "-config", scratch / "config"),
-                *("-key", key, "-subj", subject, "-out", request),
+                *(*_with_key(key), "-subj", subject, "-out", request),
             )
             signed = run(
                 *("openssl", "ca", "-batch", "-notext", "-config", scratch / "config"),

@@ -25,17 +25,15 @@ class Answer:
         return json.loads(self.text)
 
 
-def _new_context(ca: Path, certificate: Path | None) -> ssl.SSLContext:
+# To load the files costs more than a request does. Their contents are part of the key.
+@functools.lru_cache
+def _context(ca: Path, certificate: Path | None, protocol: str, *_: bytes) -> ssl.SSLContext:
     tls = ssl.create_default_context(cafile=ca)
     if certificate:
         tls.load_cert_chain(certificate)
+    if protocol:
+        tls.set_alpn_protocols([protocol])
     return tls
-
-
-# To load the files costs more than a request does. Their contents are part of the key.
-@functools.lru_cache
-def _shared_context(ca: Path, certificate: Path | None, *_contents: bytes) -> ssl.SSLContext:
-    return _new_context(ca, certificate)
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,14 @@ class Client:
     certificate: Path | None = None  # With its key.
     network: Namespace | None = None
 
-    def context(self) -> ssl.SSLContext:
-        return _new_context(self.ca, self.certificate)
+    def context(self, protocol: str = "") -> ssl.SSLContext:
+        """It offers `protocol` by ALPN. It is shared, so leave it as it is."""
+        contents = [path.read_bytes() for path in (self.ca, self.certificate) if path]
+        return _context(self.ca, self.certificate, protocol, *contents)
 
     def connect(self, protocol: str) -> ssl.SSLSocket:
         """A TLS connection that offers one protocol by ALPN, for a test to speak by hand."""
-        tls = self.context()
-        tls.set_alpn_protocols([protocol])
+        tls = self.context(protocol)
         with self._inside():
             plain = socket.create_connection(self.address, DEFAULT_TIMEOUT)
         return tls.wrap_socket(plain, server_hostname=self.address[0])
@@ -72,9 +71,7 @@ class Client:
         headers = dict(headers or {})
         if body is not None and not isinstance(body, bytes):
             headers["Content-Type"], body = "application/json", json.dumps(body)
-        contents = [path.read_bytes() for path in (self.ca, self.certificate) if path]
-        tls = _shared_context(self.ca, self.certificate, *contents)
-        connection = HTTPSConnection(*self.address, timeout=DEFAULT_TIMEOUT, context=tls)
+        connection = HTTPSConnection(*self.address, timeout=DEFAULT_TIMEOUT, context=self.context())
         with closing(connection):
             with self._inside():
                 connection.connect()

@@ -31,6 +31,10 @@ def release_binary() -> Path:
     return release if release.is_file() else binary()
 
 
+def is_sanitized() -> bool:
+    return binary() != release_binary()
+
+
 def postern(
     *arguments: Argument,
     prefix: Sequence[Argument] = (),
@@ -55,11 +59,13 @@ class Server(Daemon):
         data_dir: Path,
         *options: Argument,
         listen: str = "",
+        program: Path | None = None,
         prefix: Sequence[Argument] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
         listen = listen or f"127.0.0.1:{free_port()}"
-        command = words(binary(), "server", "--data-dir", data_dir, "--listen", listen, *options)
+        place = ("--data-dir", data_dir, "--listen", listen)
+        command = words(program or binary(), "server", *place, *options)
         env = {**_STOP_AT_ONCE, **(env or {})}
         super().__init__(command, _log_beside(data_dir), prefix=prefix, env=env)
         self.data_dir = data_dir

@@ -48,6 +48,8 @@ class AgentOnMachine(Agent):
 class AdmissionCluster(JoinedCluster):
     """Call `start_postern`, `start_control_plane` and `join_nodes`, in that order."""
 
+    _server_is_under_test = False  # test_quarantine and test_host_checks try its part.
+
     def start_postern(self, *options: Argument) -> None:
         super().start_postern("--admission", "checks", *options)
         self.admin_certificate = self.certificate_for("approver", "system:masters")

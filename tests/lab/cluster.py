@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from tests.harness.certificates import Authority, write_kubeconfig
 from tests.harness.https import Client
 from tests.harness.netns import Namespace
-from tests.harness.postern import REPOSITORY, Agent, Server, postern
+from tests.harness.postern import REPOSITORY, Agent, Server, binary, postern, release_binary
 from tests.harness.process import Argument, Daemon, words
 from tests.harness.wait import wait_until
 from tests.lab import network
@@ -38,6 +38,9 @@ class Cluster:
     kubectl: Kubectl  # An administrator's, through Postern once there is one.
     client_ca: Authority
     server_ca: Authority
+
+    # If not, it runs unsanitized: it carries all of the cluster's chatter, which is costly.
+    _server_is_under_test = True
 
     def __init__(self) -> None:
         self._cleanup = ExitStack()
@@ -79,7 +82,7 @@ class Cluster:
         for manifest in manifests:
             if manifest["kind"] == "Pod":
                 pod = f"pod/{manifest['metadata']['name']}"
-                wait_until(f"{pod} to be Ready", lambda: self.kubectl.is_ready(pod))
+                wait_until(f"{pod} to be Ready", lambda: self.kubectl.becomes_ready(pod))
 
     def wait_for_postern(self) -> None:
         """Waits until the server is in step with the API server."""
@@ -129,8 +132,10 @@ class Cluster:
         return postern(*command, prefix=self.control.prefix).stdout.splitlines()
 
     def _start_server(self, *options: Argument) -> None:
+        program = binary() if self._server_is_under_test else release_binary()
+        options, prefix = (*RANGES, *options), self.control.prefix
         self.server = self.supervise(
-            Server(self._data_dir, *RANGES, *options, listen=LISTEN, prefix=self.control.prefix)
+            Server(self._data_dir, *options, listen=LISTEN, program=program, prefix=prefix)
         )
 
     def _keep_logs(self) -> None:

@@ -51,6 +51,11 @@ class Kubectl:
         listing = {"apiVersion": "v1", "kind": "List", "items": manifests}
         self.run("create", "--validate=false", "-f", "-", stdin=json.dumps(listing))
 
+    def becomes_ready(self, resource: str) -> bool:
+        """As `is_ready`, after watching for a while. One watch costs less than many polls."""
+        watch = self.run("wait", resource, "--for=condition=Ready", "--timeout=15s", check=False)
+        return watch.returncode == 0 or self.is_ready(resource)
+
     def is_ready(self, resource: str) -> bool:
         """Whether a pod or a node, such as "pod/web", has the condition Ready. Raises if not."""
         status = self.json("get", resource)["status"]

@@ -110,7 +110,7 @@ class Node:
     def wait_until_ready(self, kubectl: Kubectl) -> None:
         def ready() -> bool:
             self.machine.assert_healthy()
-            return kubectl.is_ready(f"node/{self.name}")
+            return kubectl.becomes_ready(f"node/{self.name}")
 
         wait_until(f"node {self.name} to be Ready", ready, timeout=120)
 

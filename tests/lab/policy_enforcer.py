@@ -1,5 +1,6 @@
 """A NetworkPolicy enforcer for the lab, whose bridge plugin has none."""
 
+import itertools
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from tests.lab.policy_rules import View, ruleset
 _PODS = "/api/v1/pods"
 _NAMESPACES = "/api/v1/namespaces"
 _POLICIES = "/apis/networking.k8s.io/v1/networkpolicies"
+_WATCHED = (_PODS, _NAMESPACES, _POLICIES)
 _API_IS_AWAY = (OSError, HTTPException)
 _PAUSE = 0.1
 
@@ -28,6 +30,8 @@ class PolicyEnforcer:
         self._delay = 0.0
         self._known_from: dict[str, float] = {}  # By a pod's UID.
         self._loaded: dict[str, str] = {}
+        self._listed: dict[str, list[Manifest]] = {}
+        self._stale: set[str] = set()
         self._lock = threading.Lock()
         self._changed = threading.Event()
         self._closed = threading.Event()
@@ -36,7 +40,7 @@ class PolicyEnforcer:
             network.run("tee", "/proc/sys/net/ipv4/icmp_ratelimit", stdin="0")
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
-        for path in _PODS, _NAMESPACES, _POLICIES:
+        for path in _WATCHED:
             threading.Thread(target=self._watch, args=[path], daemon=True).start()
 
     def close(self) -> None:
@@ -47,12 +51,7 @@ class PolicyEnforcer:
     def catch_up(self) -> None:
         """Returns once every node enforces what the API says now."""
         assert self._follower.is_alive(), "the enforcer has failed: see its traceback above"
-        with self._lock:
-            view = self._view() if self._enabled else View()
-            for name, network in self._nodes.items():
-                if (rules := ruleset(view, name)) != self._loaded.get(name):
-                    network.run("nft", "-f", "-", stdin=rules)
-                    self._loaded[name] = rules
+        self._enforce(fresh=True)
 
     @contextmanager
     def switched_off(self) -> Iterator[None]:
@@ -73,6 +72,16 @@ class PolicyEnforcer:
         finally:
             self._delay = 0
 
+    def _enforce(self, *, fresh: bool) -> None:
+        with self._lock:
+            if fresh:
+                self._stale.update(_WATCHED)
+            view = self._view() if self._enabled else View()
+            for name, network in self._nodes.items():
+                if (rules := ruleset(view, name)) != self._loaded.get(name):
+                    network.run("nft", "-f", "-", stdin=rules)
+                    self._loaded[name] = rules
+
     def _view(self) -> View:
         pods = [pod for pod in self._list(_PODS) if self._knows(pod)]
         return View(pods, self._list(_NAMESPACES), self._list(_POLICIES))
@@ -88,16 +97,22 @@ class PolicyEnforcer:
         return True
 
     def _list(self, path: str) -> list[Manifest]:
-        answer = self._api.request("GET", path)
-        if answer.status != 200:
-            raise HTTPException(answer)
-        return list(answer.json()["items"])
+        """It asks again only if that collection has changed."""
+        if path in self._stale:
+            self._stale.remove(path)
+            self._listed.pop(path, None)
+        if path not in self._listed:
+            answer = self._api.request("GET", path)
+            if answer.status != 200:
+                raise HTTPException(answer)
+            self._listed[path] = answer.json()["items"]
+        return self._listed[path]
 
     def _follow(self) -> None:
         while self._changed.wait() and not self._closed.is_set():
             self._changed.clear()
             try:
-                self.catch_up()
+                self._enforce(fresh=False)
             except _API_IS_AWAY:
                 self._changed.set()
             self._closed.wait(_PAUSE)
@@ -105,6 +120,6 @@ class PolicyEnforcer:
     def _watch(self, path: str) -> None:
         while not self._closed.wait(_PAUSE):
             with suppress(*_API_IS_AWAY), self._api.stream("GET", f"{path}?watch") as events:
-                self._changed.set()
-                for _ in events:
+                for _ in itertools.chain(["the start"], events):
+                    self._stale.add(path)
                     self._changed.set()

@@ -67,7 +67,7 @@ class SoakLab(ServerGroup):
 
     def door(self, server: Member) -> Door:
         client = self._administrators[server]
-        return Door(client.address, client.context(), str(server.egress_socket))
+        return Door(client.address, client.context("h2"), str(server.egress_socket))
 
     def metric(self, server: Member, name: str) -> int:
         """Summed over its labels."""

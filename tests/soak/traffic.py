@@ -31,7 +31,7 @@ class Door:
     """A server, as its callers see it."""
 
     address: tuple[str, int]
-    tls: ssl.SSLContext
+    tls: ssl.SSLContext  # It offers h2.
     egress_socket: str
     _connection: Connection | None = None
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -41,7 +41,6 @@ class Door:
             return EgressCall(self.egress_socket, target)
         async with self._connecting:
             if not self._connection or self._connection.is_spent:
-                self.tls.set_alpn_protocols(["h2"])
                 loop, (host, port) = asyncio.get_running_loop(), self.address
                 try:
                     made = await loop.create_connection(Connection, host, port, ssl=self.tls)

@@ -31,8 +31,8 @@ CONFIG = "/v1-k3s/encrypt/config"
 # A key's name may end in a time, which has colons of its own.
 ENCRYPTED = re.compile(rb"k8s:enc:aescbc:v1:([^:]+T\d\d:\d\d:[^:]+|[^:]+):")
 PLAIN = "not encrypted"
-COUNT = 1000
-FROZEN = ("default", "secret-500")
+COUNT = 450  # They are rewritten in pages of 200.
+FROZEN = ("default", "secret-300")
 
 written = {}
 secrets = set()

@@ -31,9 +31,15 @@ def renewals():
 
 
 class RenewalTest(ClusterTest):
+    def setUp(self):
+        super().setUp()
+        self.onlooker = cluster.https(cluster.certificate_for("onlooker", "system:masters"))
+
     def heartbeat(self):
-        lease = ("lease", "-n", "kube-node-lease", SHOP, "--ignore-not-found")
-        return self.kubectl.output("get", *lease, "-o", "jsonpath={.spec.renewTime}")
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{SHOP}"
+        answer = self.onlooker.request("GET", lease)
+        self.assertIn(answer.status, (200, 404), answer)
+        return answer.json().get("spec", {}).get("renewTime")
 
     def assert_a_restarted_kubelet_serves_the_renewed_certificate(self):
         def complaint():

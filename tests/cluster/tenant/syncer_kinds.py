@@ -35,16 +35,6 @@ class KindTests(SyncerTest):
         self.api.delete(self.path("pods", "web"))
         self.wait_for_no_copy("secrets", "used")
 
-    def test_a_token_secret_is_not_one_on_the_host(self) -> None:
-        secret = named("token", type="kubernetes.io/service-account-token")
-        secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
-        self.create("secrets", secret)
-        self.create("secrets", named("picked", type="operator.test/cluster"))
-        self.create("pods", pod_mounting("web", "token"))
-        self.create("pods", pod_mounting("other", "picked"))
-        self.assertEqual(self.copy("secrets", "picked")["type"], "Opaque")
-        self.assertEqual(self.copy("secrets", "token")["type"], "Opaque")
-
     def test_a_service_takes_the_hosts_address_and_stays_the_same_object(self) -> None:
         made = self.create("services", service("web", selector={"app": "web"}, type="NodePort"))
         copy = self.copy("services", "web")
@@ -55,6 +45,86 @@ class KindTests(SyncerTest):
         self.assertCountEqual(
             copy["spec"]["selector"].values(), ["web", self.tenant.name, self.namespace]
         )
+
+    def test_a_service_that_loses_its_selector_keeps_its_address_and_no_endpoints(self) -> None:
+        self.create("services", service("web", selector={"app": "web"}))
+        address = self.agreed("web")["spec"]["clusterIP"]
+        before = self.find_copy("services", "web")
+        stale = host_path("endpoints", before)
+        subsets = [{"addresses": [{"ip": "10.77.0.99"}], "ports": [{"port": 80}]}]
+        folder, name = stale.rsplit("/", 1)
+        self.host.create(folder, named(name, subsets=subsets))
+        self.api.patch(self.path("services", "web"), {"spec": {"selector": None}})
+        after = self.copy("services", "web", lambda it: "selector" not in it["spec"])
+        # The host's EndpointSlices belong to that UID.
+        self.assertNotEqual(after["metadata"]["uid"], before["metadata"]["uid"])
+        self.assertEqual(after["spec"]["clusterIP"], address)
+        wait_until("no stale address", lambda: not (self.host.find(stale) or {}).get("subsets"))
+
+    def test_the_kubernetes_service_has_the_proxys_address(self) -> None:
+        api = self.host.get(f"/api/v1/namespaces/{self.tenant.control_namespace}/services/api")
+        self.namespace, address = "default", api["spec"]["clusterIP"]
+        self.own("services", "kubernetes", lambda it: it["spec"]["clusterIP"] == address)
+        self.assertIsNone(self.find_copy("services", "kubernetes"))
+
+    def test_endpoints_lead_only_to_the_tenants_running_pods(self) -> None:
+        running = self.run_pod(pod("web"))
+        address = running["status"]["podIP"]
+        self.create("services", service("by-hand"))
+        subset = {"addresses": [{"ip": address}, {"ip": "10.77.0.99"}], "ports": [{"port": 80}]}
+        self.create("endpoints", named("by-hand", subsets=[subset]))
+        self.event("by-hand", "SyncRefused", "10.77.0.99")
+        (copied,) = self.copy("endpoints", "by-hand")["subsets"][0]["addresses"]
+        self.assertEqual(copied["ip"], address)
+        self.assertEqual(copied["targetRef"]["name"], running["metadata"]["name"])
+        self.lab.finish_pod(running)
+        self.copy("endpoints", "by-hand", lambda it: "subsets" not in it)
+
+    def test_an_ephemeral_volume_becomes_a_claim(self) -> None:
+        volume = {"name": "it", "ephemeral": {"volumeClaimTemplate": {"spec": STORAGE}}}
+        self.create("pods", pod("web", volumes=[volume]))
+        mounted = self.copy("pods", "web")["spec"]["volumes"][0]["persistentVolumeClaim"]
+        claim = self.find_copy("persistentvolumeclaims", "web-it")
+        self.assertEqual(mounted["claimName"], claim["metadata"]["name"])
+
+    def test_orphans_go_after_a_restart_and_what_is_not_the_tenants_stays(self) -> None:
+        self.create("services", service("gone"))
+        self.create("pods", pod("reborn"))
+        space = self.copy("services", "gone")["metadata"]["namespace"]
+        self.copy("pods", "reborn")
+        theirs = f"/api/v1/namespaces/{space}/configmaps"
+        self.host.create(theirs, named(f"operators-{self.namespace}"))
+        self.tenant.postern.kill()
+        self.api.delete(self.path("services", "gone"))
+        self.api.delete(self.path("pods", "reborn"))
+        uid = self.create("pods", pod("reborn"))["metadata"]["uid"]
+        self.tenant.run()
+        self.wait_for_no_copy("services", "gone")
+        self.copy("pods", "reborn", lambda it: uid in it["metadata"]["annotations"].values())
+        self.assertTrue(self.host.find(f"{theirs}/operators-{self.namespace}"))
+
+    def agreed(self, name: str) -> Any:
+        """The Service, once its spec is its copy's but for the selector."""
+
+        def agrees(own: Any) -> Any:
+            copy = self.find_copy("services", name)
+            return own["spec"] | {"selector": None} == copy["spec"] | {"selector": None}
+
+        return self.own("services", name, agrees)
+
+
+class AllKindTests(KindTests):
+    """Also the rules that depend on no name or namespace, for which one mode is enough."""
+
+    def test_a_token_secret_is_not_one_on_the_host(self) -> None:
+        secret = named("token", type="kubernetes.io/service-account-token")
+        secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
+        self.create("secrets", secret)
+        self.create("secrets", named("picked", type="operator.test/cluster"))
+        self.create("pods", pod_mounting("web", "token"))
+        self.create("pods", pod_mounting("other", "picked"))
+        self.assertEqual(self.copy("secrets", "picked")["type"], "Opaque")
+        self.assertEqual(self.copy("secrets", "token")["type"], "Opaque")
 
     def test_a_service_goes_through_every_type(self) -> None:
         self.create("services", service("web", selector={"app": "web"}))
@@ -105,21 +175,6 @@ class KindTests(SyncerTest):
         self.create("services", parked("web", {"type": "LoadBalancer", "ports": [{"port": 80}]}))
         self.assertEqual(self.copy("services", "web")["spec"]["type"], "ExternalName")
 
-    def test_a_service_that_loses_its_selector_keeps_its_address_and_no_endpoints(self) -> None:
-        self.create("services", service("web", selector={"app": "web"}))
-        address = self.agreed("web")["spec"]["clusterIP"]
-        before = self.find_copy("services", "web")
-        stale = host_path("endpoints", before)
-        subsets = [{"addresses": [{"ip": "10.77.0.99"}], "ports": [{"port": 80}]}]
-        folder, name = stale.rsplit("/", 1)
-        self.host.create(folder, named(name, subsets=subsets))
-        self.api.patch(self.path("services", "web"), {"spec": {"selector": None}})
-        after = self.copy("services", "web", lambda it: "selector" not in it["spec"])
-        # The host's EndpointSlices belong to that UID.
-        self.assertNotEqual(after["metadata"]["uid"], before["metadata"]["uid"])
-        self.assertEqual(after["spec"]["clusterIP"], address)
-        wait_until("no stale address", lambda: not (self.host.find(stale) or {}).get("subsets"))
-
     def test_a_change_that_is_refused_stays_as_the_tenant_wrote_it(self) -> None:
         self.create("services", service("web", type="LoadBalancer"))
         self.agreed("web")
@@ -130,12 +185,6 @@ class KindTests(SyncerTest):
         self.create("services", service("later"))
         self.agreed("later")
         self.assertEqual(self.api.get(self.path("services", "web"))["spec"], written["spec"])
-
-    def test_the_kubernetes_service_has_the_proxys_address(self) -> None:
-        api = self.host.get(f"/api/v1/namespaces/{self.tenant.control_namespace}/services/api")
-        self.namespace, address = "default", api["spec"]["clusterIP"]
-        self.own("services", "kubernetes", lambda it: it["spec"]["clusterIP"] == address)
-        self.assertIsNone(self.find_copy("services", "kubernetes"))
 
     def test_external_addresses_are_refused(self) -> None:
         self.create("services", service("grab", externalIPs=["10.77.0.99"]))
@@ -150,19 +199,6 @@ class KindTests(SyncerTest):
         self.event("front", "SyncPartial", "spec.loadBalancerIP")
         for words in "dns.test", "lb.test", "203.0.113.77":
             self.assertNotIn(words, json.dumps(self.find_copy("services", "front")))
-
-    def test_endpoints_lead_only_to_the_tenants_running_pods(self) -> None:
-        running = self.run_pod(pod("web"))
-        address = running["status"]["podIP"]
-        self.create("services", service("by-hand"))
-        subset = {"addresses": [{"ip": address}, {"ip": "10.77.0.99"}], "ports": [{"port": 80}]}
-        self.create("endpoints", named("by-hand", subsets=[subset]))
-        self.event("by-hand", "SyncRefused", "10.77.0.99")
-        (copied,) = self.copy("endpoints", "by-hand")["subsets"][0]["addresses"]
-        self.assertEqual(copied["ip"], address)
-        self.assertEqual(copied["targetRef"]["name"], running["metadata"]["name"])
-        self.lab.finish_pod(running)
-        self.copy("endpoints", "by-hand", lambda it: "subsets" not in it)
 
     def test_a_claim_may_not_choose_its_volume_and_its_pod_says_why_it_waits(self) -> None:
         self.create("persistentvolumeclaims", named("theirs", spec=STORAGE | {"volumeName": "pv"}))
@@ -182,35 +218,3 @@ class KindTests(SyncerTest):
         self.create("pods", pod("web", volumes=[volume]))
         self.event("web", "SyncDelayed", "is being deleted")
         self.assertIsNone(self.find_copy("pods", "web"))
-
-    def test_an_ephemeral_volume_becomes_a_claim(self) -> None:
-        volume = {"name": "it", "ephemeral": {"volumeClaimTemplate": {"spec": STORAGE}}}
-        self.create("pods", pod("web", volumes=[volume]))
-        mounted = self.copy("pods", "web")["spec"]["volumes"][0]["persistentVolumeClaim"]
-        claim = self.find_copy("persistentvolumeclaims", "web-it")
-        self.assertEqual(mounted["claimName"], claim["metadata"]["name"])
-
-    def test_orphans_go_after_a_restart_and_what_is_not_the_tenants_stays(self) -> None:
-        self.create("services", service("gone"))
-        self.create("pods", pod("reborn"))
-        space = self.copy("services", "gone")["metadata"]["namespace"]
-        self.copy("pods", "reborn")
-        theirs = f"/api/v1/namespaces/{space}/configmaps"
-        self.host.create(theirs, named(f"operators-{self.namespace}"))
-        self.tenant.postern.kill()
-        self.api.delete(self.path("services", "gone"))
-        self.api.delete(self.path("pods", "reborn"))
-        uid = self.create("pods", pod("reborn"))["metadata"]["uid"]
-        self.tenant.run()
-        self.wait_for_no_copy("services", "gone")
-        self.copy("pods", "reborn", lambda it: uid in it["metadata"]["annotations"].values())
-        self.assertTrue(self.host.find(f"{theirs}/operators-{self.namespace}"))
-
-    def agreed(self, name: str) -> Any:
-        """The Service, once its spec is its copy's but for the selector."""
-
-        def agrees(own: Any) -> Any:
-            copy = self.find_copy("services", name)
-            return own["spec"] | {"selector": None} == copy["spec"] | {"selector": None}
-
-        return self.own("services", name, agrees)

@@ -55,11 +55,6 @@ class PodTests(SyncerTest):
         self.assertEqual(ended["status"]["phase"], "Failed")
         self.assertIsNone(self.find_copy("pods", "once"))
 
-    def test_a_pod_that_the_host_evicts_is_deleted_with_the_same_grace(self) -> None:
-        copy = self.run_pod(pod("web"))
-        self.host.delete(host_path("pods", copy), gracePeriodSeconds=55)
-        self.own("pods", "web", lambda it: it["metadata"]["deletionGracePeriodSeconds"] == 55)
-
     def test_what_may_change_in_a_pod_follows_and_what_the_host_added_stays(self) -> None:
         gated = pod("web", readinessGates=[{"conditionType": "lab.test/open"}])
         gated["metadata"] |= {"labels": {"old": "1"}, "annotations": {"old": "1"}}
@@ -85,11 +80,6 @@ class PodTests(SyncerTest):
         labels, annotations = copy["metadata"]["labels"], copy["metadata"]["annotations"]
         self.assertCountEqual(labels.values(), ["1", "2", self.tenant.name, self.namespace])
         self.assertEqual(list(map(annotations.get, ("hosts", "new", "old"))), ["1", None, None])
-
-    def test_the_zone_that_the_host_gives_a_pod_comes_up(self) -> None:
-        zone = {"topology.kubernetes.io/zone": "north"}
-        self.host.patch(host_path("pods", self.run_pod(pod("web"))), {"metadata": {"labels": zone}})
-        self.own("pods", "web", lambda it: it["metadata"].get("labels") == zone)
 
     def test_a_container_of_the_hosts_stays_out_of_reach_though_the_tenant_takes_its_name(
         self,
@@ -134,13 +124,6 @@ class PodTests(SyncerTest):
                 self.api.delete(self.path("pods", name))
                 self.wait_until_gone("pods", name)
 
-    def test_a_toleration_that_is_added_later_is_refused_too(self) -> None:
-        self.run_pod(pod("web"))
-        added = {"op": "add", "path": "/spec/tolerations/-", "value": {"operator": "Exists"}}
-        self.api.patch(self.path("pods", "web"), [added], "json")
-        self.event("web", "SyncRefused", "no key")
-        self.assertNotIn(added["value"], self.copy("pods", "web")["spec"]["tolerations"])
-
     def test_a_token_is_the_tenants_short_lived_in_a_secret_and_replaced(self) -> None:
         self.run_with("--token-refresh", "1s")
         copy = self.run_pod(pod("web"))
@@ -165,3 +148,24 @@ class PodTests(SyncerTest):
         uid = self.api.get(self.path("pods", name))["metadata"]["uid"]
         space = self.copy("pods", name)["metadata"]["namespace"]
         return f"/api/v1/namespaces/{space}/secrets/postern-token-{uid}"
+
+
+class AllPodTests(PodTests):
+    """Also the rules that depend on no name or namespace, for which one mode is enough."""
+
+    def test_a_pod_that_the_host_evicts_is_deleted_with_the_same_grace(self) -> None:
+        copy = self.run_pod(pod("web"))
+        self.host.delete(host_path("pods", copy), gracePeriodSeconds=55)
+        self.own("pods", "web", lambda it: it["metadata"]["deletionGracePeriodSeconds"] == 55)
+
+    def test_the_zone_that_the_host_gives_a_pod_comes_up(self) -> None:
+        zone = {"topology.kubernetes.io/zone": "north"}
+        self.host.patch(host_path("pods", self.run_pod(pod("web"))), {"metadata": {"labels": zone}})
+        self.own("pods", "web", lambda it: it["metadata"].get("labels") == zone)
+
+    def test_a_toleration_that_is_added_later_is_refused_too(self) -> None:
+        self.run_pod(pod("web"))
+        added = {"op": "add", "path": "/spec/tolerations/-", "value": {"operator": "Exists"}}
+        self.api.patch(self.path("pods", "web"), [added], "json")
+        self.event("web", "SyncRefused", "no key")
+        self.assertNotIn(added["value"], self.copy("pods", "web")["spec"]["tolerations"])

@@ -23,7 +23,7 @@ def setUpModule():
     ManyNamespaces.tenant = many.run()
 
 
-class OneNamespace(syncer_pods.PodTests, syncer_kinds.KindTests, syncer_claims.ClaimTests):
+class OneNamespace(syncer_pods.AllPodTests, syncer_kinds.AllKindTests, syncer_claims.ClaimTests):
     pass
 
 

@@ -7,7 +7,6 @@ import unittest
 from contextlib import suppress
 
 from tests.e2e.support import LoopbackTest
-from tests.harness.https import Client
 from tests.harness.netns import CurrentNamespace
 from tests.harness.wait import DEFAULT_TIMEOUT
 from tests.soak import ledger
@@ -41,8 +40,7 @@ class StreamChecks(LoopbackTest):
         swarm = Swarm([server], range(AGENTS), here, self.directory / "swarm.log")
         self.enterContext(swarm).connect(DEFAULT_TIMEOUT)
         address = ("127.0.0.1", server.port)
-        tls = Client(address, server.tls_dir / "server-ca.crt").context()
-        tls.load_cert_chain(*(server.tls_dir / f"client-admin.{part}" for part in ("crt", "key")))
+        tls = self.administrator(server).context("h2")
         with Traffic([Door(address, tls, str(server.egress_socket))]) as traffic:
             traffic.add_nodes(AGENTS, here, detour)
             with traffic.flowing(300, held=10) as outcomes:

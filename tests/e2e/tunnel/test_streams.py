@@ -26,7 +26,7 @@ from tests.e2e.stream_support import (
 )
 from tests.e2e.streams import Refused, connect_head, egress_socket
 from tests.e2e.support import NODE
-from tests.harness.postern import REPOSITORY
+from tests.harness.postern import REPOSITORY, is_sanitized
 from tests.harness.wait import wait_until
 
 
@@ -53,7 +53,8 @@ class StreamTests:
 
     @by_each(*EVERY_WAY)
     def test_bulk_data_crosses_intact_both_ways_at_once(self, near, far):
-        up, down = random.randbytes(8 * MIB + 1), random.randbytes(8 * MIB + 3)
+        size = (3 if is_sanitized() else 8) * MIB  # Past every first window, and a pause.
+        up, down = random.randbytes(size + 1), random.randbytes(size + 3)
         with ThreadPoolExecutor(3) as pool:
             sending = [pool.submit(near.send, up), pool.submit(far.send, down)]
             downloaded = pool.submit(near.read, len(down))
@@ -221,13 +222,15 @@ class StreamTests:
             baseline[self.dialer.agent] = descriptors(self.dialer.agent.pid)
         origin = [self.dialer.tunnel()[field] for field in ("from", "since")]
 
+        # One leaked descriptor shows. Many rounds find rare races, but are slow if sanitized.
+        rounds = 10 if is_sanitized() else self.rounds
         ways = self.each((EGRESS, GRPC, FORWARD))
         cases = list(itertools.product(ways, (close, reset_far, reset_near)))
-        for (way, turn), ending in cases * self.rounds:
+        for (way, turn), ending in cases * rounds:
             near, far = self.open(way, turn)
             with near, far:
                 ending(near, far)
-        for _ in range(3 * self.rounds):
+        for _ in range(3 * rounds):
             with egress_socket(self.server) as cancelled:
                 cancelled.send(connect_head(f"{NODE}:{self.unattended.port}"))
         self.assert_reachable(self.server, self.target)
