@@ -31,6 +31,8 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "e2e.server.test_soak_checks": {"release": ()},
     # Long scenarios, whose code other modules run under ASan.
     "cluster.routing.test_oldest_kubernetes": {"release": ()},
+    "cluster.routing.test_mixed_cluster": {"release": ()},
+    "cluster.server.test_short_certificates": {"release": ()},
     "cluster.ha.test_servers": {"release": ()},
 }
 

@@ -140,17 +140,18 @@ TEST_F(NativeTunnel, ResetCrossesInBothDirections) {
   }
 }
 
-TEST_F(NativeTunnel, AHundredThousandResetsLeaveNothingAndAreNotTakenForAnAttack) {
+// nghttp2 would take a burst of more than a thousand for an attack.
+TEST_F(NativeTunnel, TenThousandResetsLeaveNothingAndAreNotTakenForAnAttack) {
   start();
   int dials = 0;
   const auto churn = [&]() -> Task<> {
-    for (int i = 0; i < 1000; ++i, ++dials)
+    for (int i = 0; i < 100; ++i, ++dials)
       EXPECT_THAT(co_await server().dial({"localhost", kIdlePort}), Succeeds());
   };
   TaskSet lanes;
   for (int i = 0; i < 100; ++i) lanes.spawn(churn());
   // In steps, so that only a stall runs out of time, and a slow machine does not.
-  for (int step = 1; step <= 100; ++step) awaitCondition([&] { return dials >= step * 1000; });
+  for (int step = 1; step <= 10; ++step) awaitCondition([&] { return dials >= step * 1000; });
   awaitCondition([&] { return idleStreams_ == 0; });
   EXPECT_EQ(server().health().streams, 0);
   expectEcho();
