@@ -63,6 +63,7 @@ class WaitGroup {
   void leave() {
     if (--count_ == 0) emptied_.notify();
   }
+  [[nodiscard]] bool isIdle() const { return count_ == 0; }
   Task<> untilNone() {
     while (count_ > 0) co_await emptied_.wait();
   }

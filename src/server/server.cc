@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -234,7 +235,14 @@ class Server {
 
   Task<> untilLeftAlone() {
     co_await ha_.advertiser().untilTunnelsReplaced();
-    co_await untilEveryDrain(&gateway::filters::Drain::untilNoStreams);
+    // A worker that was idle may take a stream while another is waited for.
+    const auto wasBusy = std::make_shared<std::atomic<bool>>(true);
+    while (wasBusy->exchange(false)) {
+      co_await workers_.untilAll([wasBusy](Worker& worker) {
+        if (worker.drain().hasStreams()) *wasBusy = true;
+        return worker.drain().untilNoStreams();
+      });
+    }
   }
 
   Task<> untilEveryDrain(Task<> (gateway::filters::Drain::*step)()) {

@@ -16,6 +16,7 @@ class Drain {
   void sendClientsOn(bool on) { isLeaving_ = on; }
   // Those that come to an end: not watches, tunnels or links.
   Task<> untilNoStreams() { return streams_.untilNone(); }
+  [[nodiscard]] bool hasStreams() const { return !streams_.isIdle(); }
   // Turns new requests away from now on, and ends once the short ones have been answered.
   Task<> finish();
   Task<> cutDials() { return dials_.cutWhenQuiet(); }

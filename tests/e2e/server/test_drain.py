@@ -48,6 +48,19 @@ class DrainTests:
             self.assertEqual(near.read_to_end(), b"answer")
         self.assertEqual(program.wait_for_exit(), 0)
 
+    def test_it_also_waits_for_streams_that_begin_meanwhile(self):
+        program = self.prepare(*PATIENT)
+        near, far = self.open()
+        self.begin_drain()
+        for _ in range(4):  # A server's workers take them in turn.
+            newer = self.open()
+            for one, other in (near, far), (far, near):
+                send_and_finish(one, b"last")
+                self.assertEqual(other.read_to_end(), b"last")
+            near, far = newer
+            self.assert_carries(near, far)
+        program.assert_running()
+
     def test_at_the_timeout_it_cuts_what_is_left(self):
         program = self.prepare("--drain-timeout", "1s")
         near, far = self.open()

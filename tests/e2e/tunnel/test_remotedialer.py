@@ -38,7 +38,8 @@ UNKNOWN = 1 << 40  # No stream's id.
 class RemotedialerTest(by_hand.ByHand):
     def setUp(self):
         super().setUp()
-        self.server = self.start_server("--remotedialer-allow", ALLOWED_PORT)
+        # These tests count the bytes under way, and a stream that crosses loops has one more queue.
+        self.server = self.start_server("--remotedialer-allow", ALLOWED_PORT, "--threads", 1)
         self.kubelet = kubelet_of(self, self.server)
         self.tunnel = self.new_tunnel()
 
