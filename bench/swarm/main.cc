@@ -100,7 +100,7 @@ class Swarm {
     }
     const http::Endpoint endpoint{server_, std::move(context)};
     CO_TRY_ASSIGN(http::Link link, co_await http::connectTo(
-                                       network_, endpoint, std::string(tunnel::native::kProtocol)));
+                                       network_, endpoint, std::string(tunnel::native::kAlpnName)));
     const auto greeting = std::make_shared<std::optional<Result<>>>();
     tunnels_.spawn(hold(std::move(link.stream), greeting));
     while (!*greeting && outcome_) co_await progress_.wait();

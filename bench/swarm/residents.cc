@@ -52,7 +52,7 @@ Task<Result<http::Link>> Residents::connect(size_t number, tls::Context context)
   for (size_t tried = 1;; ++tried) {
     const http::Endpoint endpoint{servers_[(number + tried) % servers_.size()], context};
     auto link =
-        co_await http::connectTo(network_, endpoint, std::string(tunnel::native::kProtocol));
+        co_await http::connectTo(network_, endpoint, std::string(tunnel::native::kAlpnName));
     if (link || tried == servers_.size()) co_return link;
   }
 }

@@ -72,7 +72,7 @@ Task<Result<>> Tunnels::openOne() {
 
 Task<Result<>> Tunnels::attempt(Server server) {
   const bool isNative = !shared_.config.speaksRemotedialer;
-  const std::string protocol(isNative ? tunnel::native::kProtocol : "http/1.1");
+  const std::string protocol(isNative ? tunnel::native::kAlpnName : "http/1.1");
   auto link =
       co_await http::connectTo(shared_.network, shared_.membership->endpointAt(server), protocol);
   if (!link && link.error().fault != Fault::Unauthenticated) co_return fail(link.error());

@@ -71,7 +71,7 @@ Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
     if (vet) CO_TRY(vet(chosen));
     const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
-                         &(*chosen.tunnel)->protocol() == &tunnel::native::kAbilities;
+                         &(*chosen.tunnel)->protocol() == &tunnel::native::kProtocol;
     auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
     if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
       const Plan direct{{Route::Action::Direct, chosen.route.node, target,

@@ -84,7 +84,7 @@ Result<std::shared_ptr<tunnel::Tunnel>> relayedAgentOf(const Directory& director
               tunnels.back()->holder->server);
 }
 
-bool isStock(const tunnel::Tunnel& tunnel) {
+bool isRemotedialer(const tunnel::Tunnel& tunnel) {
   return &tunnel.protocol() == &tunnel::remotedialer::kProtocol;
 }
 
@@ -103,11 +103,11 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach, Turn
       plan.notBefore = now + kBetweenPlans;
     return plan;
   }
-  if (plan.route.isUndeclaredPort && isStock(**plan.tunnel)) {
+  if (plan.route.isUndeclaredPort && isRemotedialer(**plan.tunnel)) {
     return {{Route::Action::Direct, node, plan.route.address,
              "no host-network pod declares the port, so its k3s agent would not allow it"}};
   }
-  const bool isOursToVet = isStock(**plan.tunnel) && !(*plan.tunnel)->holder;
+  const bool isOursToVet = isRemotedialer(**plan.tunnel) && !(*plan.tunnel)->holder;
   return isOursToVet ? throughStockAgent(directory.table, std::move(plan)) : plan;
 }
 
@@ -173,7 +173,7 @@ Plan Directory::plan(const HostPort& target, Reach reach, Turn turn) const {
 Plan Directory::planInspection(const std::string& node, Reach reach) const {
   if (table.isRevoked(node)) return refused(fmt::format("node {} is revoked", node));
   auto tunnel = agentOf(node, reach);
-  if (!tunnel || &(*tunnel)->protocol() != &tunnel::native::kAbilities) {
+  if (!tunnel || &(*tunnel)->protocol() != &tunnel::native::kProtocol) {
     tunnel = fail(Fault::Unreachable,
                   "host checks need Postern's agent on its own tunnel, or else --ssh; {}",
                   tunnel ? "this agent speaks remotedialer" : tunnel.error().message);
@@ -188,7 +188,7 @@ Result<std::shared_ptr<tunnel::Tunnel>> Directory::agentOf(const std::string& no
   auto own = agents.find(node);
   // A stock agent holds a tunnel to every server, and none replaces another.
   if (reach == Reach::ThisServer || !relayed.agents.hasEverConnected(node) ||
-      (own && isStock(**own)))
+      (own && isRemotedialer(**own)))
     return own;
   auto other = relayedAgentOf(*this, node);
   if (own && other) return (*other)->opened() > (*own)->opened() ? other : own;
@@ -205,7 +205,8 @@ std::shared_ptr<tunnel::Tunnel> Directory::agentBefore(const std::string& node,
   };
   std::ranges::for_each(agents.tunnelsOf(node), consider);
   // A stock agent holds a tunnel to every server.
-  if (const auto held = relayedAgentOf(*this, node); held && !(isStock(**held) && isStock(newer))) {
+  if (const auto held = relayedAgentOf(*this, node);
+      held && !(isRemotedialer(**held) && isRemotedialer(newer))) {
     consider(*held);
   }
   return found;

@@ -234,7 +234,7 @@ TEST_F(Plans, OnlyANodesOwnTunnelVouchesForItsKubelet) {
 }
 
 TEST_F(Plans, PodsLeaveTheLastOfATunnelToTheKubelet) {
-  UndialledDialer crowded(tunnel::native::kAbilities, tunnel::kMostStreamsForPods);
+  UndialledDialer crowded(tunnel::native::kProtocol, tunnel::kMostStreamsForPods);
   const auto tunnel = std::make_shared<tunnel::Tunnel>(crowded, HostPort());
   EXPECT_THAT(await(tunnel->dial({"10.42.1.5", 80}, {}, /*isToPod=*/true)),
               Fails(Fault::Busy, "for the kubelet"));

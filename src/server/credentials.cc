@@ -11,7 +11,7 @@ namespace {
 
 Result<tls::Context> serverContext(const pki::Credential& credential) {
   return tls::Context::forServer(credential,
-                                 {std::string(tunnel::native::kProtocol), "h2", "http/1.1"});
+                                 {std::string(tunnel::native::kAlpnName), "h2", "http/1.1"});
 }
 
 Result<> addUsersCertificate(const Config& config, Loaded<OwnContexts>& loaded) {

@@ -88,7 +88,7 @@ Task<> ServerAdvertiser::untilTunnelsReplaced() const {
   for (; hello_.isDraining; co_await sleepFor(kBetweenLooks)) {
     bool isNeeded = false;
     directory_.agents.forEach([&](const std::string& node, const tunnel::Tunnel& one) {
-      if (isNeeded || &one.protocol() != &tunnel::native::kAbilities) return;
+      if (isNeeded || &one.protocol() != &tunnel::native::kProtocol) return;
       isNeeded = directory_.agentOf(node).value_or(nullptr).get() == &one;
     });
     if (!isNeeded) co_return;

@@ -107,7 +107,7 @@ Task<> Worker::serveEgressSocket(Descriptor accepted) {
 
 Task<> Worker::serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                      const auth::Peer& peer) {
-  if (protocol == tunnel::native::kProtocol) return tunnels_.serve(std::move(connection), peer);
+  if (protocol == tunnel::native::kAlpnName) return tunnels_.serve(std::move(connection), peer);
   return serveRequests(std::move(connection), protocol == "h2", peer);
 }
 

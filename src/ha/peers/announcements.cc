@@ -21,7 +21,7 @@ std::string newestKeyIn(const store::SharedRecord& record) {
 
 const tunnel::Protocol* protocolCalled(std::string_view via) {
   for (const tunnel::Protocol* protocol :
-       {&tunnel::native::kAbilities, &tunnel::remotedialer::kProtocol,
+       {&tunnel::native::kProtocol, &tunnel::remotedialer::kProtocol,
         &tunnel::konnectivity::kProtocol, &tunnel::ssh::kProtocol}) {
     if (protocol->via == via) return protocol;
   }

@@ -23,8 +23,9 @@ struct Syncer::Parts {
   explicit Parts(Args&&... args) : context(std::forward<Args>(args)...) {}
 
   Reconciler reconcilerOf(ObjectType objectType) {
-    const std::array<Translation*, kCopiedTypes.size()> all{
-        pods.get(), configMaps.get(), secrets.get(), &services, endpoints.get(), claims.get()};
+    const auto all = std::to_array<Translation*>(
+        {pods.get(), configMaps.get(), secrets.get(), &services, endpoints.get(), claims.get()});
+    static_assert(std::tuple_size_v<decltype(all)> == kCopiedTypes.size());
     return {context, namespaces, objectType, *all.at(static_cast<size_t>(objectType))};
   }
 

@@ -17,7 +17,7 @@
 // What both ends of the native tunnel agree on. docs/reference/protocol.md describes it.
 namespace postern::tunnel::native {
 
-constexpr std::string_view kProtocol = "postern-tunnel/1";
+constexpr std::string_view kAlpnName = "postern-tunnel/1";
 constexpr std::string_view kHelloPath = "/v1/hello";
 constexpr size_t kLargestMessage = size_t{16} * 1024;
 

@@ -8,12 +8,12 @@
 
 namespace postern::tunnel::native {
 
-inline constexpr Protocol kAbilities{.via = "postern",
-                                     .name = kProtocol,
-                                     .halfClose = true,
-                                     .dialResult = true,
-                                     .flowControl = true,
-                                     .reset = true};
+inline constexpr Protocol kProtocol{.via = "postern",
+                                    .name = kAlpnName,
+                                    .halfClose = true,
+                                    .dialResult = true,
+                                    .flowControl = true,
+                                    .reset = true};
 
 // The server's end of a connection that an agent opened. It is the HTTP/2 client.
 class ServerEnd final : public Dialer {
@@ -28,7 +28,7 @@ class ServerEnd final : public Dialer {
 
   Task<DialResult> dial(HostPort target) override { return dialTagged(std::move(target), {}); }
   Task<DialResult> dialTagged(HostPort target, StreamTag tag) override;
-  [[nodiscard]] const Protocol& protocol() const override { return kAbilities; }
+  [[nodiscard]] const Protocol& protocol() const override { return kProtocol; }
   [[nodiscard]] Health health() const override;
   void hangUp(std::string reason) override { session_.shutDown(std::move(reason)); }
 
