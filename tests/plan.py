@@ -18,7 +18,7 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "e2e.tunnel.test_streams": {
         "asan": ("OneLoop", "PosternOnRemotedialer"),
         "tsan": ("TwoLoops",),
-        "release": ("PosternTwoLoops", "RemotedialerTwoLoops"),
+        "release": ("TwoLoops",),
     },
     "e2e.tunnel.test_streams_native": {"asan": (), "tsan": ("TwoLoops",)},
     "e2e.gateway.test_loops": {"asan": (), "tsan": ()},
