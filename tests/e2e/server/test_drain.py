@@ -30,6 +30,12 @@ class DrainTests:
         near = connect(TlsEnd(self.administrator(self.server)), f"{NODE}:{self.target.port}")
         return self.enterContext(near), self.enterContext(self.target.accept())
 
+    def finish(self, near, far):
+        send_and_finish(near, b"question")
+        self.assertEqual(far.read_to_end(), b"question")
+        send_and_finish(far, b"answer")
+        self.assertEqual(near.read_to_end(), b"answer")
+
     def test_with_no_stream_it_does_not_wait(self):
         program = self.prepare(*PATIENT)
         self.assert_reachable(self.server, self.target)
@@ -42,24 +48,20 @@ class DrainTests:
         self.assert_reachable(self.server, self.target)
         for near, far in streams:
             self.assert_carries(near, far)
-            send_and_finish(near, b"question")
-            self.assertEqual(far.read_to_end(), b"question")
-            send_and_finish(far, b"answer")
-            self.assertEqual(near.read_to_end(), b"answer")
+            self.finish(near, far)
         self.assertEqual(program.wait_for_exit(), 0)
 
     def test_it_also_waits_for_streams_that_begin_meanwhile(self):
         program = self.prepare(*PATIENT)
-        near, far = self.open()
+        older = self.open()
         self.begin_drain()
         for _ in range(4):  # A server's workers take them in turn.
             newer = self.open()
-            for one, other in (near, far), (far, near):
-                send_and_finish(one, b"last")
-                self.assertEqual(other.read_to_end(), b"last")
-            near, far = newer
-            self.assert_carries(near, far)
-        program.assert_running()
+            self.finish(*older)
+            self.assert_carries(*newer)
+            older = newer
+        self.finish(*older)
+        self.assertEqual(program.wait_for_exit(), 0)
 
     def test_at_the_timeout_it_cuts_what_is_left(self):
         program = self.prepare("--drain-timeout", "1s")
