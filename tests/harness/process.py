@@ -166,6 +166,8 @@ class Daemon:
     def paused(self) -> Iterator[None]:
         """Its sockets stay open, and nothing answers on them."""
         self.send_signal(signal.SIGSTOP)
+        # Its other threads run on until the one that takes the signal has had a core.
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         try:
             yield
         finally:
