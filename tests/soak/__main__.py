@@ -14,7 +14,7 @@ from tests.harness.process import run
 from tests.harness.wait import wait_until
 from tests.soak.lab import SoakLab
 from tests.soak.traffic import CUT, REFUSED, Traffic
-from tests.soak.usage import Usage, grown_memory, leaked_descriptors
+from tests.soak.usage import Usage, connections_between, grown_memory, leaked_descriptors
 
 _INSIDE = "SOAK_NAMESPACES_OF"
 _HELD_STREAMS = 200
@@ -81,10 +81,13 @@ class Soak:
         say("a stream sent through every node")
 
     def _usage(self) -> dict[str, Usage]:
-        """Less the descriptors of tunnels, which move between servers, and of the API's pool."""
+        """Less the descriptors of tunnels, which move between servers, and of the pools."""
         lab, usage = self._lab, {}
+        # In each direction, one link, and one connection that each worker opens when it relays.
+        allowed = 2 * (1 + len(os.sched_getaffinity(0)))
+        links = min(connections_between(lab.servers[0].pid, lab.servers[1].pid), allowed)
         for number, server in enumerate(lab.servers, 1):
-            kept = lab.metric(server, "postern_tunnels")
+            kept = links + lab.metric(server, "postern_tunnels")
             kept += lab.metric(server, "postern_upstream_connections")
             time.sleep(0.1)
             usage[f"server {number}"] = Usage.of(server.pid, kept)

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.usage import resident_bytes
 
@@ -19,6 +21,20 @@ class Usage:
     def of(pid: int, accounted_descriptors: int = 0) -> "Usage":
         descriptors = len(os.listdir(f"/proc/{pid}/fd")) - accounted_descriptors
         return Usage(descriptors, resident_bytes([pid]) / 2**20)
+
+
+def connections_between(one: int, other: int) -> int:
+    """TCP connections over IPv4 with an end in each process."""
+    return len(_connections_of(one) & {(far, near) for near, far in _connections_of(other)})
+
+
+def _connections_of(pid: int) -> set[tuple[str, str]]:
+    held = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            held.add(os.readlink(descriptor))
+    rows = map(str.split, Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
+    return {(row[1], row[2]) for row in rows if f"socket:[{row[9]}]" in held}
 
 
 def leaked_descriptors(before: Mapping[str, Usage], after: Mapping[str, Usage]) -> list[str]:
