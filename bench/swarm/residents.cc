@@ -1,5 +1,7 @@
 #include "residents.h"
 
+#include <malloc.h>
+
 #include <iostream>
 
 #include "tunnel/native/agent_end.h"
@@ -43,6 +45,7 @@ Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latc
     co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(callbacks));
     if (!greeted) continue;
     --tunnels_;
+    hasLostSome_ = true;
     backoff.reset();
   }
 }
@@ -57,9 +60,11 @@ Task<Result<http::Link>> Residents::connect(size_t number, tls::Context context)
   }
 }
 
-Task<> Residents::report() const {
+Task<> Residents::report() {
   for (size_t told = 0;; co_await sleepFor(100ms)) {
     if (std::exchange(told, tunnels_) == tunnels_) continue;
+    // Thousands of handshakes at once leave the heap at a peak that no single agent has.
+    if (tunnels_ == running_.size() - 1 && std::exchange(hasLostSome_, false)) ::malloc_trim(0);
     std::cout << "tunnels " << told << '\n' << std::flush;
   }
 }

@@ -21,11 +21,12 @@ class Residents {
  private:
   Task<> stay(size_t number, tls::Context context, std::shared_ptr<Latch> arrived);
   Task<Result<http::Link>> connect(size_t number, tls::Context context);
-  Task<> report() const;
+  Task<> report();
 
   Network& network_;
   std::vector<Url> servers_;
   size_t tunnels_ = 0;
+  bool hasLostSome_ = false;
   TaskSet running_;
 };
 
