@@ -35,6 +35,11 @@ Reply reportMetrics(const GatherMetrics& gather, auth::Call& /*call*/) {
 
 }  // namespace
 
+Result<> requireThat(bool holds, std::string_view otherwise) {
+  if (holds) return {};
+  return fail(Fault::Unavailable, "{}", otherwise);
+}
+
 std::vector<auth::Route> operationsRoutes(std::vector<ReadinessCheck> checks,
                                           GatherMetrics gather) {
   using enum auth::Access;
@@ -43,6 +48,18 @@ std::vector<auth::Route> operationsRoutes(std::vector<ReadinessCheck> checks,
       {"GET", "/postern/readyz", Anyone, std::bind_front(reportReady, std::move(checks))},
       {"GET", "/postern/metrics", Administrator, std::bind_front(reportMetrics, std::move(gather))},
   };
+}
+
+void reportExpiries(metrics::Report& report, const pki::Expiries& expiries) {
+  for (const auto& [name, end] : expiries) {
+    report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
+                 {{"certificate", name}}, end.time_since_epoch().count());
+  }
+}
+
+Task<Result<http::Response>> noSuchRoute(auth::Call& call) {
+  co_return fail(Fault::NotFound, "Postern has no route for {} {}", call.request.method,
+                 call.request.path());
 }
 
 }  // namespace postern::gateway

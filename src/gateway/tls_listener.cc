@@ -7,6 +7,8 @@
 #include "auth/holder.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
+#include "net/http/http1_server.h"
+#include "net/http/http2_exchange.h"
 #include "net/pre_auth_limiter.h"
 #include "net/proxy_protocol.h"
 #include "net/socket.h"
@@ -15,6 +17,8 @@ namespace postern::gateway {
 namespace {
 
 constexpr Duration kTimeForHandshake = 10s;
+// For last responses to reach their clients before the connections are dropped.
+constexpr Duration kTimeToClose = 1s;
 // A parsed certificate takes about this many times its length.
 constexpr size_t kGrowthOnParsing = 16;
 
@@ -57,6 +61,18 @@ Task<> TlsListener::receive(Descriptor accepted, const tls::Context& serving) {
   served_.enter();
   const ScopeExit leave([this] { served_.leave(); });
   co_await serve(std::move(connection), peer);
+}
+
+Task<Error> TlsListener::serveHttp(std::unique_ptr<Stream> connection, std::string_view protocol,
+                                   const http::Handler& handler, http::ServerOptions options) {
+  options.closing = &closing_;
+  const auto speak = protocol == "h2" ? http::serveHttp2 : http::serveHttp1;
+  return speak(std::move(connection), handler, options);
+}
+
+Task<> TlsListener::close() {
+  closing_.open();
+  co_await race(served_.untilNone(), sleepFor(kTimeToClose));
 }
 
 bool TlsListener::makeRoom() {

@@ -6,6 +6,8 @@
 #include "base/descriptor.h"
 #include "gateway/settings.h"
 #include "gateway/shared_pools.h"
+#include "net/http/message.h"
+#include "net/http/server_options.h"
 #include "net/read_pacer.h"
 #include "net/tls/connection.h"
 
@@ -29,8 +31,12 @@ class TlsListener {
 
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
-  // Ends once no connection that has shaken hands is left.
-  Task<> untilIdle() { return served_.untilNone(); }
+  // For a Serve: speaks the version of HTTP that ALPN chose, and says why the connection ended. The
+  // handler must outlive the task.
+  Task<Error> serveHttp(std::unique_ptr<Stream> connection, std::string_view protocol,
+                        const http::Handler& handler, http::ServerOptions options);
+  // Aborts all requests, and waits a moment for their connections to close.
+  Task<> close();
 
  private:
   bool makeRoom();
@@ -55,6 +61,7 @@ class TlsListener {
   Vouch vouch_;
   Serve serve_;
   ReadPacer pacer_;
+  Latch closing_;
   WaitGroup served_;
 };
 

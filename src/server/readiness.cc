@@ -1,7 +1,6 @@
 #include "server/readiness.h"
 
 #include <string>
-#include <string_view>
 
 #include "base/last_failure.h"
 #include "base/log.h"
@@ -9,16 +8,9 @@
 #include "server/rbac.h"
 
 namespace postern::server {
-namespace {
-
-Result<> requireThat(bool holds, std::string_view otherwise) {
-  if (holds) return {};
-  return fail(Fault::Unavailable, "{}", otherwise);
-}
-
-}  // namespace
 
 std::vector<gateway::ReadinessCheck> Readiness::checks(const gateway::Pool* pool) const {
+  using gateway::requireThat;
   std::vector<gateway::ReadinessCheck> all{
       {"records", [this] { return dispatcher_.checkRecordsLoaded(); }},
       {"routes", [this] { return dispatcher_.checkReady(); }},

@@ -28,8 +28,6 @@ namespace {
 
 // For a balancer, and the `kubernetes` Service, to hear that the server is unready.
 constexpr Duration kUsualShutdownDelay = 5s;
-// For last responses to reach their clients before the connections are dropped.
-constexpr Duration kTimeToClose = 1s;
 
 // Holds a server's parts, and starts and stops them in order.
 class Server {
@@ -97,7 +95,7 @@ class Server {
     dispatcher_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
       one.hangUp("the server is shutting down");
     });
-    co_await race(workers_.untilAll(&Worker::close), sleepFor(kTimeToClose));
+    co_await workers_.untilAll(&Worker::close);
     ha_.mesh().stop();
     if (ssh_) ssh_->stop();
     co_await workers_.stop();
@@ -216,10 +214,7 @@ class Server {
     ha_.mesh().report(report);
     pki::Expiries expiries = credentials_.expiries();
     joins_.addExpiry(expiries);
-    for (const auto& [name, end] : expiries) {
-      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
-                   {{"certificate", name}}, end.time_since_epoch().count());
-    }
+    gateway::reportExpiries(report, expiries);
     report.gauge({"postern_tunnels", "Nodes that have a tunnel."}, {},
                  dispatcher_.registry().connectedNodes());
     report.gauge({"postern_konnectivity_agents", "Konnectivity agents that are connected."}, {},

@@ -6,21 +6,11 @@
 
 #include "async/cross_loop.h"
 #include "base/log.h"
-#include "net/http/http1_server.h"
-#include "net/http/http2_exchange.h"
 #include "server/agent_routes.h"
 #include "server/egress.h"
 #include "server/kubelet_joins.h"
 
 namespace postern::server {
-namespace {
-
-Task<Result<http::Response>> noSuchRoute(auth::Call& call) {
-  co_return fail(Fault::NotFound, "Postern has no route for {} {}", call.request.method,
-                 call.request.path());
-}
-
-}  // namespace
 
 Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust trust,
                std::unique_ptr<gateway::Pool> pool)
@@ -46,8 +36,8 @@ Worker::~Worker() { assert(loop_.isCurrent()); }
 std::vector<auth::Route> Worker::allRoutes() {
   // Postern's own prefixes never fall through to the API server, with a node password or without.
   const std::vector<auth::Route> ownPrefixes{
-      {"*", "/postern/*", auth::Access::Anyone, noSuchRoute},
-      {"*", "/v1-" + shared_.config.program + "/*", auth::Access::Joiner, noSuchRoute}};
+      {"*", "/postern/*", auth::Access::Anyone, gateway::noSuchRoute},
+      {"*", "/v1-" + shared_.config.program + "/*", auth::Access::Joiner, gateway::noSuchRoute}};
   std::vector<auth::Route> all = shared_.routes;
   for (const auto& part :
        {agentRoutes(shared_.config, shared_.control, judge_.keys()),
@@ -84,11 +74,6 @@ Task<> Worker::untilApiServerAnswers() {
   if (pool_) co_await pool_->untilHealthy();
 }
 
-Task<> Worker::close() {
-  closing_.open();
-  co_await listener_.untilIdle();
-}
-
 Task<Result<>> Worker::checkBootstrapToken(auth::BootstrapLogin login) {
   const join::NodeLifecycle& nodes = shared_.control.nodes;
   return callOn(nodes.control,
@@ -108,17 +93,15 @@ Task<> Worker::serveEgressSocket(Descriptor accepted) {
 Task<> Worker::serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                      const auth::Peer& peer) {
   if (protocol == tunnel::native::kAlpnName) return tunnels_.serve(std::move(connection), peer);
-  return serveRequests(std::move(connection), protocol == "h2", peer);
+  return serveRequests(std::move(connection), protocol, peer);
 }
 
-Task<> Worker::serveRequests(std::unique_ptr<Stream> connection, bool isHttp2,
+Task<> Worker::serveRequests(std::unique_ptr<Stream> connection, std::string_view protocol,
                              const auth::Peer& peer) {
   const http::Handler handler =
       std::bind_front(&gateway::Gateway::serve, &gateway_, std::cref(peer));
-  http::ServerOptions options = shared_.config.http;
-  options.closing = &closing_;
-  const auto speak = isHttp2 ? http::serveHttp2 : http::serveHttp1;
-  Task<Error> serving = speak(std::move(connection), handler, options);
+  Task<Error> serving =
+      listener_.serveHttp(std::move(connection), protocol, handler, shared_.config.http);
   const Error end =
       co_await race(std::move(serving), judge_.untilCutOff(peer, /*wasAccepted=*/false));
   log::debug("{}: {}", peer.address.text(), end.message);

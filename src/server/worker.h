@@ -44,8 +44,7 @@ class Worker {
 
   Task<> untilApiServerAnswers();
   gateway::filters::Drain& drain() { return gateway_.drain(); }
-  // Aborts all requests, and ends once its connections have closed.
-  Task<> close();
+  Task<> close() { return listener_.close(); }
 
   CertificateJudge& judge();
   void useServing(const tls::Context& serving) { serving_ = serving; }
@@ -58,7 +57,8 @@ class Worker {
   Task<Result<>> checkBootstrapToken(auth::BootstrapLogin login);
   Task<> serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                const auth::Peer& peer);
-  Task<> serveRequests(std::unique_ptr<Stream> connection, bool isHttp2, const auth::Peer& peer);
+  Task<> serveRequests(std::unique_ptr<Stream> connection, std::string_view protocol,
+                       const auth::Peer& peer);
 
   [[maybe_unused]] const Loop& loop_ = Loop::current();
   Shared shared_;
@@ -67,7 +67,6 @@ class Worker {
   std::unique_ptr<gateway::Pool> pool_;
   gateway::Gateway gateway_;
   NativeTunnels tunnels_;
-  Latch closing_;
   gateway::TlsListener listener_;
   TaskSet background_;
 };

@@ -6,8 +6,6 @@
 #include "gateway/request_pipeline.h"
 #include "gateway/tls_listener.h"
 #include "kube/status.h"
-#include "net/http/http1_server.h"
-#include "net/http/http2_exchange.h"
 #include "net/listener.h"
 #include "tenant/proxy/dns_role.h"
 #include "tenant/proxy/host_client.h"
@@ -16,9 +14,6 @@
 
 namespace postern::tenant::proxy {
 namespace {
-
-// For last responses to reach their clients before the connections are dropped.
-constexpr Duration kTimeToClose = 1s;
 
 // No node joins a tenant, so a kubelet's certificate needs no record, and no token is a join token.
 Task<Result<>> vouchUntilExpiry(const auth::ClientCertificate& certificate) {
@@ -49,11 +44,6 @@ tenant::Hooks hooksFor(const Config& config, const Credentials& credentials, Net
   const std::string& path = config.hookUrl->path;
   return {std::move(webhook), path.empty() ? "/" : path,
           credentials.tenant.value().data.tenantSpec.name, config.hookKinds};
-}
-
-Reply noOwnRoute(auth::Call& call) {
-  co_return fail(Fault::NotFound, "Postern has no route for {} {}", call.request.method,
-                 call.request.path());
 }
 
 class TenantProxy {
@@ -95,8 +85,7 @@ class TenantProxy {
     stopping.spawn(untilInterrupted());
     co_await race(stopping.untilEmpty(), acceptOn(*port), pipeline_.drain().finish(),
                   sleepFor(config_.shutdownTimeout));
-    closing_.open();
-    co_await race(connections_.untilEmpty(), sleepFor(kTimeToClose));
+    co_await listener_.close();
     connections_.cancelAll();
     background_.cancelAll();
     co_return {};
@@ -132,7 +121,7 @@ class TenantProxy {
         readinessChecks(), std::bind_front(&TenantProxy::gatherMetrics, this));
     all.push_back({"GET", "/postern/debug/syncer", Administrator,
                    std::bind_front(&TenantProxy::describeSyncer, this)});
-    all.push_back({"*", "/postern/*", Anyone, noOwnRoute});
+    all.push_back({"*", "/postern/*", Anyone, gateway::noSuchRoute});
     all.push_back({"*", "/*", ApiServer,
                    std::bind_front(dispatch, std::ref(clusters_), std::cref(authorizer_))});
     return all;
@@ -140,18 +129,15 @@ class TenantProxy {
 
   // Anyone may read their errors, and the syncer's own name things on the host.
   std::vector<gateway::ReadinessCheck> readinessChecks() {
-    const auto require = [](bool holds, std::string_view otherwise) -> Result<> {
-      if (holds) return {};
-      return fail(Fault::Unavailable, "{}", otherwise);
-    };
+    using gateway::requireThat;
     return {
         {"apiserver", [this] { return pool_.checkHealthy(); }},
         {"syncer",
-         [=, this] {
-           return require(syncer_.checkReady().has_value(),
-                          "the syncer is not following both clusters, and the log says why");
+         [this] {
+           return requireThat(syncer_.checkReady().has_value(),
+                              "the syncer is not following both clusters, and the log says why");
          }},
-        {"shutdown", [=, this] { return require(!isStopping_, "the server is shutting down"); }},
+        {"shutdown", [this] { return requireThat(!isStopping_, "the server is shutting down"); }},
     };
   }
 
@@ -174,10 +160,7 @@ class TenantProxy {
     credentials_.host.report(report);
     pki::Expiries expiries = credentials_.tenant.expiries();
     expiries["serving"] = serving_.expiry();
-    for (const auto& [name, end] : expiries) {
-      report.gauge({"postern_certificate_expiry_timestamp_seconds", "When a certificate ends."},
-                   {{"certificate", name}}, end.time_since_epoch().count());
-    }
+    gateway::reportExpiries(report, expiries);
     metrics::reportProcess(report);
     co_return report;
   }
@@ -193,10 +176,8 @@ class TenantProxy {
                const auth::Peer& peer) {
     const http::Handler handler =
         std::bind_front(&gateway::RequestPipeline::serve, &pipeline_, std::cref(peer));
-    http::ServerOptions options = config_.http;
-    options.closing = &closing_;
-    const auto speak = protocol == "h2" ? http::serveHttp2 : http::serveHttp1;
-    const Error end = co_await speak(std::move(connection), handler, options);
+    const Error end =
+        co_await listener_.serveHttp(std::move(connection), protocol, handler, config_.http);
     log::debug("{}: {}", peer.address.text(), end.message);
   }
 
@@ -227,7 +208,6 @@ class TenantProxy {
   gateway::TlsListener listener_;
 
   bool isStopping_ = false;
-  Latch closing_;
   TaskSet background_;
   TaskSet connections_;
 };
