@@ -93,12 +93,31 @@ Task<> Acceptor::place(Descriptor connection) {
 }
 
 void Acceptor::handOver(std::optional<size_t> placed, Descriptor connection) {
-  const size_t worker = placed ? *placed : turns_++ % seats_.size();
+  const size_t worker = placed ? *placed : nextInTurn();
+  ++seats_[worker].connections;
   // Connections for one place come in bursts.
   likelyNext_ = placed ? worker : (worker + 1) % seats_.size();
   threads_.spawn(worker, [this, worker, accepted = std::move(connection)]() mutable {
-    return serve_(worker, std::move(accepted));
+    return serveCounted(worker, std::move(accepted));
   });
+}
+
+// An agent makes a fixed number of short connections, and then its tunnel. By turns alone, agents
+// that come one after another could all leave their tunnels with one worker.
+size_t Acceptor::nextInTurn() {
+  size_t all = 0;
+  for (const Seat& seat : seats_) all += seat.connections;
+  // With room to spare, or a small difference would send every short connection the same way.
+  const size_t most = ((all + (all / 8)) / seats_.size()) + 1;
+  for (size_t tried = 1;; ++tried) {
+    const size_t worker = turns_++ % seats_.size();
+    if (seats_[worker].connections <= most || tried == seats_.size()) return worker;
+  }
+}
+
+Task<> Acceptor::serveCounted(size_t worker, Descriptor connection) {
+  const ScopeExit uncount([this, worker] { --seats_[worker].connections; });
+  co_await serve_(worker, std::move(connection));
 }
 
 }  // namespace postern

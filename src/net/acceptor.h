@@ -14,9 +14,10 @@
 
 namespace postern {
 
-// Spreads a listener's connections over the workers, exactly in turn. One worker accepts at a time,
-// so a caller wakes no crowd: the one that is likely to get the next connection. SO_REUSEPORT would
-// spread a few long connections unevenly, and does not apply to a Unix socket.
+// Spreads a listener's connections over the workers in turn, but for those that hold more than
+// their share. One worker accepts at a time, so a caller wakes no crowd: the one that is likely to
+// get the next connection. SO_REUSEPORT would spread a few long connections unevenly, and does not
+// apply to a Unix socket.
 class Acceptor {
  public:
   // Called on that worker's loop.
@@ -37,6 +38,7 @@ class Acceptor {
   struct Seat {
     Signal turnCame;
     TaskSet accepting;
+    std::atomic<size_t> connections = 0;
   };
 
   Task<> acceptInTurn(size_t worker);
@@ -44,6 +46,8 @@ class Acceptor {
   Task<size_t> acceptHere(size_t worker);
   Task<> place(Descriptor connection);
   void handOver(std::optional<size_t> placed, Descriptor connection);
+  size_t nextInTurn();
+  Task<> serveCounted(size_t worker, Descriptor connection);
 
   WorkerThreads& threads_;
   std::unique_ptr<Listener> listener_;  // Only the holder uses it.

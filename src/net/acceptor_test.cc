@@ -1,5 +1,7 @@
 #include "net/acceptor.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -58,6 +60,19 @@ TEST_F(Accepting, CallersGoToTheWorkersInTurnSinglyOrInACrowd) {
   for (auto& caller : crowd) caller = call().value();
   for (size_t i = 0; i < crowd.size(); ++i)
     EXPECT_EQ(ask(*crowd[i], "b"), fmt::format("{}:b", i % 3));
+}
+
+TEST_F(Accepting, CallersThatStayAreSpreadThoughEveryThirdIsOne) {
+  start();
+  std::vector<std::unique_ptr<Socket>> staying(18);
+  for (auto& caller : staying) {
+    caller = call().value();
+    for (int brief = 0; brief < 2; ++brief) ask(*call().value(), "a");
+  }
+  std::array<size_t, 3> held{};
+  for (const auto& caller : staying)
+    ++held.at(parseNumber<size_t>(ask(*caller, "").substr(0, 1)).value());
+  EXPECT_LE(std::ranges::max(held), 9U);
 }
 
 TEST_F(Accepting, FirstBytesMayPlaceACallerAndStayUnread) {
