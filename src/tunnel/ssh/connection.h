@@ -24,7 +24,7 @@ class Channel;
 // calls, and is never let wait.
 class Connection final : public Dialer {
  public:
-  // The socket is connected. The library must be loaded.
+  // The socket is connected.
   Connection(Descriptor socket, const std::string& user, const std::string& hostKeyAlgorithms);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
