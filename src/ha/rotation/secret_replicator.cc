@@ -10,8 +10,8 @@
 namespace postern::rotation {
 namespace {
 
-constexpr int64_t kClaimFormat = 1;
-constexpr const char* kClaimName = "postern-secrets";
+constexpr int64_t kProposalFormat = 1;
+constexpr const char* kProposalLease = "postern-secrets";
 constexpr int kMostTriesOfChange = 5;
 constexpr Duration kTimeToSpread = 10s;
 // Whoever can write the Lease must not use the numbers up.
@@ -53,7 +53,7 @@ Task<Result<>> SecretReplicator::catchUp() { return inTurn(catchUpOnce()); }
 
 Task<Result<>> SecretReplicator::catchUpOnce() {
   CO_TRY(co_await fetchNewer());
-  const Result<Claim> last = co_await readClaim();
+  const Result<Proposal> last = co_await readProposal();
   // Only a start waits for the API server, and a Lease of a newer format only holds changes up.
   if (!last && mayBeStale_ && last.error().fault != Fault::Conflict) co_return fail(last.error());
   if (last && last->generation > current_.state.generation) {
@@ -82,7 +82,7 @@ Result<> SecretReplicator::checkCurrent() const {
 }
 
 Task<bool> SecretReplicator::hasNewest() {
-  const Result<Claim> last = co_await readClaim();
+  const Result<Proposal> last = co_await readProposal();
   co_return last && last->generation <= current_.state.generation&& checkCurrent();
 }
 
@@ -157,8 +157,8 @@ Task<Result<>> SecretReplicator::change(Edit edit) {
 
 Task<Result<>> SecretReplicator::changeOnce(const Edit& edit) {
   for (int tries = 1; tries <= kMostTriesOfChange; ++tries) {
-    CO_TRY_ASSIGN(const Claim last, co_await readClaim());
-    CO_TRY(co_await awaitClaimed(last));
+    CO_TRY_ASSIGN(const Proposal last, co_await readProposal());
+    CO_TRY(co_await awaitProposed(last));
     CO_TRY(co_await fetchNewer());
     CO_TRY_ASSIGN(const Secrets stored, co_await localCopy_.read());
     Secrets next = stored;
@@ -169,23 +169,23 @@ Task<Result<>> SecretReplicator::changeOnce(const Edit& edit) {
     next.state.generation = std::clamp(last.generation, own, own + kLongestStride) + 1;
     next.state.changed = wallNow();
     if (!leases_) co_return co_await adopt(std::move(next));
-    const auto claimed = co_await writeClaim(
+    const auto proposed = co_await writeProposal(
         {next.state.generation, mesh_.own().address.text(), last.retired, last.version});
-    if (!claimed && claimed.error().fault == Fault::Conflict) continue;
-    CO_TRY(claimed);
-    co_return co_await adoptClaimed(std::move(next), last, *claimed);
+    if (!proposed && proposed.error().fault == Fault::Conflict) continue;
+    CO_TRY(proposed);
+    co_return co_await adoptProposed(std::move(next), last, *proposed);
   }
   co_return fail(Fault::Busy, "other servers keep changing the secrets; try again");
 }
 
-// `version` is the Lease's, now that it has the new claim in place of `last`.
-Task<Result<>> SecretReplicator::adoptClaimed(Secrets next, Claim last, uint64_t version) {
+// `version` is the Lease's, now that it has the new proposal in place of `last`.
+Task<Result<>> SecretReplicator::adoptProposed(Secrets next, Proposal last, uint64_t version) {
   const auth::JoinPasswords before = current_.passwords;
   const Result<> adopted = co_await adopt(std::move(next));
   if (!adopted && adopted.error().cause == Cause::NothingChanged) {
     // Or the others would wait for a generation that nobody has.
     last.version = version;
-    std::ignore = co_await writeClaim(std::move(last));
+    std::ignore = co_await writeProposal(std::move(last));
   }
   CO_TRY(adopted);
   if (current_.passwords == before) co_return {};
@@ -197,55 +197,56 @@ Task<Result<>> SecretReplicator::adoptClaimed(Secrets next, Claim last, uint64_t
 // Only after the change, so that one which fails ends no token.
 Task<Result<>> SecretReplicator::retireTokens(auth::JoinPasswords before) {
   for (int tries = 1;; ++tries) {
-    CO_TRY_ASSIGN(Claim claim, co_await readClaim());
-    claim.retired.noteChange(before, current_.passwords);
-    const auto written = co_await writeClaim(std::move(claim));
+    CO_TRY_ASSIGN(Proposal proposal, co_await readProposal());
+    proposal.retired.noteChange(before, current_.passwords);
+    const auto written = co_await writeProposal(std::move(proposal));
     if (written) co_return {};
     if (written.error().fault != Fault::Conflict || tries == kMostTriesOfChange)
       co_return fail(written.error());
   }
 }
 
-Task<Result<uint64_t>> SecretReplicator::writeClaim(Claim claim) {
-  const json::Object taken{
-      {"format", kClaimFormat}, {"generation", claim.generation}, {"server", claim.server}};
+Task<Result<uint64_t>> SecretReplicator::writeProposal(Proposal proposal) {
+  const json::Object taken{{"format", kProposalFormat},
+                           {"generation", proposal.generation},
+                           {"server", proposal.server}};
   json::Object annotations{{"postern/secrets", json::serialize(taken)},
-                           {"postern/retired-tokens", joinWith(claim.retired.digests, ",")}};
+                           {"postern/retired-tokens", joinWith(proposal.retired.digests, ",")}};
   json::Object metadata{{"annotations", std::move(annotations)}};
-  return leases_.value().put(kClaimName, claim.version, {{"metadata", std::move(metadata)}});
+  return leases_.value().put(kProposalLease, proposal.version, {{"metadata", std::move(metadata)}});
 }
 
-Task<Result<SecretReplicator::Claim>> SecretReplicator::readClaim() {
-  if (!leases_) co_return Claim();
-  CO_TRY_ASSIGN(const json::Value lease, co_await leases_->get(kClaimName));
-  const json::Value claim =
+Task<Result<SecretReplicator::Proposal>> SecretReplicator::readProposal() {
+  if (!leases_) co_return Proposal();
+  CO_TRY_ASSIGN(const json::Value lease, co_await leases_->get(kProposalLease));
+  const json::Value proposal =
       json::parse(json::text(lease, "/metadata/annotations/postern~1secrets")).value_or(nullptr);
-  if (json::number(claim, "/format") > kClaimFormat) {
-    co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kClaimName);
+  if (json::number(proposal, "/format") > kProposalFormat) {
+    co_return fail(Fault::Conflict, "the Lease {} was written by a newer Postern", kProposalLease);
   }
   const std::string retired = json::text(lease, "/metadata/annotations/postern~1retired-tokens");
   const auto digests = splitList(retired);
-  co_return Claim{json::number(claim, "/generation"), json::text(claim, "/server"),
-                  RetiredTokens{{digests.begin(), digests.end()}}, kube::versionOf(lease)};
+  co_return Proposal{json::number(proposal, "/generation"), json::text(proposal, "/server"),
+                     RetiredTokens{{digests.begin(), digests.end()}}, kube::versionOf(lease)};
 }
 
 // A number that its server took and never used, as when it was killed, is passed over.
-Task<Result<>> SecretReplicator::awaitClaimed(const Claim& claim) {
-  const HostPort claimant = HostPort::parse(claim.server).value_or(HostPort());
+Task<Result<>> SecretReplicator::awaitProposed(const Proposal& proposal) {
+  const HostPort proposer = HostPort::parse(proposal.server).value_or(HostPort());
   const auto isOut = [&] {
     const peers::Link* newest = newestLink();
     return (newest != nullptr ? newest->serverState().value().generation
-                              : current_.state.generation) >= claim.generation;
+                              : current_.state.generation) >= proposal.generation;
   };
-  const auto isClaimantUp = [&] {
-    return mesh_.links().contains(claimant) && mesh_.links().at(claimant).isUp();
+  const auto isProposerUp = [&] {
+    return mesh_.links().contains(proposer) && mesh_.links().at(proposer).isUp();
   };
-  co_await untilHolds(changed(), [&] { return isOut() || !isClaimantUp(); });
-  if (isOut() || isClaimantUp() || !mesh_.links().contains(claimant)) co_return {};
+  co_await untilHolds(changed(), [&] { return isOut() || !isProposerUp(); });
+  if (isOut() || isProposerUp() || !mesh_.links().contains(proposer)) co_return {};
   co_return fail(Fault::Conflict,
                  "only server {0} may have the last change, and it is unreachable; start it, or "
                  "run `postern peer remove {0}`",
-                 claimant.text());
+                 proposer.text());
 }
 
 }  // namespace postern::rotation

@@ -46,7 +46,7 @@ class SecretReplicator {
   [[nodiscard]] const peers::Mesh& mesh() const { return mesh_; }
 
  private:
-  struct Claim {
+  struct Proposal {
     int64_t generation = 0;
     std::string server;
     RetiredTokens retired;
@@ -57,11 +57,11 @@ class SecretReplicator {
   Task<Result<>> fetchNewer();
   Task<Result<>> catchUpOnce();
   Task<Result<>> changeOnce(const Edit& edit);
-  Task<Result<>> adoptClaimed(Secrets next, Claim last, uint64_t version);
+  Task<Result<>> adoptProposed(Secrets next, Proposal last, uint64_t version);
   Task<Result<>> retireTokens(auth::JoinPasswords before);
-  Task<Result<Claim>> readClaim();
-  Task<Result<uint64_t>> writeClaim(Claim claim);
-  Task<Result<>> awaitClaimed(const Claim& claim);
+  Task<Result<Proposal>> readProposal();
+  Task<Result<uint64_t>> writeProposal(Proposal proposal);
+  Task<Result<>> awaitProposed(const Proposal& proposal);
   Task<Result<>> adopt(Secrets secrets, Source source = Source::ThisServer);
   [[nodiscard]] const peers::Link* newestLink() const;
 
