@@ -3,6 +3,7 @@
 import ctypes
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -27,6 +28,15 @@ def cpu_seconds_once_quiet(pids: Sequence[int]) -> float:
         return second if second - first < _QUIET_CPU_SECONDS else None
 
     return wait_until("the process to be idle", reading, 5 * DEFAULT_TIMEOUT)
+
+
+def cpu_nanoseconds_by_thread(pid: int) -> Counter[str]:
+    """Threads of one name are summed. The first goes by the name `control`."""
+    spent: Counter[str] = Counter()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        name = "control" if thread.name == str(pid) else (thread / "comm").read_text().strip()
+        spent[name] += int((thread / "schedstat").read_text().split()[0])
+    return spent
 
 
 def resident_bytes(pids: Iterable[int]) -> int:
