@@ -172,19 +172,21 @@ bool EgressDials::Candidates::mayHaveCarried(const Cut& cut) const {
 }
 
 Task<Result<>> EgressDials::Candidates::checkWhole() const {
-  bool hasOwn = false;
+  bool mayBeElsewhere = false;
   {
     const std::lock_guard lock(owner_.mutex_);
     if (std::ranges::any_of(dials_, [this](const auto& dial) { return dial->cut > outlived_; }))
       co_return fail(cutError());
-    hasOwn = !dials_.empty();
+    // A dial here may be another request's, so it proves nothing once some have gone elsewhere.
+    if (dials_.empty()) owner_.hasSeenDialElsewhere_ = true;
+    mayBeElsewhere = owner_.hasSeenDialElsewhere_;
   }
   if (!owner_.askPeers_) co_return {};
   const PeerCuts heard = co_await owner_.askPeers_(node_, outlived_);
   if (std::ranges::any_of(heard.cuts, [this](const Cut& cut) { return mayHaveCarried(cut); }))
     co_return fail(cutError());
   // Or one server's death would fail the requests of those whose API servers never dial through it.
-  if (!heard.unanswered || hasOwn) co_return {};
+  if (!heard.unanswered || !mayBeElsewhere) co_return {};
   co_return heard.unanswered->within("the connection to the pod's node may have been cut");
 }
 

@@ -84,6 +84,7 @@ class EgressDials {
   AskPeers askPeers_;
   mutable std::mutex mutex_;
   CutLog cuts_;
+  bool hasSeenDialElsewhere_ = false;  // A request has ended that no dial here can have carried.
   std::map<uint64_t, Candidates*> collecting_;
   std::atomic<uint64_t> newest_ = 0;
 };

@@ -346,12 +346,22 @@ TEST_F(PodStreamsWithPeer, ACutThereCountsOnlyIfItsDialWasInUseAsTheRequestBegan
   EXPECT_FALSE(isWhole(true, {"shop", now + 1h, now + 1h, now + 1h, /*uncertainty=*/1h}));
 }
 
-TEST_F(PodStreamsWithPeer, ItsSilenceFailsOnlyARequestThatNoDialHereCanHaveCarried) {
+TEST_F(PodStreamsWithPeer, ItsSilenceFailsNothingWhileEveryRequestHasHadADialHere) {
   unanswered_ = Error{Fault::Broken, "the link was lost"};
-  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
-  EXPECT_THAT(await(candidates.checkWhole()), Fails(Fault::Broken, "the link was lost"));
+  const EgressDials::Candidates carried(dials_, /*onlyNew=*/true);
   const Pair dialled = dial();
-  EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+  EXPECT_THAT(await(carried.checkWhole()), Succeeds());
+  const EgressDials::Candidates other(dials_, /*onlyNew=*/true);
+  EXPECT_THAT(await(other.checkWhole()), Fails(Fault::Broken, "the link was lost"));
+}
+
+TEST_F(PodStreamsWithPeer, OnceOneHasHadNoneADialHereDoesNotExcuseItsSilence) {
+  const EgressDials::Candidates earlier(dials_, /*onlyNew=*/true);
+  EXPECT_THAT(await(earlier.checkWhole()), Succeeds());
+  const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
+  const Pair anotherRequests = dial();
+  unanswered_ = Error{Fault::Broken, "the link was lost"};
+  EXPECT_THAT(await(candidates.checkWhole()), Fails(Fault::Broken, "the link was lost"));
 }
 
 TEST(CutLog, GivesANodesLatestCutsOnTheAskersClock) {
