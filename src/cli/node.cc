@@ -1,6 +1,5 @@
 #include "base/encoding.h"
 #include "base/text.h"
-#include "cli/confirm.h"
 #include "cli/report.h"
 #include "cli/waiting_machine.h"
 
@@ -171,8 +170,7 @@ std::vector<Command> nodeCommands() {
       "End a node's keys and password, and let another machine take its name",
       {"name"},
       {{"fingerprint", "The key of the only machine that may take it"},
-       {"any", "Give it to whichever machine asks first", "", Option::Kind::Switch},
-       yesOption()}};
+       {"any", "Give it to whichever machine asks first", "", Option::Kind::Switch}}};
   const Command reject{"node reject",
                        "Turn one waiting machine away, and leave its name as it is",
                        {"name"},

@@ -8,9 +8,9 @@
 
 namespace postern::cli {
 
-// With no --fingerprint, `approve` and `replace` take the one machine that waits, and anyone with a
-// token can be that one. So a user at a terminal is shown it and asked. Gives the fields that tie
-// the request to what was shown, which are none if nobody was asked.
+// Anyone with a token can be the one machine that waits. So with no --fingerprint, a user at a
+// terminal is shown it and asked. Gives the fields that tie the request to what was shown, which
+// are none if nobody was asked.
 Result<json::Object> confirmWaitingMachine(const Settings& settings, const std::string& name,
                                            std::string_view question);
 

@@ -168,7 +168,7 @@ class QuarantineTest(NodeTest):
         self.assert_status(new.ask(), 503, "another machine holds the name")
         approved = self.object()
         self.assertFalse(self.is_tainted())
-        manual.admin("node", "replace", self.node)
+        manual.admin("node", "replace", self.node, "--fingerprint", key_of(new))
         new.obtain()
         self.assertTrue(self.is_tainted())
         after = next(self.history(approved["metadata"]["resourceVersion"]))

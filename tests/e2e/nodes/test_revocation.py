@@ -159,6 +159,10 @@ class ReplacementTest(DecisionTest):
         self.assertIn("that you approve", self.node("replace").stdout)
         self.crash_and_restart()
         stranger, meant = self.applicant(), self.applicant()
+        self.assert_status(stranger.ask(), 503, f"{WAITS}, as it would replace")
+        for verb, *options in ["replace"], ["approve"], ["approve", "--yes"]:
+            command = f"`postern node {verb} {self.name} --fingerprint {key_of(stranger)[:16]}`"
+            self.assert_refused(self.node(verb, *options, check=False), command)
         for machine in stranger, meant:
             self.assert_status(machine.ask(), 503, f"{WAITS}, as it would replace")
         self.node("approve", "--fingerprint", key_of(meant)[:16])
@@ -201,9 +205,10 @@ class ConfirmationTest(DecisionTest):
             self.assert_granted(meant.ask())
             self.node("reject", "--fingerprint", key_of(latecomer))
 
+        self.node("replace", "--any")
         last = self.applicant()
         self.assert_status(last.ask(), 503, WAITS)
-        self.at_terminal("replace", "--yes", typed=self.fail)
+        self.at_terminal("approve", "--yes", typed=self.fail)
         self.assert_granted(last.ask())
 
 

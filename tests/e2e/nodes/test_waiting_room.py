@@ -194,13 +194,15 @@ class ReplacementTest(RoomTest):
             self.assert_status(new.ask(), 503, cause)
             for options in (), ("--fingerprint", key_of(new)):
                 self.assert_refused(self.node("approve", *options, check=False), "node replace")
+            named = "--fingerprint", key_of(new)[:16]
+            self.assert_refused(self.node("replace", check=False), " ".join(named))
         self.assertRegex(self.node("show").stdout, f"Pending replacement: +{key_of(new)} from")
         listing = self.server.admin("node", "list").stdout
         self.assertRegex(listing, f" admitted .*\n{self.name} +replacement:{key_of(new)[:16]} ")
         self.assertTrue(self.is_accepted(certificate))
         self.assert_granted(old.ask())
 
-        self.assertRegex(self.node("replace").stdout, f"is open only to .* {key_of(new)}")
+        self.assertRegex(self.node("replace", *named).stdout, f"is open only to .* {key_of(new)}")
         self.assertFalse(self.is_accepted(certificate))
         self.assert_status(self.applicant().ask(), 503, "another key has been approved")
         self.assert_status(old.ask(), 403, "has ended this machine's password")
@@ -211,7 +213,10 @@ class ReplacementTest(RoomTest):
         self.holder()
         self.node("replace")
         self.assert_refused(self.node("approve", check=False), "no machine is waiting")
-        self.holder()
+        machine = self.waiter()
+        self.assert_refused(self.node("approve", check=False), "could be anyone")
+        self.node("approve", "--fingerprint", key_of(machine))
+        machine.obtain()
 
 
 class AgentTest(RoomTest):

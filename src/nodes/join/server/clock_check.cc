@@ -1,6 +1,8 @@
 #include "nodes/join/server/clock_check.h"
 
 #include <algorithm>
+#include <string>
+#include <utility>
 
 #include "async/concurrency.h"
 #include "base/log.h"
@@ -15,6 +17,12 @@ constexpr Duration kTimeForClockToSettle = 1h;
 
 bool clocksDiffer(WallTime one, WallTime other) { return std::chrono::abs(one - other) > 1min; }
 
+std::string describeClocks(WallTime own, WallTime witness) {
+  return fmt::format(
+      "this server's clock says {}, and the API server's {}; set the one that is wrong",
+      formatTime(own), formatTime(witness));
+}
+
 // What a clock that showed `time` at `then` shows at `now`, if nobody has set it.
 WallTime projectClock(WallTime time, Clock::time_point then, Clock::time_point now) {
   return time + std::chrono::floor<std::chrono::seconds>(now - then);
@@ -22,16 +30,27 @@ WallTime projectClock(WallTime time, Clock::time_point then, Clock::time_point n
 
 }  // namespace
 
+Task<std::optional<WallTime>> ClockCheck::askWitness() const {
+  if (api_ == nullptr) co_return wallNow();
+  // Any answer will do, since a refusal is dated too.
+  http::Request request{.target = "/version"};
+  const auto response =
+      co_await withTimeout(kTimeForClockReading, "the request", api_->send(std::move(request)));
+  co_return response ? http::dateIn(response->headers) : std::nullopt;
+}
+
 Task<> ClockCheck::compare() {
-  std::optional<WallTime> witness = wallNow();
-  if (api_ != nullptr) {
-    // Any answer will do, since a refusal is dated too.
-    http::Request request{.target = "/version"};
-    const auto response =
-        co_await withTimeout(kTimeForClockReading, "the request", api_->send(std::move(request)));
-    witness = response ? http::dateIn(response->headers) : std::nullopt;
-  }
+  const std::optional<WallTime> witness = co_await askWitness();
   if (witness) note({Clock::now(), wallNow(), *witness});
+}
+
+Task<Result<WallTime>> ClockCheck::askCluster() const {
+  const std::optional<WallTime> witness = co_await askWitness();
+  if (!witness) co_return latest();
+  const WallTime own = wallNow();
+  if (*witness < own && clocksDiffer(own, *witness))
+    co_return fail(Fault::Conflict, "{}", describeClocks(own, *witness));
+  co_return *witness;
 }
 
 Task<> ClockCheck::follow() {
@@ -47,10 +66,8 @@ void ClockCheck::note(const Reading& reading) {
   if (!last_ || jumped) steadySince_ = reading.at;
   hasJumped_ = hasJumped_ || jumped;
   const bool differed = last_ && clocksDiffer(last_->own, last_->witness);
-  if (!differed && clocksDiffer(reading.own, reading.witness)) {
-    log::warning("this server's clock says {}, and the API server's {}; set the one that is wrong",
-                 formatTime(reading.own), formatTime(reading.witness));
-  }
+  if (!differed && clocksDiffer(reading.own, reading.witness))
+    log::warning("{}", describeClocks(reading.own, reading.witness));
   last_ = reading;
 }
 

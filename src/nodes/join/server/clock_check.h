@@ -30,6 +30,9 @@ class ClockCheck {
   // The present, by the slower and by the faster of the two clocks.
   [[nodiscard]] WallTime earliest() const;
   [[nodiscard]] WallTime latest() const;
+  // The present by the API server's clock, for a date that is compared with those that it writes.
+  // Fails if that clock is far behind this server's, since it may then have been set back.
+  [[nodiscard]] Task<Result<WallTime>> askCluster() const;
 
   // There is a reading, and the clock has not been seen to jump in the last hour.
   [[nodiscard]] bool isSteady() const;
@@ -37,6 +40,7 @@ class ClockCheck {
   [[nodiscard]] bool isSettled() const;
 
  private:
+  [[nodiscard]] Task<std::optional<WallTime>> askWitness() const;
   [[nodiscard]] WallTime witnessNow() const;
 
   kube::Api* api_;

@@ -11,6 +11,17 @@ namespace {
 
 constexpr size_t kMostRejectedKeys = 64;
 
+// A node's successor gets its pods and their Secrets, so it is not enough to be the only one that
+// asks. A command would hide a whole fingerprint in an error, as it does a token.
+Error unnamedSuccessorError(std::string_view command,
+                            const approval::WaitingRoom::Machine& machine) {
+  return {Fault::Conflict,
+          fmt::format("one machine asks for the name, from {0}, and it could be anyone who has a "
+                      "token. If yours has logged a key that starts with {1:.16}, run `postern "
+                      "node {2} {3} --fingerprint {1:.16}`",
+                      machine.from, machine.fingerprint, command, machine.node)};
+}
+
 }  // namespace
 
 Task<Result<std::string>> NodeAdmin::approve(std::string node, Choice choice) {
@@ -25,6 +36,8 @@ Task<Result<std::string>> NodeAdmin::approve(std::string node, Choice choice) {
       if (!abandoned) co_return fail(heldError(node));
     }
     CO_TRY_ASSIGN(key, approval::chooseKey(waiting, record.reservedKey, choice.fingerprint));
+    if (record.needsApproval && !choice.fingerprint && !waiting.empty())
+      co_return fail(unnamedSuccessorError("approve", waiting.front()));
     if (key.empty()) key = record.reservedKey;
     if (key.empty()) co_return fail(Fault::NotFound, "no machine is waiting to be node {}", node);
     // An open record is leave to take the name, so nothing will check it later.
@@ -89,7 +102,13 @@ Task<Result<>> NodeAdmin::replace(std::string node, Choice choice) {
     CO_TRY(checkUnchanged(record, choice));
     CO_TRY(co_await checkIsKnown(record));
     CO_TRY_ASSIGN(key, approval::chooseKey(waiting, record.reservedKey, choice.fingerprint));
-    record.reset(store::NodeState::Open, context_.clock.latest());
+    if (!choice.fingerprint && !key.empty() && key != record.reservedKey)
+      co_return fail(unnamedSuccessorError("replace", waiting.front()));
+    const Result<WallTime> now = co_await context_.clock.askCluster();
+    // Too early a date would let the revoked machine's tokens in, and too late keep the next's out.
+    if (!now && record.state == store::NodeState::Revoked)
+      co_return now.error().within("the end of the revocation cannot be dated");
+    record.reset(store::NodeState::Open, now.value_or(context_.clock.latest()));
     record.reservedKey = key;
     record.needsApproval = key.empty() && !choice.isForAnyone;
     std::erase(record.rejectedKeys, key);

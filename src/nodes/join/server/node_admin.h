@@ -24,12 +24,12 @@ class NodeAdmin {
             approval::WaitingRoom& room)
       : context_(context), rules_(rules), gate_(gate), room_(room) {}
 
-  // Reserves a name that nobody holds for one key, and says which.
+  // Reserves a name that nobody holds for one key, and says which. A successor's must be named.
   Task<Result<std::string>> approve(std::string node, Choice choice);
   // Turns one key away, and says which. The name stays as it is.
   Task<Result<std::string>> reject(std::string node, Choice choice);
-  // Ends the node's password and keys, and reserves the name for one key. If nobody waits, the next
-  // machine must be approved, unless the name is for anyone.
+  // Ends the node's password and keys, and reserves the name for the key that is named. If nobody
+  // waits, none need be: the next machine must then be approved, unless the name is for anyone.
   Task<Result<>> replace(std::string node, Choice choice);
   // Ends them, bars the name, and holds the tokens that the machine may have.
   Task<Result<>> revoke(std::string node, Choice choice);

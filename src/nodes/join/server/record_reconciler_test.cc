@@ -1,4 +1,7 @@
 // What a server does to stored records and tokens by itself, with right clocks and wrong ones.
+#include <array>
+#include <ctime>
+
 #include "net/testing.h"
 #include "nodes/join/server/node_lifecycle.h"
 
@@ -9,6 +12,14 @@ namespace {
 void watchClock(ClockCheck& clock, std::chrono::seconds ahead) {
   for (const auto ago : {2h, 0h})
     clock.note({Clock::now() - ago, wallNow() - ago, wallNow() - ago + ahead});
+}
+
+std::string dateHeaderOf(WallTime time) {
+  const std::time_t seconds = time.time_since_epoch().count();
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%a, %d %b %Y %H:%M:%S GMT",
+                                     ::gmtime_r(&seconds, &parts))};
 }
 
 class RecordSweep : public StreamTest {
@@ -49,11 +60,12 @@ class RecordSweep : public StreamTest {
 
   TemporaryFolder folder_;
   std::string nodeWithPod_;
+  std::string date_ = "Sun, 06 Nov 1994 08:49:37 GMT";
   kube::Api api_{[this](http::Request request) -> Task<Result<http::Response>> {
     const bool hasPod = !nodeWithPod_.empty() && request.target.ends_with("%3D" + nodeWithPod_);
     http::Response response =
         http::Response::of(200, "application/json", hasPod ? R"({"items": [{}]})" : "{}");
-    response.headers.add("date", "Sun, 06 Nov 1994 08:49:37 GMT");
+    response.headers.add("date", date_);
     co_return response;
   }};
   routing::RoutingTable table_{routing::Policy{.mode = tunnel::EgressMode::Pod}};
@@ -88,6 +100,30 @@ TEST_F(RecordSweep, AClockThatWasSetIsDoubtedForAnHour) {
   };
   EXPECT_FALSE(clockSetBack(50min).isSteady());
   EXPECT_TRUE(clockSetBack(70min).isSettled());
+}
+
+TEST_F(RecordSweep, ARevocationEndsByTheClockThatDatesPodsTokens) {
+  start(/*hasWitness=*/true);
+  for (const auto ahead : {-20s, 20s, 3600s}) {
+    const std::string name = fmt::format("shop{}", ahead.count());
+    put(records_, {.name = name, .state = store::NodeState::Revoked});
+    const WallTime there = wallNow() + ahead;
+    date_ = dateHeaderOf(there);
+    ASSERT_THAT(await(nodes_->admin.replace(name, {})), Succeeds());
+    EXPECT_EQ(records_.find(name)->revokedUntil, there);
+  }
+}
+
+TEST_F(RecordSweep, AnApiServerThatIsFarBehindEndsNoRevocationAndLowersNoBar) {
+  start(/*hasWitness=*/true);
+  put(records_, {.name = "shop", .state = store::NodeState::Revoked});
+  EXPECT_THAT(await(nodes_->admin.replace("shop", {})), Fails(Fault::Conflict, "server's 1994"));
+  EXPECT_EQ(records_.find("shop")->state, store::NodeState::Revoked);
+
+  put(records_, {.name = "till"});
+  const WallTime before = wallNow();
+  ASSERT_THAT(await(nodes_->admin.replace("till", {})), Succeeds());
+  EXPECT_GE(records_.find("till")->certifiedAfter, before - 5min);
 }
 
 TEST_F(RecordSweep, ASlowClockLowersNoDate) {
