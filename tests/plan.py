@@ -9,48 +9,75 @@ from tests.cluster.support import ClusterTest
 from tests.harness.postern import REPOSITORY
 from tests.worker import load
 
-SUITES = ("e2e", "cluster")
+# The build on which `make test` runs a suite's modules, but for those that are listed below.
+_USUAL_BUILD = {"e2e": "asan", "cluster": "release"}
+SUITES = tuple(_USUAL_BUILD)
 
-# `make test` runs a module whole under ASan and UBSan, unless it is listed here with its builds.
-# Each build has the names that select its tests; with none, all run.
+# These reach the code that needs an API server, which the unit tests and e2e cannot.
+_SANITIZED_CLUSTER_MODULES = (
+    "cluster.cli.test_kubeconfigs",
+    "cluster.gateway.test_audit",
+    "cluster.gateway.test_failover",
+    "cluster.gateway.test_fairness",
+    "cluster.gateway.test_headers",
+    "cluster.gateway.test_reviews",
+    "cluster.ha.test_rotation_guards",
+    "cluster.ha.test_rotation_spread",
+    "cluster.ha.test_servers_joining",
+    "cluster.nodes.test_admission",
+    "cluster.nodes.test_firewall",
+    "cluster.nodes.test_host_checks",
+    "cluster.nodes.test_quarantine",
+    "cluster.routing.test_konnectivity_tokens",
+    "cluster.routing.test_oldest_kubernetes",
+    "cluster.store.test_deferred_claims",
+    "cluster.tenant.test_syncer",
+    "cluster.tenant.test_tenant_proxy",
+)
+
+# Each build has the names that select its tests, or one of these two.
+_ALL = ()
+_THE_REST = ("the tests that no other build runs",)
 _BUILDS: dict[str, dict[str, Sequence[str]]] = {
+    **{module: {"asan": _ALL} for module in _SANITIZED_CLUSTER_MODULES},
     # What crosses between threads runs under TSan, and the data path also as it is optimized.
     "e2e.tunnel.test_streams": {
-        "asan": ("OneLoop", "PosternOnRemotedialer"),
+        "asan": _THE_REST,
         "tsan": ("TwoLoops",),
-        "release": ("TwoLoops",),
+        "release": ("PosternTwoLoops",),
     },
-    "e2e.tunnel.test_streams_native": {"asan": (), "tsan": ("TwoLoops",)},
-    "e2e.gateway.test_loops": {"asan": (), "tsan": ()},
-    "e2e.nodes.test_join": {"asan": (), "tsan": ("TwoLoops",)},
-    "cluster.ha.test_relay": {"asan": (), "tsan": ("PosternTest", "RemotedialerTest")},
+    "e2e.tunnel.test_streams_native": {"asan": _ALL, "tsan": ("TwoLoops",)},
+    "e2e.gateway.test_loops": {"asan": _ALL, "tsan": _ALL},
+    "e2e.nodes.test_join": {"asan": _ALL, "tsan": ("TwoLoops",)},
+    "cluster.ha.test_relay": {"asan": _THE_REST, "tsan": ("PosternTest", "RemotedialerTest")},
     # A sanitizer would hide the bounds on memory.
-    "e2e.gateway.test_overload": {"asan": (), "release": ()},
+    "e2e.gateway.test_overload": {"asan": _ALL, "release": ("StrangersTest",)},
     # Only that build has postern-swarm.
-    "e2e.server.test_crowd": {"release": ()},
-    "e2e.server.test_soak_checks": {"release": ()},
-    # Long scenarios, whose code other modules run under ASan.
-    "cluster.routing.test_oldest_kubernetes": {"release": ()},
-    "cluster.routing.test_mixed_cluster": {"release": ()},
-    "cluster.server.test_short_certificates": {"release": ()},
-    "cluster.ha.test_servers": {"release": ()},
+    "e2e.server.test_crowd": {"release": _ALL},
+    "e2e.server.test_soak_checks": {"release": _ALL},
+    # These repeat thousands of times what other tests do under ASan.
+    "e2e.nodes.test_waiting_room": {"asan": _THE_REST, "release": ("the_room_is_bounded",)},
+    "e2e.server.test_stated_limits": {"asan": _THE_REST, "release": ("50000_nodes", "4096")},
 }
 
-# The longest start first, so that none is left to run alone.
+# Real kubelets start first, as only a few clusters run at once. Then the modules that take longest,
+# so that none is left to run alone.
 _LONGEST = (
     "cluster.nodes.test_admission",
     "cluster.tenant.test_tenants",
+    "cluster.routing.test_mixed_cluster",
+    "cluster.ha.test_servers",
+    "cluster.server.test_short_certificates",
     "cluster.ha.test_encryption",
     "e2e.tunnel.test_streams",
     "cluster.tenant.test_syncer",
-    "cluster.ha.test_servers",
-    "cluster.routing.test_mixed_cluster",
-    "cluster.server.test_short_certificates",
-    "cluster.tenant.test_tenant_proxy",
     "e2e.ha.test_ca_rotation",
-    "e2e.nodes.test_waiting_room",
     "e2e.gateway.test_overload",
-    "e2e.nodes.test_tokens",
+    "e2e.cli.test_status_page",
+    "e2e.tunnel.test_remotedialer",
+    "e2e.tunnel.test_silence",
+    "e2e.tunnel.test_ssh",
+    "e2e.tunnel.test_streams_native",
 )
 
 
@@ -81,20 +108,24 @@ def plan(selectors: Sequence[str], every_build: bool) -> list[Job]:
 
 
 def _builds_for(module: Path) -> dict[str, Sequence[str]]:
-    builds = _BUILDS.get(_name_of(module), {"asan": ()})
-    chosen = [name for names in builds.values() for name in names]
-    for name in chosen:
-        assert load(module, [name]).countTestCases(), f"{module} has no test named {name}"
-    if all(builds.values()):
-        everything = load(module, ()).countTestCases()
-        assert load(module, chosen).countTestCases() == everything, f"some of {module} never runs"
-    return builds
+    suite, _, _ = _name_of(module).partition(".")
+    builds = _BUILDS.get(_name_of(module), {_USUAL_BUILD[suite]: _ALL})
+    rest = _ids(module, _ALL)
+    for name in (name for names in builds.values() if names != _THE_REST for name in names):
+        assert (chosen := _ids(module, [name])), f"{module} has no test named {name}"
+        rest -= chosen
+    assert {_ALL, _THE_REST} & set(builds.values()), f"some of {module} may never run"
+    return {build: sorted(rest) if each == _THE_REST else each for build, each in builds.items()}
 
 
-def _rank(job: Job) -> tuple[int, bool, bool]:
+def _ids(module: Path, names: Sequence[str]) -> set[str]:
+    return {test.id() for test in _cases(load(module, names))}
+
+
+def _rank(job: Job) -> tuple[bool, int, bool]:
     name = _name_of(job.module)
     place = _LONGEST.index(name) if name in _LONGEST else len(_LONGEST)
-    return place, not job.runs_kubelets, not name.startswith("cluster.")
+    return not job.runs_kubelets, place, not name.startswith("cluster.")
 
 
 def _name_of(module: Path) -> str:

@@ -27,7 +27,7 @@ from tests.worker import Outcome
 CORES = len(os.sched_getaffinity(0))
 # A waiting cluster burns a tenth of a core, so each module should end as soon as it can. Past this
 # many, another starts only to use CPU that is idle.
-USUAL_AT_ONCE = 2 * CORES
+USUAL_AT_ONCE = CORES + 1
 MOST_CLUSTERS = CORES  # With real kubelets. To bring one up takes a core.
 
 # They save CPU in the programs under test. The caller's own settings come first.
@@ -96,12 +96,12 @@ class Idleness:
         self._since, self._before = time.monotonic(), self._idle_seconds()
 
     def seen(self) -> bool:
-        """Whether a tenth of a core has lately been idle. It looks at most once a second."""
+        """Whether a twentieth of a core has lately been idle. It looks at most once a second."""
         if (seconds := time.monotonic() - self._since) < 1:
             return False
         before = self._before
         self._since, self._before = time.monotonic(), self._idle_seconds()
-        return self._before - before > seconds / 10
+        return self._before - before > seconds / 20
 
     @staticmethod
     def _idle_seconds() -> float:

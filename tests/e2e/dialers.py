@@ -106,7 +106,7 @@ class Konnectivity(Dialer):
     via = "konnectivity"
 
     def tunnel(self) -> Any:
-        return next(iter(self.server.admin_json("node", "list")["konnectivityAgents"]), None)
+        return next(iter(self.server.poll_json("node", "list")["konnectivityAgents"]), None)
 
     def lose_tunnel(self) -> None:
         self._peer.close()

@@ -1,7 +1,6 @@
 """What the tests of rotation have in common, with Kubernetes and without."""
 
 import base64
-import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -80,7 +79,7 @@ def rotate_ca(server: Server, *options: Argument, check: bool = True) -> Complet
 
 
 def ca_status(server: Server) -> Any:
-    return json.loads(rotate_ca(server, "--status", "-o", "json").stdout)
+    return server.poll_json("certificate", "rotate-ca", "--status")
 
 
 def wait_for_stragglers(server: Server, *expected: tuple[str, str]) -> None:

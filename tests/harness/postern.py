@@ -99,10 +99,13 @@ class Server(Daemon):
     def admin_json(self, *arguments: Argument) -> Any:
         return json.loads(self.admin(*arguments, "-o", "json").stdout)
 
+    def poll_json(self, *arguments: Argument) -> Any:
+        """As `admin_json`, but by the release build, since a sanitized one is slow to start."""
+        command = (release_binary(), *arguments, "-o", "json", "--data-dir", self.data_dir)
+        return json.loads(run(*self._prefix, *command).stdout)
+
     def listing(self, kind: str) -> list[Any]:
-        """`postern KIND list`. Tests poll it, and a sanitized program is slow to start."""
-        command = (release_binary(), kind, "list", "-o", "json", "--data-dir", self.data_dir)
-        return list(json.loads(run(*self._prefix, *command).stdout)["items"])
+        return list(self.poll_json(kind, "list")["items"])
 
     def nodes(self) -> dict[str, Any]:
         return {node["name"]: node for node in self.listing("node")}

@@ -37,8 +37,6 @@ _VOLUMES = 6
 class TenantCluster(JoinedCluster):
     """Call `start_postern`, `start_control_plane`, `join_node` and `add_tenants`, in that order."""
 
-    _server_is_under_test = False
-
     def start_postern(self, *options: Argument) -> None:
         super().start_postern(*options)
         # As on most hosts. Only Pod Security then stands between a tenant and such a pod.

@@ -187,7 +187,7 @@ class KonnectivityTest(RelayTests, RelayedStreams):
         self.lose_tunnel = self.enterContext(closing(peer)).close
 
     def tunnel(self, witness):
-        agents = witness.admin_json("node", "list")["konnectivityAgents"]
+        agents = witness.poll_json("node", "list")["konnectivityAgents"]
         return next((agent for agent in agents if self.node in agent.values()), None)
 
 

@@ -50,8 +50,13 @@ def setUpModule() -> None:
 
 def settled(*namespaces: str) -> bool:
     """Whether the host's controllers have put in them what they put in every namespace."""
-    made = ("serviceaccounts/default", "configmaps/kube-root-ca.crt")
-    return all(lab.host.find(f"{NAMESPACES}/{it}/{path}") for it in namespaces for path in made)
+
+    def having(plural: str, name: str) -> set[str]:
+        found = lab.host.get(f"/api/v1/{plural}?fieldSelector=metadata.name={name}")
+        return {it["metadata"]["namespace"] for it in found.get("items") or ()}
+
+    complete = having("serviceaccounts", "default") & having("configmaps", "kube-root-ca.crt")
+    return complete.issuperset(namespaces)
 
 
 def everything() -> dict[str, str]:

@@ -14,7 +14,7 @@ from tests.e2e.observe import Metrics
 from tests.e2e.streams import End, Refused, connect, egress_socket
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of, secret_of
 from tests.harness.certificates import Authority, write_kubeconfig
-from tests.harness.postern import binary, release_binary
+from tests.harness.postern import is_sanitized
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
 
 MEMORY_CAP = 96 << 20
@@ -76,7 +76,7 @@ def name_a_long_host_and_take_nothing(plain):
     return take_nothing_of((http2.get(n, "/cacerts", host=host) for n in range(1, 60, 2)), plain)
 
 
-# With how many connections each has.
+# With how many connections each has, where memory is capped.
 FLOODS = {
     say_nothing: 400,
     stop_in_a_long_hello: 800,
@@ -111,7 +111,7 @@ class OverloadTest(LoopbackTest):
 class StrangersTest(OverloadTest):
     def start_capped_server(self, *options):
         # A sanitizer reserves terabytes.
-        cap = ("prlimit", f"--data={MEMORY_CAP}") if binary() == release_binary() else ()
+        cap = () if is_sanitized() else ("prlimit", f"--data={MEMORY_CAP}")
         limits = ("--max-unauthenticated-connections", LOBBY, "--threads", 1)
         return self.start_server(*limits, *options, prefix=cap)
 
@@ -133,7 +133,7 @@ class StrangersTest(OverloadTest):
             with self.subTest(misbehave.__name__), ExitStack() as stack:
                 evicted = metrics.total("postern_connections_evicted_total")
                 bystander = stack.enter_context(open_http2(client_of(server)))
-                held = self.flood(server, misbehave, stack, count)
+                held = self.flood(server, misbehave, stack, LOBBY + 16 if is_sanitized() else count)
                 self.assert_carries(near, far)
                 self.assert_serves_good_clients(server, f"newcomer-{number}")
 

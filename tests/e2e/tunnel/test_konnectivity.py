@@ -24,7 +24,7 @@ class KonnectivityTest(LoopbackTest):
         self.user = konnectivity_user(self, self.server)
 
     def listed(self):
-        return self.server.admin_json("node", "list")["konnectivityAgents"]
+        return self.server.poll_json("node", "list")["konnectivityAgents"]
 
     def wait_for_agents(self, count):
         wait_until(f"{count} agents to be listed", lambda: len(self.listed()) == count)

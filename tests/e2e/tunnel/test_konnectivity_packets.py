@@ -49,7 +49,7 @@ class PacketTest(by_hand.ByHand):
 
     def wait_for_agent(self, name):
         def listed():
-            agents = self.server.admin_json("node", "list")["konnectivityAgents"]
+            agents = self.server.poll_json("node", "list")["konnectivityAgents"]
             return name in [agent["id"] for agent in agents]
 
         wait_until("the agent", listed)
