@@ -3,10 +3,10 @@ PRESET ?= release
 PROGRAMS ?= postern
 BUILD := build/$(PRESET)
 export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
-# Huge pages save the compiler most of its page faults.
-COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build
+# Huge pages save the compiler most of its page faults, and ccache's depend mode a preprocessor run.
+COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 CCACHE_DEPEND=1 cmake --build
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test test-upgrade fuzz soak bench lint check-includes docs format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test test-tools test-upgrade fuzz soak bench lint docs format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -44,14 +44,18 @@ cluster-demo: build
 
 # tests/plan.py says which tests run against which build.
 test:
-	@scripts/install-packages.sh build demo test cluster
 	$(MAKE) build-all PRESET=asan
 	$(MAKE) build-all PRESET=tsan
 	$(MAKE) build PRESET=release PROGRAMS="postern postern-swarm"
+	$(MAKE) test-tools
 	ctest --test-dir build/asan --output-on-failure
 	ctest --test-dir build/tsan --output-on-failure
 	python3 fuzz/run.py --runs 500 build/asan/postern-fuzz
 	python3 -m tests.run --every-build
+
+test-tools:
+	@scripts/install-packages.sh demo test cluster
+	python3 -m tests.lab.tools
 
 # PREVIOUS names the last release's program.
 test-upgrade: build
@@ -77,16 +81,11 @@ bench: build-all
 	failed=0; for part in bench bench.relay bench.threads bench.gateway bench.tenant bench.scale; do \
 	  python3 -m $$part || failed=1; done; exit $$failed
 
+# INCLUDES=all looks for missing includes outside the library too.
 lint:
 	@scripts/install-packages.sh build lint
 	cmake --preset lint
-	scripts/lint.sh build/lint
-
-# `make lint` checks only the library's files, which takes half as long.
-check-includes:
-	@scripts/install-packages.sh build lint
-	cmake --preset lint
-	python3 scripts/check_includes.py build/lint --all
+	scripts/lint.sh build/lint $(if $(INCLUDES),--all)
 
 # With no HOME, the page gives root's data directory.
 docs: build

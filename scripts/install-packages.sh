@@ -23,18 +23,26 @@ if ! command -v dpkg-query >/dev/null; then
   exit 0
 fi
 
-missing=()
-for group in "$@"; do
-  # The lab needs root, and its tests are skipped without it.
-  [[ $group == cluster && $EUID != 0 ]] && continue
-  for package in ${groups[$group]}; do
-    # Docker's package stands in for both, and installing Debian's would remove it.
-    [[ $package =~ ^(containerd|runc)$ ]] && command -v "$package" >/dev/null && continue
-    status=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null || true)
-    [[ $status == installed ]] || missing+=("$package")
+find_missing() {
+  missing=()
+  for group in "$@"; do
+    # The lab needs root, and its tests are skipped without it.
+    [[ $group == cluster && $EUID != 0 ]] && continue
+    for package in ${groups[$group]}; do
+      # Docker's package stands in for both, and installing Debian's would remove it.
+      [[ $package =~ ^(containerd|runc)$ ]] && command -v "$package" >/dev/null && continue
+      status=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null || true)
+      [[ $status == installed ]] || missing+=("$package")
+    done
   done
-done
-((${#missing[@]})) || exit 0
+  ((${#missing[@]}))
+}
+
+find_missing "$@" || exit 0
+# One install at a time. The one that we wait for may bring what we lack.
+exec 9<"$0"
+flock 9
+find_missing "$@" || exit 0
 
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
@@ -48,7 +56,7 @@ if [[ ! -e $policy ]]; then
 fi
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-  apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null 9<&-
 
 declare -A units=([etcd-server]=etcd [containerd]=containerd [prometheus]=prometheus
                   [openssh-server]=ssh [haproxy]=haproxy [docker-registry]=docker-registry)

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Every static check. Takes a configured build directory, for clang-tidy.
+# Every static check. Takes a configured build directory, for clang-tidy, and then
+# --all to look for missing includes outside the library too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 build=${1:-build/lint}
@@ -14,5 +15,5 @@ echo "mypy" && files '*.py' ':!:*/test_*.py' | xargs -0 mypy --strict
 echo "shellcheck" && files '*.sh' .ci/run | xargs -0 shellcheck
 # That preset has a few large translation units, so the libraries' headers are seldom read.
 export GLIBC_TUNABLES=glibc.malloc.hugetlb=1 # As for the compiler.
-echo "includes" && python3 scripts/check_includes.py "$build"
-echo "clang-tidy" && run-clang-tidy-19 -quiet -p "$build" -j "$(nproc)"
+python3 scripts/strict_includes.py "$build" "${@:2}"
+echo "clang-tidy" && run-clang-tidy-19 -quiet -p "$build/strict" -j "$(nproc)"

@@ -1,4 +1,7 @@
-"""Finds the programs that the lab runs, and fetches those that Debian does not have."""
+"""Finds the programs that the lab runs, and fetches those that Debian does not have.
+
+    python3 -m tests.lab.tools    fetches them all now, and not as a test first needs each
+"""
 
 import fcntl
 import functools
@@ -214,3 +217,15 @@ def _install_prometheus_release(directory: Path) -> None:
     release = f"https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
     archive = f"{release}/prometheus-{PROMETHEUS_VERSION}.linux-{architecture()}.tar.gz"
     unpack_verified(archive, f"{release}/sha256sums.txt", directory / "prometheus")
+
+
+def main() -> None:
+    _kubernetes_programs(VERSION)
+    if not obstacle():
+        _kubernetes_programs(OLDEST_VERSION)
+        for fetch in coredns, helm, prometheus:
+            fetch()
+
+
+if __name__ == "__main__":
+    main()

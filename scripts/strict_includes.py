@@ -1,11 +1,12 @@
-"""Checks that each C++ file includes what it needs, though the build compiles many files as one.
+"""Has Clang notice a missing #include, though the build compiles many files as one.
 
-    python3 scripts/check_includes.py BUILD_DIRECTORY          the library's files
-    python3 scripts/check_includes.py BUILD_DIRECTORY --all    also tests, fuzzers and benchmarks
+    python3 scripts/strict_includes.py BUILD_DIRECTORY          in the library's files
+    python3 scripts/strict_includes.py BUILD_DIRECTORY --all    also tests, fuzzers and benchmarks
 
-To compile each file alone would take half an hour. So Clang reads the build's few large translation
-units again, and is told that each file is a module of its own. It then hides from a file every
-name and macro that the file's own includes do not bring, and still reads each header only once.
+To compile each file alone would take half an hour. So this writes the build's compile commands to
+BUILD_DIRECTORY/strict, for clang-tidy, with flags that make each file a module of its own. Clang
+then hides from a file every name and macro that the file's own includes do not bring, and still
+reads each header only once.
 """
 
 import json
@@ -13,7 +14,6 @@ import re
 import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,8 +56,8 @@ def modules(compiler: str) -> dict[str, list[Path]]:
     return headers
 
 
-def flags_for(compiler: str, scratch: Path) -> list[str]:
-    module_map, prelude = scratch / "module.modulemap", scratch / "prelude.h"
+def flags_for(compiler: str, folder: Path) -> list[str]:
+    module_map, prelude = folder / "module.modulemap", folder / "prelude.h"
     prelude.write_text("\n".join(given_to_all()))
     lines = ["module all {"]
     for name, paths in modules(compiler).items():
@@ -65,19 +65,20 @@ def flags_for(compiler: str, scratch: Path) -> list[str]:
     module_map.write_text("\n".join([*lines, "}"]))
     return [
         *(f"-fmodule-map-file={module_map}", "-fmodule-name=all", "-include", str(prelude)),
-        *("-Xclang", "-fmodules-local-submodule-visibility", "-fsyntax-only", "-w"),
+        *("-Xclang", "-fmodules-local-submodule-visibility", "-w"),
     ]
 
 
-def main(build: str, scope: str = "") -> int:
+def main(build: str, scope: str = "") -> None:
     units = json.loads((Path(build) / "compile_commands.json").read_text())
-    chosen = [unit for unit in units if scope == "--all" or "/postern_all.dir/" in unit["file"]]
-    commands = [shlex.split(unit["command"]) for unit in chosen]
-    with tempfile.TemporaryDirectory() as scratch:
-        flags = flags_for(commands[0][0], Path(scratch))
-        failed = [it for it in commands if subprocess.run([*it, *flags], cwd=build).returncode]
-    return 1 if failed else 0
+    folder = Path(build).resolve() / "strict"
+    folder.mkdir(exist_ok=True)
+    flags = flags_for(shlex.split(units[0]["command"])[0], folder)
+    for unit in units:
+        if scope == "--all" or "/postern_all.dir/" in unit["file"]:
+            unit["command"] += f" {shlex.join(flags)}"
+    (folder / "compile_commands.json").write_text(json.dumps(units, indent=2))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
