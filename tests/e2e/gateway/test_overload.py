@@ -302,7 +302,7 @@ class DescriptorsTest(OverloadTest):
             for caller in local:
                 caller.connect(str(server.egress_socket))
             wait_until("the last to be turned away", lambda: is_closed(local[-1]))
-            with self.assertRaises((ConnectionError, ssl.SSLEOFError)):
+            with self.assertRaises((ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)):
                 client_of(server).request("GET", "/ping")
             self.assert_carries(near, far)
 
