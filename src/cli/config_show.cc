@@ -30,8 +30,13 @@ std::string withoutSecrets(const std::string& text) {
       R"([Kk]10[0-9a-fA-F]{8}[^ "]*|[0-9a-fA-F]{32,}|::(node|server):[^ "]*|\b[a-z0-9]{6}\.[a-z0-9]{16}\b)");
   // The matcher's stack grows with the text.
   constexpr size_t kLongest = 4096;
-  return std::regex_replace(text.substr(0, kLongest), kSecret, "[hidden]") +
-         (text.size() > kLongest ? "..." : "");
+  // A key's fingerprint is public, and a command that an error suggests is useless without it.
+  static const std::regex kSuggestion("--fingerprint [0-9a-f]{64}`$");
+  const std::string shown = text.substr(0, kLongest);
+  std::smatch kept;
+  const bool suggests = std::regex_search(shown, kept, kSuggestion);
+  return std::regex_replace(suggests ? kept.prefix().str() : shown, kSecret, "[hidden]") +
+         (suggests ? kept.str() : "") + (text.size() > kLongest ? "..." : "");
 }
 
 Command configShowCommand() {
