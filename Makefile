@@ -51,7 +51,7 @@ test:
 	ctest --test-dir build/asan --output-on-failure
 	ctest --test-dir build/tsan --output-on-failure
 	python3 fuzz/run.py --runs 500 build/asan/postern-fuzz
-	python3 -m tests.run --every-build
+	python3 -m tests.run --short --every-build
 
 test-tools:
 	@scripts/install-packages.sh demo test cluster
@@ -63,10 +63,10 @@ test-upgrade: build
 	PREVIOUS=$(or $(PREVIOUS),$(error give PREVIOUS=PROGRAM)) python3 -m unittest -v tests.test_upgrade
 
 # Too slow for CI, and needs root. SOAK takes options, such as "--agents 200 --streams 4000".
-soak: build
-	@scripts/install-packages.sh demo cluster
+soak: build test-tools
 	$(COMPILE) $(BUILD) --target postern-swarm postern-load
 	python3 -m tests.soak $(SOAK)
+	python3 -m tests.run --long
 
 SECONDS_EACH ?= 600
 fuzz:

@@ -4,10 +4,14 @@ import unittest
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from tests.cluster.support import ClusterTest
 from tests.harness.postern import REPOSITORY
+from tests.harness.scenarios import is_long
 from tests.worker import load
+
+Length = Literal["short", "long", "any"]
 
 # The build on which `make test` runs a suite's modules, but for those that are listed below.
 _USUAL_BUILD = {"e2e": "asan", "cluster": "release"}
@@ -44,14 +48,14 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "e2e.tunnel.test_streams": {
         "asan": _THE_REST,
         "tsan": ("TwoLoops",),
-        "release": ("PosternTwoLoops",),
+        "release": ("PosternTwoLoopsTest.test_bulk", "PosternTwoLoopsTest.test_ended_streams"),
     },
-    "e2e.tunnel.test_streams_native": {"asan": _ALL, "tsan": ("TwoLoops",)},
+    "e2e.tunnel.test_streams_native": {"asan": _THE_REST, "tsan": ("TwoLoops",)},
     "e2e.gateway.test_loops": {"asan": _ALL, "tsan": _ALL},
     "e2e.nodes.test_join": {"asan": _ALL, "tsan": ("TwoLoops",)},
     "cluster.ha.test_relay": {"asan": _THE_REST, "tsan": ("PosternTest", "RemotedialerTest")},
     # A sanitizer would hide the bounds on memory.
-    "e2e.gateway.test_overload": {"asan": _ALL, "release": ("StrangersTest",)},
+    "e2e.gateway.test_overload": {"asan": _THE_REST, "release": ("a_flood_of_any_kind",)},
     # Only that build has postern-swarm.
     "e2e.server.test_crowd": {"release": _ALL},
     "e2e.server.test_soak_checks": {"release": _ALL},
@@ -59,6 +63,9 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "e2e.nodes.test_waiting_room": {"asan": _THE_REST, "release": ("the_room_is_bounded",)},
     "e2e.server.test_stated_limits": {"asan": _THE_REST, "release": ("50000_nodes", "4096")},
 }
+
+# Each test of these needs those before it, so all run whenever the long scenarios do.
+_STORIES = ("cluster.ha.test_encryption",)
 
 # Real kubelets start first, as only a few clusters run at once. Then the modules that take longest,
 # so that none is left to run alone.
@@ -84,7 +91,7 @@ _LONGEST = (
 @dataclass(frozen=True)
 class Job:
     module: Path
-    selected: Sequence[str]
+    selected: Sequence[str]  # The tests' IDs.
     build: str  # A CMake preset, or empty for whatever POSTERN_BINARY names.
     runs_kubelets: bool
 
@@ -93,21 +100,28 @@ class Job:
         return _name_of(self.module) + (f".{self.build}" if self.build else "")
 
 
-def plan(selectors: Sequence[str], every_build: bool) -> list[Job]:
+def plan(selectors: Sequence[str], every_build: bool, length: Length) -> list[Job]:
     """A job for each module with a selected test, and with `every_build` for each of its builds."""
     names = [name for name in selectors if name not in SUITES]
     jobs = []
     for suite in [suite for suite in SUITES if suite in selectors] or SUITES:
         for module in sorted((REPOSITORY / "tests" / suite).rglob("test*.py")):
-            if not (tests := list(_cases(load(module, names)))):
-                continue
+            tests = [test for test in _named(module, names) if _fits(test, module, length)]
             kubelets = any(isinstance(test, ClusterTest) for test in tests)
-            builds = _builds_for(module) if every_build else {"": names}
-            jobs += [Job(module, chosen, build, kubelets) for build, chosen in builds.items()]
+            builds = _builds_for(module) if every_build else {"": _ids(module, _ALL)}
+            for build, ids in builds.items():
+                if chosen := [test.id() for test in tests if test.id() in ids]:
+                    jobs.append(Job(module, chosen, build, kubelets))
     return sorted(jobs, key=_rank)
 
 
-def _builds_for(module: Path) -> dict[str, Sequence[str]]:
+def _fits(test: unittest.TestCase, module: Path, length: Length) -> bool:
+    if length == "long":
+        return is_long(test) or _name_of(module) in _STORIES
+    return length == "any" or not is_long(test)
+
+
+def _builds_for(module: Path) -> dict[str, set[str]]:
     suite, _, _ = _name_of(module).partition(".")
     builds = _BUILDS.get(_name_of(module), {_USUAL_BUILD[suite]: _ALL})
     rest = _ids(module, _ALL)
@@ -115,11 +129,15 @@ def _builds_for(module: Path) -> dict[str, Sequence[str]]:
         assert (chosen := _ids(module, [name])), f"{module} has no test named {name}"
         rest -= chosen
     assert {_ALL, _THE_REST} & set(builds.values()), f"some of {module} may never run"
-    return {build: sorted(rest) if each == _THE_REST else each for build, each in builds.items()}
+    return {key: rest if each == _THE_REST else _ids(module, each) for key, each in builds.items()}
 
 
 def _ids(module: Path, names: Sequence[str]) -> set[str]:
-    return {test.id() for test in _cases(load(module, names))}
+    return {test.id() for test in _named(module, names)}
+
+
+def _named(module: Path, names: Sequence[str]) -> Iterator[unittest.TestCase]:
+    return _cases(load(module, [f"*{name}*" for name in names]))
 
 
 def _rank(job: Job) -> tuple[bool, int, bool]:

@@ -1,9 +1,10 @@
 """Runs the end-to-end tests, several modules at once, each in a process of its own.
 
-    python3 -m tests.run                     everything
-    python3 -m tests.run e2e                 one suite: e2e or cluster
-    python3 -m tests.run cluster Webhook     of that suite, the tests with that in their full name
-    python3 -m tests.run --every-build       what `make test` runs
+    python3 -m tests.run                        everything
+    python3 -m tests.run e2e                    one suite: e2e or cluster
+    python3 -m tests.run cluster Webhook        of that suite, those with that in their full name
+    python3 -m tests.run --short --every-build  what `make test` runs
+    python3 -m tests.run --long                 what `make soak` runs
 
 POSTERN_BINARY names the program to test. Where CI is set, a skipped test is a failure.
 """
@@ -161,13 +162,18 @@ def main() -> int:
     )
     parser.add_argument("selectors", nargs="*", metavar="SUITE_OR_NAME")
     parser.add_argument("--every-build", action="store_true", help="as tests/plan.py lays out")
+    lengths = parser.add_mutually_exclusive_group()
+    for length, what in ("short", "all but the long scenarios"), ("long", "only those"):
+        lengths.add_argument(
+            f"--{length}", dest="length", action="store_const", const=length, help=what
+        )
     parser.add_argument(
         "-j", "--jobs", type=int, default=3 * CORES, help="most at once (default: %(default)s)"
     )
     options = parser.parse_intermixed_args()
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if not (jobs := plan(options.selectors, options.every_build)):
+    if not (jobs := plan(options.selectors, options.every_build, options.length or "any")):
         parser.error("no test matches")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,6 +1,6 @@
 """Runs one test module for tests.run, and writes down what came of it.
 
-    python3 -m tests.worker OUTCOME_FILE MODULE_FILE [NAME...]
+    python3 -m tests.worker OUTCOME_FILE MODULE_FILE [TEST_ID...]
 """
 
 import json
@@ -48,18 +48,18 @@ class Result(unittest.TextTestResult):
         return Outcome(self.passed, [test.id() for test in failed], skipped)
 
 
-def load(module: Path, names: Sequence[str]) -> unittest.TestSuite:
-    """Its tests with one of `names` in their full name. A failed import is a test that fails."""
+def load(module: Path, patterns: Sequence[str]) -> unittest.TestSuite:
+    """Its tests whose IDs match a pattern, if any is given. A failed import is a failing test."""
     loader = unittest.TestLoader()
-    loader.testNamePatterns = [f"*{name}*" for name in names] or None
+    loader.testNamePatterns = list(patterns) or None
     return loader.discover(str(module.parent), module.name, top_level_dir=str(REPOSITORY))
 
 
-def main(outcome_file: str, module: str, *names: str) -> int:
+def main(outcome_file: str, module: str, *ids: str) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     runner = unittest.TextTestRunner(sys.stdout, verbosity=2, resultclass=Result)
     try:
-        result = runner.run(load(Path(module), names))
+        result = runner.run(load(Path(module), ids))
     except KeyboardInterrupt:
         return 130
     assert isinstance(result, Result)

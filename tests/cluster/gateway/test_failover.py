@@ -9,6 +9,7 @@ from collections import Counter
 from tests.cluster.module_lab import api_lab_for_module
 from tests.cluster.steady_load import CONFIG_MAPS, SteadyLoad, read, write
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 
 # curl's exit statuses for a body that was cut short, and for a stream that was reset.
@@ -116,6 +117,7 @@ class TwoServers(LoadTest):
         for outcome in failed.values():
             self.assert_unknown(outcome)
 
+    @long_scenario
     def test_a_graceful_stop_fails_no_read_and_replays_no_write(self):
         self.addCleanup(self.victim.kill)
         with SteadyLoad(client) as load:
@@ -194,6 +196,7 @@ class TwoServers(LoadTest):
         return pair[max(watches)[1]]
 
 
+@long_scenario
 class Goaway(LoadTest):
     def test_a_server_that_often_says_goaway_fails_no_read_or_write(self):
         (restless,) = lab.start_apiservers("--goaway-chance=0.02", audit=True)

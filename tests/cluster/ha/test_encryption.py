@@ -24,6 +24,7 @@ from tests.e2e.support import LoopbackTest, client_ca
 from tests.harness.certificates import write_kubeconfig
 from tests.harness.postern import binary, postern
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab.raw_etcd import RawEtcd
 
@@ -239,6 +240,7 @@ class Encryption(LoopbackTest):
         self.assertRegex(watching.log(), rf"\d+ of {COUNT}")
         self.assert_all_read_back()
 
+    @long_scenario
     def test_5_with_two_servers_each_stage_waits_for_both_and_outlasts_a_kill(self):
         second = group.add()
         restart_as(second, "door")

@@ -21,6 +21,7 @@ from tests.e2e.streams import Refused, Target
 from tests.e2e.support import client_ca
 from tests.e2e.tunnel import test_streams
 from tests.harness.certificates import Authority
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
 from tests.lab.workloads import pod
 from tests.peers import konnectivity, remotedialer
@@ -169,6 +170,7 @@ class PosternTest(RelayTests, AllowedPortsTests, RelayedStreams):
             self.assertTrue(reader.read_to_end() == sent)
 
 
+@long_scenario
 class PosternOneLoopTest(PosternTest):
     threads, ways = 1, (EGRESS, GRPC)
 

@@ -16,6 +16,7 @@ from tests.e2e.applicant import Applicant, ask_together, basic
 from tests.e2e.joining import new_name
 from tests.harness.certificates import Certificate
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab.balanced_cluster import BalancedCluster
 from tests.lab.joined_cluster import SHOPS
@@ -100,6 +101,7 @@ class Failover(ServersTest):
 
         self.assert_recovers("kill -9", killed, SECONDS_AFTER_A_KILL)
 
+    @long_scenario
     def test_new_dials_work_within_35_s_of_silently_losing_the_holder(self):
         self.assert_recovers("a partition", lambda h: h.partitioned(), SECONDS_AFTER_A_PARTITION)
 
@@ -151,6 +153,7 @@ class Names(ServersTest):
 
 
 class Restarts(ServersTest):
+    @long_scenario
     def test_a_rolling_restart_fails_no_webhook_call_and_no_short_request(self):
         self.enterContext(admission.webhook_on(cluster, SHOP))
         for host in cluster.hosts:
@@ -216,6 +219,7 @@ class Restarts(ServersTest):
             wait_until("the stream to take its input", lambda: not feeder.is_alive())
 
 
+@long_scenario
 class Rotation(ServersTest):
     def test_old_tokens_and_certificates_are_refused_and_the_cluster_goes_on_untouched(self):
         first, second, third = cluster.hosts

@@ -8,6 +8,7 @@ from tests.cluster.nodes.approval_support import RACK_A, RACK_B, ApprovalTest
 from tests.cluster.nodes.approver import NODES, QUARANTINE
 from tests.harness.https import Client
 from tests.harness.postern import REPOSITORY
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab import registry, tools
 from tests.lab.admission_cluster import CONTROLLER
@@ -28,6 +29,7 @@ def pulling(wait: str) -> Manifest:
 
 
 class Ineligible(ApprovalTest):
+    @long_scenario
     def test_version_other_than_the_controllers(self) -> None:
         kubelet, other = self.lab.nodes[RACK_A], f"v{tools.VERSION}-other"
 
@@ -101,6 +103,7 @@ class UnsoundNetwork(ApprovalTest):
             outcome = self.admin.approve(RACK_A, probing())
         self.assert_turned_away(outcome, "policy gate", "no NetworkPolicy is enforced")
 
+    @long_scenario
     def test_broken_path_between_nodes(self) -> None:
         with self.lab.filtering(CONTROLLER, "forward", f"tcp dport {site.PORT} drop"):
             outcome = self.admin.approve(RACK_A, probing(betweenNodes=True))
@@ -116,6 +119,7 @@ class UnsoundNetwork(ApprovalTest):
         self.assert_turned_away(outcome, f"block {kubelet}", "a workload's pod can connect")
         self.assertIn("unproved", outcome.having("failed")[f"block {silent}"])
 
+    @long_scenario
     def test_closed_target_with_no_egress_policy_of_the_users(self) -> None:
         profile = probing(closed=[site.metadata(self.lab)], wait="2m")
         del profile["workload"]["labels"]
@@ -164,6 +168,7 @@ class LostDuringTheRun(ApprovalTest):
         # A check that needed the node may fail before the loss is seen.
         self.assert_failed(outcome, "online", reason)
 
+    @long_scenario
     def test_node_that_goes_offline(self) -> None:
         self.addCleanup(self.wait_until_online, RACK_B)
         self.addCleanup(self.lab.nodes[RACK_B].start_kubelet)

@@ -11,6 +11,7 @@ from tests.cluster.nodes.approver import NODES, QUARANTINE, Approver
 from tests.cluster.support import cluster_for_module
 from tests.harness.postern import REPOSITORY, binary
 from tests.harness.process import run
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab import registry
 from tests.lab.admission_cluster import CONTROLLER, AdmissionCluster
@@ -118,6 +119,7 @@ class ASoundNode(ApprovalTest):
         self.assertEqual(admin.taints(RACK_B), [])
         self.assertEqual(admin.protected_labels(RACK_B), DEFAULT_LABELS)
 
+    @long_scenario
     def test_default_profile_with_an_image_reports_the_gap_before_a_policy_applies(self):
         admin.delete_policies()
         with cluster.enforcer.delayed(seconds=3):
@@ -175,6 +177,7 @@ class CleaningUp(ApprovalTest):
             approval.send_signal(signal.SIGINT)
             self.assert_turned_away(approval.finish(), "approval", "interrupted")
 
+    @long_scenario
     def test_hang_up_leaves_an_approved_node_as_it_was(self):
         self.assert_approved(admin.approve(RACK_A, site.profile()))
         with self.assert_changes_nothing(), self.held_among_its_probes(RACK_A) as approval:
@@ -200,6 +203,7 @@ class CleaningUp(ApprovalTest):
 
 
 class ManagedPolicies(ApprovalTest):
+    @long_scenario
     def test_two_approvals_at_once_lose_no_entry(self):
         profile = site.profile(
             policies={"ingress": site.INGRESS},
@@ -279,6 +283,7 @@ class ShellCharacters(ApprovalTest):
         self.assertEqual((outcome.status, outcome.report), (1, {}), outcome)
         self.assertRegex(outcome.progress, r"x'; touch .* is not a node name")
 
+    @long_scenario
     def test_in_an_image(self):
         profile = self.profile_for_ssh(RACK_A, pull=True) | {"probes": {"wait": "1s"}}
         outcome = admin.approve(RACK_A, profile, "--image", self.text, *cluster.ssh_to(RACK_A))

@@ -13,6 +13,7 @@ from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web
 from tests.e2e.calls import Call
 from tests.e2e.findings import Findings
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario, long_scenarios_but
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
 from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
@@ -116,6 +117,7 @@ class StartUp(ClusterTest):
         self.assertEqual(wait_until("the egress label", label), "true")
 
 
+@long_scenarios_but("right_node", "this_nodes_kubelet")
 class ReachesShopA(reach.ReachesNode):
     node = SHOP_A
 
@@ -165,6 +167,7 @@ class Workloads(ClusterTest):
         for stream in busy_exec, busy_log:
             stream.wait_for_log("^tick$", count=stream.log().count("tick") + 2)
 
+    @long_scenario
     def test_cp_carries_200_mb_each_way_intact(self):
         sent, returned = cluster.directory / "sent", cluster.directory / "returned"
         content = random.randbytes(200_000_000)
@@ -471,6 +474,7 @@ class Trust(ClusterTest):
 
 
 class Recovery(ClusterTest):
+    @long_scenario
     def test_everything_works_again_after_the_server_is_killed(self):
         cluster.server.kill()
         cluster.server.start()

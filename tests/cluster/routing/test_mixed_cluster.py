@@ -12,6 +12,7 @@ from tests.cluster.support import PODS, ClusterTest, cluster_for_module, run_web
 from tests.e2e.findings import Findings
 from tests.e2e.streams import End, connect, egress_socket
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab.kubeadm_cluster import RACK, SHOP
 from tests.lab.mixed_cluster import AGENT_ACCOUNT, BASTION, SSH_LABEL, MixedCluster
@@ -132,6 +133,7 @@ class SshOutages(ClusterTest):
 
         wait_until("kubectl to give the cause", failed)
 
+    @long_scenario
     def test_a_restart_of_sshd_ends_a_session_and_the_next_one_works(self):
         command = self.kubectl.command("logs", "-f", web(RACK))
         logs = self.background(Daemon(command, self.log_path))
@@ -147,6 +149,7 @@ class SshOutages(ClusterTest):
             self.wait_for_logs_to_fail(f"host key.*{re.escape(changed)}")
             self.assertEqual(rack_sshd.logins(), 0)
 
+    @long_scenario
     def test_a_hung_handshake_is_given_up_and_holds_up_no_other_node(self):
         with self.sshd_down(), listen_on_rack(22) as listener:
             with End(listener.accept()[0]) as mute:

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler
 from tests.cluster.tenant import syncer_claims, syncer_kinds, syncer_pods, syncer_support
 from tests.cluster.tenant.syncer_support import host_path, named, pod_mounting, service
 from tests.harness.certificates import Authority
+from tests.harness.scenarios import long_scenarios_but
 from tests.harness.serving import HttpsServer
 from tests.harness.wait import wait_until
 from tests.lab import api_lab, tools
@@ -27,6 +28,10 @@ class OneNamespace(syncer_pods.AllPodTests, syncer_kinds.AllKindTests, syncer_cl
     pass
 
 
+@long_scenarios_but(
+    *("a_host_namespace", "a_secret_of_the_hosts", "wait_for_one", "past_the_limit"),
+    *("a_pod_goes_down", "endpoints_lead_only", "orphans_go", "a_claim_is_bound"),
+)
 class ManyNamespaces(syncer_pods.PodTests, syncer_kinds.KindTests, syncer_claims.ClaimTests):
     def test_a_host_namespace_comes_with_the_first_copy_and_goes_with_the_tenants(self):
         self.create("pods", pod("web"))

@@ -7,6 +7,7 @@ from tests.cluster.support import cluster_for_module
 from tests.cluster.tenant import tenant_chart, tenant_crash, tenant_kubelet, tenant_refusals
 from tests.cluster.tenant import tenant_separation, tenant_support, tenant_workloads
 from tests.cluster.tenant.tenant_support import HOSTS_POD, SHOP, open_shop, page
+from tests.harness.scenarios import long_scenario, long_scenarios_but
 from tests.harness.wait import wait_until
 from tests.lab.tenant_cluster import BLUE, GREEN, NODE, TenantCluster
 from tests.lab.workloads import web_pod
@@ -23,19 +24,19 @@ def setUpModule():
         list(pool.map(lambda tenant: open_shop(lab, tenant), lab.tenants.values()))
 
 
-EITHER = (
-    tenant_workloads.Workloads,
-    tenant_separation.Separation,
-    tenant_kubelet.Kubelet,
-    tenant_refusals.Refusals,
-)
+GUARDS = (tenant_separation.Separation, tenant_kubelet.Kubelet, tenant_refusals.Refusals)
 
 
-class Blue(*EITHER, tenant_refusals.Webhook):
+class Blue(tenant_workloads.Workloads, *GUARDS, tenant_refusals.Webhook):
     acting = BLUE
 
 
-class Green(*EITHER):
+class Green(*GUARDS):
+    acting = GREEN
+
+
+@long_scenarios_but("release_runs", "by_dns_name", "token_is_good")
+class GreenWorkloads(tenant_workloads.Workloads):
     acting = GREEN
 
 
@@ -43,10 +44,12 @@ class InstalledChart(tenant_chart.Chart):
     pass
 
 
+@long_scenario
 class KilledSyncer(tenant_crash.Crash):
     pass
 
 
+@long_scenario
 class WindingUp(tenant_support.TenantTest):
     """Classes run in order of name, and this one leaves no tenant."""
 

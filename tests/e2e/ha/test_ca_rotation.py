@@ -23,6 +23,7 @@ from tests.e2e.support import NODE, client_ca, client_of, secret_of
 from tests.harness.ca_bundles import CA_NAMES, cross_signed, intermediate, pem_blocks, pin_of_root
 from tests.harness.certificates import RSA, Authority, Certificate, new_key
 from tests.harness.postern import Agent, Server, postern
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 
 CACERTS = "/v1-k3s/cert/cacerts"
@@ -199,6 +200,7 @@ class GeneratedTest(CaRotationTest):
         wait_until("the end", lambda: not self.is_accepted(self.old_admin))
         self.assert_moved(agent)
 
+    @long_scenario
     def test_a_node_that_was_off_past_a_forced_end_gets_in_with_no_token(self):
         target = self.new_target()
         agents = [self.join_for_good(target, name) for name in ("late", "later", "revoked")]
@@ -225,6 +227,7 @@ class GeneratedTest(CaRotationTest):
         self.join(self.server, name="later")
         self.assert_refused(self.run_agent(self.server, "--token", old_token), "hash")
 
+    @long_scenario
     def test_a_client_of_any_of_the_last_three_cas_still_connects(self):
         target = self.new_target()
         agent = self.join_for_good(target)
@@ -301,6 +304,7 @@ class OwnCasTest(CaRotationTest):
         self.finish()
         self.assert_trusted_by(self.old)
 
+    @long_scenario
     def test_under_a_shared_root_tokens_and_what_the_old_signer_signed_last(self):
         root = Authority.create(self.directory, "root")
         for name in CA_NAMES:
@@ -402,6 +406,7 @@ class ValidationTest(CaRotationTest):
         self.assert_not_taken("ClientCA.*old root")
         self.assert_taken_by_force(made)
 
+    @long_scenario
     def test_a_node_moves_even_to_cas_that_were_forced(self):
         for name in CA_NAMES:
             Authority.create(self.new, name)

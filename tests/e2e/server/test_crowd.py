@@ -6,11 +6,13 @@ import time
 from tests.e2e.support import NODE, LoopbackTest
 from tests.harness.postern import binary
 from tests.harness.process import Daemon
+from tests.harness.scenarios import long_scenario
 
 AGENTS = 1000
 PATIENCE = 300  # Seconds, for a sanitized build on a busy machine.
 
 
+@long_scenario
 class CrowdTest(LoopbackTest):
     def test_all_join_and_connect_while_an_open_stream_keeps_moving(self):
         server, target = self.start_server(), self.new_target()

@@ -27,6 +27,7 @@ from tests.e2e.stream_support import (
 from tests.e2e.streams import Refused, connect_head, egress_socket
 from tests.e2e.support import NODE
 from tests.harness.postern import REPOSITORY, is_sanitized
+from tests.harness.scenarios import long_scenarios_but
 from tests.harness.wait import wait_until
 
 
@@ -248,6 +249,10 @@ class StreamTests:
         self.assert_all_cut(streams)
 
 
+# What CI keeps of a protocol's second class.
+ESSENTIALS = ("bulk_data", "a_target_that_resets", "a_lost_tunnel", "stops_cleanly")
+
+
 class PosternOneLoopTest(StreamTests, StreamTest):
     dialer_type, threads, ways, rounds = dialers.PosternAgent, 1, EVERY_WAY, 200
 
@@ -256,6 +261,7 @@ class PosternTwoLoopsTest(PosternOneLoopTest):
     threads = 2
 
 
+@long_scenarios_but(*ESSENTIALS, "stalled_client_stalls")
 class RemotedialerOneLoopTest(StreamTests, StreamTest):
     """v0.2 has no Pause, so the two classes differ in more than their loops."""
 
@@ -274,6 +280,7 @@ class KonnectivityOneLoopTest(StreamTests, StreamTest):
     dialer_type, threads = dialers.Konnectivity, 1
 
 
+@long_scenarios_but(*ESSENTIALS)
 class KonnectivityTwoLoopsTest(KonnectivityOneLoopTest):
     threads = 2
 
@@ -282,5 +289,6 @@ class SshOneLoopTest(StreamTests, StreamTest):
     dialer_type, threads = dialers.Ssh, 1
 
 
+@long_scenarios_but(*ESSENTIALS)
 class SshTwoLoopsTest(SshOneLoopTest):
     threads = 2
