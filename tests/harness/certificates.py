@@ -86,7 +86,9 @@ class Certificate:
         return run(*verify, check=False).returncode == 0
 
     def _show(self, *options: str) -> str:
-        return run("openssl", "x509", "-noout", "-in", self.path, *options).stdout.strip()
+        # Or it would spend most of its time on reading the system's CAs.
+        env = {"SSL_CERT_FILE": "/dev/null"}
+        return run("openssl", "x509", "-noout", "-in", self.path, *options, env=env).stdout.strip()
 
 
 @dataclass(frozen=True)
