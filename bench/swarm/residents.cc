@@ -32,7 +32,7 @@ Task<> Residents::add(size_t number, tls::Context context) {
 }
 
 Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latch> arrived) {
-  tunnel::native::Resumables resumables;
+  tunnel::native::AgentStreams streams;
   for (Backoff backoff(500ms, 15s);; co_await sleepFor(backoff.next())) {
     auto link = co_await connect(number, context);
     if (!link) continue;
@@ -41,7 +41,7 @@ Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latc
       if (!std::exchange(greeted, true)) ++tunnels_;
       arrived->open();
     };
-    tunnel::native::AgentCallbacks callbacks{onHello, std::bind_front(dialAs, number), &resumables};
+    tunnel::native::AgentCallbacks callbacks{onHello, std::bind_front(dialAs, number), &streams};
     co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(callbacks));
     if (!greeted) continue;
     --tunnels_;

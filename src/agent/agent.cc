@@ -74,6 +74,7 @@ Task<> handOver(SharedState& shared) {
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));
   co_await shared.drainer.cutWhenQuiet();
+  co_await shared.streams.resetAll();
   shared.closing.open();
   co_await race(shared.tunnels.untilNone(), sleepFor(kTimeToClose));
 }

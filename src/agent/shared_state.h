@@ -7,7 +7,7 @@
 #include "agent/membership.h"
 #include "agent/servers.h"
 #include "net/stream_drainer.h"
-#include "tunnel/native/resumable.h"
+#include "tunnel/native/resumption/agent_streams.h"
 
 namespace postern::agent {
 
@@ -20,7 +20,7 @@ struct SharedState {
   std::unique_ptr<Membership> membership;
   StreamDrainer drainer;
   Inspections inspections;
-  tunnel::native::Resumables resumables;
+  tunnel::native::AgentStreams streams;
   bool hasSentLabelsAndTaints = config.labelsAndTaints.empty();
   bool isStopping = false;  // It opens no tunnel, and its files are its successor's.
   Latch closing;            // Ends the tunnels in good order.

@@ -115,7 +115,7 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
   } else {
     tunnel::native::AgentCallbacks callbacks{
         std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)), observer_.dial,
-        &shared_.resumables, &shared_.closing};
+        &shared_.streams, &shared_.closing};
     callbacks.isInUse = [this, &tunnel] { return inUse_ == &tunnel && !shared_.isStopping; };
     tunnel.end =
         co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));

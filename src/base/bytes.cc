@@ -84,6 +84,39 @@ void ByteQueue::append(std::string_view text) {
   }
 }
 
+void ByteQueue::append(Bytes bytes) {
+  const size_t size = bytes.size();
+  if (size == 0 || size > Bytes::kBatch || (size < Bytes::kBatch / 2 && !empty())) {
+    append(bytes.view());
+    return;
+  }
+  size_ += size;
+  blocks_.push_back(std::move(bytes));
+  blocks_.back().shrink();
+}
+
+void ByteQueue::drop(size_t count) {
+  if (count == 0) return;
+  size_ -= count;
+  for (; !blocks_.empty() && blocks_.front().size() <= count; blocks_.pop_front())
+    count -= blocks_.front().size();
+  if (blocks_.empty()) return;
+  blocks_.front().consume(count);
+  if (blocks_.size() == 1) blocks_.front().shrink();
+}
+
+// From the back, since what is wanted is usually the newest.
+void ByteQueue::copyTo(Bytes& bytes, size_t offset, size_t count) const {
+  auto block = blocks_.end();
+  size_t start = size_;
+  while (start > offset) start -= (--block)->size();
+  for (size_t skipped = offset - start; count > 0; ++block) {
+    const std::string_view part = block->view().substr(std::exchange(skipped, 0), count);
+    bytes.append(part);
+    count -= part.size();
+  }
+}
+
 Bytes ByteQueue::take() {
   Bytes bytes = std::move(blocks_.front());
   blocks_.pop_front();

@@ -73,8 +73,13 @@ class Bytes {
 class ByteQueue {
  public:
   void append(std::string_view text);
+  // The same, but a buffer that is worth keeping is not copied.
+  void append(Bytes bytes);
   // At most one batch. The queue must not be empty.
   Bytes take();
+  // For these, the queue must hold that many.
+  void drop(size_t count);
+  void copyTo(Bytes& bytes, size_t offset, size_t count) const;
 
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }

@@ -51,6 +51,7 @@ enum class Cause : uint8_t {
   UnknownSigner,          // No trusted CA has signed the certificate.
   AwaitsApproval,         // The machine is to go on asking until an administrator decides.
   NothingChanged,         // A change of secrets has left no trace. After any other, it may count.
+  ConnectionRefused,      // The host answers, and nothing listens on the port.
   ProxyWantsCredentials,  // HTTP 407.
   ImmutableField,
   UnusableNodeName,  // The API server cannot look a node's name up, or will not dial the result.

@@ -5,6 +5,7 @@
 #include "cli/gateway_options.h"
 #include "cli/peer_options.h"
 #include "cli/tunnel_options.h"
+#include "tunnel/native/protocol.h"
 
 namespace postern::cli {
 
@@ -47,6 +48,9 @@ Result<routing::Policy> policyFrom(const Settings& settings) {
     return fail(Fault::Invalid, "--cluster-domain is not a DNS name");
   }
   TRY_ASSIGN(policy.mode, settings.parsed("egress-selector-mode", tunnel::parseEgressMode));
+  TRY_ASSIGN(policy.resumeTimeout, settings.parsed("resume-timeout", parseDuration));
+  if (policy.resumeTimeout > tunnel::native::kLongestResumeTimeout)
+    return fail(Fault::Invalid, "--resume-timeout may be at most 24h");
   TRY_ASSIGN(policy.serviceRanges, settings.parsedList("service-cidr", parseCidrs));
   if (settings.list("cluster-cidr") != std::vector<std::string>{"any"}) {
     TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
@@ -81,6 +85,8 @@ std::vector<Option> serverOptions() {
          "Unix socket for the API server's CONNECTs, if not in the data directory"},
         {"egress-selector-mode", "What goes through tunnels: disabled, agent, pod or cluster",
          "pod"},
+        {"resume-timeout", "How long a stream is kept while its node is away; 0 for not at all",
+         "5m"},
         {"node-name", "The node on this machine, which is dialled directly"},
         {"cluster-cidr", "The pod network, which no pod route leaves; or any", "10.42.0.0/16",
          kList},

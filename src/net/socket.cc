@@ -44,8 +44,10 @@ Socket::~Socket() = default;
 Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port,
                                                       uint16_t largestSegment) {
   const auto refused = [&](int code) {
-    return fail(Fault::Unreachable, "dial {}: {}", HostPort{ip.text(), port}.text(),
-                describeErrno(code));
+    return fail({.fault = Fault::Unreachable,
+                 .message = fmt::format("dial {}: {}", HostPort{ip.text(), port}.text(),
+                                        describeErrno(code)),
+                 .cause = code == ECONNREFUSED ? Cause::ConnectionRefused : Cause::Other});
   };
   SocketAddress address = SocketAddress::of(ip, port);
   Descriptor descriptor(
@@ -159,6 +161,12 @@ Task<Error> Socket::untilUnwritable() {
 
 bool Socket::hasUndelivered() const {
   return kind_ == Kind::Tcp && hasUnacknowledged(descriptor_.get()) && pollNow(0) == 0;
+}
+
+bool Socket::isStalled() const { return kind_ == Kind::Tcp && goesUnanswered(descriptor_.get()); }
+
+void Socket::probeWhenSilent(bool probes) {
+  if (kind_ == Kind::Tcp) (probes ? probeOften : keepAlive)(descriptor_.get());
 }
 
 void Socket::wakeReadsAt(size_t bytes) {

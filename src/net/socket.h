@@ -36,6 +36,8 @@ class Socket final : public Stream {
   Task<Result<>> closeWrite() override;
   Task<Error> untilUnwritable() override;
   [[nodiscard]] bool hasUndelivered() const override;
+  [[nodiscard]] bool isStalled() const override;
+  void probeWhenSilent(bool probes) override;
   void wakeReadsAt(size_t bytes) override;
 
   [[nodiscard]] HostPort localAddress() const;

@@ -46,6 +46,11 @@ class Stream : public Source {
   // to a reset, and closing the socket causes one if the peer sends any more.
   [[nodiscard]] virtual bool hasUndelivered() const { return false; }
 
+  // Whether the TCP peer has let two retransmissions, or two probes, go unanswered.
+  [[nodiscard]] virtual bool isStalled() const { return false; }
+  // Has TCP probe a peer that has been silent for two seconds.
+  virtual void probeWhenSilent(bool /*probes*/) {}
+
   // Lets a waiting read sleep until this much has come, if the stream is over TCP.
   virtual void wakeReadsAt(size_t /*bytes*/) {}
 

@@ -46,6 +46,18 @@ void keepAlive(int socket) {
   setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
 
+void probeOften(int socket) {
+  setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 30);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 2);
+}
+
+bool goesUnanswered(int socket) {
+  const tcp_info info = infoOf(socket);
+  return info.tcpi_retransmits >= 2 || info.tcpi_probes >= 2;
+}
+
 void fitQueueToLink(int socket) {
   constexpr uint64_t kQueuedMicros = 5000;
   const tcp_info info = infoOf(socket);

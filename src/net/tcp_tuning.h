@@ -14,6 +14,13 @@ void tuneForLatency(int socket);
 // Finds, in about a minute, a peer that vanished while its stream was silent. Inherited too.
 void keepAlive(int socket);
 
+// In place of that: probes after two seconds of silence and then each second, but gives up no
+// sooner than a tunnel's pings do.
+void probeOften(int socket);
+
+// Whether the last two retransmissions, or the last two probes, got no answer.
+bool goesUnanswered(int socket);
+
 // Lets a fast link over a distance queue a few milliseconds' worth, so that it does not run dry
 // whenever the loop is late.
 void fitQueueToLink(int socket);

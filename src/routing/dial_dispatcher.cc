@@ -1,8 +1,6 @@
 #include "routing/dial_dispatcher.h"
 
 #include "async/concurrency.h"
-#include "tunnel/native/moving_stream.h"
-#include "tunnel/native/server_end.h"
 
 namespace postern::routing {
 namespace {
@@ -22,6 +20,13 @@ bool leadsToPod(const Route& route) {
 }
 
 }  // namespace
+
+DialDispatcher::DialDispatcher(Policy policy, Network& network)
+    : directory_(std::move(policy)), network_(network) {
+  const auto directory = directory_.write();
+  directory->agents.onChange = directory->relayed.agents.onChange =
+      std::bind_front(&Resumer::noteChange, &resumer_);
+}
 
 Result<> DialDispatcher::checkRecordsLoaded() const {
   if (recordsLoaded_) return {};
@@ -70,9 +75,7 @@ Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
   for (int tries = 1;; ++tries) {
     CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::AnyServer));
     if (vet) CO_TRY(vet(chosen));
-    const bool canMove = isShared_ && chosen.isAgents && chosen.tunnel &&
-                         &(*chosen.tunnel)->protocol() == &tunnel::native::kProtocol;
-    auto stream = co_await (canMove ? followMovably(chosen, target) : follow(chosen, target, {}));
+    auto stream = co_await followResumably(chosen, target);
     if (!stream && stream.error().fault == Fault::Forbidden && chosen.route.isUndeclaredPort) {
       const Plan direct{{Route::Action::Direct, chosen.route.node, target,
                          "no host-network pod declares the port, and its agent does not allow it"}};
@@ -97,7 +100,7 @@ Task<bool> DialDispatcher::metEndOfTunnel(const Plan& used, const HostPort& targ
 }
 
 Task<tunnel::DialResult> DialDispatcher::follow(const Plan& plan, const HostPort& target,
-                                                const tunnel::StreamTag& tag) {
+                                                tunnel::StreamTag tag) {
   const Route& route = plan.route;
   if (route.action == Route::Action::Refuse) co_return fail(Fault::Forbidden, "{}", route.reason);
   if (route.action == Route::Action::Direct) {
@@ -121,40 +124,26 @@ Task<tunnel::DialResult> DialDispatcher::follow(const Plan& plan, const HostPort
   co_return stream.error().within("through server {}", tunnel.holder->server);
 }
 
-Task<tunnel::DialResult> DialDispatcher::followMovably(const Plan& plan, const HostPort& target) {
-  const tunnel::StreamTag tag{fmt::format("{}{:x}", tagPrefix_, ++tagged_)};
-  CO_TRY_ASSIGN(auto first, co_await follow(plan, target, tag));
-  const std::string& node = plan.route.node;
-  co_return tunnel::native::makeMoving(
-      std::move(first), *plan.tunnel,
-      {std::bind_front(&DialDispatcher::findAgent, this, node, Reach::AnyServer),
-       std::bind_front(&DialDispatcher::resume, this, node, tag.id)});
-}
-
-Task<std::shared_ptr<tunnel::Tunnel>> DialDispatcher::findAgent(std::string node, Reach reach) {
-  co_return directory_.read()->agentOf(node, reach).value_or(nullptr);
-}
-
-Task<tunnel::DialResult> DialDispatcher::resume(std::string node, std::string id,
-                                                tunnel::Tunnel& tunnel) {
-  auto stream = co_await withTimeout(kTimeForTunnelDial, "moving the stream",
-                                     tunnel.dial({std::move(node), 1}, {std::move(id), true}));
-  if (stream) ++moved_;
-  co_return stream;
+// If the tunnel allows it.
+Task<tunnel::DialResult> DialDispatcher::followResumably(const Plan& plan, const HostPort& target) {
+  if (!plan.record || !plan.tunnel || !resumer_.canResumeOn(**plan.tunnel))
+    return follow(plan, target, {});
+  return resumer_.open(
+      plan, std::bind_front(&DialDispatcher::follow, this, std::cref(plan), std::cref(target)));
 }
 
 Task<tunnel::DialResult> DialDispatcher::dialForPeer(HostPort target, tunnel::StreamTag tag) {
   if (tag.resumes) {
-    const auto tunnel = co_await findAgent(target.host, Reach::ThisServer);
-    if (!tunnel) co_return fail(Fault::NotFound, "the node has no tunnel here");
-    co_return co_await tunnel->dial(target, tag);
+    const auto tunnel = directory_.read()->agentOf(target.host, Reach::ThisServer);
+    if (!tunnel) co_return fail(tunnel.error().as(Fault::Unavailable));
+    co_return co_await (*tunnel)->dial(target, tag);
   }
   if (target.port == tunnel::kInspectionPort)
     co_return co_await dialInspection(target.host, Reach::ThisServer);
   CO_TRY_ASSIGN(const Plan chosen, co_await planInTime(target, Reach::ThisServer));
   const Route& route = chosen.route;
   const bool isOwnNode = !route.node.empty() && route.node == policy().localNode;
-  if (route.action == Route::Action::Direct && !isOwnNode) {
+  if (route.action == Route::Action::Direct && (!isOwnNode || tag.opens())) {
     co_return fail(Fault::Unavailable, "no tunnel here carries {}: {}", target.text(),
                    route.reason);
   }

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "base/crypto.h"
 #include "net/network.h"
 #include "routing/directory.h"
+#include "routing/resumer.h"
 
 // routing/ decides where a dial goes: through which node's tunnel, directly, or nowhere. The
 // RoutingTable says which node owns the target, the Directory picks a tunnel to that node, and the
@@ -20,8 +20,7 @@ namespace postern::routing {
 // loop that makes the dispatcher, the control loop, keeps up to date.
 class DialDispatcher {
  public:
-  DialDispatcher(Policy policy, Network& network)
-      : directory_(std::move(policy)), network_(network) {}
+  DialDispatcher(Policy policy, Network& network);
 
   // From any loop.
   // `vet` may refuse each plan that the dial is about to follow. The stream is of the last.
@@ -41,6 +40,7 @@ class DialDispatcher {
   [[nodiscard]] Loop& loop() const { return directory_.loop(); }
   [[nodiscard]] const Policy& policy() const { return policy_; }
   SharedDirectory& sharedDirectory() { return directory_; }
+  Resumer& resumer() { return resumer_; }
 
   // On the control loop.
   [[nodiscard]] const Directory& directory() const { return *directory_; }
@@ -48,31 +48,22 @@ class DialDispatcher {
   [[nodiscard]] const TunnelRegistry& registry() const { return directory_->agents; }
   void markRecordsLoaded() { recordsLoaded_ = true; }
   void markReady() { ready_ = true; }
-  // From now on streams are opened so that they can move, which costs a little.
-  void markShared() { isShared_ = true; }
-  [[nodiscard]] uint64_t streamsMoved() const { return moved_; }
 
  private:
   [[nodiscard]] Result<Plan> plan(const HostPort& target, Reach reach, Turn turn) const;
   Task<Result<Plan>> planInTime(HostPort target, Reach reach);
-  Task<tunnel::DialResult> follow(const Plan& plan, const HostPort& target,
-                                  const tunnel::StreamTag& tag);
+  Task<tunnel::DialResult> follow(const Plan& plan, const HostPort& target, tunnel::StreamTag tag);
   Task<bool> metEndOfTunnel(const Plan& used, const HostPort& target, Reach reach,
                             const Error& error);
-  Task<tunnel::DialResult> followMovably(const Plan& plan, const HostPort& target);
-  Task<std::shared_ptr<tunnel::Tunnel>> findAgent(std::string node, Reach reach);
-  Task<tunnel::DialResult> resume(std::string node, std::string id, tunnel::Tunnel& tunnel);
+  Task<tunnel::DialResult> followResumably(const Plan& plan, const HostPort& target);
   Task<tunnel::DialResult> dialDirectly(HostPort target);
 
   SharedDirectory directory_;
   const Policy& policy_ = directory_->table.policy();  // It never changes.
   Network& network_;
+  Resumer resumer_{directory_, policy_.resumeTimeout};
   std::atomic<bool> recordsLoaded_ = false;
   std::atomic<bool> ready_ = false;
-  std::atomic<bool> isShared_ = false;
-  std::atomic<uint64_t> moved_ = 0;
-  std::atomic<uint64_t> tagged_ = 0;
-  const std::string tagPrefix_ = randomSecret().substr(0, 16);
 };
 
 }  // namespace postern::routing

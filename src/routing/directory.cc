@@ -95,6 +95,7 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach, Turn
   if (!plan.tunnel && directory.table.isOverSsh(node))
     return throughOwnSsh(directory, std::move(plan), reach, turn);
   plan.isAgents = true;
+  plan.record = directory.table.recordOf(node);
   if (!plan.tunnel) {
     const auto ended =
         std::max(directory.agents.lastEnded(node), directory.relayed.agents.lastEnded(node));
@@ -210,15 +211,6 @@ std::shared_ptr<tunnel::Tunnel> Directory::agentBefore(const std::string& node,
     consider(*held);
   }
   return found;
-}
-
-void Directory::supersedeOlder(const std::string& node) const {
-  const auto best = agentOf(node);
-  for (const TunnelRegistry* registry : {&agents, &relayed.agents}) {
-    for (const auto& tunnel : registry->tunnelsOf(node)) {
-      if (tunnel != best) tunnel->supersede();
-    }
-  }
 }
 
 void Directory::hangUpUnkeyed(const std::string& node, const std::string& reason) {

@@ -20,8 +20,9 @@ struct Plan {
   Result<std::shared_ptr<tunnel::Tunnel>> tunnel;
   std::optional<HostPort> secondAddress;  // For when the route's fails.
   Clock::time_point notBefore;
-  bool isAgents = false;  // The tunnel is that of the node's own agent.
-  bool isNodes = false;   // It is that, or the node's own SSH connection.
+  bool isAgents = false;       // The tunnel is that of the node's own agent.
+  bool isNodes = false;        // It is that, or the node's own SSH connection.
+  store::SharedRecord record;  // The node's, if the tunnel is its agent's.
 };
 
 // The routing table and every kind of tunnel. Does no I/O.
@@ -38,8 +39,6 @@ struct Directory {
   // The newest of those that the node had before `newer`, on any server. Null if there is none.
   [[nodiscard]] std::shared_ptr<tunnel::Tunnel> agentBefore(const std::string& node,
                                                             const tunnel::Tunnel& newer) const;
-  // Has streams leave the node's older tunnels for its best.
-  void supersedeOlder(const std::string& node) const;
   // Ends a node's tunnels that do not end with its keys: SSH, and a Konnectivity agent on it.
   void hangUpUnkeyed(const std::string& node, const std::string& reason);
 

@@ -43,9 +43,10 @@ Task<Error> refuseDuplicate(SharedDirectory& directory, const std::string& node,
 
 }  // namespace
 
-Task<Result<>> vetNewAgent(SharedDirectory& directory, std::string node, HostPort from) {
+Task<Result<>> vetNewAgent(SharedDirectory& directory, std::string node, HostPort from,
+                           uint32_t instance) {
   const std::shared_ptr<tunnel::Tunnel> present = directory.read()->agentOf(node).value_or(nullptr);
-  if (!present) co_return {};
+  if (!present || (instance != 0 && present->instance == instance)) co_return {};
   if (co_await askIfInUse(*present, node, kTimeForFirstAnswer) != TunnelUse::InUse) co_return {};
   co_return fail(co_await refuseDuplicate(directory, node, *present, from));
 }

@@ -11,8 +11,10 @@
 // nothing. Both functions may run on any loop.
 namespace postern::routing {
 
-// Refuses a new tunnel while the node's present one is in use. Waits a second at most for the word.
-Task<Result<>> vetNewAgent(SharedDirectory& directory, std::string node, HostPort from);
+// Refuses a new tunnel while the node's present one is in use. Waits a second at most for the word,
+// and not at all if both tunnels are of one instance of the agent.
+Task<Result<>> vetNewAgent(SharedDirectory& directory, std::string node, HostPort from,
+                           uint32_t instance = 0);
 
 // For a tunnel that was accepted: ends it if an older one proves to be in use after all. If that
 // one's agent cannot be asked, it only warns, for as long as both last.

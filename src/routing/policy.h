@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/address.h"
+#include "base/time.h"
 #include "tunnel/egress_mode.h"
 
 namespace postern::routing {
@@ -21,7 +22,8 @@ struct Policy {
 
   tunnel::EgressMode mode = tunnel::EgressMode::Pod;
   bool hasKubernetes = false;
-  std::string localNode;  // The node on the server's own machine.
+  Duration resumeTimeout{};  // Zero if no stream is resumed.
+  std::string localNode;     // The node on the server's own machine.
 
   // Everything that the server's certificate names.
   std::vector<std::string> serverNames;

@@ -21,6 +21,12 @@ Registration::~Registration() {
   });
 }
 
+void Registration::noteStall(bool isStalled) {
+  directory_.change([node = node_, tunnel = tunnel_, isStalled](Directory& directory) {
+    directory.agents.noteStall(node, *tunnel, isStalled);
+  });
+}
+
 Task<> Registration::publish() {
   auto add = [&directory = directory_, node = node_, tunnel = tunnel_] {
     directory.write()->agents.add(node, tunnel);

@@ -1,6 +1,7 @@
 #include "routing/tunnel_registry.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace postern::routing {
 namespace {
@@ -9,6 +10,13 @@ namespace {
 constexpr Duration kLifeOfDuplicateWarning = 2min;
 
 }  // namespace
+
+std::shared_ptr<tunnel::Tunnel> TunnelRegistry::Entry::best() const {
+  for (const auto& tunnel : tunnels | std::views::reverse) {
+    if (!tunnel->isStalled) return tunnel;
+  }
+  return nullptr;
+}
 
 void TunnelRegistry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel) {
   auto& tunnels = entries_[node].tunnels;
@@ -29,7 +37,18 @@ void TunnelRegistry::remove(const std::string& node, const tunnel::Tunnel& tunne
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
   entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
-  entry->second.lastEnded = Clock::now();
+  if (!tunnel.isStalled) entry->second.lastEnded = Clock::now();
+  onChange(node);
+}
+
+void TunnelRegistry::noteStall(const std::string& node, tunnel::Tunnel& tunnel, bool isStalled) {
+  tunnel.isStalled = isStalled;
+  const auto entry = entries_.find(node);
+  if (entry == entries_.end()) return;
+  if (isStalled) {
+    entry->second.lastEnd = fmt::format("its link stopped answering at {}", formatTime(wallNow()));
+    entry->second.lastEnded = Clock::now();
+  }
   onChange(node);
 }
 
@@ -54,7 +73,7 @@ void TunnelRegistry::forEach(
 
 size_t TunnelRegistry::connectedNodes() const {
   return static_cast<size_t>(std::ranges::count_if(
-      entries_, [](const auto& entry) { return !entry.second.tunnels.empty(); }));
+      entries_, [](const auto& entry) { return entry.second.best() != nullptr; }));
 }
 
 void TunnelRegistry::noteDuplicate(const std::string& node, std::string warning) {
@@ -80,8 +99,13 @@ void TunnelRegistry::forget(const std::string& node) {
 Result<std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::find(const std::string& node) const {
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return fail(Fault::Unreachable, "no tunnel: {}", absence_);
-  if (!entry->second.tunnels.empty()) return entry->second.tunnels.back();
-  return fail(Fault::Unreachable, "no tunnel: {}", entry->second.lastEnd);
+  if (auto best = entry->second.best()) return best;
+  const Entry& away = entry->second;
+  if (away.lastEnded == Clock::time_point())
+    return fail(Fault::Unreachable, "no tunnel: {}", away.lastEnd);
+  return fail(
+      Fault::Unreachable, "no tunnel: {}; it has been away for {}", away.lastEnd,
+      formatDuration(std::chrono::floor<std::chrono::seconds>(Clock::now() - away.lastEnded)));
 }
 
 std::pair<std::string, std::shared_ptr<tunnel::Tunnel>> TunnelRegistry::nextHealthy(

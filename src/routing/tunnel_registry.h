@@ -26,6 +26,8 @@ class TunnelRegistry {
   // New streams use the newest tunnel. The one before may finish its own; any older is ended.
   void add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel);
   void remove(const std::string& node, const tunnel::Tunnel& tunnel, const std::string& why);
+  // While its link does not answer, a tunnel is held but not found.
+  void noteStall(const std::string& node, tunnel::Tunnel& tunnel, bool isStalled);
   void noteFailure(const std::string& node, std::string why) {
     entries_[node].lastEnd = std::move(why);
   }
@@ -36,14 +38,14 @@ class TunnelRegistry {
   // For a node whose record is gone.
   void forget(const std::string& node);
 
-  // The error says when the last tunnel ended, and why.
+  // The error says when the last tunnel ended, why, and how long the node has been away.
   [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> find(const std::string& node) const;
 
   [[nodiscard]] size_t connectedNodes() const;
   // Oldest first. Good until the registry changes.
   [[nodiscard]] std::span<const std::shared_ptr<tunnel::Tunnel>> tunnelsOf(
       const std::string& node) const;
-  // The clock's beginning if none has.
+  // Or stalled. The clock's beginning if none has.
   [[nodiscard]] Clock::time_point lastEnded(const std::string& node) const;
   void forEach(const std::function<void(const std::string& node, tunnel::Tunnel&)>& visit) const;
   [[nodiscard]] bool hasEverConnected(const std::string& node) const {
@@ -59,6 +61,9 @@ class TunnelRegistry {
 
  private:
   struct Entry {
+    // The newest that is not stalled, or null.
+    [[nodiscard]] std::shared_ptr<tunnel::Tunnel> best() const;
+
     std::vector<std::shared_ptr<tunnel::Tunnel>> tunnels;
     std::string lastEnd;
     Clock::time_point lastEnded;

@@ -108,10 +108,10 @@ Task<Result<http::Response>> acceptKonnectivity(const Config& config,
   agent.user = user.name;
   agent.node = auth::boundNodeOf(user);
 
-  const http::Takeover hold{
+  http::Takeover hold{
       std::bind_front(holdKonnectivity, std::ref(dispatcher), agent, std::cref(call.caller.peer)),
       tunnel::kLongestSilence};
-  CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, hold));
+  CO_TRY_ASSIGN(http::Response response, konnectivity::acceptCall(call.request, std::move(hold)));
   CO_TRY(dispatcher.checkRecordsLoaded());
   CO_TRY(vetAgent(*dispatcher.sharedDirectory().read(), agent));
   response.headers.add("serverid", config.konnectivity.serverId);

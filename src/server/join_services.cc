@@ -88,6 +88,7 @@ void JoinServices::noteRecord(const std::string& name, const store::SharedRecord
     if (directory->table.isRevoked(name))
       directory->hangUpUnkeyed(name, join::revokedError(name).message);
   }
+  dispatcher_.resumer().noteChange(name);
   nodes_.gate.noteRecord(name, record.get());
   hooks_.onRecord(name, record);
 }

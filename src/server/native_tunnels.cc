@@ -28,7 +28,7 @@ Task<> NativeTunnels::hold(tunnel::native::ServerEnd& end, const auth::Peer& pee
 
 Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                             std::optional<routing::Registration>& registration) {
-  const auto node = co_await vet(peer);
+  const auto node = co_await vet(end, peer);
   if (!node) {
     log::warning("refused a tunnel from {}: {}", peer.address.text(), node.error().message);
     end.hangUp(node.error().message);
@@ -39,10 +39,16 @@ Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& pe
   registration.emplace(control_.dispatcher.sharedDirectory(), *node, end, peer);
   co_await registration->publish();
   log::info("node {} connected from {}", *node, peer.address.text());
+  end.watchForStalls([&registration, name = *node](bool isStalled) {
+    log::info("node {}: {}", name,
+              isStalled ? tunnel::native::kStalledLink : "its link answers again");
+    registration->noteStall(isStalled);
+  });
   end.greet(advertiser_.greeting()->hello);
 }
 
-Task<Result<std::string>> NativeTunnels::vet(const auth::Peer& peer) {
+Task<Result<std::string>> NativeTunnels::vet(tunnel::native::ServerEnd& end,
+                                             const auth::Peer& peer) {
   if (const auto greeting = advertiser_.greeting(); !greeting->refusal.empty()) {
     co_return fail(Fault::Unavailable, "{}", greeting->refusal);
   }
@@ -53,7 +59,9 @@ Task<Result<std::string>> NativeTunnels::vet(const auth::Peer& peer) {
   if (!record || record->state != store::NodeState::Admitted) {
     co_return fail(Fault::Forbidden, "node {} has not joined", node);
   }
-  CO_TRY(co_await routing::vetNewAgent(control_.dispatcher.sharedDirectory(), node, peer.address));
+  CO_TRY(co_await end.untilIntroduced());
+  CO_TRY(co_await routing::vetNewAgent(control_.dispatcher.sharedDirectory(), node, peer.address,
+                                       end.instance()));
   co_return node;
 }
 

@@ -30,7 +30,7 @@ class NativeTunnels {
               std::optional<routing::Registration>& registration);
   Task<> enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                std::optional<routing::Registration>& registration);
-  Task<Result<std::string>> vet(const auth::Peer& peer);
+  Task<Result<std::string>> vet(tunnel::native::ServerEnd& end, const auth::Peer& peer);
 
   admin::AdminContext control_;
   const ServerAdvertiser& advertiser_;

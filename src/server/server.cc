@@ -92,6 +92,7 @@ class Server {
     credentials_.stop();
     co_await workers_.closeEgressSocket();
     co_await workers_.closePort();
+    co_await dispatcher_.resumer().stop();
     dispatcher_.registry().forEach([](const std::string& /*node*/, tunnel::Tunnel& one) {
       one.hangUp("the server is shutting down");
     });
@@ -212,6 +213,7 @@ class Server {
     credentials_.credentials().report(report);
     startup_.gateway.report(report);
     ha_.mesh().report(report);
+    dispatcher_.resumer().report(report);
     pki::Expiries expiries = credentials_.expiries();
     joins_.addExpiry(expiries);
     gateway::reportExpiries(report, expiries);

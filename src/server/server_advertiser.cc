@@ -74,6 +74,10 @@ void ServerAdvertiser::update() {
     serversChanged_.notify();
   }
   hello_.servers = servers_.all;
+  hello_.runs = {mesh_.own().run()};
+  for (const auto& [address, link] : mesh_.links()) {
+    if (link.serverState()) hello_.runs.push_back(link.serverState()->run());
+  }
   hello_.isDraining = (mesh_.own().isDraining || isShedding_) && mesh_.isAnotherServing();
   const auto hello = std::make_shared<const std::string>(hello_.encode());
   if (*hello == greeting()->hello) return;

@@ -29,10 +29,13 @@ inline Result<> checkStreamLimit(size_t open) {
 using DialResult = Result<std::unique_ptr<Stream>>;
 using DialFunction = std::function<Task<DialResult>(HostPort)>;
 
-// Names a stream that can move to another tunnel. Empty for one that cannot.
+// Names a resumable stream. Empty for any other.
 struct StreamTag {
+  [[nodiscard]] bool opens() const { return !id.empty() && !resumes; }
+
   std::string id;
   bool resumes = false;
+  Duration timeout{};  // If it opens: how long it may be without a tunnel.
 };
 
 // What a kind of tunnel is called, and what it can always do. docs/reference/tunnels.md has the
@@ -58,15 +61,18 @@ class Dialer {
   // Ends once the far end has connected, if the protocol can tell. The task, once started, and the
   // stream may outlive the dialer.
   virtual Task<DialResult> dial(HostPort target) = 0;
-  // The same, unless the protocol's streams can move.
+  // The same, or with a tag one leg of a resumable stream. Fault::NotFound says that the agent does
+  // not have the stream to resume.
   virtual Task<DialResult> dialTagged(HostPort target, StreamTag tag) {
-    if (tag.resumes) co_return fail(Fault::NotFound, "this tunnel's streams cannot move");
+    if (tag.resumes) co_return fail(Fault::NotFound, "this tunnel resumes no streams");
     co_return co_await dial(std::move(target));
   }
   // Passes on the server's hello, if the protocol has one.
   virtual void greet(const std::string& /*hello*/) {}
   // One of the constants, which outlive it.
   [[nodiscard]] virtual const Protocol& protocol() const = 0;
+  // Tells one run of an agent from another. Zero unless it resumes streams.
+  [[nodiscard]] virtual uint32_t instance() const { return 0; }
   [[nodiscard]] virtual Health health() const = 0;
   // Ends the tunnel, and tells the agent why.
   virtual void hangUp(std::string reason) = 0;

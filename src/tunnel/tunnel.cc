@@ -15,8 +15,10 @@ Task<DialResult> Tunnel::dial(HostPort target, StreamTag tag, bool isToPod) {
 Task<DialResult> Tunnel::dialHere(HostPort target, StreamTag tag, bool isToPod,
                                   bool forAnotherLoop) {
   if (relay_) co_return co_await relay_(std::move(target), std::move(tag));
-  if (dialer_ == nullptr)
-    co_return fail(tag.resumes ? Fault::NotFound : Fault::Broken, "its tunnel has just ended");
+  if (dialer_ == nullptr) co_return fail(Fault::Broken, "its tunnel has just ended");
+  // The server that asks has not yet heard that the node's agent is another.
+  if (tag.opens() && instance == 0)
+    co_return fail(Fault::Unavailable, "its tunnel resumes no streams");
   if (isToPod && dialer_->health().streams >= kMostStreamsForPods) {
     co_return fail(Fault::Busy, "the tunnel has {} streams, and keeps the rest for the kubelet",
                    kMostStreamsForPods);

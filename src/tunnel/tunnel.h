@@ -8,7 +8,6 @@
 
 #include "async/concurrency.h"
 #include "async/loop.h"
-#include "async/shared_latch.h"
 #include "tunnel/dialer.h"
 
 // A tunnel is a connection to a node that carries many streams, each to a target that the node
@@ -25,6 +24,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   Tunnel(Dialer& dialer, HostPort from, Duration age = {})
       : Tunnel(nullptr, dialer.protocol(), std::move(from), age) {
     dialer_ = &dialer;
+    instance = dialer.instance();
   }
   // For one that another server holds. It has no dialer here: each caller runs `relay` on its own
   // loop, and only the holder can greet the agent or hang up on it.
@@ -41,10 +41,6 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   Task<Dialer::Health> health();
   void hangUp(std::string reason);
   void greet(std::shared_ptr<const std::string> hello);
-  // Has its streams that can move look for a newer tunnel.
-  void supersede() { superseded_.open(); }
-  // The handle must outlive the task.
-  Task<> untilSuperseded() { return superseded_.wait(); }
 
   // Its dialer's. A stream that is used on another loop is slower.
   [[nodiscard]] const Loop& home() const { return home_; }
@@ -58,9 +54,11 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
     std::string nodeKey;  // A key of the record by which that server accepted the node, if any.
   };
 
-  std::atomic<bool> isAiling = false;        // Its health check fails.
-  std::unique_ptr<const Holder> holder;      // If another server holds it. Set before it is shared.
+  std::atomic<bool> isAiling = false;    // Its health check fails.
+  std::atomic<bool> isStalled = false;   // Its link has stopped answering. The registry sets it.
+  std::unique_ptr<const Holder> holder;  // If another server holds it. Set before it is shared.
   std::shared_ptr<const HostPort> balancer;  // As in auth::Peer. Likewise.
+  uint32_t instance = 0;                     // As in Dialer. Likewise.
 
  private:
   Task<DialResult> dialHere(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);
@@ -72,7 +70,6 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   HostPort from_;
   Clock::time_point opened_;
   WallTime since_;
-  SharedLatch superseded_;
 };
 
 }  // namespace postern::tunnel

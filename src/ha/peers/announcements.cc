@@ -34,7 +34,8 @@ Result<ServerState> ServerState::decode(const json::Value& line) {
   ServerState serverState{.generation = json::number(line, "/generation"),
                           .tokensDigest = json::text(line, "/tokensMark"),
                           .isReady = json::flag(line, "/ready"),
-                          .isDraining = json::flag(line, "/draining")};
+                          .isDraining = json::flag(line, "/draining"),
+                          .started = json::number(line, "/started")};
   TRY_ASSIGN(serverState.address, HostPort::parse(json::text(line, "/address")));
   if (auto advertised = HostPort::parse(json::text(line, "/advertised")))
     serverState.advertised = *std::move(advertised);
@@ -48,7 +49,8 @@ json::Object ServerState::encode() const {
           {"generation", generation},
           {"tokensMark", tokensDigest},
           {"ready", isReady},
-          {"draining", isDraining}};
+          {"draining", isDraining},
+          {"started", started}};
 }
 
 std::optional<TunnelAnnouncement> TunnelAnnouncement::decode(const json::Value& line) {
@@ -61,6 +63,7 @@ std::optional<TunnelAnnouncement> TunnelAnnouncement::decode(const json::Value& 
       .from = HostPort::parse(json::text(line, "/from")).value_or(HostPort()),
       .age = std::clamp<int64_t>(json::number(line, "/ageMilliseconds"), 0, kOldest / 1ms) * 1ms,
       .nodeKey = json::text(line, "/nodeKey"),
+      .instance = static_cast<uint32_t>(json::number(line, "/instance")),
       .identifiers = json::text(line, "/identifiers"),
       .user = json::text(line, "/user"),
       .isDraining = json::flag(line, "/draining")};
@@ -86,6 +89,7 @@ TunnelAnnouncement TunnelAnnouncement::of(const routing::Directory& directory, T
   if (!held) return announcement;
   announcement.protocol = &held->protocol();
   announcement.from = held->from();
+  announcement.instance = held->instance;
   announcement.age = Clock::now() - held->opened();
   if (kind == TunnelKind::Agent) announcement.nodeKey = newestKeyIn(directory.table.recordOf(key));
   return announcement;
@@ -101,6 +105,7 @@ json::Object TunnelAnnouncement::encode() const {
   line["from"] = from.text();
   line["ageMilliseconds"] = age / 1ms;
   if (!nodeKey.empty()) line["nodeKey"] = nodeKey;
+  if (instance != 0) line["instance"] = instance;
   if (kind != TunnelKind::Konnectivity) return line;
   line["identifiers"] = validUtf8(identifiers);
   line["user"] = user;

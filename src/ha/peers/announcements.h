@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "routing/directory.h"
+#include "tunnel/native/resumption/server_run.h"
 
 // What one server tells another. docs/reference/protocol.md has the lines.
 namespace postern::peers {
@@ -15,6 +16,7 @@ struct ServerState {
   [[nodiscard]] bool isServing() const { return isReady && !isDraining; }
   static Result<ServerState> decode(const json::Value& line);
   [[nodiscard]] json::Object encode() const;
+  [[nodiscard]] tunnel::native::ServerRun run() const { return {address.text(), started}; }
   bool operator==(const ServerState&) const = default;
 
   HostPort address;
@@ -23,6 +25,7 @@ struct ServerState {
   std::string tokensDigest;
   bool isReady = false;
   bool isDraining = false;
+  int64_t started = 0;  // As in ServerRun. Zero if it does not say.
 };
 
 enum class TunnelKind : uint8_t { Agent, Ssh, Konnectivity };
@@ -43,6 +46,7 @@ struct TunnelAnnouncement {
   Duration age{};
   // An agent's: the kubelet's newest key in the holder's record, if it lists any.
   std::string nodeKey;
+  uint32_t instance = 0;  // An agent's, as in Dialer.
   // A Konnectivity agent's.
   std::string identifiers;
   std::string user;

@@ -24,16 +24,14 @@ Mesh::Mesh(Network& network, routing::DialDispatcher& dispatcher, kube::Api* api
     : network_(network),
       dispatcher_(dispatcher),
       announcer_(dispatcher.directory(), std::move(own)) {
+  dispatcher.resumer().useRun(this->own().run());
   if (api == nullptr) return;
   peerLeases_.emplace(*api, PeerEntry{this->own().address, std::move(hosts)},
                       [this] { changed_.notify(); });
   const auto writing = dispatcher.sharedDirectory().write();
   routing::Directory& directory = *writing;
-  directory.relayed.agents.onChange = [&directory](const std::string& node) {
-    directory.supersedeOlder(node);
-  };
-  directory.agents.onChange = [this, &directory](const std::string& node) {
-    directory.supersedeOlder(node);
+  directory.agents.onChange = [this, before = directory.agents.onChange](const std::string& node) {
+    before(node);
     announcer_.noteTunnel(TunnelKind::Agent, node);
   };
   directory.ssh.onChange =
@@ -80,7 +78,6 @@ void Mesh::matchPeerLeases() {
     if (isNew) link->second.start();
   }
   dispatcher_.sharedDirectory().write()->table.setOtherServers(std::move(hosts));
-  if (!listed.empty()) dispatcher_.markShared();
   // A server that answers is one, whoever has deleted its Lease.
   const auto isGone = [&](const auto& entry) {
     return !listed.contains(entry.first) && !entry.second.isUp();
@@ -150,8 +147,6 @@ void Mesh::report(metrics::Report& report) const {
   const auto linked = std::ranges::count_if(links_ | std::views::values, &Link::isUp);
   report.gauge(kPeers, {{"state", "linked"}}, linked);
   report.gauge(kPeers, {{"state", "unreachable"}}, std::ssize(links_) - linked);
-  report.counter({"postern_streams_moved_total", "Streams that moved to a newer tunnel."}, {},
-                 dispatcher_.streamsMoved());
   report.gauge({"postern_secrets_generation", "How often the shared secrets have changed."}, {},
                own().generation);
 }

@@ -12,6 +12,7 @@ RelayedTunnel::RelayedTunnel(routing::SharedDirectory& directory, const HostPort
                                              *announcement_.protocol, announcement_.from,
                                              announcement_.age);
   handle_->holder = std::make_unique<tunnel::Tunnel::Holder>(holder.text(), announcement_.nodeKey);
+  handle_->instance = announcement_.instance;
   switch (announcement_.kind) {
     case TunnelKind::Agent:
       directory_.write()->relayed.agents.add(announcement_.key, handle_);
@@ -47,8 +48,6 @@ RelayedTunnel::~RelayedTunnel() {
       break;
     case TunnelKind::Konnectivity: relayed.konnectivity.remove(announcement_.key, *handle_); break;
   }
-  // Its streams may go on, and must then follow whatever stands for it next.
-  handle_->supersede();
 }
 
 }  // namespace postern::peers

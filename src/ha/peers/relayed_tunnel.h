@@ -20,6 +20,7 @@ class RelayedTunnel {
     return announcement.protocol == announcement_.protocol &&
            announcement.from == announcement_.from &&
            announcement.nodeKey == announcement_.nodeKey &&
+           announcement.instance == announcement_.instance &&
            announcement.isDraining == announcement_.isDraining &&
            std::chrono::abs(Clock::now() - announcement.age - handle_->opened()) < 1s;
   }

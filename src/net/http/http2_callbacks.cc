@@ -1,6 +1,7 @@
 #include "net/http/http2_callbacks.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/text.h"
 
@@ -22,6 +23,12 @@ bool allowsLongValue(std::string_view name, std::string_view value) {
   if (name == ":path") return nghttp2_check_path(asOctets(value.data()), value.size()) != 0;
   return !name.starts_with(':') && name != "host" && name != "content-length" &&
          nghttp2_check_header_value(asOctets(value.data()), value.size()) != 0;
+}
+
+uint32_t ownSettingIn(const nghttp2_settings& settings) {
+  const std::span entries(settings.iv, settings.niv);
+  const auto own = std::ranges::find(entries, kOwnSetting, &nghttp2_settings_entry::settings_id);
+  return own != entries.end() ? own->value : 0;
 }
 
 std::string describe(const nghttp2_goaway& goaway) {
@@ -133,6 +140,7 @@ int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, 
   // The streams' windows bound the memory, so the connection's credit goes back at once.
   nghttp2_session_consume_connection(raw, size);
   Http2Session& session = sessionOf(self);
+  session.dataCarried_ += size;
   Http2Stream* stream = session.find(id);
   if (stream == nullptr || stream->closed_) return 0;
   if (!session.acceptor_ && !stream->rules_.takeData(size)) {
@@ -153,6 +161,7 @@ int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_fram
   if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0) {
     session.notePong();
   }
+  if (frame->hd.type == NGHTTP2_SETTINGS) session.noteSettings(ownSettingIn(frame->settings));
   Http2Stream* stream = session.find(frame->hd.stream_id);
   // What came after a reset has been dropped, so its end is no clean one.
   if (stream == nullptr || stream->closed_) return 0;
@@ -251,6 +260,7 @@ int Http2Callbacks::sendData(nghttp2_session* /*raw*/, nghttp2_frame* frame, con
   session.batch_.append(asText(header, kFrameHeaderSize));
   session.batch_.append(stream.unsent_.view().substr(0, size));
   stream.unsent_.consume(size);
+  session.dataCarried_ += size;
   if (stream.unsent_.empty()) {
     stream.unsent_ = {};
     stream.sent_.notify();

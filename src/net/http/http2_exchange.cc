@@ -96,6 +96,11 @@ class Answer {
 
   Task<bool> handOver(Duration stall) {
     if (!stream_->respond(response_, false)) co_return false;
+    if (response_.takeover->adopt) {
+      stream_->releaseHead(0);
+      response_.takeover->adopt(std::move(stream_));
+      co_return false;
+    }
     if (response_.takeover->silence > 0s) stream_->limitSilence(response_.takeover->silence);
     Headers trailers = co_await response_.takeover->run(*stream_);
     stream_->abortAt(Clock::now() + stall);
@@ -150,7 +155,9 @@ class Exchange final : public Source {
 };
 
 Task<Error> enforceLimits(Http2Session& session, const ServerOptions& options) {
-  co_await race(options.untilClosing(), session.abortOverdueStreams());
+  co_await (options.watch ? race(options.untilClosing(), session.abortOverdueStreams(),
+                                 options.watch(session))
+                          : race(options.untilClosing(), session.abortOverdueStreams()));
   session.shutDown(std::string(options.closingReason));
   co_await forever();  // The session ends by itself, once it has said so.
   co_return {};

@@ -119,13 +119,15 @@ Http2Session::Http2Session(std::unique_ptr<Stream> transport, const Http2Limits&
   nghttp2_option_del(options);
   if (created != 0) throw std::bad_alloc();
 
-  const std::array<nghttp2_settings_entry, 4> settings{{
+  const std::array<nghttp2_settings_entry, 5> settings{{
       {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, limits.streams},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, limits.firstWindow},
       {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, limits.largestHead},
+      {kOwnSetting, limits.ownSetting},
   }};
-  nghttp2_submit_settings(session_, 0, settings.data(), settings.size());
+  nghttp2_submit_settings(session_, 0, settings.data(),
+                          settings.size() - (limits.ownSetting == 0 ? 1 : 0));
   nghttp2_session_set_local_window_size(session_, 0, 0, 1 << 30);
 }
 
@@ -316,6 +318,12 @@ void Http2Session::notePong() {
   if (!roundTrip_.notePong(Clock::now()) || limits_.extraPings == 0) return;
   --limits_.extraPings;
   ping();
+}
+
+void Http2Session::noteSettings(uint32_t ownSetting) {
+  if (ownSettingOfPeer_) return;
+  ownSettingOfPeer_ = ownSetting;
+  progressed_.notify();
 }
 
 void Http2Session::noteEnd(Error why) {

@@ -38,7 +38,12 @@ struct Http2Limits {
   uint32_t largestHead = kLargestHead;
   // What a server holds for one connection's heads is that, and this much for each stream.
   uint32_t averageHead = 16 * 1024;
+  // Unless it is zero, it is sent as kOwnSetting.
+  uint32_t ownSetting = 0;
 };
+
+// A setting that only Postern knows. Other programs ignore it. RFC 9113, 6.5.2.
+constexpr int32_t kOwnSetting = 0xf057;
 
 // One HTTP/2 connection, on either side. Each stream has its own flow control, and the
 // connection's window is never the limit, so a stalled stream stalls no other.
@@ -74,6 +79,14 @@ class Http2Session {
   [[nodiscard]] size_t streamCount() const { return streams_.size(); }
   // The least of the last few pings; zero before the first is answered.
   [[nodiscard]] Duration roundTrip() const { return roundTrip_.recent(); }
+  // The bytes of all its streams so far, both ways.
+  [[nodiscard]] uint64_t dataCarried() const { return dataCarried_; }
+  // Nothing until the peer's first SETTINGS, and zero if they lack it.
+  [[nodiscard]] std::optional<uint32_t> ownSettingOfPeer() const { return ownSettingOfPeer_; }
+  // Notified at those SETTINGS, at a ping's answer, and as a stream or the session comes or goes.
+  Signal& progressed() { return progressed_; }
+  // Not to be read or written.
+  Stream& transport() { return *transport_; }
 
  private:
   friend class Http2Stream;
@@ -88,6 +101,7 @@ class Http2Session {
   void noteDeadline(Clock::time_point deadline);
   void ping();
   void notePong();
+  void noteSettings(uint32_t ownSetting);
   void noteEnd(Error why);
   void closeStreams(const Error& why);
 
@@ -128,7 +142,9 @@ class Http2Session {
   RoundTrip roundTrip_;
   uint32_t pingsSent_ = 0;
   uint32_t pingsAnswered_ = 0;
-  Signal progressed_;  // A ping was answered, a stream was destroyed, or the session was.
+  uint64_t dataCarried_ = 0;
+  std::optional<uint32_t> ownSettingOfPeer_;
+  Signal progressed_;
 };
 
 }  // namespace postern::http

@@ -11,6 +11,7 @@ Http2Stream::Http2Stream(Http2Session& session, int32_t id)
       id_(id),
       window_(session.limits_.firstWindow, session.limits_.largestWindow) {
   session.streams_.emplace(id, this);
+  session.progressed_.notify();
 }
 
 Http2Stream::~Http2Stream() {

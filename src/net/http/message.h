@@ -63,6 +63,8 @@ struct Takeover {
   std::function<Task<Headers>(Stream&)> run;
   // If not zero, how soon a silent HTTP/2 client is given up.
   Duration silence{};
+  // In place of `run`, on HTTP/2 alone: keeps the stream for as long as it likes.
+  std::move_only_function<void(std::unique_ptr<Stream>)> adopt;
 };
 
 struct Response {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "async/concurrency.h"
@@ -18,6 +19,8 @@ struct ServerOptions {
   // Whether a stream that has ended both ways may deliver its last bytes after its HTTP/2 client
   // has left, for up to `stall`.
   bool outlastsClient = true;
+  // Runs beside an HTTP/2 connection, and closes that if it ends.
+  std::function<Task<>(Http2Session&)> watch;
 
   [[nodiscard]] Task<> untilClosing() const {
     return closing != nullptr ? closing->wait() : forever();

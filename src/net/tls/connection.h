@@ -41,6 +41,8 @@ class Connection final : public Stream {
   Task<Result<>> closeWrite() override;
   Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
   [[nodiscard]] bool hasUndelivered() const override { return transport_->hasUndelivered(); }
+  [[nodiscard]] bool isStalled() const override { return transport_->isStalled(); }
+  void probeWhenSilent(bool probes) override { transport_->probeWhenSilent(probes); }
   void wakeReadsAt(size_t bytes) override { transport_->wakeReadsAt(bytes); }
   void noteHeld(size_t bytes) override {
     if (heldObserver_) heldObserver_(bytes);

@@ -1,7 +1,9 @@
 #include "tunnel/native/agent_end.h"
 
 #include "async/concurrency.h"
+#include "base/scope_exit.h"
 #include "net/http/http2_exchange.h"
+#include "tunnel/native/link_watch.h"
 
 namespace postern::tunnel::native {
 namespace {
@@ -17,31 +19,37 @@ class EmptyStream final : public Stream {
   Task<Error> untilUnwritable() override { return then<Error>(forever(), {}); }
 };
 
-Task<DialResult> openStream(const AgentCallbacks& callbacks, const http::Request& request) {
+Result<http::Response> answerWithLeg(Result<AgentStreams::Adopter> adopter) {
+  if (!adopter) return fail(adopter.error());
+  http::Response response{.takeover = std::make_unique<http::Takeover>()};
+  response.takeover->adopt = *std::move(adopter);
+  return response;
+}
+
+Task<Result<http::Response>> openStream(const AgentCallbacks& callbacks,
+                                        const http::Request& request) {
   const StreamTag tag = tagIn(request.headers);
   if (tag.resumes && tag.id == kInUseQuestion) {
-    if (callbacks.isInUse()) co_return std::make_unique<EmptyStream>();
+    if (callbacks.isInUse()) co_return http::Response{.switched = std::make_unique<EmptyStream>()};
     co_return fail(Fault::Forbidden, "the agent has given this tunnel up");
   }
-  if (tag.resumes && callbacks.resumables == nullptr)
-    co_return fail(Fault::NotFound, "this agent moves no streams");
-  if (tag.resumes) co_return callbacks.resumables->resume(tag.id);
+  if ((tag.resumes || tag.opens()) && callbacks.streams == nullptr)
+    co_return fail(Fault::NotFound, "this agent resumes no streams");
+  if (tag.resumes) co_return answerWithLeg(callbacks.streams->resume(tag.id));
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(request.target));
   CO_TRY_ASSIGN(auto stream, co_await callbacks.dial(target));
-  if (tag.id.empty() || callbacks.resumables == nullptr) co_return stream;
-  co_return callbacks.resumables->begin(tag.id, std::move(stream));
+  if (tag.opens()) co_return answerWithLeg(callbacks.streams->begin(tag, std::move(stream)));
+  co_return http::Response{.switched = std::move(stream)};
 }
 
 Task<Result<http::Response>> perform(const AgentCallbacks& callbacks, http::Request& request) {
-  if (request.isConnect()) {
-    CO_TRY_ASSIGN(auto stream, co_await openStream(callbacks, request));
-    co_return http::Response{.switched = std::move(stream)};
-  }
+  if (request.isConnect()) co_return co_await openStream(callbacks, request);
   if (request.method != "POST" || request.path() != kHelloPath) {
     co_return fail(Fault::NotFound, "this agent does not know that request");
   }
   CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestMessage));
   CO_TRY_ASSIGN(Hello hello, Hello::decode(body));
+  if (callbacks.streams != nullptr) callbacks.streams->noteServers(hello.runs);
   callbacks.greeted(std::move(hello));
   co_return http::Response::of(200, "application/json", R"({"version":")" POSTERN_VERSION R"("})");
 }
@@ -51,17 +59,36 @@ Task<http::Response> answerServer(const AgentCallbacks& callbacks, http::Request
   co_return response ? *std::move(response) : http::Response::failure(response.error());
 }
 
+Task<> untilReplacedAndEmpty(Latch* replaced, http::Http2Session& session) {
+  co_await (replaced != nullptr ? replaced->wait() : forever());
+  while (session.streamCount() > 0) co_await session.progressed().wait();
+  session.shutDown("the agent has a newer tunnel");
+}
+
 }  // namespace
 
 Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks callbacks,
                           http::Http2Limits limits) {
   const http::Handler handler = std::bind_front(answerServer, std::cref(callbacks));
+  const auto watch = [&callbacks](http::Http2Session& session) {
+    return race(watchLink(session, 0s, callbacks.stalled),
+                untilReplacedAndEmpty(callbacks.replaced, session));
+  };
+  AgentStreams* const streams = callbacks.streams;
+  if (streams != nullptr) {
+    limits.ownSetting = streams->instance();
+    streams->noteTunnelOpened();
+  }
+  const ScopeExit leave([streams] {
+    if (streams != nullptr) streams->noteTunnelEnded();
+  });
   // The agent must hear of a lost tunnel at once, to open the next.
   co_return co_await http::serveHttp2(std::move(connection), handler,
                                       {.http2 = limits,
                                        .closing = callbacks.closing,
                                        .closingReason = "the agent is stopping",
-                                       .outlastsClient = false});
+                                       .outlastsClient = false,
+                                       .watch = watch});
 }
 
 }  // namespace postern::tunnel::native

@@ -5,7 +5,7 @@
 
 #include "tunnel/dialer.h"
 #include "tunnel/native/protocol.h"
-#include "tunnel/native/resumable.h"
+#include "tunnel/native/resumption/agent_streams.h"
 
 namespace postern::tunnel::native {
 
@@ -18,12 +18,16 @@ struct AgentCallbacks {
   std::function<void(Hello)> greeted;
   // An error ends that stream alone, and its message goes to the caller.
   DialFunction dial;
-  // Shared by all its tunnels. With none, no stream moves.
-  Resumables* resumables = nullptr;
+  // Shared by all its tunnels. With none, it tells the server that it resumes no streams.
+  AgentStreams* streams = nullptr;
   // When it opens, the tunnel ends in good order.
   Latch* closing = nullptr;
   // False once the agent is stopping, or looks for another server.
   std::function<bool()> isInUse = [] { return true; };
+  // The link has stopped answering while the tunnel has streams, or answers again.
+  std::function<void(bool isStalled)> stalled = [](bool) {};
+  // Once it opens, the tunnel ends with its last stream.
+  Latch* replaced = nullptr;
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.

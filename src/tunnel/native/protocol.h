@@ -9,6 +9,7 @@
 #include "net/pki/certificate.h"
 #include "tunnel/dialer.h"
 #include "tunnel/egress_mode.h"
+#include "tunnel/native/resumption/server_run.h"
 
 // tunnel/native/ is the protocol of Postern's own agent: HTTP/2 with the roles reversed, so that
 // the server opens streams on a connection that the agent dialled. Each dial is a CONNECT, and so
@@ -49,12 +50,15 @@ struct Hello {
   std::vector<HostPort> servers;
   std::string authorities;
   bool isDraining = false;
+  std::vector<ServerRun> runs;
 };
 
 // For the hello.
 std::string digestOf(const pki::Chain& serverAuthorities, const pki::Chain& clientAuthorities);
 
-// A CONNECT's headers for a stream that can move.
+constexpr Duration kLongestResumeTimeout = 24h;
+
+// A CONNECT's headers for a resumable stream.
 StreamTag tagIn(const http::Headers& headers);
 void addTag(http::Headers& headers, const StreamTag& tag);
 

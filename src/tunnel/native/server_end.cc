@@ -3,8 +3,32 @@
 #include "async/concurrency.h"
 #include "kube/status.h"
 #include "net/http/http2_exchange.h"
+#include "tunnel/native/link_watch.h"
 
 namespace postern::tunnel::native {
+namespace {
+
+// The agent suspects a link sooner. By now it has had time to open another tunnel, if it can.
+constexpr Duration kPatienceWithStall = 3s;
+
+Task<Result<>> untilSettings(http::Http2Session& session) {
+  while (!session.ownSettingOfPeer()) co_await session.progressed().wait();
+  co_return {};
+}
+
+}  // namespace
+
+Task<Result<>> ServerEnd::untilIntroduced() {
+  return withTimeout(kLimits.silence, "waiting for the agent's settings", untilSettings(session_));
+}
+
+void ServerEnd::watchForStalls(std::function<void(bool isStalled)> report) {
+  background_.spawn(
+      watchLink(session_, kPatienceWithStall, [this, tell = std::move(report)](bool isStalled) {
+        tell(isStalled);
+        if (isStalled) stalled_.notify();
+      }));
+}
 
 Task<> ServerEnd::sendHello(std::string hello) {
   http::Request request{.method = "POST", .target = std::string(kHelloPath), .authority = "agent"};
@@ -18,8 +42,9 @@ Task<> ServerEnd::sendHello(std::string hello) {
 Task<DialResult> ServerEnd::dialTagged(HostPort target, StreamTag tag) {
   http::Request request{.method = "CONNECT", .target = target.text()};
   addTag(request.headers, tag);
-  CO_TRY_ASSIGN(http::Response response,
-                co_await http::exchangeHttp2(session_, std::move(request)));
+  auto answer = co_await Unless(stalled_, http::exchangeHttp2(session_, std::move(request)));
+  if (!answer) co_return fail(Fault::Broken, "{}", kStalledLink);
+  CO_TRY_ASSIGN(http::Response response, *std::move(answer));
   if (response.switched) co_return std::move(response.switched);
   const auto body = co_await http::readBody(response.body, kLargestMessage);
   const Error refusal = kube::errorIn(response, body.value_or(""));

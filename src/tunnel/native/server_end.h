@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "net/http/http2_session.h"
@@ -15,6 +16,8 @@ inline constexpr Protocol kProtocol{.via = "postern",
                                     .flowControl = true,
                                     .reset = true};
 
+constexpr std::string_view kStalledLink = "its link has stopped answering";
+
 // The server's end of a connection that an agent opened. It is the HTTP/2 client.
 class ServerEnd final : public Dialer {
  public:
@@ -23,12 +26,19 @@ class ServerEnd final : public Dialer {
 
   // Runs until the tunnel ends, and says why it did.
   Task<Error> run() { return session_.run(); }
+  // Ends once instance() is known. An agent sends it with its first bytes.
+  Task<Result<>> untilIntroduced();
+  // From now on, tells of a link that has stopped answering, and fails the dials that wait then.
+  void watchForStalls(std::function<void(bool isStalled)> report);
   // Hangs up on an agent that does not answer.
-  void greet(const std::string& hello) override { greetings_.spawn(sendHello(hello)); }
+  void greet(const std::string& hello) override { background_.spawn(sendHello(hello)); }
 
   Task<DialResult> dial(HostPort target) override { return dialTagged(std::move(target), {}); }
   Task<DialResult> dialTagged(HostPort target, StreamTag tag) override;
   [[nodiscard]] const Protocol& protocol() const override { return kProtocol; }
+  [[nodiscard]] uint32_t instance() const override {
+    return session_.ownSettingOfPeer().value_or(0);
+  }
   [[nodiscard]] Health health() const override;
   void hangUp(std::string reason) override { session_.shutDown(std::move(reason)); }
 
@@ -36,7 +46,8 @@ class ServerEnd final : public Dialer {
   Task<> sendHello(std::string hello);
 
   http::Http2Session session_;
-  TaskSet greetings_;
+  Signal stalled_;
+  TaskSet background_;
 };
 
 }  // namespace postern::tunnel::native
