@@ -31,7 +31,7 @@ Result<> Inbox::noteEnd(const Frame& end) {
 // A sender that waits while the reader has nothing to do is held back by the window alone. HTTP/2's
 // own window decides how much is on the link, so this one settles a little above that.
 void Inbox::noteBlocked(const Frame& blocked) {
-  if (blocked.offset < nextGrowth_ || queue_.size() >= window_ / 2) return;
+  if (std::min(blocked.offset, received_) < nextGrowth_ || queue_.size() >= window_ / 2) return;
   if (window_ == kLargestWindow || !budget_.take(window_)) return;
   window_ *= 2;
   nextGrowth_ = taken_ + window_;

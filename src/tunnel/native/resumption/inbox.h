@@ -43,7 +43,8 @@ class Inbox {
   uint64_t taken_ = 0;
   uint64_t acknowledged_ = 0;
   uint64_t limit_ = kFirstWindow;  // As the sender was told.
-  uint64_t nextGrowth_ = 0;        // A sender that is blocked before it has not seen the last one.
+  // A sender that is blocked before it has not used up the window as it now is.
+  uint64_t nextGrowth_ = kFirstWindow;
   uint32_t window_ = kFirstWindow;
   bool hasEnded_ = false;
 };

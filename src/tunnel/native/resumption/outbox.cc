@@ -67,7 +67,9 @@ Result<> Outbox::noteAck(const Frame& ack) {
 void Outbox::release(size_t count) {
   kept_.drop(count);
   acknowledged_ += count;
-  const size_t stillCharged = std::min(charged_, kept_.size());
+  // The tail that an idle stream is left holding must not tie up the budget.
+  const size_t beyondOwn = kept_.size() - std::min<size_t>(kept_.size(), kFirstWindow);
+  const size_t stillCharged = std::min(charged_, beyondOwn);
   budget_.give(std::exchange(charged_, stillCharged) - stillCharged);
 }
 
