@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "base/log.h"
+#include "base/scope_exit.h"
 
 namespace postern::routing {
 namespace {
 
 using tunnel::native::ResumableStream;
 
-constexpr size_t kMostResumableStreams = 250'000;
 constexpr Duration kTimeToAnswerResumption = 15s;
 constexpr Duration kTimeToTellAgents = 1s;
 
@@ -23,6 +22,18 @@ bool isSameMachine(const store::NodeRecord& then, const store::NodeRecord* now) 
   if (then.keys.empty()) return now->certifiedAfter == then.certifiedAfter;
   return std::ranges::any_of(then.keys,
                              [&](const auto& key) { return now->listsKey(key.fingerprint); });
+}
+
+// After any other failure of a dial, the agent may have the stream.
+bool provesNoStream(const Error& error) {
+  return error.fault == Fault::Forbidden || error.fault == Fault::Unreachable ||
+         error.fault == Fault::Busy;
+}
+
+// A stopping agent keeps its tunnel for a while, but knows nothing of its successor's streams.
+bool isOfEarlierAgent(const tunnel::Tunnel& tunnel, const tunnel::Tunnel& own) {
+  return tunnel.instance != 0 && own.instance != 0 && tunnel.instance != own.instance &&
+         tunnel.opened() < own.opened();
 }
 
 Task<> untilSignalled(Signal& signal) { co_await signal.wait(); }
@@ -44,7 +55,9 @@ struct Resumer::Kept {
         node(std::move(itsNode)),
         record(plan.record),
         tunnel(*plan.tunnel),
-        id(owner.run_.idOfStream(++owner.opened_)) {}
+        id(owner.run_.idOfStream(++owner.opened_)),
+        stream(std::make_shared<ResumableStream>(
+            std::shared_ptr<tunnel::native::Account>(node, &node->account), owner.timeout_)) {}
   Kept(const Kept&) = delete;
   Kept& operator=(const Kept&) = delete;
   ~Kept() {
@@ -65,21 +78,30 @@ struct Resumer::Kept {
 
 Task<tunnel::DialResult> Resumer::open(const Plan& plan, Dial dial) {
   CO_TRY_ASSIGN(auto node, enter(plan.route.node));
-  auto kept = std::make_unique<Kept>(*this, node, plan);
-  CO_TRY_ASSIGN(auto leg, co_await dial({.id = kept->id, .timeout = timeout_}));
-  kept->stream = std::make_shared<ResumableStream>(
-      std::shared_ptr<tunnel::native::Account>(node, &node->account), timeout_);
-  kept->stream->attach(std::move(leg));
-  std::unique_ptr<Stream> stream = kept->stream->open();
-  tasksOfThisLoop().spawn(keep(std::move(kept)));
-  co_return stream;
+  auto kept = std::make_unique<Kept>(*this, std::move(node), plan);
+  bool isAnswered = false;
+  // If the answer is lost or the caller leaves, the agent could not tell that from an outage, and
+  // would hold its target for the whole timeout. So such a stream is kept too, to be reset.
+  const ScopeExit handOver([&] {
+    if (!kept) return;
+    if (!isAnswered) kept->stream->reset({Fault::Broken, "its dial was given up"});
+    tasksOfThisLoop().spawn(keep(std::move(kept)));
+  });
+  tunnel::DialResult leg = co_await dial({.id = kept->id, .timeout = timeout_});
+  isAnswered = leg.has_value();
+  if (!leg) {
+    if (provesNoStream(leg.error())) kept.reset();
+    co_return leg;
+  }
+  kept->stream->attach(*std::move(leg));
+  co_return kept->stream->open();
 }
 
 Result<std::shared_ptr<Resumer::NodeStreams>> Resumer::enter(const std::string& node) {
   if (phase_ != Phase::Running) return fail(serverIsStopping());
   const std::scoped_lock lock(mutex_);
-  if (streams_ >= kMostResumableStreams)
-    return fail(Fault::Busy, "the server is at its limit of {} streams", kMostResumableStreams);
+  if (streams_ >= mostStreams_)
+    return fail(Fault::Busy, "the server is at its limit of {} streams", mostStreams_);
   std::shared_ptr<NodeStreams>& entry = nodes_[node];
   if (!entry) entry = std::make_shared<NodeStreams>(keptBytes_);
   if (const Result<> room = tunnel::checkStreamLimit(entry->streams); !room)
@@ -134,7 +156,10 @@ Task<> Resumer::follow(Kept& kept) {
     if (!*best || (!kept.needsTunnel() && (*best == kept.tunnel || isUnknownThere))) {
       co_await race(change->wait(), untilSignalled(kept.stream->changed()));
     } else if (isUnknownThere) {
-      co_return kept.stream->giveUp({Fault::Broken, "the node's agent has restarted"});
+      const bool hasRestarted = asked->instance != kept.tunnel->instance;
+      co_return kept.stream->giveUp({Fault::Broken, hasRestarted
+                                                        ? "the node's agent has restarted"
+                                                        : "the node's agent has given it up"});
     } else if (const auto now = Clock::now(); now < askAgain) {
       co_await race(change->wait(), sleepFor(askAgain - now));
     } else {
@@ -155,11 +180,11 @@ Result<std::shared_ptr<tunnel::Tunnel>> Resumer::bestTunnelFor(Kept& kept) {
   const auto directory = directory_.read();
   const std::string& name = kept.record->name;
   store::SharedRecord record = directory->table.recordOf(name);
-  if (record != kept.record && !isSameMachine(*kept.record, record.get()))
+  if (!isSameMachine(*kept.record, record.get()))
     return fail(Fault::Forbidden, "node {} was revoked, replaced or deleted", name);
-  auto best = directory->agentOf(name).value_or(nullptr);
+  const auto best = directory->agentOf(name).value_or(nullptr);
   kept.record = std::move(record);
-  return best;
+  return best && isOfEarlierAgent(*best, *kept.tunnel) ? nullptr : best;
 }
 
 Task<Result<>> Resumer::resumeOn(Kept& kept, std::shared_ptr<tunnel::Tunnel> tunnel) {
@@ -168,8 +193,10 @@ Task<Result<>> Resumer::resumeOn(Kept& kept, std::shared_ptr<tunnel::Tunnel> tun
                             tunnel->dial(anyPort, {.id = kept.id, .resumes = true}));
   CO_TRY_ASSIGN(auto leg, co_await race(std::move(asking), failOnceReplaced(kept, *tunnel)));
   kept.stream->attach(std::move(leg));
+  const bool hasMoved = std::exchange(kept.tunnel, tunnel) != tunnel;
+  if (kept.stream->hasFailed()) co_return {};  // The leg carries only the reset.
   ++resumed_;
-  if (std::exchange(kept.tunnel, tunnel) != tunnel) ++moved_;
+  if (hasMoved) ++moved_;
   co_return {};
 }
 

@@ -16,6 +16,12 @@
 
 namespace postern::routing {
 
+// For all nodes together.
+struct ResumerLimits {
+  size_t streams = 250'000;
+  size_t keptBytes = size_t{256} * 1024 * 1024;  // Beyond what each stream may always keep.
+};
+
 // Keeps the resumable streams that this server has accepted, and takes each to its node's best
 // tunnel: after a loss, and also as soon as there is a newer one. Any loop may call it, and a
 // stream stays on the loop that opened it.
@@ -24,8 +30,11 @@ class Resumer {
   using Dial = std::function<Task<tunnel::DialResult>(tunnel::StreamTag)>;
 
   // With a timeout of zero, no stream is resumable.
-  Resumer(const SharedDirectory& directory, Duration timeout)
-      : directory_(directory), timeout_(timeout) {}
+  Resumer(const SharedDirectory& directory, Duration timeout, ResumerLimits limits = {})
+      : directory_(directory),
+        timeout_(timeout),
+        mostStreams_(limits.streams),
+        keptBytes_(limits.keptBytes) {}
 
   // Before the first stream.
   void useRun(tunnel::native::ServerRun run) { run_ = std::move(run); }
@@ -40,6 +49,9 @@ class Resumer {
 
   // Those that have a caller. A node that has some, and no tunnel, is detached.
   [[nodiscard]] size_t streamsOf(const std::string& node) const;
+  // Of all nodes, with dials and with those whose end has yet to reach their agent.
+  [[nodiscard]] size_t size() const { return streams_; }
+  [[nodiscard]] size_t keptBytes() const { return keptBytes_.taken(); }
   // On the control loop.
   void report(metrics::Report& report) const;
   // Likewise, while the other loops and the tunnels still run. Resets every stream, and refuses
@@ -64,8 +76,9 @@ class Resumer {
 
   const SharedDirectory& directory_;
   const Duration timeout_;
+  const size_t mostStreams_;
+  tunnel::native::Budget keptBytes_;
   tunnel::native::ServerRun run_;
-  tunnel::native::Budget keptBytes_{size_t{256} * 1024 * 1024};
   std::atomic<Phase> phase_ = Phase::Running;
   std::atomic<size_t> streams_ = 0;
   std::atomic<uint64_t> opened_ = 0;

@@ -1,7 +1,6 @@
 #include "tunnel/native/agent_end.h"
 
 #include "async/concurrency.h"
-#include "base/scope_exit.h"
 #include "net/http/http2_exchange.h"
 #include "tunnel/native/link_watch.h"
 
@@ -74,14 +73,7 @@ Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks cal
     return race(watchLink(session, 0s, callbacks.stalled),
                 untilReplacedAndEmpty(callbacks.replaced, session));
   };
-  AgentStreams* const streams = callbacks.streams;
-  if (streams != nullptr) {
-    limits.ownSetting = streams->instance();
-    streams->noteTunnelOpened();
-  }
-  const ScopeExit leave([streams] {
-    if (streams != nullptr) streams->noteTunnelEnded();
-  });
+  if (callbacks.streams != nullptr) limits.ownSetting = callbacks.streams->instance();
   // The agent must hear of a lost tunnel at once, to open the next.
   co_return co_await http::serveHttp2(std::move(connection), handler,
                                       {.http2 = limits,

@@ -13,9 +13,8 @@ namespace {
 
 // Room for a full tunnel, beside as many streams that their servers have yet to take up again.
 constexpr size_t kMostStreamsOfAgent = size_t{2} * kMostStreams;
-// A server resumes its streams as soon as it has a tunnel.
-constexpr Duration kTimeToResume = 10s;
-constexpr Duration kBetweenOrphanChecks = 1s;
+// A host name and three numbers.
+constexpr size_t kLongestStreamId = 512;
 constexpr Duration kTimeToTellOfResets = 1s;
 
 uint32_t randomInstance() {
@@ -36,6 +35,8 @@ AgentStreams::AgentStreams() : instance_(randomInstance()) {}
 
 Result<AgentStreams::Adopter> AgentStreams::begin(const StreamTag& tag,
                                                   std::unique_ptr<Stream> target) {
+  if (tag.id.size() > kLongestStreamId)
+    return fail(Fault::Invalid, "a stream's id has more than {} bytes", kLongestStreamId);
   if (streams_.contains(tag.id)) return fail(Fault::Invalid, "another stream has that id");
   if (std::max(size(), openCount()) >= kMostStreamsOfAgent)
     return fail(Fault::Busy, "the agent is at its limit of {} streams", kMostStreamsOfAgent);
@@ -51,11 +52,6 @@ Result<AgentStreams::Adopter> AgentStreams::resume(const std::string& id) {
   const auto found = streams_.find(id);
   if (found == streams_.end()) return fail(Fault::NotFound, "this agent has no such stream");
   return [stream = found->second](std::unique_ptr<Stream> leg) { stream->attach(std::move(leg)); };
-}
-
-void AgentStreams::noteTunnelOpened() {
-  ++tunnels_;
-  newestTunnel_ = Clock::now();
 }
 
 void AgentStreams::noteServers(std::vector<ServerRun> runs) {
@@ -86,23 +82,10 @@ Task<> AgentStreams::keep(std::string id, std::shared_ptr<ResumableStream> strea
 
 // Only a server can resume a stream, so one that no server knows would wait out its whole timeout.
 Task<> AgentStreams::watchForOrphaning(const std::string& id, ResumableStream& stream) {
-  while (!isOrphan(id, stream)) {
-    if (stream.isDetached() && !stream.hasHeardPeer()) {
-      co_await untilNotified(stream.changed(), kBetweenOrphanChecks);
-    } else {
-      co_await stream.changed().wait();
-    }
-  }
-  stream.giveUp({Fault::Broken, "its server has restarted, or gave the dial up"});
-}
-
-bool AgentStreams::isOrphan(const std::string& id, const ResumableStream& stream) const {
-  if (!stream.isDetached()) return false;
   const auto hasRestarted = [&](const ServerRun& run) { return run.outlived(id); };
-  if (std::ranges::any_of(servers_, hasRestarted)) return true;
-  // The answer to its dial was lost, or came too late.
-  return !stream.hasHeardPeer() && tunnels_ > 0 &&
-         Clock::now() - std::max(newestTunnel_, stream.detachedAt()) >= kTimeToResume;
+  while (!stream.isDetached() || std::ranges::none_of(servers_, hasRestarted))
+    co_await stream.changed().wait();
+  stream.giveUp({Fault::Broken, "its server has restarted"});
 }
 
 }  // namespace postern::tunnel::native

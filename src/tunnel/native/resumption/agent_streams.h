@@ -28,14 +28,13 @@ class AgentStreams {
   [[nodiscard]] size_t openCount() const { return account_->open; }
   // With those whose end has yet to reach their server.
   [[nodiscard]] size_t size() const { return streams_.size(); }
+  [[nodiscard]] const Account& account() const { return *account_; }
 
   Result<Adopter> begin(const StreamTag& tag, std::unique_ptr<Stream> target);
   // Fault::NotFound if there is no such stream.
   Result<Adopter> resume(const std::string& id);
 
-  // Each tunnel calls these.
-  void noteTunnelOpened();
-  void noteTunnelEnded() { --tunnels_; }
+  // From each hello.
   void noteServers(std::vector<ServerRun> runs);
 
   // For when no server will take this node's tunnel again.
@@ -46,14 +45,11 @@ class AgentStreams {
  private:
   Task<> keep(std::string id, std::shared_ptr<ResumableStream> stream);
   Task<> watchForOrphaning(const std::string& id, ResumableStream& stream);
-  [[nodiscard]] bool isOrphan(const std::string& id, const ResumableStream& stream) const;
 
   uint32_t instance_;
   std::shared_ptr<Account> account_ = std::make_shared<Account>();
   std::unordered_map<std::string, std::shared_ptr<ResumableStream>> streams_;
   std::vector<ServerRun> servers_;
-  size_t tunnels_ = 0;
-  Clock::time_point newestTunnel_;
   TaskSet keeping_;
   TaskSet relaying_;
 };

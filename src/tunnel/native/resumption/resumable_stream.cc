@@ -125,7 +125,6 @@ Task<Result<>> ResumableStream::receiveFrames(Stream& leg) {
   for (;;) {
     CO_TRY_ASSIGN(Bytes input, co_await leg.read());
     if (input.empty()) break;
-    hasHeardPeer_ = true;
     if (std::exchange(detachedAt_, kNever) != kNever) changed_.notify();
     if (wasResetByPeer_ || isFinished_) continue;
     if (const Result<> taken = takeInput(std::move(input)); !taken) {

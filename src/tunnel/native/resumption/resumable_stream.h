@@ -35,10 +35,7 @@ class ResumableStream : public std::enable_shared_from_this<ResumableStream> {
   void giveUp(Error why);
 
   [[nodiscard]] bool isDetached() const { return !hasLeg_; }
-  // Meaningful while it is detached.
-  [[nodiscard]] Clock::time_point detachedAt() const { return detachedAt_; }
-  // Until then, the other end may not know that the stream was opened.
-  [[nodiscard]] bool hasHeardPeer() const { return hasHeardPeer_; }
+  [[nodiscard]] bool hasFailed() const { return failure_.has_value(); }
   // Why it was given up, if that cut it short for its user.
   [[nodiscard]] std::optional<Error> loss() const { return wasLost_ ? failure_ : std::nullopt; }
   // Notified when it loses a leg, among other times.
@@ -70,7 +67,6 @@ class ResumableStream : public std::enable_shared_from_this<ResumableStream> {
 
   Clock::time_point detachedAt_ = kNever;  // Until the peer is heard on another leg.
   Clock::time_point endedAt_ = kNever;     // For its user.
-  bool hasHeardPeer_ = false;
   bool isResetting_ = false;
   bool wasResetByPeer_ = false;
   bool wasLost_ = false;
