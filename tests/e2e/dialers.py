@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from tests.e2e.applicant import SERVING, Applicant
+from tests.e2e.proxy import Proxy
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.https import Client
 from tests.harness.postern import Server
@@ -53,6 +54,9 @@ class Dialer:
         """Ends the node's side with no goodbye."""
         raise NotImplementedError
 
+    def rule_out_resumption(self) -> None:
+        """After `lose_tunnel`, shows the server that the node's streams are gone for good."""
+
     def _prepare(self) -> Sequence[Argument]:
         """Returns the server's options."""
         return ()
@@ -69,8 +73,24 @@ class PosternAgent(Dialer):
     def lose_tunnel(self) -> None:
         self.agent.kill()
 
+    def rule_out_resumption(self) -> None:
+        if self.via == "postern":
+            self.agent.start()
+
     def _connect(self) -> None:
         self.agent = self._test.join(self.server, "--allow", listed(self._ports), *self._options)
+
+
+class PosternAgentOnBadLink(PosternAgent):
+    """Both ends outlive the tunnel. It comes back once the `link` is mended."""
+
+    def lose_tunnel(self) -> None:
+        self.link.cut()
+
+    def _connect(self) -> None:
+        self.link = self._test.enterContext(closing(Proxy(self.server.port)))
+        self._options = ("--server", self.link.url)
+        super()._connect()
 
 
 class PosternAgentOnRemotedialer(PosternAgent):

@@ -79,6 +79,7 @@ def by_grpc(server: Server, target: str) -> GrpcEnd:
 class StreamTest(LoopbackTest):
     dialer_type: ClassVar[type[Dialer]]
     threads: ClassVar[int]
+    server_options: ClassVar[Sequence[str]] = ()
     # The two commands reach the server as the TLS port's other clients do, whatever the dialer.
     ways: ClassVar[Sequence[str]] = (EGRESS, GRPC, TLS)
 
@@ -88,7 +89,7 @@ class StreamTest(LoopbackTest):
         self.shut = self.new_target(listening=False)
         self.unattended = self.new_target()
         ports = [each.port for each in (self.target, self.shut, self.unattended)]
-        self.dialer = self.dialer_type(self, ports, "--threads", self.threads)
+        self.dialer = self.dialer_type(self, ports, "--threads", self.threads, *self.server_options)
         self.server = self.dialer.server
         self.abilities = {name for name, able in self.dialer.tunnel()["abilities"].items() if able}
         self.admin = self.administrator(self.server)

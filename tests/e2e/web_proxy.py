@@ -3,9 +3,9 @@
 import base64
 import socket
 import threading
-from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+from tests.e2e.proxy import copy
 from tests.e2e.streams import End
 from tests.harness.serving import ServesInBackground
 
@@ -37,15 +37,7 @@ class _Handler(BaseRequestHandler):
             return
         with End(socket.create_connection(("127.0.0.1", self.server.port))) as upstream:
             client.send(b"HTTP/1.0 200 Connection established\r\n\r\n")
-            back = threading.Thread(target=_copy, args=(upstream, client), daemon=True)
+            back = threading.Thread(target=copy, args=(upstream, client), daemon=True)
             back.start()
-            _copy(client, upstream)
+            copy(client, upstream)
             back.join()
-
-
-def _copy(source: End, sink: End) -> None:
-    with suppress(OSError):
-        while data := source.receive(65536):
-            sink.send(data)
-    with suppress(OSError):
-        sink.finish()

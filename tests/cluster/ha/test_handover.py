@@ -156,12 +156,15 @@ class FailoverTest(GroupTest):
                 return True
 
         killed = time.monotonic()
-        first.kill()
+        with first.paused():  # So that these die with it.
+            near.send(b"question")
+            far.send(b"answer")
+            first.kill()
         wait_until("new dials", reachable)
         self.assertLess(time.monotonic() - killed, 5)
-        # Nothing is sent twice, so what was on the lost tunnel is cut, and never ends cleanly.
-        read_until_cut(near)
-        read_until_cut(far)
+        near.finish()
+        far.finish()
+        self.assertEqual((far.read_to_end(), near.read_to_end()), (b"question", b"answer"))
 
     def test_no_server_takes_a_copy_of_an_agent_that_another_holds(self):
         folder = shutil.copytree(self.join_by(first).data_dir, self.directory / "copy")

@@ -124,9 +124,11 @@ class RelayTests:
     def test_a_lost_tunnel_is_not_a_clean_end(self):
         streams = self.open_all()
         self.lose_tunnel()
-        self.assert_all_cut(streams, far_too=False)
         wait_until("the news of it", lambda: not self.tunnel(self.server))
         self.assertRaises(Refused, self.ask, EGRESS, self.address)
+        if self.agent_is_posterns():
+            self.agent.start()  # Until then, its streams may only be cut off from it.
+        self.assert_all_cut(streams, far_too=False)
 
 
 class AllowedPortsTests:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import signal
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -15,7 +14,8 @@ from tests.cluster.group_support import GroupTest, group_for_module
 from tests.cluster.joining_support import LEASES
 from tests.e2e import http2
 from tests.e2e.applicant import KUBELET, Applicant, basic
-from tests.e2e.streams import End, Refused, TlsEnd, connect, egress_socket
+from tests.e2e.proxy import Proxy
+from tests.e2e.streams import Refused, TlsEnd, connect, egress_socket
 from tests.e2e.support import client_ca
 from tests.harness.certificates import Certificate
 from tests.harness.https import Client
@@ -27,55 +27,6 @@ from tests.harness.wait import wait_until
 SECONDS_TO_RECOVER = 5
 EGRESS_LABEL = "egress.k3s.io/cluster"
 ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
-
-
-class Proxy:
-    """To a loopback port. While it is cut, it closes every connection."""
-
-    def __init__(self, port):
-        self._port = port
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._lock, self._ends, self._is_cut = threading.Lock(), [], False
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def cut(self):
-        with self._lock:
-            self._is_cut = True
-            while self._ends:
-                self._ends.pop().drop()
-
-    def mend(self):
-        self._is_cut = False
-
-    def close(self):
-        End(self._listener).drop()
-        self.cut()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                self._carry(End(self._listener.accept()[0]))
-
-    def _carry(self, near):
-        with self._lock:
-            if self._is_cut:
-                return near.close()
-            far = End(socket.create_connection(("127.0.0.1", self._port)))
-            self._ends += [near, far]
-            for end in near, far:
-                end.socket.settimeout(None)
-                end.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for pair in (near, far), (far, near):
-            threading.Thread(target=self._copy, args=pair, daemon=True).start()
-
-    @staticmethod
-    def _copy(source, sink):
-        with suppress(OSError):
-            while data := source.receive(65536):
-                sink.send(data)
-        with suppress(OSError):
-            sink.finish()
 
 
 def setUpModule():

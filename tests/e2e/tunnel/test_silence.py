@@ -32,9 +32,9 @@ class SilenceTest(LoopbackTest):
 
         silent_server = self.start_server(name="silent")
         deserted = self.join(silent_server, *allow, name="deserted")
-        _, stream_from_silent_server = self.open_stream(silent_server, target, "deserted")
+        stream_from_silent_server = self.open_stream(silent_server, target, "deserted")
         silent_agent = self.join(server, *allow)
-        stream_to_silent_agent, _ = self.open_stream(server, target)
+        stream_to_silent_agent = self.open_stream(server, target)
         self.keep(remotedialer.Tunnel(kubelet_of(self, server, "silent-k3s")))
         mute = self.keep(konnectivity.Tunnel(user, konnectivity.metadata("silent-agent")))
         mute.answers_pings = False
@@ -43,11 +43,9 @@ class SilenceTest(LoopbackTest):
 
         with silent_agent.paused(), silent_server.paused():
             server.wait_for_log(f"node {NODE} disconnected: the peer was silent")
-            self.assertRaises(ConnectionResetError, stream_to_silent_agent.read_to_end)
             with self.assertRaisesRegex(Refused, f"^502 node {NODE}: no tunnel: .*peer was silent"):
                 connect(egress_socket(server), f"{NODE}:{target.port}")
             deserted.wait_for_log("no tunnel: the peer was silent")
-            self.assertRaises(ConnectionResetError, stream_from_silent_server.read_to_end)
             wait_until("the silent to go", lambda: not silent & connected(server))
             self.assertEqual(connected(server), idle)
             self.assert_carries(*idle_stream)
@@ -55,5 +53,7 @@ class SilenceTest(LoopbackTest):
 
         silent_agent.wait_until_connected(2)
         deserted.wait_until_connected(2)
+        self.assert_carries(*stream_to_silent_agent)
+        self.assert_carries(*stream_from_silent_server)
         self.assert_reachable(server, target)
         self.assert_reachable(silent_server, target, "deserted")

@@ -146,10 +146,11 @@ class StreamTests:
     def test_a_lost_tunnel_is_not_a_clean_end(self):
         streams = self.open_all()
         self.dialer.lose_tunnel()
-        self.assert_all_cut(streams, far_too=False)
         wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
         for way, _ in self.each((EGRESS, GRPC, TLS)):
             self.assertRaises(Refused, self.ask, way, self.address)
+        self.dialer.rule_out_resumption()
+        self.assert_all_cut(streams, far_too=False)
 
     @by_each(*EVERY_WAY)
     def test_a_stalled_client_stalls_no_neighbour_and_resumes_intact(self, near, far):

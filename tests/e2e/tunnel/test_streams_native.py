@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e import dialers
+from tests.e2e.observe import Metrics
 from tests.e2e.stream_support import (
     CONNECT,
     EVERY_WAY,
@@ -44,7 +45,7 @@ class OneLoopTest(StreamTest):
         self.assertEqual(checksum(received), checksum(upload))
         near.wait_for_success()
 
-    def test_a_killed_forward_or_agent_leaves_every_end_a_reset(self):
+    def test_a_killed_forward_or_a_restarted_agent_leaves_every_end_a_reset(self):
         streams = self.open_all((FORWARD,))
         for _, turn in self.each((FORWARD,)):
             self.forward(turn).kill()
@@ -52,12 +53,16 @@ class OneLoopTest(StreamTest):
         others = [way for way in EVERY_WAY if way != FORWARD]
         streams = self.open_all(others)
         self.dialer.agent.kill()
+        self.dialer.agent.start()
         self.assert_all_cut(streams)
 
-    def test_a_killed_server_leaves_every_end_a_reset(self):
+    def test_a_killed_server_leaves_its_clients_a_reset_and_the_targets_once_it_is_back(self):
         streams = self.open_all()
         self.server.kill()
-        self.assert_all_cut(streams)
+        self.assert_all_cut(streams, far_too=False)
+        self.server.start()
+        for _, far in streams.values():
+            self.assert_broken(far)
 
     def test_a_stalled_stream_stalls_no_other_of_the_same_forward(self):
         _, far = map(self.enterContext, self.open(FORWARD))
@@ -109,3 +114,65 @@ class OneLoopTest(StreamTest):
 
 class TwoLoopsTest(OneLoopTest):
     threads = 2
+
+
+class OutageTest(StreamTest):
+    dialer_type, threads, ways = dialers.PosternAgentOnBadLink, 2, EVERY_WAY
+
+    def cut_off(self):
+        """Returns streams that were open when the link went."""
+        streams = self.open_all()
+        self.dialer.lose_tunnel()
+        wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
+        return streams
+
+    def assert_counted(self, resumed, lost):
+        Metrics(self.admin).wait_for(resumed, "postern_streams_resumed_total")
+        Metrics(self.admin).wait_for(lost, "postern_streams_lost_total")
+
+
+class TwoLoopsOutageTest(OutageTest):
+    def test_what_was_sent_in_an_outage_arrives_after_it_and_so_does_its_end(self):
+        streams = self.cut_off()
+        for near, far in streams.values():
+            near.send(b"question")
+            send_and_finish(far, b"answer")
+        self.dialer.link.mend()
+        for near, far in streams.values():
+            self.assertEqual(far.read(8), b"question")
+            self.assertEqual(near.read_to_end(), b"answer")
+        self.assert_counted(resumed=len(streams), lost=0)
+
+    def assert_ended_by(self, *command):
+        streams = self.cut_off()
+        self.server.admin("node", *command)
+        self.assert_all_cut(streams, far_too=False)
+        self.dialer.link.mend()  # The agent learns of it only now.
+        for _, far in streams.values():
+            self.assert_broken(far)
+        self.assert_counted(resumed=0, lost=len(streams))
+        self.dialer.agent.kill()
+
+    def test_revoking_a_node_ends_its_detached_streams(self):
+        self.assert_ended_by("revoke", NODE)
+
+    def test_replacing_a_node_ends_its_detached_streams(self):
+        self.assert_ended_by("replace", NODE, "--any")
+
+
+class ShortTimeoutTest(OutageTest):
+    server_options = ("--resume-timeout", "1s")
+
+    def test_past_it_each_end_resets_its_own_side(self):
+        streams = self.cut_off()
+        self.assert_all_cut(streams)
+        self.assert_counted(resumed=0, lost=len(streams))
+        self.server.wait_for_log(f"lost a stream to node {NODE}: the stream had no tunnel for")
+
+
+class NoResumptionTest(OutageTest):
+    server_options = ("--resume-timeout", "0")
+
+    def test_a_lost_tunnel_resets_both_ends_and_none_was_kept(self):
+        self.assert_all_cut(self.cut_off())
+        self.assert_counted(resumed=0, lost=0)
