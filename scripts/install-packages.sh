@@ -11,7 +11,7 @@ declare -A groups=(
   [demo]="python3 curl openssl util-linux"
   [test]="openssh-server openssh-client chromium chromium-driver groff-base"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
-             nftables ca-certificates prometheus haproxy docker-registry systemd dpkg-dev"
+             nftables conntrack ca-certificates prometheus haproxy docker-registry systemd dpkg-dev"
   [package]="dpkg-dev binutils"
   [test-package]="debootstrap git iproute2"
   [bench]="openssh-server openssh-client haproxy iproute2 etcd-server"

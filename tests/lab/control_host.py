@@ -1,7 +1,6 @@
 """One of several control-plane machines: a Postern server, and an API server that is its alone."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.harness.https import Client
@@ -20,13 +19,6 @@ ETCD_URL = f"http://{CONTROL_ADDRESS}:2379"
 # The API server's idle connections make a drain take its whole time. The delay before it is a
 # user's, which is what gives a balancer the time to notice.
 _DRAIN = ("--drain-timeout", "1s")
-
-_DROP_EVERYTHING = """
-table ip partition {
-  chain incoming { type filter hook prerouting priority filter; iifname "eth0" drop; }
-  chain outgoing { type filter hook postrouting priority filter; oifname "eth0" drop; }
-}
-"""
 
 
 class ControlHost:
@@ -88,15 +80,6 @@ class ControlHost:
     def apiserver(self, certificate: Path) -> Client:
         """A client that goes past Postern."""
         return self._client(("127.0.0.1", APISERVER_PORT), certificate)
-
-    @contextmanager
-    def partitioned(self) -> Iterator[None]:
-        """No packet comes or goes, and nobody is told."""
-        self.network.run("nft", "-f", "-", stdin=_DROP_EVERYTHING)
-        try:
-            yield
-        finally:
-            self.network.run("nft", "delete", "table", "ip", "partition")
 
     def _client(self, address: tuple[str, int], certificate: Path | None) -> Client:
         return Client(address, self.tls_dir / "server-ca.crt", certificate, self.network)

@@ -6,8 +6,8 @@
 """
 
 import itertools
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from ipaddress import IPv4Interface
 
@@ -37,12 +37,66 @@ table ip router {{
 }}
 """
 
+_DROP_EVERYTHING = """
+table ip partition {
+  chain incoming { type filter hook prerouting priority filter; iifname "eth0" drop; }
+  chain outgoing { type filter hook postrouting priority filter; oifname "eth0" drop; }
+}
+"""
+
+_DROP_UNKNOWN_CONNECTIONS = """
+table ip strict {
+  chain incoming { type filter hook prerouting priority filter; ct state invalid drop; }
+}
+"""
+
+
+@contextmanager
+def partitioned(host: Namespace) -> Iterator[None]:
+    """No packet comes or goes by its uplink, and nobody is told."""
+    host.run("nft", "-f", "-", stdin=_DROP_EVERYTHING)
+    try:
+        yield
+    finally:
+        host.run("nft", "delete", "table", "ip", "partition")
+
+
+@dataclass(frozen=True)
+class Router:
+    """A host's way out. Neither end of a connection is told of a fault here."""
+
+    namespace: Namespace
+
+    def forget_connections(self) -> None:
+        # Linux would otherwise take a connection up again from its next packet.
+        self.namespace.run("tee", "/proc/sys/net/netfilter/nf_conntrack_tcp_loose", stdin="0")
+        self.namespace.run("nft", "-f", "-", stdin=_DROP_UNKNOWN_CONNECTIONS)
+        self.namespace.run("conntrack", "--flush")
+
+    def move_to(self, public_address: str) -> None:
+        self.forget_connections()
+        self.namespace.ip("address flush dev eth0")
+        _configure_uplink(self.namespace, public_address, gateway=CONTROL_ADDRESS)
+
+    @contextmanager
+    def slowed(self, megabits: int) -> Iterator[None]:
+        """It carries so many a second in each direction."""
+        shape = ("tbf", "rate", f"{megabits}mbit", "burst", "128k", "latency", "100ms")
+        for link in "eth0", "lan":
+            self.namespace.run("tc", "qdisc", "add", "dev", link, "root", *shape)
+        try:
+            yield
+        finally:
+            for link in "eth0", "lan":
+                self.namespace.run("tc", "qdisc", "delete", "dev", link, "root")
+
 
 @dataclass(frozen=True)
 class Host:
     namespace: Namespace
     address: str
-    public_address: str  # Where the control plane sees its connections come from.
+    public_address: str  # Where the control plane sees its connections come from, at first.
+    router: Router | None = None
 
 
 class Network:
@@ -56,10 +110,13 @@ class Network:
             "link set dev wan up",
         )
 
+    def unused_address(self) -> str:
+        return _public_address(next(self._host_numbers))
+
     def add_neighbour(self) -> Host:
         """A host on the control plane's own network, open in both directions."""
         number = next(self._host_numbers)
-        address = str(IPv4Interface(CONTROL_ADDRESS).ip - 1 + number)
+        address = _public_address(number)
         namespace = self._cleanup.enter_context(Namespace())
         self.control.veth(f"port{number}", namespace, "eth0")
         self.control.ip(f"link set dev port{number} master wan")
@@ -79,7 +136,11 @@ class Network:
         rules = _ROUTER_RULES.format(control=CONTROL_ADDRESS, ports=", ".join(map(str, open_ports)))
         router.namespace.run("nft", "-f", "-", stdin=rules)
         _configure_uplink(namespace, address, gateway)
-        return Host(namespace, address, public_address=router.address)
+        return Host(namespace, address, router.address, Router(router.namespace))
+
+
+def _public_address(number: int) -> str:
+    return str(IPv4Interface(CONTROL_ADDRESS).ip - 1 + number)
 
 
 def _configure_uplink(namespace: Namespace, address: str, gateway: str) -> None:

@@ -41,6 +41,7 @@ _KUBERNETES_PROGRAMS = (
 )
 _DEBIAN_PACKAGES = {
     "busybox": "busybox-static",
+    "conntrack": "conntrack",
     "containerd": "containerd",
     "docker-registry": "docker-registry",
     "etcd": "etcd-server",

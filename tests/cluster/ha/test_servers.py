@@ -20,6 +20,7 @@ from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab.balanced_cluster import BalancedCluster
 from tests.lab.joined_cluster import SHOPS
+from tests.lab.network import partitioned
 
 SHOP = SHOPS[0]
 SECONDS_AFTER_A_KILL = 5
@@ -103,7 +104,10 @@ class Failover(ServersTest):
 
     @long_scenario
     def test_new_dials_work_within_35_s_of_silently_losing_the_holder(self):
-        self.assert_recovers("a partition", lambda h: h.partitioned(), SECONDS_AFTER_A_PARTITION)
+        def cut_off(host):
+            return partitioned(host.network)
+
+        self.assert_recovers("a partition", cut_off, SECONDS_AFTER_A_PARTITION)
 
     def assert_recovers(self, what, fault, limit):
         holder = cluster.holder_of(SHOP)

@@ -17,13 +17,13 @@ from tests.harness.scenarios import long_scenario, long_scenarios_but
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
 from tests.lab.https import fetch_through
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
+from tests.lab.long_commands import SPDY
 from tests.lab.network import PRIVATE_ADDRESS
 from tests.lab.prometheus import Prometheus
 from tests.lab.workloads import WEB_PORT, greeting, pod, web_pod
 
 SHOP_A, SHOP_B = SHOPS
 KUBELET_PORT = 10250
-SPDY = {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false"}
 
 
 class OneShopByBootstrapToken(JoinedCluster):
@@ -480,7 +480,7 @@ class Recovery(ClusterTest):
         cluster.server.start()
         self.assert_recovers("after-server")
 
-    def test_streams_fail_when_an_agent_is_killed_and_everything_then_works_again(self):
+    def test_streams_fail_when_a_killed_agent_is_back_and_everything_then_works_again(self):
         pod, waits = web(SHOP_A), ("--", "sh", "-c", f"printf '{greeting(SHOP_A)}'; sleep 600")
         streams = []
         for name, arguments, env in (
@@ -495,12 +495,13 @@ class Recovery(ClusterTest):
             stream.wait_for_log(greeting(SHOP_A))
         cluster.agents[SHOP_A].kill()
         try:
-            self.assertEqual([stream.wait_for_exit() for stream in streams], [1] * len(streams))
             wait_until("the tunnel to end", lambda: not cluster.is_connected(SHOP_A))
             self.assert_refused(self.kubectl.run("logs", web(SHOP_A), check=False), SHOP_A)
             self.assertIn(greeting(SHOP_B), self.kubectl.output("logs", web(SHOP_B)))
         finally:
             cluster.agents[SHOP_A].start()
+        # Only its successor can tell the server that this was more than an outage.
+        self.assertEqual([stream.wait_for_exit() for stream in streams], [1] * len(streams))
         self.assert_recovers("after-agent")
 
     def assert_recovers(self, new_pod):
