@@ -65,12 +65,15 @@ class CommandStream final : public Stream {
     input_.feed(std::move(bytes));
     while (auto piece = input_.next()) {
       if (piece->kind == Kind::Close) hasClientLeft_ = true;
-      if (piece->kind == Kind::Ping && isOutputFlowing()) {
-        pong_ = answerToPing(framing_, std::move(piece->bytes));
-        pongReady_.notify();
-        continue;
+      if (piece->kind == Kind::Ping) {
+        const bool isFlowing = isOutputFlowing();
+        if (isFlowing || framing_ == Framing::WebSocket) {
+          pong_ = answerToPing(framing_, Bytes(piece->bytes.view()));
+          pongReady_.notify();
+        }
+        if (isFlowing) continue;
+        keepFromIdling(piece->bytes);
       }
-      if (piece->kind == Kind::Ping) keepFromIdling(piece->bytes);
       std::ignore = co_await upstream_->write(std::move(piece->bytes));
     }
     co_return {};

@@ -13,7 +13,8 @@ namespace postern::gateway::pod_streams {
 // `dials`, it also replaces a success that the API server made up after one of them was cut.
 //
 // Each hop closes its socket when the command ends, and a client's ping would then reset it and
-// discard the output that it still holds. So while output flows, this answers pings itself.
+// discard the output that it still holds. So while output flows, this answers pings itself. It
+// answers a WebSocket's other pings too, or kubectl would give up on a node in an outage.
 std::unique_ptr<Stream> wrapCommandStream(std::unique_ptr<Stream> upstream, Framing framing,
                                           std::unique_ptr<EgressDials::Candidates> dials = {});
 
