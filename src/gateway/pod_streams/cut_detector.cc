@@ -3,6 +3,7 @@
 #include <string_view>
 #include <utility>
 
+#include "async/concurrency.h"
 #include "base/text.h"
 #include "gateway/pod_streams/command_stream.h"
 #include "net/http/query.h"
@@ -14,6 +15,8 @@ constexpr std::string_view kSubprotocolHeader = "sec-websocket-protocol";
 // The versions in which every command ends with a status. Version 5 adds only the end of input.
 constexpr std::string_view kChannelsV4 = "v4.channel.k8s.io";
 constexpr std::string_view kChannelsV5 = "v5.channel.k8s.io";
+// The API server ends the responses on a dial that it gives up just before it closes the dial.
+constexpr Duration kTimeToCloseDial = 500ms;
 
 bool takesInput(const http::Request& request) {
   const http::Query query(request.target);
@@ -33,7 +36,9 @@ class LogBody final : public Source {
       CO_TRY_ASSIGN(bytes, co_await body_->read());
     }
     dials_->noteWaitSince(start);
-    if (bytes.empty()) CO_TRY(co_await dials_->checkWhole());
+    if (!bytes.empty()) co_return bytes;
+    if (Clock::now() - start >= kLongSilence) co_await sleepFor(kTimeToCloseDial);
+    CO_TRY(co_await dials_->checkWhole());
     co_return bytes;
   }
 

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/scope_exit.h"
+
 namespace postern::gateway::pod_streams {
 namespace {
 
@@ -53,7 +55,14 @@ class EgressDials::Watched final : public Stream {
 
   Task<Result<Bytes>> read() override {
     const auto start = Clock::now();
+    isReading_ = true;
+    // A relay cancels the read as soon as the API server has gone.
+    const ScopeExit leave([this] {
+      noteIfGivenUp();
+      isReading_ = false;
+    });
     auto bytes = co_await target_->read();
+    unansweredSince_.reset();
     // The kernel closes a dead kubelet's connections in order, but only a live one sends an alert.
     if (!bytes || bytes->empty()) {
       noteEnd(Clock::now() - start);
@@ -68,6 +77,7 @@ class EgressDials::Watched final : public Stream {
     const bool isNew = !std::exchange(isUsed_, true);
     lastWrite_ = Clock::now();
     if (isNew) firstWrite_ = lastWrite_;
+    if (isReading_ && !unansweredSince_) unansweredSince_ = lastWrite_;
     if (isNew && bytes.view().starts_with(kTlsHandshake)) dial_ = std::make_shared<Dial>(node_);
     if (dial_ && offeredUpTo_ != owner_.newest_)
       offeredUpTo_ = owner_.offer(dial_, offeredUpTo_, isNew);
@@ -77,6 +87,7 @@ class EgressDials::Watched final : public Stream {
   }
 
   Task<Result<>> closeWrite() override {
+    noteIfGivenUp();
     hasEnded_ = true;
     return target_->closeWrite();
   }
@@ -90,6 +101,12 @@ class EgressDials::Watched final : public Stream {
   [[nodiscard]] bool hasUndelivered() const override { return target_->hasUndelivered(); }
 
  private:
+  // In an outage the stream is kept, and it is the API server that cuts it, for want of an answer.
+  void noteIfGivenUp() {
+    const Duration waited = unansweredSince_ ? Clock::now() - *unansweredSince_ : Duration();
+    if (waited >= kLongSilence) noteEnd(waited);
+  }
+
   void noteEnd(Duration waited = {}) {
     // The API server itself reports a dial that was never answered.
     if (!dial_ || std::exchange(hasEnded_, true) || tail_.empty()) return;
@@ -107,7 +124,9 @@ class EgressDials::Watched final : public Stream {
   uint64_t offeredUpTo_ = 0;
   Clock::time_point firstWrite_;
   Clock::time_point lastWrite_;
+  std::optional<Clock::time_point> unansweredSince_;
   std::string tail_;
+  bool isReading_ = false;
   bool isUsed_ = false;
   bool isUnwritable_ = false;
   bool hasEnded_ = false;  // On either side, and the API server then closes both ways.

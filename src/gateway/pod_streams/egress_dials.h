@@ -18,6 +18,9 @@
 
 namespace postern::gateway::pod_streams {
 
+// The API server gives a dial up when its ping has had no answer for 15 s.
+constexpr Duration kLongSilence = 10s;
+
 // What the other servers know of cuts to one node since some time. They may tell of more.
 struct PeerCuts {
   std::vector<Cut> cuts;

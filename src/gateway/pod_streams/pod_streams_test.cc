@@ -1,6 +1,7 @@
 #include <map>
 #include <string>
 
+#include "async/manual_clock.h"
 #include "gateway/pod_streams/command_stream.h"
 #include "gateway/pod_streams/cut_detector.h"
 #include "net/http/websocket.h"
@@ -160,7 +161,19 @@ TEST_F(PodStreams, PingsGoNoFurtherWhileTheClientIsBehind) {
   }
 }
 
-TEST_F(PodStreams, PingsGoThroughWhileTheCommandIsSilent) {
+TEST_F(PodStreams, ASilentWebSocketsPingIsAnsweredAndAlsoGoesThrough) {
+  auto [guarded, server] = command(Framing::WebSocket);
+  std::optional<Result<Bytes>> output;
+  TaskSet reading;
+  reading.spawn(storeIn(output, guarded->read()));
+  const std::string ping = webSocketFrame(Role::Client, Opcode::Ping, "hi");
+  send(*guarded, ping);
+  EXPECT_THAT(receive(*server, ping.size()), StartsWith(ping));
+  awaitCondition([&] { return output.has_value(); });
+  EXPECT_EQ(output.value().value().view(), "\x8a\x02hi");
+}
+
+TEST_F(PodStreams, SpdysPingsGoThroughWhileTheCommandIsSilent) {
   auto [guarded, server] = command(Framing::Spdy);
   std::optional<Result<Bytes>> output;
   TaskSet reading;
@@ -283,6 +296,35 @@ TEST_F(PodStreams, ADialThatWasNeverAnsweredCarriedNothing) {
   send(*dialled.first, kClientHello);
   cut(dialled);
   EXPECT_THAT(await(candidates.checkWhole()), Succeeds());
+}
+
+class PodStreamsInOutage : protected ManualClock, public PodStreams {};
+
+TEST_F(PodStreamsInOutage, ALogFailsIfTheApiServerThenClosesADialOnWhichItHadNoAnswer) {
+  for (const bool isAnswered : {false, true}) {
+    CutDetector detector = detectorFor("log");
+    Pair dialled = dial();
+    Pair body = unixPair();
+    http::Response response{.body = std::move(body.first)};
+    detector.watch(response);
+    std::optional<Result<Bytes>> end;
+    std::optional<Result<Bytes>> answer;
+    TaskSet reading;
+    reading.spawn(storeIn(end, response.body->read()));
+    reading.spawn(storeIn(answer, dialled.first->read()));
+
+    send(*dialled.first, "ping");
+    if (isAnswered) {
+      send(*dialled.second, "pong");
+      awaitCondition([&] { return answer.has_value(); });
+    }
+    await(advance(15s));
+    finish(*body.second);
+    await(advance(1ms));
+    finish(*dialled.first);
+    await(advance(1s));
+    EXPECT_EQ(end.value().has_value(), isAnswered);
+  }
 }
 
 class PodStreamsWithPeer : public PodStreams {
