@@ -1,12 +1,15 @@
 """`make test-upgrade PREVIOUS=PROGRAM`: the last release beside this one, in either order."""
 
+import itertools
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from unittest import mock
 
 from tests.cluster.module_lab import group_for_module
-from tests.e2e.stream_support import send_and_finish
+from tests.e2e.stream_support import read_until_cut, send_and_finish
+from tests.e2e.streams import TlsEnd, connect
 from tests.e2e.support import NODE, LoopbackTest
 from tests.harness.postern import binary
 from tests.harness.wait import wait_until
@@ -74,6 +77,12 @@ class OneServer(UpgradeTest):
 
 
 class SeveralServers(UpgradeTest):
+    def open_on_port(self, server, node):
+        """0.1.0's egress socket cannot show a cut."""
+        near = connect(TlsEnd(server.administrator()), f"{node}:{self.target.port}")
+        self.enterContext(self.target.accept())
+        return self.enterContext(near)
+
     def test_old_and_new_relay_for_each_other_and_share_their_records(self):
         group = group_for_module("Upgrade")
         with previous_release():
@@ -92,3 +101,26 @@ class SeveralServers(UpgradeTest):
         self.assertEqual(records(other), before)
         upgrade(old).wait_until_ready()
         self.assertEqual(records(old), before)
+
+    def test_every_mix_of_agent_accepting_server_and_relay_carries_streams_whole(self):
+        group = group_for_module("UpgradeMixes")
+        with previous_release():
+            old_servers = group.start(2)
+        new_servers = group.start(2)
+        releases = {"old": previous_release, "new": nullcontext}
+        holders = {"old": old_servers[0], "new": new_servers[0]}
+        for agent, holder in itertools.product(releases, holders):
+            node = f"{agent}-at-{holder}"
+            with releases[agent]():
+                running = group.join(node, holders[holder], "--allow", self.target.port)
+            for server in group.servers:
+                with self.subTest(node=node, through=server.name):
+                    self.assert_works(server, node)
+
+            # Whether or not they could have been resumed, none ends cleanly.
+            ends = [self.open_on_port(server, node) for server in group.servers]
+            running.kill()
+            running.start().wait_until_connected()
+            for near in ends:
+                with self.subTest(node=node):
+                    read_until_cut(near)
