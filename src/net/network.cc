@@ -46,6 +46,7 @@ Task<Result<std::unique_ptr<Socket>>> Network::dial(HostPort target,
 Task<Result<std::unique_ptr<Socket>>> Network::dial(std::vector<Ip> addresses, uint16_t port,
                                                     uint16_t largestSegment) {
   std::vector<std::string> failures;
+  Cause cause = Cause::Other;
   for (const Ip& address : addresses) {
     auto attempt = Socket::connect(address, port, largestSegment);
     if (&address != &addresses.back()) {
@@ -54,8 +55,9 @@ Task<Result<std::unique_ptr<Socket>>> Network::dial(std::vector<Ip> addresses, u
     auto socket = co_await attempt;
     if (socket) co_return socket;
     failures.push_back(socket.error().message);
+    if (cause == Cause::Other) cause = socket.error().cause;
   }
-  co_return fail(Fault::Unreachable, "{}", joinWith(failures, "; "));
+  co_return fail(Error{Fault::Unreachable, joinWith(failures, "; ")}.with(cause));
 }
 
 }  // namespace postern
