@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "tunnel/native/agent_end.h"
+#include "agent/tunnels.h"
 
 namespace postern {
 namespace {
@@ -32,31 +32,25 @@ Task<> Residents::add(size_t number, tls::Context context) {
 }
 
 Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latch> arrived) {
-  tunnel::native::AgentStreams streams;
-  for (Backoff backoff(500ms, 15s);; co_await sleepFor(backoff.next())) {
-    auto link = co_await connect(number, context);
-    if (!link) continue;
+  agent::Config config;
+  // Neighbours begin with different servers, as a balancer would have them.
+  for (size_t i = 1; i <= servers_.size(); ++i) {
+    config.servers.push_back({.url = servers_[(number + i) % servers_.size()]});
+  }
+  agent::Servers servers(network_, config);
+  agent::Uplink uplink(network_, config, servers,
+                       [&](const agent::Server& server) { return server.reachedWith(context); });
+  for (;; co_await untilNotified(uplink.changed, uplink.nextPause())) {
     bool greeted = false;
     const auto onHello = [&](const auto& /*hello*/) {
       if (!std::exchange(greeted, true)) ++tunnels_;
       arrived->open();
     };
-    tunnel::native::AgentCallbacks callbacks{onHello, std::bind_front(dialAs, number), &streams};
-    co_await tunnel::native::serveAgentEnd(std::move(link->stream), std::move(callbacks));
+    agent::Tunnels tunnels(uplink, {.greeted = onHello, .dial = std::bind_front(dialAs, number)});
+    co_await tunnels.run();
     if (!greeted) continue;
     --tunnels_;
     hasLostSome_ = true;
-    backoff.reset();
-  }
-}
-
-// Neighbours begin with different servers, as a balancer would have them.
-Task<Result<http::Link>> Residents::connect(size_t number, tls::Context context) {
-  for (size_t tried = 1;; ++tried) {
-    const http::Endpoint endpoint{servers_[(number + tried) % servers_.size()], context};
-    auto link =
-        co_await http::connectTo(network_, endpoint, std::string(tunnel::native::kAlpnName));
-    if (link || tried == servers_.size()) co_return link;
   }
 }
 

@@ -1,4 +1,4 @@
-// Simulated agents that stay: they dial their loopback, and reconnect as an agent does.
+// Simulated agents that stay: they dial their loopback, and reconnect by the agent's own code.
 #pragma once
 
 #include <memory>
@@ -20,7 +20,6 @@ class Residents {
 
  private:
   Task<> stay(size_t number, tls::Context context, std::shared_ptr<Latch> arrived);
-  Task<Result<http::Link>> connect(size_t number, tls::Context context);
   Task<> report();
 
   Network& network_;

@@ -9,10 +9,6 @@
 namespace postern::agent {
 namespace {
 
-// A tunnel that lasted this long was sound, so the next attempt comes soon.
-constexpr Duration kSoundTunnel = 10s;
-// Where another server may be waiting, a loss says less about the next attempt.
-constexpr Duration kSoundTunnelOfSeveral = 2s;
 constexpr Duration kTimeToClose = 2s;
 
 // Asks until the answer is something other than to wait. That may take days, so it is logged once.
@@ -20,12 +16,18 @@ Task<Result<>> establishPatiently(SharedState& shared, std::optional<Error> refu
   Backoff backoff(500ms, 5s);
   for (LastFailure failure;; co_await sleepFor(backoff.next())) {
     const Result<> established = co_await shared.membership->establish(refusal);
-    if (established || !join::isWaiting(established.error()) || shared.isStopping)
+    if (established || !join::isWaiting(established.error()) || shared.uplink.isStopping)
       co_return established;
     if (!failure.isNew(established)) continue;
     log::warning("{}", failure.cause());
     notifyReady(failure.cause());
   }
+}
+
+void noteLoss(SharedState& shared) {
+  shared.servers.resetLocalConnections(Clock::now());
+  const size_t waiting = shared.uplink.streams.openCount();
+  if (waiting > 0) log::info("streams that wait for the next tunnel: {}", waiting);
 }
 
 Task<Result<>> stayConnected(SharedState& shared) {
@@ -36,8 +38,9 @@ Task<Result<>> stayConnected(SharedState& shared) {
                     : membershipByKubelet(shared.network, config, shared.servers));
   // A first join is waited for, but no longer than its first answer: a boot must not hang on it.
   if (shared.membership->isMember()) notifyReady("connecting");
-  Backoff backoff(500ms, 15s);
-  for (std::optional<Error> refusal; !shared.isStopping;) {
+  Uplink& uplink = shared.uplink;
+  uplink.route.start();
+  for (std::optional<Error> refusal; !uplink.isStopping;) {
     std::string trouble;
     shared.blackHoles.check(shared.servers.current());
     if (const auto established = co_await establishPatiently(shared, refusal); established) {
@@ -48,35 +51,33 @@ Task<Result<>> stayConnected(SharedState& shared) {
       trouble =
           "no tunnel: " + (co_await race(session.run(), shared.blackHoles.untilFound())).message;
       refusal = session.refusal();
-      const Duration sound = shared.servers.areSeveral() ? kSoundTunnelOfSeveral : kSoundTunnel;
-      if (session.hasLasted(sound)) backoff.reset();
-      if (session.hasLasted(0s)) shared.servers.dropLocalConnections();
+      if (session.hasConnected()) noteLoss(shared);
     } else if (!shared.membership->isMember() && isFinal(established.error())) {
       co_return established.error().within("cannot join");
     } else {
       trouble = "cannot join: " + established.error().message;
       shared.servers.moveOn();
     }
-    if (shared.isStopping) break;
-    const Duration pause = backoff.next();
+    if (uplink.isStopping) break;
+    const Duration pause = uplink.nextPause();
     log::warning("{}; trying again in {}", trouble, formatDuration(pause));
     notifyReady(trouble);
-    co_await sleepFor(pause);
+    co_await untilNotified(uplink.changed, pause);
   }
   co_return {};
 }
 
 // The next agent can start at once, and the server prefers its newer tunnel.
 Task<> handOver(SharedState& shared) {
-  shared.isStopping = true;
+  shared.uplink.stop();
   shared.servers.closeLocalPort();
   if (shared.membership) co_await shared.membership->releaseFiles();
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));
   co_await shared.drainer.cutWhenQuiet();
-  co_await shared.streams.resetAll();
-  shared.closing.open();
-  co_await race(shared.tunnels.untilNone(), sleepFor(kTimeToClose));
+  co_await shared.uplink.streams.resetAll();
+  shared.uplink.closing.open();
+  co_await race(shared.uplink.tunnels.untilNone(), sleepFor(kTimeToClose));
 }
 
 Task<Result<>> stopWhenTold(SharedState& shared) {

@@ -24,8 +24,8 @@ struct Server {
 
 struct Config {
   std::vector<Server> servers;  // At least one.
-  std::optional<uint16_t>
-      localPort;  // 0 for none. Without a value, it opens when there are several servers.
+  // 0 for none. Without a value, a node that joined with a token has one.
+  std::optional<uint16_t> localPort;
   Duration drainTimeout{};
   std::string program;
 

@@ -11,6 +11,9 @@ namespace postern::agent {
 
 // A port on loopback that leads to a server, for the kubelet, which knows only one address. It
 // passes bytes on, and so TLS is still between the kubelet and the server.
+//
+// A client would take most of a minute to notice that its connection is dead. So the port resets
+// one that stays stalled although a new one can be made.
 class LocalPort {
  public:
   using Dial = std::function<Task<Result<std::unique_ptr<Stream>>>()>;
@@ -25,16 +28,23 @@ class LocalPort {
     accepting_.cancelAll();
     listener_.reset();
   }
-  // A client would take minutes to notice that a server has gone silent.
-  void dropConnections() { connections_.cancelAll(); }
+  // For those that are known to be dead.
+  void resetConnections(Clock::time_point openedBy);
+  // For when the link has just returned. TCP probes the idle ones for a while, so that the dead
+  // among them stall, and dials that are under way begin anew.
+  void testConnections();
 
  private:
   Task<> accept();
   Task<> carry(Descriptor descriptor);
+  Task<Result<>> failOnceDead(Stream& server);
 
   std::unique_ptr<Listener> listener_;
   HostPort address_ = listener_->address();
   Dial dial_;
+  Clock::time_point deadIfOpenedBy_ = Clock::time_point::min();
+  Clock::time_point probingUntil_;
+  Signal doubted_;
   TaskSet connections_;
   TaskSet accepting_;
 };

@@ -34,8 +34,7 @@ Result<> Servers::start(const Remembered& remembered) {
     if (!opened) return opened.error().within("--lb-server-port");
   }
   // Another kubelet's kubeconfig is not the agent's to point here.
-  mayOpenPort_ = !config_.localPort && config_.kubeconfig.empty();
-  if (remembered.localPort != 0 || areSeveral()) openAnyLocalPort(remembered.localPort);
+  if (!config_.localPort && config_.kubeconfig.empty()) openAnyLocalPort(remembered.localPort);
   return {};
 }
 
@@ -45,7 +44,6 @@ bool Servers::learn(std::vector<HostPort> addresses) {
   // So that a dead server's agents do not all go to the same one.
   std::ranges::shuffle(addresses, std::minstd_rand(std::random_device()()));
   learned_ = std::move(addresses);
-  if (areSeveral()) openAnyLocalPort(0);
   return true;
 }
 
@@ -78,23 +76,25 @@ Url Servers::urlForKubelet() const {
   return port_ ? Url{.authority = port_->address()} : config_.servers.front().url;
 }
 
-void Servers::dropLocalConnections() {
-  if (port_) port_->dropConnections();
+void Servers::resetLocalConnections(Clock::time_point openedBy) {
+  if (port_) port_->resetConnections(openedBy);
+}
+
+void Servers::testLocalConnections() {
+  if (port_) port_->testConnections();
 }
 
 void Servers::closeLocalPort() {
-  mayOpenPort_ = false;
   if (port_) port_->stopListening();
 }
 
 Result<> Servers::openLocalPort(uint16_t port) {
   TRY_ASSIGN(port_, LocalPort::open(port, std::bind_front(&Servers::dialAny, this)));
-  log::info("{} leads to a server, for the kubelet", port_->address().text());
+  log::debug("{} leads to a server, for the kubelet", port_->address().text());
   return {};
 }
 
 void Servers::openAnyLocalPort(uint16_t former) {
-  if (port_ || !mayOpenPort_) return;
   const Result<> wanted = openLocalPort(former != 0 ? former : kUsualLocalPort);
   if (wanted) return;
   if (former != 0) {

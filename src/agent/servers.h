@@ -38,7 +38,9 @@ class Servers {
   void moveOn();
 
   [[nodiscard]] Url urlForKubelet() const;
-  void dropLocalConnections();
+  // As LocalPort's.
+  void resetLocalConnections(Clock::time_point openedBy);
+  void testLocalConnections();
   void closeLocalPort();
 
  private:
@@ -50,7 +52,6 @@ class Servers {
   const Config& config_;
   std::vector<HostPort> learned_;
   Server current_;
-  bool mayOpenPort_ = false;
   std::unique_ptr<LocalPort> port_;
 };
 

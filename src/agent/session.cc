@@ -27,26 +27,42 @@ Session::Session(SharedState& shared)
     : shared_(shared),
       config_(shared.config),
       membership_(*shared.membership),
-      client_(shared.network, endpoint()),
-      api_([this](http::Request request) { return client_.send(std::move(request)); }),
+      client_(std::in_place, shared.network, endpoint()),
+      api_([this](http::Request request) { return client_->send(std::move(request)); }),
       rules_{.allowed = config_.allowed},
-      tunnels_(shared,
-               {std::bind_front(&Session::onConnected, this),
-                std::bind_front(&Session::onHello, this), std::bind_front(&Session::dial, this)}) {}
+      tunnels_(
+          shared.uplink,
+          {std::bind_front(&Session::onConnected, this), std::bind_front(&Session::onHello, this),
+           std::bind_front(&Session::dial, this), std::bind_front(&Session::onSuspected, this)}) {}
 
 http::Endpoint Session::endpoint() const {
   return membership_.endpointAt(shared_.servers.current());
 }
 
-void Session::onConnected(std::optional<Ip> linkAddress) {
-  client_.replaceEndpoint(endpoint());
-  if (!connected_) connected_ = Clock::now();
-  if (!linkAddress_) linkAddress_ = linkAddress;
+void Session::onConnected(std::optional<Ip> linkAddress, bool followsOutage) {
+  if (followsOutage && hello_) {
+    // The watches would take 15 s to find their connection dead.
+    following_.cancelAll();
+    client_.emplace(shared_.network, endpoint());
+    followCluster(*hello_);
+  } else {
+    client_->replaceEndpoint(endpoint());
+  }
+  hasConnected_ = true;
+  if (!linkAddress_ || followsOutage) linkAddress_ = linkAddress;
   if (config_.speaksRemotedialer) {
     background_.spawnEssential("fetches the server's settings", fetchHello());
   } else {
     logConnection();
   }
+}
+
+void Session::onSuspected(std::string_view why) {
+  const Server& server = shared_.servers.current();
+  log::warning("the tunnel to {} may be dead: {}; opening another (open streams: {})",
+               server.url.text(), why, shared_.uplink.streams.openCount());
+  // Such a link would stall each new tunnel in turn.
+  shared_.blackHoles.check(server);
 }
 
 void Session::logConnection() const {
@@ -76,6 +92,10 @@ Task<> Session::fetchHello() {
 }
 
 void Session::onHello(tunnel::native::Hello hello) {
+  if (hello.isDraining) {
+    log::info("the server at {} is draining; looking for another",
+              shared_.servers.current().url.text());
+  }
   if (shared_.servers.learn(hello.servers)) background_.spawn(saveServers());
   toldAuthorities_ = hello.authorities;
   changed_.notify();
@@ -91,12 +111,13 @@ void Session::onHello(tunnel::native::Hello hello) {
   if (!shared_.hasSentLabelsAndTaints) background_.spawn(sendLabelsAndTaints());
 }
 
-// Anew when a server with other settings takes over.
+// Anew after an outage, or when a server with other settings takes over.
 void Session::followCluster(const tunnel::native::Hello& hello) {
   following_.cancelAll();
   rules_.mode = hello.mode;
   rules_.clusterRanges = hello.podRanges;
   rules_.pods.clear();
+  nodeExists_ = false;
   nodeListed_ = !hello.hasKubernetes;
   if (!hello.hasKubernetes) return;
   const std::string& node = membership_.nodeName();
@@ -147,6 +168,7 @@ Task<> Session::watch(std::string path, std::string selector, kube::Watch::Obser
   running.spawnEssential("watches the cluster", changes.run());
   co_await changes.untilListed();
   nodeListed_ = nodeListed_ || ofNode;
+  if (ofNode && !nodeExists_) rules_.node = {};  // It may have gone since the last watch.
   changed_.notify();
   co_await forever();
 }
@@ -199,7 +221,7 @@ Task<> Session::keepRecord() {
   std::set<std::vector<Ip>> refused;
   Clock::time_point refusedAt;
   Backoff backoff(1s, kRecordCheckInterval);
-  while (!shared_.isStopping) {
+  while (!shared_.uplink.isStopping) {
     if (toldAuthorities_) membership_.expectAuthorities(*std::move(toldAuthorities_));
     toldAuthorities_.reset();
     std::vector<Ip> addresses = wantedAddresses();
@@ -213,7 +235,7 @@ Task<> Session::keepRecord() {
       continue;
     }
     const auto updated = co_await membership_.update(addresses);
-    client_.replaceEndpoint(endpoint());
+    client_->replaceEndpoint(endpoint());
     if (updated && membership_.wantsUpdate(addresses)) {
       log::warning("a new certificate is due at once; is this machine's clock, at {}, right?",
                    formatTime(wallNow()));

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "agent/dial_rules.h"
+#include "agent/shared_state.h"
 #include "agent/tunnels.h"
 #include "kube/watch.h"
 #include "net/http/client.h"
@@ -18,12 +20,11 @@ class Session {
   // Says why there is no tunnel.
   Task<Error> run() { return tunnels_.run(); }
   [[nodiscard]] const std::optional<Error>& refusal() const { return tunnels_.refusal(); }
-  [[nodiscard]] bool hasLasted(Duration time) const {
-    return connected_ && Clock::now() - *connected_ >= time;
-  }
+  [[nodiscard]] bool hasConnected() const { return hasConnected_; }
 
  private:
-  void onConnected(std::optional<Ip> linkAddress);
+  void onConnected(std::optional<Ip> linkAddress, bool followsOutage);
+  void onSuspected(std::string_view why);
   void logConnection() const;
   Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
@@ -45,10 +46,10 @@ class Session {
   const Config& config_;
   Membership& membership_;
 
-  http::Client client_;
+  std::optional<http::Client> client_;  // Made anew to close its connections.
   kube::Api api_;
 
-  std::optional<Clock::time_point> connected_;
+  bool hasConnected_ = false;
   std::optional<std::string> toldAuthorities_;  // Until the membership has been told.
   std::optional<Ip> linkAddress_;
   std::optional<tunnel::native::Hello> hello_;

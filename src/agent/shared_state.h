@@ -6,8 +6,8 @@
 #include "agent/inspections.h"
 #include "agent/membership.h"
 #include "agent/servers.h"
+#include "agent/uplink.h"
 #include "net/stream_drainer.h"
-#include "tunnel/native/resumption/agent_streams.h"
 
 namespace postern::agent {
 
@@ -20,11 +20,9 @@ struct SharedState {
   std::unique_ptr<Membership> membership;
   StreamDrainer drainer;
   Inspections inspections;
-  tunnel::native::AgentStreams streams;
+  Uplink uplink{network, config, servers,
+                [this](const Server& server) { return membership->endpointAt(server); }};
   bool hasSentLabelsAndTaints = config.labelsAndTaints.empty();
-  bool isStopping = false;  // It opens no tunnel, and its files are its successor's.
-  Latch closing;            // Ends the tunnels in good order.
-  WaitGroup tunnels;
 };
 
 }  // namespace postern::agent

@@ -1,8 +1,13 @@
 #include "agent/tunnels.h"
 
-#include "agent/in_turn.h"
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "base/log.h"
 #include "kube/causes.h"
+#include "net/http/handshake.h"
+#include "net/socket_address.h"
 #include "tunnel/remotedialer/agent_end.h"
 
 namespace postern::agent {
@@ -10,71 +15,129 @@ namespace {
 
 constexpr Duration kTimeToBeAccepted = 10s;
 constexpr size_t kMostHeldTunnels = 4;
+// A stopping agent opens no other tunnel, so its streams have only this one to wait for.
+constexpr Duration kPatienceWhileStopping = 3s;
+// After this, even a connection that has survived waits seconds for the server's next retry.
+constexpr Duration kLongOutage = 3s;
+
+// Whether the server has ended its streams to this node. It says so only in words, as it hangs up.
+bool isDismissal(const Error& why) {
+  constexpr std::array kWords{" is revoked", " was deleted", " was replaced"};
+  return std::ranges::any_of(kWords, [&](const char* one) { return why.message.contains(one); });
+}
 
 }  // namespace
 
 struct Tunnels::Tunnel {
   Tunnel(Tunnels& tunnels, Server to) : owner(tunnels), server(std::move(to)) {
-    owner.shared_.tunnels.enter();
+    owner.uplink_.tunnels.enter();
   }
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
   ~Tunnel() {
     stopUsing();
-    owner.shared_.tunnels.leave();
+    owner.uplink_.tunnels.leave();
   }
 
   void stopUsing() {
     if (owner.inUse_ == this) owner.inUse_ = nullptr;
-    owner.changed_.notify();
+    owner.uplink_.changed.notify();
+  }
+
+  [[nodiscard]] bool answers() const {
+    const bool hasItsRoute = owner.inUse_ != this || route == owner.uplink_.route.current();
+    return !end && !isStalled && !isRetired && hasItsRoute;
+  }
+
+  // On the server's own machine, the address is the server's.
+  [[nodiscard]] std::optional<Ip> claimableAddress() const {
+    return local && !local->isMachineLocal() && local != remote.ip() ? local : std::nullopt;
+  }
+
+  // Whether the other connections from before it was suspected are not even worth testing.
+  [[nodiscard]] bool tookOthersWithIt() const {
+    return end || Clock::now() - suspectedAt.value() >= kLongOutage ||
+           (local && !local->isMachineLocal() &&
+            std::ranges::count(interfaceAddresses(), *local) == 0);
   }
 
   Tunnels& owner;
   Server server;
-  std::optional<Ip> localAddress;
+  std::optional<Ip> local;
+  HostPort remote;
+  Route route;  // As it took over.
   bool hasTakenOver = false;
+  bool isStalled = false;
+  std::optional<Clock::time_point> suspectedAt;
+  bool isRetired = false;
+  Latch replaced;
   std::optional<Error> end;
   TaskSet serving;
 };
 
-Tunnels::Tunnels(SharedState& shared, Observer observer)
-    : shared_(shared), observer_(std::move(observer)) {}
+Tunnels::Tunnels(Uplink& uplink, Observer observer)
+    : uplink_(uplink), observer_(std::move(observer)) {}
 
 Tunnels::~Tunnels() = default;
 
 Task<Error> Tunnels::run() {
-  if (const Result<> opened = co_await openOne(); !opened)
-    co_return refusal_.value_or(opened.error());
-  for (Backoff backoff(250ms, 2s);;) {
+  const Result<> opened = co_await openOne();
+  Error why = opened ? co_await keepOne() : refusal_.value_or(opened.error());
+  if (isDismissal(why)) uplink_.streams.giveUpDetached(why);
+  co_return why;
+}
+
+Task<Error> Tunnels::keepOne() {
+  for (Backoff whileDraining(250ms, 2s);;) {
     refusal_.reset();
     std::optional<Error> end = held_.back()->end;
     std::erase_if(held_, [](const auto& tunnel) { return tunnel->end.has_value(); });
     if (held_.empty()) co_return end.value();
-    if (inUse_ != nullptr || shared_.isStopping) {
-      co_await changed_.wait();
-      continue;
+    if (inUse_ != nullptr && inUse_->route != uplink_.route.current()) {
+      suspect("the route to the server has changed");
     }
-    if (const Result<> replaced = co_await openOne(); replaced) {
-      backoff.reset();
+    if (uplink_.isStopping && !anyAnswers()) {
+      co_await untilNotified(uplink_.changed, kPatienceWhileStopping);
+      if (!anyAnswers()) co_return Error{Fault::Broken, "the link is down"};
+    } else if (uplink_.isStopping || hasTrustedTunnel()) {
+      co_await uplink_.changed.wait();
     } else {
-      log::debug("no other server takes a tunnel: {}", replaced.error().message);
+      co_await replace(whileDraining);
     }
-    if (held_.size() > kMostHeldTunnels) held_.pop_front();
-    if (inUse_ == nullptr) co_await untilNotified(changed_, backoff.next());
   }
 }
 
+// A suspect that answers again does not call this off, since the server's TCP may be deep in its
+// back-off. It is trusted again only if no other can be had.
+Task<> Tunnels::replace(Backoff& whileDraining) {
+  const Result<> opened = co_await openOne();
+  if (held_.size() > kMostHeldTunnels) held_.pop_front();
+  if (opened) co_return whileDraining.reset();
+  log::debug("no server takes another tunnel: {}", opened.error().message);
+  const auto hasEnded = [](const auto& tunnel) { return tunnel->end.has_value(); };
+  if (std::ranges::all_of(held_, hasEnded) || uplink_.isStopping) co_return;
+  if (inUse_ != nullptr && inUse_->answers()) {
+    inUse_->suspectedAt.reset();
+    co_return;
+  }
+  const Duration pause = anyAnswers() ? whileDraining.next() : uplink_.nextPause();
+  co_await untilNotified(uplink_.changed, pause);
+}
+
 Task<Result<>> Tunnels::openOne() {
-  const std::vector<Server> servers = shared_.servers.all();
-  Attempt toServer = [&](size_t index) { return attempt(servers[index]); };
-  co_return co_await tryInTurn(servers.size(), std::move(toServer));
+  // Streams that cannot be resumed are known only by their tunnel's stall.
+  const auto isStalled = [](const auto& tunnel) { return tunnel->isStalled; };
+  const bool hasStreams = uplink_.streams.size() > 0 || std::ranges::any_of(held_, isStalled);
+  return uplink_.redialer.tryServers(uplink_.servers.all(), hasStreams && !anyAnswers(),
+                                     std::bind_front(&Tunnels::attempt, this));
 }
 
 Task<Result<>> Tunnels::attempt(Server server) {
-  const bool isNative = !shared_.config.speaksRemotedialer;
+  const bool isNative = !uplink_.config.speaksRemotedialer;
   const std::string protocol(isNative ? tunnel::native::kAlpnName : "http/1.1");
-  auto link =
-      co_await http::connectTo(shared_.network, shared_.membership->endpointAt(server), protocol);
+  const http::Endpoint endpoint = uplink_.endpointAt(server);
+  auto dial = uplink_.redialer.dial(server.url.authority, http::firstHopOf(endpoint));
+  auto link = co_await http::connectBy(std::move(dial), endpoint, protocol);
   if (!link && link.error().fault != Fault::Unauthenticated) co_return fail(link.error());
   if (!link) co_return fail(noteRefusal(server, link.error()));
   if (isNative && link->stream->protocol() != protocol) {
@@ -84,9 +147,8 @@ Task<Result<>> Tunnels::attempt(Server server) {
   }
   // Until it is held, cancelling this attempt closes it.
   auto tunnel = std::make_unique<Tunnel>(*this, server);
-  // On the server's own machine, the address is the server's.
-  const auto local = link->local.ip();
-  if (local && !local->isMachineLocal() && local != link->remote.ip()) tunnel->localAddress = local;
+  tunnel->local = link->local.ip();
+  tunnel->remote = link->remote;
   tunnel->serving.spawn(serve(*tunnel, std::move(link->stream)));
   CO_TRY(co_await withTimeout(kTimeToBeAccepted, "waiting for the server to accept the tunnel",
                               untilAccepted(*tunnel)));
@@ -95,7 +157,7 @@ Task<Result<>> Tunnels::attempt(Server server) {
 }
 
 Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
-  while (!tunnel.hasTakenOver && !tunnel.end) co_await changed_.wait();
+  while (!tunnel.hasTakenOver && !tunnel.end) co_await uplink_.changed.wait();
   if (tunnel.hasTakenOver) co_return {};
   // A server gives its reason as it hangs up.
   co_return fail(noteRefusal(tunnel.server, kube::recognized(tunnel.end.value())));
@@ -104,19 +166,23 @@ Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
 // The server that refused is the one to ask for new credentials.
 Error Tunnels::noteRefusal(const Server& server, Error error) {
   if (refusal_ || !held_.empty()) return error;
-  shared_.servers.use(server);
+  uplink_.servers.use(server);
   refusal_ = error;
   return error;
 }
 
 Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
-  if (shared_.config.speaksRemotedialer) {
+  if (uplink_.config.speaksRemotedialer) {
     tunnel.end = co_await serveRemotedialer(tunnel, std::move(connection));
   } else {
     tunnel::native::AgentCallbacks callbacks{
         std::bind_front(&Tunnels::onHello, this, std::ref(tunnel)), observer_.dial,
-        &shared_.streams, &shared_.closing};
-    callbacks.isInUse = [this, &tunnel] { return inUse_ == &tunnel && !shared_.isStopping; };
+        &uplink_.streams, &uplink_.closing};
+    callbacks.isInUse = [this, &tunnel] {
+      return inUse_ == &tunnel && hasTrustedTunnel() && !uplink_.isStopping;
+    };
+    callbacks.stalled = std::bind_front(&Tunnels::onStall, this, std::ref(tunnel));
+    callbacks.replaced = &tunnel.replaced;
     tunnel.end =
         co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));
   }
@@ -125,30 +191,63 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
 
 Task<Error> Tunnels::serveRemotedialer(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
   auto webSocket = co_await tunnel::remotedialer::openWebSocket(
-      std::move(connection), tunnel.server.url, shared_.config.program);
+      std::move(connection), tunnel.server.url, uplink_.config.program);
   if (!webSocket) co_return webSocket.error();
   onAccepted(tunnel);
   co_return co_await tunnel::remotedialer::serveAgentEnd(*std::move(webSocket), observer_.dial,
-                                                         &shared_.closing);
+                                                         &uplink_.closing);
 }
 
 void Tunnels::onAccepted(Tunnel& tunnel) {
-  if (inUse_ != nullptr || tunnel.hasTakenOver) return;
+  if (hasTrustedTunnel() || tunnel.hasTakenOver) return;
   inUse_ = &tunnel;
   tunnel.hasTakenOver = true;
-  shared_.servers.use(tunnel.server);
-  observer_.connected(tunnel.localAddress);
-  changed_.notify();
+  uplink_.servers.use(tunnel.server);
+  uplink_.redialer.noteTunnel(tunnel.server.url.authority, tunnel.remote);
+  if (const auto address = tunnel.remote.ip()) uplink_.route.follow(*address);
+  tunnel.route = uplink_.route.current();
+  const bool followsOutage = retireSuspects();
+  uplink_.servers.testLocalConnections();
+  observer_.connected(tunnel.claimableAddress(), followsOutage);
+  uplink_.changed.notify();
+}
+
+// Whether there were any.
+bool Tunnels::retireSuspects() {
+  bool any = false;
+  for (const auto& tunnel : held_) {
+    if (!tunnel->suspectedAt || std::exchange(tunnel->isRetired, true)) continue;
+    if (tunnel->tookOthersWithIt()) uplink_.servers.resetLocalConnections(*tunnel->suspectedAt);
+    tunnel->replaced.open();
+    any = true;
+  }
+  return any;
+}
+
+void Tunnels::onStall(Tunnel& tunnel, bool isStalled) {
+  tunnel.isStalled = isStalled;
+  if (isStalled && inUse_ == &tunnel) suspect("its link has stopped answering");
+  uplink_.changed.notify();
+}
+
+void Tunnels::suspect(std::string_view why) {
+  // remotedialer cannot move streams, or tell its server that a tunnel is given up.
+  if (!hasTrustedTunnel() || uplink_.isStopping || uplink_.config.speaksRemotedialer) return;
+  inUse_->suspectedAt = Clock::now();
+  observer_.suspected(why);
 }
 
 void Tunnels::onHello(Tunnel& tunnel, tunnel::native::Hello hello) {
   onAccepted(tunnel);
   if (inUse_ != &tunnel) return;
-  if (hello.isDraining) {
-    log::info("the server at {} is draining; looking for another", tunnel.server.url.text());
-    tunnel.stopUsing();
-  }
+  if (hello.isDraining) tunnel.stopUsing();
   observer_.greeted(std::move(hello));
+}
+
+bool Tunnels::hasTrustedTunnel() const { return inUse_ != nullptr && !inUse_->suspectedAt; }
+
+bool Tunnels::anyAnswers() const {
+  return std::ranges::any_of(held_, [](const auto& tunnel) { return tunnel->answers(); });
 }
 
 }  // namespace postern::agent

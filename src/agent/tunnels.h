@@ -4,24 +4,26 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <string_view>
 
-#include "agent/shared_state.h"
+#include "agent/uplink.h"
 #include "tunnel/native/agent_end.h"
 
 namespace postern::agent {
 
-// One tunnel, to whichever server answers first. When that server drains, a second one takes over,
-// and the first is kept for the streams that it still carries.
+// One tunnel, to whichever server answers first. When that server drains, or the link seems dead, a
+// second one takes over, and the first is kept for the streams that it still carries.
 class Tunnels {
  public:
   struct Observer {
     // A tunnel has taken over. The address is this end's, if the node might claim it.
-    std::function<void(std::optional<Ip>)> connected;
+    std::function<void(std::optional<Ip>, bool followsOutage)> connected = [](auto, bool) {};
     std::function<void(tunnel::native::Hello)> greeted;
     tunnel::DialFunction dial;
+    std::function<void(std::string_view why)> suspected = [](auto) {};
   };
 
-  Tunnels(SharedState& shared, Observer observer);
+  Tunnels(Uplink& uplink, Observer observer);
   ~Tunnels();
 
   // Says why there is none, or none left.
@@ -32,18 +34,24 @@ class Tunnels {
  private:
   struct Tunnel;
 
+  Task<Error> keepOne();
+  Task<> replace(Backoff& whileDraining);
   Task<Result<>> openOne();
   Task<Result<>> attempt(Server server);
   Task<Result<>> untilAccepted(Tunnel& tunnel);
   Task<> serve(Tunnel& tunnel, std::unique_ptr<Stream> connection);
   Task<Error> serveRemotedialer(Tunnel& tunnel, std::unique_ptr<Stream> connection);
   void onAccepted(Tunnel& tunnel);
+  bool retireSuspects();
+  void onStall(Tunnel& tunnel, bool isStalled);
+  void suspect(std::string_view why);
   void onHello(Tunnel& tunnel, tunnel::native::Hello hello);
   Error noteRefusal(const Server& server, Error error);
+  [[nodiscard]] bool hasTrustedTunnel() const;
+  [[nodiscard]] bool anyAnswers() const;
 
-  SharedState& shared_;
+  Uplink& uplink_;
   Observer observer_;
-  Signal changed_;
   Tunnel* inUse_ = nullptr;  // Null if there is none, or its server is draining.
   std::optional<Error> refusal_;
   std::list<std::unique_ptr<Tunnel>> held_;

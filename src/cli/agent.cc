@@ -119,7 +119,7 @@ Command agentCommand() {
           {"The tunnel",
            {{"allow", "HOST:PORT that the server may have dialled, besides the kubelet", "", kList},
             {"lb-server-port",
-             "A port on loopback that leads the kubelet to a live server; 0 for none"},
+             "The loopback port that leads the kubelet to a server, if not 6445; 0 for none"},
             {"drain-timeout", "How long open streams may go on after SIGTERM", "20s"},
             {"tunnel", "postern, or remotedialer for a k3s server", "postern"}}},
           {"Checking",

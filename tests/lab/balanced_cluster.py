@@ -19,8 +19,6 @@ from tests.lab.control_plane import ControlPlane
 from tests.lab.joined_cluster import ELECTED_THROUGH_POSTERN, JoinedCluster
 from tests.lab.network import CONTROL_ADDRESS, Host
 
-AGENTS_LOCAL_URL = "https://127.0.0.1:6445"
-
 _NAMES = ("control-1", "control-2", "control-3")
 _BALANCERS_NAME = ("--tls-san", CONTROL_ADDRESS)
 
@@ -102,15 +100,6 @@ class BalancedCluster(JoinedCluster):
         for name, node in self.nodes.items():
             self.agents[name].assert_running()
             node.wait_until_ready(self.kubectl)
-
-    def _credentials_from(self, agent: Agent) -> Path:
-        written = super()._credentials_from(agent)
-        kubeconfigs = [written / f"{program}.kubeconfig" for program in ("kubelet", "kubeproxy")]
-        wait_until(
-            "the agent to offer its local address",
-            lambda: all(AGENTS_LOCAL_URL in path.read_text() for path in kubeconfigs),
-        )
-        return written
 
     def _copy(self, token: Path, machine: str) -> Path:
         """A machine's own copy, which a rotation leaves stale."""

@@ -470,7 +470,8 @@ class Trust(ClusterTest):
             self.assert_refused(list_services(kubectl), "(?i)revoked|unauthorized|logged in")
         # Every node's kube-proxy has the same user name, and only this one's key is gone.
         honest = cluster.agents[SHOP_A].credentials_dir / "kubeproxy.kubeconfig"
-        self.assertEqual(list_services(cluster.kubectl_with(honest)).returncode, 0)
+        on_its_node = cluster.kubectl_with(honest, on=cluster.nodes[SHOP_A].host.namespace)
+        self.assertEqual(list_services(on_its_node).returncode, 0)
 
 
 class Recovery(ClusterTest):
