@@ -30,5 +30,41 @@ TEST(ByteQueue, PacksSmallPiecesIntoBatchesInOrder) {
   EXPECT_TRUE(queue.empty());
 }
 
+TEST(ByteQueue, KeepsALargeBufferAsItIsAndPacksASmallOne) {
+  const std::string bulk = randomBytes(Bytes::kBatch / 2);
+  Bytes large(bulk);
+  const char* const memory = large.view().data();
+  ByteQueue queue;
+  queue.append(Bytes());
+  EXPECT_TRUE(queue.empty());
+  queue.append(std::move(large));
+  queue.append(Bytes("tail"));
+  queue.append(Bytes(bulk));
+
+  const Bytes first = queue.take();
+  EXPECT_TRUE(first.view().data() == memory);
+  EXPECT_EQ(first.view(), bulk + "tail");
+  EXPECT_EQ(queue.take().view(), bulk);
+}
+
+TEST(ByteQueue, CopiesAndDropsAnyPartAcrossItsBlocks) {
+  const std::string all = randomBytes(3 * Bytes::kBatch + 10);
+  ByteQueue queue;
+  queue.append(Bytes(all));
+  std::string_view left = all;
+  for (const size_t dropped : {size_t{0}, size_t{7}, Bytes::kBatch - 7, 2 * Bytes::kBatch + 1}) {
+    queue.drop(dropped);
+    left.remove_prefix(dropped);
+    EXPECT_EQ(queue.size(), left.size());
+    for (const size_t offset : {size_t{0}, left.size() / 2, left.size()}) {
+      Bytes copy;
+      queue.copyTo(copy, offset, (left.size() - offset) * 3 / 4);
+      EXPECT_TRUE(copy.view() == left.substr(offset, (left.size() - offset) * 3 / 4));
+    }
+  }
+  EXPECT_EQ(queue.take().view(), left);
+  EXPECT_TRUE(queue.empty());
+}
+
 }  // namespace
 }  // namespace postern
