@@ -105,6 +105,7 @@ bool checkHello(std::string_view input) {
   const auto hello = tunnel::native::Hello::decode(input);
   if (!accepted(hello)) return false;
   require(tunnel::native::Hello::decode(hello->encode()).value().encode() == hello->encode());
+  require(tunnel::native::Hello::decode(hello->encode()).value().runs == hello->runs);
   return true;
 }
 
@@ -117,7 +118,8 @@ bool checkAgentConfig(std::string_view input) {
 
 const Target kAgentSettings("agent-settings", eachOf<checkHello, checkAgentConfig>,
                             {R"({"egressMode": "pod", "kubernetes": true,
-  "egressLabel": "a", "clusterCIDRs": ["10.42.0.0/16"], "servers": ["b:1"], "draining": false})",
+  "egressLabel": "a", "clusterCIDRs": ["10.42.0.0/16"], "servers": ["b:1"], "draining": false,
+  "runs": [{"server": "b:1", "started": 1900000000000}]})",
                              R"({"ClusterIPRanges": [{"IP": "10.42.0.0", "Mask": "//8AAA=="},
   {"IP": "fd00::", "Mask": "/wAAAAAAAAAAAAAAAAAAAA=="}]})"});
 
@@ -137,7 +139,8 @@ bool checkAnnouncements(std::string_view input) {
 
 const Target kAnnouncements(
     "peer-news", checkAnnouncements,
-    {R"({"kind": "server", "address": "a:1", "advertised": "b:2", "generation": 3})",
+    {R"({"kind": "server", "address": "a:1", "advertised": "b:2", "generation": 3, "started": 4})",
+     R"({"kind": "agent", "key": "a", "via": "postern", "from": "b:1", "instance": 4000000000})",
      R"({"kind": "konnectivity", "key": "a", "via": "konnectivity", "from": "b:1",
   "ageMilliseconds": 5, "identifiers": "host=a", "user": "c", "draining": true})"});
 
