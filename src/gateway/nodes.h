@@ -40,6 +40,9 @@ class Nodes {
   // The port is the kubelet's by default.
   [[nodiscard]] virtual std::vector<Host> hostsOf(const std::string& node,
                                                   std::optional<uint16_t> port) const = 0;
+  // Fails, with the cause, while a dial there would: it takes the node's agent, which is away.
+  [[nodiscard]] virtual Result<> checkKubeletPresent(const std::string& node,
+                                                     std::optional<uint16_t> port) const = 0;
   // What a dial to that host's port 0 is told.
   [[nodiscard]] virtual std::string refusalOfPortZero(const std::string& host) const = 0;
 

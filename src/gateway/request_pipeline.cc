@@ -83,6 +83,7 @@ std::vector<Filter> RequestPipeline::allFilters(const Setup& setup, Nodes* nodes
       {"authorization",
        bind_front(filters::authorization, ref(authorizer_), settings.preauthorizes)},
       {"kubelet_route", ref(kubeletRoute_)},
+      {"away_node", bind_front(filters::awayNode, ref(authorizer_), nodes)},
       {"pod_streams", bind_front(filters::podStreams, ref(*setup.egressDials))},
   };
 }

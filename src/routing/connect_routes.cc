@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "routing/pooled_connection.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::routing {
@@ -12,10 +13,27 @@ namespace {
 Task<Result<http::Response>> serveConnect(DialDispatcher& dispatcher, auth::Call& call) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(call.request.target));
   if (target.port == 0) co_return fail(Fault::Invalid, "{}", refusalOfPortZero(target.host));
-  auto stream = co_await dispatcher.dial(target);
-  if (stream) co_return http::Response{.switched = *std::move(stream)};
-  log::warning("CONNECT {}: {}", target.text(), stream.error().message);
-  co_return fail(stream.error());
+  std::string resumesTo;
+  const auto notePlan = [&](const Plan& plan) -> Result<> {
+    resumesTo = dispatcher.isResumable(plan) ? plan.route.node : "";
+    return {};
+  };
+  auto stream = co_await dispatcher.dial(target, notePlan);
+  if (!stream) {
+    log::warning("CONNECT {}: {}", target.text(), stream.error().message);
+    co_return fail(stream.error());
+  }
+  http::Response response{.switched = *std::move(stream)};
+  if (resumesTo.empty()) co_return response;
+  if (!call.caller.peer.isEgressSocket) {
+    response.headers.add(kResumesToHeader, resumesTo);
+  } else if (!dispatcher.sharedDirectory().read()->table.kubeletAt(target)) {
+    // A kubelet's connection may carry a `logs -f`, and the API server's own pings end it in time.
+    response.switched =
+        cutWhenUnanswered(std::move(response.switched), std::move(resumesTo),
+                          std::bind_front(&DialDispatcher::presenceOf, &dispatcher));
+  }
+  co_return response;
 }
 
 Task<Result<http::Response>> serveInspect(DialDispatcher& dispatcher, auth::Call& call) {

@@ -70,6 +70,24 @@ Result<Route> DialDispatcher::explain(const HostPort& target) const {
   return std::move(chosen.route);
 }
 
+Presence DialDispatcher::presenceOf(const std::string& node) const {
+  const size_t kept = resumer_.streamsOf(node);
+  const auto directory = directory_.read();
+  const auto tunnel = directory->agentOf(node);
+  if (tunnel) return {};
+  const Clock::time_point ended = directory->agentLastEnded(node);
+  return {.state = kept > 0 ? Presence::State::Detached : Presence::State::Disconnected,
+          .reason = tunnel.error().message,
+          .away = ended != Clock::time_point() ? Clock::now() - ended : Duration(),
+          .keptStreams = kept};
+}
+
+Result<> DialDispatcher::checkPresent(const HostPort& target) const {
+  const auto chosen = plan(target, Reach::AnyServer, Turn::Peek);
+  if (!chosen || !chosen->isAgents || chosen->tunnel || chosen->notBefore > Clock::now()) return {};
+  return chosen->tunnel.error().within("{}", chosen->carrier);
+}
+
 Task<tunnel::DialResult> DialDispatcher::dial(HostPort target,
                                               std::function<Result<>(const Plan&)> vet) {
   for (int tries = 1;; ++tries) {
@@ -124,10 +142,13 @@ Task<tunnel::DialResult> DialDispatcher::follow(const Plan& plan, const HostPort
   co_return stream.error().within("through server {}", tunnel.holder->server);
 }
 
+bool DialDispatcher::isResumable(const Plan& plan) const {
+  return plan.record && plan.tunnel && resumer_.canResumeOn(**plan.tunnel);
+}
+
 // If the tunnel allows it.
 Task<tunnel::DialResult> DialDispatcher::followResumably(const Plan& plan, const HostPort& target) {
-  if (!plan.record || !plan.tunnel || !resumer_.canResumeOn(**plan.tunnel))
-    return follow(plan, target, {});
+  if (!isResumable(plan)) return follow(plan, target, {});
   return resumer_.open(
       plan, std::bind_front(&DialDispatcher::follow, this, std::cref(plan), std::cref(target)));
 }

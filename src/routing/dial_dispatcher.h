@@ -8,6 +8,7 @@
 
 #include "net/network.h"
 #include "routing/directory.h"
+#include "routing/presence.h"
 #include "routing/resumer.h"
 
 // routing/ decides where a dial goes: through which node's tunnel, directly, or nowhere. The
@@ -30,6 +31,10 @@ class DialDispatcher {
   // The node's own agent answers this with its host checks.
   Task<tunnel::DialResult> dialInspection(std::string node, Reach reach);
   [[nodiscard]] Result<Route> explain(const HostPort& target) const;
+  [[nodiscard]] bool isResumable(const Plan& plan) const;
+  [[nodiscard]] Presence presenceOf(const std::string& node) const;
+  // Fails as a dial would, if that takes an agent which is away and no longer waited for.
+  [[nodiscard]] Result<> checkPresent(const HostPort& target) const;
   // The loop whose tunnel a dial would now take. Null if any loop would do as well.
   [[nodiscard]] const Loop* bestLoopFor(const HostPort& target) const;
 

@@ -97,10 +97,8 @@ Plan throughOwnTunnel(const Directory& directory, Route route, Reach reach, Turn
   plan.isAgents = true;
   plan.record = directory.table.recordOf(node);
   if (!plan.tunnel) {
-    const auto ended =
-        std::max(directory.agents.lastEnded(node), directory.relayed.agents.lastEnded(node));
     const auto now = Clock::now();
-    if (reach == Reach::AnyServer && now < ended + kTimeForAgentToReturn)
+    if (reach == Reach::AnyServer && now < directory.agentLastEnded(node) + kTimeForAgentToReturn)
       plan.notBefore = now + kBetweenPlans;
     return plan;
   }
@@ -196,6 +194,10 @@ Result<std::shared_ptr<tunnel::Tunnel>> Directory::agentOf(const std::string& no
   if (own || other) return own ? own : other;
   const bool isHeld = !relayed.agents.tunnelsOf(node).empty();
   return isHeld || relayed.agents.lastEnded(node) > agents.lastEnded(node) ? other : own;
+}
+
+Clock::time_point Directory::agentLastEnded(const std::string& node) const {
+  return std::max(agents.lastEnded(node), relayed.agents.lastEnded(node));
 }
 
 std::shared_ptr<tunnel::Tunnel> Directory::agentBefore(const std::string& node,

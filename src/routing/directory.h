@@ -36,6 +36,8 @@ struct Directory {
   [[nodiscard]] Plan planInspection(const std::string& node, Reach reach) const;
   [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> agentOf(
       const std::string& node, Reach reach = Reach::AnyServer) const;
+  // Or stalled, on any server. The clock's beginning if none has.
+  [[nodiscard]] Clock::time_point agentLastEnded(const std::string& node) const;
   // The newest of those that the node had before `newer`, on any server. Null if there is none.
   [[nodiscard]] std::shared_ptr<tunnel::Tunnel> agentBefore(const std::string& node,
                                                             const tunnel::Tunnel& newer) const;

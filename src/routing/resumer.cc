@@ -45,6 +45,8 @@ struct Resumer::NodeStreams {
 
   tunnel::native::Account account;
   std::atomic<size_t> streams = 0;  // With dials, and with those that have lost their caller.
+  std::atomic<uint64_t> resumed = 0;
+  std::atomic<uint64_t> lost = 0;
   std::shared_ptr<SharedLatch> nextChange;  // Under the mutex. Null while nobody waits.
 };
 
@@ -127,13 +129,20 @@ void Resumer::noteChange(const std::string& node) {
   const auto found = nodes_.find(node);
   if (found == nodes_.end()) return;
   if (const auto change = std::exchange(found->second->nextChange, nullptr)) change->open();
-  if (found->second.use_count() == 1) nodes_.erase(found);
+  const bool hasTally = found->second->resumed > 0 || found->second->lost > 0;
+  if (found->second.use_count() == 1 && !hasTally) nodes_.erase(found);
+}
+
+void Resumer::forget(const std::string& node) {
+  const std::scoped_lock lock(mutex_);
+  nodes_.erase(node);
 }
 
 Task<> Resumer::keep(std::unique_ptr<Kept> kept) {
   co_await race(kept->stream->run(), follow(*kept));
   if (const auto why = kept->stream->loss()) {
     ++lost_;
+    ++kept->node->lost;
     log::warning("lost a stream to node {}: {}", kept->record->name, why->message);
   }
   kept.reset();
@@ -196,6 +205,7 @@ Task<Result<>> Resumer::resumeOn(Kept& kept, std::shared_ptr<tunnel::Tunnel> tun
   const bool hasMoved = std::exchange(kept.tunnel, tunnel) != tunnel;
   if (kept.stream->hasFailed()) co_return {};  // The leg carries only the reset.
   ++resumed_;
+  ++kept.node->resumed;
   if (hasMoved) ++moved_;
   co_return {};
 }
@@ -213,6 +223,12 @@ size_t Resumer::streamsOf(const std::string& node) const {
   const std::scoped_lock lock(mutex_);
   const auto found = nodes_.find(node);
   return found != nodes_.end() ? found->second->account.open.load() : 0;
+}
+
+Resumer::Tally Resumer::tallyOf(const std::string& node) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(node);
+  return found != nodes_.end() ? Tally{found->second->resumed, found->second->lost} : Tally();
 }
 
 void Resumer::report(metrics::Report& report) const {

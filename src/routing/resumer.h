@@ -29,6 +29,12 @@ class Resumer {
  public:
   using Dial = std::function<Task<tunnel::DialResult>(tunnel::StreamTag)>;
 
+  // Of one node's streams, since the server started.
+  struct Tally {
+    uint64_t resumed = 0;
+    uint64_t lost = 0;
+  };
+
   // With a timeout of zero, no stream is resumable.
   Resumer(const SharedDirectory& directory, Duration timeout, ResumerLimits limits = {})
       : directory_(directory),
@@ -46,9 +52,12 @@ class Resumer {
   Task<tunnel::DialResult> open(const Plan& plan, Dial dial);
   // The node's tunnels or its record have changed. The directory may be locked.
   void noteChange(const std::string& node);
+  // For a node whose record is gone, after that change has been noted.
+  void forget(const std::string& node);
 
   // Those that have a caller. A node that has some, and no tunnel, is detached.
   [[nodiscard]] size_t streamsOf(const std::string& node) const;
+  [[nodiscard]] Tally tallyOf(const std::string& node) const;
   // Of all nodes, with dials and with those whose end has yet to reach their agent.
   [[nodiscard]] size_t size() const { return streams_; }
   [[nodiscard]] size_t keptBytes() const { return keptBytes_.taken(); }

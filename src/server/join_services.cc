@@ -89,6 +89,7 @@ void JoinServices::noteRecord(const std::string& name, const store::SharedRecord
       directory->hangUpUnkeyed(name, join::revokedError(name).message);
   }
   dispatcher_.resumer().noteChange(name);
+  if (!join::unlessVacant(record)) dispatcher_.resumer().forget(name);
   nodes_.gate.noteRecord(name, record.get());
   hooks_.onRecord(name, record);
 }

@@ -25,6 +25,14 @@ std::vector<gateway::Nodes::Host> RoutedNodes::hostsOf(const std::string& node,
   return hosts;
 }
 
+Result<> RoutedNodes::checkKubeletPresent(const std::string& node,
+                                          std::optional<uint16_t> port) const {
+  const std::optional<uint16_t> own = kubeletPort(node);
+  // The API server may well reach another port directly.
+  if (!own || (port && port != own)) return {};
+  return dispatcher_.checkPresent({node, *own});
+}
+
 std::string RoutedNodes::refusalOfPortZero(const std::string& host) const {
   return routing::refusalOfPortZero(host);
 }

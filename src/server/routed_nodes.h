@@ -29,6 +29,8 @@ class RoutedNodes final : public gateway::Nodes {
   }
   [[nodiscard]] std::vector<Host> hostsOf(const std::string& node,
                                           std::optional<uint16_t> port) const override;
+  [[nodiscard]] Result<> checkKubeletPresent(const std::string& node,
+                                             std::optional<uint16_t> port) const override;
   [[nodiscard]] std::string refusalOfPortZero(const std::string& host) const override;
   // Also warns if the dial may have been meant for another node.
   std::optional<std::string> identifyDial(const HostPort& target) override;

@@ -38,6 +38,9 @@ Answer authorization(const auth::Authorizer& authorizer, bool preauthorizes, Exc
 // It stands outside the drain, and so sees that cut a dial too.
 Answer egressDials(pod_streams::EgressDials& dials, Nodes* nodes, Exchange& exchange, Next next);
 Answer podNode(const Nodes* nodes, Exchange& exchange, Next next);
+// The API server would wait on a connection to the kubelet that it has kept.
+Answer awayNode(const auth::Authorizer& authorizer, const Nodes* nodes, Exchange& exchange,
+                Next next);
 Answer podStreams(pod_streams::EgressDials& dials, Exchange& exchange, Next next);
 
 }  // namespace postern::gateway::filters

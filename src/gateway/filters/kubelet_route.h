@@ -18,19 +18,21 @@ namespace postern::gateway::filters {
 // host, which stays with the first node to report it, but the request says which node is meant.
 class KubeletRoute {
  public:
+  struct Target {
+    std::string node;
+    std::optional<uint16_t> port;  // If it is not the kubelet's.
+  };
+  // The node is empty unless the request is known to lead to one.
+  static Target targetOf(const Exchange& exchange);
+
   // Without a pool and nodes it refuses nothing.
   KubeletRoute(Pool* pool, Forwarding forwarding, const auth::Authorizer& authorizer, Nodes* nodes);
 
   Task<http::Response> operator()(Exchange& exchange, Next next);
 
  private:
-  struct Target {
-    std::string node;
-    std::optional<uint16_t> port;  // If it is not the kubelet's.
-  };
   using Hosts = std::vector<Nodes::Host>;
 
-  static Target targetOf(const Exchange& exchange);
   Task<http::Response> check(Target target, Exchange& exchange, Next next);
   Task<Result<size_t>> findDialledHost(const std::string& node, const Hosts& hosts);
   Task<Result<std::string>> provokeDial(const std::string& node);

@@ -497,7 +497,9 @@ class Recovery(ClusterTest):
         cluster.agents[SHOP_A].kill()
         try:
             wait_until("the tunnel to end", lambda: not cluster.is_connected(SHOP_A))
-            self.assert_refused(self.kubectl.run("logs", web(SHOP_A), check=False), SHOP_A)
+            # The API server still has the connection that carries the first `logs`.
+            refusal = self.kubectl.run("logs", web(SHOP_A), check=False)
+            self.assert_refused(refusal, f"node {SHOP_A}: no tunnel: .* away for")
             self.assertIn(greeting(SHOP_B), self.kubectl.output("logs", web(SHOP_B)))
         finally:
             cluster.agents[SHOP_A].start()
