@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: Over a fifth of the tunnels of the last hour are gone.
           description: postern node list says which nodes, and why.
+      - alert: PosternStreamsLost
+        expr: increase(postern_streams_lost_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Streams keep ending because they cannot be resumed.
+          description: The column LOST of postern node list says whose, and the log says why.
       - alert: PosternPeerUnreachable
         expr: postern_peers{state="unreachable"} > 0
         for: 5m

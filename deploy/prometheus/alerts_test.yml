@@ -39,6 +39,18 @@ tests:
               description: postern node list says which nodes, and why.
   - interval: 1m
     input_series:
+      - {series: 'postern_streams_lost_total{job="postern", instance="door"}', values: 0+1x45}
+      - {series: 'postern_streams_lost_total{job="quiet", instance="door"}', values: 0x35 9x10}
+    alert_rule_test:
+      - alertname: PosternStreamsLost
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: postern, instance: door}
+            exp_annotations:
+              summary: Streams keep ending because they cannot be resumed.
+              description: The column LOST of postern node list says whose, and the log says why.
+  - interval: 1m
+    input_series:
       - {series: 'postern_peers{job="postern", instance="door", state="unreachable"}', values: 1x30}
       - {series: 'postern_peers{job="quiet", instance="door", state="unreachable"}', values: 0x30}
     alert_rule_test:

@@ -55,6 +55,11 @@ Result<kube::Kubeconfig> loadForAdmin(const Settings& settings, const std::strin
   return kubeconfig;
 }
 
+Task<Result<std::unique_ptr<Stream>>> streamIn(Task<Result<http::Response>> opening) {
+  CO_TRY_ASSIGN(http::Response response, co_await opening);
+  co_return std::move(response.switched);
+}
+
 }  // namespace
 
 std::vector<Option> AdminClient::options() {
@@ -105,22 +110,27 @@ Result<json::Value> AdminClient::callOnce(const Settings& settings, const AdminC
 }
 
 Task<Result<std::unique_ptr<Stream>>> AdminClient::connect(HostPort target) {
-  return openStream({.method = "CONNECT", .target = target.text()});
+  return streamIn(openStream({.method = "CONNECT", .target = target.text()}));
 }
 
 Task<Result<std::unique_ptr<Stream>>> AdminClient::inspect(std::string node) {
-  return openStream({.method = "CONNECT",
-                     .target = HostPort{std::move(node), tunnel::kInspectionPort}.text(),
-                     .headers = {{auth::kInspectHeader, "1"}}});
+  return streamIn(openStream({.method = "CONNECT",
+                              .target = HostPort{std::move(node), tunnel::kInspectionPort}.text(),
+                              .headers = {{auth::kInspectHeader, "1"}}}));
 }
 
-Task<Result<std::unique_ptr<Stream>>> AdminClient::openStream(http::Request request) {
+Task<Result<http::Response>> AdminClient::openStream(http::Request request) {
   CO_TRY_ASSIGN(
       http::Response response,
       co_await withTimeout(45s, "waiting for the server's answer", api_.send(std::move(request))));
-  if (response.switched) co_return std::move(response.switched);
+  if (response.switched) co_return response;
   const auto body = co_await http::readBody(response.body, http::kSmallMessage);
   co_return fail(kube::errorIn(response, body.value_or("")));
+}
+
+Task<Result<http::Response>> AdminClient::sendAside(http::Request request) {
+  kube::Api api(std::bind_front(&FreshClient::sendAsIs, &client_));
+  co_return co_await api.send(std::move(request));
 }
 
 }  // namespace postern::cli

@@ -39,10 +39,12 @@ class AdminClient {
   Task<Result<std::unique_ptr<Stream>>> connect(HostPort target);
   // The standard input and output of `postern node inspect`, run by the node's agent.
   Task<Result<std::unique_ptr<Stream>>> inspect(std::string node);
+  // For a CONNECT. The response has its stream.
+  Task<Result<http::Response>> openStream(http::Request request);
+  // For a request beside an open stream, whose terminal a credential plugin must not take.
+  Task<Result<http::Response>> sendAside(http::Request request);
 
  private:
-  Task<Result<std::unique_ptr<Stream>>> openStream(http::Request request);
-
   Network network_;
   FreshClient client_;
   kube::Api api_;

@@ -10,6 +10,7 @@
 #include "async/helper_pool.h"
 #include "base/file.h"
 #include "cli/admin_client.h"
+#include "cli/announcing_dialer.h"
 #include "net/http/http2_stream.h"
 #include "net/relay.h"
 
@@ -88,12 +89,13 @@ Task<Result<>> showOutput(Stream& stream) {
 Task<Result<>> connectStandardStreams(const Settings& settings) {
   CO_TRY_ASSIGN(const HostPort target, HostPort::parse(settings.text("target")));
   CO_TRY_ASSIGN(const auto client, AdminClient::open(settings));
-  CO_TRY_ASSIGN(const auto stream, co_await client->connect(target));
+  AnnouncingDialer dialer(*client, target);
+  CO_TRY_ASSIGN(const AnnouncingDialer::Connection remote, co_await dialer.dial());
   StandardInput input;
   Result<> sent;
   TaskSet sending;
-  sending.spawn(sendInput(input, *stream, sent));
-  CO_TRY(co_await race(showOutput(*stream), input.untilFailed()));
+  sending.spawn(sendInput(input, *remote.stream, sent));
+  CO_TRY(co_await race(showOutput(*remote.stream), input.untilFailed()));
   // The far end has finished, but may still be listening. A person's session is over, whereas a
   // program's input is sent to its end, however long it pauses.
   if (::isatty(STDIN_FILENO) == 1) input.stopWaiting();

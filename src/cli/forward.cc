@@ -1,17 +1,18 @@
 #include "base/log.h"
 #include "cli/admin_client.h"
+#include "cli/announcing_dialer.h"
 #include "net/listener.h"
 #include "net/relay.h"
 
 namespace postern::cli {
 namespace {
 
-Task<> forwardOne(AdminClient& client, HostPort target, Descriptor accepted) {
+Task<> forwardOne(AnnouncingDialer& dialer, Descriptor accepted) {
   Socket local(std::move(accepted), Socket::Kind::Tcp);
-  const auto remote = co_await client.connect(target);
+  const auto remote = co_await dialer.dial();
   if (!remote) {
     log::warning("{}", remote.error().message);
-  } else if (const auto relayed = co_await relay(local, **remote); !relayed) {
+  } else if (const auto relayed = co_await relay(local, *remote->stream); !relayed) {
     log::debug("a connection was cut: {}", relayed.error().message);
   }
 }
@@ -25,8 +26,9 @@ Task<Result<>> forwardAll(const Settings& settings) {
   CO_TRY_ASSIGN(const auto listener, Listener::onTcp(listen));
   CO_TRY(
       print(fmt::format("Forwarding from {} to {}\n", listener->address().text(), target.text())));
+  AnnouncingDialer dialer(*client, target);
   TaskSet connections;
-  for (;;) connections.spawn(forwardOne(*client, target, co_await listener->accept()));
+  for (;;) connections.spawn(forwardOne(dialer, co_await listener->accept()));
 }
 
 Result<> runForward(const Settings& settings) {

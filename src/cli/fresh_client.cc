@@ -23,8 +23,12 @@ Task<Result<http::Response>> FreshClient::send(http::Request request) {
   const Duration patience = loaded_ + kTimeForReload - Clock::now();
   if (reloading_.size() > 0 && patience > 0s)
     co_await race(reloading_.untilEmpty(), sleepFor(patience));
+  co_return co_await sendAsIs(std::move(request));
+}
+
+Task<Result<http::Response>> FreshClient::sendAsIs(http::Request request) {
   if (!current_.token.empty()) request.headers.add("authorization", "Bearer " + current_.token);
-  co_return co_await client_.send(std::move(request));
+  return client_.send(std::move(request));
 }
 
 Task<> FreshClient::reload() {

@@ -22,6 +22,8 @@ class FreshClient {
         loader_(std::move(loader)) {}
 
   Task<Result<http::Response>> send(http::Request request);
+  // With the credentials that it has, so that no plugin runs.
+  Task<Result<http::Response>> sendAsIs(http::Request request);
 
  private:
   Task<> reload();

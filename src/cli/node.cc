@@ -13,7 +13,12 @@ std::string roundTripOf(const json::Value& node) {
 
 std::string tunnelStateOf(const json::Value& node) {
   if (json::flag(node, "/connected")) return "connected";
+  if (json::flag(node, "/detached")) return "detached";
   return json::text(node, "/via") == "direct" ? "" : "disconnected";
+}
+
+std::string countAt(const json::Value& node, std::string_view pointer) {
+  return std::to_string(json::number(node, pointer));
 }
 
 // Whether those that wait for the name would take it from another machine.
@@ -28,19 +33,22 @@ void addWaitingRows(Table& rows, const json::Value& node) {
     rows.push_back({json::text(node, "/name"),
                     fmt::format("{}:{:.16}", isHeld(node) ? "replacement" : "waiting",
                                 json::text(machine, "/sha256")),
-                    "", "", "", json::text(machine, "/from"), "", "", ""});
+                    "", "", "", json::text(machine, "/from"), "", "", "", "", ""});
   }
 }
 
 Table nodeListTable(const json::Value& list) {
-  Table rows{
-      {"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP", "SERVER"}};
+  Table rows{{"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP",
+              "SERVER", "RESUMED", "LOST"}};
   for (const json::Value& node : json::items(list, "/items")) {
     if (json::text(node, "/state") != "waiting") {
+      const bool isDetached = tunnelStateOf(node) == "detached";
       rows.push_back({json::text(node, "/name"), json::text(node, "/state"), tunnelStateOf(node),
                       json::text(node, "/via"), joinWith(json::texts(node, "/addresses"), ","),
-                      json::text(node, "/from"), std::to_string(json::number(node, "/streams")),
-                      roundTripOf(node), json::text(node, "/server")});
+                      json::text(node, "/from"),
+                      countAt(node, isDetached ? "/keptStreams" : "/streams"), roundTripOf(node),
+                      json::text(node, "/server"), countAt(node, "/resumedStreams"),
+                      countAt(node, "/lostStreams")});
     }
     addWaitingRows(rows, node);
   }
@@ -48,8 +56,8 @@ Table nodeListTable(const json::Value& list) {
     rows.push_back({"agent/" + json::text(agent, "/id"),
                     json::flag(agent, "/draining") ? "draining" : "", "connected",
                     json::text(agent, "/via"), json::text(agent, "/identifiers"),
-                    json::text(agent, "/from"), std::to_string(json::number(agent, "/streams")), "",
-                    json::text(agent, "/server")});
+                    json::text(agent, "/from"), countAt(agent, "/streams"), "",
+                    json::text(agent, "/server"), "", ""});
   }
   return rows;
 }
@@ -83,11 +91,17 @@ Table nodeTable(const json::Value& node) {
   if (json::flag(node, "/connected")) {
     rows.push_back({"Tunnel:", fmt::format("{} from {} since {}", json::text(node, "/protocol"),
                                            json::text(node, "/from"), json::text(node, "/since"))});
-    rows.push_back({"Streams:", std::to_string(json::number(node, "/streams"))});
+    rows.push_back({"Streams:", countAt(node, "/streams")});
     rows.push_back({"Round trip:", roundTripOf(node)});
   } else {
     rows.push_back({"Tunnel:", json::text(node, "/reason")});
   }
+  if (json::flag(node, "/detached")) {
+    rows.push_back({"Detached since:", json::text(node, "/detachedSince")});
+    rows.push_back({"Streams kept:", countAt(node, "/keptStreams")});
+  }
+  rows.push_back({"Streams resumed:", countAt(node, "/resumedStreams")});
+  rows.push_back({"Streams lost:", countAt(node, "/lostStreams")});
   if (const std::string holder = json::text(node, "/server"); !holder.empty())
     rows.push_back({"Server:", holder});
   for (const json::Value& key : json::items(node, "/keys")) {

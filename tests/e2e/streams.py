@@ -170,6 +170,12 @@ class CommandEnd(End):
         self.wait_for_success()
         return b""
 
+    def read_log_line(self) -> str:
+        assert self._process.stderr is not None
+        if not select.select([self._process.stderr], [], [], DEFAULT_TIMEOUT)[0]:
+            raise TimeoutError("postern connect has logged nothing")
+        return self._process.stderr.readline()
+
     def wait_for_success(self) -> None:
         complaint = self._wait()
         if self._process.returncode != 0:

@@ -16,6 +16,13 @@ std::string describeFirstWaiting(const NodeFacts& node) {
 
 bool hasKeys(const NodeFacts& node) { return !json::items(node.facts, "/keys").empty(); }
 
+// To end a sentence with. Empty if there is nothing to tell.
+std::string describeOutages(const NodeFacts& node) {
+  const int64_t resumed = json::number(node.facts, "/resumedStreams");
+  const int64_t lost = json::number(node.facts, "/lostStreams");
+  return resumed + lost == 0 ? "" : fmt::format("; streams resumed: {}, lost: {}", resumed, lost);
+}
+
 }  // namespace
 
 Finding judgeRecord(const NodeFacts& node) {
@@ -102,12 +109,19 @@ Finding judgeTunnel(const NodeFacts& node) {
     const std::string holder = node.fact("/server");
     const double roundTrip =
         static_cast<double>(json::number(node.facts, "/roundTripMicroseconds")) / 1000;
-    return sound(fmt::format("{} holds it: {}, with {}, since {}{}",
+    return sound(fmt::format("{} holds it: {}, with {}, since {}{}{}",
                              holder.empty() ? "this server" : "server " + holder, via,
                              node.fact("/from"), node.fact("/since"),
-                             roundTrip > 0 ? fmt::format(", round trip {:.1f}ms", roundTrip) : ""));
+                             roundTrip > 0 ? fmt::format(", round trip {:.1f}ms", roundTrip) : "",
+                             describeOutages(node)));
   }
   const std::string reason = node.fact("/reason");
+  if (node.has("/detached")) {
+    return broken(fmt::format("it is detached; {}; streams kept: {}{}", reason,
+                              json::number(node.facts, "/keptStreams"), describeOutages(node)),
+                  "Its streams go on if it is back within --resume-timeout. Look at its link. " +
+                      std::string(kCheckOnNode));
+  }
   if (via == "direct") return skipped("it is dialled directly; " + reason);
   if (via == "ssh") {
     return broken(reason,
@@ -121,7 +135,7 @@ Finding judgeTunnel(const NodeFacts& node) {
   if (node.fact("/state") == "unrecorded") {
     return skipped("it has no agent, so the route decides");
   }
-  return broken(reason, std::string(kCheckOnNode));
+  return broken(reason + describeOutages(node), std::string(kCheckOnNode));
 }
 
 }  // namespace postern::doctor

@@ -49,7 +49,7 @@ Task<http::Response> Observe::operator()(Exchange& exchange, Next next) {
   http::Response response = co_await next(exchange);
   // Stock agents do not show why they were refused.
   if (response.isRefusal() && exchange.route != nullptr && exchange.route->isTunnel &&
-      mayLogRefusedTunnel()) {
+      exchange.route->access != auth::Access::Administrator && mayLogRefusedTunnel()) {
     log::warning("refused a tunnel from {}: {}", exchange.caller.peer.address.text(),
                  response.reason);
   } else if (response.isRefusal()) {

@@ -6,7 +6,7 @@
 namespace postern::admin {
 namespace {
 
-Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
+Task<> addTunnel(AdminContext context, json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   const tunnel::Protocol& protocol = tunnel->protocol();
   const tunnel::Dialer::Health health = co_await tunnel->health();
   into["connected"] = true;
@@ -21,7 +21,22 @@ Task<> addTunnel(json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   into["abilities"] = json::Object{{"halfClose", protocol.halfClose},
                                    {"dialResult", protocol.dialResult},
                                    {"flowControl", protocol.flowControl},
-                                   {"reset", protocol.reset}};
+                                   {"reset", protocol.reset},
+                                   {"resume", context.dispatcher.resumer().canResumeOn(*tunnel)}};
+}
+
+void addResumption(AdminContext context, json::Object& into, const std::string& name) {
+  const routing::Presence presence = context.dispatcher.presenceOf(name);
+  const bool isDetached = presence.state == routing::Presence::State::Detached;
+  into["detached"] = isDetached;
+  if (isDetached) {
+    into["detachedSince"] =
+        formatTime(std::chrono::floor<std::chrono::seconds>(systemNow() - presence.away));
+    into["keptStreams"] = presence.keptStreams;
+  }
+  const routing::Resumer::Tally tally = context.dispatcher.resumer().tallyOf(name);
+  into["resumedStreams"] = tally.resumed;
+  into["lostStreams"] = tally.lost;
 }
 
 json::Object describeRecord(const store::NodeRecord& record) {
@@ -99,6 +114,7 @@ Task<json::Object> describeWith(AdminContext context, std::string name, Machines
   node["waiting"] = describeWaiting(waiting, record.get());
   node["connected"] = false;
   node["streams"] = 0;
+  addResumption(context, node, name);
 
   // How its kubelet would be reached, unless its agent is here to say so.
   auto tunnel = directory.agentOf(name);
@@ -111,7 +127,7 @@ Task<json::Object> describeWith(AdminContext context, std::string name, Machines
     tunnel = plan.tunnel;
   }
   if (tunnel) {
-    co_await addTunnel(node, *tunnel);
+    co_await addTunnel(context, node, *tunnel);
   } else {
     node["reason"] = tunnel.error().message;
   }
@@ -147,7 +163,7 @@ Task<Result<json::Value>> listNodes(AdminContext context) {
                          {"user", agent.user},
                          {"identifiers", agent.identifiers},
                          {"draining", agent.draining}};
-      co_await addTunnel(entry, agent.tunnel);
+      co_await addTunnel(context, entry, agent.tunnel);
       agents.push_back(std::move(entry));
     }
   }

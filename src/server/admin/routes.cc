@@ -9,6 +9,7 @@
 #include "server/admin/node_actions.h"
 #include "server/admin/nodes.h"
 #include "server/admin/path.h"
+#include "server/admin/presence.h"
 #include "server/admin/status.h"
 
 namespace postern::admin {
@@ -94,6 +95,8 @@ std::vector<auth::Route> routes(const AdminContext& context) {
       {"GET", "/postern/v1/nodes", Administrator, ask(listAllNodes)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},
+      {"GET", "/postern/v1/nodes/{name}/presence", Administrator,
+       std::bind_front(followPresence, context), /*isTunnel=*/true},
       {"POST", "/postern/v1/nodes/{name}/approve", Administrator, act(approveNode)},
       {"POST", "/postern/v1/nodes/{name}/reject", Administrator, act(rejectNode)},
       {"POST", "/postern/v1/nodes/{name}/quarantine", Administrator, act(quarantineNode)},

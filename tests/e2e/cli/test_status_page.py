@@ -42,7 +42,7 @@ class StatusPageTest(LoopbackTest):
 
     def test_it_shows_nodes_their_traffic_and_the_server(self):
         server, target = self.start_server(), self.new_target()
-        self.join(server, "--allow", target.port)
+        agent = self.join(server, "--allow", target.port)
         self.join(server, name="till").stop()
         near, far = self.open_stream(server, target)
         self.show(server)
@@ -65,6 +65,10 @@ class StatusPageTest(LoopbackTest):
         self.assertTrue(self.page.run("return document.querySelector('#rows path.received')"))
         self.page.press("/" + ENTER + DOWN)
         self.page.wait_for("#detail", "no tunnel: the last one ended")
+
+        agent.kill()
+        self.assertRegex(" ".join(self.page.wait_for(ROWS, "Detached").split()), "^shop .* 1 ")
+        self.assertEqual(self.page.texts("#outages"), ["0 resumed, 0 lost"])
 
         grounds = set()
         for scheme in "dark", "light":

@@ -65,8 +65,12 @@ HARMLESS_FAILURES = {
     "/postern/v1/peers/{name}": (400, "is not HOST:PORT"),
     "/db/info": (404, "--etcd-servers"),
 }
-# One replaces the CAs that the callers rely on, and the other never ends.
-TESTED_ELSEWHERE = {("POST", "/postern/v1/ca-rotation"), ("GET", "/postern/v1/link/news")}
+# One replaces the CAs that the callers rely on, and the others never end.
+TESTED_ELSEWHERE = {
+    ("POST", "/postern/v1/ca-rotation"),
+    ("GET", "/postern/v1/link/news"),
+    ("GET", "/postern/v1/nodes/{name}/presence"),
+}
 
 
 class Route(NamedTuple):

@@ -36,7 +36,7 @@ def documented_abilities(via):
     manual = (REPOSITORY / "docs/reference/tunnels.md").read_text()
     column = re.findall(r"`(\w+)`", re.search(r"(?m)^\| \|.*", manual)[0]).index(via)
     rows = dict(re.findall(r"(?m)^\| `(\w+)`: [^|]*\| (.*) \|$", manual))
-    assert rows.keys() == {"halfClose", "dialResult", "flowControl", "reset"}, rows
+    assert rows.keys() == {"halfClose", "dialResult", "flowControl", "reset", "resume"}, rows
     return {ability for ability, cells in rows.items() if cells.split(" | ")[column] == "Yes"}
 
 

@@ -5,12 +5,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e import dialers
+from tests.e2e.findings import Findings
 from tests.e2e.observe import Metrics
 from tests.e2e.stream_support import (
     CONNECT,
+    EGRESS,
     EVERY_WAY,
     FORWARD,
+    GRPC,
     MIB,
+    TLS,
     StreamTest,
     by_each,
     checksum,
@@ -176,3 +180,52 @@ class NoResumptionTest(OutageTest):
     def test_a_lost_tunnel_resets_both_ends_and_none_was_kept(self):
         self.assert_all_cut(self.cut_off())
         self.assert_counted(resumed=0, lost=0)
+
+
+class TwoLoopsDetachedTest(OutageTest):
+    def test_the_commands_tell_of_an_outage_and_of_its_end(self):
+        streams = self.open_all((CONNECT, FORWARD))
+        self.assert_carries(*map(self.enterContext, self.open(FORWARD)))
+        self.dialer.lose_tunnel()
+        waiting = f"waiting for node {NODE}: no tunnel: the last one ended"
+        command, _ = streams[CONNECT, 0]
+        self.assertIn(waiting, command.read_log_line())
+        self.forward(0).wait_for_log(waiting)
+
+        node, kept = self.server.nodes()[NODE], len(streams) + 1
+        expected = {"connected": False, "streams": 0, "detached": True, "keptStreams": kept}
+        self.assertEqual({key: node[key] for key in expected}, expected)
+        table = self.server.admin("node", "list").stdout
+        self.assertRegex(table, f"\n{NODE} +admitted +detached .* {kept} +- +- +0 +0\n")
+        found = Findings(self, self.server.admin("doctor", NODE, "-o", "json", check=False))
+        found.assert_broken("tunnel", f"is detached; .* streams kept: {kept}", "--resume-timeout")
+        presence = self.admin.request("GET", "/postern/v1/nodes/shpo/presence")
+        self.assert_status(presence, 404, "no node named shpo")
+
+        self.dialer.link.mend()
+        self.assertIn(f"node {NODE} is back", command.read_log_line())
+        self.forward(0).wait_for_log(f"node {NODE} is back")
+        self.assertEqual(self.forward(0).log().count("waiting for"), 1)
+        wait_until("the count", lambda: self.server.nodes()[NODE]["resumedStreams"] >= kept)
+        self.assertFalse(self.server.nodes()[NODE]["detached"])
+
+    def test_a_new_dial_and_a_request_on_a_pooled_connection_fail_and_other_streams_wait(self):
+        def ask(ways, request):
+            streams = {(way, 0): tuple(map(self.enterContext, self.open(way))) for way in ways}
+            for near, far in streams.values():
+                near.send(request)
+                self.assertEqual(far.read(len(request)), request)
+            return streams
+
+        head = b"GET / HTTP/1.1\r\nHost: pod\r\n"
+        upgrades = ask((EGRESS, GRPC), head + b"Upgrade: websocket\r\n\r\n")
+        administrators = ask((TLS, FORWARD), head + b"\r\n")
+        pooled = ask((EGRESS, GRPC), head + b"\r\n")
+        self.dialer.lose_tunnel()
+        wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
+        self.assert_dial_fails(self.address, 502, f"node {NODE}: no tunnel: .* away for \\d")
+        self.assert_all_cut(pooled, far_too=False)
+
+        self.dialer.link.mend()
+        for near, far in *upgrades.values(), *administrators.values():
+            self.assert_carries(near, far)

@@ -24,6 +24,7 @@ function conditionOf(node, now) {
   if (node.needsApproval) return is(7, "Open", "quiet", "The next machine that asks must be approved.");
   if (node.state === "open") return is(7, "Open", "quiet", "The next machine that asks may take the name.");
   if (node.state === "approved") return is(4, "Approved", "quiet", "Its machine has not come back yet.");
+  if (!node.connected && node.detached) return is(0.5, "Detached", "warn", `Its streams are kept; ${node.reason}`);
   if (!node.connected && node.via !== "direct") return is(0, "Disconnected", "bad", node.reason);
   if (Date.parse(node.expires) < now) return is(1, "Expired", "bad", "A certificate of its has ended.");
   if (node.state === "quarantined") return is(2, "Quarantined", "warn", `To check it: postern node approve ${node.name}`);
@@ -65,6 +66,7 @@ export class Fleet {
     let sent = received;
     for (const node of [...listed, ...status.konnectivityAgents.map(agentAsNode)]) {
       node.key ??= node.name;
+      node.streams += node.keptStreams ?? 0;
       node.condition = conditionOf(node, this.now);
       const before = earlier.get(node.key);
       const isSame = seconds > 0 && before && before.from === node.from && before.since === node.since;

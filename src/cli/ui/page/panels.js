@@ -23,11 +23,13 @@ export function showSummary(fleet) {
   const nodes = [...fleet.nodes.values()];
   const lostServers = fleet.servers.filter((server) => server.state === "unreachable");
   const problems = nodes.filter(isProblem).length + lostServers.length;
+  const total = (field) => count(nodes.reduce((sum, node) => sum + (node[field] ?? 0), 0));
   setText(byId("connected"), count(nodes.filter((node) => node.connected).length));
   setText(byId("total"), `of ${count(nodes.length)}`);
   setText(byId("problems"), count(problems));
   setText(byId("waiting-count"), count(fleet.waiting.length));
-  setText(byId("streams"), count(nodes.reduce((sum, node) => sum + node.streams, 0)));
+  setText(byId("streams"), total("streams"));
+  setText(byId("outages"), `${total("resumedStreams")} resumed, ${total("lostStreams")} lost`);
   byId("problems").className = problems ? "bad" : "";
   byId("waiting-count").className = fleet.waiting.length ? "warn" : "";
   byId("traffic").replaceChildren(...(fleet.trafficError
@@ -49,9 +51,10 @@ export function showDetail(node, fleet) {
     "Reached by": node.protocol ?? node.via,
     "From": node.from,
     "Held by": node.server,
-    "Since": localTime(node.since),
+    "Since": localTime(node.since ?? node.detachedSince),
     "Round trip": node.roundTripMicroseconds && roundTrip(node.roundTripMicroseconds),
     "Carried": "bytesSent" in node && `${size(node.bytesReceived)} received, ${size(node.bytesSent)} sent`,
+    "Streams": (node.resumedStreams || node.lostStreams) && `${count(node.resumedStreams)} resumed, ${count(node.lostStreams)} lost`,
     "Addresses": node.addresses.join(", "),
     "Joined": localTime(node.joined),
     "Certificate": node.expires && `until ${localTime(node.expires)}`,

@@ -40,7 +40,7 @@ const COLUMNS = [
   },
   {
     title: "Streams", first: -1, value: (node) => node.streams,
-    draw: (node) => (node.connected && !node.server ? cell("", count(node.streams)) : cell("faint", "–")),
+    draw: (node) => ((node.connected && !node.server) || node.detached ? cell("", count(node.streams)) : cell("faint", "–")),
   },
   { title: "Traffic", first: -1, value: (node) => node.rates?.latest, draw: trafficCell },
   { title: "Certificate", first: 1, value: (node) => Date.parse(node.expires), draw: expiryCell },
