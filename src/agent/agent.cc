@@ -75,14 +75,15 @@ Task<> handOver(SharedState& shared) {
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));
   co_await shared.drainer.cutWhenQuiet();
-  co_await shared.uplink.streams.resetAll();
-  shared.uplink.closing.open();
-  co_await race(shared.uplink.tunnels.untilNone(), sleepFor(kTimeToClose));
 }
 
 Task<Result<>> stopWhenTold(SharedState& shared) {
   co_await untilInterrupted();
   co_await race(untilInterrupted(), handOver(shared));
+  // Even after a second signal, or the servers would keep the streams as in an outage.
+  co_await shared.uplink.streams.resetAll();
+  shared.uplink.closing.open();
+  co_await race(shared.uplink.tunnels.untilNone(), sleepFor(kTimeToClose));
   co_return {};
 }
 
