@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "async/concurrency.h"
 #include "base/scope_exit.h"
 #include "net/socket_address.h"
 #include "net/tcp_tuning.h"
@@ -17,6 +18,10 @@ namespace postern {
 namespace {
 
 constexpr Duration kBlockedSpell = 20ms;
+// The send buffer holds all that is in flight. Waiting until the kernel reports room would leave a
+// third of it empty, and cost a long link a fifth of its rate. So a write tries again by itself.
+constexpr Duration kFirstRetry = 1ms;
+constexpr Duration kLastRetry = 128ms;
 
 EventHandle watchEdges(int fd, short what, event_callback_fn callback, void* argument) {
   const auto flags = static_cast<short>(what | EV_ET | EV_PERSIST);
@@ -117,12 +122,14 @@ Result<Bytes> Socket::receive() {
 
 Task<Result<>> Socket::write(Bytes bytes) {
   if (writeEvent_ && Clock::now() - lastBlocked_ > kBlockedSpell) writeEvent_.reset();
+  Duration retry = kFirstRetry;
   while (!bytes.empty()) {
     if (failure_ != 0) co_return broke(failure_);
     const ssize_t count =
         ::send(descriptor_.get(), bytes.view().data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
       bytes.consume(static_cast<size_t>(count));
+      retry = kFirstRetry;
       continue;
     }
     if (errno != EAGAIN) co_return broke(errno);
@@ -130,7 +137,13 @@ Task<Result<>> Socket::write(Bytes bytes) {
       fitQueueToLink(descriptor_.get());
       lastTuned_ = lastBlocked_;
     }
-    co_await untilWritable();
+    if (kind_ == Kind::Tcp && retry <= kLastRetry && isSendBufferNearlyFull(descriptor_.get())) {
+      const auto untilRoom = [](Socket& self) -> Task<> { co_await self.untilWritable(); };
+      co_await race(untilRoom(*this), sleepFor(retry));
+      retry *= 2;
+    } else {
+      co_await untilWritable();
+    }
     lastBlocked_ = Clock::now();
   }
   co_return {};

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/crypto.h"
+#include "net/tcp_tuning.h"
 #include "net/testing.h"
 
 namespace postern {
@@ -46,6 +47,25 @@ TEST_F(SocketEnds, AByteLeftUnreadHoldsUpNeitherBulkNorTheEnd) {
   EXPECT_TRUE(receiveAll(*ours) == bulk);
   ours.reset();
   EXPECT_THAT(receiveAll(*peer), Fails(Fault::Broken, "reset"));
+}
+
+TEST_F(SocketEnds, AWriteToAFullSendBufferOutlastsItsOwnRetries) {
+  const auto listener = Listener::onTcp({"127.0.0.1", 0}).value();
+  const auto peer = await(Socket::connect(ip("127.0.0.1"), listener->address().port)).value();
+  Descriptor accepted = await(listener->accept());
+  const int number = accepted.get();
+  const int room = 8 * 1024;
+  ASSERT_EQ(::setsockopt(number, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room)), 0);
+  Socket ours(std::move(accepted), Socket::Kind::Tcp);
+  EXPECT_FALSE(isSendBufferNearlyFull(number));
+
+  const std::string bulk = randomBytes(size_t{512} << 10);
+  size_t taken = 0;
+  TaskSet feeding;
+  feeding.spawn(feed(ours, bulk, taken));
+  await(sleepFor(500ms));
+  EXPECT_TRUE(isSendBufferNearlyFull(number));
+  EXPECT_TRUE(receiveAll(*peer) == bulk);
 }
 
 // A kill closes the descriptor, and runs no destructor.

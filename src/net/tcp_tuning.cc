@@ -1,5 +1,6 @@
 #include "net/tcp_tuning.h"
 
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -7,6 +8,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace postern {
@@ -67,6 +69,13 @@ void fitQueueToLink(int socket) {
       info.tcpi_rtt > kQueuedMicros ? window * kQueuedMicros / info.tcpi_rtt : 0;
   setOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
             static_cast<int>(std::clamp<uint64_t>(unsent, kLeastUnsent, kMostUnsent)));
+}
+
+bool isSendBufferNearlyFull(int socket) {
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t size = sizeof(memory);
+  ::getsockopt(socket, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+  return memory[SK_MEMINFO_WMEM_QUEUED] > memory[SK_MEMINFO_SNDBUF] / 3 * 2;
 }
 
 bool hasUnacknowledged(int socket) {

@@ -25,6 +25,10 @@ bool goesUnanswered(int socket);
 // whenever the loop is late.
 void fitQueueToLink(int socket);
 
+// Whether more than two thirds of the send buffer are taken. The socket then takes more, but does
+// not count as writable. Since little is left unsent, only a long fast link fills it that far.
+bool isSendBufferNearlyFull(int socket);
+
 // Keeps TCP's segments to this size. Before connecting, so that the peer is told and does so too.
 void limitSegments(int socket, int largest);
 
