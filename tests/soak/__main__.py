@@ -8,12 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from tests.harness.netns import namespaces_available
 from tests.harness.process import run
 from tests.harness.wait import wait_until
 from tests.soak.lab import SoakLab
-from tests.soak.traffic import CUT, REFUSED, Traffic
+from tests.soak.traffic import CUT, REFUSED, Excuses, Traffic
 from tests.soak.usage import Usage, connections_between, grown_memory, leaked_descriptors
 
 _INSIDE = "SOAK_NAMESPACES_OF"
@@ -29,22 +30,22 @@ def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
 
 
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    inject: Callable[[], None]
+    excuses: Excuses = Excuses()
+    # Asked just before. Too few resumptions would mean that the fault missed the streams.
+    least_resumed: Callable[[], int] = lambda: 0
+
+
 class Soak:
     def __init__(self, lab: SoakLab, traffic: Traffic) -> None:
         self._lab, self._traffic = lab, traffic
         self.failures: list[str] = []
 
     def run(self, streams: int, rounds: int) -> None:
-        lab = self._lab
-        # With whether each may cut streams. The last leaves every tunnel on the first server.
-        faults: list[tuple[str, Callable[[], None], bool]] = [
-            ("no fault", lambda: None, False),
-            ("a link stalled", lab.stall_the_far_link, False),
-            ("the disk full", lab.fill_the_disk, False),
-            ("the API server restarted", lab.restart_the_apiserver, False),
-            ("the links cut", lab.cut_the_links, True),
-            ("a server killed", lab.kill_a_server, True),
-        ]
+        faults = self._faults()
         # The least of several, since asking a server takes a descriptor for a moment.
         samples = [self._usage() for _ in range(5)]
         baseline = {
@@ -54,27 +55,60 @@ class Soak:
         self._show("baseline", baseline)
         warm = None
         for number in range(1, rounds + 1):
-            for name, fault, cuts in faults:
-                self._endure(name, fault, cuts, math.ceil(streams / rounds / len(faults)))
+            for fault in faults:
+                self._endure(fault, math.ceil(streams / rounds / len(faults)))
             usage = self._settle(baseline)
             self._show(f"after round {number}", usage)
             warm = warm or usage
             self.failures += grown_memory(warm, usage)
         self._restart()
 
-    def _endure(self, name: str, fault: Callable[[], None], cuts: bool, streams: int) -> None:
-        with self._traffic.flowing(streams, _HELD_STREAMS, may_cut=cuts) as outcomes:
-            fault()
-        say(f"{name}: {listed(outcomes)}")
-        if cuts and not outcomes[CUT]:
-            self.failures.append(f"{name}, yet no stream was cut")
+    def _faults(self) -> list[Fault]:
+        """The last leaves every tunnel on the first server."""
+        lab, refusals = self._lab, Excuses(refusals=True)
+        own_streams = Excuses(refusals=True, cuts_at=self._traffic.doors[1])
+
+        def relays_some() -> int:
+            """With a tenth of the tunnels, it all but surely relays one of the held streams."""
+            first, second = (lab.metric(server, "postern_tunnels") for server in lab.servers)
+            return int(10 * second >= first + second)
+
+        return [
+            Fault("no fault", lambda: None),
+            Fault("a link stalled", lab.stall_the_far_link),
+            Fault("the disk full", lab.fill_the_disk),
+            Fault("the API server restarted", lab.restart_the_apiserver),
+            Fault("the links cut", lab.cut_the_links, refusals, lambda: _HELD_STREAMS),
+            Fault("a server killed", lab.kill_a_server, own_streams, relays_some),
+        ]
+
+    def _endure(self, fault: Fault, streams: int) -> None:
+        # A killed server's counters start again.
+        doors = zip(self._lab.servers, self._traffic.doors)
+        survivors = [server for server, door in doors if door is not fault.excuses.cuts_at]
+
+        def count(what: str) -> int:
+            return sum(self._lab.metric(one, f"postern_streams_{what}_total") for one in survivors)
+
+        before, least_resumed = (count("resumed"), count("lost")), fault.least_resumed()
+        with self._traffic.flowing(streams, _HELD_STREAMS, fault.excuses) as outcomes:
+            fault.inject()
+        resumed, lost = count("resumed") - before[0], count("lost") - before[1]
+        say(f"{fault.name}: {listed(outcomes)}; {resumed:,} resumed, {lost:,} lost")
+        if fault.excuses.cuts_at and not outcomes[CUT]:
+            self.failures.append(f"{fault.name}, yet no stream was cut")
+        if resumed < least_resumed:
+            self.failures.append(f"{fault.name}, yet only {resumed} streams were resumed")
+        if lost:
+            self.failures.append(f"{fault.name}: the servers lost {lost} streams")
         if violations := self._traffic.ledger.violations:
             say(f"violations so far: {listed(violations)}")
 
     def _restart(self) -> None:
         self._lab.remove(self._lab.servers[1])
         del self._traffic.doors[1]
-        with self._traffic.flowing(0, _HELD_STREAMS, may_cut=True):
+        everything = Excuses(refusals=True, cuts_at=self._traffic.doors[0])
+        with self._traffic.flowing(0, _HELD_STREAMS, everything):
             seconds = self._lab.restart_the_only_server()
         say(f"the only server killed and restarted: every agent was back in {seconds:.1f} s")
         self._traffic.sweep()

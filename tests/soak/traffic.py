@@ -54,10 +54,21 @@ class Door:
             self._connection.retire()
 
 
+@dataclass(frozen=True)
+class Excuses:
+    """What a fault may do to callers."""
+
+    refusals: bool = False
+    cuts_at: Door | None = None  # Of the streams that came in by this door.
+
+    def cover(self, outcome: str, door: Door) -> bool:
+        return {REFUSED: self.refusals, CUT: door is self.cuts_at}.get(outcome, True)
+
+
 @dataclass
 class _Phase:
     quota: int
-    may_cut: bool
+    excuses: Excuses = Excuses()
     over: asyncio.Event = field(default_factory=asyncio.Event)
     outcomes: Counter[str] = field(default_factory=Counter)
     begun: int = 0
@@ -95,12 +106,14 @@ class Traffic:
         self._ports += [detour(listener.getsockname()[1])] * count
 
     @contextmanager
-    def flowing(self, streams: int, held: int = 0, may_cut: bool = False) -> Iterator[Counter[str]]:
+    def flowing(
+        self, streams: int, held: int = 0, excuses: Excuses = Excuses()
+    ) -> Iterator[Counter[str]]:
         """Streams come and go while the block runs, and until there have been so many.
 
         `held` of them stay open from before the block until after it. Yields their outcomes.
         """
-        phase = _Phase(streams, may_cut)
+        phase = _Phase(streams, excuses)
         self._run(self._begin(phase, held))
         yield phase.outcomes
         self._run(self._finish(phase))
@@ -108,7 +121,7 @@ class Traffic:
 
     def sweep(self) -> None:
         """One whole stream through every node."""
-        phase, nodes = _Phase(0, may_cut=False), iter(range(len(self._ports)))
+        phase, nodes = _Phase(0), iter(range(len(self._ports)))
 
         async def lane() -> None:
             for node in nodes:
@@ -175,18 +188,19 @@ class Traffic:
     async def _stream(self, phase: _Phase, plan: Plan) -> bool:
         """Whether it was let in. One that was not does not count towards the quota."""
         phase.begun += 1
-        outcome = await self._call(plan)
+        door = self._chance.choice(self.doors)
+        outcome = await self._call(door, plan)
         phase.outcomes[outcome] += 1
-        if outcome in (REFUSED, CUT) and not phase.may_cut:
-            self.ledger.violate(ledger.NEEDLESS_CUT, plan)
+        if not phase.excuses.cover(outcome, door):
+            self.ledger.violate(ledger.NEEDLESS_CUT, f"at port {door.address[1]}, {plan}")
         phase.begun -= outcome == REFUSED
         return outcome != REFUSED
 
-    async def _call(self, plan: Plan, tries: int = 3) -> str:
+    async def _call(self, door: Door, plan: Plan, tries: int = 3) -> str:
         target = f"swarm-{plan.node}:{self._ports[plan.node]}"
         call = None
         try:
-            call = await self._chance.choice(self.doors).call(target, plan.over_egress)
+            call = await door.call(target, plan.over_egress)
             if plan.ending is Ending.CANCEL:
                 await asyncio.sleep(plan.pause)
                 return plan.ending
@@ -194,7 +208,7 @@ class Traffic:
             return await self._converse(call, plan)
         except Cut as cut:
             if isinstance(cut, TurnedAway) and tries > 1:
-                return await self._call(plan, tries - 1)
+                return await self._call(door, plan, tries - 1)
             plan.trouble = f"refused: {cut}"
             return REFUSED
         finally:

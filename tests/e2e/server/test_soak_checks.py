@@ -69,6 +69,7 @@ class StreamChecks(LoopbackTest):
     def test_a_relay_that_flips_a_bit_is_caught(self):
         violations = self.through_relay(lambda data: data[:-1] + bytes([data[-1] ^ 1]))
         self.assertIn(ledger.WRONG_BYTE, violations)
+        self.assertIn(ledger.NEEDLESS_CUT, violations)  # The reader gives such a stream up.
 
     def test_a_relay_that_closes_cleanly_after_a_reset_is_caught(self):
         violations = self.through_relay(bytes)
