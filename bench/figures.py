@@ -20,6 +20,8 @@ class Figure(Enum):
     DOWNLOAD_SERVER_CPU = f"CPU s per GiB, server alone, {_DOWN}"
     UPLOAD_CPU = f"CPU s per GiB, both ends, {_UP}"
     UPLOAD_SERVER_CPU = f"CPU s per GiB, server alone, {_UP}"
+    RESUMPTION_DOWNLOAD_CPU = f"Resumption's cost: CPU s per GiB, both ends, {_DOWN}"
+    RESUMPTION_UPLOAD_CPU = f"Resumption's cost: CPU s per GiB, both ends, {_UP}"
     ECHO_P50 = "Echo p50, µs"
     BUSY_DOWNLOAD_P99 = f"Echo p99 beside bulk, {_DOWN}, ms"
     BUSY_DOWNLOAD_RATE = f"Bulk beside that echo, {_DOWN}, MiB/s"

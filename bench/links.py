@@ -14,6 +14,12 @@ DISTANT_ROUND_TRIP_MS = 50
 
 _SERVER_ADDRESS = "10.0.1.2"
 _NODE_ADDRESS = "10.0.2.2"
+_LAN_GATEWAY, _FIRST_LAN_ADDRESS, _SECOND_LAN_ADDRESS = "10.0.3.1", "10.0.3.2", "10.0.3.3"
+_MASQUERADE = """
+table ip router {
+  chain postrouting { type nat hook postrouting priority srcnat; oifname "eth0" masquerade; }
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,18 @@ class Host:
 class Link:
     server: Host
     node: Host
+
+
+@dataclass(frozen=True)
+class MobileLink(Link):
+    router: Namespace
+    node_namespace: Namespace
+
+    def change_node_address(self) -> None:
+        self.node_namespace.ip(
+            f"address delete {_FIRST_LAN_ADDRESS}/24 dev uplink",
+            *_lan_settings(_SECOND_LAN_ADDRESS),
+        )
 
 
 # Takes postern-load's path and a folder for logs.
@@ -59,20 +77,54 @@ def narrow(_load_binary: Path, _folder: Path) -> Iterator[Link]:
 @contextmanager
 def distant(load_binary: Path, folder: Path) -> Iterator[Link]:
     """A long line with no loss and no limit on rate, so only windows bound a stream."""
-    with Namespace() as server, Namespace() as router, Namespace() as node:
-        ends = ("near", server, _SERVER_ADDRESS), ("far", node, _NODE_ADDRESS)
-        command = [str(load_binary), "delay-line", "--delay", str(DISTANT_ROUND_TRIP_MS / 2000)]
-        with Daemon(command, folder / "delay-line.log", prefix=router.prefix) as line:
-            line.wait_for_log("devices made")
-            for tun, end, address in ends:
-                with end.entered():  # ip(8) names a namespace by a thread that is in it.
-                    router.ip(f"link set dev {tun} netns {threading.get_native_id()}")
-                # The long queue holds a whole window while the line waits for a core.
-                end.ip(
-                    f"address add {address}/16 dev {tun}",
-                    f"link set dev {tun} txqueuelen 20000 up",
-                )
-            yield _between(server, node)
+    with Namespace() as server, Namespace() as node, _delay_line(load_binary, folder, server, node):
+        yield _between(server, node)
+
+
+@contextmanager
+def mobile(load_binary: Path, folder: Path) -> Iterator[MobileLink]:
+    """The same line, to a NAT router with the node behind it.
+
+    The router also lets connections in, so that plain TCP can run beside a tunnel.
+    """
+    with (
+        Namespace() as server,
+        Namespace() as router,
+        Namespace() as node,
+        _delay_line(load_binary, folder, server, router),
+    ):
+        router.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
+        router.run("nft", "-f", "-", stdin=_MASQUERADE)
+        router.veth("lan", node, "uplink")
+        router.ip(f"address add {_LAN_GATEWAY}/24 dev lan")
+        node.ip(*_lan_settings(_FIRST_LAN_ADDRESS))
+        ends = Host(_SERVER_ADDRESS, server.prefix), Host(_FIRST_LAN_ADDRESS, node.prefix)
+        yield MobileLink(*ends, router, node)
+
+
+@contextmanager
+def _delay_line(load_binary: Path, folder: Path, near: Namespace, far: Namespace) -> Iterator[None]:
+    """Gives each end an eth0."""
+    command = [str(load_binary), "delay-line", "--delay", str(DISTANT_ROUND_TRIP_MS / 2000)]
+    with (
+        Namespace() as between,
+        Daemon(command, folder / "delay-line.log", prefix=between.prefix) as line,
+    ):
+        line.wait_for_log("devices made")
+        for tun, end, address in ("near", near, _SERVER_ADDRESS), ("far", far, _NODE_ADDRESS):
+            with end.entered():  # ip(8) names a namespace by a thread that is in it.
+                between.ip(f"link set dev {tun} netns {threading.get_native_id()}")
+            # The long queue holds a whole window while the line waits for a core.
+            end.ip(
+                f"link set dev {tun} name eth0",
+                f"address add {address}/16 dev eth0",
+                "link set dev eth0 txqueuelen 20000 up",
+            )
+        yield
+
+
+def _lan_settings(address: str) -> tuple[str, ...]:
+    return f"address add {address}/24 dev uplink", f"route add default via {_LAN_GATEWAY}"
 
 
 def _between(server: Namespace, node: Namespace) -> Link:

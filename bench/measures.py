@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from bench import fleet, links, openssh, remotedialer
+from bench import fleet, links, openssh, peers, remotedialer
 from bench.figures import UNREAD_STREAMS, Figure, Sample
 from bench.load_client import LoadFailed
-from bench.names import OPENSSH, POSTERN, REMOTEDIALER
+from bench.names import NO_RESUME, OPENSSH, POSTERN, REMOTEDIALER
 from bench.trial import Trial
 from bench.tunnel import Peer
 from bench.usage import cpu_seconds, resident_bytes
@@ -74,6 +74,18 @@ def _dialer_measures(dialer: str, *stand_ins: Peer) -> Iterator[Measure]:
     """One stream each way, by a protocol that is not Postern's own."""
     for way in _DIRECTIONS:
         yield Measure(f"{dialer}-{way}", partial(_dialer_bulk, dialer, way), stand_ins=stand_ins)
+
+
+def _resumption(direction: str, trial: Trial) -> Sample:
+    name = f"{direction.upper()}_CPU"
+    return {Figure[f"RESUMPTION_{name}"]: _bulk(direction, trial)[Figure[name]]}
+
+
+def _resumption_measures() -> Iterator[Measure]:
+    """More rounds than usual, since the margin is far below the spread between samples."""
+    pair = peers.BUILT_IN[POSTERN], peers.BUILT_IN[NO_RESUME]
+    for way in _DIRECTIONS:
+        yield Measure(f"resumption-{way}", partial(_resumption, way), 11, stand_ins=pair)
 
 
 def _echo(trial: Trial) -> Sample:
@@ -161,6 +173,7 @@ def _idle(trial: Trial) -> Sample:
 
 MEASURES = (
     *(Measure(f"bulk-{way}", partial(_bulk, way)) for way in _DIRECTIONS),
+    *_resumption_measures(),
     Measure("echo", _echo),
     *(Measure(f"busy-{way}", partial(_busy, way)) for way in _DIRECTIONS),
     *(Measure(f"narrow-{way}", partial(_narrow, way), 3, links.narrow) for way in _DIRECTIONS),

@@ -2,6 +2,7 @@
 
 DIRECT = "direct"
 POSTERN = "postern"
+NO_RESUME = "no-resume"
 OPENSSH = "openssh"
 HAPROXY = "haproxy"
 REMOTEDIALER = "remotedialer"

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from bench import haproxy, openssh
-from bench.names import DIRECT, HAPROXY, OPENSSH, POSTERN
+from bench.names import DIRECT, HAPROXY, NO_RESUME, OPENSSH, POSTERN
 from bench.tunnel import NODE_NAME, Peer, Site, Tunnel
 from tests.harness.postern import Agent, Server
 
-DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY)
+DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY, NO_RESUME)
 
 
 def running_proxy(description: str) -> Peer:
@@ -33,10 +33,10 @@ def _start_direct(site: Site) -> Iterator[Tunnel]:
 
 
 @contextmanager
-def _start_postern(site: Site) -> Iterator[Tunnel]:
+def _start_postern(site: Site, flags: tuple[str, ...] = ()) -> Iterator[Tunnel]:
     near, far = site.link.server, site.link.node
-    listen = f"{near.address}:0"
-    server = Server(site.folder / "server", *site.server_flags, listen=listen, prefix=near.prefix)
+    listen, options = f"{near.address}:0", (*site.server_flags, *flags)
+    server = Server(site.folder / "server", *options, listen=listen, prefix=near.prefix)
     with server:
         agent = Agent(
             site.folder / "agent",
@@ -64,6 +64,7 @@ BUILT_IN = {
         Peer(POSTERN, _start_postern),
         Peer(OPENSSH, openssh.start),
         Peer(HAPROXY, haproxy.start),
+        Peer(NO_RESUME, partial(_start_postern, flags=("--resume-timeout", "0")), guest=True),
         # Each of these wins some rows and loses others, so they are measured on request.
         Peer("openssh-tty", partial(openssh.start, terminal=True)),
         Peer("haproxy-64k", partial(haproxy.start, buffer_size=65536)),

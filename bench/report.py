@@ -1,6 +1,7 @@
 """A run's results as Markdown and as JSON."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from enum import Enum
@@ -58,6 +59,8 @@ def as_json(results: Results, targets: Sequence[Target], machine: Mapping[str, s
         "skipped": results.skipped,
         "failures": results.failures,
     }
+    # JSON has no infinity, so a wait that never ended is null.
+    document = json.loads(json.dumps(document), parse_constant=lambda _: None)
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
@@ -71,6 +74,8 @@ def _cell(results: Results, figure: Enum, peer: str) -> str:
 
 
 def _number(value: float) -> str:
+    if value == math.inf:
+        return "never"
     decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
     return f"{value:,.{decimals}f}"
 

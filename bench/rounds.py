@@ -9,6 +9,9 @@ from typing import Any, Protocol, TypeVar
 from bench.load_client import LoadFailed
 from bench.results import F, Results
 
+# The harness reports a program that fails by an AssertionError.
+SAMPLE_ERRORS = (LoadFailed, AssertionError, OSError, subprocess.TimeoutExpired)
+
 
 class Named(Protocol):
     @property
@@ -49,8 +52,7 @@ def take_turns(
     def record(title: str, measure: M, peer: P) -> None:
         try:
             sample = take_sample(measure, peer)
-        # The harness reports a program that fails by an AssertionError.
-        except (LoadFailed, AssertionError, OSError, subprocess.TimeoutExpired) as error:
+        except SAMPLE_ERRORS as error:
             results.failures.append(f"{title}: {error}")
             progress(f"FAILED {results.failures[-1]}")
             return

@@ -1,6 +1,8 @@
 """One sample's set-up: a new target, a new tunnel to it, and postern-load as the client."""
 
 import json
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,10 +38,23 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Ticks:
+    """A trickle in one direction, as its receiver logs it. Times are the monotonic clock's."""
+
+    receiver: Daemon
+
+    def first_arrival(self, sent_after: float) -> float:
+        """Infinite while nothing that was sent after that time has come."""
+        ticks = re.findall(r"^tick (\S+) (\S+)\n", self.receiver.log(), re.MULTILINE)
+        return next((float(came) for sent, came in ticks if float(sent) > sent_after), math.inf)
+
+
+@dataclass(frozen=True)
 class Trial:
     settings: Settings
     site: Site
     tunnel: Tunnel
+    target: Daemon
 
     def load(self, *command: Argument, warmup: float = 0.1, length: float = 1.0) -> Reading:
         """Runs a postern-load client. `warmup` is in seconds, `length` in units of --seconds."""
@@ -58,6 +73,15 @@ class Trial:
             client.wait_for_log("stalled")
             yield
 
+    @contextmanager
+    def ticking(self, direction: str) -> Iterator[Ticks]:
+        command = self._client("ticks", "--way", direction, "--seconds", 3600)
+        log = self.site.folder / "ticks.log"
+        with Daemon(command, log, prefix=self.site.link.server.prefix) as client:
+            receiver = client if direction == "download" else self.target
+            receiver.wait_for_log("^tick ")
+            yield Ticks(receiver)
+
     def _client(self, *command: Argument) -> list[str]:
         route = "--address", self.tunnel.address, "--connect", self.tunnel.authority
         return words(self.settings.load_binary, *command, *route)
@@ -73,6 +97,6 @@ def set_up(settings: Settings, link: Link, peer: Peer, folder: Path) -> Iterator
         port = int(target.wait_for_log(r"listening on port (\d+)")[1])
         site = Site(link, port, folder, settings.server_flags, settings.remotedialer)
         with peer.start(site) as tunnel:
-            trial = Trial(settings, site, tunnel)
+            trial = Trial(settings, site, tunnel, target)
             wait_until(f"a first stream through {peer.name}", trial.dial_once, _READY_TIMEOUT)
             yield trial

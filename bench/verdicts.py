@@ -1,5 +1,6 @@
 """A target for one of Postern's figures, and whether a run met it."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
@@ -33,13 +34,15 @@ class Target:
     rivals: tuple[str, ...] = ()
     yardstick: Enum | None = None  # The rivals' figure, if it is a different one.
     subject: str = POSTERN  # The peer that is judged.
+    ceiling: float = math.inf  # The bound is never above this, whatever the rivals do.
 
     def __str__(self) -> str:
         if not self.rivals:
             return f"{self.side} {self.factor:g}"
         factor = "" if self.factor == 1 else f"{self.factor:g} × "
         reference = self.yardstick.name.lower() if self.yardstick else " and ".join(self.rivals)
-        return f"{self.side} {factor}{reference}"
+        ceiling = f", and {self.ceiling:g}" if self.ceiling < math.inf else ""
+        return f"{self.side} {factor}{reference}{ceiling}"
 
     def judge(self, results: Results) -> Verdict | None:
         """None unless the run measured every figure that this needs."""
@@ -47,6 +50,6 @@ class Target:
         medians = [results.median(self.yardstick or self.figure, rival) for rival in self.rivals]
         if value is None or None in medians:
             return None
-        bound = self.factor * max(filter(None, medians), default=1)
+        bound = min(self.factor * max(filter(None, medians), default=1), self.ceiling)
         met = value <= bound if self.side is Side.AT_MOST else value >= bound
         return Verdict(value, bound, met)

@@ -16,6 +16,7 @@
 #include "flags.h"
 #include "http/commands.h"
 #include "target.h"
+#include "ticks.h"
 
 namespace postern::load {
 namespace {
@@ -32,6 +33,7 @@ constexpr const char* kUsage = R"(usage: postern-load COMMAND [--FLAG VALUE]...
   dial                                     dial, echo and close, one at a time
   half-close                               fail unless an answer follows end of input
   stall       [--streams N] [--hold S]     fill streams that nobody reads, then keep them open
+  ticks       --way download|upload        a trickle, whose receiver prints when each part arrived
 
 The clients print their figures as JSON, and take:
   --address IPV4:PORT|/PATH                where to connect
@@ -71,6 +73,14 @@ Load finishLoadFlags(Flags& flags) {
   return load;
 }
 
+bool takeIsUpload(Flags& flags, const std::string& name) {
+  const std::string direction = flags.text(name);
+  if (direction != "download" && direction != "upload") {
+    throw std::invalid_argument(name + " takes download or upload, not " + direction);
+  }
+  return direction == "upload";
+}
+
 void runTarget(Flags& flags) {
   const Listener listener(flags.text("--listen"));
   flags.finish();
@@ -103,16 +113,12 @@ void runEcho(Flags& flags) {
 }
 
 void runEchoBeside(Flags& flags) {
-  const std::string direction = flags.text("--bulk");
-  if (direction != "download" && direction != "upload") {
-    throw std::invalid_argument("--bulk takes download or upload, not " + direction);
-  }
+  const bool is_upload = takeIsUpload(flags, "--bulk");
   const auto interval = flags.seconds("--interval", 0.001);
   if (interval == Clock::duration::zero()) throw std::invalid_argument("--interval cannot be 0");
   const auto [route, window] = finishLoadFlags(flags);
 
-  auto bulk =
-      std::async(std::launch::async, direction == "upload" ? upload : download, route, window);
+  auto bulk = std::async(std::launch::async, is_upload ? upload : download, route, window);
   const RoundTrips trips = echoOnSchedule(route, window, interval);
   std::printf("{\"samples\": %zu, \"p50\": %.9f, \"p99\": %.9f, \"bytes_per_second\": %.0f}\n",
               trips.size(), percentile(trips, 50), percentile(trips, 99),
@@ -138,6 +144,14 @@ void runStall(Flags& flags) {
   std::this_thread::sleep_for(hold);
 }
 
+void runTicks(Flags& flags) {
+  const bool is_upload = takeIsUpload(flags, "--way");
+  const auto [route, window] = finishLoadFlags(flags);
+  const Service service = is_upload ? Service::Timer : Service::Ticker;
+  const Socket socket = route.open({.service = service, .window = window});
+  (is_upload ? sendTicks : printTicks)(socket, window.length);
+}
+
 void runCommand(std::string_view command, Flags flags) {
   if (command == "target") return runTarget(flags);
   if (command == "delay-line") return runDelayLine(flags);
@@ -148,6 +162,7 @@ void runCommand(std::string_view command, Flags flags) {
   if (command == "dial") return runDial(flags);
   if (command == "half-close") return runHalfClose(flags);
   if (command == "stall") return runStall(flags);
+  if (command == "ticks") return runTicks(flags);
   if (command == "get") return runGet(flags);
   if (command == "probe") return runProbe(flags);
   if (command == "flood") return runFlood(flags);

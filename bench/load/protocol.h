@@ -13,6 +13,8 @@ enum class Service : uint8_t {
   Source,  // Writes until the stream breaks, and never reads.
   Sink,    // Reads, and answers with a Transfer once the window has passed.
   Tally,   // Reads to end of input, then answers with the count as a uint64_t.
+  Ticker,  // Sends ticks for the window's length.
+  Timer,   // Prints the ticks that arrive within the window's length.
 };
 
 // The part of a run that counts: `length`, after `warmup` has let windows and buffers grow.

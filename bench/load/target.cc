@@ -9,6 +9,7 @@
 
 #include "bulk.h"
 #include "protocol.h"
+#include "ticks.h"
 
 namespace postern::load {
 namespace {
@@ -35,6 +36,8 @@ void serveStream(const Socket& socket) {
       drain(socket);  // Closing with unread input would reset the stream and lose the answer.
       break;
     case Service::Tally: socket.send(drain(socket)); break;
+    case Service::Ticker: sendTicks(socket, request.window.length); break;
+    case Service::Timer: printTicks(socket, request.window.length); break;
   }
 }
 
