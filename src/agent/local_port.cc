@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kMostLocalConnections = 256;
 constexpr Duration kBetweenStallChecks = 1s;
+constexpr Duration kBetweenProbedChecks = 250ms;
 constexpr Duration kTimeToProbe = 5s;
 
 }  // namespace
@@ -69,7 +70,7 @@ Task<Result<>> LocalPort::failOnceDead(Stream& server) {
   const auto opened = Clock::now();
   bool wasStalled = false;
   for (bool wasProbing = false; opened > deadIfOpenedBy_;) {
-    co_await untilNotified(doubted_, kBetweenStallChecks);
+    co_await untilNotified(doubted_, wasProbing ? kBetweenProbedChecks : kBetweenStallChecks);
     if (opened <= deadIfOpenedBy_) break;
     const bool probes = Clock::now() < probingUntil_ && opened < probingUntil_ - kTimeToProbe;
     if (std::exchange(wasProbing, probes) != probes) server.probeWhenSilent(probes);
