@@ -54,9 +54,6 @@ class Dialer:
         """Ends the node's side with no goodbye."""
         raise NotImplementedError
 
-    def rule_out_resumption(self) -> None:
-        """After `lose_tunnel`, shows the server that the node's streams are gone for good."""
-
     def _prepare(self) -> Sequence[Argument]:
         """Returns the server's options."""
         return ()
@@ -72,10 +69,6 @@ class PosternAgent(Dialer):
 
     def lose_tunnel(self) -> None:
         self.agent.kill()
-
-    def rule_out_resumption(self) -> None:
-        if self.via == "postern":
-            self.agent.start()
 
     def _connect(self) -> None:
         self.agent = self._test.join(self.server, "--allow", listed(self._ports), *self._options)

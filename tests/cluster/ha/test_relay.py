@@ -126,8 +126,8 @@ class RelayTests:
         self.lose_tunnel()
         wait_until("the news of it", lambda: not self.tunnel(self.server))
         self.assertRaises(Refused, self.ask, EGRESS, self.address)
-        if self.agent_is_posterns():
-            self.agent.start()  # Until then, its streams may only be cut off from it.
+        if "resume" in self.abilities:
+            self.agent.start()  # Until then, it looks like an outage.
         self.assert_all_cut(streams, far_too=False)
 
 

@@ -149,7 +149,8 @@ class StreamTests:
         wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
         for way, _ in self.each((EGRESS, GRPC, TLS)):
             self.assertRaises(Refused, self.ask, way, self.address)
-        self.dialer.rule_out_resumption()
+        if "resume" in self.abilities:
+            self.dialer.agent.start()  # Until then, it looks like an outage.
         self.assert_all_cut(streams, far_too=False)
 
     @by_each(*EVERY_WAY)

@@ -106,7 +106,8 @@ class OneLoopTest(StreamTest):
         self.assertEqual(self.dialer.agent.stop(), 0)
         self.assert_all_cut(streams)
         wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
-        self.assertRegex(self.server.nodes()[NODE]["reason"], "the agent is stopping$")
+        reason = self.server.nodes()[NODE]["reason"]
+        self.assertRegex(reason, r"the agent is stopping; it has been away for \w+$")
 
     def test_revoking_a_node_closes_its_tunnel(self):
         streams = self.open_all()
