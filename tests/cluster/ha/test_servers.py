@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import threading
+import time
 from contextlib import contextmanager
 from datetime import datetime, timezone
 
@@ -14,18 +15,24 @@ from tests.cluster.steady_load import SteadyLoad, read, write
 from tests.cluster.support import ClusterTest, cluster_for_module, run_web_pods, web
 from tests.e2e.applicant import Applicant, ask_together, basic
 from tests.e2e.joining import new_name
+from tests.e2e.observe import Metrics
 from tests.harness.certificates import Certificate
 from tests.harness.process import Daemon
 from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 from tests.lab.balanced_cluster import BalancedCluster
 from tests.lab.joined_cluster import SHOPS
+from tests.lab.long_commands import LongCommands
 from tests.lab.network import partitioned
+from tests.lab.workloads import web_pod
 
 SHOP = SHOPS[0]
 SECONDS_AFTER_A_KILL = 5
 SECONDS_AFTER_A_PARTITION = 35
+SECONDS_OF_OUTAGE = 20
+MEGABITS = 16  # So that a copy would take 100 s, and is under way at each fault.
 ROUNDS_OF_CLAIMS = 30
+PINGS_FAILED = "http2: client connection lost"
 PRIVATE_PATH = "/apis"  # For any user, but not for an anonymous caller.
 
 
@@ -126,6 +133,62 @@ class Failover(ServersTest):
         start_if_stopped(holder)
         cluster.wait_for_tunnels()
         self.assert_exec_works([holder])
+
+
+@long_scenario
+class Outages(ServersTest):
+    def test_exec_logs_port_forward_and_cp_go_on_whole_over_each_fault(self):
+        node, relay = cluster.nodes[SHOP], cluster.holder_of(SHOP)
+        router, self.entry = node.host.router, others_than(relay)[0]
+        start = self.enterContext(LongCommands(cluster, self.entry.kubectl, SHOP))
+        self.addCleanup(start_if_stopped, relay)
+        with router.slowed(MEGABITS):
+            self.commands = [
+                start.exec("exec").keep_busy(),
+                start.logs("logs").keep_busy(),
+                start.port_forward("port-forward").keep_busy(),
+                start.copy_to_pod("cp-to-pod"),
+                start.copy_from_pod("cp-from-pod"),
+            ]
+            # First, while it is sure that another server has the tunnel.
+            with self.resumed_after("kill -9 of the relay"):
+                relay.server.kill()
+            relay.server.start()
+            with self.resumed_after("a flush of the NAT's table"):
+                router.forget_connections()
+            cluster.wait_until_in_use(relay)
+            with self.kubelet_recovering(node), self.resumed_after("a new public address"):
+                router.move_to(cluster.network.unused_address())
+            with partitioned(router.namespace):
+                time.sleep(SECONDS_OF_OUTAGE)
+            self.assert_all_go_on("an outage")  # Perhaps on the same tunnel.
+        for command in self.commands:
+            command.finish()
+
+    def assert_all_go_on(self, fault):
+        began = time.monotonic()
+        for command in self.commands:
+            command.wait_for_progress()
+        print(f"{time.monotonic() - began:.1f} s after {fault} ... ", end="", flush=True)
+
+    @contextmanager
+    def resumed_after(self, fault):
+        def resumed():
+            return Metrics(self.entry.https(self.admin)).total("postern_streams_resumed_total")
+
+        before = resumed()
+        yield
+        self.assert_all_go_on(fault)
+        self.assertGreaterEqual(resumed() - before, len(self.commands), fault)
+
+    @contextmanager
+    def kubelet_recovering(self, node):
+        """It hears of a new pod, and reports on it, before its own pings have found the loss."""
+        log = node.directory / "kubelet.log"
+        before = log.read_text().count(PINGS_FAILED)
+        yield
+        cluster.run_pods(web_pod("after-the-move", node.name))
+        self.assertEqual(log.read_text().count(PINGS_FAILED), before)
 
 
 class Rival(Applicant):
