@@ -27,6 +27,7 @@ BUSY_SHOP, QUIET_SHOP = SHOPS
 SSH_PORT = 22
 MEGABITS = 16  # So that the copies are still under way when the link goes.
 TYPING, FLOOD = 2, 16_384  # Widths of lines. A flood fills every buffer on the way.
+SECONDS_IDLE = 29  # The worst moment for an idle log: the API server is about to ping.
 MUST_LAST = ("exec-idle", "exec-silent", "ssh")
 WHOLE, WRONG = "whole", "WRONG"
 
@@ -124,6 +125,7 @@ def measure(seconds: float) -> list[str]:
             for router in routers:
                 faults.enter_context(router.slowed(MEGABITS))
             commands = start_commands(cluster, busy, quiet)
+            time.sleep(SECONDS_IDLE)
             say(f"Dropping every packet for {seconds:g} s.")
             for router in routers:
                 faults.enter_context(partitioned(router.namespace))
