@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/text.h"

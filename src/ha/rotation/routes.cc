@@ -1,6 +1,7 @@
 #include "ha/rotation/routes.h"
 
 #include "async/cross_loop.h"
+#include "base/crypto.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ha/rotation/ca_transition.h"
