@@ -105,7 +105,9 @@ class TokenMembership final : public Membership {
         co_return fetched.error().within("fetching the CAs");
     }
     if (!wantsUpdate(addresses)) co_return {};
-    const bool all = isDue(held_.value().kubelet) || isFromFormerSigner_;
+    // Those of one join may fall due a second apart, which would look like a wrong clock.
+    const bool all =
+        isDue(held_.value().serving) || isDue(held_.value().kubelet) || isFromFormerSigner_;
     co_return co_await renew(joinClient, std::move(addresses), all ? Renew::All : Renew::Serving);
   }
 
