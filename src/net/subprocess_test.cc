@@ -9,7 +9,13 @@
 namespace postern {
 namespace {
 
-using Subprocess = StreamTest;
+class Subprocess : public StreamTest {
+ protected:
+  // One that was reading from the disk when it was killed is collected a little later.
+  void awaitEndOf(pid_t id) {
+    awaitCondition([id] { return ::kill(id, 0) != 0; });
+  }
+};
 
 TEST_F(Subprocess, ArgumentsReachItAsTheyAre) {
   const std::string word = "a b; $(false) '*'";
@@ -37,7 +43,7 @@ TEST_F(Subprocess, CancellingKillsIt) {
   awaitCondition([&] { return readFile(file).value_or("").ends_with('\n'); });
 
   running.cancelAll();
-  EXPECT_EQ(::kill(std::stoi(readFile(file).value()), 0), -1);
+  awaitEndOf(std::stoi(readFile(file).value()));
 }
 
 TEST_F(Subprocess, AStreamIsItsInputAndOutputAndNotItsErrors) {
@@ -59,7 +65,7 @@ TEST_F(Subprocess, DestroyingAStreamKillsItsProgram) {
   auto program = startProgram({"sh", "-c", "echo $$; exec sleep 600"}).value();
   const int id = std::stoi(std::string(await(program->read()).value().view()));
   program.reset();
-  EXPECT_EQ(::kill(id, 0), -1);
+  awaitEndOf(id);
 }
 
 Result<std::string> printedBy(const std::string& script, Duration limit = 1min) {
