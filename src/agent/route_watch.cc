@@ -39,11 +39,9 @@ Result<Route> routeTo(const Ip& destination) {
   const std::string_view address = destination.bytes();
   const rtmsg head{.rtm_family = static_cast<uint8_t>(destination.isV4() ? AF_INET : AF_INET6),
                    .rtm_dst_len = static_cast<uint8_t>(8 * address.size())};
-  const rtattr to{.rta_len = static_cast<uint16_t>(sizeof(rtattr) + address.size()),
-                  .rta_type = RTA_DST};
-  std::string question(netlink::bytesOf(head));
-  question.append(netlink::bytesOf(to)).append(address);
-  TRY_ASSIGN(netlink::Answer answer, netlink::Answer::to(NETLINK_ROUTE, RTM_GETROUTE, 0, question));
+  TRY_ASSIGN(netlink::Answer answer,
+             netlink::Answer::to(NETLINK_ROUTE, RTM_GETROUTE, 0, netlink::bytesOf(head),
+                                 {{RTA_DST, address}}));
   Route route;
   // It answers with an error if there is none.
   std::ignore = answer.readBatch([&route](std::string_view body) {

@@ -33,7 +33,8 @@ Session::Session(SharedState& shared)
       tunnels_(
           shared.uplink,
           {std::bind_front(&Session::onConnected, this), std::bind_front(&Session::onHello, this),
-           std::bind_front(&Session::dial, this), std::bind_front(&Session::onSuspected, this)}) {}
+           std::bind_front(&Session::dial, this), std::bind_front(&Session::onSuspected, this),
+           std::bind_front(&podnet::PodNetwork::serveServer, &shared.podNetwork)}) {}
 
 http::Endpoint Session::endpoint() const {
   return membership_.endpointAt(shared_.servers.current());

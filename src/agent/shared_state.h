@@ -8,6 +8,7 @@
 #include "agent/servers.h"
 #include "agent/uplink.h"
 #include "net/stream_drainer.h"
+#include "podnet/node/pod_network.h"
 
 namespace postern::agent {
 
@@ -20,6 +21,7 @@ struct SharedState {
   std::unique_ptr<Membership> membership;
   StreamDrainer drainer;
   Inspections inspections;
+  podnet::PodNetwork podNetwork;
   Uplink uplink{network, config, servers,
                 [this](const Server& server) { return membership->endpointAt(server); }};
   bool hasSentLabelsAndTaints = config.labelsAndTaints.empty();

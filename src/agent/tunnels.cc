@@ -183,6 +183,7 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
     };
     callbacks.stalled = std::bind_front(&Tunnels::onStall, this, std::ref(tunnel));
     callbacks.replaced = &tunnel.replaced;
+    callbacks.carryPackets = observer_.carryPackets;
     tunnel.end =
         co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));
   }

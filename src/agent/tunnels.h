@@ -21,6 +21,7 @@ class Tunnels {
     std::function<void(tunnel::native::Hello)> greeted;
     tunnel::DialFunction dial;
     std::function<void(std::string_view why)> suspected = [](auto) {};
+    std::function<Task<>(Stream&)> carryPackets;
   };
 
   Tunnels(Uplink& uplink, Observer observer);

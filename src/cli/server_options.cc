@@ -55,6 +55,9 @@ Result<routing::Policy> policyFrom(const Settings& settings) {
   if (settings.list("cluster-cidr") != std::vector<std::string>{"any"}) {
     TRY_ASSIGN(policy.podRanges, settings.parsedList("cluster-cidr", parseCidrs));
   }
+  policy.hasPodNetwork = settings.on("pod-network");
+  if (policy.hasPodNetwork && policy.podRanges.empty())
+    return fail(Fault::Invalid, "--pod-network needs a range in --cluster-cidr");
   TRY_ASSIGN(policy.directRanges, settings.parsedList("direct-cidr", parseCidrs));
   policy.directNames = settings.list("direct-name");
   if (policy.directNames != std::vector<std::string>{"*"}) {
@@ -90,6 +93,8 @@ std::vector<Option> serverOptions() {
         {"node-name", "The node on this machine, which is dialled directly"},
         {"cluster-cidr", "The pod network, which no pod route leaves; or any", "10.42.0.0/16",
          kList},
+        {"pod-network", "Carry packets between the pods of different nodes", "",
+         Option::Kind::Switch},
         {"service-cidr", "The Service range", "10.43.0.0/16", kList},
         {"cluster-domain", "The cluster's DNS domain", "cluster.local"},
         {"direct-cidr", "Loopback or link-local ranges that the server may dial", "", kList},
@@ -126,6 +131,8 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.policy, policyFrom(settings));
   config.context = settings.text("context");
   config.policy.hasKubernetes = !config.kubeconfig.empty();
+  if (config.policy.hasPodNetwork && !config.policy.hasKubernetes)
+    return fail(Fault::Invalid, "--pod-network needs --kubeconfig, to learn the nodes' pod ranges");
   if (settings.given("threads")) {
     TRY_ASSIGN(config.threads, settings.number("threads", 1, server::kMostWorkers));
   }

@@ -17,14 +17,19 @@ std::unexpected<Error> kernelError() { return fail(Fault::Internal, "{}", descri
 
 Answer::Answer(mnl_socket* socket) : socket_(socket, mnl_socket_close) {}
 
-Result<Answer> Answer::to(int bus, uint16_t type, uint16_t flags, std::string_view body) {
+Result<Answer> Answer::to(int bus, uint16_t type, uint16_t flags, std::string_view body,
+                          std::initializer_list<Attribute> attributes) {
   Answer answer(mnl_socket_open2(bus, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!answer.socket_) return kernelError();
-  std::vector<char> request(mnl_nlmsg_size(MNL_ALIGN(body.size())));
+  size_t size = mnl_nlmsg_size(MNL_ALIGN(body.size()));
+  for (const Attribute& one : attributes) size += MNL_ATTR_HDRLEN + MNL_ALIGN(one.payload.size());
+  std::vector<char> request(size);
   nlmsghdr* head = mnl_nlmsg_put_header(request.data());
   head->nlmsg_type = type;
   head->nlmsg_flags = flags | NLM_F_REQUEST;
   body.copy(static_cast<char*>(mnl_nlmsg_put_extra_header(head, body.size())), body.size());
+  for (const Attribute& one : attributes)
+    mnl_attr_put(head, one.type, one.payload.size(), one.payload.data());
   if (mnl_socket_sendto(answer.socket_.get(), head, head->nlmsg_len) < 0) return kernelError();
   return answer;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <string_view>
 
@@ -14,11 +15,17 @@ struct mnl_socket;
 // Questions to the kernel, over libmnl.
 namespace postern::netlink {
 
+struct Attribute {
+  uint16_t type;
+  std::string_view payload;
+};
+
 // The kernel makes each batch of its answer as that is read, so nothing here waits.
 class Answer {
  public:
   // `body` is what follows the request's header, such as an ifinfomsg.
-  static Result<Answer> to(int bus, uint16_t type, uint16_t flags, std::string_view body);
+  static Result<Answer> to(int bus, uint16_t type, uint16_t flags, std::string_view body,
+                           std::initializer_list<Attribute> attributes = {});
 
   // Gives the body of each message in the next batch, and says whether a dump has ended.
   Result<bool> readBatch(std::function<void(std::string_view)> reader);

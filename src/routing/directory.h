@@ -1,6 +1,7 @@
 #pragma once
 
 #include "async/single_writer.h"
+#include "kube/api.h"
 #include "routing/konnectivity_agents.h"
 #include "routing/routing_table.h"
 #include "routing/tunnel_registry.h"
@@ -54,6 +55,8 @@ struct Directory {
     TunnelRegistry agents{"", kMostServers};
     TunnelRegistry ssh{"", kMostServers};
     KonnectivityAgents konnectivity;
+    // By the holder's name. Each sends on the calling loop's own connections.
+    std::map<std::string, kube::Api::Sender> servers;
   } relayed;
 };
 

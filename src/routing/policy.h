@@ -22,6 +22,7 @@ struct Policy {
 
   tunnel::EgressMode mode = tunnel::EgressMode::Pod;
   bool hasKubernetes = false;
+  bool hasPodNetwork = false;
   Duration resumeTimeout{};  // Zero if no stream is resumed.
   std::string localNode;     // The node on the server's own machine.
 

@@ -21,6 +21,7 @@ class Registration {
 
   // Ends once dials find the tunnel.
   Task<> publish();
+  [[nodiscard]] const std::shared_ptr<tunnel::Tunnel>& tunnel() const { return tunnel_; }
   void noteStall(bool isStalled);
   void noteEnd(std::string why) { end_ = std::move(why); }
 

@@ -79,6 +79,7 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   const Member& before = member(name);
   if (before.isQuarantined()) --quarantined_;
   if (after.isQuarantined()) ++quarantined_;
+  if (!before.isAlikeInPodNetwork(after)) onPodNetworkChange();
   noteChangedClaims(name, before, after);
   addresses_.change({name, ""}, claimedAddresses(before), claimedAddresses(after));
   recordedAddresses_.change(name, recorded(before), recorded(after));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -104,6 +105,13 @@ class RoutingTable {
   std::vector<Error> dropAddressesOfOthers(const std::string& node,
                                            std::vector<Ip>& addresses) const;
 
+  // The error says why the node may send and receive no packets.
+  [[nodiscard]] Result<std::vector<Cidr>> podNetworkRangesOf(const std::string& name) const;
+  // Empty unless the address is in such a range.
+  [[nodiscard]] std::string podNetworkOwnerOf(const Ip& address) const;
+  // Called when those answers, or a record, may have changed. It must not use the table.
+  std::function<void()> onPodNetworkChange = [] {};
+
   [[nodiscard]] const Policy& policy() const { return policy_; }
   // How many entries it holds, of all kinds.
   [[nodiscard]] size_t size() const;
@@ -115,6 +123,7 @@ class RoutingTable {
     [[nodiscard]] bool hasTunnel() const { return hasAgent() || isOverSsh(); }
     [[nodiscard]] bool isRevoked() const;
     [[nodiscard]] bool isQuarantined() const { return hasAgent() && record->isQuarantined; }
+    [[nodiscard]] bool isAlikeInPodNetwork(const Member& other) const;
 
     store::SharedRecord record;
     std::shared_ptr<const kube::Node> node;
@@ -154,6 +163,7 @@ class RoutingTable {
   [[nodiscard]] const std::string* rangeOwner(const Ip& address) const;
   [[nodiscard]] bool isRangeInUse(const Cidr& range, const std::string& claimant) const;
   [[nodiscard]] bool hasPodRange(const std::string& node) const;
+  [[nodiscard]] Result<> vetPodRange(const std::string& name, const Cidr& range) const;
   [[nodiscard]] Result<> vetAgainstCluster(const std::string& node, const Ip& address) const;
   [[nodiscard]] Result<> vetAgainstNodes(const std::string& node, const Ip& address) const;
   [[nodiscard]] bool isGranted(const std::string& node, const Ip& address) const;

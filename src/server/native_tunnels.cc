@@ -45,6 +45,9 @@ Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& pe
     registration->noteStall(isStalled);
   });
   end.greet(advertiser_.greeting()->hello);
+  if (packets_ == nullptr) co_return;
+  end.openPacketStream(
+      std::bind_front(&podnet::Forwarder::serveNode, packets_, *node, registration->tunnel()));
 }
 
 Task<Result<std::string>> NativeTunnels::vet(tunnel::native::ServerEnd& end,

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "auth/authenticator.h"
+#include "podnet/server/forwarder.h"
 #include "routing/registration.h"
 #include "server/admin/routes.h"
 #include "server/certificate_judge.h"
@@ -17,10 +18,15 @@ namespace postern::server {
 // agents begin as requests, in agent_routes.h.
 class NativeTunnels {
  public:
-  // The arguments must outlive it.
+  // The arguments must outlive it. `packets` is null with no pod network.
   NativeTunnels(admin::AdminContext control, const ServerAdvertiser& advertiser,
-                const auth::Authenticator& authenticator, CertificateJudge& judge)
-      : control_(control), advertiser_(advertiser), authenticator_(authenticator), judge_(judge) {}
+                const auth::Authenticator& authenticator, CertificateJudge& judge,
+                podnet::Forwarder* packets)
+      : control_(control),
+        advertiser_(advertiser),
+        authenticator_(authenticator),
+        judge_(judge),
+        packets_(packets) {}
 
   // Ends with the tunnel.
   Task<> serve(std::unique_ptr<Stream> connection, const auth::Peer& peer);
@@ -36,6 +42,7 @@ class NativeTunnels {
   const ServerAdvertiser& advertiser_;
   const auth::Authenticator& authenticator_;
   CertificateJudge& judge_;
+  podnet::Forwarder* packets_;
 };
 
 }  // namespace postern::server

@@ -45,6 +45,9 @@ class Server {
                 [this] { return ha_.hasNewestSecrets(); }}),
         ha_({config, startup_, network_, credentials_, dispatcher_, joins_.records(), pool_.get(),
              api_.get()}),
+        podNetwork_(config.policy.hasPodNetwork
+                        ? std::make_unique<podnet::Hub>(dispatcher_.sharedDirectory())
+                        : nullptr),
         etcd_(network_, config.etcd),
         ssh_(makeSshConnector()),
         readiness_(dispatcher_, ssh_.get()),
@@ -56,8 +59,9 @@ class Server {
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };
-    const Worker::Shared shared{config_,    startup_.gateway, nodes_, ha_.advertiser(),
-                                readiness_, control,          gather, sharedRoutes(control)};
+    const Worker::Shared shared{config_,          startup_.gateway, nodes_, ha_.advertiser(),
+                                readiness_,       control,          gather, sharedRoutes(control),
+                                podNetwork_.get()};
     // Nothing changes the credentials until they are followed.
     co_await workers_.start([this, &shared] {
       const Credentials& first = credentials_.credentials();
@@ -222,6 +226,7 @@ class Server {
     report.gauge({"postern_konnectivity_agents", "Konnectivity agents that are connected."}, {},
                  dispatcher_.directory().konnectivity.all().size());
     if (ssh_) ssh_->report(report);
+    if (podNetwork_) podNetwork_->report(report);
     metrics::reportProcess(report);
     co_return report;
   }
@@ -257,6 +262,7 @@ class Server {
   routing::DialDispatcher dispatcher_;
   JoinServices joins_;
   HaServices ha_;
+  std::unique_ptr<podnet::Hub> podNetwork_;  // Null if there is none.
   admin::Etcd etcd_;
   std::unique_ptr<routing::SshConnector> ssh_;  // Null if SSH is not used.
   Readiness readiness_;

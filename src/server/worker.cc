@@ -18,12 +18,15 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
       serving_(std::move(serving)),
       judge_(std::move(trust), shared.control.nodes.adopter),
       pool_(std::move(pool)),
+      packets_(shared.podNetwork != nullptr
+                   ? std::make_unique<podnet::Forwarder>(*shared.podNetwork)
+                   : nullptr),
       gateway_(shared.gateway, pool_.get(), shared.nodes,
                {std::bind_front(&CertificateJudge::vouch, &judge_),
                 std::bind_front(&join::KeyRing::checkNotRevoked, &judge_.keys()),
                 std::bind_front(&join::KeyRing::revocationOf, &judge_.keys())},
                std::bind_front(&Worker::checkBootstrapToken, this), allRoutes()),
-      tunnels_(shared.control, shared.advertiser, gateway_.authenticator(), judge_),
+      tunnels_(shared.control, shared.advertiser, gateway_.authenticator(), judge_, packets_.get()),
       listener_(shared.config.gateway, *shared.gateway.pools, judge_.trust(),
                 std::bind_front(&CertificateJudge::knowsAtOnce, &judge_),
                 std::bind_front(&Worker::serve, this)) {
@@ -39,6 +42,7 @@ std::vector<auth::Route> Worker::allRoutes() {
       {"*", "/postern/*", auth::Access::Anyone, gateway::noSuchRoute},
       {"*", "/v1-" + shared_.config.program + "/*", auth::Access::Joiner, gateway::noSuchRoute}};
   std::vector<auth::Route> all = shared_.routes;
+  if (packets_) all.push_back(packets_->routeForServers());
   for (const auto& part :
        {agentRoutes(shared_.config, shared_.control, judge_.keys()),
         gateway::operationsRoutes(shared_.readiness.checks(pool_.get()), shared_.gatherMetrics),
@@ -67,6 +71,7 @@ metrics::Report Worker::report() const {
   metrics::Report report;
   gateway_.report(report);
   if (pool_) pool_->report(report);
+  if (packets_) packets_->report(report);
   return report;
 }
 

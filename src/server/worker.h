@@ -30,6 +30,7 @@ class Worker {
     admin::AdminContext control;
     gateway::GatherMetrics gatherMetrics;
     std::vector<auth::Route> routes;  // Those that need nothing of a worker's own.
+    podnet::Hub* podNetwork;          // Null if there is none.
   };
 
   // The pool is null with no Kubernetes.
@@ -65,6 +66,7 @@ class Worker {
   tls::Context serving_;
   CertificateJudge judge_;
   std::unique_ptr<gateway::Pool> pool_;
+  std::unique_ptr<podnet::Forwarder> packets_;  // Null with no pod network.
   gateway::Gateway gateway_;
   NativeTunnels tunnels_;
   gateway::TlsListener listener_;

@@ -23,7 +23,14 @@ Link::Link(Network& network, routing::SharedDirectory& directory, const HostPort
       address_(address),
       client_(std::make_shared<http::Client>(network, endpointOf(address, context))),
       relay_(std::make_shared<Relay>(network, client_->endpoint())),
-      changed_(std::move(changed)) {}
+      changed_(std::move(changed)) {
+  directory.write()->relayed.servers[address.text()] = std::bind_front(&Relay::send, relay_);
+}
+
+Link::~Link() {
+  directory_.write()->relayed.servers.erase(address_.text());
+  relay_->close();
+}
 
 void Link::useContext(const tls::Context& context) {
   client_->replaceEndpoint(endpointOf(address_, context));

@@ -16,7 +16,7 @@ class Link {
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   // While all loops still run.
-  ~Link() { relay_->close(); }
+  ~Link();
 
   void start() { running_.spawn(run()); }
   void useContext(const tls::Context& context);

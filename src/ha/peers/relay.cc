@@ -47,6 +47,14 @@ Task<tunnel::DialResult> Relay::dial(HostPort target, tunnel::StreamTag tag) {
                           failAt(*own.nextLoss));
 }
 
+Task<Result<http::Response>> Relay::send(http::Request request) {
+  CO_TRY_ASSIGN(const Connections own, ofThisLoop());
+  auto response = co_await own.client->send(std::move(request));
+  // It judged this server's certificate when the connection was opened.
+  if (response && response->status == 401) own.client->replaceEndpoint(own.client->endpoint());
+  co_return response;
+}
+
 Task<tunnel::DialResult> Relay::failAt(Loss& loss) {
   co_await loss.happened.wait();
   co_return fail(Fault::Broken, "{}", loss.why);

@@ -20,6 +20,8 @@ class Relay {
 
   // The relay must outlive the task, but need not outlive the stream.
   Task<tunnel::DialResult> dial(HostPort target, tunnel::StreamTag tag);
+  // Likewise, for any other request.
+  Task<Result<http::Response>> send(http::Request request);
 
   // Later dials get new connections, and open streams finish on the old ones.
   void useContext(const tls::Context& context);

@@ -41,8 +41,21 @@ Task<Result<http::Response>> openStream(const AgentCallbacks& callbacks,
   co_return http::Response{.switched = std::move(stream)};
 }
 
+Task<> untilReplaced(const AgentCallbacks& callbacks) {
+  return callbacks.replaced != nullptr ? callbacks.replaced->wait() : forever();
+}
+
+Task<http::Headers> carryPacketsUntilReplaced(const AgentCallbacks& callbacks, Stream& stream) {
+  co_await race(callbacks.carryPackets(stream), untilReplaced(callbacks));
+  co_return {};
+}
+
 Task<Result<http::Response>> perform(const AgentCallbacks& callbacks, http::Request& request) {
   if (request.isConnect()) co_return co_await openStream(callbacks, request);
+  if (request.method == "POST" && request.path() == kPacketsPath && callbacks.carryPackets) {
+    co_return http::Response{.takeover = std::make_unique<http::Takeover>(
+                                 std::bind_front(carryPacketsUntilReplaced, std::cref(callbacks)))};
+  }
   if (request.method != "POST" || request.path() != kHelloPath) {
     co_return fail(Fault::NotFound, "this agent does not know that request");
   }
@@ -58,8 +71,8 @@ Task<http::Response> answerServer(const AgentCallbacks& callbacks, http::Request
   co_return response ? *std::move(response) : http::Response::failure(response.error());
 }
 
-Task<> untilReplacedAndEmpty(Latch* replaced, http::Http2Session& session) {
-  co_await (replaced != nullptr ? replaced->wait() : forever());
+Task<> untilReplacedAndEmpty(const AgentCallbacks& callbacks, http::Http2Session& session) {
+  co_await untilReplaced(callbacks);
   while (session.streamCount() > 0) co_await session.progressed().wait();
   session.shutDown("the agent has a newer tunnel");
 }
@@ -71,7 +84,7 @@ Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks cal
   const http::Handler handler = std::bind_front(answerServer, std::cref(callbacks));
   const auto watch = [&callbacks](http::Http2Session& session) {
     return race(watchLink(session, 0s, callbacks.stalled),
-                untilReplacedAndEmpty(callbacks.replaced, session));
+                untilReplacedAndEmpty(callbacks, session));
   };
   if (callbacks.streams != nullptr) limits.ownSetting = callbacks.streams->instance();
   // The agent must hear of a lost tunnel at once, to open the next.

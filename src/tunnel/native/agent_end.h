@@ -28,6 +28,8 @@ struct AgentCallbacks {
   std::function<void(bool isStalled)> stalled = [](bool) {};
   // Once it opens, the tunnel ends with its last stream.
   Latch* replaced = nullptr;
+  // Serves the stream of the pod network, if the server opens one.
+  std::function<Task<>(Stream&)> carryPackets;
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.

@@ -20,6 +20,7 @@ namespace postern::tunnel::native {
 
 constexpr std::string_view kAlpnName = "postern-tunnel/1";
 constexpr std::string_view kHelloPath = "/v1/hello";
+constexpr std::string_view kPacketsPath = "/v1/packets";
 constexpr size_t kLargestMessage = size_t{16} * 1024;
 
 constexpr http::Http2Limits kLimits{.streams = kMostStreams,

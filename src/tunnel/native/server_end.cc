@@ -1,6 +1,7 @@
 #include "tunnel/native/server_end.h"
 
 #include "async/concurrency.h"
+#include "base/scope_exit.h"
 #include "kube/status.h"
 #include "net/http/http2_exchange.h"
 #include "tunnel/native/link_watch.h"
@@ -39,6 +40,19 @@ Task<> ServerEnd::sendHello(std::string hello) {
   if (!answer) hangUp("greeting the agent: " + answer.error().message);
 }
 
+Task<> ServerEnd::carryPackets(CarryPackets carry) {
+  const http::Headers headers{{"capsule-protocol", "?1"}};
+  const auto opened = session_.open({"POST", kPacketsPath, "agent", headers}, /*last=*/false);
+  if (!opened) co_return;
+  hasPacketStream_ = true;
+  const ScopeExit close([this] { hasPacketStream_ = false; });
+  http::Http2Stream& stream = **opened;
+  if (!co_await stream.untilHead() || stream.takeHead().get(":status") != "200") co_return;
+  const Result<> carried = co_await carry(stream);
+  if (!carried && carried.error().fault == Fault::Invalid)
+    hangUp("on the packet stream: " + carried.error().message);
+}
+
 Task<DialResult> ServerEnd::dialTagged(HostPort target, StreamTag tag) {
   http::Request request{.method = "CONNECT", .target = target.text()};
   addTag(request.headers, tag);
@@ -54,6 +68,8 @@ Task<DialResult> ServerEnd::dialTagged(HostPort target, StreamTag tag) {
   co_return fail(fitting ? refusal : refusal.as(Fault::Unreachable));
 }
 
-Dialer::Health ServerEnd::health() const { return {session_.streamCount(), session_.roundTrip()}; }
+Dialer::Health ServerEnd::health() const {
+  return {session_.streamCount() - (hasPacketStream_ ? 1 : 0), session_.roundTrip()};
+}
 
 }  // namespace postern::tunnel::native

@@ -32,6 +32,10 @@ class ServerEnd final : public Dialer {
   void watchForStalls(std::function<void(bool isStalled)> report);
   // Hangs up on an agent that does not answer.
   void greet(const std::string& hello) override { background_.spawn(sendHello(hello)); }
+  // Opens the stream for the pod network, unless the agent knows of none. Hangs up if `carry` says
+  // that the agent broke its rules.
+  using CarryPackets = std::function<Task<Result<>>(Stream&)>;
+  void openPacketStream(CarryPackets carry) { background_.spawn(carryPackets(std::move(carry))); }
 
   Task<DialResult> dial(HostPort target) override { return dialTagged(std::move(target), {}); }
   Task<DialResult> dialTagged(HostPort target, StreamTag tag) override;
@@ -44,8 +48,10 @@ class ServerEnd final : public Dialer {
 
  private:
   Task<> sendHello(std::string hello);
+  Task<> carryPackets(CarryPackets carry);
 
   http::Http2Session session_;
+  bool hasPacketStream_ = false;
   Signal stalled_;
   TaskSet background_;
 };

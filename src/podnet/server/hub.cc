@@ -1,0 +1,85 @@
+#include "podnet/server/hub.h"
+
+#include <utility>
+
+namespace postern::podnet {
+
+Hub::Hub(routing::SharedDirectory& directory) : directory_(directory) {
+  const auto writing = directory.write();
+  for (routing::TunnelRegistry* registry : {&writing->agents, &writing->relayed.agents}) {
+    registry->onChange = [this, before = registry->onChange](const std::string& node) {
+      before(node);
+      ++ownersVersion_;
+    };
+  }
+  writing->table.onPodNetworkChange = [this] {
+    ++ownersVersion_;
+    ++assignmentsVersion_;
+  };
+}
+
+Hub::Owner Hub::ownerOf(const Ip& address) const {
+  const auto directory = directory_.read();
+  Owner owner{directory->table.podNetworkOwnerOf(address)};
+  if (owner.node.empty()) return owner;
+  const auto tunnel = directory->agentOf(owner.node).value_or(nullptr);
+  if (tunnel && tunnel->holder) owner.server = tunnel->holder->server;
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = attachments_.find(tunnel.get()); found != attachments_.end())
+    owner.outlet = found->second.outlet;
+  return owner;
+}
+
+Assignment Hub::assignmentOf(const std::string& node,
+                             const std::vector<Neighbour>& neighbours) const {
+  const auto directory = directory_.read();
+  const routing::RoutingTable& table = directory->table;
+  const auto own = table.podNetworkRangesOf(node);
+  if (!own) return {.clusterRanges = table.policy().podRanges, .refusal = own.error().message};
+  Assignment assignment{table.policy().podRanges, *own};
+  for (const Neighbour& neighbour : neighbours) {
+    const store::SharedRecord record = table.recordOf(neighbour.node);
+    const bool isAnother = neighbour.node != node && record && record->listsKey(neighbour.key);
+    const auto ranges = table.podNetworkRangesOf(neighbour.node);
+    assignment.neighbours.push_back(
+        {neighbour, isAnother && ranges ? *ranges : std::vector<Cidr>()});
+  }
+  return assignment;
+}
+
+kube::Api::Sender Hub::senderTo(const std::string& server) const {
+  const auto directory = directory_.read();
+  const auto found = directory->relayed.servers.find(server);
+  return found != directory->relayed.servers.end() ? found->second : nullptr;
+}
+
+void Hub::attach(const tunnel::Tunnel& tunnel, std::shared_ptr<Outlet> outlet) {
+  const std::scoped_lock lock(mutex_);
+  attachments_[&tunnel] = {std::move(outlet), {"its agent has not yet set the network up"}};
+  ++ownersVersion_;
+}
+
+void Hub::detach(const tunnel::Tunnel& tunnel) {
+  const std::scoped_lock lock(mutex_);
+  attachments_.erase(&tunnel);
+  ++ownersVersion_;
+}
+
+void Hub::noteStatus(const tunnel::Tunnel& tunnel, NodeStatus status) {
+  const std::scoped_lock lock(mutex_);
+  attachments_.at(&tunnel).status = std::move(status);
+}
+
+std::optional<NodeStatus> Hub::statusOf(const tunnel::Tunnel& tunnel) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = attachments_.find(&tunnel);
+  return found != attachments_.end() ? std::optional(found->second.status) : std::nullopt;
+}
+
+void Hub::report(metrics::Report& report) const {
+  report.counter(kDroppedPackets, {{"reason", "queue"}}, queues_.dropped.load());
+  report.gauge({"postern_pod_queue_bytes", "Memory held by packets that wait."}, {},
+               queues_.memory.load());
+}
+
+}  // namespace postern::podnet

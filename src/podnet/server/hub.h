@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/metrics.h"
+#include "podnet/messages.h"
+#include "podnet/outlet.h"
+#include "routing/directory.h"
+
+// podnet/server/ passes packets from one node's tunnel to another's. The Hub says whose an address
+// is and how that node is reached, and each worker's Forwarder remembers those answers, so a packet
+// takes no lock but its queue's.
+namespace postern::podnet {
+
+constexpr metrics::Metric kDroppedPackets{"postern_pod_packets_dropped_total",
+                                          "Packets that were not forwarded."};
+
+// What a server's workers share of the pod network. Made on the control loop, and used on any.
+class Hub {
+ public:
+  // Who has an address. With neither an outlet nor a server, that node is away.
+  struct Owner {
+    std::string node;                // Empty if it is nobody who may use the network.
+    std::shared_ptr<Outlet> outlet;  // If this server holds its tunnel.
+    std::string server;              // If another does.
+  };
+
+  explicit Hub(routing::SharedDirectory& directory);
+
+  [[nodiscard]] Owner ownerOf(const Ip& address) const;
+  [[nodiscard]] Assignment assignmentOf(const std::string& node,
+                                        const std::vector<Neighbour>& neighbours = {}) const;
+  // Each changes whenever an answer of the function that it is named for may have.
+  [[nodiscard]] uint64_t ownersVersion() const { return ownersVersion_; }
+  [[nodiscard]] uint64_t assignmentsVersion() const { return assignmentsVersion_; }
+  // Empty if that server is not known.
+  [[nodiscard]] kube::Api::Sender senderTo(const std::string& server) const;
+
+  // A tunnel is attached while its packet stream is open.
+  void attach(const tunnel::Tunnel& tunnel, std::shared_ptr<Outlet> outlet);
+  void detach(const tunnel::Tunnel& tunnel);
+  void noteStatus(const tunnel::Tunnel& tunnel, NodeStatus status);
+  // Nothing unless it is attached.
+  [[nodiscard]] std::optional<NodeStatus> statusOf(const tunnel::Tunnel& tunnel) const;
+
+  QueueTotals& queues() { return queues_; }
+  void report(metrics::Report& report) const;
+
+ private:
+  struct Attachment {
+    std::shared_ptr<Outlet> outlet;
+    NodeStatus status;
+  };
+
+  routing::SharedDirectory& directory_;
+  std::atomic<uint64_t> ownersVersion_ = 0;
+  std::atomic<uint64_t> assignmentsVersion_ = 0;
+  QueueTotals queues_;
+
+  mutable std::mutex mutex_;
+  std::map<const tunnel::Tunnel*, Attachment> attachments_;
+};
+
+}  // namespace postern::podnet
