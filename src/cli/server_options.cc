@@ -82,7 +82,9 @@ std::vector<Option> serverOptions() {
         contextOption(),
         {"apiserver-url", "The API servers, if not the one in the kubeconfig", "", kList},
         {"advertise-address", "Point the kubernetes Service at Postern, on this address"},
-        {"advertise-port", "The port that nodes use, if it is not the one listened on"}}},
+        {"advertise-port", "The port that nodes use, if it is not the one listened on"},
+        {"metrics-api", "Serve metrics.k8s.io, for kubectl top and autoscaling", "",
+         Option::Kind::Switch}}},
       {"Routing",
        {{"egress-socket",
          "Unix socket for the API server's CONNECTs, if not in the data directory"},
@@ -133,6 +135,14 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   config.policy.hasKubernetes = !config.kubeconfig.empty();
   if (config.policy.hasPodNetwork && !config.policy.hasKubernetes)
     return fail(Fault::Invalid, "--pod-network needs --kubeconfig, to learn the nodes' pod ranges");
+  config.servesMetricsApi = settings.on("metrics-api");
+  if (config.servesMetricsApi && !config.policy.hasKubernetes)
+    return fail(Fault::Invalid, "--metrics-api needs --kubeconfig, to list the nodes and pods");
+  if (config.servesMetricsApi && config.policy.mode == tunnel::EgressMode::Disabled) {
+    return fail(Fault::Invalid,
+                "--metrics-api is reached through the egress socket, which the API server does not "
+                "use with --egress-selector-mode disabled");
+  }
   if (settings.given("threads")) {
     TRY_ASSIGN(config.threads, settings.number("threads", 1, server::kMostWorkers));
   }

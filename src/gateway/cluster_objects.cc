@@ -26,6 +26,17 @@ Task<Result<>> bindKubeletClient(kube::Api& api) {
 
 Task<Result<>> pointServiceAt(kube::Api& api, std::vector<HostPort> addresses) {
   if (addresses.empty()) co_return {};
+  auto [slice, endpoints] = endpointsOf({"default", "kubernetes"}, addresses);
+  CO_TRY(co_await api.apply(
+      "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", std::move(slice)));
+  co_return co_await api.apply("/api/v1/namespaces/default/endpoints/kubernetes",
+                               std::move(endpoints));
+}
+
+}  // namespace
+
+ServiceEndpoints endpointsOf(const kube::ObjectName& service,
+                             const std::vector<HostPort>& addresses) {
   // A slice has one port and one family.
   const HostPort& address = addresses.front();
   Array inSlice;
@@ -37,14 +48,16 @@ Task<Result<>> pointServiceAt(kube::Api& api, std::vector<HostPort> addresses) {
                              {"conditions", Object{{"ready", true}}}});
     inSubset.push_back(Object{{"ip", each.host}});
   }
-  const auto labelled = [](std::string_view key, std::string_view value) {
-    return Object{{"name", "kubernetes"}, {"labels", Object{{key, value}}}};
+  const auto labelled = [&](std::string_view key, std::string_view value) {
+    return Object{{"name", service.name},
+                  {"namespace", service.inNamespace},
+                  {"labels", Object{{key, value}}}};
   };
   const Array ports = one(Object{{"name", "https"}, {"port", address.port}, {"protocol", "TCP"}});
 
   Object slice{{"apiVersion", "discovery.k8s.io/v1"},
                {"kind", "EndpointSlice"},
-               {"metadata", labelled("kubernetes.io/service-name", "kubernetes")},
+               {"metadata", labelled("kubernetes.io/service-name", service.name)},
                {"addressType", address.host.contains(':') ? "IPv6" : "IPv4"},
                {"endpoints", inSlice},
                {"ports", ports}};
@@ -52,13 +65,8 @@ Task<Result<>> pointServiceAt(kube::Api& api, std::vector<HostPort> addresses) {
                    {"kind", "Endpoints"},
                    {"metadata", labelled("endpointslice.kubernetes.io/skip-mirror", "true")},
                    {"subsets", one(Object{{"addresses", inSubset}, {"ports", ports}})}};
-  CO_TRY(co_await api.apply(
-      "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", std::move(slice)));
-  co_return co_await api.apply("/api/v1/namespaces/default/endpoints/kubernetes",
-                               std::move(endpoints));
+  return {std::move(slice), std::move(endpoints)};
 }
-
-}  // namespace
 
 Task<> keep(std::string_view what, std::function<Task<Result<>>()> apply, Signal& changed) {
   for (Backoff backoff(500ms, 5min);;) {

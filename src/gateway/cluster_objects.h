@@ -4,13 +4,22 @@
 #include <string_view>
 
 #include "base/address.h"
-#include "kube/api.h"
+#include "kube/kinds.h"
 
 namespace postern::gateway {
 
 // Whom kubelets see when Postern completes a node proxy request. A node could relay that
 // connection anywhere, so the user may call kubelets and do nothing else.
 constexpr std::string_view kKubeletClientUser = "postern:kubelet-client";
+
+// What points a Service with no selector at some addresses, on a port named https.
+struct ServiceEndpoints {
+  json::Object slice;
+  json::Object legacy;  // The Endpoints.
+};
+// There must be an address.
+ServiceEndpoints endpointsOf(const kube::ObjectName& service,
+                             const std::vector<HostPort>& addresses);
 
 // Calls `apply` for ever: once a minute, at each notification, and sooner after a failure.
 Task<> keep(std::string_view what, std::function<Task<Result<>>()> apply, Signal& changed);

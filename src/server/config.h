@@ -49,6 +49,7 @@ struct Config {
   Duration claimLifetime{};
   std::vector<std::string> nodePasswordFiles;  // The first that exists is the own node's.
   std::string agentConfigFile;
+  bool servesMetricsApi = false;
 
   struct Konnectivity {
     std::vector<std::string> users;

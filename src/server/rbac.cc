@@ -3,6 +3,7 @@
 #include "auth/reviewer.h"
 #include "base/text.h"
 #include "gateway/cluster_objects.h"
+#include "metrics_api/registration.h"
 
 namespace postern::server {
 namespace {
@@ -35,6 +36,21 @@ void addImpersonation(std::vector<Rule>& rules, const Texts& moreExtras) {
   }
 }
 
+void addMetricsApi(std::vector<Rule>& rules) {
+  const Texts apply{"create", "patch"};
+  const std::string inNamespace(metrics_api::kServiceNamespace);
+  const std::string service(metrics_api::kServiceName);
+  rules.insert(rules.end(), {{"", "", "pods", {"get"}},
+                             {"",
+                              "apiregistration.k8s.io",
+                              "apiservices",
+                              {"get", "create", "patch"},
+                              std::string(metrics_api::kApiServiceName)},
+                             {inNamespace, "", "services", apply, service},
+                             {inNamespace, "", "endpoints", apply, service},
+                             {inNamespace, "discovery.k8s.io", "endpointslices", apply, service}});
+}
+
 std::vector<Rule> rulesFor(const Config& config) {
   const Texts apply{"create", "patch"};
   std::vector<Rule> rules{
@@ -59,9 +75,10 @@ std::vector<Rule> rulesFor(const Config& config) {
       {"", kRbac, "clusterrolebindings", apply, std::string(gateway::kKubeletClientUser)},
       {"", kRbac, "clusterroles", {"bind"}, "system:kubelet-api-admin"},
   };
-  if (config.policy.mode >= tunnel::EgressMode::Pod) {
+  if (config.policy.mode >= tunnel::EgressMode::Pod || config.servesMetricsApi) {
     rules.push_back({"", "", "pods", {"list", "watch"}});
   }
+  if (config.servesMetricsApi) addMetricsApi(rules);
   if (config.advertiseAddress) {
     rules.push_back({"default", "", "endpoints", apply, "kubernetes"});
     rules.push_back({"default", "discovery.k8s.io", "endpointslices", apply, "kubernetes"});
