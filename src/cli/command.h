@@ -90,7 +90,6 @@ struct Command {
 
 // One file each.
 Command agentCommand();
-Command apiServerFlagsCommand();
 Command certificateCheckCommand();
 Command connectCommand();
 Command forwardCommand();

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/config_show.h"
+#include "cli/control_plane_flags.h"
 #include "cli/doctor.h"
 #include "cli/settings_loader.h"
 #include "cli/tenant_claims.h"
@@ -42,9 +43,11 @@ std::vector<Command> withCommonOptions(std::vector<Command> commands) {
 }
 
 std::vector<Command> allCommands() {
-  std::vector<Command> commands{serverCommand(), apiServerFlagsCommand(),   rbacCommand(),
-                                agentCommand(),  connectCommand(),          forwardCommand(),
-                                routeCommand(),  certificateCheckCommand(), rotateCaCommand()};
+  std::vector<Command> commands{serverCommand()};
+  std::ranges::move(controlPlaneFlagsCommands(), std::back_inserter(commands));
+  commands.insert(commands.end(),
+                  {rbacCommand(), agentCommand(), connectCommand(), forwardCommand(),
+                   routeCommand(), certificateCheckCommand(), rotateCaCommand()});
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
   commands.push_back(doctorCommand());
   commands.push_back(configShowCommand());

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "async/loop.h"
+#include "base/file.h"
 #include "base/service_manager.h"
+#include "cli/control_plane_flags.h"
 #include "cli/server_options.h"
 
 namespace postern::cli {
@@ -31,6 +33,8 @@ Result<> runServer(const Settings& settings) {
                 "--admission checks needs --kubeconfig: quarantine is a taint on a Node. With no "
                 "Kubernetes, use --admission manual");
   }
+  if (settings.on("new-cluster") && !pathExists(config.kubeconfig))
+    TRY(writeControlPlaneCredentials(config));
   return Loop().run(server::run(std::move(config), announce));
 }
 

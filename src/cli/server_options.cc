@@ -5,6 +5,7 @@
 #include "cli/gateway_options.h"
 #include "cli/peer_options.h"
 #include "cli/tunnel_options.h"
+#include "server/layout.h"
 #include "tunnel/native/protocol.h"
 
 namespace postern::cli {
@@ -66,6 +67,21 @@ Result<routing::Policy> policyFrom(const Settings& settings) {
   return policy;
 }
 
+Result<> readNewCluster(const Settings& settings, server::Config& config) {
+  if (!settings.on("new-cluster")) return {};
+  if (!config.pkiDir.empty())
+    return fail(Fault::Invalid, "--pki-dir is for a running cluster, so not with --new-cluster");
+  if (settings.list("advertise-address").empty()) {
+    return fail(Fault::Invalid,
+                "--new-cluster needs --advertise-address: the address at which nodes and pods "
+                "reach this machine");
+  }
+  const server::Layout layout(config.dataDir);
+  if (config.kubeconfig.empty()) config.kubeconfig = layout.kubeconfig("supervisor");
+  if (config.kubeletCaFile.empty()) config.kubeletCaFile = layout.tls("server-ca.crt");
+  return {};
+}
+
 }  // namespace
 
 std::vector<Option> serverOptions() {
@@ -78,7 +94,9 @@ std::vector<Option> serverOptions() {
         {"threads", "Worker threads, if not one for each core that the process may use"},
         programOption()}},
       {"The API server",
-       {{"kubeconfig", "The API server, and Postern's credentials for it"},
+       {{"new-cluster", "The control plane runs on Postern's CAs and the flags that it prints", "",
+         Option::Kind::Switch},
+        {"kubeconfig", "The API server, and Postern's credentials for it"},
         contextOption(),
         {"apiserver-url", "The API servers, if not the one in the kubeconfig", "", kList},
         {"advertise-address", "Point the kubernetes Service at Postern, on this address"},
@@ -132,6 +150,8 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY_ASSIGN(config.tlsNames, settings.parsedList("tls-san", parseHosts));
   TRY_ASSIGN(config.policy, policyFrom(settings));
   config.context = settings.text("context");
+  TRY(readGatewayOptions(settings, config));
+  TRY(readNewCluster(settings, config));
   config.policy.hasKubernetes = !config.kubeconfig.empty();
   if (config.policy.hasPodNetwork && !config.policy.hasKubernetes)
     return fail(Fault::Invalid, "--pod-network needs --kubeconfig, to learn the nodes' pod ranges");
@@ -152,7 +172,6 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   }
 
   TRY_ASSIGN(config.apiServers, settings.parsedList("apiserver-url", parseServerUrls));
-  TRY(readGatewayOptions(settings, config));
   TRY(readTunnelOptions(settings, config));
   TRY(readPeerOptions(settings, config));
   TRY_ASSIGN(config.claimLifetime, settings.parsed("claim-lifetime", parseTimeLimit));

@@ -7,7 +7,7 @@
 
 namespace postern::cli {
 
-// `server`, `apiserver-flags` and `rbac` take the same options, so that one file configures all.
+// `server` and the commands that print what it needs take the same options, from one file.
 std::vector<Option> serverOptions();
 Result<server::Config> serverConfigFrom(const Settings& settings);
 

@@ -31,8 +31,7 @@ Result<> addCredentials(const Config& config, DataDir& data, ApiServerSetup& set
               data.frontProxyCa(), {data.frontProxyUser()}, Client));
   setup.volumes.push_back({"postern-tls", layout.tlsFolder(), true});
 
-  const Url apiServer =
-      config.apiServers.empty() ? Url{.authority = {"127.0.0.1", 6444}} : config.apiServers.front();
+  const Url apiServer = ownApiServer(config);
   const auto addKubeconfig = [&](const std::string& user, const pki::Subject& subject) -> Result<> {
     TRY(data.leaf("client-" + user, data.clientCa(), subject, Client));
     data.stage(layout.kubeconfig(user),
@@ -85,8 +84,8 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config, int minor) 
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const std::string socket, egressSocketFor(config));
   TRY_ASSIGN(DataDir data, DataDir::open(config));
-  ApiServerSetup setup;
-  if (!data.isAdopted()) TRY(addCredentials(config, data, setup));
+  ApiServerSetup setup{.isAdopted = data.isAdopted()};
+  if (!setup.isAdopted) TRY(addCredentials(config, data, setup));
   setup.flags.insert(setup.flags.end(),
                      {{"requestheader-client-ca-file", data.frontProxyCaFile()},
                       {"requestheader-allowed-names", data.frontProxyUser()},
@@ -112,12 +111,6 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config, int minor) 
   TRY(addEncryption(config, data, setup));
   TRY(data.commit());
   return setup;
-}
-
-std::string ApiServerSetup::asFlags() const {
-  std::string text;
-  for (const auto& [name, value] : flags) text += fmt::format("--{}={}\n", name, value);
-  return text;
 }
 
 std::string ApiServerSetup::asKubeadm(KubeadmApi api) const {

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "server/config.h"
+#include "server/control_plane_flags.h"
 
 namespace postern::server {
 
@@ -18,8 +18,6 @@ struct ApiServerSetup {
   // Kubernetes 1.N.
   static Result<ApiServerSetup> prepare(const Config& config, int minor);
 
-  // One a line.
-  [[nodiscard]] std::string asFlags() const;
   // The apiServer section of kubeadm's ClusterConfiguration.
   [[nodiscard]] std::string asKubeadm(KubeadmApi api) const;
 
@@ -28,8 +26,9 @@ struct ApiServerSetup {
     std::string path;
     bool readOnly;
   };
-  std::vector<std::pair<std::string, std::string>> flags;
+  Flags flags;
   std::vector<Volume> volumes;
+  bool isAdopted = false;  // The CAs are a running cluster's.
 };
 
 }  // namespace postern::server

@@ -126,9 +126,9 @@ class Cluster:
         self.nodes[name] = Node(name, host, self.directory / name, self._cleanup)
         return self.nodes[name]
 
-    def _apiserver_flags(self, *options: Argument) -> list[str]:
+    def _flags_of(self, program: str, *options: Argument) -> list[str]:
         place = ("--data-dir", self._data_dir, "--listen", LISTEN)
-        command = words("apiserver-flags", *place, *RANGES, *options)
+        command = words(f"{program}-flags", *place, *RANGES, *options)
         return postern(*command, prefix=self.control.prefix).stdout.splitlines()
 
     def _start_server(self, *options: Argument) -> None:

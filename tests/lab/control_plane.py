@@ -9,17 +9,17 @@ from tests.lab.kubectl import Kubectl
 from tests.lab.machine import Machine
 from tests.lab.network import APISERVER_PORT, CONTROL_ADDRESS, POD_CIDR, SERVICE_CIDR
 
-_NODE_RESTRICTION = "--enable-admission-plugins=NodeRestriction"
+NODE_RESTRICTION = "--enable-admission-plugins=NodeRestriction"
 _SINGLE_AND_SILENT = ("--leader-elect=false", "--secure-port=0")
 
 
 def stock_apiserver_flags(etcd_url: str, service_account_key: Path) -> list[str]:
-    """What every API server in the lab is given, wherever it listens and whatever its CAs."""
+    """What an API server is given by hand, where its flags are not all Postern's."""
     return [
         f"--etcd-servers={etcd_url}",
         f"--service-cluster-ip-range={SERVICE_CIDR}",
         "--authorization-mode=Node,RBAC",
-        _NODE_RESTRICTION,
+        NODE_RESTRICTION,
         "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
         f"--service-account-key-file={service_account_key}",
         f"--service-account-signing-key-file={service_account_key}",
@@ -48,38 +48,39 @@ class ControlPlane:
             f"--advertise-client-urls={etcd_url}",
         )
 
-    def start_apiserver(self, flags: Sequence[str], *, node_restriction: bool = True) -> None:
-        """Starts the API server, or restarts it with other flags, and waits until it is ready."""
-        stock = stock_apiserver_flags(self._etcd_url, self._service_account_key)
-        if not node_restriction:
-            stock.remove(_NODE_RESTRICTION)
-        self._machine.start(
-            tools.kubernetes("kube-apiserver"),
+    def start_apiserver(self, flags: Sequence[str]) -> None:
+        """As `run_apiserver`, with the flags that any cluster needs before these."""
+        self.run_apiserver(
             f"--advertise-address={CONTROL_ADDRESS}",
             f"--secure-port={APISERVER_PORT}",
-            *stock,
+            *stock_apiserver_flags(self._etcd_url, self._service_account_key),
             *flags,
         )
+
+    def run_apiserver(self, *flags: str) -> None:
+        """Starts the API server, or restarts it with other flags, and waits until it is ready."""
+        self._machine.start(tools.kubernetes("kube-apiserver"), *flags)
         self._wait_for("the API server", "/readyz")
 
     def start_controllers(
         self, controller: Path, scheduler: Path, root_ca: Path, flags: Sequence[str] = ()
     ) -> None:
-        """Takes their kubeconfigs, pods' CA, and flags for both. Waits until pods can run."""
+        """As `run_controllers`, from their kubeconfigs, pods' CA, and flags for both."""
         flags = (*_SINGLE_AND_SILENT, *flags)
-        self._machine.start(
-            tools.kubernetes("kube-controller-manager"),
+        controller_flags = (
             f"--kubeconfig={controller}",
             "--use-service-account-credentials",
             f"--service-account-private-key-file={self._service_account_key}",
             f"--root-ca-file={root_ca}",
             "--allocate-node-cidrs",
             f"--cluster-cidr={POD_CIDR}",
-            *flags,
         )
-        self._machine.start(
-            tools.kubernetes("kube-scheduler"), f"--kubeconfig={scheduler}", *flags
-        )
+        self.run_controllers((*controller_flags, *flags), (f"--kubeconfig={scheduler}", *flags))
+
+    def run_controllers(self, controller: Sequence[str], scheduler: Sequence[str]) -> None:
+        """Starts each with its flags, and waits until pods can run."""
+        self._machine.start(tools.kubernetes("kube-controller-manager"), *controller)
+        self._machine.start(tools.kubernetes("kube-scheduler"), *scheduler)
         self._wait_for("the controllers", "/api/v1/namespaces/default/serviceaccounts/default")
 
     def _wait_for(self, what: str, path: str) -> None:

@@ -7,7 +7,7 @@ from tests.harness.certificates import Authority
 from tests.harness.postern import Agent
 from tests.harness.process import Argument
 from tests.lab.cluster import POSTERN_URL, Cluster
-from tests.lab.control_plane import ControlPlane
+from tests.lab.control_plane import NODE_RESTRICTION, ControlPlane
 from tests.lab.network import CONTROL_ADDRESS, Host
 from tests.lab.node import Node, NodeCredentials
 
@@ -27,7 +27,10 @@ class JoinedCluster(Cluster):
 
     def start_postern(self, *options: Argument) -> None:
         advertise = ("--advertise-address", CONTROL_ADDRESS)
-        self.apiserver_flags = self._apiserver_flags(*advertise)
+        self.apiserver_flags, self._controller_flags, self._scheduler_flags = (
+            self._flags_of(program, "--new-cluster", *advertise)
+            for program in ("apiserver", "controller-manager", "scheduler")
+        )
         self._kubeconfigs = self._data_dir / "server/cred"
         self._supervisor_kubeconfig = self._kubeconfigs / "supervisor.kubeconfig"
         self._start_server(*advertise, "--kubeconfig", self._supervisor_kubeconfig, *options)
@@ -40,19 +43,17 @@ class JoinedCluster(Cluster):
         key = self.server.tls_dir / "service.key"
         self._control_plane = ControlPlane(self._machine, direct, key)
         self.start_apiserver()
-        self._control_plane.start_controllers(
-            self._kubeconfigs / "controller.kubeconfig",
-            self._kubeconfigs / "scheduler.kubeconfig",
-            root_ca=self.server_ca.certificate,
-            flags=ELECTED_THROUGH_POSTERN,
+        self._control_plane.run_controllers(
+            (*self._controller_flags, *ELECTED_THROUGH_POSTERN),
+            (*self._scheduler_flags, *ELECTED_THROUGH_POSTERN),
         )
 
     def start_apiserver(self, *, node_restriction: bool = True) -> None:
         """In place of the one that runs, if any."""
-        # Optional, and the proof that the serving certificates which Postern issues are good.
-        verify_kubelets = f"--kubelet-certificate-authority={self.server_ca.certificate}"
-        flags = ["--bind-address=127.0.0.1", verify_kubelets, *self.apiserver_flags]
-        self._control_plane.start_apiserver(flags, node_restriction=node_restriction)
+        flags = list(self.apiserver_flags)
+        if not node_restriction:
+            flags.remove(NODE_RESTRICTION)
+        self._control_plane.run_apiserver(*flags)
         self.wait_for_postern()
 
     def join_shops(self, names: Sequence[str] = SHOPS) -> None:

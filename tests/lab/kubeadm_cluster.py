@@ -45,7 +45,7 @@ class KubeadmCluster(Cluster):
     def add_postern(self, *options: Argument, apiserver_flags: Sequence[str] = ()) -> None:
         """The API server is given `apiserver_flags`, or else those that Postern prints."""
         options += self._postern_options()
-        added = apiserver_flags or self._apiserver_flags(*options)
+        added = apiserver_flags or self._flags_of("apiserver", *options)
         self._start_server(*options)
 
         # As with kubeadm's extraArgs, a flag replaces the one of the same name.

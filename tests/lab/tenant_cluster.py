@@ -37,11 +37,6 @@ _VOLUMES = 6
 class TenantCluster(JoinedCluster):
     """Call `start_postern`, `start_control_plane`, `join_node` and `add_tenants`, in that order."""
 
-    def start_postern(self, *options: Argument) -> None:
-        super().start_postern(*options)
-        # As on most hosts. Only Pod Security then stands between a tenant and such a pod.
-        self.apiserver_flags.append("--allow-privileged=true")
-
     def join_node(self) -> None:
         host = self.network.add_host_behind_nat(open_ports=(POSTERN_PORT, _GREEN_PROXY[1]))
         self.node = self._add_node(NODE, host)
