@@ -1,7 +1,6 @@
 #include "agent/tunnels.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/log.h"
@@ -19,12 +18,6 @@ constexpr size_t kMostHeldTunnels = 4;
 constexpr Duration kPatienceWhileStopping = 3s;
 // After this, even a connection that has survived waits seconds for the server's next retry.
 constexpr Duration kLongOutage = 3s;
-
-// Whether the server has ended its streams to this node. It says so only in words, as it hangs up.
-bool isDismissal(const Error& why) {
-  constexpr std::array kWords{" is revoked", " was deleted", " was replaced"};
-  return std::ranges::any_of(kWords, [&](const char* one) { return why.message.contains(one); });
-}
 
 }  // namespace
 
@@ -83,7 +76,7 @@ Tunnels::~Tunnels() = default;
 Task<Error> Tunnels::run() {
   const Result<> opened = co_await openOne();
   Error why = opened ? co_await keepOne() : refusal_.value_or(opened.error());
-  if (isDismissal(why)) uplink_.streams.giveUpDetached(why);
+  if (why.cause == Cause::NodeDismissed) uplink_.streams.giveUpDetached(why);
   co_return why;
 }
 
@@ -159,8 +152,7 @@ Task<Result<>> Tunnels::attempt(Server server) {
 Task<Result<>> Tunnels::untilAccepted(Tunnel& tunnel) {
   while (!tunnel.hasTakenOver && !tunnel.end) co_await uplink_.changed.wait();
   if (tunnel.hasTakenOver) co_return {};
-  // A server gives its reason as it hangs up.
-  co_return fail(noteRefusal(tunnel.server, kube::recognized(tunnel.end.value())));
+  co_return fail(noteRefusal(tunnel.server, tunnel.end.value()));
 }
 
 // The server that refused is the one to ask for new credentials.
@@ -187,6 +179,7 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
     tunnel.end =
         co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));
   }
+  tunnel.end = kube::recognized(*tunnel.end);  // A server gives its reason as it hangs up.
   tunnel.stopUsing();
 }
 

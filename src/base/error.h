@@ -50,6 +50,7 @@ enum class Cause : uint8_t {
   Other,
   UnknownSigner,          // No trusted CA has signed the certificate.
   AwaitsApproval,         // The machine is to go on asking until an administrator decides.
+  NodeDismissed,          // It is revoked, replaced or deleted, so its streams are gone too.
   NothingChanged,         // A change of secrets has left no trace. After any other, it may count.
   ConnectionRefused,      // The host answers, and nothing listens on the port.
   ProxyWantsCredentials,  // HTTP 407.

@@ -10,6 +10,8 @@ Cause causeIn(Fault fault, std::string_view words) {
   if (fault == Fault::Unavailable && words.contains(kIsWaiting)) return Cause::AwaitsApproval;
   if (words.contains(kNothingChanged)) return Cause::NothingChanged;
   if (words.contains(pki::kUnknownSigner)) return Cause::UnknownSigner;
+  if (words.contains(kIsRevoked) || words.contains(kWasDeleted) || words.contains(kWasReplaced))
+    return Cause::NodeDismissed;
   // From an API server or a kubelet, which give these no reason code of their own.
   if (words.starts_with("lookup ") || words == "address not allowed")
     return Cause::UnusableNodeName;

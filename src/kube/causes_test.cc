@@ -18,6 +18,11 @@ TEST(Causes, AreReadFromPosternsRefusals) {
   EXPECT_EQ(causeOfAnswer(
                 401, "the client certificate is refused: it is not signed by this cluster's CA"),
             Cause::UnknownSigner);
+  for (const char* words :
+       {"node shop is revoked", "node shop was deleted",
+        "the record of node shop does not list this certificate's key: it was replaced"}) {
+    EXPECT_EQ(causeOfAnswer(401, words), Cause::NodeDismissed) << words;
+  }
 }
 
 TEST(Causes, AreReadFromTheApiServersRefusals) {

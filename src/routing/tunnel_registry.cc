@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kube/causes.h"
+
 namespace postern::routing {
 namespace {
 
@@ -91,7 +93,7 @@ void TunnelRegistry::forget(const std::string& node) {
   const auto entry = entries_.extract(node);
   if (entry.empty()) return;
   for (const auto& tunnel : entry.mapped().tunnels) {
-    tunnel->hangUp(fmt::format("node {} was deleted", node));
+    tunnel->hangUp(fmt::format("node {} {}", node, kube::kWasDeleted));
   }
   onChange(node);
 }

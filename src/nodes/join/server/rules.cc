@@ -4,6 +4,7 @@
 
 #include "base/crypto.h"
 #include "base/text.h"
+#include "kube/causes.h"
 
 namespace postern::join {
 namespace {
@@ -29,8 +30,8 @@ Result<CertificateStatus> judge(const auth::ClientCertificate& certificate,
   if (record == nullptr) {
     if (!ours) return CertificateStatus::Unrecorded;
     return fail(Fault::Unauthenticated,
-                "node {} has no record: it was deleted, and must join again with a token",
-                printable(node));
+                "node {} has no record: it {}, and must join again with a token", printable(node),
+                kube::kWasDeleted);
   }
   if (record->state == store::NodeState::Revoked) {
     return fail(revokedError(node).as(Fault::Unauthenticated));
@@ -41,9 +42,9 @@ Result<CertificateStatus> judge(const auth::ClientCertificate& certificate,
   if (current && record->state == store::NodeState::Open) return CertificateStatus::Unrecorded;
   if (current && record->followsKubelet) return CertificateStatus::Renewed;
   return fail(Fault::Unauthenticated,
-              "the record of node {} does not list this certificate's key: it was replaced, or "
+              "the record of node {} does not list this certificate's key: it {}, or "
               "never issued to the node",
-              node);
+              node, kube::kWasReplaced);
 }
 
 bool isCurrentClusterCertificate(const auth::ClientCertificate& certificate,
@@ -70,8 +71,8 @@ void followKubelet(store::NodeRecord& record, const auth::ClientCertificate& cer
 }
 
 Error revokedError(std::string_view node) {
-  return {Fault::Forbidden,
-          fmt::format("node {0} is revoked; `postern node replace {0}` frees its name", node)};
+  return {Fault::Forbidden, fmt::format("node {0} {1}; `postern node replace {0}` frees its name",
+                                        node, kube::kIsRevoked)};
 }
 
 Error heldTokenError(const auth::TokenId& token, std::string_view revokedNode) {
