@@ -69,7 +69,7 @@ std::string formatMicroTime(std::chrono::system_clock::time_point time) {
 }
 
 std::string formatDuration(Duration duration) {
-  if (duration < 2s) return fmt::format("{}ms", duration / 1ms);
+  if (duration < 2s && duration % 1s >= 1ms) return fmt::format("{}ms", duration / 1ms);
   if (duration < 2min) return fmt::format("{}s", duration / 1s);
   if (duration < 2h) return fmt::format("{}m", duration / 1min);
   if (duration < 48h) return fmt::format("{}h", duration / 1h);

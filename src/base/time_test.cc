@@ -18,6 +18,14 @@ TEST(Duration, ParsesAsGoWritesIt) {
   }
 }
 
+TEST(Duration, IsWrittenInMillisecondsOnlyWhereTheySaySomething) {
+  EXPECT_EQ(formatDuration(0s), "0s");
+  EXPECT_EQ(formatDuration(250ms), "250ms");
+  EXPECT_EQ(formatDuration(1s), "1s");
+  EXPECT_EQ(formatDuration(1500ms), "1500ms");
+  EXPECT_EQ(formatDuration(2500ms), "2s");
+}
+
 TEST(Time, ParsesRfc3339WithAnyOffset) {
   for (const char* text :
        {"1970-01-02T00:00:01Z", "1970-01-02T01:30:01.999+01:30", "1970-01-01T22:00:01-02:00"}) {

@@ -110,7 +110,7 @@ class Dial(ProbeTest):
         # One after another, these would outlast the harness's limit many times.
         *findings, _ = dial("--closed", ",".join([self.silent_target()] * 250))
         self.assertEqual(len(findings), 250)
-        self.assertEqual({each["error"] for each in findings}, {"the dial timed out after 1000ms"})
+        self.assertEqual({each["error"] for each in findings}, {"the dial timed out after 1s"})
 
     def test_nothing_is_dialled_until_the_gate_closes(self):
         gate, behind = self.listener(), self.listener()
