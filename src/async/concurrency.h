@@ -127,7 +127,10 @@ class Unless {
   Waiter waiter_;
 };
 
-// Ends at the signal's next notification, or after the pause.
+// Ends at the signal's next notification. Unlike Signal::wait(), it can take part in a race.
+inline Task<> untilNotified(Signal& signal) { co_await signal.wait(); }
+
+// The same, or after the pause.
 inline Task<> untilNotified(Signal& signal, Duration longest) {
   co_await Unless(signal, [](Duration pause) -> Task<bool> {
     co_await sleepFor(pause);

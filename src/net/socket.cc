@@ -69,7 +69,7 @@ Task<Result<std::unique_ptr<Socket>>> Socket::connect(Ip ip, uint16_t port,
   socket->input_ = Input::None;
 
   short state = 0;
-  while ((state = socket->pollNow(POLLOUT)) == 0) co_await socket->untilWritable();
+  while ((state = socket->pollNow(POLLOUT)) == 0) co_await socket->writability().wait();
   if (state == POLLOUT) co_return socket;
   int code = 0;
   socklen_t size = sizeof(code);
@@ -138,21 +138,20 @@ Task<Result<>> Socket::write(Bytes bytes) {
       lastTuned_ = lastBlocked_;
     }
     if (kind_ == Kind::Tcp && retry <= kLastRetry && isSendBufferNearlyFull(descriptor_.get())) {
-      const auto untilRoom = [](Socket& self) -> Task<> { co_await self.untilWritable(); };
-      co_await race(untilRoom(*this), sleepFor(retry));
+      co_await untilNotified(writability(), retry);
       retry *= 2;
     } else {
-      co_await untilWritable();
+      co_await writability().wait();
     }
     lastBlocked_ = Clock::now();
   }
   co_return {};
 }
 
-Waiter Socket::untilWritable() {
+Signal& Socket::writability() {
   const auto onWritable = [](int, short, void* signal) { static_cast<Signal*>(signal)->notify(); };
   if (!writeEvent_) writeEvent_ = watchEdges(descriptor_.get(), EV_WRITE, onWritable, &writable_);
-  return writable_.wait();
+  return writable_;
 }
 
 Task<Result<>> Socket::closeWrite() {

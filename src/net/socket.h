@@ -50,7 +50,7 @@ class Socket final : public Stream {
   enum class Input : uint8_t { None, Unlikely, Likely };
 
   Result<Bytes> receive();
-  Waiter untilWritable();
+  Signal& writability();
   std::unexpected<Error> broke(int code);
   [[nodiscard]] short pollNow(short events) const;
 

@@ -36,8 +36,6 @@ bool isOfEarlierAgent(const tunnel::Tunnel& tunnel, const tunnel::Tunnel& own) {
          tunnel.opened() < own.opened();
 }
 
-Task<> untilSignalled(Signal& signal) { co_await signal.wait(); }
-
 }  // namespace
 
 struct Resumer::NodeStreams {
@@ -135,7 +133,10 @@ void Resumer::noteChange(const std::string& node) {
 
 void Resumer::forget(const std::string& node) {
   const std::scoped_lock lock(mutex_);
-  nodes_.erase(node);
+  const auto found = nodes_.find(node);
+  if (found == nodes_.end()) return;
+  found->second->isForgotten = true;
+  if (found->second->streams == 0) nodes_.erase(found);
 }
 
 Task<> Resumer::keep(std::unique_ptr<Kept> kept) {

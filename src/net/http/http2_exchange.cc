@@ -155,9 +155,8 @@ class Exchange final : public Source {
 };
 
 Task<Error> enforceLimits(Http2Session& session, const ServerOptions& options) {
-  co_await (options.watch ? race(options.untilClosing(), session.abortOverdueStreams(),
-                                 options.watch(session))
-                          : race(options.untilClosing(), session.abortOverdueStreams()));
+  co_await race(options.untilClosing(), session.abortOverdueStreams(),
+                options.watch ? options.watch(session) : forever());
   session.shutDown(std::string(options.closingReason));
   co_await forever();  // The session ends by itself, once it has said so.
   co_return {};
