@@ -45,7 +45,9 @@ struct Resumer::NodeStreams {
   std::atomic<size_t> streams = 0;  // With dials, and with those that have lost their caller.
   std::atomic<uint64_t> resumed = 0;
   std::atomic<uint64_t> lost = 0;
-  std::shared_ptr<SharedLatch> nextChange;  // Under the mutex. Null while nobody waits.
+  // Under the mutex.
+  std::shared_ptr<SharedLatch> nextChange;  // Null while nobody waits.
+  bool isForgotten = false;                 // It goes with its last stream.
 };
 
 // A stream's place in the counts, and what it takes to find its agent again.
@@ -60,10 +62,7 @@ struct Resumer::Kept {
             std::shared_ptr<tunnel::native::Account>(node, &node->account), owner.timeout_)) {}
   Kept(const Kept&) = delete;
   Kept& operator=(const Kept&) = delete;
-  ~Kept() {
-    --node->streams;
-    --owner.streams_;
-  }
+  ~Kept() { owner.leave(record->name, *node); }
 
   // Its leg may only seem to be there.
   [[nodiscard]] bool needsTunnel() const { return stream->isDetached() || tunnel->isStalled; }
@@ -106,9 +105,16 @@ Result<std::shared_ptr<Resumer::NodeStreams>> Resumer::enter(const std::string& 
   if (!entry) entry = std::make_shared<NodeStreams>(keptBytes_);
   if (const Result<> room = tunnel::checkStreamLimit(entry->streams); !room)
     return room.error().within("node {}", node);
+  if (std::exchange(entry->isForgotten, false)) entry->resumed = entry->lost = 0;
   ++entry->streams;
   ++streams_;
   return entry;
+}
+
+void Resumer::leave(const std::string& name, NodeStreams& node) {
+  const std::scoped_lock lock(mutex_);
+  --streams_;
+  if (--node.streams == 0 && node.isForgotten) nodes_.erase(name);
 }
 
 TaskSet& Resumer::tasksOfThisLoop() {
@@ -164,7 +170,7 @@ Task<> Resumer::follow(Kept& kept) {
     }
     // An agent that is stopping finishes its own streams, beside its successor.
     if (!*best || (!kept.needsTunnel() && (*best == kept.tunnel || isUnknownThere))) {
-      co_await race(change->wait(), untilSignalled(kept.stream->changed()));
+      co_await race(change->wait(), untilNotified(kept.stream->changed()));
     } else if (isUnknownThere) {
       const bool hasRestarted = asked->instance != kept.tunnel->instance;
       co_return kept.stream->giveUp({Fault::Broken, hasRestarted

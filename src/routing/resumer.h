@@ -73,6 +73,7 @@ class Resumer {
   struct Kept;
 
   Result<std::shared_ptr<NodeStreams>> enter(const std::string& node);
+  void leave(const std::string& name, NodeStreams& node);
   TaskSet& tasksOfThisLoop();
   std::shared_ptr<SharedLatch> nextChangeOf(NodeStreams& node);
   void enterPhase(Phase phase);

@@ -253,6 +253,31 @@ TEST_F(ResumedStreams, RevokingReplacingOrDeletingANodeEndsItsDetachedStreamsAtO
   }
 }
 
+TEST_F(ResumedStreams, ADeletedNodesCountsGoWithItsLastStream) {
+  first_.cut();
+  setRecord(std::nullopt);
+  resumer().forget("shop");
+  pass();
+  expectMetric("streams_lost_total", 1);
+  EXPECT_EQ(resumer().tallyOf("shop").lost, 0);
+}
+
+TEST_F(ResumedStreams, ADialUnderWayStillFollowsANodeThatWasDeletedAndIsBack) {
+  first_.holdAfter(kServer, 0);
+  Call& late = dialOnce(resumer());
+  pass();
+  setRecord(std::nullopt);
+  resumer().forget("shop");
+  pass();
+  setRecord(recordWithKey("first"));
+  first_.flow();
+  pass(100ms);
+  first_.cut();
+  pass(1s);
+  reconnect();
+  expectToEndWhole(late);
+}
+
 TEST_F(ResumedStreams, RenewalsEndNothingEvenOnceTheFirstKeyIsRetired) {
   first_.cut();
   store::NodeRecord record = recordWithKey("first");
