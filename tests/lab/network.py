@@ -129,14 +129,39 @@ class Network:
         """A host with its own router, that passes only the control plane's `open_ports`."""
         router = self.add_neighbour()
         namespace = self._cleanup.enter_context(Namespace())
-        gateway = str(IPv4Interface(f"{address}/24").network[1])
         router.namespace.veth("lan", namespace, "eth0")
-        router.namespace.ip(f"address add {gateway}/24 dev lan")
-        router.namespace.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
-        rules = _ROUTER_RULES.format(control=CONTROL_ADDRESS, ports=", ".join(map(str, open_ports)))
-        router.namespace.run("nft", "-f", "-", stdin=rules)
-        _configure_uplink(namespace, address, gateway)
+        _configure_router(router.namespace, _gateway_of(address), open_ports)
+        _configure_uplink(namespace, address, _gateway_of(address))
         return Host(namespace, address, router.address, Router(router.namespace))
+
+    def add_site(
+        self, addresses: Sequence[str], open_ports: Sequence[int] = (POSTERN_PORT,)
+    ) -> list[Host]:
+        """The same for several hosts on one LAN. The router's ports are lan0, lan1 and so on."""
+        router, gateway = self.add_neighbour(), _gateway_of(addresses[0])
+        router.namespace.ip("link add name lan type bridge", "link set dev lan up")
+        # The router's rules are not for what stays on the LAN.
+        router.namespace.run("tee", "/proc/sys/net/bridge/bridge-nf-call-iptables", stdin="0")
+        _configure_router(router.namespace, gateway, open_ports)
+        hosts = []
+        for number, address in enumerate(addresses):
+            namespace = self._cleanup.enter_context(Namespace())
+            router.namespace.veth(f"lan{number}", namespace, "eth0")
+            router.namespace.ip(f"link set dev lan{number} master lan")
+            _configure_uplink(namespace, address, gateway)
+            hosts.append(Host(namespace, address, router.address, Router(router.namespace)))
+        return hosts
+
+
+def _gateway_of(address: str) -> str:
+    return str(IPv4Interface(f"{address}/24").network[1])
+
+
+def _configure_router(router: Namespace, gateway: str, open_ports: Sequence[int]) -> None:
+    router.ip(f"address add {gateway}/24 dev lan")
+    router.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
+    rules = _ROUTER_RULES.format(control=CONTROL_ADDRESS, ports=", ".join(map(str, open_ports)))
+    router.run("nft", "-f", "-", stdin=rules)
 
 
 def _public_address(number: int) -> str:
