@@ -33,6 +33,10 @@ Result<> runServer(const Settings& settings) {
                 "--admission checks needs --kubeconfig: quarantine is a taint on a Node. With no "
                 "Kubernetes, use --admission manual");
   }
+  if (config.policy.hasPodNetwork && config.kubeconfig.empty())
+    return fail(Fault::Invalid, "--pod-network needs --kubeconfig, to learn the nodes' pod ranges");
+  if (config.servesMetricsApi && config.kubeconfig.empty())
+    return fail(Fault::Invalid, "--metrics-api needs --kubeconfig, to list the nodes and pods");
   if (settings.on("new-cluster") && !pathExists(config.kubeconfig))
     TRY(writeControlPlaneCredentials(config));
   return Loop().run(server::run(std::move(config), announce));

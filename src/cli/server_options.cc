@@ -153,11 +153,7 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY(readGatewayOptions(settings, config));
   TRY(readNewCluster(settings, config));
   config.policy.hasKubernetes = !config.kubeconfig.empty();
-  if (config.policy.hasPodNetwork && !config.policy.hasKubernetes)
-    return fail(Fault::Invalid, "--pod-network needs --kubeconfig, to learn the nodes' pod ranges");
   config.servesMetricsApi = settings.on("metrics-api");
-  if (config.servesMetricsApi && !config.policy.hasKubernetes)
-    return fail(Fault::Invalid, "--metrics-api needs --kubeconfig, to list the nodes and pods");
   if (config.servesMetricsApi && config.policy.mode == tunnel::EgressMode::Disabled) {
     return fail(Fault::Invalid,
                 "--metrics-api is reached through the egress socket, which the API server does not "

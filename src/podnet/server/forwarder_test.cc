@@ -72,10 +72,10 @@ class PacketForwarding : public StreamTest {
 TEST_F(PacketForwarding, EachPacketOfABatchGoesToItsOwnerInOrder) {
   const Datagram segment = Datagram::segment("10.42.1.2", "10.42.2.2", 30'000);
   sendAs(a_, Datagram{"10.42.1.2", "10.42.2.2", "one"}.capsule() +
-               Datagram{"10.42.1.2", "10.42.3.2", "two"}.capsule() +
-               segment.capsule().substr(0, 1000));
+                 Datagram{"10.42.1.2", "10.42.3.2", "two"}.capsule() +
+                 segment.capsule().substr(0, 1000));
   sendAs(a_, segment.capsule().substr(1000) + std::string(Capsule::of(9, "unknown").view()) +
-               Datagram{"10.42.1.3", "10.42.2.9", "three"}.capsule());
+                 Datagram{"10.42.1.3", "10.42.2.9", "three"}.capsule());
   EXPECT_THAT(b_.packets(), ElementsAre("10.42.1.2>10.42.2.2 one", describe(segment.bytes()),
                                         "10.42.1.3>10.42.2.9 three"));
   EXPECT_THAT(c_.packets(), ElementsAre("10.42.1.2>10.42.3.2 two"));
