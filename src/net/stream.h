@@ -46,6 +46,9 @@ class Stream : public Source {
   // to a reset, and closing the socket causes one if the peer sends any more.
   [[nodiscard]] virtual bool hasUndelivered() const { return false; }
 
+  // Whether its connection has something to send in this turn, which a write would travel with.
+  [[nodiscard]] virtual bool isAboutToSend() const { return false; }
+
   // Whether the TCP peer has let two retransmissions, or two probes, go unanswered.
   [[nodiscard]] virtual bool isStalled() const { return false; }
   // Has TCP probe a peer that has been silent for two seconds.

@@ -1,5 +1,7 @@
 #include "net/http/http2_stream.h"
 
+#include <nghttp2/nghttp2.h>
+
 #include <algorithm>
 
 #include "net/http/http2_session.h"
@@ -100,6 +102,10 @@ void Http2Stream::limitSilence(Duration silence) {
 Task<Error> Http2Stream::untilUnwritable() {
   while (!closed_) co_await closing_.wait();
   co_return *closed_;
+}
+
+bool Http2Stream::isAboutToSend() const {
+  return !closed_ && nghttp2_session_want_write(session_->session_) != 0;
 }
 
 void Http2Stream::close(Error why) {

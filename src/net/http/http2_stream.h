@@ -60,6 +60,7 @@ class Http2Stream final : public Stream {
   Task<Result<>> write(Bytes bytes) override;
   Task<Result<>> closeWrite() override { return finish({}); }
   Task<Error> untilUnwritable() override;
+  [[nodiscard]] bool isAboutToSend() const override;
 
  private:
   friend class Http2Session;
