@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from pathlib import Path
 
 from bench import cli, machine, peers, remotedialer
 from bench.measures import MEASURES, REMOTEDIALER_PEER
@@ -64,13 +63,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _programs(text: str) -> Programs:
-    paths = [Path(name).resolve() for name in text.split(",")]
-    if len(paths) != 2:
+    names = text.split(",")
+    if len(names) != 2:
         raise argparse.ArgumentTypeError(f"expected CLIENT,SERVER, not {text!r}")
-    for path in paths:
-        if not (path.is_file() and os.access(path, os.X_OK)):
-            raise argparse.ArgumentTypeError(f"{path} is not a program")
-    return Programs(*paths)
+    return Programs(*map(cli.program, names))
 
 
 if __name__ == "__main__":

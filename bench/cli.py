@@ -72,6 +72,13 @@ def count(text: str) -> int:
     return int(text)
 
 
+def program(text: str) -> Path:
+    path = Path(text).resolve()
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{path} is not a program")
+    return path
+
+
 def require_programs(
     parser: argparse.ArgumentParser,
     options: argparse.Namespace,

@@ -46,6 +46,8 @@ class MobileLink(Link):
         )
 
 
+Plug = tuple[Namespace, str]  # A host, and the name of a device there.
+
 # Takes postern-load's path and a folder for logs.
 LinkMaker = Callable[[Path, Path], AbstractContextManager[Link]]
 
@@ -68,8 +70,7 @@ def narrow(_load_binary: Path, _folder: Path) -> Iterator[Link]:
             gateway = address.removesuffix(".2") + ".1"
             router.veth(port, end, "uplink")
             router.ip(f"address add {gateway}/24 dev {port}")
-            shaper = f"tbf rate {NARROW_MBITS}mbit burst 8kb latency 50ms"
-            router.run("tc", "qdisc", "add", "dev", port, "root", *shaper.split())
+            make_narrow(router, port)
             end.ip(f"address add {address}/24 dev uplink", f"route add default via {gateway}")
         yield _between(server, node)
 
@@ -93,8 +94,7 @@ def mobile(load_binary: Path, folder: Path) -> Iterator[MobileLink]:
         Namespace() as node,
         _delay_line(load_binary, folder, server, router),
     ):
-        router.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
-        router.run("nft", "-f", "-", stdin=_MASQUERADE)
+        masquerade(router)
         router.veth("lan", node, "uplink")
         router.ip(f"address add {_LAN_GATEWAY}/24 dev lan")
         node.ip(*_lan_settings(_FIRST_LAN_ADDRESS))
@@ -102,24 +102,42 @@ def mobile(load_binary: Path, folder: Path) -> Iterator[MobileLink]:
         yield MobileLink(*ends, router, node)
 
 
+def make_narrow(router: Namespace, port: str) -> None:
+    shaper = f"tbf rate {NARROW_MBITS}mbit burst 8kb latency 50ms"
+    router.run("tc", "qdisc", "add", "dev", port, "root", *shaper.split())
+
+
+def masquerade(router: Namespace) -> None:
+    """Makes it a NAT router, whose uplink is eth0."""
+    router.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
+    router.run("nft", "-f", "-", stdin=_MASQUERADE)
+
+
 @contextmanager
-def _delay_line(load_binary: Path, folder: Path, near: Namespace, far: Namespace) -> Iterator[None]:
-    """Gives each end an eth0."""
-    command = [str(load_binary), "delay-line", "--delay", str(DISTANT_ROUND_TRIP_MS / 2000)]
-    with (
-        Namespace() as between,
-        Daemon(command, folder / "delay-line.log", prefix=between.prefix) as line,
-    ):
+def long_cable(
+    load_binary: Path, log: Path, near: Plug, far: Plug, loss: float = 0
+) -> Iterator[None]:
+    """Makes both devices, and brings them up. `loss` is the share of packets lost each way."""
+    delay = DISTANT_ROUND_TRIP_MS / 2000
+    command = [str(load_binary), "delay-line", "--delay", str(delay), "--loss", str(loss)]
+    with Namespace() as between, Daemon(command, log, prefix=between.prefix) as line:
         line.wait_for_log("devices made")
-        for tun, end, address in ("near", near, _SERVER_ADDRESS), ("far", far, _NODE_ADDRESS):
+        for tun, (end, device) in ("near", near), ("far", far):
             with end.entered():  # ip(8) names a namespace by a thread that is in it.
                 between.ip(f"link set dev {tun} netns {threading.get_native_id()}")
             # The long queue holds a whole window while the line waits for a core.
             end.ip(
-                f"link set dev {tun} name eth0",
-                f"address add {address}/16 dev eth0",
-                "link set dev eth0 txqueuelen 20000 up",
+                f"link set dev {tun} name {device}", f"link set dev {device} txqueuelen 20000 up"
             )
+        yield
+
+
+@contextmanager
+def _delay_line(load_binary: Path, folder: Path, near: Namespace, far: Namespace) -> Iterator[None]:
+    """Gives each end an eth0."""
+    with long_cable(load_binary, folder / "delay-line.log", (near, "eth0"), (far, "eth0")):
+        near.ip(f"address add {_SERVER_ADDRESS}/16 dev eth0")
+        far.ip(f"address add {_NODE_ADDRESS}/16 dev eth0")
         yield
 
 

@@ -14,7 +14,8 @@ declare -A groups=(
              nftables conntrack ca-certificates prometheus haproxy docker-registry systemd dpkg-dev"
   [package]="dpkg-dev binutils"
   [test-package]="debootstrap git iproute2"
-  [bench]="openssh-server openssh-client haproxy iproute2 nftables conntrack etcd-server"
+  [bench]="openssh-server openssh-client haproxy iproute2 nftables conntrack etcd-server
+           busybox-static iputils-ping wireguard-tools"
   [lint]="clang-format-19 clang-tidy-19 flake8 mypy shellcheck git"
 )
 

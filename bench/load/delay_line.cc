@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstddef>
 #include <queue>
+#include <random>
 #include <vector>
 
 namespace postern::load {
@@ -25,23 +26,24 @@ struct HeldPacket {
 
 }  // namespace
 
-Descriptor openTun(const std::string& name) {
+Descriptor openTun(const std::string& name, bool whole_segments) {
   Descriptor tun(open("/dev/net/tun", O_RDWR | O_CLOEXEC));
   if (tun.get() < 0) throwErrno("open /dev/net/tun");
 
-  // With offloads the kernel hands over up to 64 KiB at once, unsegmented and with no checksum,
-  // so the line takes little CPU from the programs being measured.
   ifreq device{};
   name.copy(device.ifr_name, IFNAMSIZ - 1);
   device.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR;
   if (ioctl(tun.get(), TUNSETIFF, &device) != 0 ||
-      ioctl(tun.get(), TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) != 0) {
+      ioctl(tun.get(), TUNSETOFFLOAD, whole_segments ? TUN_F_CSUM | TUN_F_TSO4 : TUN_F_CSUM) != 0) {
     throwErrno("make tun device " + name);
   }
   return tun;
 }
 
-void delayPackets(const Descriptor& from, const Descriptor& to, Clock::duration delay) {
+void delayPackets(const Descriptor& from, const Descriptor& to, Clock::duration delay,
+                  double loss) {
+  std::mt19937 random(std::random_device{}());
+  std::bernoulli_distribution isLost(loss);
   std::vector<std::byte> buffer(kMaxPacketSize);
   std::queue<HeldPacket> line;
   for (;;) {
@@ -49,6 +51,7 @@ void delayPackets(const Descriptor& from, const Descriptor& to, Clock::duration 
     if (awaitReadable(from.get(), wake)) {
       const ssize_t size = read(from.get(), buffer.data(), buffer.size());
       if (size < 0) throwErrno("read a packet");
+      if (isLost(random)) continue;
       line.push({.due = Clock::now() + delay, .bytes = {buffer.begin(), buffer.begin() + size}});
     }
     for (; !line.empty() && line.front().due <= Clock::now(); line.pop()) {

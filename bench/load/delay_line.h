@@ -8,10 +8,13 @@
 namespace postern::load {
 
 // Makes a tun device, which lasts as long as the result. It may be moved to another namespace.
-Descriptor openTun(const std::string& name);
+// With `whole_segments` the kernel hands over up to 64 KiB of TCP at once, so the line takes little
+// CPU from the programs being measured.
+Descriptor openTun(const std::string& name, bool whole_segments);
 
-// Passes each packet from one device to the other after `delay`, in order and without loss, until
-// the process is ended.
-[[noreturn]] void delayPackets(const Descriptor& from, const Descriptor& to, Clock::duration delay);
+// Passes each packet from one device to the other after `delay`, in order, until the process is
+// ended. `loss` is the chance that it drops one.
+[[noreturn]] void delayPackets(const Descriptor& from, const Descriptor& to, Clock::duration delay,
+                               double loss);
 
 }  // namespace postern::load

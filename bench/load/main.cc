@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "client.h"
+#include "datagrams.h"
 #include "delay_line.h"
 #include "flags.h"
 #include "http/commands.h"
@@ -24,10 +25,11 @@ namespace {
 constexpr const char* kUsage = R"(usage: postern-load COMMAND [--FLAG VALUE]...
 
   target      --listen IPV4:PORT           serve echo, source and sink on one port
-  delay-line  --delay S                    join two new tun devices, near and far, S each way
+  delay-line  --delay S [--loss SHARE]     join two new tun devices, near and far, S each way
 
   download | upload                        one bulk stream, from the target or to it
-  echo                                     round trips of 64 bytes, one at a time
+  datagrams                                64-byte UDP datagrams from the target, at its full rate
+  echo        [--interval S]               round trips of 64 bytes, one at a time or on a schedule
   echo-beside --bulk download|upload [--interval S]
                                            round trips on a schedule, beside a bulk stream
   dial                                     dial, echo and close, one at a time
@@ -90,12 +92,15 @@ void runTarget(Flags& flags) {
 
 void runDelayLine(Flags& flags) {
   const auto delay = flags.seconds("--delay", 0.025);
+  const double loss = flags.number("--loss", 0);
   flags.finish();
-  const Descriptor near = openTun("near");
-  const Descriptor far = openTun("far");
+  if (loss > 1) throw std::invalid_argument("--loss takes a share from 0 to 1");
+  // A wire loses single packets, so a lossy line has the kernel split them.
+  const Descriptor near = openTun("near", loss == 0);
+  const Descriptor far = openTun("far", loss == 0);
   std::puts("devices made");
-  std::thread([&] { delayPackets(near, far, delay); }).detach();
-  delayPackets(far, near, delay);
+  std::thread([&] { delayPackets(near, far, delay, loss); }).detach();
+  delayPackets(far, near, delay, loss);
 }
 
 void runBulk(Flags& flags, Transfer (&bulk)(const Route&, Window)) {
@@ -105,9 +110,17 @@ void runBulk(Flags& flags, Transfer (&bulk)(const Route&, Window)) {
               static_cast<double>(transfer.bytes), transfer.bytes_per_second);
 }
 
-void runEcho(Flags& flags) {
+void runDatagrams(Flags& flags) {
   const auto [route, window] = finishLoadFlags(flags);
-  const RoundTrips trips = echoInTurn(route, window);
+  std::printf("{\"datagrams_per_second\": %.0f}\n", datagramRate(route, window));
+}
+
+void runEcho(Flags& flags) {
+  const auto interval = flags.seconds("--interval", 0);
+  const auto [route, window] = finishLoadFlags(flags);
+  const RoundTrips trips = interval == Clock::duration::zero()
+                               ? echoInTurn(route, window)
+                               : echoOnSchedule(route, window, interval);
   std::printf("{\"samples\": %zu, \"p50\": %.9f, \"p99\": %.9f}\n", trips.size(),
               percentile(trips, 50), percentile(trips, 99));
 }
@@ -157,6 +170,7 @@ void runCommand(std::string_view command, Flags flags) {
   if (command == "delay-line") return runDelayLine(flags);
   if (command == "download") return runBulk(flags, download);
   if (command == "upload") return runBulk(flags, upload);
+  if (command == "datagrams") return runDatagrams(flags);
   if (command == "echo") return runEcho(flags);
   if (command == "echo-beside") return runEchoBeside(flags);
   if (command == "dial") return runDial(flags);

@@ -9,12 +9,13 @@
 namespace postern::load {
 
 enum class Service : uint8_t {
-  Echo,    // Returns every byte, the request included.
-  Source,  // Writes until the stream breaks, and never reads.
-  Sink,    // Reads, and answers with a Transfer once the window has passed.
-  Tally,   // Reads to end of input, then answers with the count as a uint64_t.
-  Ticker,  // Sends ticks for the window's length.
-  Timer,   // Prints the ticks that arrive within the window's length.
+  Echo,     // Returns every byte, the request included.
+  Source,   // Writes until the stream breaks, and never reads.
+  Sink,     // Reads, and answers with a Transfer once the window has passed.
+  Tally,    // Reads to end of input, then answers with the count as a uint64_t.
+  Ticker,   // Sends ticks for the window's length.
+  Timer,    // Prints the ticks that arrive within the window's length.
+  Sprayer,  // Reads a UDP port as a uint16_t, and sends it small datagrams until the stream ends.
 };
 
 // The part of a run that counts: `length`, after `warmup` has let windows and buffers grow.

@@ -38,6 +38,7 @@ class Socket {
 
   explicit Socket(Descriptor fd) : fd_(std::move(fd)) {}
 
+  [[nodiscard]] int descriptor() const { return fd_.get(); }
   void setPatience(std::chrono::seconds patience) const;
 
   // Returns 0 at end of input.

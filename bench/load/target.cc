@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "bulk.h"
+#include "datagrams.h"
 #include "protocol.h"
 #include "ticks.h"
 
@@ -38,6 +39,7 @@ void serveStream(const Socket& socket) {
     case Service::Tally: socket.send(drain(socket)); break;
     case Service::Ticker: sendTicks(socket, request.window.length); break;
     case Service::Timer: printTicks(socket, request.window.length); break;
+    case Service::Sprayer: sprayDatagrams(socket, request.window); break;
   }
 }
 

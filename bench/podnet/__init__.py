@@ -1,0 +1,1 @@
+"""The benchmark of the pod network: `python3 -m bench.podnet`."""
