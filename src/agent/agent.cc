@@ -71,7 +71,6 @@ Task<Result<>> stayConnected(SharedState& shared) {
 Task<> handOver(SharedState& shared) {
   shared.uplink.stop();
   shared.servers.closeLocalPort();
-  shared.podNetwork.stop();
   if (shared.membership) co_await shared.membership->releaseFiles();
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));

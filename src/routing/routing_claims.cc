@@ -138,6 +138,7 @@ std::vector<std::string> RoutingTable::nodesBehind(const Ip& address, uint16_t p
 }
 
 void RoutingTable::settle(const ClaimOrder& known) {
+  isSettled_ = true;
   onPodNetworkChange();
   // Only creation times are beyond a kubelet's reach.
   const auto created = [&](const std::string& node) {

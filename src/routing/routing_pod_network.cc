@@ -41,7 +41,7 @@ Result<> RoutingTable::vetPodRange(const std::string& name, const Cidr& range) c
 }
 
 std::string RoutingTable::podNetworkOwnerOf(const Ip& address) const {
-  const std::string* owner = rangeOwner(address);
+  const std::string* owner = isSettled_ ? rangeOwner(address) : nullptr;
   return owner != nullptr && podNetworkRangesOf(*owner) ? *owner : "";
 }
 

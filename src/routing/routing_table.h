@@ -52,6 +52,7 @@ class RoutingTable {
   // A list does not tell who claimed something first. Call this after the first lists, with what a
   // server saw before. Where that does not say, the older Node or pod comes first.
   void settle(const ClaimOrder& known = {});
+  [[nodiscard]] bool isSettled() const { return isSettled_; }
   // What settle() needs to give another table this one's routes.
   [[nodiscard]] ClaimOrder claimOrder() const;
   // For the administrator: what the node reports, but is not reached by.
@@ -109,7 +110,7 @@ class RoutingTable {
   [[nodiscard]] Result<std::vector<Cidr>> podNetworkRangesOf(const std::string& name) const;
   // Empty unless the address is in such a range.
   [[nodiscard]] std::string podNetworkOwnerOf(const Ip& address) const;
-  // Called when those answers, or a record, may have changed. It must not use the table.
+  // Called when those answers, or a record, may have changed. The change may be half made.
   std::function<void()> onPodNetworkChange = [] {};
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
@@ -203,6 +204,7 @@ class RoutingTable {
   Claims<Ip, Holder> strayAddresses_;
   Claims<std::string, std::string> strayPods_;  // By node.
   std::set<std::string> lateRanges_;            // As in ClaimOrder.
+  bool isSettled_ = false;
   std::set<std::string> changedHostnames_;
 };
 

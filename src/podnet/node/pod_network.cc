@@ -16,16 +16,11 @@ Task<> PodNetwork::serveServer(Stream& stream) {
     log::warning("pod network: the server broke the protocol: {}", ended.error().message);
 }
 
-void PodNetwork::stop() {
-  isStopped_ = true;
-  running_.cancelAll();
-}
-
 Result<> PodNetwork::onAssignment(std::string_view message) {
   TRY_ASSIGN(Assignment assignment, Assignment::decode(message));
   router_.useRanges(assignment.clusterRanges, assignment.ranges);
   const bool isFirst = !std::exchange(assignment_, std::move(assignment));
-  if (isFirst && !isStopped_) running_.spawnEssential("sets the pod network up", keepSetUp());
+  if (isFirst) running_.spawnEssential("sets the pod network up", keepSetUp());
   changed_.notify();
   return {};
 }

@@ -15,8 +15,6 @@ class PodNetwork {
  public:
   // Ends with the stream.
   Task<> serveServer(Stream& stream);
-  // Leaves the device to the next agent.
-  void stop();
 
  private:
   Result<> onAssignment(std::string_view message);
@@ -28,7 +26,6 @@ class PodNetwork {
   std::optional<Assignment> assignment_;
   NodeStatus status_;
   bool hasDevice_ = false;
-  bool isStopped_ = false;
   Signal changed_;
   TaskSet running_;
 };

@@ -16,7 +16,7 @@ Result<Descriptor> TunDevice::open() {
   if (!device) return fail(Fault::Unavailable, "opening /dev/net/tun: {}", describeErrno(errno));
   ifreq request{};
   kName.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR;
+  request.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR | IFF_MULTI_QUEUE;
   const int isLittleEndian = 1;
   if (::ioctl(device.get(), TUNSETIFF, &request) == 0 &&
       ::ioctl(device.get(), TUNSETVNETLE, &isLittleEndian) == 0 &&
@@ -25,7 +25,7 @@ Result<Descriptor> TunDevice::open() {
     return device;
   }
   if (errno == EPERM) return fail(Fault::Forbidden, "the agent lacks CAP_NET_ADMIN");
-  if (errno == EBUSY) return fail(Fault::Busy, "another process has the device {} open", kName);
+  if (errno == EINVAL) return fail(Fault::Conflict, "another program has made a device {}", kName);
   return fail(Fault::Unavailable, "making the device {}: {}", kName, describeErrno(errno));
 }
 

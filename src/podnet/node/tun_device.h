@@ -15,7 +15,7 @@ class TunDevice {
   static constexpr std::string_view kName = "postern0";
 
   // The device outlasts the process, so that its routes do, and no pod's packet takes the default
-  // route while the agent restarts.
+  // route while the agent restarts. An agent that drains and its successor each have a queue of it.
   static Result<Descriptor> open();
 
   // The descriptor must be non-blocking.

@@ -65,6 +65,7 @@ void Forwarder::forward(Port& from, const Capsule& capsule) {
   // Another server has checked whose the source is, but may not have heard of a revocation.
   const bool isFromServer = from.node.empty();
   const Owner& sender = ownerOf(packet->source);
+  if (!hub_.knowsNodes()) return answerUnreachable(from, *packet);
   if (sender.node.empty() || (!isFromServer && sender.node != from.node)) {
     ++counts_.forbidden;
     return;
@@ -76,10 +77,14 @@ void Forwarder::forward(Port& from, const Capsule& capsule) {
     ++counts_.packets;
     counts_.bytes += packet->ip.size();
     batcher_.add(receiver.outlet, sender.flow, capsule);
-    return;
+  } else {
+    answerUnreachable(from, *packet);
   }
+}
+
+void Forwarder::answerUnreachable(Port& from, const Packet& packet) {
   ++counts_.unreachable;
-  if (const auto reply = from.replies.to(*packet))
+  if (const auto reply = from.replies.to(packet))
     from.outlet->send(0, Capsule::of(Capsule::kDatagram, *reply));
 }
 
@@ -94,6 +99,8 @@ Forwarder::Owner& Forwarder::ownerOf(const Ip& address) {
 }
 
 void Forwarder::assign(Port& port) {
+  // The node keeps what it has, and so its neighbours, while a restarted server loads.
+  if (!hub_.knowsNodes()) return;
   Assignment assignment = hub_.assignmentOf(port.node, port.neighbours);
   if (assignment == port.assignment) return;
   port.outlet->sendMessage(assignment.encode());

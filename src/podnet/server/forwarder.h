@@ -50,6 +50,7 @@ class Forwarder {
 
   Task<Result<>> receive(Port& port, Source& input, const tunnel::Tunnel* tunnel = nullptr);
   void forward(Port& from, const Capsule& capsule);
+  void answerUnreachable(Port& from, const Packet& packet);
   Owner& ownerOf(const Ip& address);
 
   void assign(Port& port);

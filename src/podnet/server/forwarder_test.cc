@@ -13,10 +13,10 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 // A server with the nodes a, b and c, which have 10.42.1.0/24 and so on. The test is their agents.
-class PacketForwarding : public StreamTest {
+class PacketsWhileLoading : public StreamTest {
  protected:
   struct Node : FarEnd {
-    Node(PacketForwarding& test, const std::string& name, std::string_view range)
+    Node(PacketsWhileLoading& test, const std::string& name, std::string_view range)
         : FarEnd(unixPair()), dialer(unixPair().first) {
       test.setRecord({.name = name, .keys = {{.fingerprint = "key of " + name}}});
       test.setNode(name, {.podRanges = {cidr(range)}, .created = name});
@@ -68,6 +68,30 @@ class PacketForwarding : public StreamTest {
   Node b_{*this, "b", "10.42.2.0/24"};
   Node c_{*this, "c", "10.42.3.0/24"};
 };
+
+class PacketForwarding : public PacketsWhileLoading {
+ protected:
+  void SetUp() override {
+    directory_.write()->table.settle();
+    await(clock_.advance(1s));
+  }
+};
+
+TEST_F(PacketsWhileLoading, NoNodeIsToldThatItHasNoRangeAndNothingPasses) {
+  directory_.write()->table.setNode("a", std::nullopt);
+  from(b_, {"10.42.2.2", "10.42.3.2"});
+  await(clock_.advance(1s));
+  EXPECT_EQ(a_.message, "");
+  EXPECT_THAT(b_.packets(), ElementsAre("10.42.3.2>10.42.2.2 unreachable"));
+  EXPECT_THAT(c_.packets(), IsEmpty());
+
+  setNode("a", {.podRanges = {cidr("10.42.1.0/24")}});
+  directory_.write()->table.settle();
+  await(clock_.advance(1s));
+  EXPECT_THAT(a_.assignment().ranges, ElementsAre(cidr("10.42.1.0/24")));
+  from(b_, {"10.42.2.2", "10.42.3.2"});
+  EXPECT_EQ(c_.packets().size(), 1);
+}
 
 TEST_F(PacketForwarding, EachPacketOfABatchGoesToItsOwnerInOrder) {
   const Datagram segment = Datagram::segment("10.42.1.2", "10.42.2.2", 30'000);

@@ -12,7 +12,8 @@ Hub::Hub(routing::SharedDirectory& directory) : directory_(directory) {
       ++ownersVersion_;
     };
   }
-  writing->table.onPodNetworkChange = [this] {
+  writing->table.onPodNetworkChange = [this, &table = writing->table] {
+    knowsNodes_ = table.isSettled();
     ++ownersVersion_;
     ++assignmentsVersion_;
   };

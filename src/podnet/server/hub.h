@@ -32,6 +32,8 @@ class Hub {
 
   explicit Hub(routing::SharedDirectory& directory);
 
+  // Until the server has listed the Nodes, no address has an owner, and no assignment is true.
+  [[nodiscard]] bool knowsNodes() const { return knowsNodes_; }
   [[nodiscard]] Owner ownerOf(const Ip& address) const;
   [[nodiscard]] Assignment assignmentOf(const std::string& node,
                                         const std::vector<Neighbour>& neighbours = {}) const;
@@ -58,6 +60,7 @@ class Hub {
   };
 
   routing::SharedDirectory& directory_;
+  std::atomic<bool> knowsNodes_ = false;
   std::atomic<uint64_t> ownersVersion_ = 0;
   std::atomic<uint64_t> assignmentsVersion_ = 0;
   QueueTotals queues_;

@@ -2,12 +2,14 @@
 
 import errno
 import json
+import signal
 import socket
 import unittest
 
 from tests.cluster.podnet.support import PacketTest
 from tests.cluster.support import require_lab
-from tests.harness.wait import wait_until
+from tests.harness.postern import Forward
+from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
 from tests.lab.network import CONTROL_ADDRESS
 from tests.lab.packet_lab import BOTH_PORTS, SECOND_PORT, PacketLab, answers_ping, node_object
 
@@ -78,6 +80,32 @@ class DeliveryTest(PacketTest):
             self.west.agent.start().wait_for_log("the pod network is up")
         self.assertEqual(far.recv(100), b"meanwhile")
         self.assert_carries(far, near, MIB)
+
+    def test_packets_pass_while_an_agent_drains_and_its_successor_starts(self):
+        host = self.lab.network.add_host_behind_nat()
+        with host.namespace.entered():
+            target = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        port = target.getsockname()[1]
+        node = self.lab.add_node("upgraded", host, "--allow", port, "--drain-timeout", "5m")
+        self.addCleanup(node.agent.kill)
+        # An open stream keeps the agent draining.
+        forward = Forward(self.lab.server, f"{node.name}:{port}", self.lab.directory / "forward.log")
+        with self.lab.control.entered():
+            self.enterContext(forward)
+            self.enterContext(socket.create_connection(("127.0.0.1", forward.port)))
+        target.settimeout(DEFAULT_TIMEOUT)
+        self.enterContext(target.accept()[0])
+        near, far = self.connection(self.east.pod, node.pod)
+
+        node.agent.send_signal(signal.SIGTERM)
+        node.agent.wait_for_log("stopping")
+        self.assert_carries(near, far, MIB)
+        successor = self.lab.join_without_node(node.name, host)
+        successor.wait_for_log("the pod network is up")
+        self.assert_carries(far, near, MIB)
+        node.agent.assert_running()
+        node.agent.kill()
+        self.assert_carries(near, far, MIB)
 
 
 class RefusalTest(PacketTest):
