@@ -32,6 +32,7 @@ _SANITIZED_CLUSTER_MODULES = (
     "cluster.nodes.test_firewall",
     "cluster.nodes.test_host_checks",
     "cluster.nodes.test_quarantine",
+    "cluster.podnet.test_packets",
     "cluster.routing.test_konnectivity_tokens",
     "cluster.routing.test_oldest_kubernetes",
     "cluster.store.test_deferred_claims",

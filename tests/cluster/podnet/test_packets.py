@@ -89,7 +89,8 @@ class DeliveryTest(PacketTest):
         node = self.lab.add_node("upgraded", host, "--allow", port, "--drain-timeout", "5m")
         self.addCleanup(node.agent.kill)
         # An open stream keeps the agent draining.
-        forward = Forward(self.lab.server, f"{node.name}:{port}", self.lab.directory / "forward.log")
+        log = self.lab.directory / "forward.log"
+        forward = Forward(self.lab.server, f"{node.name}:{port}", log)
         with self.lab.control.entered():
             self.enterContext(forward)
             self.enterContext(socket.create_connection(("127.0.0.1", forward.port)))
