@@ -4,6 +4,10 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <deque>
+#include <tuple>
+
+#include "async/manual_clock.h"
 #include "net/http/http1_server.h"
 #include "net/pki/authority.h"
 #include "net/testing.h"
@@ -12,26 +16,30 @@ namespace postern::agent {
 namespace {
 
 // Loopback drops nothing, so a server that never answers a caller whose segments are large stands
-// in for the link. tests/cluster has a real one.
-class BlackHoles : public StreamTest {
+// in for the link. tests/cluster has a real one. Time passes only while that server ignores a
+// caller.
+class BlackHoles : protected ManualClock, public StreamTest {
  protected:
+  static constexpr Duration kPatience = 500ms;
+
   Result<std::optional<BlackHole>> findWhereSegmentsPassUpTo(int largest, int stallsAtMost = 99) {
     TaskSet accepting;
     accepting.spawn(accept(largest, stallsAtMost));
-    return await(findBlackHole(network_, {.url = {.authority = listener_->address()}}, 500ms));
+    return await(findBlackHole(network_, {.url = {.authority = listener_->address()}}, kPatience));
   }
 
   Task<> accept(int largest, int stallsLeft) {
     const auto serving = ca_.issueWithNewKey({.commonName = "server"}, pki::Usage::Server, 1h);
     const auto context = tls::Context::forServer(serving, {"http/1.1"}).value();
-    std::vector<Descriptor> stalled;
+    std::deque<Socket> stalled;
     for (TaskSet answering;;) {
       Descriptor accepted = co_await listener_->accept();
       int segment = 0;
       socklen_t size = sizeof(segment);
       ::getsockopt(accepted.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, &size);
       if (segment > largest && stallsLeft-- > 0) {
-        stalled.push_back(std::move(accepted));
+        std::ignore = co_await stalled.emplace_back(std::move(accepted), Socket::Kind::Tcp).read();
+        co_await advance(kPatience);
       } else {
         answering.spawn(answer(std::move(accepted), context));
       }

@@ -11,13 +11,15 @@
 #include <tuple>
 #include <vector>
 
+#include "async/manual_clock.h"
 #include "base/text.h"
 #include "net/testing.h"
 
 namespace postern {
 namespace {
 
-class Accepting : public StreamTest {
+// The clock stands still, so no caller is too slow to be placed.
+class Accepting : protected ManualClock, public StreamTest {
  protected:
   void TearDown() override {
     await(acceptor_->close());

@@ -114,6 +114,7 @@ TEST_F(StreamAcrossLoops, EachQueueIsBounded) {
   size_t taken = 0;
   TaskSet feeding;
   feeding.spawn(feed(*far, bulk, taken));
+  awaitCondition([&] { return given >= Bytes::kBatch && taken >= Bytes::kBatch; });
   visitOtherLoop();
   EXPECT_EQ(given.load(), Bytes::kBatch);
   EXPECT_EQ(taken, Bytes::kBatch);

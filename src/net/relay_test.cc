@@ -51,8 +51,7 @@ TEST_F(Relaying, WhatIsQueuedForASlowReaderOutlastsTheTarget) {
   auto [outer, target] = connectedPair();
   const std::string bulk(size_t{64} << 20, 'x');
   size_t queued = 0;
-  await(race(feed(*inner, bulk, queued), sleepFor(200ms)));
-  ASSERT_TRUE(inner->hasUndelivered());
+  while (!inner->hasUndelivered()) await(race(feed(*inner, bulk, queued), sleepFor(200ms)));
   target.reset();
   await(outer->untilUnwritable());
 

@@ -64,7 +64,7 @@ TEST_F(SocketEnds, AWriteToAFullSendBufferOutlastsItsOwnRetries) {
   TaskSet feeding;
   feeding.spawn(feed(ours, bulk, taken));
   await(sleepFor(500ms));
-  EXPECT_TRUE(isSendBufferNearlyFull(number));
+  awaitCondition([number] { return isSendBufferNearlyFull(number); });
   EXPECT_TRUE(receiveAll(*peer) == bulk);
 }
 

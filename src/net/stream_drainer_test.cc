@@ -1,11 +1,12 @@
 #include "net/stream_drainer.h"
 
+#include "async/manual_clock.h"
 #include "net/testing.h"
 
 namespace postern {
 namespace {
 
-class StreamDraining : public StreamTest {
+class StreamDraining : protected ManualClock, public StreamTest {
  protected:
   StreamDraining() {
     auto [near, far] = connectedPair();
@@ -22,9 +23,10 @@ class StreamDraining : public StreamTest {
 
 TEST_F(StreamDraining, AStreamIsCutOnlyAfterItsTargetHasAnswered) {
   cutting_.spawn(drainer_.cutWhenQuiet());
-  await(sleepFor(600ms));  // Past the quiet that it asks of an answered stream.
+  await(advance(600ms));  // Past the quiet that it asks of an answered stream.
   send(*target_, "answer");
   EXPECT_EQ(receive(*watched_, 6), "answer");
+  await(advance(600ms));
   EXPECT_THAT(await(watched_->read()), Fails(Fault::Broken, "stopping"));
 }
 

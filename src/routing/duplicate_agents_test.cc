@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "async/manual_clock.h"
 #include "net/testing.h"
 #include "tunnel/native/agent_end.h"
 #include "tunnel/native/server_end.h"
@@ -9,8 +10,8 @@
 namespace postern::routing {
 namespace {
 
-// Both real ends of each tunnel, over TCP.
-class DuplicateAgents : public StreamTest {
+// Both real ends of each tunnel, over a socket.
+class DuplicateAgents : protected ManualClock, public StreamTest {
  protected:
   struct Agent {
     std::unique_ptr<Stream> link;  // Until it is served, the agent is silent.
@@ -23,7 +24,7 @@ class DuplicateAgents : public StreamTest {
   };
 
   Agent& connect(std::string_view from) {
-    auto [near, far] = connectedPair();
+    auto [near, far] = unixPair();
     Agent& agent = agents_.emplace_back();
     agent.link = std::move(far);
     agent.serverEnd = std::make_unique<tunnel::native::ServerEnd>(std::move(near));
@@ -39,7 +40,13 @@ class DuplicateAgents : public StreamTest {
         storeIn(agent.end, tunnel::native::serveAgentEnd(std::move(agent.link), callbacks)));
   }
 
-  Result<> vetSecond() { return await(vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))); }
+  Result<> vetSecond() {
+    std::optional<Result<>> verdict;
+    TaskSet vetting;
+    vetting.spawn(storeIn(verdict, vetNewAgent(directory_, "shop", hostPort("192.0.2.2:2"))));
+    await(advance(2s));
+    return verdict.value();
+  }
 
   SharedDirectory directory_{Policy()};
   std::list<Agent> agents_;
@@ -64,8 +71,9 @@ TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
   EXPECT_EQ(directory_->agents.duplicateWarning("shop"), "");
 
   serve(first);
-  await(checkOlderAgent(directory_, "shop", second.tunnel));
-  awaitCondition([&] { return second.end.has_value(); });
+  TaskSet checking;
+  checking.spawn(checkOlderAgent(directory_, "shop", second.tunnel));
+  await(advance(3s));
   EXPECT_THAT(second.end.value().message, testing::HasSubstr("another agent is connected"));
   EXPECT_FALSE(first.end.has_value());
 }

@@ -235,9 +235,11 @@ TEST_F(PodStreams, ACutCountsUnlessItsDialIsKnownToLeadToAnotherNode) {
 }
 
 TEST_F(PodStreams, AResetAfterTheKubeletsCloseNotifyIsNoCut) {
+  ManualClock clock;
   CutDetector detector = detectorFor("log");
   Pair dialled = dial();
   const http::Response response = logResponse(detector);
+  await(clock.advance(1ms));
   send(*dialled.second, kCloseNotify);
   cut(dialled);
   EXPECT_EQ(receiveAll(*response.body), "first\n");
@@ -256,9 +258,11 @@ TEST_F(PodStreams, ACutThatTheResponseHasLongOutlivedWasAnothers) {
 }
 
 TEST_F(PodStreams, AnOrderlyCloseIsACutUnlessCloseNotifyCameBeforeIt) {
+  ManualClock clock;
   for (const bool isNotified : {false, true}) {
     const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
     Pair dialled = dial();
+    await(clock.advance(1ms));
     send(*dialled.second, isNotified ? kCloseNotify : kCloseNotify + "more");
     finish(*dialled.second);
     EXPECT_THAT(receiveAll(*dialled.first), Succeeds());
@@ -267,6 +271,7 @@ TEST_F(PodStreams, AnOrderlyCloseIsACutUnlessCloseNotifyCameBeforeIt) {
 }
 
 TEST_F(PodStreams, TwoBytesOfOutputLongBeforeTheCloseAreNoCloseNotify) {
+  ManualClock clock;
   const EgressDials::Candidates candidates(dials_, /*onlyNew=*/true);
   Pair dialled = dial();
   send(*dialled.second, kCloseNotify);
@@ -274,7 +279,7 @@ TEST_F(PodStreams, TwoBytesOfOutputLongBeforeTheCloseAreNoCloseNotify) {
   std::optional<Result<Bytes>> end;
   TaskSet reading;
   reading.spawn(storeIn(end, dialled.first->read()));
-  await(sleepFor(1100ms));
+  await(clock.advance(1100ms));
   finish(*dialled.second);
   awaitCondition([&] { return end.has_value(); });
   EXPECT_FALSE(await(candidates.checkWhole()));

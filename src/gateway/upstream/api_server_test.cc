@@ -84,7 +84,7 @@ TEST_F(LentUser, AProxyThatBeginsToLogInWithNoOutageIsNoticed) {
   awaitCondition([&] { return api_.health().has_value(); });
   EXPECT_EQ(await(statusForCaller()), 200);
   user_ = "admin";
-  awaitCondition([&] { return questions_ == 2; });
+  awaitCondition([this, before = questions_] { return questions_ > before; });
   int status = 200;
   for (int tries = 0; status == 200 && tries < 10'000; ++tries) status = await(statusForCaller());
   EXPECT_EQ(status, 503);

@@ -1,5 +1,6 @@
 #include "gateway/upstream/held_bodies.h"
 
+#include "async/manual_clock.h"
 #include "net/testing.h"
 
 namespace postern::gateway {
@@ -26,6 +27,7 @@ TEST_F(HeldBodies, LargeRequestPassesWholeButOnlyOnce) {
 }
 
 TEST_F(HeldBodies, CutResponseFailsBeforeAnyOfItIsPassedOn) {
+  const ManualClock stopped;
   auto [source, feeder] = connectedPair();
   http::Response response{.body = std::move(source)};
   send(*feeder, "half");

@@ -199,14 +199,25 @@ TEST_F(NativeTunnel, AgentCannotKeepItsStreamsByAnnouncingThatItWillLeave) {
   EXPECT_THAT(receiveAll(*dialled.value().value()), Fails(Fault::Broken, "revoked"));
 }
 
+// A turn of the loop takes a microsecond, however busy the machine is.
+class NativeTunnelInTurns : protected TimeSource, public NativeTunnel {
+ protected:
+  void pass(Duration duration) { steady = steady.load() + duration; }
+  Task<> countTurns() {
+    for (;; pass(1us)) co_await Loop::current().nextTurn();
+  }
+};
+
 // Windows are sized by the round trip, and would let megabytes stand before a keystroke.
-TEST_F(NativeTunnel, APeersSlowStartIsNotTakenForDistance) {
+TEST_F(NativeTunnelInTurns, APeersSlowStartIsNotTakenForDistance) {
   constexpr Duration kSettingUp = 100ms;
   http::Http2Limits limits = kLimits;
   limits.pingInterval = 1h;
-  auto [near, far] = connectedPair();
+  auto [near, far] = unixPair();
+  running_.spawn(countTurns());
   running_.spawn(storeIn(serverEnd_, server_.emplace(std::move(near), limits).run()));
-  await(sleepFor(kSettingUp));
+  await(sleepFor(0s));
+  pass(kSettingUp);
   agent_.spawn(storeIn(agentEnd_, serveAgentEnd(std::move(far), {}, limits)));
   awaitCondition([&] {
     const Duration measured = server().health().roundTrip;

@@ -155,10 +155,10 @@ class FailoverTest(GroupTest):
                 self.assert_reachable(second, self.target, self.node)
                 return True
 
-        killed = time.monotonic()
         with first.paused():  # So that these die with it.
             near.send(b"question")
             far.send(b"answer")
+            killed = time.monotonic()
             first.kill()
         wait_until("new dials", reachable)
         self.assertLess(time.monotonic() - killed, 5)

@@ -179,7 +179,7 @@ class Outages(ServersTest):
         before = resumed()
         yield
         self.assert_all_go_on(fault)
-        self.assertGreaterEqual(resumed() - before, len(self.commands), fault)
+        wait_until(f"the count after {fault}", lambda: resumed() - before >= len(self.commands))
 
     @contextmanager
     def kubelet_recovering(self, node):

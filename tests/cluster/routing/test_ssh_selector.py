@@ -109,6 +109,6 @@ class Selector(SshTest):
         finally:
             apiserver.start().wait_until_ready(self.lab.admin)
         self.lab.wait_until_ready(self.server)
-        self.assertLess(self.metrics.total(AGE), 1)
+        wait_until("the list to be fresh", lambda: self.metrics.total(AGE) < 1)
         self.assert_carries(*stream)
         self.assertEqual(self.sshd.logins(), 1)

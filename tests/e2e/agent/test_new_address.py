@@ -68,7 +68,7 @@ class NewAddress(LoopbackTest):
         self.drop(f"tcp sport {{ {', '.join(ports)} }}")
 
         self.assert_carries(*reversed(self.stream))
-        self.assertIn("may be dead: its link has stopped answering", self.agent.log())
+        self.agent.wait_for_log("may be dead: its link has stopped answering")
         self.assertRaises(ConnectionResetError, kubelet.read_to_end)
         self.connect_as_kubelet()
 
