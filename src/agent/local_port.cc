@@ -16,17 +16,24 @@ constexpr size_t kMostLocalConnections = 256;
 constexpr Duration kBetweenStallChecks = 1s;
 constexpr Duration kBetweenProbedChecks = 250ms;
 constexpr Duration kTimeToProbe = 5s;
+constexpr Duration kBetweenTriesOfPort = 1s;
+// A program that holds a port for longer means to keep it, also over its own restarts.
+constexpr Duration kTimeToWaitForPort = 10min;
+
+Result<std::unique_ptr<Listener>> listenLocally(uint16_t port) {
+  return Listener::onTcp({"127.0.0.1", port});
+}
 
 }  // namespace
 
 Result<std::unique_ptr<LocalPort>> LocalPort::open(uint16_t port, Dial dial) {
-  TRY_ASSIGN(auto listener, Listener::onTcp({"127.0.0.1", port}));
+  TRY_ASSIGN(auto listener, listenLocally(port));
   return std::make_unique<LocalPort>(std::move(listener), std::move(dial));
 }
 
 LocalPort::LocalPort(std::unique_ptr<Listener> listener, Dial dial)
     : listener_(std::move(listener)), dial_(std::move(dial)) {
-  accepting_.spawnEssential("accepts on the local port", accept());
+  accepting_.spawnEssential("accepts on the local port", accept(*listener_));
 }
 
 void LocalPort::resetConnections(Clock::time_point openedBy) {
@@ -39,9 +46,21 @@ void LocalPort::testConnections() {
   doubted_.notify();
 }
 
-Task<> LocalPort::accept() {
+Task<> LocalPort::acceptOnceFree(uint16_t port) {
+  const auto deadline = Clock::now() + kTimeToWaitForPort;
+  auto listener = listenLocally(port);
+  while (!listener && Clock::now() < deadline) {
+    co_await sleepFor(kBetweenTriesOfPort);
+    listener = listenLocally(port);
+  }
+  if (!listener) co_return;
+  log::info("the former local port, {}, leads to a server again", port);
+  co_await accept(**listener);
+}
+
+Task<> LocalPort::accept(Listener& listener) {
   for (bool wasFull = false;;) {
-    Descriptor descriptor = co_await listener_->accept();
+    Descriptor descriptor = co_await listener.accept();
     const bool isFull = connections_.size() >= kMostLocalConnections;
     if (isFull) {
       resetOnClose(descriptor.get());

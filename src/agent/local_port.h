@@ -23,7 +23,9 @@ class LocalPort {
   LocalPort(std::unique_ptr<Listener> listener, Dial dial);
 
   [[nodiscard]] const HostPort& address() const { return address_; }
-  // Frees the port. Its connections go on.
+  // For clients that still dial an earlier port. It waits a while for that to be free.
+  void listenAlsoOn(uint16_t port) { accepting_.spawn(acceptOnceFree(port)); }
+  // Frees the ports. Their connections go on.
   void stopListening() {
     accepting_.cancelAll();
     listener_.reset();
@@ -35,7 +37,8 @@ class LocalPort {
   void testConnections();
 
  private:
-  Task<> accept();
+  Task<> accept(Listener& listener);
+  Task<> acceptOnceFree(uint16_t port);
   Task<> carry(Descriptor descriptor);
   Task<Result<>> failOnceDead(Stream& server);
 

@@ -63,17 +63,20 @@ Result<Remembered> NodeFiles::loadServers() const {
                 file, format, kFolderFormat);
   }
   const int64_t port = json::number(state, "/localPort");
-  if (format < 1 || !std::in_range<uint16_t>(port)) {
+  const int64_t formerPort = json::number(state, "/formerLocalPort");
+  if (format < 1 || !std::in_range<uint16_t>(port) || !std::in_range<uint16_t>(formerPort)) {
     return fail(Fault::Invalid,
                 "{} is damaged; if you remove it, the agent learns the servers again", file);
   }
-  return Remembered{hostPortsAmong(json::texts(state, "/servers")), static_cast<uint16_t>(port)};
+  return Remembered{hostPortsAmong(json::texts(state, "/servers")), static_cast<uint16_t>(port),
+                    static_cast<uint16_t>(formerPort)};
 }
 
 Result<> NodeFiles::saveServers(const Remembered& servers, const Url& forKubelet) const {
-  const json::Object state{{"format", kFolderFormat},
-                           {"servers", json::arrayOf(textsOf(servers.servers))},
-                           {"localPort", servers.localPort}};
+  json::Object state{{"format", kFolderFormat},
+                     {"servers", json::arrayOf(textsOf(servers.servers))},
+                     {"localPort", servers.localPort}};
+  if (servers.formerLocalPort != 0) state["formerLocalPort"] = servers.formerLocalPort;
   TRY(writeFile(path("state.json"), json::serialize(state) + "\n"));
   const auto naming = [&](std::string_view user) {
     return kube::kubeconfigNaming(forKubelet, path("server-ca.crt"), path(user));

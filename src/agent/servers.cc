@@ -15,6 +15,14 @@ constexpr size_t kMostLearnedServers = 64;
 // The API server has 6444 on a server's machine.
 constexpr uint16_t kUsualLocalPort = 6445;
 constexpr Duration kTimeToReachServer = 10s;
+constexpr int kTriesOfSparePorts = 16;
+
+// Above Kubernetes' own ports, and below its NodePorts and those that the kernel gives to any
+// connection, which could take it during a restart.
+uint16_t sparePort() {
+  std::random_device source;
+  return std::uniform_int_distribution<uint16_t>(12'000, 19'999)(source);
+}
 
 const HostPort& addressOf(const Server& server) { return server.url.authority; }
 
@@ -34,7 +42,7 @@ Result<> Servers::start(const Remembered& remembered) {
     if (!opened) return opened.error().within("--lb-server-port");
   }
   // Another kubelet's kubeconfig is not the agent's to point here.
-  if (!config_.localPort && config_.kubeconfig.empty()) openAnyLocalPort(remembered.localPort);
+  if (!config_.localPort && config_.kubeconfig.empty()) openAnyLocalPort(remembered);
   return {};
 }
 
@@ -48,7 +56,7 @@ bool Servers::learn(std::vector<HostPort> addresses) {
 }
 
 Remembered Servers::toRemember() const {
-  Remembered remembered{learned_, port_ ? port_->address().port : uint16_t{0}};
+  Remembered remembered{learned_, port_ ? port_->address().port : uint16_t{0}, formerPort_};
   std::ranges::sort(remembered.servers, {}, &HostPort::text);
   return remembered;
 }
@@ -94,14 +102,24 @@ Result<> Servers::openLocalPort(uint16_t port) {
   return {};
 }
 
-void Servers::openAnyLocalPort(uint16_t former) {
-  const Result<> wanted = openLocalPort(former != 0 ? former : kUsualLocalPort);
-  if (wanted) return;
-  if (former != 0) {
-    log::warning("{}; restart the kubelet and kube-proxy, whose kubeconfigs change",
-                 wanted.error().message);
+void Servers::openAnyLocalPort(const Remembered& remembered) {
+  formerPort_ = remembered.formerLocalPort;
+  Result<> opened =
+      openLocalPort(remembered.localPort != 0 ? remembered.localPort : kUsualLocalPort);
+  if (!opened && remembered.localPort != 0) {
+    formerPort_ = remembered.localPort;
+    log::warning(
+        "{}; the kubeconfigs now name another port. Free this one, or restart the kubelet and "
+        "kube-proxy",
+        opened.error().message);
   }
-  if (const Result<> any = openLocalPort(0); !any) log::warning("{}", any.error().message);
+  for (int left = kTriesOfSparePorts; !opened && left > 0; --left)
+    opened = openLocalPort(sparePort());
+  if (!opened) {
+    log::warning("{}", opened.error().message);
+  } else if (formerPort_ != 0) {
+    port_->listenAlsoOn(formerPort_);
+  }
 }
 
 Task<Result<std::unique_ptr<Stream>>> Servers::dialAny() {

@@ -13,6 +13,7 @@ namespace postern::agent {
 struct Remembered {
   std::vector<HostPort> servers;
   uint16_t localPort = 0;
+  uint16_t formerLocalPort = 0;  // It was once found taken. A running kubelet may still dial it.
 };
 
 // The servers that an agent was given or has learned, which of them it uses, and the local port
@@ -45,7 +46,7 @@ class Servers {
 
  private:
   Result<> openLocalPort(uint16_t port);
-  void openAnyLocalPort(uint16_t former);
+  void openAnyLocalPort(const Remembered& remembered);
   Task<Result<std::unique_ptr<Stream>>> dialAny();
 
   Network& network_;
@@ -53,6 +54,7 @@ class Servers {
   std::vector<HostPort> learned_;
   Server current_;
   std::unique_ptr<LocalPort> port_;
+  uint16_t formerPort_ = 0;
 };
 
 }  // namespace postern::agent

@@ -1,11 +1,15 @@
 """The agent: how it finds the server, holds on to it, and proves who it is."""
 
+import json
 import shutil
+import socket
 from pathlib import Path
 
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.e2e.web_proxy import WebProxy
 from tests.harness.certificates import Authority, write_kubeconfig
+from tests.harness.https import Client
+from tests.harness.ports import free_port
 from tests.harness.postern import Agent
 
 
@@ -91,6 +95,29 @@ class DataDirectoryTest(AgentTest):
         with self.assert_unchanged(agent.data_dir):
             result = self.run_agent(self.server, name=NODE)
         self.assert_refused(result, "client-kubelet.key: it holds no unencrypted PEM private key")
+
+
+class LocalPortTest(AgentTest):
+    def assert_leads_to_server(self, agent, port):
+        kubelet = Client(("127.0.0.1", port), agent.credentials_dir / "server-ca.crt")
+        self.assertEqual(kubelet.request("GET", "/ping").text, "pong")
+
+    def test_one_that_was_taken_in_a_restart_is_served_again_once_it_is_free(self):
+        agent = self.join(self.server)
+        agent.stop()
+        state, former = agent.credentials_dir / "state.json", free_port()
+        state.write_text(json.dumps({**json.loads(state.read_text()), "localPort": former}))
+        with socket.create_server(("127.0.0.1", former)):
+            agent.start().wait_for_log(f"127.0.0.1:{former}: address already in use")
+            agent.wait_until_connected()
+            spare = json.loads(state.read_text())["localPort"]
+            self.assertIn(spare, range(12_000, 20_000))
+            self.assertIn(f":{spare}", (agent.credentials_dir / "kubelet.kubeconfig").read_text())
+        for _ in range(2):
+            agent.wait_for_log(f"{former}, leads to a server again")
+            self.assert_leads_to_server(agent, former)
+            self.assert_leads_to_server(agent, spare)
+            agent.restart().wait_until_connected()
 
 
 class ProxyTest(AgentTest):
