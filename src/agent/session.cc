@@ -45,7 +45,7 @@ void Session::onConnected(std::optional<Ip> linkAddress, bool followsOutage) {
     // The watches would take 15 s to find their connection dead.
     following_.cancelAll();
     client_.emplace(shared_.network, endpoint());
-    followCluster(*hello_);
+    runWatches();
   } else {
     client_->replaceEndpoint(endpoint());
   }
@@ -112,7 +112,7 @@ void Session::onHello(tunnel::native::Hello hello) {
   if (!shared_.hasSentLabelsAndTaints) background_.spawn(sendLabelsAndTaints());
 }
 
-// Anew after an outage, or when a server with other settings takes over.
+// Anew when a server with other settings takes over.
 void Session::followCluster(const tunnel::native::Hello& hello) {
   following_.cancelAll();
   rules_.mode = hello.mode;
@@ -120,14 +120,28 @@ void Session::followCluster(const tunnel::native::Hello& hello) {
   rules_.pods.clear();
   nodeExists_ = false;
   nodeListed_ = !hello.hasKubernetes;
+  nodeWatch_.reset();
+  podWatch_.reset();
   if (!hello.hasKubernetes) return;
-  const std::string& node = membership_.nodeName();
-  following_.spawnEssential("follows the cluster", watch("/api/v1/nodes", "metadata.name=" + node,
-                                                         std::bind_front(&Session::onNode, this)));
+  const auto byNode = [this](const std::string& field) {
+    return "fieldSelector=" + percentEncode(field + "=" + membership_.nodeName());
+  };
+  nodeWatch_.emplace(api_, "/api/v1/nodes", byNode("metadata.name"),
+                     std::bind_front(&Session::onNode, this));
+  if (rules_.mode >= tunnel::EgressMode::Pod) {
+    podWatch_.emplace(api_, "/api/v1/pods", byNode("spec.nodeName"),
+                      std::bind_front(&Session::onPod, this));
+  }
+  runWatches();
+}
+
+// One that has run before goes on from its last version, so the rules stay.
+void Session::runWatches() {
+  if (!nodeWatch_) return;
+  following_.spawnEssential("watches the Node", nodeWatch_->run());
+  following_.spawn(awaitNodeList());
   following_.spawnEssential("keeps the node's label", keepLabel());
-  if (rules_.mode < tunnel::EgressMode::Pod) return;
-  following_.spawnEssential("follows the cluster", watch("/api/v1/pods", "spec.nodeName=" + node,
-                                                         std::bind_front(&Session::onPod, this)));
+  if (podWatch_) following_.spawnEssential("watches the node's pods", podWatch_->run());
 }
 
 Task<tunnel::DialResult> Session::dial(HostPort target) {
@@ -161,17 +175,11 @@ Task<Result<std::vector<Ip>>> Session::untilPermitted(const HostPort& target) {
   }
 }
 
-Task<> Session::watch(std::string path, std::string selector, kube::Watch::Observer observer) {
-  const bool ofNode = path.ends_with("nodes");
-  kube::Watch changes(api_, std::move(path), "fieldSelector=" + percentEncode(selector),
-                      std::move(observer));
-  TaskSet running;
-  running.spawnEssential("watches the cluster", changes.run());
-  co_await changes.untilListed();
-  nodeListed_ = nodeListed_ || ofNode;
-  if (ofNode && !nodeExists_) rules_.node = {};  // It may have gone since the last watch.
+Task<> Session::awaitNodeList() {
+  co_await nodeWatch_.value().untilListed();
+  nodeListed_ = true;
+  if (!nodeExists_) rules_.node = {};  // It may have gone since the last watch.
   changed_.notify();
-  co_await forever();
 }
 
 void Session::onNode(const kube::Watch::Change& change) {

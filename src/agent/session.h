@@ -29,10 +29,11 @@ class Session {
   Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
   void followCluster(const tunnel::native::Hello& hello);
+  void runWatches();
   Task<tunnel::DialResult> dial(HostPort target);
   Task<Result<std::vector<Ip>>> untilPermitted(const HostPort& target);
 
-  Task<> watch(std::string path, std::string selector, kube::Watch::Observer observer);
+  Task<> awaitNodeList();
   void onNode(const kube::Watch::Change& change);
   void onPod(const kube::Watch::Change& change);
   Task<> keepLabel();
@@ -56,6 +57,8 @@ class Session {
   DialRules rules_;
   bool nodeListed_ = false;
   bool nodeExists_ = false;
+  std::optional<kube::Watch> nodeWatch_;
+  std::optional<kube::Watch> podWatch_;
   Signal changed_;
   TaskSet following_;
   TaskSet background_;

@@ -38,9 +38,9 @@ class Watching : public StreamTest {
 
   // What the watch reports, once it has used up the script. An answer is a body, or a status.
   // "-" is a deletion that was seen, and "?" an object that went missing.
-  std::vector<std::string> changesOver(std::deque<std::string> script) {
-    const size_t requests = script.size() + 1;
-    script_ = std::move(script);
+  // With a second script, the watch is then cancelled and run again.
+  std::vector<std::string> changesOver(std::deque<std::string> script,
+                                       std::deque<std::string> second = {}) {
     Api api(network_, {{.authority = listener_->address()},
                        tls::Context::forClient(pki::Trust(ca_.bundle())).value()});
     std::vector<std::string> changes;
@@ -48,10 +48,16 @@ class Watching : public StreamTest {
       const char* absence = change.deleted != nullptr ? "-" : "?";
       changes.push_back((change.object != nullptr ? "+" : absence) + change.key);
     });
-    TaskSet running;
-    running.spawn(serve());
-    running.spawn(watch.run());
-    awaitCondition([&] { return targets_.size() == requests; });
+    TaskSet serving;
+    serving.spawn(serve());
+    for (const auto* answers : {&script, &second}) {
+      if (answers->empty()) continue;
+      const size_t requests = targets_.size() + answers->size() + 1;
+      script_ = *answers;
+      TaskSet running;
+      running.spawn(watch.run());
+      awaitCondition([&] { return targets_.size() == requests; });
+    }
     return changes;
   }
 
@@ -83,6 +89,12 @@ TEST_F(Watching, PagesThenResumesFromTheLastEvent) {
   EXPECT_THAT(targets_[1], testing::EndsWith("continue=p%2F2"));
   EXPECT_THAT(targets_[2], testing::EndsWith("resourceVersion=5"));
   EXPECT_THAT(targets_[4], testing::EndsWith("resourceVersion=9"));
+}
+
+TEST_F(Watching, GoesOnFromItsVersionWhenItIsRunAgain) {
+  EXPECT_THAT(changesOver({listOf("a", 5)}, {listOf("unread", 8)}), testing::ElementsAre("+a"));
+  EXPECT_THAT(targets_[2], testing::EndsWith("limit=1"));
+  EXPECT_THAT(targets_[3], testing::EndsWith("resourceVersion=5"));
 }
 
 TEST_F(Watching, AsksForLessWhenAPageIsTooLarge) {
