@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 
 from tests.e2e.applicant import KUBELET, SERVING, Applicant
 from tests.e2e.observe import Metrics
+from tests.e2e.streams import TlsEnd
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.certificates import Authority, Certificate, new_key
 from tests.harness.postern import postern
@@ -75,6 +76,14 @@ class AgentTest(LoopbackTest):
             self.agent.start().wait_until_connected()
             self.assert_renewed()
             self.agent.stop()
+
+    def test_a_kubelet_whose_certificate_has_ended_is_made_to_connect_again(self):
+        self.leave(timedelta(minutes=-10))
+        key = self.kubelet.path.with_suffix(".key")
+        pair = self.write("kubelet.pem", self.kubelet.path.read_bytes() + key.read_bytes())
+        with TlsEnd(client_of(self.server, pair)) as kubelet:
+            kubelet.send(b"GET /version HTTP/1.1\r\nHost: postern\r\n\r\n")
+            self.assertRegex(kubelet.read_head(), "(?is)^HTTP/1.1 401 .*connection: close")
 
     def test_an_address_that_it_may_not_have_does_not_keep_it_out(self):
         self.take_the_token_away()
