@@ -42,6 +42,9 @@ Result<> printApiServerFlags(const Settings& settings) {
   const bool isNew = settings.on("new-cluster");
   if (isNew && settings.on("kubeadm"))
     return fail(Fault::Invalid, "--kubeadm is for a running cluster, so not with --new-cluster");
+  if (settings.on("environment") && settings.on("kubeadm"))
+    return fail(Fault::Invalid, "--kubeadm prints the variables too, so give no --environment");
+  if (settings.on("environment")) return print(server::apiServerEnvironmentFile(config));
   // Only if asked: an API server does not start with some of these given twice.
   TRY_ASSIGN(server::Flags rest, isNew ? server::newApiServerFlags(config) : server::Flags());
   TRY_ASSIGN(const std::optional<int> minor, findKubernetesMinor(settings, &config));
@@ -99,7 +102,8 @@ Result<> writeControlPlaneCredentials(const server::Config& config) {
 std::vector<Command> controlPlaneFlagsCommands() {
   return {flagsCommand(
               "apiserver",
-              {{"kubeadm", "Print extraArgs and extraVolumes instead", "", Option::Kind::Switch},
+              {{"environment", "Print its environment variables instead", "", Option::Kind::Switch},
+               {"kubeadm", "Print kubeadm's apiServer section instead", "", Option::Kind::Switch},
                {"kubeadm-api", "Their format, v1beta3 or v1beta4, if not the release's own"},
                kubernetesVersionOption()},
               printApiServerFlags),

@@ -78,13 +78,27 @@ Result<> addEncryption(const Config& config, const DataDir& data, ApiServerSetup
   return {};
 }
 
+// A silent kubelet or webhook is still given up after 45 s. But by default the first 30 s may have
+// passed before an outage begins, which leaves a quiet `logs -f` only 15 s.
+Flags apiServerVariables(const Config& config) {
+  if (config.policy.mode == tunnel::EgressMode::Disabled) return {};
+  return {{"HTTP2_READ_IDLE_TIMEOUT_SECONDS", "10"}, {"HTTP2_PING_TIMEOUT_SECONDS", "35"}};
+}
+
 }  // namespace
+
+std::string apiServerEnvironmentFile(const Config& config) {
+  std::string text;
+  for (const auto& [name, value] : apiServerVariables(config))
+    text += fmt::format("{}={}\n", name, value);
+  return text;
+}
 
 Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config, int minor) {
   const Layout layout(config.dataDir);
   TRY_ASSIGN(const std::string socket, egressSocketFor(config));
   TRY_ASSIGN(DataDir data, DataDir::open(config));
-  ApiServerSetup setup{.isAdopted = data.isAdopted()};
+  ApiServerSetup setup{.variables = apiServerVariables(config), .isAdopted = data.isAdopted()};
   if (!setup.isAdopted) TRY(addCredentials(config, data, setup));
   setup.flags.insert(setup.flags.end(),
                      {{"requestheader-client-ca-file", data.frontProxyCaFile()},
@@ -115,11 +129,17 @@ Result<ApiServerSetup> ApiServerSetup::prepare(const Config& config, int minor) 
 
 std::string ApiServerSetup::asKubeadm(KubeadmApi api) const {
   const auto scalar = [](const std::string& value) { return json::serialize(json::Value(value)); };
+  const auto listItem = [&](const std::string& name, const std::string& value) {
+    return fmt::format("  - name: {}\n    value: {}\n", name, scalar(value));
+  };
   std::string text = "apiServer:\n  extraArgs:\n";
   for (const auto& [name, value] : flags) {
-    text += api == KubeadmApi::V1beta3
-                ? fmt::format("    {}: {}\n", name, scalar(value))
-                : fmt::format("  - name: {}\n    value: {}\n", name, scalar(value));
+    text += api == KubeadmApi::V1beta3 ? fmt::format("    {}: {}\n", name, scalar(value))
+                                       : listItem(name, value);
+  }
+  if (api != KubeadmApi::V1beta3 && !variables.empty()) {
+    text += "  extraEnvs:\n";
+    for (const auto& [name, value] : variables) text += listItem(name, value);
   }
   if (!volumes.empty()) text += "  extraVolumes:\n";
   for (const Volume& volume : volumes) {

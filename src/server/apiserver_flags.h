@@ -27,8 +27,12 @@ struct ApiServerSetup {
     bool readOnly;
   };
   Flags flags;
+  Flags variables;  // Of its environment. They help, but it works without them.
   std::vector<Volume> volumes;
   bool isAdopted = false;  // The CAs are a running cluster's.
 };
+
+// ApiServerSetup's variables as NAME=VALUE lines, which systemd and a shell both read.
+std::string apiServerEnvironmentFile(const Config& config);
 
 }  // namespace postern::server

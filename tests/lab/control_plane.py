@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tests.harness.postern import postern
 from tests.harness.wait import wait_until
 from tests.lab import tools
 from tests.lab.kubectl import Kubectl
@@ -59,7 +60,9 @@ class ControlPlane:
 
     def run_apiserver(self, *flags: str) -> None:
         """Starts the API server, or restarts it with other flags, and waits until it is ready."""
-        self._machine.start(tools.kubernetes("kube-apiserver"), *flags)
+        printed = postern("apiserver-flags", "--environment").stdout
+        variables = dict(line.split("=") for line in printed.splitlines())
+        self._machine.start(tools.kubernetes("kube-apiserver"), *flags, **variables)
         self._wait_for("the API server", "/readyz")
 
     def start_controllers(

@@ -38,11 +38,12 @@ class Machine:
     def run(self, *command: Argument, stdin: str = "") -> Completed:
         return run(*self.prefix, *command, stdin=stdin)
 
-    def start(self, program: str | Path, *arguments: Argument) -> None:
+    def start(self, program: str | Path, *arguments: Argument, **variables: str) -> None:
         """Starts a daemon, in place of any earlier one of the same program."""
         name = Path(program).name
         self.kill(name)
-        daemon = Daemon([program, *arguments], self.directory / f"{name}.log", prefix=self.prefix)
+        log = self.directory / f"{name}.log"
+        daemon = Daemon([program, *arguments], log, prefix=self.prefix, env=variables)
         self._daemons[name] = daemon.start()
 
     def kill(self, name: str) -> None:

@@ -3,7 +3,7 @@
     python3 -m tests.soak.outages [--seconds 190]
 
 It fails if a command loses or repeats a byte, or is cut and exits 0, or an idle exec or an SSH
-login ends.
+login ends. In an outage of up to 30 s, no command may end.
 """
 
 import argparse
@@ -29,6 +29,7 @@ MEGABITS = 16  # So that the copies are still under way when the link goes.
 TYPING, FLOOD = 2, 16_384  # Widths of lines. A flood fills every buffer on the way.
 SECONDS_IDLE = 29  # The worst moment for an idle log: the API server is about to ping.
 MUST_LAST = ("exec-idle", "exec-silent", "ssh")
+SECONDS_THAT_ALL_LAST = 30
 WHOLE, WRONG = "whole", "WRONG"
 
 
@@ -134,10 +135,11 @@ def measure(seconds: float) -> list[str]:
             if command.name not in outcomes:
                 outcomes[command.name] = outcome_of(command)
             print(f"{command.name:30} {outcomes[command.name]}", flush=True)
+    must_last = MUST_LAST if seconds > SECONDS_THAT_ALL_LAST else ("",)
     return [
         name
         for name, outcome in outcomes.items()
-        if outcome.startswith(WRONG) or (name.startswith(MUST_LAST) and outcome != WHOLE)
+        if outcome.startswith(WRONG) or (name.startswith(must_last) and outcome != WHOLE)
     ]
 
 

@@ -82,6 +82,7 @@ class Adoption(ClusterTest):
         for flag in self.apiserver_flags().splitlines():
             self.assertIn(f"- {flag}\n", manifest)
         self.assertIn(f"mountPath: {cluster.server.egress_socket.parent}\n", manifest)
+        self.assertEqual("name: HTTP2_PING_TIMEOUT_SECONDS\n" in manifest, api == "v1beta4")
 
     def test_nodes_stay_ready_and_pods_keep_running(self):
         for node in SHOP, RACK:

@@ -332,11 +332,23 @@ class ApiServerFlagsTest(LoopbackTest):
         ):
             self.assertTrue(Certificate(files[certificate]).is_signed_by(ca), certificate)
 
+    def environment(self, *options):
+        printed = postern("apiserver-flags", *self.where, "--environment", *options).stdout
+        return dict(line.split("=") for line in printed.splitlines())
+
+    def test_the_variables_give_a_quiet_log_35_s_of_the_api_servers_45(self):
+        pings = {"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "10", "HTTP2_PING_TIMEOUT_SECONDS": "35"}
+        self.assertEqual(self.environment(), pings)
+        self.assertEqual(self.environment("--egress-selector-mode", "disabled"), {})
+        both = postern("apiserver-flags", *self.where, "--environment", "--kubeadm", check=False)
+        self.assert_refused(both, "give no --environment")
+
     def test_kubeadm_gets_the_same_flags_and_a_volume_for_each_path(self):
         flags = apiserver_flags(*self.where)
         yaml = postern("apiserver-flags", *self.where, "--kubeadm").stdout
         self.assertRegex(yaml, r"(?s)\AapiServer:\n  extraArgs:\n.*\n  extraVolumes:\n")
-        self.assertEqual(dict(re.findall(r'- name: (.*)\n +value: "(.*)"', yaml)), flags)
+        named = dict(re.findall(r'- name: (.*)\n +value: "(.*)"', yaml))
+        self.assertEqual(named, {**flags, **self.environment()})
         paths = [Path(value) for value in flags.values() if value.startswith("/")]
         paths.append(Server(self.directory / "control").egress_socket)
         mounts = re.findall(r'hostPath: "(.*)"\n +mountPath: "\1"', yaml)
