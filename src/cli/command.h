@@ -89,6 +89,7 @@ struct Command {
 };
 
 // One file each.
+Command addonsCommand();
 Command agentCommand();
 Command certificateCheckCommand();
 Command connectCommand();

@@ -45,6 +45,7 @@ std::vector<Command> withCommonOptions(std::vector<Command> commands) {
 std::vector<Command> allCommands() {
   std::vector<Command> commands{serverCommand()};
   std::ranges::move(controlPlaneFlagsCommands(), std::back_inserter(commands));
+  commands.push_back(addonsCommand());
   commands.insert(commands.end(),
                   {rbacCommand(), agentCommand(), connectCommand(), forwardCommand(),
                    routeCommand(), certificateCheckCommand(), rotateCaCommand()});
