@@ -1,9 +1,12 @@
+#include <algorithm>
+#include <iterator>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
 #include "cli/server_options.h"
 #include "kube/yaml_writer.h"
+#include "metrics_api/registration.h"
 #include "server/dns_addon.h"
 
 namespace postern::cli {
@@ -33,6 +36,9 @@ Result<> printAddons(const Settings& settings) {
                 printable(dns.image, 80));
   TRY_ASSIGN(dns.upstreams, settings.parsedList("dns-upstream", parseResolvers));
   TRY_ASSIGN(std::vector<json::Object> objects, server::dnsManifests(config, dns));
+  // An APIService that nobody serves would hold up the deletion of every namespace.
+  if (config.servesMetricsApi)
+    std::ranges::move(metrics_api::manifests(), std::back_inserter(objects));
   TRY_ASSIGN(const std::string text, kube::toYaml(objects));
   return print(text);
 }

@@ -25,6 +25,10 @@ class AddonsTest(LoopbackTest):
         self.assertIn("image: mirror.test/dns:1\n", printed)
         self.assertIn("forward . 192.0.2.53:53 [2001:db8::53]:5353 {", printed)
 
+    def test_the_metrics_api_is_registered_only_if_the_server_serves_it(self):
+        self.assertNotIn("APIService", postern("addons").stdout)
+        self.assertIn("name: v1beta1.metrics.k8s.io\n", postern("addons", "--metrics-api").stdout)
+
     def test_bad_options_are_refused(self):
         for options, cause in (
             (("--dns-upstream", "192.0.2.53 {\n}"), "not an IP address"),
