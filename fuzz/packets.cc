@@ -65,14 +65,15 @@ bool checkAssignment(std::string_view input) {
   if (!accepted(read)) return false;
   const auto again = podnet::Assignment::decode(read->encode());
   require(hasNoControls(read->refusal) && again && again->ranges == read->ranges &&
-          again->neighbours == read->neighbours);
+          again->neighbours == read->neighbours && again->lanSecret == read->lanSecret);
   return true;
 }
 
 bool checkAgentsStatus(std::string_view input) {
   const auto read = podnet::NodeStatus::decode(input);
   if (!accepted(read)) return false;
-  require(hasNoControls(read->trouble) && read->neighbours.size() <= podnet::kMostNeighbours);
+  require(hasNoControls(read->trouble) && read->neighbours.size() <= podnet::kMostNeighbours &&
+          read->links <= read->neighbours.size());
   return true;
 }
 
@@ -85,6 +86,7 @@ const Target kCapsules("capsules", checkCapsules,
 const Target kPodNetworkMessages(
     "pod-network-messages", eachOf<checkAssignment, checkAgentsStatus>,
     {R"({"clusterCIDRs":["10.42.0.0/16"],"podCIDRs":["10.42.1.0/24"],"refusal":"","trouble":"",)"
+     R"("lanSecret":"00","links":1,)"
      R"("neighbours":[{"node":"shop","key":"00","podCIDRs":["10.42.2.0/24"]}]})"});
 
 }  // namespace

@@ -40,6 +40,7 @@ Task<Result<>> stayConnected(SharedState& shared) {
   if (shared.membership->isMember()) notifyReady("connecting");
   Uplink& uplink = shared.uplink;
   uplink.route.start();
+  shared.podNetwork.start(shared.membership->savedPodNetwork());
   for (std::optional<Error> refusal; !uplink.isStopping;) {
     std::string trouble;
     shared.blackHoles.check(shared.servers.current());
@@ -71,6 +72,7 @@ Task<Result<>> stayConnected(SharedState& shared) {
 Task<> handOver(SharedState& shared) {
   shared.uplink.stop();
   shared.servers.closeLocalPort();
+  shared.podNetwork.handOver();
   if (shared.membership) co_await shared.membership->releaseFiles();
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));

@@ -11,6 +11,7 @@ namespace {
 struct KubeletIdentity {
   http::Endpoint endpoint;
   std::string node;
+  pki::Credential credential;
 };
 
 Result<KubeletIdentity> readIdentity(const Config& config) {
@@ -29,7 +30,7 @@ Result<KubeletIdentity> readIdentity(const Config& config) {
   }
   kubeconfig.server = config.servers.front().url;
   TRY_ASSIGN(http::Endpoint endpoint, kubeconfig.endpoint());
-  return KubeletIdentity{std::move(endpoint), node};
+  return KubeletIdentity{std::move(endpoint), node, kubeconfig.credential.value()};
 }
 
 class KubeletMembership final : public Membership {
@@ -74,6 +75,7 @@ class KubeletMembership final : public Membership {
     if (!endpoint.proxy) endpoint.proxy = identity_.endpoint.proxy;
     return endpoint;
   }
+  [[nodiscard]] const pki::Credential& credential() const override { return identity_.credential; }
   [[nodiscard]] const std::string& nodeName() const override { return identity_.node; }
   [[nodiscard]] bool isMember() const override { return true; }
 

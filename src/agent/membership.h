@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/servers.h"
+#include "net/pki/certificate.h"
 
 namespace postern::agent {
 
@@ -24,11 +25,18 @@ class Membership {
   virtual void expectAuthorities(std::string /*digest*/) {}
   // Keeps what was learned of the servers, for the next start and for the kubelet.
   virtual Task<Result<>> saveServers() { co_return {}; }
+  // Keeps the pod network's state for the next start, if there is a data directory. After a failure
+  // none is kept.
+  virtual Task<Result<>> savePodNetwork(std::string /*text*/) { co_return {}; }
+  // As it was at this start.
+  [[nodiscard]] virtual std::string savedPodNetwork() const { return ""; }
   // Leaves the data directory to another agent.
   virtual Task<> releaseFiles() { co_return; }
 
   // A server, as this node's kubelet. Only after establish() has succeeded.
   [[nodiscard]] virtual http::Endpoint endpointAt(const Server& server) const = 0;
+  // The kubelet's, by which that server knows the node.
+  [[nodiscard]] virtual const pki::Credential& credential() const = 0;
   [[nodiscard]] virtual const std::string& nodeName() const = 0;
   // Whether it has credentials. Without them, a refusal is final.
   [[nodiscard]] virtual bool isMember() const = 0;

@@ -11,6 +11,7 @@ namespace postern::agent {
 namespace {
 
 constexpr int64_t kFolderFormat = 1;
+constexpr std::string_view kPodNetworkFile = "pod-network.json";
 
 }  // namespace
 
@@ -85,6 +86,18 @@ Result<> NodeFiles::saveServers(const Remembered& servers, const Url& forKubelet
     TRY(writeFile(path("kubeproxy.kubeconfig"), naming(join::kKubeProxyClient)));
   }
   return writeFile(kubeletKubeconfig(), naming(join::kKubeletClient));
+}
+
+std::string NodeFiles::loadPodNetwork() const {
+  return readFile(path(kPodNetworkFile)).value_or("");
+}
+
+Result<> NodeFiles::savePodNetwork(const std::string& text) const {
+  const std::string file = path(kPodNetworkFile);
+  const Result<> written = text.empty() ? Result<>() : writeFile(file, text);
+  // The old one may name a neighbour that has been revoked.
+  if (text.empty() || !written) ::unlink(file.c_str());
+  return written;
 }
 
 Result<std::string> NodeFiles::loadPassword() const {

@@ -33,6 +33,11 @@ class NodeFiles {
   // Also writes the kubeconfigs, which name `forKubelet`. Only after save().
   [[nodiscard]] Result<> saveServers(const Remembered& servers, const Url& forKubelet) const;
 
+  // Empty if there is none that can be read. The server says it all again.
+  [[nodiscard]] std::string loadPodNetwork() const;
+  // Empty text removes the file, and so does a failure.
+  [[nodiscard]] Result<> savePodNetwork(const std::string& text) const;
+
   // Empty if there is none.
   [[nodiscard]] Result<std::string> loadPassword() const;
   // What a node that has joined and has none must be told.

@@ -4,7 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
-#include <cerrno>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -18,22 +18,8 @@ namespace {
 
 // The kernel tells of an address before it has changed the routes that depend on it.
 constexpr Duration kTimeForRoutesToSettle = 50ms;
-
-Result<Descriptor> subscribeToRoutes() {
-  Descriptor events(::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-  const sockaddr_nl groups{.nl_family = AF_NETLINK,
-                           .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE |
-                                        RTMGRP_IPV4_RULE | RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE};
-  // One waiting event says as much as a thousand, so the rest may be dropped.
-  const int on = 1;
-  const int room = 8 * 1024;
-  if (!events || ::setsockopt(events.get(), SOL_NETLINK, NETLINK_NO_ENOBUFS, &on, sizeof on) != 0 ||
-      ::setsockopt(events.get(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room) != 0 ||
-      ::bind(events.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) != 0) {
-    return fail(Fault::Internal, "{}", describeErrno(errno));
-  }
-  return events;
-}
+constexpr uint32_t kRoutingEvents = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE |
+                                    RTMGRP_IPV4_RULE | RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE;
 
 Result<Route> routeTo(const Ip& destination) {
   const std::string_view address = destination.bytes();
@@ -57,7 +43,7 @@ Result<Route> routeTo(const Ip& destination) {
 }  // namespace
 
 void RouteWatch::start() {
-  if (auto subscription = subscribeToRoutes()) {
+  if (auto subscription = netlink::subscribe(kRoutingEvents)) {
     listening_.spawn(listen(*std::move(subscription)));
   } else {
     log::debug("cannot follow the kernel's routes: {}", subscription.error().message);

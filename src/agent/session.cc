@@ -98,6 +98,7 @@ void Session::onHello(tunnel::native::Hello hello) {
               shared_.servers.current().url.text());
   }
   if (shared_.servers.learn(hello.servers)) background_.spawn(saveServers());
+  shared_.podNetwork.noteServer(hello.hasPodNetwork);
   toldAuthorities_ = hello.authorities;
   changed_.notify();
   const bool isFirst = !hello_;

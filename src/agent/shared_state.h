@@ -21,7 +21,12 @@ struct SharedState {
   std::unique_ptr<Membership> membership;
   StreamDrainer drainer;
   Inspections inspections;
-  podnet::PodNetwork podNetwork;
+  podnet::PodNetwork podNetwork{
+      {.lan = {config.lanPort,
+               [this] {
+                 return podnet::lan::Identity{membership->nodeName(), membership->credential()};
+               }},
+       .save = [this](std::string text) { return membership->savePodNetwork(std::move(text)); }}};
   Uplink uplink{network, config, servers,
                 [this](const Server& server) { return membership->endpointAt(server); }};
   bool hasSentLabelsAndTaints = config.labelsAndTaints.empty();

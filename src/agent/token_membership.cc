@@ -66,6 +66,7 @@ class TokenMembership final : public Membership {
     // Its certificates still work, so stopping would only cut the node off sooner.
     if (password_.empty()) log::error("{}", files_.passwordIsLost(*held_).message);
     TRY(adoptCredentials(*held_));
+    savedPodNetwork_ = files_.loadPodNetwork();
     TRY(servers_.start(remembered));
     return files_.saveServers(servers_.toRemember(), servers_.urlForKubelet());
   }
@@ -128,6 +129,11 @@ class TokenMembership final : public Membership {
     });
   }
 
+  Task<Result<>> savePodNetwork(std::string text) override {
+    return write([this, text = std::move(text)] { return files_.savePodNetwork(text); });
+  }
+  [[nodiscard]] std::string savedPodNetwork() const override { return savedPodNetwork_; }
+
   // On the thread that writes, so that a write under way ends first.
   Task<> releaseFiles() override {
     std::ignore = co_await write([this]() -> Result<> {
@@ -140,6 +146,7 @@ class TokenMembership final : public Membership {
   [[nodiscard]] http::Endpoint endpointAt(const Server& server) const override {
     return server.reachedWith(tls_.value());
   }
+  [[nodiscard]] const pki::Credential& credential() const override { return held_.value().kubelet; }
   [[nodiscard]] const std::string& nodeName() const override { return name_; }
   [[nodiscard]] bool isMember() const override { return held_.has_value(); }
 
@@ -346,6 +353,7 @@ class TokenMembership final : public Membership {
   bool isReleased_ = false;  // Of the thread that writes.
   std::string name_;
   std::string password_;
+  std::string savedPodNetwork_;
   std::optional<pki::Key> firstKey_;  // Until it holds credentials.
   std::optional<NodeCredentials> held_;
   bool isWaiting_ = false;  // For an administrator.

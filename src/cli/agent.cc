@@ -71,6 +71,8 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
     if (!rule) return rule.error().within("--allow");
     config.allowed.push_back(*rule);
   }
+  TRY_ASSIGN(const auto lanPort, settings.number("lan-port", 0, 65535));
+  config.lanPort = static_cast<uint16_t>(lanPort);
   config.runsPrivilegedChecks = settings.on("privileged-checks");
   TRY_ASSIGN(config.labelsAndTaints, kube::LabelsAndTaints::parse(settings.list("node-label"),
                                                                   settings.list("node-taint")));
@@ -122,6 +124,9 @@ Command agentCommand() {
              "The loopback port that leads the kubelet to a server, if not 6445; 0 for none"},
             {"drain-timeout", "How long open streams may go on after SIGTERM", "20s"},
             {"tunnel", "postern, or remotedialer for a k3s server", "postern"}}},
+          {"The pod network",
+           {{"lan-port", "The UDP and TCP port by which nodes on one LAN link directly; 0 for none",
+             "6446"}}},
           {"Checking",
            {{"check", "Test each step to the server, change nothing, and exit", "",
              Option::Kind::Switch},

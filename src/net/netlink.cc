@@ -1,6 +1,8 @@
 #include "net/netlink.h"
 
 #include <libmnl/libmnl.h>
+#include <linux/netlink.h>
+#include <sys/socket.h>
 
 #include <cerrno>
 #include <vector>
@@ -46,6 +48,20 @@ Result<bool> Answer::readBatch(std::function<void(std::string_view)> reader) {
   const int state = mnl_cb_run(batch.data(), static_cast<size_t>(size), 0, 0, pass, &reader);
   if (state == MNL_CB_ERROR) return kernelError();
   return state == MNL_CB_STOP;
+}
+
+Result<Descriptor> subscribe(uint32_t groups) {
+  Descriptor events(::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+  const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = groups};
+  // One waiting event says as much as a thousand, so the rest may be dropped.
+  const int on = 1;
+  const int room = 8 * 1024;
+  if (!events || ::setsockopt(events.get(), SOL_NETLINK, NETLINK_NO_ENOBUFS, &on, sizeof on) != 0 ||
+      ::setsockopt(events.get(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room) != 0 ||
+      ::bind(events.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return kernelError();
+  }
+  return events;
 }
 
 std::string_view attributeIn(std::string_view body, uint16_t type, size_t headerSize) {

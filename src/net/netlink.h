@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 struct mnl_socket;
@@ -35,6 +36,9 @@ class Answer {
 
   std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> socket_;
 };
+
+// A socket that becomes readable when something in these RTMGRP_ groups has changed.
+Result<Descriptor> subscribe(uint32_t groups);
 
 // The payload of an attribute that follows a header of this size, or nothing.
 std::string_view attributeIn(std::string_view body, uint16_t type, size_t headerSize = 0);

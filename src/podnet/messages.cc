@@ -1,5 +1,8 @@
 #include "podnet/messages.h"
 
+#include <algorithm>
+#include <cstdint>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "kube/objects.h"
@@ -41,6 +44,7 @@ Result<Assignment> Assignment::decode(std::string_view text) {
     TRY_ASSIGN(Neighbour neighbour, neighbourIn(item));
     assignment.neighbours.push_back({std::move(neighbour), kube::rangesAt(item, "/podCIDRs")});
   }
+  assignment.lanSecret = json::text(message, "/lanSecret");
   return assignment;
 }
 
@@ -54,6 +58,7 @@ std::string Assignment::encode() const {
   return json::serialize(json::Object{{"clusterCIDRs", json::arrayOf(textsOf(clusterRanges))},
                                       {"podCIDRs", json::arrayOf(textsOf(ranges))},
                                       {"refusal", refusal},
+                                      {"lanSecret", lanSecret},
                                       {"neighbours", std::move(items)}});
 }
 
@@ -64,6 +69,8 @@ Result<NodeStatus> NodeStatus::decode(std::string_view text) {
     TRY_ASSIGN(Neighbour neighbour, neighbourIn(item));
     status.neighbours.push_back(std::move(neighbour));
   }
+  status.links = static_cast<size_t>(
+      std::clamp<int64_t>(json::number(message, "/links"), 0, std::ssize(status.neighbours)));
   return status;
 }
 
@@ -71,6 +78,7 @@ std::string NodeStatus::encode() const {
   json::Array items;
   for (const Neighbour& neighbour : neighbours) items.push_back(objectOf(neighbour));
   return json::serialize(json::Object{{"trouble", trouble.substr(0, kLongestCause)},
+                                      {"links", links},
                                       {"neighbours", std::move(items)}});
 }
 

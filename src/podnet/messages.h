@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,7 @@ struct Assignment {
   std::vector<Cidr> ranges;  // The node's own.
   std::string refusal;       // Why it has none.
   std::vector<Vouched> neighbours;
+  std::string lanSecret;  // The same for all nodes, which sign their beacons with it.
 
   bool operator==(const Assignment&) const = default;
 };
@@ -48,6 +50,7 @@ struct NodeStatus {
 
   std::string trouble;                // Empty if its side of the network is set up.
   std::vector<Neighbour> neighbours;  // Those that it asks the server to vouch for.
+  size_t links = 0;                   // How many of those it is linked to.
 
   bool operator==(const NodeStatus&) const = default;
 };

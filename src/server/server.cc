@@ -205,6 +205,7 @@ class Server {
       joins_.useSecrets();
       ha_.advertiser().useAuthorities(credentials_.authorities().server.bundle(),
                                       credentials_.authorities().client.bundle());
+      if (podNetwork_) podNetwork_->useKey(credentials_.authorities().client.credential().key);
     };
     useContexts(credentials_.credentials().contexts.value());
     useSecrets();

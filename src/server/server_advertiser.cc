@@ -36,6 +36,7 @@ ServerAdvertiser::ServerAdvertiser(peers::Mesh& mesh, const routing::Directory& 
     : mesh_(mesh), directory_(directory) {
   const routing::Policy& policy = directory.table.policy();
   hello_ = {policy.mode, policy.hasKubernetes, tunnel::egressLabel(program), policy.podRanges};
+  hello_.hasPodNetwork = policy.hasPodNetwork;
 }
 
 void ServerAdvertiser::useAuthorities(const pki::Chain& serverAuthorities,

@@ -1,5 +1,7 @@
 #include "podnet/server/forwarder.h"
 
+#include <set>
+
 #include "async/manual_clock.h"
 #include "net/testing.h"
 #include "podnet/far_end.h"
@@ -173,6 +175,26 @@ TEST_F(PacketForwarding, ANeighbourIsVouchedForByItsKeyAndForAsLongAsItIsAdmitte
   setRecord({.name = "b", .state = store::NodeState::Revoked});
   await(clock_.advance(1s));
   EXPECT_THAT(vouched(), ElementsAre("none", "none", "none", "none"));
+}
+
+TEST_F(PacketForwarding, NodesThatMayUseTheNetworkShareALanSecretThatFollowsTheKey) {
+  setRecord({.name = "c", .state = store::NodeState::Revoked});
+  std::set<std::string> secrets{""};
+  for (int rotation = 0; rotation < 2; ++rotation) {
+    hub_.useKey(pki::Key::generate());
+    await(clock_.advance(1s));
+    EXPECT_TRUE(secrets.insert(a_.assignment().lanSecret).second);
+    EXPECT_EQ(b_.assignment().lanSecret, a_.assignment().lanSecret);
+    EXPECT_THAT(c_.assignment().lanSecret, IsEmpty());
+  }
+}
+
+TEST_F(PacketForwarding, ANodeReportsNoMoreLinksThanNeighbours) {
+  tell(a_, {.neighbours = {{"b", "key of b"}}, .links = 1000});
+  tell(b_, {.neighbours = {{"a", "key of a"}}, .links = 1});
+  metrics::Report report;
+  hub_.report(report);
+  EXPECT_THAT(report.text(), HasSubstr("postern_pod_lan_links 2\n"));
 }
 
 TEST_F(PacketForwarding, AMalformedMessageEndsTheStream) {

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "base/crypto.h"
+#include "base/encoding.h"
+
 namespace postern::podnet {
 
 Hub::Hub(routing::SharedDirectory& directory) : directory_(directory) {
@@ -17,6 +20,12 @@ Hub::Hub(routing::SharedDirectory& directory) : directory_(directory) {
     ++ownersVersion_;
     ++assignmentsVersion_;
   };
+}
+
+void Hub::useKey(const pki::Key& key) {
+  const std::scoped_lock lock(mutex_);
+  lanSecret_ = toHex(hmacBytes("SHA256", key.privatePem(), "postern LAN secret"));
+  ++assignmentsVersion_;
 }
 
 Hub::Owner Hub::ownerOf(const Ip& address) const {
@@ -45,6 +54,8 @@ Assignment Hub::assignmentOf(const std::string& node,
     assignment.neighbours.push_back(
         {neighbour, isAnother && ranges ? *ranges : std::vector<Cidr>()});
   }
+  const std::scoped_lock lock(mutex_);
+  assignment.lanSecret = lanSecret_;
   return assignment;
 }
 
@@ -81,6 +92,11 @@ void Hub::report(metrics::Report& report) const {
   report.counter(kDroppedPackets, {{"reason", "queue"}}, queues_.dropped.load());
   report.gauge({"postern_pod_queue_bytes", "Memory held by packets that wait."}, {},
                queues_.memory.load());
+  size_t links = 0;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [tunnel, attachment] : attachments_) links += attachment.status.links;
+  report.gauge({"postern_pod_lan_links", "Links on LANs, as the node at each end reports them."},
+               {}, links);
 }
 
 }  // namespace postern::podnet

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/metrics.h"
+#include "net/pki/key.h"
 #include "podnet/messages.h"
 #include "podnet/outlet.h"
 #include "routing/directory.h"
@@ -31,6 +32,9 @@ class Hub {
   };
 
   explicit Hub(routing::SharedDirectory& directory);
+
+  // Nodes' LAN secret is derived from it, so it must be a key that all servers have.
+  void useKey(const pki::Key& key);
 
   // Until the server has listed the Nodes, no address has an owner, and no assignment is true.
   [[nodiscard]] bool knowsNodes() const { return knowsNodes_; }
@@ -67,6 +71,7 @@ class Hub {
 
   mutable std::mutex mutex_;
   std::map<const tunnel::Tunnel*, Attachment> attachments_;
+  std::string lanSecret_;
 };
 
 }  // namespace postern::podnet

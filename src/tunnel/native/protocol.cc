@@ -23,6 +23,7 @@ Result<Hello> Hello::decode(std::string_view text) {
               kube::rangesAt(value, "/clusterCIDRs")};
   hello.servers = hostPortsAmong(json::texts(value, "/servers"));
   hello.authorities = json::text(value, "/authorities");
+  hello.hasPodNetwork = json::flag(value, "/podNetwork");
   hello.isDraining = json::flag(value, "/draining");
   for (const json::Value& run : json::items(value, "/runs"))
     hello.runs.push_back({json::text(run, "/server"), json::number(run, "/started")});
@@ -39,6 +40,7 @@ std::string Hello::encode() const {
                                       {"clusterCIDRs", json::arrayOf(textsOf(podRanges))},
                                       {"servers", json::arrayOf(textsOf(servers))},
                                       {"authorities", authorities},
+                                      {"podNetwork", hasPodNetwork},
                                       {"draining", isDraining},
                                       {"runs", std::move(running)}});
 }

@@ -52,6 +52,7 @@ struct Hello {
   std::string authorities;
   bool isDraining = false;
   std::vector<ServerRun> runs;
+  bool hasPodNetwork = false;
 };
 
 // For the hello.

@@ -6,6 +6,7 @@ import signal
 import socket
 import unittest
 
+from tests.cluster.podnet import lan
 from tests.cluster.podnet.support import PacketTest
 from tests.cluster.support import require_lab
 from tests.harness.postern import Forward
@@ -104,9 +105,14 @@ class DeliveryTest(PacketTest):
         successor = self.lab.join_without_node(node.name, host)
         successor.wait_for_log("the pod network is up")
         self.assert_carries(far, near, MIB)
+        self.assertNotIn("no links on the LAN", successor.log())
         node.agent.assert_running()
         node.agent.kill()
         self.assert_carries(near, far, MIB)
+
+
+class LanTest(lan.LanCases):
+    pass
 
 
 class RefusalTest(PacketTest):
