@@ -23,6 +23,9 @@ struct Server {
 };
 
 struct Config {
+  // The given one, or else the host name, in lower case as a kubelet has it.
+  [[nodiscard]] std::string nameToJoinUnder() const;
+
   std::vector<Server> servers;  // At least one.
   // 0 for none. Without a value, a node that joined with a token has one.
   std::optional<uint16_t> localPort;

@@ -1,8 +1,5 @@
 // A node that joins with a token, and whose credentials Postern issues.
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
 #include "agent/membership.h"
 #include "agent/node_files.h"
@@ -16,12 +13,6 @@
 
 namespace postern::agent {
 namespace {
-
-std::string hostName() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return lowerCase(name.data());
-}
 
 std::string nearestExisting(const std::string& path) {
   return pathExists(path) ? path : nearestExisting(parentOf(path));
@@ -53,7 +44,7 @@ class TokenMembership final : public Membership {
     }
     if (!held_) {
       TRY_ASSIGN(firstKey_, files_.loadFirstKey());
-      name_ = config_.nodeName.empty() ? hostName() : config_.nodeName;
+      name_ = config_.nameToJoinUnder();
       if (config_.token) return servers_.start(remembered);
       return fail(Fault::Invalid, "this node has not joined yet: give --token or --token-file");
     }

@@ -1,24 +1,13 @@
 #include "cli/doctor/local_identity.h"
 
-#include <unistd.h>
-
-#include <array>
-
 #include "agent/node_files.h"
 #include "auth/credentials/identity.h"
 #include "base/crypto.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "kube/kubeconfig.h"
 
 namespace postern::doctor {
 namespace {
-
-std::string nameOfMachine() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return lowerCase(name.data());
-}
 
 Result<LocalIdentity> readKubelets(const std::string& path, const std::string& context) {
   TRY_ASSIGN(const kube::Kubeconfig file,
@@ -57,8 +46,7 @@ Result<LocalIdentity> readAgents(const agent::Config& config) {
   }
   TRY_ASSIGN(const auto key, files.loadFirstKey());
   return LocalIdentity{fmt::format("it has not joined yet, and can write in {}", files.folder()),
-                       config.nodeName.empty() ? nameOfMachine() : config.nodeName, password,
-                       key ? key->fingerprint() : ""};
+                       config.nameToJoinUnder(), password, key ? key->fingerprint() : ""};
 }
 
 }  // namespace
