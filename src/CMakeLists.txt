@@ -5,7 +5,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/Modules.cmake")
 postern_module(base Boost::json Boost::url OpenSSL::Crypto fmt::fmt-header-only
                spdlog::spdlog_header_only Threads::Threads ${CMAKE_DL_LIBS})
 postern_module(async base PkgConfig::libevent)
-postern_module(net async PkgConfig::libmnl)
+postern_module(net async PkgConfig::libmnl ZLIB::ZLIB)
 postern_module(net/pki base)
 postern_module(net/tls net net/pki OpenSSL::SSL)
 postern_module(net/http net/tls PkgConfig::nghttp2)

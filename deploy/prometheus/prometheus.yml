@@ -29,13 +29,14 @@ scrape_configs:
         tls_config: *tls
         authorization: *token
     # A node's own address may be out of reach, or another node's too. Ask for it by name.
+    # Postern serves this path, which the API server does not have.
     relabel_configs: &through-postern
       - target_label: __address__
         replacement: *postern
       - source_labels: [__meta_kubernetes_node_name, __metrics_path__]
         regex: (.+);(.+)
         target_label: __metrics_path__
-        replacement: /api/v1/nodes/$1/proxy$2
+        replacement: /api/v1/nodes/$1$2
 
   - job_name: cadvisor
     metrics_path: /metrics/cadvisor

@@ -18,10 +18,8 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # RBAC cannot narrow this to /metrics. It opens the kubelets' whole API to GET, which includes
-  # logs and exec, so guard this account's token as you would an administrator's.
   - apiGroups: [""]
-    resources: [nodes/proxy]
+    resources: [nodes/metrics]
     verbs: [get]
   - nonResourceURLs: [/postern/metrics]
     verbs: [get]

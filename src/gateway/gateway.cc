@@ -1,5 +1,7 @@
 #include "gateway/gateway.h"
 
+#include "gateway/node_metrics.h"
+
 namespace postern::gateway {
 namespace {
 
@@ -15,13 +17,18 @@ Gateway::Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticat
       nodes_(nodes) {
   if (pool == nullptr) return;
   forwarder_.emplace(*pool, setup.settings.forwarding);
-  nodeProxy_.emplace(*forwarder_, authorizer(), nodes, setup.kubeletClient.value());
+  kubelets_.emplace(nodes, setup.kubeletClient.value());
+  nodeProxy_.emplace(*forwarder_, authorizer(), nodes, *kubelets_);
 }
 
 std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes, Gateway* self) {
   const auto toNode = std::bind_front(&Gateway::proxyToNode, self);
   routes.push_back({"*", "/api/v1/nodes/{name}/proxy", auth::Access::ApiServer, toNode});
   routes.push_back({"*", "/api/v1/nodes/{name}/proxy/*", auth::Access::ApiServer, toNode});
+  const auto toMetrics = std::bind_front(&Gateway::readKubeletMetrics, self);
+  routes.push_back({"GET", "/api/v1/nodes/{name}/metrics", auth::Access::Administrator, toMetrics});
+  routes.push_back(
+      {"GET", "/api/v1/nodes/{name}/metrics/*", auth::Access::Administrator, toMetrics});
   routes.push_back(
       {"*", "/*", auth::Access::ApiServer, std::bind_front(&Gateway::passThrough, self)});
   return routes;
@@ -44,6 +51,11 @@ Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
 Task<Result<http::Response>> Gateway::proxyToNode(auth::Call& call) {
   const Result<> available = checkAvailable();
   return available ? nodeProxy_->serve(call) : failWith(available.error());
+}
+
+Task<Result<http::Response>> Gateway::readKubeletMetrics(auth::Call& call) {
+  const Result<> available = checkAvailable();
+  return available ? serveNodeMetrics(*kubelets_, call) : failWith(available.error());
 }
 
 }  // namespace postern::gateway

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/kubelet_client.h"
 #include "gateway/node_creation.h"
 #include "gateway/node_proxy.h"
 #include "gateway/request_pipeline.h"
@@ -21,16 +22,18 @@ class Gateway : public RequestPipeline {
     nodeCreation_ = std::move(nodeCreation);
   }
   // Only with a pool.
-  void useKubeletClient(const KubeletAccess& access) { nodeProxy_.value().useCertificate(access); }
+  KubeletClient& kubelets() { return kubelets_.value(); }
 
  private:
   static std::vector<auth::Route> withApiRoutes(std::vector<auth::Route> routes, Gateway* self);
   [[nodiscard]] Result<> checkAvailable() const;
   Task<Result<http::Response>> passThrough(auth::Call& call);
   Task<Result<http::Response>> proxyToNode(auth::Call& call);
+  Task<Result<http::Response>> readKubeletMetrics(auth::Call& call);
 
   Nodes& nodes_;
   std::optional<Forwarder> forwarder_;
+  std::optional<KubeletClient> kubelets_;
   std::optional<NodeProxy> nodeProxy_;
   VetTlsBootstrap vetTlsBootstrap_;
   NodeCreation nodeCreation_;

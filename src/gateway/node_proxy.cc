@@ -1,13 +1,11 @@
 #include "gateway/node_proxy.h"
 
-#include "async/concurrency.h"
 #include "base/text.h"
 #include "gateway/identity_headers.h"
 #include "gateway/proxy_paths.h"
 #include "gateway/upstream/held_bodies.h"
 #include "kube/status.h"
 #include "net/http/http1_client.h"
-#include "net/tls/connection.h"
 
 namespace postern::gateway {
 namespace {
@@ -84,20 +82,11 @@ Task<Result<>> NodeProxy::authorize(auth::Call& call) {
 }
 
 Task<Result<http::Response>> NodeProxy::askKubelet(const HostPort& kubelet, http::Request request) {
-  const std::string& node = kubelet.host;
-  CO_TRY_ASSIGN(Nodes::KubeletConnection dialled, co_await nodes_.dialKubelet(kubelet));
-  // The API server would verify the name that it could not look up.
-  const bool isProved = dialled.isAuthenticated;
-  auto shaking = tls::Connection::connect(
-      std::move(dialled.stream), isProved ? kubeletClient_.overOwnTunnel : kubeletClient_.otherwise,
-      isProved || dialled.hostname.empty() ? node : dialled.hostname, "http/1.1");
-  auto secured = co_await withTimeout(10s, "the TLS handshake", std::move(shaking));
-  if (!secured) co_return secured.error().within("the kubelet of node {}", node);
-
+  CO_TRY_ASSIGN(auto connection, co_await kubelets_.connect(kubelet));
   request.authority = kubelet.text();
   const bool upgrade = request.isUpgrade();
   CO_TRY_ASSIGN(http::Response response,
-                co_await http::exchangeHttp1(*std::move(secured), std::move(request)));
+                co_await http::exchangeHttp1(std::move(connection), std::move(request)));
   co_return vetResponse(std::move(response), upgrade);
 }
 

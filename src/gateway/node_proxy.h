@@ -2,6 +2,7 @@
 
 #include "auth/authorizer.h"
 #include "gateway/forwarder.h"
+#include "gateway/kubelet_client.h"
 #include "gateway/nodes.h"
 
 namespace postern::gateway {
@@ -13,15 +14,10 @@ namespace postern::gateway {
 class NodeProxy {
  public:
   NodeProxy(const Forwarder& forwarder, const auth::Authorizer& authorizer, Nodes& nodes,
-            KubeletAccess kubeletClient)
-      : forwarder_(forwarder),
-        authorizer_(authorizer),
-        nodes_(nodes),
-        kubeletClient_(std::move(kubeletClient)) {}
+            KubeletClient& kubelets)
+      : forwarder_(forwarder), authorizer_(authorizer), nodes_(nodes), kubelets_(kubelets) {}
 
   Task<Result<http::Response>> serve(auth::Call& call);
-
-  void useCertificate(const KubeletAccess& kubeletClient) { kubeletClient_ = kubeletClient; }
 
  private:
   Task<Result<>> authorize(auth::Call& call);
@@ -32,7 +28,7 @@ class NodeProxy {
   const Forwarder& forwarder_;
   const auth::Authorizer& authorizer_;
   Nodes& nodes_;
-  KubeletAccess kubeletClient_;
+  KubeletClient& kubelets_;
 };
 
 }  // namespace postern::gateway

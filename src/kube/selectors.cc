@@ -53,31 +53,42 @@ class LabelGrammar {
  public:
   explicit LabelGrammar(std::string_view text) : rest_(text) {}
 
-  bool selector() {
-    if (atEnd()) return true;
+  std::optional<std::vector<LabelTerm>> selector() {
+    std::vector<LabelTerm> terms;
+    if (atEnd()) return terms;
     do {
-      if (!requirement()) return false;
+      if (!requirement(terms.emplace_back())) return std::nullopt;
     } while (take(","));
-    return atEnd();
+    return atEnd() ? std::optional(std::move(terms)) : std::nullopt;
   }
 
  private:
-  bool requirement() {
-    if (take("!")) return isLabelKey(word());
-    if (!isLabelKey(word())) return false;
-    if (take("==") || take("=") || take("!=")) return isLabelValue(word());
-    if (take(">") || take("<")) {
-      const std::string_view number = word();
-      return isLabelValue(number) && parseNumber<int64_t>(number);
-    }
+  bool requirement(LabelTerm& term) {
+    using enum LabelTerm::Relation;
+    const auto relates = [&](std::string_view symbol, LabelTerm::Relation relation) {
+      if (!take(symbol)) return false;
+      term.relation = relation;
+      return true;
+    };
+    const bool isNegated = relates("!", IsAbsent);
+    term.key = word();
+    if (!isLabelKey(term.key)) return false;
+    if (isNegated) return true;
+    if (relates("==", In) || relates("=", In) || relates("!=", NotIn)) return value(term);
+    if (relates(">", Greater) || relates("<", Less))
+      return value(term) && parseNumber<int64_t>(term.values.front());
     const std::string_view relation = word();
-    return relation.empty() || ((relation == "in" || relation == "notin") && values());
+    if (relation.empty()) return true;
+    term.relation = relation == "in" ? In : NotIn;
+    return (relation == "in" || relation == "notin") && values(term);
   }
 
-  bool values() {
+  bool value(LabelTerm& term) { return isLabelValue(term.values.emplace_back(word())); }
+
+  bool values(LabelTerm& term) {
     if (!take("(")) return false;
     do {
-      if (!isLabelValue(word())) return false;
+      if (!value(term)) return false;
     } while (take(","));
     return take(")");
   }
@@ -118,7 +129,23 @@ std::optional<std::vector<FieldTerm>> parseFieldSelector(std::string_view text) 
   return terms;
 }
 
-bool isLabelSelector(std::string_view text) { return LabelGrammar(text).selector(); }
+bool LabelTerm::matches(const Labels& labels) const {
+  const auto label = labels.find(key);
+  if (label == labels.end()) return relation == Relation::IsAbsent || relation == Relation::NotIn;
+  if (relation == Relation::Greater || relation == Relation::Less) {
+    const auto number = parseNumber<int64_t>(label->second);
+    const auto bound = parseNumber<int64_t>(values.front());
+    return number && (relation == Relation::Greater ? number > bound : number < bound);
+  }
+  const bool isListed = std::ranges::find(values, label->second) != values.end();
+  return relation == Relation::Exists || relation == (isListed ? Relation::In : Relation::NotIn);
+}
+
+std::optional<std::vector<LabelTerm>> parseLabelSelector(std::string_view text) {
+  return LabelGrammar(text).selector();
+}
+
+bool isLabelSelector(std::string_view text) { return parseLabelSelector(text).has_value(); }
 
 bool isLabelValue(std::string_view text) {
   const auto alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Kubernetes' selectors, as far as reading a request needs them.
+#include "kube/labels.h"
+
+// Kubernetes' selectors, as a request's query has them.
 namespace postern::kube {
 
 struct FieldTerm {
@@ -16,6 +19,19 @@ struct FieldTerm {
 
 // In the order that Kubernetes tries them, or nothing if it is malformed.
 std::optional<std::vector<FieldTerm>> parseFieldSelector(std::string_view text);
+
+struct LabelTerm {
+  enum class Relation : uint8_t { Exists, IsAbsent, In, NotIn, Greater, Less };
+
+  [[nodiscard]] bool matches(const Labels& labels) const;
+
+  std::string key;
+  Relation relation = Relation::Exists;
+  std::vector<std::string> values;
+};
+
+// All must match. Nothing if it is malformed.
+std::optional<std::vector<LabelTerm>> parseLabelSelector(std::string_view text);
 
 bool isLabelSelector(std::string_view text);
 

@@ -1,10 +1,41 @@
 #include "metrics_api/registration.h"
 
+#include <array>
 #include <string>
+#include <utility>
 
+#include "base/encoding.h"
+#include "base/text.h"
 #include "gateway/cluster_objects.h"
+#include "kube/kinds.h"
 
 namespace postern::metrics_api {
+namespace {
+
+// In the order of the manifests.
+constexpr std::array kRegisteredKinds{
+    kube::kServices, kube::Kind{"/apis/discovery.k8s.io/v1", "endpointslices", "EndpointSlice"},
+    kube::kEndpoints, kube::Kind{"/apis/apiregistration.k8s.io/v1", "apiservices", "APIService"}};
+
+Task<Result<>> registerApi(kube::Api& api, std::string caBundle) {
+  const auto present = co_await api.get(std::string(kApiServicePath));
+  if (!present && present.error().fault != Fault::NotFound) co_return fail(present.error());
+  if (present && !isOwnApiService(*present)) {
+    co_return fail(Fault::Conflict,
+                   "{} leads to the Service {}/{}; remove that metrics server, or --metrics-api",
+                   kApiServiceName, printable(json::text(*present, "/spec/service/namespace")),
+                   printable(json::text(*present, "/spec/service/name")));
+  }
+  std::vector<json::Object> objects = manifests();
+  objects.back()["spec"].as_object()["caBundle"] = toBase64(caBundle);
+  for (size_t i = 0; i < objects.size(); ++i) {
+    const std::string path = kRegisteredKinds.at(i).pathOf(kube::nameOf(objects[i]));
+    CO_TRY(co_await api.apply(path, std::move(objects[i])));
+  }
+  co_return {};
+}
+
+}  // namespace
 
 std::vector<json::Object> manifests() {
   using json::Object;
@@ -34,6 +65,12 @@ std::vector<json::Object> manifests() {
 bool isOwnApiService(const json::Value& apiService) {
   return json::text(apiService, "/spec/service/namespace") == kServiceNamespace &&
          json::text(apiService, "/spec/service/name") == kServiceName;
+}
+
+Task<> keepRegistered(kube::Api& api, std::function<std::string()> caBundle, Signal& changed) {
+  return gateway::keep(
+      "the metrics API's registration",
+      [&api, bundle = std::move(caBundle)] { return registerApi(api, bundle()); }, changed);
 }
 
 }  // namespace postern::metrics_api

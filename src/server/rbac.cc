@@ -40,7 +40,11 @@ void addMetricsApi(std::vector<Rule>& rules) {
   const Texts apply{"create", "patch"};
   const std::string inNamespace(metrics_api::kServiceNamespace);
   const std::string service(metrics_api::kServiceName);
-  rules.insert(rules.end(), {{"", "", "pods", {"get"}},
+  rules.insert(rules.end(), {{"kube-system",
+                              "",
+                              "configmaps",
+                              {"list", "watch"},
+                              std::string(metrics_api::kAggregatorTrustName)},
                              {"",
                               "apiregistration.k8s.io",
                               "apiservices",

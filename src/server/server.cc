@@ -12,6 +12,8 @@
 #include "base/cores.h"
 #include "base/log.h"
 #include "gateway/cluster_objects.h"
+#include "metrics_api/endpoint.h"
+#include "metrics_api/registration.h"
 #include "routing/cluster_routes.h"
 #include "routing/connect_routes.h"
 #include "server/credential_manager.h"
@@ -122,6 +124,12 @@ class Server {
 
   std::vector<auth::Route> sharedRoutes(const admin::AdminContext& control) {
     std::vector<auth::Route> all = routing::connectRoutes(dispatcher_);
+    const auto serve = [this](Descriptor dialled) {
+      workers_.tellFirst([end = std::move(dialled)](Worker& worker) mutable {
+        worker.serveMetricsApi(std::move(end));
+      });
+    };
+    metrics_api::addEndpoint(all, config_.servesMetricsApi ? serve : metrics_api::Accept());
     for (const auto& part : {joins_.routes(startup_.stockAgentSettings, ha_.advertiser().servers()),
                              ha_.routes(), admin::routes(control)}) {
       all.insert(all.end(), part.begin(), part.end());
@@ -169,10 +177,18 @@ class Server {
     if (api_) co_await hasMetOthers.wait();
     // Or one worker might say that the server is ready, and the next that it is not.
     co_await workers_.untilAll(&Worker::untilApiServerAnswers);
+    if (config_.servesMetricsApi) startMetricsApi();
     dispatcher_.markReady();
     log::info("ready, with {} node records", joins_.records().all().size());
     ha_.announceReady();
     co_await joins_.run();
+  }
+
+  void startMetricsApi() {
+    workers_.tellFirst(&Worker::startMetricsApi);
+    const auto bundle = [this] { return credentials_.authorities().server.bundlePem(); };
+    background_.spawnEssential("keeps the metrics API registered",
+                               metrics_api::keepRegistered(*api_, bundle, secretsChanged_));
   }
 
   Task<> meetOthers(Latch& done) {
@@ -203,6 +219,7 @@ class Server {
         worker.usePasswords(passwords);
       });
       joins_.useSecrets();
+      secretsChanged_.notify();
       ha_.advertiser().useAuthorities(credentials_.authorities().server.bundle(),
                                       credentials_.authorities().client.bundle());
       if (podNetwork_) podNetwork_->useKey(credentials_.authorities().client.credential().key);
@@ -269,6 +286,7 @@ class Server {
   Readiness readiness_;
   RoutedNodes nodes_;
   WorkerGroup workers_;
+  Signal secretsChanged_;
   TaskSet background_;
 };
 

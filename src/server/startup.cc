@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "gateway/cluster_objects.h"
 #include "kube/kubeconfig.h"
+#include "metrics_api/registration.h"
 #include "net/socket_address.h"
 #include "nodes/join/server/agent_config.h"
 #include "server/data_dir.h"
@@ -175,7 +176,8 @@ Result<Startup> Startup::prepare(const Config& config) {
 
   TRY_ASSIGN(DataDir data, DataDir::open(config));
   TRY_ASSIGN(Descriptor lock, lockFolder(layout.root()));
-  const pki::Subject serving = data.servingSubject(config);
+  pki::Subject serving = data.servingSubject(config);
+  if (config.servesMetricsApi) serving.dnsNames.emplace_back(metrics_api::kServingName);
   TRY_ASSIGN(
       Credentials credentials,
       Credentials::load(config, {serving, data.frontProxyUser(), urlOnThisMachine(listening)},

@@ -64,7 +64,7 @@ void Worker::usePasswords(const auth::JoinPasswords& passwords) {
 
 void Worker::useAccess(const gateway::UpstreamAccess& access) {
   pool_->useAccess(access);
-  gateway_.useKubeletClient(access.kubelet);
+  gateway_.kubelets().useAccess(access.kubelet);
 }
 
 metrics::Report Worker::report() const {
@@ -72,7 +72,24 @@ metrics::Report Worker::report() const {
   gateway_.report(report);
   if (pool_) pool_->report(report);
   if (packets_) packets_->report(report);
+  if (metricsApi_) metricsApi_->report(report);
   return report;
+}
+
+void Worker::startMetricsApi() {
+  metricsApi_ = std::make_unique<metrics_api::Service>(pool_->sender(), gateway_.authorizer(),
+                                                       gateway_.kubelets());
+}
+
+void Worker::serveMetricsApi(Descriptor dialled) {
+  assert(loop_.isCurrent());
+  if (metricsApi_) metricsApi_->accept(std::move(dialled), serving_);
+}
+
+Task<> Worker::close() {
+  metricsApi_.reset();
+  co_await listener_.close();
+  if (pool_) gateway_.kubelets().closeIdle();
 }
 
 Task<> Worker::untilApiServerAnswers() {

@@ -8,6 +8,7 @@
 #include "gateway/gateway.h"
 #include "gateway/operations_routes.h"
 #include "gateway/tls_listener.h"
+#include "metrics_api/service.h"
 #include "server/admin/routes.h"
 #include "server/certificate_judge.h"
 #include "server/native_tunnels.h"
@@ -43,9 +44,13 @@ class Worker {
   Task<> servePort(Descriptor accepted);
   Task<> serveEgressSocket(Descriptor accepted);
 
+  // One worker is told to serve it. It needs Kubernetes.
+  void startMetricsApi();
+  void serveMetricsApi(Descriptor dialled);
+
   Task<> untilApiServerAnswers();
   gateway::filters::Drain& drain() { return gateway_.drain(); }
-  Task<> close() { return listener_.close(); }
+  Task<> close();
 
   CertificateJudge& judge();
   void useServing(const tls::Context& serving) { serving_ = serving; }
@@ -70,6 +75,7 @@ class Worker {
   gateway::Gateway gateway_;
   NativeTunnels tunnels_;
   gateway::TlsListener listener_;
+  std::unique_ptr<metrics_api::Service> metricsApi_;  // Null unless this worker serves it.
   TaskSet background_;
 };
 

@@ -38,6 +38,11 @@ void WorkerGroup::tellAll(const std::function<void(Worker&)>& change) {
   }
 }
 
+void WorkerGroup::tellFirst(std::move_only_function<void(Worker&)> change) {
+  threads_.loop(0).post(
+      [told = std::move(change), &worker = *workers_.front()]() mutable { told(worker); });
+}
+
 Task<> WorkerGroup::untilAll(std::function<Task<>(Worker&)> step) {
   TaskSet steps;
   for (size_t i = 0; i < workers_.size(); ++i) steps.spawn(untilOne(i, step));

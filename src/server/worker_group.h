@@ -27,6 +27,8 @@ class WorkerGroup {
 
   // Does not wait. Each worker makes the changes in order.
   void tellAll(const std::function<void(Worker&)>& change);
+  // Likewise for the worker that has the jobs which only one may have. From any thread.
+  void tellFirst(std::move_only_function<void(Worker&)> change);
   // Runs the step on all at once.
   Task<> untilAll(std::function<Task<>(Worker&)> step);
   Task<metrics::Report> report();

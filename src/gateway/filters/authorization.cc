@@ -26,7 +26,7 @@ Answer review(const auth::Authorizer& authorizer, Exchange& exchange, Next next)
   exchange.annotate("authorization.k8s.io/decision", verdict->allows() ? "allow" : "forbid");
   exchange.annotate("authorization.k8s.io/reason", verdict->reason);
   if (verdict->allows()) co_return co_await next(exchange);
-  if (exchange.route->access == auth::Access::ApiServer) {
+  if (exchange.route->access == auth::Access::ApiServer || exchange.info.isResource) {
     co_return auth::forbidden(exchange.user(), exchange.info, verdict->reason);
   }
   co_return co_await turnAway(exchange, "an administrator");

@@ -53,7 +53,8 @@ std::string streamTargetOf(const Exchange& exchange) {
   const kube::RequestInfo& info = exchange.info;
   if (exchange.request.isConnect())
     return HostPort::parse(exchange.request.target).value_or(HostPort()).host;
-  if (!info.connects && info.subresource != "log") return {};
+  const bool isScrape = info.resource == "nodes" && info.subresource == "metrics";
+  if (!info.connects && info.subresource != "log" && !isScrape) return {};
   // The API server chooses a Service's pod, so any two Services may share a tunnel.
   if (info.group.empty() && info.resource == "services") return "Services";
   if (info.group.empty() && info.resource == "nodes") {
@@ -67,7 +68,9 @@ std::string streamTargetOf(const Exchange& exchange) {
 
 Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
   const auth::Access access = exchange.route->access;
-  const bool dials = access == auth::Access::Administrator && exchange.request.isConnect();
+  // The one resource that Postern serves itself is a kubelet's metrics.
+  const bool dials = access == auth::Access::Administrator &&
+                     (exchange.request.isConnect() || exchange.info.isResource);
   if (access != auth::Access::ApiServer && !dials) return next(exchange);
   const kube::RequestInfo& info = exchange.info;
   const auto priority = priorityOf(exchange.user(), info);

@@ -1,16 +1,9 @@
 #include "net/http/idle_connections.h"
 
 namespace postern::http {
-namespace {
-
-constexpr size_t kMostIdle = 64;
-// Less than servers allow, 5 s at the least, or a request could cross the server's close.
-constexpr Duration kLongestIdle = 3s;
-
-}  // namespace
 
 void IdleConnections::put(std::unique_ptr<Stream> connection) {
-  while (!idle_.empty() && (!idle_.front().connection || idle_.size() == kMostIdle)) {
+  while (!idle_.empty() && (!idle_.front().connection || idle_.size() == most_)) {
     idle_.pop_front();
   }
   Idle& idle = idle_.emplace_back(std::move(connection));
@@ -28,8 +21,8 @@ std::unique_ptr<Stream> IdleConnections::take() {
 }
 
 // Whatever the server sends now, its close above all, makes the connection useless.
-Task<> IdleConnections::expire(Idle& idle) {
-  std::ignore = co_await withTimeout(kLongestIdle, "waiting", idle.connection->read());
+Task<> IdleConnections::expire(Idle& idle) const {
+  std::ignore = co_await withTimeout(longestIdle_, "waiting", idle.connection->read());
   const std::unique_ptr<Stream> connection = std::move(idle.connection);
   std::ignore = co_await connection->closeWrite();
 }

@@ -1,44 +1,22 @@
 #include "base/encoding.h"
 #include "base/json_edit.h"
 #include "base/text.h"
-#include "kube/selectors.h"
+#include "kube/metrics_group.h"
 #include "kube/status.h"
 #include "tenant/proxy/handlers.h"
 
 namespace postern::tenant::proxy {
 namespace {
 
-constexpr kube::Kind kPodUsage{"/apis/metrics.k8s.io/v1beta1", "pods", "PodMetrics"};
-constexpr kube::Kind kNodeUsage{"/apis/metrics.k8s.io/v1beta1", "nodes", "NodeMetrics"};
-constexpr std::string_view kUsageVersion = "metrics.k8s.io/v1beta1";
-
-constexpr std::string_view kGroup = R"({"name": "metrics.k8s.io",
-  "versions": [{"groupVersion": "metrics.k8s.io/v1beta1", "version": "v1beta1"}],
-  "preferredVersion": {"groupVersion": "metrics.k8s.io/v1beta1", "version": "v1beta1"}})";
-constexpr std::string_view kResources = R"({"kind": "APIResourceList", "apiVersion": "v1",
-  "groupVersion": "metrics.k8s.io/v1beta1", "resources": [
-    {"name": "nodes", "singularName": "", "namespaced": false, "kind": "NodeMetrics",
-     "verbs": ["get", "list"]},
-    {"name": "pods", "singularName": "", "namespaced": true, "kind": "PodMetrics",
-     "verbs": ["get", "list"]}]})";
-constexpr std::string_view kAggregatedGroup = R"({"metadata": {"name": "metrics.k8s.io"},
-  "versions": [{"version": "v1beta1", "freshness": "Current", "resources": [
-    {"resource": "nodes", "singularResource": "", "scope": "Cluster", "verbs": ["get", "list"],
-     "responseKind": {"group": "", "version": "", "kind": "NodeMetrics"}},
-    {"resource": "pods", "singularResource": "", "scope": "Namespaced", "verbs": ["get", "list"],
-     "responseKind": {"group": "", "version": "", "kind": "PodMetrics"}}]}]})";
-
-std::unexpected<Error> noSuchResource() {
-  return fail(Fault::NotFound, "the server could not find the requested resource");
-}
-
 // The tenant's objects that a request asks about, each with the metadata to show.
 using MeasuredObjects = std::map<ObjectName, json::Value>;
 
 Task<Result<MeasuredObjects>> measuredObjectsOf(Clusters& clusters, const kube::RequestInfo& info,
-                                                kube::Kind kind) {
+                                                const kube::MetricsQuery& query) {
+  const kube::Kind kind = query.kind == kube::kPodMetrics ? kube::kPods : kube::kNodes;
   MeasuredObjects measuredObjects;
   const auto add = [&](const json::Value& object) {
+    if (!query.selects(kube::nameOf(object))) return;
     json::Value& shown = measuredObjects[kube::nameOf(object)].emplace_object()["metadata"];
     shown.emplace_object();
     json::copy(json::at(object, "/metadata"), shown,
@@ -50,18 +28,8 @@ Task<Result<MeasuredObjects>> measuredObjectsOf(Clusters& clusters, const kube::
     add(object);
     co_return measuredObjects;
   }
-  const auto terms = kube::parseFieldSelector(info.fieldSelector);
-  if (!terms) co_return fail(Fault::Invalid, "the field selector is malformed");
   CO_TRY(co_await kube::forEachObject(clusters.tenant, kind.pathIn(info.inNamespace),
                                       info.labelSelector, add));
-  for (const kube::FieldTerm& term : *terms) {
-    if (term.field != "metadata.name" && term.field != "metadata.namespace")
-      co_return fail(Fault::Invalid, "field label not supported: {}", printable(term.field, 80));
-    std::erase_if(measuredObjects, [&](const auto& entry) {
-      const auto& [inNamespace, name] = entry.first;
-      return ((term.field == "metadata.name" ? name : inNamespace) == term.value) != term.equal;
-    });
-  }
   co_return measuredObjects;
 }
 
@@ -70,10 +38,10 @@ std::set<std::string> listsFor(const Clusters& clusters, const MeasuredObjects& 
                                bool ofPods) {
   std::set<std::string> paths;
   for (const auto& [name, shown] : measuredObjects) {
-    if (!ofPods) return {kNodeUsage.pathIn("")};
+    if (!ofPods) return {kube::kNodeMetrics.pathIn("")};
     const ObjectName onHost = clusters.names.onHost(name);
     if (clusters.syncer.ownerOf(kube::kPods, onHost) != nullptr)
-      paths.insert(kPodUsage.pathIn(onHost.inNamespace));
+      paths.insert(kube::kPodMetrics.pathIn(onHost.inNamespace));
   }
   return paths;
 }
@@ -119,10 +87,10 @@ Reply listApiGroups(Clusters& clusters, auth::Call& call) {
   const std::string_view pointer = isAggregated ? "/items" : "/groups";
   json::Array groups;
   for (const json::Value& group : json::items(list, pointer)) {
-    if (json::text(group, isAggregated ? "/metadata/name" : "/name") != "metrics.k8s.io")
+    if (json::text(group, isAggregated ? "/metadata/name" : "/name") != kube::kMetricsGroup)
       groups.push_back(group);
   }
-  groups.push_back(json::parse(isAggregated ? kAggregatedGroup : kGroup).value());
+  groups.push_back(kube::metricsGroupEntry(isAggregated));
   json::put(list, pointer, std::move(groups));
   answer.body = json::serialize(list);
   answer.headers.remove("etag");
@@ -130,41 +98,26 @@ Reply listApiGroups(Clusters& clusters, auth::Call& call) {
 }
 
 Reply describeMetricsApi(Clusters& /*clusters*/, auth::Call& call) {
-  std::string_view path = call.info.path;
-  if (path.ends_with('/')) path.remove_suffix(1);
-  if (call.info.verb != "get") co_return noSuchResource();
-  if (path == kPodUsage.prefix) co_return kube::jsonResponse(json::parse(kResources).value());
-  if (path != "/apis/metrics.k8s.io") co_return noSuchResource();
-  json::Value group = json::parse(kGroup).value();
-  json::put(group, "/kind", "APIGroup");
-  json::put(group, "/apiVersion", "v1");
-  co_return kube::jsonResponse(group);
+  CO_TRY_ASSIGN(const json::Value document, kube::describeMetricsGroup(call.info));
+  co_return kube::jsonResponse(document);
 }
 
 Reply readUsage(Clusters& clusters, auth::Call& call) {
   const kube::RequestInfo& info = call.info;
-  const bool ofPods = info.resource == "pods";
-  const bool isNamespaced = !info.inNamespace.empty();
-  const bool exists =
-      ofPods ? isNamespaced || info.verb != "get" : info.resource == "nodes" && !isNamespaced;
-  if (!exists || info.version != "v1beta1" || !info.subresource.empty()) co_return noSuchResource();
-  if (info.verb != "get" && info.verb != "list")
-    co_return fail(Fault::Invalid, "metrics.k8s.io takes only get and list");
-  CO_TRY_ASSIGN(MeasuredObjects measuredObjects,
-                co_await measuredObjectsOf(clusters, info, ofPods ? kube::kPods : kube::kNodes));
+  CO_TRY_ASSIGN(const auto query, kube::MetricsQuery::parse(info));
+  const bool ofPods = query.kind == kube::kPodMetrics;
+  CO_TRY_ASSIGN(MeasuredObjects measuredObjects, co_await measuredObjectsOf(clusters, info, query));
   CO_TRY_ASSIGN(json::Array items, co_await usageOf(clusters, std::move(measuredObjects), ofPods));
-  const std::string_view kind = (ofPods ? kPodUsage : kNodeUsage).name;
+  const std::string_view kind = query.kind.name;
   if (info.verb == "list") {
     co_return kube::jsonResponse(json::Object{{"kind", fmt::format("{}List", kind)},
-                                              {"apiVersion", kUsageVersion},
+                                              {"apiVersion", kube::kMetricsVersion},
                                               {"metadata", json::Object()},
                                               {"items", std::move(items)}});
   }
-  if (items.empty()) {
-    co_return fail(Fault::NotFound, "{}.metrics.k8s.io \"{}\" not found", info.resource, info.name);
-  }
+  if (items.empty()) co_return fail(query.notFound({info.inNamespace, info.name}));
   json::put(items[0], "/kind", json::Value(kind));
-  json::put(items[0], "/apiVersion", json::Value(kUsageVersion));
+  json::put(items[0], "/apiVersion", json::Value(kube::kMetricsVersion));
   co_return kube::jsonResponse(items[0]);
 }
 

@@ -124,5 +124,10 @@ class Scraping(ClusterTest):
         found = self.wait_for_series("cadvisor_version_info", len(SHOPS), "job", "instance")
         self.assertEqual(found, {("cadvisor", node) for node in SHOPS})
 
+    def test_its_account_may_not_use_the_node_proxy_which_opens_exec(self) -> None:
+        account = "--as=system:serviceaccount:monitoring:prometheus"
+        asked = ("auth", "can-i", account, "get", "nodes", "--subresource=proxy")
+        self.assertEqual(self.kubectl.run(*asked, check=False).stdout.strip(), "no")
+
     def test_postern_itself_is_scraped(self) -> None:
         self.assertEqual(self.wait_for_series("postern_tunnels", 1, "job"), {("postern",)})

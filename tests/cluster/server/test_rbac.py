@@ -45,6 +45,13 @@ class PrintedRights(RbacTest):
     def test_they_suffice_for_impersonation(self):
         self.assert_works(self.start(impersonating=True), node="shop-b")
 
+    def test_they_suffice_for_the_metrics_api_of_a_server_with_its_own_cas(self):
+        self.start("--metrics-api", "--egress-socket", lab.egress_socket, impersonating=True)
+        registration = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io"
+        self.addCleanup(lab.api, "DELETE", registration)
+        pods = "/apis/metrics.k8s.io/v1beta1/pods"
+        self.assertEqual(wait_until("the API", lambda: lab.api("GET", pods))["items"], [])
+
     def test_a_front_proxy_may_not_impersonate_or_read_other_namespaces_secrets(self):
         lab.create(*lab.printed_rbac("modest"))
 

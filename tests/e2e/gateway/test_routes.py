@@ -87,6 +87,8 @@ def documented_routes():
 
 
 def expected_outcome(caller, access):
+    if access == "scraper":  # With no API server to ask, it is the same.
+        access = "administrator"
     if access not in SERVERS_ONLY:
         return EXPECTED[caller][ACCESS.index(access)]
     if caller == access:
@@ -157,7 +159,7 @@ class RoutesTest(LoopbackTest):
         return client.request(method, path.replace("*", "anything"), headers, body)
 
     def assert_let_in(self, route, answer):
-        if route.access == "API client":
+        if route.access in ("API client", "scraper"):
             self.assert_status(answer, 503, "apiserver disabled")
         elif route.path.lower().endswith("/connect"):
             # The tunnels' own tests speak their protocols.
@@ -184,6 +186,9 @@ class RoutesTest(LoopbackTest):
                         self.assert_let_in(route, answer)
                     elif outcome == 401:
                         self.assert_status(answer, 401, CAUSE_OF_401[caller])
+                    elif route.access == "scraper":
+                        self.assertEqual(answer.status, 403, answer)
+                        self.assertRegex(answer.json()["message"], "nodes/metrics|administrator$")
                     else:
                         self.assert_status(answer, 403, f"that takes {NEEDS[route.access]}$")
 

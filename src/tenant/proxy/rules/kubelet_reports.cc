@@ -1,11 +1,10 @@
 #include "tenant/proxy/rules/kubelet_reports.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/crypto.h"
 #include "base/json_edit.h"
-#include "base/text.h"
+#include "kube/kubelet_metrics.h"
 
 namespace postern::tenant::proxy {
 namespace {
@@ -20,71 +19,19 @@ constexpr auto kPlainLabels = std::to_array<std::string_view>(
 // And those that, in a sample of the tenant's pod, it has chosen itself.
 constexpr auto kPodLabels = std::to_array<std::string_view>({"container", "image", "interface"});
 
-bool isMetricsName(std::string_view text) {
-  const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == ':'; };
-  return !text.empty() && std::ranges::all_of(text, fits);
-}
-
-struct Sample {
-  // Values stay escaped. Nothing if the line is malformed.
-  static std::optional<Sample> parse(std::string_view line);
-
-  [[nodiscard]] std::string label(std::string_view key) const {
-    const auto found = std::ranges::find(labels, key, &decltype(labels)::value_type::first);
-    return found != labels.end() ? found->second : "";
-  }
-  [[nodiscard]] std::string text() const;
-
-  std::string_view name;
-  std::vector<std::pair<std::string_view, std::string>> labels;
-  std::string_view rest;  // From the space before the value.
-};
-
-std::optional<Sample> Sample::parse(std::string_view line) {
-  Sample sample{line.substr(0, line.find_first_of("{ "))};
-  line.remove_prefix(sample.name.size());
-  if (line.starts_with('{')) {
-    for (line.remove_prefix(1); !line.starts_with('}');) {
-      const auto parts = cut(line, "=\"");
-      if (!parts || !isMetricsName(trim(parts->first))) return std::nullopt;
-      line = parts->second;
-      size_t end = 0;
-      while (end < line.size() && line[end] != '"') end += line[end] == '\\' ? 2U : 1U;
-      if (end >= line.size()) return std::nullopt;
-      sample.labels.emplace_back(trim(parts->first), line.substr(0, end));
-      line.remove_prefix(end + 1);
-      if (line.starts_with(',')) line.remove_prefix(1);
-    }
-    line.remove_prefix(1);
-  }
-  sample.rest = line;
-  if (!isMetricsName(sample.name) || !line.starts_with(' ') ||
-      line.find_first_of("{\"") != line.npos)
-    return std::nullopt;
-  return sample;
-}
-
-std::string Sample::text() const {
-  std::vector<std::string> pairs;
-  pairs.reserve(labels.size());
-  for (const auto& [key, value] : labels) pairs.push_back(fmt::format("{}=\"{}\"", key, value));
-  if (pairs.empty()) return fmt::format("{}{}\n", name, rest);
-  return fmt::format("{}{{{}}}{}\n", name, joinWith(pairs, ","), rest);
-}
-
 bool isPlain(std::string_view key, std::string_view value) {
   return value.empty() || std::ranges::count(kPlainLabels, key) > 0 ||
          (key == "device" && value.starts_with("/dev/") && !value.substr(5).contains('/'));
 }
 
-bool isNodeTotal(const Sample& sample) {
+bool isNodeTotal(const kube::MetricSample& sample) {
   return std::ranges::all_of(sample.labels, [](const auto& label) {
     return isPlain(label.first, label.second) || (label.first == "id" && label.second == "/");
   });
 }
 
 // False if it is someone else's.
-bool makeTenants(Sample& sample, const FindOwner& findOwner) {
+bool makeTenants(kube::MetricSample& sample, const FindOwner& findOwner) {
   const bool ofPod = !sample.label("pod").empty();
   const std::string_view subject = ofPod ? "pod" : "persistentvolumeclaim";
   if (sample.label(subject).empty()) return isNodeTotal(sample);
@@ -119,9 +66,7 @@ void renameClaim(json::Value& volume, const FindOwner& findOwner) {
 
 std::string_view kubeletSubresourceOf(std::string_view path) {
   if (path == "/stats/summary") return "stats";
-  const bool isMetrics = path == "/metrics" || path == "/metrics/cadvisor" ||
-                         path == "/metrics/probes" || path == "/metrics/resource";
-  return isMetrics ? "metrics" : "";
+  return kube::isKubeletMetricsPath(path) ? "metrics" : "";
 }
 
 void MetricsFilter::add(std::string_view line) {
@@ -132,7 +77,7 @@ void MetricsFilter::add(std::string_view line) {
     if (heading_.size() < http::kSmallMessage) heading_.append(line).push_back('\n');
     return;
   }
-  auto sample = line.starts_with('#') ? std::nullopt : Sample::parse(line);
+  auto sample = line.starts_with('#') ? std::nullopt : kube::MetricSample::parse(line);
   if (!sample || !makeTenants(*sample, findOwner_)) return;
   if (sample->name.starts_with(family_)) text_ += std::exchange(heading_, "");
   text_ += sample->text();
