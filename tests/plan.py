@@ -57,6 +57,7 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "cluster.ha.test_relay": {"asan": _THE_REST, "tsan": ("PosternTest", "RemotedialerTest")},
     # A sanitizer would hide the bounds on memory.
     "e2e.gateway.test_overload": {"asan": _THE_REST, "release": ("a_flood_of_any_kind",)},
+    "e2e.server.test_memory": {"release": _ALL},
     # Only that build has postern-swarm.
     "e2e.server.test_crowd": {"release": _ALL},
     "e2e.server.test_soak_checks": {"release": _ALL},

@@ -1,10 +1,9 @@
 #include "residents.h"
 
-#include <malloc.h>
-
 #include <iostream>
 
 #include "agent/tunnels.h"
+#include "async/heap_trimming.h"
 
 namespace postern {
 namespace {
@@ -23,6 +22,7 @@ Task<tunnel::DialResult> dialAs(size_t number, HostPort target) {
 Residents::Residents(Network& network, std::vector<Url> servers)
     : network_(network), servers_(std::move(servers)) {
   running_.spawn(report());
+  running_.spawn(keepHeapTrimmed());
 }
 
 Task<> Residents::add(size_t number, tls::Context context) {
@@ -48,17 +48,13 @@ Task<> Residents::stay(size_t number, tls::Context context, std::shared_ptr<Latc
     };
     agent::Tunnels tunnels(uplink, {.greeted = onHello, .dial = std::bind_front(dialAs, number)});
     co_await tunnels.run();
-    if (!greeted) continue;
-    --tunnels_;
-    hasLostSome_ = true;
+    if (greeted) --tunnels_;
   }
 }
 
 Task<> Residents::report() {
   for (size_t told = 0;; co_await sleepFor(100ms)) {
     if (std::exchange(told, tunnels_) == tunnels_) continue;
-    // Thousands of handshakes at once leave the heap at a peak that no single agent has.
-    if (tunnels_ == running_.size() - 1 && std::exchange(hasLostSome_, false)) ::malloc_trim(0);
     std::cout << "tunnels " << told << '\n' << std::flush;
   }
 }

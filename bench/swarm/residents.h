@@ -25,7 +25,6 @@ class Residents {
   Network& network_;
   std::vector<Url> servers_;
   size_t tunnels_ = 0;
-  bool hasLostSome_ = false;
   TaskSet running_;
 };
 

@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/session.h"
+#include "async/heap_trimming.h"
 #include "base/last_failure.h"
 #include "base/log.h"
 #include "base/service_manager.h"
@@ -99,6 +100,8 @@ bool isFinal(const Error& error) {
 
 Task<Result<>> run(Config config) {
   SharedState shared{std::move(config)};
+  TaskSet trimming;
+  trimming.spawn(keepHeapTrimmed());
   co_return co_await race(stopWhenTold(shared), stayConnected(shared));
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "async/cross_loop.h"
+#include "async/heap_trimming.h"
 #include "async/worker_threads.h"
 #include "base/cores.h"
 #include "base/log.h"
@@ -73,6 +74,7 @@ class Server {
     followCredentials();
     background_.spawnEssential("tells agents of the servers", ha_.advertiser().followMesh());
     if (api_) followHealth();
+    background_.spawn(keepHeapTrimmed());
     background_.spawnEssential("loads and keeps the records and routes", load());
     workers_.listen(std::move(startup_.port), std::move(startup_.egressSocket));
   }

@@ -15,10 +15,20 @@ from tests.harness.process import run
 from tests.harness.wait import wait_until
 from tests.soak.lab import SoakLab
 from tests.soak.traffic import CUT, REFUSED, Excuses, Traffic
-from tests.soak.usage import Usage, connections_between, grown_memory, leaked_descriptors
+from tests.soak.usage import (
+    Usage,
+    connections_between,
+    grown_memory,
+    leaked_descriptors,
+    memory_over_baseline,
+)
 
 _INSIDE = "SOAK_NAMESPACES_OF"
 _HELD_STREAMS = 200
+# Postern gives freed memory back every 10 s.
+_SECONDS_TO_TRIM = 15
+# Of each server: the control thread, and a worker for each core.
+_LOOPS = 1 + len(os.sched_getaffinity(0))
 _START = time.monotonic()
 
 
@@ -46,6 +56,7 @@ class Soak:
 
     def run(self, streams: int, rounds: int) -> None:
         faults = self._faults()
+        time.sleep(_SECONDS_TO_TRIM)
         # The least of several, since asking a server takes a descriptor for a moment.
         samples = [self._usage() for _ in range(5)]
         baseline = {
@@ -118,7 +129,7 @@ class Soak:
         """Less the descriptors of tunnels, which move between servers, and of the pools."""
         lab, usage = self._lab, {}
         # In each direction, one link, and one connection that each worker opens when it relays.
-        allowed = 2 * (1 + len(os.sched_getaffinity(0)))
+        allowed = 2 * _LOOPS
         links = min(connections_between(lab.servers[0].pid, lab.servers[1].pid), allowed)
         for number, server in enumerate(lab.servers, 1):
             kept = links + lab.metric(server, "postern_tunnels")
@@ -130,14 +141,18 @@ class Soak:
         return usage
 
     def _settle(self, baseline: Mapping[str, Usage]) -> dict[str, Usage]:
+        def excess(now: Mapping[str, Usage]) -> list[str]:
+            return leaked_descriptors(baseline, now) + memory_over_baseline(baseline, now, _LOOPS)
+
         def settled() -> dict[str, Usage] | None:
             usage = self._usage()
-            return None if leaked_descriptors(baseline, usage) else usage
+            return None if excess(usage) else usage
 
+        time.sleep(_SECONDS_TO_TRIM)
         with suppress(AssertionError):
-            return wait_until("the descriptors' baseline", settled)
+            return wait_until("the baseline", settled)
         usage = self._usage()
-        self.failures += leaked_descriptors(baseline, usage)
+        self.failures += excess(usage)
         return usage
 
     def _show(self, when: str, usage: Mapping[str, Usage]) -> None:

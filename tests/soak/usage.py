@@ -10,6 +10,9 @@ from bench.usage import resident_bytes
 
 # What the allocator may keep or scatter without a leak.
 _SLACK_SHARE, _SLACK_MIB = 0.05, 4
+# Over the baseline: tunnels that came back all at once have holes of less than a page between
+# them, and each loop that has carried streams keeps its spare buffers.
+_SCATTER_SHARE, _BUFFERS_MIB = 0.10, 2
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,20 @@ def leaked_descriptors(before: Mapping[str, Usage], after: Mapping[str, Usage]) 
 
 
 def grown_memory(before: Mapping[str, Usage], after: Mapping[str, Usage]) -> list[str]:
+    """Between two rounds, which leave the tunnels in the same place."""
     return [
         f"{name} grew from {old.mebibytes:.1f} to {after[name].mebibytes:.1f} MiB"
         for name, old in before.items()
         if after[name].mebibytes > old.mebibytes * (1 + _SLACK_SHARE) + _SLACK_MIB
     ]
+
+
+def memory_over_baseline(
+    baseline: Mapping[str, Usage], after: Mapping[str, Usage], loops: int
+) -> list[str]:
+    """Of the servers, which have so many loops each. Tunnels move, so they count together."""
+    servers = [name for name in baseline if name.startswith("server ")]
+    old, new = (sum(usage[name].mebibytes for name in servers) for usage in (baseline, after))
+    if new <= old * (1 + _SCATTER_SHARE) + _BUFFERS_MIB * loops * len(servers):
+        return []
+    return [f"the servers hold {new:.1f} MiB, and held {old:.1f} before any fault"]

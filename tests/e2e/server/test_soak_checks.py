@@ -12,7 +12,7 @@ from tests.harness.wait import DEFAULT_TIMEOUT
 from tests.soak import ledger
 from tests.soak.swarm import Swarm
 from tests.soak.traffic import Door, Traffic
-from tests.soak.usage import Usage, grown_memory, leaked_descriptors
+from tests.soak.usage import Usage, grown_memory, leaked_descriptors, memory_over_baseline
 
 AGENTS = 5
 
@@ -93,3 +93,11 @@ class UsageChecks(unittest.TestCase):
         self.assertTrue(grown_memory(before, self.usage()))
         del kept
         self.assertFalse(grown_memory(before, self.usage()))
+
+    def test_memory_may_move_between_servers_but_must_return_to_the_baseline(self):
+        def holding(first, second):
+            return {"server 1": Usage(0, first), "server 2": Usage(0, second)}
+
+        baseline = holding(235, 235)
+        self.assertFalse(memory_over_baseline(baseline, holding(430, 50), loops=3))
+        self.assertTrue(memory_over_baseline(baseline, holding(517, 50), loops=3))
