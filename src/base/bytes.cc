@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <memory>
 #include <utility>
 
 namespace postern {
@@ -40,6 +40,17 @@ class BlockCache {
 
 thread_local BlockCache blockCache;
 
+// Above 2 KiB, glibc copies with `rep movsb`. On AMD's Zen 3 that is 15 times slower if the target
+// lies a few bytes further into its page than the source, which is where a frame's header puts it.
+void copyBytes(std::string_view text, char* to) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kSlowDistance = 32;
+  const size_t distance =
+      (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(text.data())) % kPage;
+  const size_t step = distance < kSlowDistance ? kPage / 2 : text.size();
+  for (size_t at = 0; at < text.size(); at += step) text.copy(to + at, step, at);
+}
+
 }  // namespace
 
 Bytes Bytes::withCapacity(size_t capacity) {
@@ -66,7 +77,7 @@ void Bytes::append(std::string_view text) {
     larger.commit(size());
     swap(larger);
   }
-  std::memcpy(memory_ + end_, text.data(), text.size());
+  copyBytes(text, memory_ + end_);
   commit(text.size());
 }
 

@@ -19,6 +19,16 @@ TEST(Bytes, KeepsItsContentsAsItGrowsAndShrinks) {
   EXPECT_EQ(bytes.room().size(), 0);
 }
 
+TEST(Bytes, CopiesWholeWhereverItsSourceLiesInAPage) {
+  const std::string bulk = randomBytes(Bytes::kBatch / 8);
+  for (size_t start = 0; start < 4096; start += 13) {
+    const std::string_view part = std::string_view(bulk).substr(start, 5000);
+    Bytes bytes = Bytes::withCapacity(Bytes::kBatch);
+    bytes.append(part);
+    ASSERT_TRUE(bytes.view() == part) << start;
+  }
+}
+
 TEST(ByteQueue, PacksSmallPiecesIntoBatchesInOrder) {
   const std::string all = randomBytes(Bytes::kBatch + 10);
   ByteQueue queue;

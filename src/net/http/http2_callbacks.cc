@@ -10,6 +10,10 @@ namespace {
 
 constexpr size_t kFrameHeaderSize = 9;
 constexpr size_t kCostPerHeader = 32;  // As RFC 9113 counts a header list.
+// So little of a write joins a batch that is full, where it would cost a system call of its own.
+constexpr size_t kShortTail = 256;
+// A buffer for a batch has room for this too.
+constexpr size_t kLargestBatch = Bytes::kBatch + 4 * kShortTail;
 
 Http2Session& sessionOf(void* self) { return *static_cast<Http2Session*>(self); }
 
@@ -242,7 +246,8 @@ ssize_t Http2Callbacks::measureData(nghttp2_session* /*raw*/, int32_t id, uint8_
   const Http2Stream* stream = sessionOf(self).find(id);
   if (stream == nullptr) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
   if (stream->unsent_.empty() && !stream->endWanted_) return NGHTTP2_ERR_DEFERRED;
-  const size_t size = std::min(room, stream->unsent_.size());
+  const size_t roomInBatch = kLargestBatch - kFrameHeaderSize - sessionOf(self).batch_.size();
+  const size_t size = std::min({room, roomInBatch, stream->unsent_.size()});
   *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
   const bool last = stream->endWanted_ && size == stream->unsent_.size();
   if (last) *flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -265,7 +270,9 @@ int Http2Callbacks::sendData(nghttp2_session* /*raw*/, nghttp2_frame* frame, con
     stream.unsent_ = {};
     stream.sent_.notify();
   }
-  return session.batch_.size() < session.batchLimit_ ? 0 : NGHTTP2_ERR_PAUSE;
+  const bool hasShortTail = !stream.unsent_.empty() && stream.unsent_.size() <= kShortTail;
+  const size_t limit = session.batchLimit_ + (hasShortTail ? kShortTail : 0);
+  return session.batch_.size() < limit ? 0 : NGHTTP2_ERR_PAUSE;
 }
 
 }  // namespace postern::http

@@ -1,5 +1,10 @@
 #include "net/http/http2_exchange.h"
 
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "async/manual_clock.h"
 #include "base/scope_exit.h"
 #include "net/testing.h"
 
@@ -277,6 +282,73 @@ TEST_F(Http2, FramesThatWereOnTheirWayToAResetStreamDoNotEndTheConnection) {
   send(*far, late.append("\0\0\1\1\5\0\0\0\3\x88"sv));
   awaitCondition([&] { return other.has_value(); });
   EXPECT_THAT(other.value(), Succeeds());
+}
+
+// Two streams with wide windows. The clock stands still, so that no write counts as slow.
+class Http2Batches : protected ManualClock, public StreamTest {
+ protected:
+  class MeasuredStream final : public Stream {
+   public:
+    MeasuredStream(std::unique_ptr<Stream> stream, std::vector<size_t>& writes)
+        : stream_(std::move(stream)), writes_(writes) {}
+
+    Task<Result<Bytes>> read() override { return stream_->read(); }
+    Task<Result<>> write(Bytes bytes) override {
+      writes_.push_back(bytes.size());
+      return stream_->write(std::move(bytes));
+    }
+    Task<Result<>> closeWrite() override { return stream_->closeWrite(); }
+    Task<Error> untilUnwritable() override { return stream_->untilUnwritable(); }
+
+   private:
+    std::unique_ptr<Stream> stream_;
+    std::vector<size_t>& writes_;
+  };
+
+  Http2Batches() {
+    auto [near, far] = unixPair();
+    client_.emplace(std::make_unique<MeasuredStream>(std::move(near), writes_), Http2Limits());
+    server_.emplace(
+        std::move(far), Http2Limits{.firstWindow = 1024 * 1024},
+        [this](std::unique_ptr<Http2Stream> stream) { accepted_.push_back(std::move(stream)); });
+    running_.spawn(storeIn(end_, race(client_->run(), server_->run())));
+    first_ = client_->open({"CONNECT", "a:1", "", noHeaders_}, false).value();
+    second_ = client_->open({"CONNECT", "a:2", "", noHeaders_}, false).value();
+    EXPECT_THAT(await(first_->untilReceived()), Succeeds());
+    await(advance(0s));
+    writes_.clear();
+  }
+
+  Headers noHeaders_;
+  std::vector<size_t> writes_;
+  std::optional<Http2Session> client_;
+  std::optional<Http2Session> server_;
+  std::vector<std::unique_ptr<Http2Stream>> accepted_;
+  std::unique_ptr<Http2Stream> first_;
+  std::unique_ptr<Http2Stream> second_;
+  std::optional<Error> end_;
+  TaskSet running_;
+};
+
+TEST_F(Http2Batches, AShortTailSharesTheWriteOfAFullBatch) {
+  send(*first_, std::string(Bytes::kBatch + 26, 'x'));
+  EXPECT_THAT(writes_, testing::ElementsAre(testing::Gt(Bytes::kBatch + 26)));
+}
+
+TEST_F(Http2Batches, ABatchOfSeveralStreamsStaysInItsBuffer) {
+  std::optional<Result<>> written;
+  TaskSet writing;
+  writing.spawn(storeIn(written, first_->write(Bytes(std::string(10'000, 'x')))));
+  const std::string bulk(Bytes::kBatch, 'y');
+  send(*second_, bulk);
+  EXPECT_THAT(writes_, testing::Each(testing::Le(Bytes::kBatch + 1024)));
+  EXPECT_TRUE(receive(*accepted_.at(1), bulk.size()) == bulk);
+}
+
+TEST_F(Http2Batches, AStreamKnowsWhenAnotherHasSomethingToSend) {
+  EXPECT_FALSE(first_->isAboutToSend());
+  second_.reset();
+  EXPECT_TRUE(first_->isAboutToSend());
 }
 
 }  // namespace

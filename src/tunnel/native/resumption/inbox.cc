@@ -18,6 +18,8 @@ Result<std::string_view> Inbox::admit(const Frame& data) {
   if (hasEnded_) return fail(Fault::Invalid, "it sent data after its end");
   if (end > limit_) return fail(Fault::Invalid, "it sent more than its window");
   const std::string_view fresh = data.payload.substr(received_ - data.offset);
+  // The reader may catch up before the sender says that it is blocked, and is still the cause.
+  if (isReaderBehind()) nextGrowth_ = received_ + window_;
   received_ = end;
   return fresh;
 }
@@ -31,7 +33,7 @@ Result<> Inbox::noteEnd(const Frame& end) {
 // A sender that waits while the reader has nothing to do is held back by the window alone. HTTP/2's
 // own window decides how much is on the link, so this one settles a little above that.
 void Inbox::noteBlocked(const Frame& blocked) {
-  if (std::min(blocked.offset, received_) < nextGrowth_ || queue_.size() >= window_ / 2) return;
+  if (std::min(blocked.offset, received_) < nextGrowth_ || isReaderBehind()) return;
   if (window_ == kLargestWindow || !budget_.take(window_)) return;
   window_ *= 2;
   nextGrowth_ = taken_ + window_;

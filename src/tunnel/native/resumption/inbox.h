@@ -36,6 +36,7 @@ class Inbox {
  private:
   // The end counts as a byte.
   [[nodiscard]] uint64_t position() const { return received_ + (hasEnded_ ? 1 : 0); }
+  [[nodiscard]] bool isReaderBehind() const { return queue_.size() >= window_ / 2; }
 
   Budget& budget_;
   ByteQueue queue_;
@@ -43,7 +44,8 @@ class Inbox {
   uint64_t taken_ = 0;
   uint64_t acknowledged_ = 0;
   uint64_t limit_ = kFirstWindow;  // As the sender was told.
-  // A sender that is blocked before it has not used up the window as it now is.
+  // A sender that is blocked before it has not used up the window as it now is, with the reader
+  // keeping up.
   uint64_t nextGrowth_ = kFirstWindow;
   uint32_t window_ = kFirstWindow;
   bool hasEnded_ = false;

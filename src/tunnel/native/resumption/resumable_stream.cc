@@ -13,7 +13,7 @@ namespace {
 constexpr Duration kAckDelay = 20ms;
 // An Ack, Data, Blocked or End, and a Reset.
 constexpr size_t kHeadersInBatch = 4 * Frame::kHeaderSize;
-// A write need not wait for what the headers pushed out of its batch.
+// A write need not wait for so little to leave.
 constexpr size_t kLeftForNextBatch = 4096;
 
 }  // namespace
@@ -162,8 +162,10 @@ Result<> ResumableStream::takeFrames(Bytes& input, size_t& dataStart, size_t& da
     if (isResetting_) continue;
     TRY_ASSIGN(const std::string_view fresh, inbox_.admit(*frame));
     if (fresh.empty()) continue;
-    if (dataSize == 0) {
-      dataStart = static_cast<size_t>(fresh.data() - memory);
+    // Of the two parts that a header divides, the smaller one moves.
+    if (dataSize < fresh.size()) {
+      const size_t start = static_cast<size_t>(fresh.data() - memory) - dataSize;
+      std::memmove(memory + start, memory + std::exchange(dataStart, start), dataSize);
     } else {
       std::memmove(memory + dataStart + dataSize, fresh.data(), fresh.size());
     }
@@ -200,7 +202,7 @@ void ResumableStream::noteClosedLeg() {
 Task<Result<>> ResumableStream::sendFrames(Stream& leg) {
   bool isWritable = true;
   while (isWritable && !isComplete() && !wasResetByPeer_ && !hasPeerClosed_) {
-    if (Bytes batch = nextBatch(); !batch.empty()) {
+    if (Bytes batch = nextBatch(leg); !batch.empty()) {
       writable_.notify();
       isWritable = (co_await leg.write(std::move(batch))).has_value();
     } else if (ackDue_ == kNever) {
@@ -214,15 +216,16 @@ Task<Result<>> ResumableStream::sendFrames(Stream& leg) {
   co_return {};
 }
 
-Bytes ResumableStream::nextBatch() {
+Bytes ResumableStream::nextBatch(const Stream& leg) {
   if (hasSentReset_) return {};
   const Inbox::Urgency urgency = inbox_.ackUrgency();
   if (urgency == Inbox::Urgency::Soon && ackDue_ == kNever) ackDue_ = Clock::now() + kAckDelay;
-  const bool isAckDue =
-      urgency == Inbox::Urgency::Now || (ackDue_ != kNever && Clock::now() >= ackDue_);
+  // In a bulk copy it thus goes with HTTP/2's window update, and costs no packet of its own.
+  const bool isAckDue = urgency == Inbox::Urgency::Now ||
+                        (ackDue_ != kNever && (leg.isAboutToSend() || Clock::now() >= ackDue_));
   if (!isAckDue && !outbox_.hasFrames() && !isResetting_) return {};
 
-  const size_t data = std::min(outbox_.sendable(), Bytes::kBatch - kHeadersInBatch);
+  const size_t data = std::min(outbox_.sendable(), Bytes::kBatch);
   Bytes batch = Bytes::withCapacity(data + kHeadersInBatch);
   if (std::exchange(ackDue_, kNever) != kNever || urgency != Inbox::Urgency::None)
     inbox_.takeAck().appendHeaderTo(batch);

@@ -52,7 +52,7 @@ class ResumableStream : public std::enable_shared_from_this<ResumableStream> {
   Result<> takeControlFrame(const Frame& frame);
   void noteClosedLeg();
   Task<Result<>> sendFrames(Stream& leg);
-  Bytes nextBatch();
+  Bytes nextBatch(const Stream& leg);
 
   void release();
   void noteFailure(Error why);

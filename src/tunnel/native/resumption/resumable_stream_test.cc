@@ -100,6 +100,23 @@ TEST_F(TwoResumableEnds, ACloseEndsOnlyWhenTheOtherEndHasIt) {
   EXPECT_EQ(far_.user.received, 10);
 }
 
+TEST_F(TwoResumableEnds, AnAckWaitsForOtherFrames) {
+  pass(1s);
+  near_.user.close();
+  pass(1ms);
+  EXPECT_FALSE(near_.user.writeEnd);
+  pass(20ms);
+  EXPECT_TRUE(near_.user.writeEnd);
+}
+
+TEST_F(TwoResumableEnds, AnAckGoesAtOnceIfItsConnectionSendsAnyway) {
+  pass(1s);
+  leg_->isAboutToSend = true;
+  near_.user.close();
+  pass(1ms);
+  EXPECT_TRUE(near_.user.writeEnd);
+}
+
 TEST_F(TwoResumableEnds, ALegOnWhichNothingIsHeardDoesNotRestartTheTimeout) {
   leg_->cut();
   pass(kTimeout - 1s);
@@ -151,6 +168,16 @@ TEST_F(RogueResumableEnd, WhatIsSentAgainIsDeliveredOnce) {
             "abcde");
 }
 
+TEST_F(RogueResumableEnd, ShortAndLongPiecesOfOneReadStayInOrder) {
+  EXPECT_EQ(outcomeOf({{Data, 0, 2, "ab"},
+                       {Data, 2, 1, "c"},
+                       {Ack},
+                       {Data, 3, 5, "defgh"},
+                       {Data, 8, 1, "i"},
+                       {End, 9}}),
+            "abcdefghi");
+}
+
 TEST_F(RogueResumableEnd, AClosedLegIsNoEnd) {
   EXPECT_THAT(outcomeOf({}), Fails(Fault::Broken, "before it was whole"));
   EXPECT_THAT(outcomeOf({{Data, 0, 9, "abc"}}), Fails(Fault::Broken, "before it was whole"));
@@ -191,6 +218,18 @@ TEST(ResumableInbox, ItsWindowDoublesUpToTheLargestAndThenGoesBackToTheBudget) {
     EXPECT_EQ(budget.taken(), kLargestWindow - kFirstWindow);
   }
   EXPECT_EQ(budget.taken(), 0);
+}
+
+TEST(ResumableInbox, ItsWindowDoesNotGrowForAReaderThatHasOnlyJustCaughtUp) {
+  Budget budget(kBudgetOfNode);
+  Inbox inbox(budget);
+  const std::string half(kFirstWindow / 2, 'x');
+  for (const uint64_t at : {uint32_t{0}, kFirstWindow / 2})
+    inbox.add(Bytes(inbox.admit({Frame::Type::Data, at, kFirstWindow / 2, half}).value()));
+  while (!inbox.empty()) inbox.take();
+  inbox.noteBlocked({Frame::Type::Blocked, kFirstWindow});
+  EXPECT_EQ(inbox.takeAck().count, kFirstWindow);
+  EXPECT_EQ(windowAfterRound(inbox, true), 2 * kFirstWindow);
 }
 
 TEST(ResumableInbox, ItsWindowGrowsNeitherPastTheBudgetNorOnASendersWordAlone) {

@@ -50,6 +50,7 @@ class MemoryLink : public std::enable_shared_from_this<MemoryLink> {
   }
 
   bool isStalled = false;  // What both ends say.
+  bool isAboutToSend = false;
   bool isProbed = false;
 
  private:
@@ -109,6 +110,7 @@ class MemoryLink : public std::enable_shared_from_this<MemoryLink> {
       co_return reset();
     }
 
+    [[nodiscard]] bool isAboutToSend() const override { return link_->isAboutToSend; }
     [[nodiscard]] bool isStalled() const override { return link_->isStalled; }
     void probeWhenSilent(bool probes) override { link_->isProbed = probes; }
 
