@@ -18,6 +18,7 @@ class ReceiveWindow {
   // batches; more would only stand before the other streams.
   static constexpr Duration kSchedulingDelay = 500us;
   static constexpr uint32_t kEnoughForScheduling = 512 * 1024;
+  static constexpr Duration kDistant = 10ms;
 
   ReceiveWindow(uint32_t size, uint32_t largest) : size_(size), largest_(largest) {}
 
@@ -33,7 +34,8 @@ class ReceiveWindow {
     if (lapBytes_ >= uint64_t{2} * size_) {
       const Duration wait =
           size_ < kEnoughForScheduling ? std::max(roundTrip, kSchedulingDelay) : roundTrip;
-      const bool windowBound = now - lapStart_ < 4 * wait;
+      // Over a distance, each lost packet holds all that is behind it for another round trip.
+      const bool windowBound = now - lapStart_ < (roundTrip >= kDistant ? 12 : 4) * wait;
       if (windowBound && backlog <= size_ / 2) grow(roundTrip, budget);
       lapBytes_ = 0;
     }
@@ -47,7 +49,7 @@ class ReceiveWindow {
  private:
   void grow(Duration roundTrip, uint32_t& budget) {
     // Over a distance every lap is dear, so fewer are taken.
-    const uint32_t wanted = roundTrip >= 10ms ? 3 * size_ : size_;
+    const uint32_t wanted = roundTrip >= kDistant ? 3 * size_ : size_;
     const uint32_t extra = std::min({wanted, largest_ - size_, budget});
     budget -= extra;
     size_ += extra;

@@ -30,6 +30,14 @@ TEST(ReceiveWindow, GrowsToCoverALongFastLink) {
   EXPECT_GE(sizeAfterCopy(80e6, 50ms, kLargest, true), 80e6 * 0.05);
 }
 
+TEST(ReceiveWindow, GrowsWhereLossesMakeEachWindowTakeThreeRoundTrips) {
+  ReceiveWindow window(kFirst, kLargest);
+  uint32_t budget = kLargest;
+  for (Clock::time_point now; now.time_since_epoch() < 2s; now += 3 * 50ms / 4)
+    std::ignore = window.consume(window.size() / 4, 0, now, 50ms, budget);
+  EXPECT_EQ(window.size(), kLargest);
+}
+
 TEST(ReceiveWindow, OnAShortFastLinkGrowsOnlyToAFewBatches) {
   EXPECT_EQ(sizeAfterCopy(1.5e9, 60us, kLargest, true), 512U * 1024);
 }
