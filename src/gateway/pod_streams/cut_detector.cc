@@ -36,8 +36,10 @@ class LogBody final : public Source {
       CO_TRY_ASSIGN(bytes, co_await body_->read());
     }
     dials_->noteWaitSince(start);
+    if (Clock::now() - start >= kLongSilence)
+      mayBeGivenUpUntil_ = Clock::now() + kLongestWaitForPong;
     if (!bytes.empty()) co_return bytes;
-    if (Clock::now() - start >= kLongSilence) co_await sleepFor(kTimeToCloseDial);
+    if (Clock::now() < mayBeGivenUpUntil_) co_await sleepFor(kTimeToCloseDial);
     CO_TRY(co_await dials_->checkWhole());
     co_return bytes;
   }
@@ -45,6 +47,7 @@ class LogBody final : public Source {
  private:
   std::unique_ptr<Source> body_;  // Null if it ended with the head.
   std::unique_ptr<EgressDials::Candidates> dials_;
+  Clock::time_point mayBeGivenUpUntil_;
 };
 
 }  // namespace

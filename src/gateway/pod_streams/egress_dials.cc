@@ -18,6 +18,11 @@ constexpr Duration kTimeToReact = 10s;
 // A connection ends right behind its alert. Two bytes of data look the same, but need not be last.
 constexpr Duration kLongestWaitAfterAlert = 1s;
 
+// The API server closes an HTTP/2 connection only when it has long been idle, or for want of a
+// pong. So there a shorter silence tells enough.
+constexpr Duration kLongSilenceInHttp2 = 3s;
+constexpr std::string_view kOffersHttp2 = "\x02h2\x08http/1.1";
+
 constexpr char kTlsHandshake = 0x16;
 constexpr size_t kTailSize = 32;
 
@@ -50,6 +55,7 @@ class EgressDials::Watched final : public Stream {
   Watched(const Watched&) = delete;
   Watched& operator=(const Watched&) = delete;
   ~Watched() override {
+    noteIfGivenUp();
     if (isUnwritable_) noteEnd();
   }
 
@@ -57,11 +63,14 @@ class EgressDials::Watched final : public Stream {
     const auto start = Clock::now();
     isReading_ = true;
     // A relay cancels the read as soon as the API server has gone.
-    const ScopeExit leave([this] {
-      noteIfGivenUp();
+    bool isCancelled = true;
+    const ScopeExit leave([&] {
+      if (isCancelled) noteIfGivenUp();
       isReading_ = false;
     });
     auto bytes = co_await target_->read();
+    isCancelled = false;
+    if (isHttp2_ && timeUnanswered() >= kLongSilenceInHttp2) lateAnswer_ = Clock::now();
     unansweredSince_.reset();
     // The kernel closes a dead kubelet's connections in order, but only a live one sends an alert.
     if (!bytes || bytes->empty()) {
@@ -77,6 +86,7 @@ class EgressDials::Watched final : public Stream {
     const bool isNew = !std::exchange(isUsed_, true);
     lastWrite_ = Clock::now();
     if (isNew) firstWrite_ = lastWrite_;
+    if (isNew) isHttp2_ = bytes.view().contains(kOffersHttp2);
     if (isReading_ && !unansweredSince_) unansweredSince_ = lastWrite_;
     if (isNew && bytes.view().starts_with(kTlsHandshake)) dial_ = std::make_shared<Dial>(node_);
     if (dial_ && offeredUpTo_ != owner_.newest_)
@@ -103,8 +113,13 @@ class EgressDials::Watched final : public Stream {
  private:
   // In an outage the stream is kept, and it is the API server that cuts it, for want of an answer.
   void noteIfGivenUp() {
-    const Duration waited = unansweredSince_ ? Clock::now() - *unansweredSince_ : Duration();
-    if (waited >= kLongSilence) noteEnd(waited);
+    const bool isSilent = timeUnanswered() >= (isHttp2_ ? kLongSilenceInHttp2 : kLongSilence);
+    const bool wasSilent = lateAnswer_ && Clock::now() - *lateAnswer_ < kLongestWaitForPong;
+    if (isSilent || wasSilent) noteEnd(kLongSilence);
+  }
+
+  [[nodiscard]] Duration timeUnanswered() const {
+    return unansweredSince_ ? Clock::now() - *unansweredSince_ : Duration();
   }
 
   void noteEnd(Duration waited = {}) {
@@ -125,7 +140,9 @@ class EgressDials::Watched final : public Stream {
   Clock::time_point firstWrite_;
   Clock::time_point lastWrite_;
   std::optional<Clock::time_point> unansweredSince_;
+  std::optional<Clock::time_point> lateAnswer_;
   std::string tail_;
+  bool isHttp2_ = false;
   bool isReading_ = false;
   bool isUsed_ = false;
   bool isUnwritable_ = false;

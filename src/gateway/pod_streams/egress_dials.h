@@ -20,6 +20,8 @@ namespace postern::gateway::pod_streams {
 
 // The API server gives a dial up when its ping has had no answer for 15 s.
 constexpr Duration kLongSilence = 10s;
+// It may do so although bytes have come meanwhile, if the answer is behind more of them.
+constexpr Duration kLongestWaitForPong = 45s;
 
 // What the other servers know of cuts to one node since some time. They may tell of more.
 struct PeerCuts {

@@ -22,7 +22,7 @@ using testing::StartsWith;
 constexpr std::string_view kSuccess = R"({"metadata":{},"status":"Success"})";
 const std::string kNormalClose = "\x88\x02\x03\xe8";
 const std::string kSpdyPing = "\x80\x03\x00\x06\x00\x00\x00\x04\x00\x00\x00\x01"s;
-const std::string kClientHello = "\x16\x03\x01";
+const std::string kClientHello = "\x16\x03\x01\x02h2\x08http/1.1";
 const std::string kCloseNotify = "\x17\x03\x03\x00\x13"s + std::string(19, 'x');
 
 std::string webSocketFrame(Role sender, Opcode opcode, std::string_view payload) {
@@ -329,6 +329,33 @@ TEST_F(PodStreamsInOutage, ALogFailsIfTheApiServerThenClosesADialOnWhichItHadNoA
     finish(*dialled.first);
     await(advance(1s));
     EXPECT_EQ(end.value().has_value(), isAnswered);
+  }
+}
+
+TEST_F(PodStreamsInOutage, SoItDoesIfThePongWasBehindTheLinesThatTheOutageKept) {
+  for (const Duration closesAfter : {2s, 90s}) {
+    CutDetector detector = detectorFor("log");
+    Pair dialled = dial();
+    Pair body = unixPair();
+    http::Response response{.body = std::move(body.first)};
+    detector.watch(response);
+    std::optional<Result<std::string>> log;
+    std::optional<Result<Bytes>> kept;
+    TaskSet reading;
+    reading.spawn(storeIn(log, readAll(*response.body, 100)));
+    reading.spawn(storeIn(kept, dialled.first->read()));
+
+    send(*dialled.first, "ping");
+    await(advance(33s));
+    send(*dialled.second, "lines");
+    awaitCondition([&] { return kept.has_value(); });
+    send(*body.second, "lines");
+    await(advance(closesAfter));
+    finish(*body.second);
+    await(advance(1ms));
+    finish(*dialled.first);
+    await(advance(1s));
+    EXPECT_EQ(log.value().has_value(), closesAfter > kLongestWaitForPong);
   }
 }
 
