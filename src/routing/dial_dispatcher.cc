@@ -130,6 +130,7 @@ Task<tunnel::DialResult> DialDispatcher::follow(const Plan& plan, const HostPort
   if (!plan.tunnel) co_return plan.tunnel.error().within("{}", plan.carrier);
 
   tunnel::Tunnel& tunnel = **plan.tunnel;
+  tag.node = tunnel.holder ? route.node : "";
   const auto dialThrough = [&](const HostPort& address) {
     return withTimeout(kTimeForTunnelDial, "waiting for its agent's answer",
                        tunnel.dial(address, tag, leadsToPod(route)));
@@ -168,9 +169,12 @@ Task<tunnel::DialResult> DialDispatcher::dialForPeer(HostPort target, tunnel::St
     co_return fail(Fault::Unavailable, "no tunnel here carries {}: {}", target.text(),
                    route.reason);
   }
+  // The caller would offer the stream to that other node after an outage.
+  if (!tag.node.empty() && route.action != Route::Action::Refuse && route.node != tag.node)
+    co_return fail(Fault::Unavailable, "the servers disagree on whose {} is", target.text());
   auto stream = co_await follow(chosen, target, tag);
   // The caller then looks for another holder.
-  if (!stream && (!chosen.tunnel ||
+  if (!stream && (!chosen.tunnel || (tag.opens() && stream.error().fault == Fault::Broken) ||
                   co_await metEndOfTunnel(chosen, target, Reach::ThisServer, stream.error()))) {
     co_return fail(stream.error().as(Fault::Unavailable));
   }

@@ -39,7 +39,7 @@ bool isOfEarlierAgent(const tunnel::Tunnel& tunnel, const tunnel::Tunnel& own) {
 }  // namespace
 
 struct Resumer::NodeStreams {
-  explicit NodeStreams(tunnel::native::Budget& keptByAll) : account(&keptByAll) {}
+  explicit NodeStreams(Resumer& owner) : account(&owner.keptBytes_, &owner.windowBytes_) {}
 
   tunnel::native::Account account;
   std::atomic<size_t> streams = 0;  // With dials, and with those that have lost their caller.
@@ -102,7 +102,7 @@ Result<std::shared_ptr<Resumer::NodeStreams>> Resumer::enter(const std::string& 
   if (streams_ >= mostStreams_)
     return fail(Fault::Busy, "the server is at its limit of {} streams", mostStreams_);
   std::shared_ptr<NodeStreams>& entry = nodes_[node];
-  if (!entry) entry = std::make_shared<NodeStreams>(keptBytes_);
+  if (!entry) entry = std::make_shared<NodeStreams>(*this);
   if (const Result<> room = tunnel::checkStreamLimit(entry->streams); !room)
     return room.error().within("node {}", node);
   if (std::exchange(entry->isForgotten, false)) entry->resumed = entry->lost = 0;

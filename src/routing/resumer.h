@@ -20,6 +20,7 @@ namespace postern::routing {
 struct ResumerLimits {
   size_t streams = 250'000;
   size_t keptBytes = size_t{256} * 1024 * 1024;  // Beyond what each stream may always keep.
+  size_t windowBytes = size_t{1} << 30;  // Likewise. Only a stalled reader fills its window.
 };
 
 // Keeps the resumable streams that this server has accepted, and takes each to its node's best
@@ -40,7 +41,8 @@ class Resumer {
       : directory_(directory),
         timeout_(timeout),
         mostStreams_(limits.streams),
-        keptBytes_(limits.keptBytes) {}
+        keptBytes_(limits.keptBytes),
+        windowBytes_(limits.windowBytes) {}
 
   // Before the first stream.
   void useRun(tunnel::native::ServerRun run) { run_ = std::move(run); }
@@ -88,6 +90,7 @@ class Resumer {
   const Duration timeout_;
   const size_t mostStreams_;
   tunnel::native::Budget keptBytes_;
+  tunnel::native::Budget windowBytes_;
   tunnel::native::ServerRun run_;
   std::atomic<Phase> phase_ = Phase::Running;
   std::atomic<size_t> streams_ = 0;

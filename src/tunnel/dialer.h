@@ -36,6 +36,7 @@ struct StreamTag {
   std::string id;
   bool resumes = false;
   Duration timeout{};  // If it opens: how long it may be without a tunnel.
+  std::string node;    // If it opens through another server: the only one that may have it.
 };
 
 // What a kind of tunnel is called, and what it can always do. docs/reference/tunnels.md has the

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view kOpenHeader = "postern-open";
 constexpr std::string_view kTimeoutHeader = "postern-timeout";
+constexpr std::string_view kNodeHeader = "postern-node";
 constexpr std::string_view kResumeHeader = "postern-resume";
 
 }  // namespace
@@ -53,7 +54,8 @@ StreamTag tagIn(const http::Headers& headers) {
   if (headers.has(kResumeHeader)) return {std::string(headers.get(kResumeHeader)), true};
   const auto milliseconds = parseNumber<uint32_t>(headers.get(kTimeoutHeader)).value_or(0);
   return {std::string(headers.get(kOpenHeader)), false,
-          std::min<Duration>(milliseconds * 1ms, kLongestResumeTimeout)};
+          std::min<Duration>(milliseconds * 1ms, kLongestResumeTimeout),
+          std::string(headers.get(kNodeHeader))};
 }
 
 void addTag(http::Headers& headers, const StreamTag& tag) {
@@ -61,6 +63,7 @@ void addTag(http::Headers& headers, const StreamTag& tag) {
   if (!tag.opens()) return;
   headers.add(kOpenHeader, tag.id);
   headers.add(kTimeoutHeader, std::to_string(tag.timeout / 1ms));
+  if (!tag.node.empty()) headers.add(kNodeHeader, tag.node);
 }
 
 }  // namespace postern::tunnel::native

@@ -39,10 +39,11 @@ class Budget {
 
 // What the streams of one node have in common, at one end.
 struct Account {
-  explicit Account(Budget* keptByAll = nullptr) : kept(kBudgetOfNode, keptByAll) {}
+  explicit Account(Budget* keptByAll = nullptr, Budget* windowsOfAll = nullptr)
+      : kept(kBudgetOfNode, keptByAll), windows(kBudgetOfNode, windowsOfAll) {}
 
   Budget kept;
-  Budget windows{kBudgetOfNode};
+  Budget windows;
   std::atomic<size_t> open = 0;  // Streams that somebody still reads or writes.
 };
 
