@@ -9,11 +9,11 @@
 #include <cstdint>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 namespace postern::load {
 namespace {
 
-constexpr size_t kDatagramSize = 64;
 constexpr unsigned kDatagramsPerCall = 64;
 // So that few are lost while the client waits for a core.
 constexpr int kDatagramBuffer = 4 << 20;
@@ -22,7 +22,7 @@ constexpr std::chrono::seconds kSprayOvertime{2};
 
 // Nobody reads the contents, so all share one buffer.
 struct DatagramBatch {
-  DatagramBatch() {
+  explicit DatagramBatch(size_t size) : bytes(size) {
     for (mmsghdr& message : messages) {
       message.msg_hdr.msg_iov = &part;
       message.msg_hdr.msg_iovlen = 1;
@@ -31,7 +31,7 @@ struct DatagramBatch {
   DatagramBatch(const DatagramBatch&) = delete;
   DatagramBatch& operator=(const DatagramBatch&) = delete;
 
-  std::array<std::byte, kDatagramSize> bytes{};
+  std::vector<std::byte> bytes;
   iovec part{.iov_base = bytes.data(), .iov_len = bytes.size()};
   std::array<mmsghdr, kDatagramsPerCall> messages{};
 };
@@ -42,7 +42,7 @@ sockaddr_in addressOf(const Socket& socket, decltype(getsockname)& ask) {
   socklen_t size = sizeof(address);
   if (ask(socket.descriptor(), reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
       address.sin_family != AF_INET) {
-    throw std::runtime_error("datagrams need a stream that is straight TCP");
+    throw std::runtime_error("datagrams need a stream that is straight TCP over IPv4");
   }
   return address;
 }
@@ -60,8 +60,8 @@ Socket openUdp(sockaddr_in address, uint16_t port, decltype(connect)& attach) {
 }
 
 // Takes at least one.
-double countUntil(const Socket& socket, Clock::time_point deadline) {
-  DatagramBatch batch;
+double countUntil(const Socket& socket, size_t size, Clock::time_point deadline) {
+  DatagramBatch batch(size);
   double total = 0;
   do {
     const int count = recvmmsg(socket.descriptor(), batch.messages.data(), kDatagramsPerCall,
@@ -74,15 +74,16 @@ double countUntil(const Socket& socket, Clock::time_point deadline) {
 
 }  // namespace
 
-double datagramRate(const Route& route, Window window) {
+double datagramRate(const Route& route, Window window, uint16_t size) {
   const Socket stream = route.open({.service = Service::Sprayer, .window = window});
   const Socket socket = openUdp(addressOf(stream, getsockname), 0, bind);
   socket.setPatience(route.patience);
   stream.send<uint16_t>(ntohs(addressOf(socket, getsockname).sin_port));
+  stream.send(size);
 
-  countUntil(socket, Clock::now() + window.warmup);
+  countUntil(socket, size, Clock::now() + window.warmup);
   const auto start = Clock::now();
-  const double count = countUntil(socket, start + window.length);
+  const double count = countUntil(socket, size, start + window.length);
   return count / std::chrono::duration<double>(Clock::now() - start).count();
 }
 
@@ -90,7 +91,7 @@ void sprayDatagrams(const Socket& stream, Window window) {
   const Socket socket =
       openUdp(addressOf(stream, getpeername), stream.receive<uint16_t>(), connect);
   const auto deadline = Clock::now() + window.warmup + window.length + kSprayOvertime;
-  DatagramBatch batch;
+  DatagramBatch batch(stream.receive<uint16_t>());
   while (Clock::now() < deadline && !stream.awaitInput(Clock::now())) {
     if (sendmmsg(socket.descriptor(), batch.messages.data(), kDatagramsPerCall, 0) < 0)
       throwErrno("send datagrams");

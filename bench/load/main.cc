@@ -2,6 +2,7 @@
 // to Postern cannot move the yardstick.
 
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <future>
@@ -10,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "client.h"
 #include "datagrams.h"
@@ -24,11 +26,11 @@ namespace {
 
 constexpr const char* kUsage = R"(usage: postern-load COMMAND [--FLAG VALUE]...
 
-  target      --listen IPV4:PORT           serve echo, source and sink on one port
+  target      --listen IP:PORT             serve echo, source and sink on one port
   delay-line  --delay S [--loss SHARE]     join two new tun devices, near and far, S each way
 
-  download | upload                        one bulk stream, from the target or to it
-  datagrams                                64-byte UDP datagrams from the target, at its full rate
+  download | upload [--streams N]          bulk streams, from the target or to it
+  datagrams   [--size BYTES]               UDP datagrams from the target, at its full rate
   echo        [--interval S]               round trips of 64 bytes, one at a time or on a schedule
   echo-beside --bulk download|upload [--interval S]
                                            round trips on a schedule, beside a bulk stream
@@ -38,7 +40,7 @@ constexpr const char* kUsage = R"(usage: postern-load COMMAND [--FLAG VALUE]...
   ticks       --way download|upload        a trickle, whose receiver prints when each part arrived
 
 The clients print their figures as JSON, and take:
-  --address IPV4:PORT|/PATH                where to connect
+  --address IP:PORT|/PATH                  where to connect
   --connect HOST:PORT                      what to ask for, if that address is a CONNECT proxy
   --warmup S  --seconds S                  how long to run before counting, and while counting
   --patience S                             fail when a stream stands still for this long
@@ -49,7 +51,7 @@ The clients print their figures as JSON, and take:
   watch       [--hold S]                   open watches, await two events on each, keep them open
   read-slowly [--rate MB/S]                one GET, read at this rate
 
-These HTTP clients take --address IPV4:PORT, --warmup, --seconds and --patience, and:
+These HTTP clients take --address IP:PORT, --warmup, --seconds and --patience, and:
   --path PATH                              what to GET
   --ca FILE                                speak HTTP/2 over TLS, and not plain HTTP/1.1
   --certificate FILE  --token-file FILE    credentials; the certificate's file holds its key
@@ -104,15 +106,23 @@ void runDelayLine(Flags& flags) {
 }
 
 void runBulk(Flags& flags, Transfer (&bulk)(const Route&, Window)) {
+  std::vector<std::future<Transfer>> streams(static_cast<size_t>(flags.number("--streams", 1)));
   const auto [route, window] = finishLoadFlags(flags);
-  const Transfer transfer = bulk(route, window);
+  for (auto& stream : streams) stream = std::async(std::launch::async, bulk, route, window);
+  Transfer transfer;
+  for (auto& stream : streams) {
+    const Transfer part = stream.get();
+    transfer.bytes += part.bytes;
+    transfer.bytes_per_second += part.bytes_per_second;
+  }
   std::printf("{\"bytes\": %.0f, \"bytes_per_second\": %.0f}\n",
               static_cast<double>(transfer.bytes), transfer.bytes_per_second);
 }
 
 void runDatagrams(Flags& flags) {
+  const auto size = static_cast<uint16_t>(flags.number("--size", 64));
   const auto [route, window] = finishLoadFlags(flags);
-  std::printf("{\"datagrams_per_second\": %.0f}\n", datagramRate(route, window));
+  std::printf("{\"datagrams_per_second\": %.0f}\n", datagramRate(route, window, size));
 }
 
 void runEcho(Flags& flags) {

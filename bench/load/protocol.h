@@ -15,7 +15,7 @@ enum class Service : uint8_t {
   Tally,    // Reads to end of input, then answers with the count as a uint64_t.
   Ticker,   // Sends ticks for the window's length.
   Timer,    // Prints the ticks that arrive within the window's length.
-  Sprayer,  // Reads a UDP port as a uint16_t, and sends it small datagrams until the stream ends.
+  Sprayer,  // Reads a UDP port and a size, each a uint16_t, and sends datagrams until the end.
 };
 
 // The part of a run that counts: `length`, after `warmup` has let windows and buffers grow.

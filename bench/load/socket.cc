@@ -1,6 +1,6 @@
 #include "socket.h"
 
-#include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -10,26 +10,30 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
+#include <cstring>
 #include <stdexcept>
 #include <system_error>
 
 namespace postern::load {
 namespace {
 
-sockaddr_in parseInternetAddress(const std::string& text) {
-  sockaddr_in address{};
-  uint16_t port = 0;
+sockaddr_storage parseInternetAddress(const std::string& text) {
   const size_t colon = text.rfind(':');
-  const char* end = text.data() + text.size();
-  if (colon == std::string::npos ||
-      inet_pton(AF_INET, text.substr(0, colon).c_str(), &address.sin_addr) != 1 ||
-      std::from_chars(text.data() + colon + 1, end, port) != std::from_chars_result{end, {}}) {
-    throw std::invalid_argument("expected IPV4:PORT, not " + text);
+  const size_t brackets = text.starts_with('[') ? 1 : 0;
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+  addrinfo* found = nullptr;
+  if (colon == std::string::npos || getaddrinfo(text.substr(brackets, colon - 2 * brackets).c_str(),
+                                                &text[colon + 1], &hints, &found) != 0) {
+    throw std::invalid_argument("expected IP:PORT, not " + text);
   }
-  address.sin_family = AF_INET;
-  address.sin_port = htons(port);
+  sockaddr_storage address{};
+  std::memcpy(&address, found->ai_addr, found->ai_addrlen);
+  freeaddrinfo(found);
   return address;
+}
+
+int familyOf(const std::string& address) {
+  return address.starts_with('/') ? AF_UNIX : parseInternetAddress(address).ss_family;
 }
 
 sockaddr_un parseUnixAddress(const std::string& path) {
@@ -51,7 +55,7 @@ Descriptor openSocket(int family) {
   Descriptor fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (fd.get() < 0) throwErrno("socket");
   // Accepted sockets inherit this from their listener.
-  if (family == AF_INET) setOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (family != AF_UNIX) setOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
   return fd;
 }
 
@@ -84,7 +88,7 @@ Descriptor::~Descriptor() {
 
 Socket Socket::connect(const std::string& address, std::chrono::seconds patience) {
   const bool is_path = address.starts_with('/');
-  Socket socket(openSocket(is_path ? AF_UNIX : AF_INET));
+  Socket socket(openSocket(familyOf(address)));
   socket.setPatience(patience);
   const bool connected = is_path ? connectTo(socket.fd_, parseUnixAddress(address))
                                  : connectTo(socket.fd_, parseInternetAddress(address));
@@ -136,9 +140,9 @@ bool Socket::awaitRoom(Clock::time_point deadline) const {
 
 void Socket::closeWrite() const { shutdown(fd_.get(), SHUT_WR); }
 
-Listener::Listener(const std::string& address) : fd_(openSocket(AF_INET)) {
+Listener::Listener(const std::string& address) : fd_(openSocket(familyOf(address))) {
   setOption(fd_, SOL_SOCKET, SO_REUSEADDR, 1);
-  const sockaddr_in local = parseInternetAddress(address);
+  const sockaddr_storage local = parseInternetAddress(address);
   if (bind(fd_.get(), reinterpret_cast<const sockaddr*>(&local), sizeof(local)) != 0 ||
       listen(fd_.get(), SOMAXCONN) != 0) {
     throwErrno("listen on " + address);
@@ -146,7 +150,7 @@ Listener::Listener(const std::string& address) : fd_(openSocket(AF_INET)) {
 }
 
 uint16_t Listener::port() const {
-  sockaddr_in local{};
+  sockaddr_in local{};  // IPv6 has its port in the same place.
   socklen_t size = sizeof(local);
   if (getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&local), &size) != 0) {
     throwErrno("getsockname");

@@ -32,7 +32,7 @@ class Descriptor {
 
 class Socket {
  public:
-  // `address` is IPV4:PORT or the absolute path of a Unix socket. Any later call that makes no
+  // `address` is IP:PORT or the absolute path of a Unix socket. Any later call that makes no
   // progress for `patience` fails, so that a stuck tunnel cannot hang a run.
   static Socket connect(const std::string& address, std::chrono::seconds patience);
 
@@ -76,7 +76,7 @@ class Socket {
 
 class Listener {
  public:
-  // `address` is IPV4:PORT; port 0 takes a free one.
+  // `address` is IP:PORT; port 0 takes a free one.
   explicit Listener(const std::string& address);
 
   [[nodiscard]] uint16_t port() const;

@@ -35,17 +35,20 @@ class Runner:
         route, port = self._sites.route_over(measure.uplink), self._sites.stream_port
         near, far = route.near, route.far
         to_pod = "--address", f"{far.pod.address}:{port}"
+        to_pod_v6 = "--address", f"[{far.pod.address_v6}]:{port}"
         to_node = "--address", self._server.egress_socket, "--connect", f"{far.name}:{port}"
         with (
             tempfile.TemporaryDirectory(prefix="postern-bench-") as folder,
             overlay.start(route, Path(folder)) as daemons,
             self._target(far.pod.namespace, far.pod.address, Path(folder, "pod-target.log")),
+            self._target(far.pod.namespace, f"[{far.pod.address_v6}]", Path(folder, "v6.log")),
             self._target(far.host.namespace, "127.0.0.1", Path(folder, "node-target.log")),
         ):
             near.pod.wait_until_reaches(far.pod)
             pods = Client(self._settings, near.pod.namespace.prefix, to_pod)
+            pods_v6 = Client(self._settings, near.pod.namespace.prefix, to_pod_v6)
             streams = Client(self._settings, route.hub.prefix, to_node)
-            return measure.take(Trial(route, daemons, pods, streams))
+            return measure.take(Trial(route, daemons, pods, pods_v6, streams))
 
     @contextmanager
     def _target(self, host: Namespace, address: str, log: Path) -> Iterator[None]:

@@ -22,6 +22,7 @@ from tests.harness.process import Argument, words
 _MIB = 2**20
 _GIB = 2**30
 _LOSS = 0.01
+_MANY = 64
 
 _LOSSY = f"One TCP stream over {DISTANT_ROUND_TRIP_MS} ms with {_LOSS:.0%} loss"
 _ECHO = f"{NARROW_MBITS} Mbit/s: echo p99 beside"
@@ -31,7 +32,12 @@ _BULK = f"{NARROW_MBITS} Mbit/s: rate of"
 class Figure(Enum):
     RATE = "One TCP stream, MiB/s"
     CPU = "CPU s per GiB, all three daemons"
+    IPV6_RATE = "One TCP stream over IPv6, MiB/s"
+    IPV6_CPU = "CPU s per GiB of that stream"
+    MANY_RATE = f"{_MANY} TCP streams together, MiB/s"
+    MANY_CPU = "CPU s per GiB of those streams"
     DATAGRAMS = "UDP datagrams of 64 bytes delivered, per s"
+    LARGE_DATAGRAMS = "UDP datagrams of 1,200 bytes delivered, per s"
     PING = "Ping p50, µs"
     BBR_RATE = f"{_LOSSY}, BBR, MiB/s"
     CUBIC_RATE = f"{_LOSSY}, CUBIC, MiB/s"
@@ -78,6 +84,7 @@ class Trial:
     route: Route
     daemons: Pids
     pods: Client  # From the near pod to the far one.
+    pods_v6: Client
     streams: Client  # From the hub to the far node, through Postern's tunnel.
 
 
@@ -93,15 +100,17 @@ class Measure:
         return self.only_for in (None, overlay.name)
 
 
-def _bulk(trial: Trial) -> Sample:
+def _bulk(rate: Figure, cpu: Figure, trial: Trial, streams: int = 1, is_v6: bool = False) -> Sample:
+    client = trial.pods_v6 if is_v6 else trial.pods
     before = cpu_seconds(trial.daemons)
-    reading = trial.pods.load("download", warmup=0.3)
+    reading = client.load("download", "--streams", streams, warmup=0.3)
     cost = (cpu_seconds(trial.daemons) - before) / (reading["bytes"] / _GIB)
-    return {Figure.RATE: reading["bytes_per_second"] / _MIB, Figure.CPU: cost}
+    return {rate: reading["bytes_per_second"] / _MIB, cpu: cost}
 
 
-def _udp(trial: Trial) -> Sample:
-    return {Figure.DATAGRAMS: trial.pods.load("datagrams", warmup=0.3)["datagrams_per_second"]}
+def _udp(figure: Figure, size: int, trial: Trial) -> Sample:
+    reading = trial.pods.load("datagrams", "--size", size, warmup=0.3)
+    return {figure: reading["datagrams_per_second"]}
 
 
 def _ping(trial: Trial) -> Sample:
@@ -135,8 +144,11 @@ def _lossy_measure(control: str, length: float) -> Measure:
 _NARROW = Uplink("narrow", is_narrow=True)
 
 MEASURES = (
-    Measure("bulk", _bulk),
-    Measure("udp", _udp),
+    Measure("tcp-one", partial(_bulk, Figure.RATE, Figure.CPU)),
+    Measure("tcp-ipv6", partial(_bulk, Figure.IPV6_RATE, Figure.IPV6_CPU, is_v6=True), 3),
+    Measure("tcp-many", partial(_bulk, Figure.MANY_RATE, Figure.MANY_CPU, streams=_MANY), 3),
+    Measure("udp-small", partial(_udp, Figure.DATAGRAMS, 64)),
+    Measure("udp-large", partial(_udp, Figure.LARGE_DATAGRAMS, 1200), 3),
     Measure("ping", _ping),
     _lossy_measure("bbr", 4),
     # Its rate follows from a few losses a second, so it needs longer.

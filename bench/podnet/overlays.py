@@ -12,7 +12,7 @@ from tests.harness.netns import Namespace
 from tests.harness.postern import Server
 from tests.harness.process import Argument, Daemon, run
 from tests.lab.network import CONTROL_ADDRESS, POD_CIDR
-from tests.lab.packet_lab import PacketNode
+from tests.lab.packet_lab import FORWARDING, POD_CIDR_V6, PacketNode
 
 Pids = tuple[int, ...]
 
@@ -43,8 +43,8 @@ def start_wireguard(program: Path, route: Route, folder: Path) -> Iterator[Pids]
     with ExitStack() as running:
         hub = _WireGuard(program, route.hub, folder / "hub.log", running)
         hub.set("listen-port", _WIREGUARD_PORT)
-        hub.route(POD_CIDR)
-        route.hub.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
+        hub.route(POD_CIDR, POD_CIDR_V6)
+        route.hub.run("tee", *FORWARDING, stdin="1")
         # A packet leaves the hub by the device that it came in on.
         for device in "all", hub.device:
             route.hub.run("tee", f"/proc/sys/net/ipv4/conf/{device}/send_redirects", stdin="0")
@@ -52,11 +52,11 @@ def start_wireguard(program: Path, route: Route, folder: Path) -> Iterator[Pids]
         pids = [hub.pid]
         for node, other in (route.near, route.far), (route.far, route.near):
             spoke = _WireGuard(program, node.host.namespace, folder / f"{node.name}.log", running)
-            spoke.route(other.ranges[0])
+            spoke.route(*other.ranges)
             _set_pod_mtu(node, _WIREGUARD_MTU)
-            hub.set("peer", spoke.public_key, "allowed-ips", node.ranges[0])
+            hub.set("peer", spoke.public_key, "allowed-ips", ",".join(node.ranges))
             spoke.set(
-                *("peer", hub.public_key, "allowed-ips", POD_CIDR),
+                *("peer", hub.public_key, "allowed-ips", f"{POD_CIDR},{POD_CIDR_V6}"),
                 *("endpoint", f"{CONTROL_ADDRESS}:{_WIREGUARD_PORT}", "persistent-keepalive", 25),
             )
             pids.append(spoke.pid)
@@ -81,8 +81,8 @@ class _WireGuard:
     def set(self, *settings: Argument) -> None:
         self._host.run("wg", "set", self.device, *settings)
 
-    def route(self, addresses: str) -> None:
-        self._host.ip(f"route add {addresses} dev {self.device}")
+    def route(self, *ranges: str) -> None:
+        self._host.ip(*(f"route add {each} dev {self.device}" for each in ranges))
 
 
 def _set_pod_mtu(node: PacketNode, mtu: int) -> None:

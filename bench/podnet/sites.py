@@ -15,7 +15,7 @@ from tests.lab.packet_lab import PacketLab, PacketNode
 
 # kube-proxy has every real node track connections, so here both overlays pay for that.
 _TRACK_CONNECTIONS = """
-table ip bench {
+table inet bench {
   chain forward { type filter hook forward priority filter; ct state invalid drop; }
 }
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import cli, machine
 from bench.rounds import Measure, take_turns
-from bench.scale import nodes, pods, streams
+from bench.scale import metrics_api, nodes, pods, streams
 from bench.scale.figures import Figure, Sample
 from bench.verdicts import Side, Target
 from tests.e2e.stream_support import allow_many_files
@@ -28,8 +28,13 @@ class Size:
 FEW, MANY = Size("N", 1), Size("10 N", 10)
 SIZES = {size.name: size for size in (FEW, MANY)}
 NODES, PODS, STREAMS = Measure("nodes", 1), Measure("pods", 3), Measure("streams", 3)
-USUAL_COUNTS = {NODES: 300, PODS: 300, STREAMS: 800}
-TARGETS = [Target(figure, Side.AT_MOST, 12, (FEW.name,), subject=MANY.name) for figure in Figure]
+METRICS = Measure("metrics", 1)
+USUAL_COUNTS = {NODES: 300, PODS: 300, STREAMS: 800, METRICS: 50}
+MOST_GROWTH = {Figure.METRICS_CPU: 11, Figure.METRICS_MEMORY: 11}
+TARGETS = [
+    Target(figure, Side.AT_MOST, MOST_GROWTH.get(figure, 12), (FEW.name,), subject=MANY.name)
+    for figure in Figure
+]
 
 
 class Bench(ExitStack):
@@ -42,6 +47,8 @@ class Bench(ExitStack):
         count = size.factor * usual
         if measure == PODS:
             return self._cluster.measure(count)
+        if measure == METRICS:
+            return metrics_api.measure(self._flags, count)
         with tempfile.TemporaryDirectory(prefix="postern-") as directory:
             if measure == NODES:
                 return nodes.measure(Path(directory), self._flags, count)
@@ -63,10 +70,10 @@ def main() -> int:
     options = parser.parse_args()
     cli.require_programs(parser, options, needs_load=False)
     swarm = binary().with_name("postern-swarm")
-    if NODES in options.measures and not swarm.is_file():
+    if {NODES, METRICS} & set(options.measures) and not swarm.is_file():
         parser.error(f"{swarm} is missing: run `make bench`, or give --build")
     facts = {"N": ", ".join(f"{getattr(options, it.name)} {it.name}" for it in options.measures)}
-    if PODS in options.measures:
+    if {PODS, METRICS} & set(options.measures):
         if obstacle := api_lab.obstacle():
             parser.error(obstacle)
         facts["Kubernetes"] = machine.version_of(tools.kubernetes("kube-apiserver"), "--version")

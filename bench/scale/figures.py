@@ -16,6 +16,8 @@ class Figure(Enum):
     POD_DEPARTURE_CPU = "Pods change and are deleted, CPU ms"
     POD_LIST_CPU = "A server starts with those pods, CPU ms"
     POD_MEMORY = "Running pods, KiB"
+    METRICS_CPU = "The metrics API scrapes and lists for 30 s, CPU ms"
+    METRICS_MEMORY = "The metrics API's nodes and pods, KiB"
     STREAM_CPU = "Streams open, echo and close, CPU ms"
     STREAM_AGENT_CPU = "The same in the agents, CPU ms"
     STREAM_MEMORY = "Open streams, KiB"

@@ -26,9 +26,9 @@ from tests.lab.network import APISERVER_PORT, CONTROL_ADDRESS, POSTERN_PORT, Hos
 POD_CIDR_V6 = "fd42::/48"
 SECOND_PORT = 7443  # Of the second server, in the control plane's namespace.
 BOTH_PORTS = (POSTERN_PORT, SECOND_PORT)
+FORWARDING = ("/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/ipv6/conf/all/forwarding")
 
 _POD_NETWORK = ("--pod-network", "--cluster-cidr", POD_CIDR_V6)
-_FORWARDING = ("/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/ipv6/conf/all/forwarding")
 
 
 @dataclass(frozen=True)
@@ -99,13 +99,16 @@ class PacketLab(JoinedCluster):
 
     def add_node(self, name: str, host: Host, *options: Argument, token: str = "") -> PacketNode:
         """Joins it, registers its Node, and waits until its side of the network is up."""
-        number = next(self._numbers)
-        ranges = (f"10.42.{number}.0/24", f"fd42:0:0:{number:x}::/64")
+        ranges = self.next_ranges()
         agent = self.join_without_node(name, host, *options, token=token)
         self.kubectl.create(node_object(name, ranges))
         node = PacketNode(name, host, agent, ranges, self._add_pod(host.namespace, ranges))
         agent.wait_for_log("the pod network is up")
         return node
+
+    def next_ranges(self) -> tuple[str, str]:
+        number = next(self._numbers)
+        return f"10.42.{number}.0/24", f"fd42:0:0:{number:x}::/64"
 
     def join_without_node(
         self, name: str, host: Host, *options: Argument, token: str = ""
@@ -116,7 +119,7 @@ class PacketLab(JoinedCluster):
 
     def _add_pod(self, machine: Namespace, ranges: Sequence[str]) -> Pod:
         namespace = self._cleanup.enter_context(Namespace())
-        machine.run("tee", *_FORWARDING, stdin="1")
+        machine.run("tee", *FORWARDING, stdin="1")
         machine.ip("link add name cni0 type bridge", "link set dev cni0 up")
         machine.veth("veth0", namespace, "eth0")
         machine.ip("link set dev veth0 master cni0")
