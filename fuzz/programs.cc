@@ -68,6 +68,12 @@ const Target kHostReadings(
 
 bool checkCriReply(std::string_view input) {
   require(host::cri::firstFieldOf(host::cri::requestFor(input)).value().value().ends_with(input));
+  if (const auto pods = host::cri::podIdsIn(input); accepted(pods)) {
+    for (const std::string& pod : *pods) require(input.contains(pod));
+  }
+  if (const auto info = host::cri::infoIn(input, "a"); accepted(info))
+    require(input.contains(*info));
+  accepted(host::cri::namesSystemdDriver(input));
   const auto field = host::cri::firstFieldOf(input);
   if (accepted(field) && *field) require(input.contains(**field));
   return field.has_value();

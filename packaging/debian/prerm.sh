@@ -3,8 +3,9 @@
 set -e
 [ "$1" = remove ] || exit 0
 if [ -d /run/systemd/system ]; then
-  deb-systemd-invoke stop postern-server.service postern-agent.service || true
+  deb-systemd-invoke stop postern-control-plane.service postern-server.service postern-agent.service || true
 fi
 if command -v systemctl >/dev/null; then
-  systemctl --quiet disable postern-server.service postern-agent.service || true
+  systemctl --quiet disable postern-control-plane.service postern-server.service \
+    postern-agent.service || true
 fi

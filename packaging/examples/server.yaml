@@ -7,6 +7,12 @@
 # New nodes wait for `postern node approve`.
 #admission: manual
 
+# For a new cluster, which postern-control-plane.service runs.
+#new-cluster: true
+#advertise-address: 192.0.2.1
+#pod-network: true
+#metrics-api: true
+
 # Beside a kubeadm control plane, with that cluster's ranges.
 #listen: ":9345"
 #pki-dir: /etc/kubernetes/pki

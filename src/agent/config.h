@@ -29,7 +29,8 @@ struct Config {
   std::vector<Server> servers;  // At least one.
   // 0 for none. Without a value, a node that joined with a token has one.
   std::optional<uint16_t> localPort;
-  uint16_t lanPort = 0;  // 0 for none.
+  uint16_t lanPort = 0;   // 0 for none.
+  std::string cniFolder;  // Empty to write no configuration.
   Duration drainTimeout{};
   std::string program;
 

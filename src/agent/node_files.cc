@@ -50,7 +50,10 @@ Result<> NodeFiles::save(const NodeCredentials& credentials) const {
   if (credentials.kubeProxy) TRY(addPair(join::kKubeProxyClient, *credentials.kubeProxy));
   // The kubelet's certificate marks the join as whole, so only the files that name it come later.
   TRY(addPair(join::kKubeletClient, credentials.kubelet));
-  return files.commit();
+  TRY(files.commit());
+  // `postern join` puts it there, and may have ended long before the node is approved.
+  ::unlink(path("join-token").c_str());
+  return {};
 }
 
 Result<Remembered> NodeFiles::loadServers() const {

@@ -26,6 +26,7 @@ struct SharedState {
                [this] {
                  return podnet::lan::Identity{membership->nodeName(), membership->credential()};
                }},
+       .cniFolder = config.cniFolder,
        .save = [this](std::string text) { return membership->savePodNetwork(std::move(text)); }}};
   Uplink uplink{network, config, servers,
                 [this](const Server& server) { return membership->endpointAt(server); }};

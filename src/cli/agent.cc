@@ -1,7 +1,8 @@
-#include "agent/agent.h"
+#include "cli/agent.h"
 
 #include <algorithm>
 
+#include "agent/agent.h"
 #include "agent/dial_rules.h"
 #include "agent/node_files.h"
 #include "async/concurrency.h"
@@ -49,6 +50,14 @@ Result<> readServers(const Settings& settings, agent::Config& config) {
   return {};
 }
 
+Result<> runAgent(const Settings& settings) {
+  TRY_ASSIGN(agent::Config config, agentConfigFrom(settings));
+  if (settings.on("check")) return runAgentCheck(settings, std::move(config));
+  return Loop().run(agent::run(std::move(config)));
+}
+
+}  // namespace
+
 Result<agent::Config> agentConfigFrom(const Settings& settings) {
   agent::Config config{.dataDir = settings.text("data-dir"),
                        .kubeconfig = settings.text("kubeconfig"),
@@ -73,6 +82,7 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
   }
   TRY_ASSIGN(const auto lanPort, settings.number("lan-port", 0, 65535));
   config.lanPort = static_cast<uint16_t>(lanPort);
+  config.cniFolder = settings.text("cni-conf-dir");
   config.runsPrivilegedChecks = settings.on("privileged-checks");
   TRY_ASSIGN(config.labelsAndTaints, kube::LabelsAndTaints::parse(settings.list("node-label"),
                                                                   settings.list("node-taint")));
@@ -85,14 +95,6 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
   }
   return config;
 }
-
-Result<> runAgent(const Settings& settings) {
-  TRY_ASSIGN(agent::Config config, agentConfigFrom(settings));
-  if (settings.on("check")) return runAgentCheck(settings, std::move(config));
-  return Loop().run(agent::run(std::move(config)));
-}
-
-}  // namespace
 
 Command agentCommand() {
   constexpr auto kList = Option::Kind::List;
@@ -125,7 +127,9 @@ Command agentCommand() {
             {"drain-timeout", "How long open streams may go on after SIGTERM", "20s"},
             {"tunnel", "postern, or remotedialer for a k3s server", "postern"}}},
           {"The pod network",
-           {{"lan-port", "The UDP and TCP port by which nodes on one LAN link directly; 0 for none",
+           {{"cni-conf-dir",
+             "Where to write the CNI plugins' configuration, usually /etc/cni/net.d"},
+            {"lan-port", "The UDP and TCP port by which nodes on one LAN link directly; 0 for none",
              "6446"}}},
           {"Checking",
            {{"check", "Test each step to the server, change nothing, and exit", "",

@@ -82,7 +82,7 @@ class Settings {
 struct Command {
   std::string name;  // "server", or "node list".
   std::string summary;
-  std::vector<std::string> arguments;  // Required, in order.
+  std::vector<std::string> arguments;  // In order. Each is required, unless written as [name].
   std::vector<Option> options;
   std::function<Result<>(const Settings&)> run;
   std::vector<std::string> actions;  // Options of which exactly one must be given as a flag.
@@ -94,6 +94,7 @@ Command agentCommand();
 Command certificateCheckCommand();
 Command connectCommand();
 Command forwardCommand();
+Command joinCommand();
 std::vector<Command> manualCommands(std::vector<Command> (*all)());
 Command nodeApproveCommand();
 std::vector<Command> nodeCommands();

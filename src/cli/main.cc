@@ -47,7 +47,7 @@ std::vector<Command> allCommands() {
   std::ranges::move(controlPlaneFlagsCommands(), std::back_inserter(commands));
   commands.push_back(addonsCommand());
   commands.insert(commands.end(),
-                  {rbacCommand(), agentCommand(), connectCommand(), forwardCommand(),
+                  {rbacCommand(), joinCommand(), agentCommand(), connectCommand(), forwardCommand(),
                    routeCommand(), certificateCheckCommand(), rotateCaCommand()});
   std::ranges::move(nodeCommands(), std::back_inserter(commands));
   commands.push_back(doctorCommand());
@@ -77,12 +77,17 @@ std::set<std::string> allKeys() {
   return keys;
 }
 
+std::string withoutBrackets(const std::string& argument) {
+  return argument.starts_with('[') ? argument.substr(1, argument.size() - 2) : argument;
+}
+
 CLI::App* declare(CLI::App& parent, const std::string& name, const Command& command,
                   std::span<char*> typed) {
   CLI::App* app = parent.add_subcommand(name, command.summary);
   // To declare every command's options would take longer than most commands do.
   if (std::find(typed.begin(), typed.end(), name) == typed.end()) return app;
-  for (const std::string& argument : command.arguments) app->add_option(argument)->required();
+  for (const std::string& argument : command.arguments)
+    app->add_option(withoutBrackets(argument))->required(!argument.starts_with('['));
   for (const Option& option : command.options) {
     const std::string names =
         (option.shortName.empty() ? "" : option.shortName + ",") + "--" + option.name;
@@ -101,7 +106,9 @@ CLI::App* declare(CLI::App& parent, const std::string& name, const Command& comm
 Settings flagsOf(const CLI::App& app, const Command& command) {
   Settings settings;
   for (const std::string& argument : command.arguments) {
-    settings.set(argument, app.get_option(argument)->results());
+    const std::string name = withoutBrackets(argument);
+    const auto& values = app.get_option(name)->results();
+    if (!values.empty()) settings.set(name, values);
   }
   for (const Option& option : command.options) {
     const auto& values = app.get_option("--" + option.name)->results();

@@ -80,6 +80,15 @@ std::string describeHold(const json::Value& hold) {
   return "the credentials of the user " + id;
 }
 
+void addPodNetworkRows(Table& rows, const json::Value& node) {
+  if (const auto ranges = json::texts(node, "/podRanges"); !ranges.empty())
+    rows.push_back({"Pod range:", joinWith(ranges, ", ")});
+  const std::string state = json::text(node, "/podNetwork/state");
+  const std::string reason = json::text(node, "/podNetwork/reason");
+  if (!state.empty() && state != "off")
+    rows.push_back({"Pod network:", reason.empty() ? state : state + ": " + reason});
+}
+
 Table nodeTable(const json::Value& node) {
   Table rows{{"Name:", json::text(node, "/name")},
              {"State:", json::text(node, "/state")},
@@ -104,6 +113,7 @@ Table nodeTable(const json::Value& node) {
   rows.push_back({"Streams lost:", countAt(node, "/lostStreams")});
   if (const std::string holder = json::text(node, "/server"); !holder.empty())
     rows.push_back({"Server:", holder});
+  addPodNetworkRows(rows, node);
   for (const json::Value& key : json::items(node, "/keys")) {
     rows.push_back({"Key:", json::text(key, "/sha256") + " " + json::text(key, "/purpose")});
   }

@@ -53,22 +53,38 @@ Table tokenListTable(const json::Value& list) {
   return rows;
 }
 
+Table tokenAlone(const json::Value& made) { return {{json::text(made, "/token")}}; }
+
+Table tokenInCommand(const json::Value& made) {
+  return {{json::text(made, "/joinCommand") + " --token " + json::text(made, "/token")}};
+}
+
+Command tokenCreateCommand() {
+  using enum Option::Kind;
+  const Command create{
+      "token create",
+      "Make a bootstrap token, and print it",
+      {},
+      {{"ttl", "How long it lasts, or 0 for ever", "24h"},
+       {"single-use", "Let only one machine join with it", "", Switch},
+       {"node", "The only name that it joins"},
+       {"label", "KEY=VALUE, for each Node that it joins", "", List},
+       {"taint", "KEY[=VALUE]:EFFECT, likewise", "", List},
+       {"description", "For people"},
+       {"print-join-command", "Print the whole command to run on a node", "", Switch}}};
+  Command command = reportCommand(create, creationCall, tokenAlone);
+  command.run = [create](const Settings& settings) {
+    const Tabulate tabulate = settings.on("print-join-command") ? tokenInCommand : tokenAlone;
+    return reportCommand(create, creationCall, tabulate).run(settings);
+  };
+  return command;
+}
+
 }  // namespace
 
 std::vector<Command> tokenCommands() {
-  using enum Option::Kind;
-  const Command create{"token create",
-                       "Make a bootstrap token, and print it",
-                       {},
-                       {{"ttl", "How long it lasts, or 0 for ever", "24h"},
-                        {"single-use", "Let only one machine join with it", "", Switch},
-                        {"node", "The only name that it joins"},
-                        {"label", "KEY=VALUE, for each Node that it joins", "", List},
-                        {"taint", "KEY[=VALUE]:EFFECT, likewise", "", List},
-                        {"description", "For people"}}};
   return {
-      reportCommand(create, creationCall,
-                    [](const json::Value& token) { return Table{{json::text(token, "/token")}}; }),
+      tokenCreateCommand(),
       reportCommand("token list", "List bootstrap tokens, without their secrets", {}, "GET",
                     kTokensPath, tokenListTable),
       reportCommand({"token delete", "Delete a bootstrap token", {"id"}}, deletionCall,

@@ -13,7 +13,9 @@ namespace {
 // Room for the longest description of a link. A dump comes in batches of half this.
 constexpr size_t kLargestBatch = size_t{64} * 1024;
 
-std::unexpected<Error> kernelError() { return fail(Fault::Internal, "{}", describeErrno(errno)); }
+std::unexpected<Error> kernelError() {
+  return fail(errno == EEXIST ? Fault::Conflict : Fault::Internal, "{}", describeErrno(errno));
+}
 
 }  // namespace
 

@@ -45,6 +45,7 @@ Result<Assignment> Assignment::decode(std::string_view text) {
     assignment.neighbours.push_back({std::move(neighbour), kube::rangesAt(item, "/podCIDRs")});
   }
   assignment.lanSecret = json::text(message, "/lanSecret");
+  assignment.localRanges = kube::rangesAt(message, "/localCIDRs");
   return assignment;
 }
 
@@ -57,6 +58,7 @@ std::string Assignment::encode() const {
   }
   return json::serialize(json::Object{{"clusterCIDRs", json::arrayOf(textsOf(clusterRanges))},
                                       {"podCIDRs", json::arrayOf(textsOf(ranges))},
+                                      {"localCIDRs", json::arrayOf(textsOf(localRanges))},
                                       {"refusal", refusal},
                                       {"lanSecret", lanSecret},
                                       {"neighbours", std::move(items)}});

@@ -39,6 +39,8 @@ struct Assignment {
   std::string refusal;       // Why it has none.
   std::vector<Vouched> neighbours;
   std::string lanSecret;  // The same for all nodes, which sign their beacons with it.
+  // In quarantine. Its pods need addresses, or it would never pass the checks for approval.
+  std::vector<Cidr> localRanges;
 
   bool operator==(const Assignment&) const = default;
 };

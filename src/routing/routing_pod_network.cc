@@ -7,9 +7,14 @@ namespace postern::routing {
 
 Result<std::vector<Cidr>> RoutingTable::podNetworkRangesOf(const std::string& name) const {
   const Member& one = member(name);
-  if (!one.hasAgent()) return fail(Fault::Forbidden, "node {} is not admitted", name);
-  if (one.isQuarantined() || (one.node && one.node->isQuarantined))
+  if (one.hasAgent() && (one.isQuarantined() || (one.node && one.node->isQuarantined)))
     return fail(Fault::Forbidden, "node {} is in quarantine until it is approved", name);
+  return podRangesOf(name);
+}
+
+Result<std::vector<Cidr>> RoutingTable::podRangesOf(const std::string& name) const {
+  const Member& one = member(name);
+  if (!one.hasAgent()) return fail(Fault::Forbidden, "node {} is not admitted", name);
   if (!one.node)
     return fail(Fault::Unavailable, "node {} has no pod range until its kubelet registers", name);
   if (one.node->podRanges.empty()) {

@@ -150,6 +150,16 @@ std::vector<std::string> RoutingTable::nodeNames() const {
   return {names.begin(), names.end()};
 }
 
+std::vector<std::string> RoutingTable::nodeNamesAfter(const std::string& name, size_t count) const {
+  count = std::min(count, members_.size() - members_.count(name));
+  std::vector<std::string> names;
+  for (auto next = members_.upper_bound(name); names.size() < count; ++next) {
+    if (next == members_.end()) next = members_.begin();
+    names.push_back(next->first);
+  }
+  return names;
+}
+
 size_t RoutingTable::size() const {
   return members_.size() + pods_.size() + serviceRanges_.size() + addresses_.size() +
          recordedAddresses_.size() + controlPlaneAddresses_.size() + podRanges_.size() +

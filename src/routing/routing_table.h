@@ -92,6 +92,9 @@ class RoutingTable {
   [[nodiscard]] size_t quarantinedCount() const { return quarantined_; }
   // Of all that have a record or a Node, or are reached by SSH.
   [[nodiscard]] std::vector<std::string> nodeNames() const;
+  // Up to `count` of the others, in order from that name, and round to the first.
+  [[nodiscard]] std::vector<std::string> nodeNamesAfter(const std::string& name,
+                                                        size_t count) const;
 
   // When the server saw what an agent must have seen too, if the agent need have seen anything.
   using SeenAt = std::optional<Clock::time_point>;
@@ -108,6 +111,8 @@ class RoutingTable {
 
   // The error says why the node may send and receive no packets.
   [[nodiscard]] Result<std::vector<Cidr>> podNetworkRangesOf(const std::string& name) const;
+  // The same, but that quarantine is no obstacle.
+  [[nodiscard]] Result<std::vector<Cidr>> podRangesOf(const std::string& name) const;
   // Empty unless the address is in such a range.
   [[nodiscard]] std::string podNetworkOwnerOf(const Ip& address) const;
   // Called when those answers, or a record, may have changed. The change may be half made.

@@ -58,7 +58,9 @@ class Server {
         workers_(threads_, dispatcher_) {}
 
   Task<> start() {
-    const admin::AdminContext control{joins_.records(), joins_.nodes(), dispatcher_};
+    const admin::AdminContext control{
+        joins_.records(),  joins_.nodes(),           dispatcher_,
+        podNetwork_.get(), config_.servesMetricsApi, startup_.bareJoinCommand};
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };

@@ -136,9 +136,12 @@ Result<> prepareJoinCommands(const Config& config, const auth::Token& agentToken
                              Startup& startup) {
   const std::string path = TemporaryToken::pathIn(Layout(config.dataDir).root());
   TRY_ASSIGN(const auth::Token token, TemporaryToken::renew(path, agentToken));
-  const std::string command = "postern agent --server " +
+  // A running cluster has its own way to set a kubelet up, and its own kube-proxy.
+  const bool setsNodesUp = startup.policy.hasKubernetes && config.pkiDir.empty();
+  const std::string command = (setsNodesUp ? "postern join " : "postern agent --server ") +
                               forShell(urlForAgents(config, startup.port->address()).text()) +
                               (config.program == "k3s" ? "" : " --program " + config.program);
+  startup.bareJoinCommand = command;
   startup.joinCommand = command + " --token-file " + forShell(path);
   startup.joinCommandWithToken = command + " --token " + forShell(token.text());
   return {};

@@ -26,6 +26,7 @@ struct Startup {
   Descriptor lock;
   std::unique_ptr<Listener> port;
   std::unique_ptr<Listener> egressSocket;
+  std::string bareJoinCommand;  // With no token.
   std::string joinCommand;
   std::string joinCommandWithToken;
 

@@ -35,8 +35,8 @@ class Namespace:
         if not self._holder.stdout.readline():
             self.delete()
             raise OSError("cannot create a network namespace: that takes root and iproute2")
-        self._path = f"/proc/{self._holder.pid}/ns/net"
-        self.prefix: tuple[str, ...] = ("nsenter", f"--net={self._path}")
+        self.path = f"/proc/{self._holder.pid}/ns/net"
+        self.prefix: tuple[str, ...] = ("nsenter", f"--net={self.path}")
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +74,7 @@ class Namespace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Moves this thread inside. A socket that it makes there stays there."""
-        with open("/proc/thread-self/ns/net") as home, open(self._path) as target:
+        with open("/proc/thread-self/ns/net") as home, open(self.path) as target:
             _set_namespace(target.fileno())
             try:
                 yield

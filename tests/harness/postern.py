@@ -78,7 +78,7 @@ class Server(Daemon):
 
     def start(self, timeout: float = DEFAULT_TIMEOUT) -> Self:
         super().start()
-        pattern = r"postern agent --server '?(https://\S+:(\d+))"
+        pattern = r"postern (?:join|agent --server) '?(https://\S+:(\d+))"
         invitation = self.wait_for_log(pattern, timeout=timeout)
         self.url, self.port = invitation[1], int(invitation[2])
         listen = self.command.index("--listen") + 1

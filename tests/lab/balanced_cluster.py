@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.harness.certificates import Authority
 from tests.harness.postern import Agent
+from tests.harness.process import Argument
 from tests.harness.wait import wait_until
 from tests.lab.balancer import Balancer
 from tests.lab.cluster import POSTERN_URL
@@ -56,9 +57,9 @@ class BalancedCluster(JoinedCluster):
             flags=ELECTED_THROUGH_POSTERN,
         )
 
-    def join(self, name: str, host: Host) -> Agent:
+    def join(self, name: str, host: Host, *options: Argument) -> Agent:
         token = self._copy(self.server.token_file, name)
-        identity = ("--node-name", name, "--node-ip", host.address)
+        identity = ("--node-name", name, "--node-ip", host.address, *options)
         return self.start_agent(name, host, "--token-file", token, *identity, "--drain-timeout=1s")
 
     def wait_for_postern(self) -> None:

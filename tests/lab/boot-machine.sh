@@ -8,14 +8,8 @@ if [[ $$ != 1 ]]; then
   exit 2
 fi
 
-# cover PATH TEXT: from now on, PATH reads as TEXT.
-cover() {
-  local file
-  file=$(mktemp -p /run)
-  echo "$2" >"$file"
-  chmod a+r "$file"
-  mount --bind "$file" "$1"
-}
+# shellcheck source=tests/lab/cover.sh
+source "$(dirname "$0")/cover.sh"
 
 echo "$1" >/proc/sys/kernel/hostname
 mount --make-rshared /
@@ -41,11 +35,7 @@ if [[ -e /etc/resolv.conf ]]; then
   cover /etc/resolv.conf "nameserver 127.0.0.1"
 fi
 
-# The kubelet insists on these settings, and would otherwise change them for the real machine.
-for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-  cover "/proc/sys/${setting%=*}" "${setting#*=}"
-done
+cover_kubelets_settings
 
 # /sys shows the network and the cgroups of whoever mounted it. The old one must go, not
 # just be covered: runc believes every cgroup mount that it finds listed.

@@ -1,15 +1,17 @@
-"""`make cluster-demo`: kubectl reaches two real nodes behind NAT, through Postern."""
+"""`make cluster-demo`: two real nodes behind NAT, which kubectl and each other's pods reach."""
 
 import sys
 
 from tests.harness.narration import perform, say, show
 from tests.harness.process import Daemon
+from tests.harness.wait import wait_until
 from tests.lab import tools
 from tests.lab.cluster import KEPT_LOGS
 from tests.lab.https import fetch_through
-from tests.lab.joined_cluster import SHOPS, JoinedCluster
+from tests.lab.joined_cluster import SHOPS
 from tests.lab.network import CONTROL_ADDRESS, POSTERN_PORT, PRIVATE_ADDRESS
-from tests.lab.workloads import WEB_PORT, web_pod
+from tests.lab.pod_network_cluster import PodNetworkCluster
+from tests.lab.workloads import WEB_PORT, service, web_pod
 
 _NODE_COLUMNS = (
     "NAME:.metadata.name,"
@@ -18,12 +20,13 @@ _NODE_COLUMNS = (
 )
 
 
-def kubectl(cluster: JoinedCluster, *arguments: str) -> None:
+def kubectl(cluster: PodNetworkCluster, *arguments: str) -> None:
     show(cluster.directory, ["kubectl", *arguments])
-    print(cluster.kubectl.output(*arguments), end="", flush=True)
+    answer = wait_until("its answer", lambda: cluster.kubectl.output(*arguments), timeout=120)
+    print(answer, end="", flush=True)
 
 
-def bring_up(cluster: JoinedCluster) -> None:
+def bring_up(cluster: PodNetworkCluster) -> None:
     say("Postern starts first, and makes the CAs and the join token.")
     cluster.start_postern()
     show(cluster.directory, cluster.server.command, background=True)
@@ -41,7 +44,7 @@ def bring_up(cluster: JoinedCluster) -> None:
     kubectl(cluster, "get", "nodes", "-o", f"custom-columns={_NODE_COLUMNS}")
 
 
-def reach_pods(cluster: JoinedCluster) -> None:
+def reach_pods(cluster: PodNetworkCluster) -> None:
     say("Each node runs a pod. From here on, every command would fail without the tunnels.")
     cluster.run_pods(*(web_pod(f"web-{shop}", shop) for shop in SHOPS))
     for shop in SHOPS:
@@ -55,15 +58,33 @@ def reach_pods(cluster: JoinedCluster) -> None:
         print(f"GET http://127.0.0.1:{WEB_PORT}/")
         print(fetch_through(forward, cluster.control), end="")
 
-    say("What Postern knows of them.")
-    show(cluster.directory, ["postern", "node", "list", "--data-dir", cluster.server.data_dir])
-    print(cluster.server.admin("node", "list").stdout, end="")
+
+def cross_sites(cluster: PodNetworkCluster) -> None:
+    say("`postern addons` puts DNS on each node, and registers the metrics API.")
+    cluster.install_addons()
+    here, there = (f"web-{shop}" for shop in SHOPS)
+    cluster.kubectl.create(service(there, WEB_PORT))
+
+    say("A pod in one shop reaches a pod in the other, and its Service by name.")
+    address = cluster.kubectl.json("get", "pod", there)["status"]["podIP"]
+    kubectl(cluster, "exec", here, "--", "ping", "-c2", address)
+    kubectl(cluster, "exec", here, "--", "wget", "-qO-", f"http://{there}:{WEB_PORT}")
+
+    say("Postern measures the kubelets through the tunnels.")
+    for subject in ("node", SHOPS[1]), ("pod", there):
+        kubectl(cluster, "top", *subject)
+
+    say("What Postern knows of the nodes.")
+    for words in ("node", "list"), ("doctor", SHOPS[0]):
+        show(cluster.directory, ["postern", *words, "--data-dir", cluster.server.data_dir])
+        print(cluster.server.admin(*words).stdout, end="")
 
 
 def demo() -> None:
-    with JoinedCluster() as cluster:
+    with PodNetworkCluster() as cluster:
         bring_up(cluster)
         reach_pods(cluster)
+        cross_sites(cluster)
     say(f"The cluster is gone. Its logs are in {KEPT_LOGS}.")
 
 

@@ -64,9 +64,9 @@ class JoinedCluster(Cluster):
         for node in self.nodes.values():
             node.wait_until_ready(self.kubectl)
 
-    def join(self, name: str, host: Host) -> Agent:
+    def join(self, name: str, host: Host, *options: Argument) -> Agent:
         """Starts an agent that has the join token and nothing else."""
-        identity = ("--node-name", name, "--node-ip", host.address)
+        identity = ("--node-name", name, "--node-ip", host.address, *options)
         return self.start_agent(name, host, "--token-file", self.server.token_file, *identity)
 
     def _start_node(self, node: Node, agent: Agent) -> None:

@@ -9,7 +9,7 @@ from tests.lab import tools
 from tests.lab.image import IMAGE, write_image
 from tests.lab.kubectl import Kubectl, Manifest
 from tests.lab.machine import Machine
-from tests.lab.network import POD_CIDR, Host
+from tests.lab.network import DNS_ADDRESS, POD_CIDR, Host
 
 _CONTAINERD_CONFIG = """
 version = 2
@@ -21,7 +21,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".cni]
   bin_dir = "{plugins}"
-  conf_dir = "/run/cni"
+  conf_dir = "{networks}"
   conf_template = "{template}"
 [plugins."io.containerd.grpc.v1.cri".registry]
   config_path = "{directory}/registries"
@@ -50,6 +50,26 @@ table ip pods {{
 }}
 """
 
+GUEST_KUBELET: Manifest = {
+    "nodeStatusUpdateFrequency": "2s",
+    # The rest lets it run as a guest, on a machine whose resources are not its to manage.
+    "cgroupsPerQOS": False,
+    "enforceNodeAllocatable": [],
+    "evictionHard": {"nodefs.available": "1Mi", "imagefs.available": "1Mi"},
+    "failSwapOn": False,
+    # With no cgroupsPerQOS, its code for resizing can panic as a pod with limits is deleted.
+    "featureGates": {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False},
+    "imageGCHighThresholdPercent": 100,
+    "oomScoreAdj": 0,
+}
+GUEST_PROXY = (
+    # Zero leaves the real machine's settings alone.
+    "--conntrack-max-per-core=0",
+    "--conntrack-tcp-timeout-established=0",
+    "--conntrack-tcp-timeout-close-wait=0",
+    "--oom-score-adj=0",
+)
+
 
 @dataclass(frozen=True)
 class NodeCredentials:
@@ -64,14 +84,20 @@ class Node:
         self.name = name
         self.host = host
         self.directory = directory
+        # If set before the start, the agent gives pods their network, and the cluster has DNS.
+        self.agents_cni_folder: Path | None = None
         cleanup.callback(self._remove_cgroups)
         self.machine = Machine(name, host.namespace, directory, cleanup)
 
     def start(self, credentials: NodeCredentials) -> None:
-        self.host.namespace.run("nft", "-f", "-", stdin=_MASQUERADE_PODS)
+        config = _kubelet_config(credentials)
+        if self.agents_cni_folder:
+            config |= {"clusterDNS": [DNS_ADDRESS], "clusterDomain": "cluster.local"}
+        else:
+            self.host.namespace.run("nft", "-f", "-", stdin=_MASQUERADE_PODS)
         self._start_containerd()
         self._kubelet_flags = (
-            f"--config={self.machine.write('kubelet.json', _kubelet_config(credentials))}",
+            f"--config={self.machine.write('kubelet.json', config)}",
             f"--kubeconfig={credentials.kubelet_kubeconfig}",
             f"--root-dir={self.directory}/kubelet",
             f"--node-ip={self.host.address}",
@@ -88,11 +114,7 @@ class Node:
             f"--cluster-cidr={POD_CIDR}",
             "--proxy-mode=nftables",
             *([] if tools.kubernetes_since(31) else ["--feature-gates=NFTablesProxyMode=true"]),
-            # Zero leaves the real machine's settings alone.
-            "--conntrack-max-per-core=0",
-            "--conntrack-tcp-timeout-established=0",
-            "--conntrack-tcp-timeout-close-wait=0",
-            "--oom-score-adj=0",
+            *GUEST_PROXY,
         )
 
     def start_kubelet(self, *flags: str) -> None:
@@ -115,11 +137,13 @@ class Node:
         wait_until(f"node {self.name} to be Ready", ready, timeout=120)
 
     def _start_containerd(self) -> None:
+        template = self.machine.write("cni.template", _CNI_TEMPLATE)
         config = _CONTAINERD_CONFIG.format(
             directory=self.directory,
             image=IMAGE,
             plugins=tools.CNI_PLUGINS,
-            template=self.machine.write("cni.template", _CNI_TEMPLATE),
+            networks=self.agents_cni_folder or "/run/cni",
+            template="" if self.agents_cni_folder else template,
         )
         config_file = self.machine.write("containerd.toml", config)
         self.machine.start("containerd", f"--config={config_file}")
@@ -153,17 +177,8 @@ def _kubelet_config(credentials: NodeCredentials) -> Manifest:
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": str(credentials.client_ca)}},
-        "nodeStatusUpdateFrequency": "2s",
         "resolvConf": "",
-        # The rest lets it run as a guest, on a machine whose resources are not its to manage.
-        "cgroupsPerQOS": False,
-        "enforceNodeAllocatable": [],
-        "evictionHard": {"nodefs.available": "1Mi", "imagefs.available": "1Mi"},
-        "failSwapOn": False,
-        # With no cgroupsPerQOS, its code for resizing can panic as a pod with limits is deleted.
-        "featureGates": {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False},
-        "imageGCHighThresholdPercent": 100,
-        "oomScoreAdj": 0,
+        **GUEST_KUBELET,
     }
     if credentials.serving_pair:
         config["tlsCertFile"], config["tlsPrivateKeyFile"] = map(str, credentials.serving_pair)

@@ -10,7 +10,11 @@ from tests.harness.wait import wait_until
 
 _BOOT_SCRIPT = Path(__file__).with_name("boot-systemd.sh")
 _TARGETS = ("multi-user.target", "network-pre.target")
-_REMOVE_CGROUP = 'mount -t cgroup2 cgroup2 /run; [ ! -d "$0" ] || find "$0" -type d -delete'
+_REMOVE_CGROUP = """
+remove() { mount "$@" /run; [ ! -d "$0" ] || find "$0" -type d -delete; umount /run; }
+remove -t cgroup2 cgroup2
+for hierarchy; do remove -t cgroup -o "$hierarchy" cgroup; done
+"""
 
 
 def add_unit(image: Path, name: str, service: str = "", *, enabled: bool = False) -> None:
@@ -24,22 +28,31 @@ def add_unit(image: Path, name: str, service: str = "", *, enabled: bool = False
         (wanted / name).symlink_to(f"../{name}")
 
 
+def _hierarchies_of_version_1() -> list[str]:
+    """Where this machine keeps its controllers, unless it has only cgroups of version 2."""
+    names = [line.split(":")[1] for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    return [name for name in names if name] if "memory" in names else []
+
+
 class SystemdHost:
     """Boots from the etc/ in `image`, and returns once its enabled units have started."""
 
     prefix: tuple[str, ...]
 
-    def __init__(self, network: Namespace, image: Path, cleanup: ExitStack) -> None:
+    def __init__(
+        self, network: Namespace, image: Path, cleanup: ExitStack, *, runs_containers: bool = False
+    ) -> None:
         for target in _TARGETS:
             add_unit(image, target)
         cgroup = f"postern-lab-{secrets.token_hex(4)}"
         remove = ("unshare", "--mount", "--cgroup", "sh", "-ec", _REMOVE_CGROUP, f"/run/{cgroup}")
-        cleanup.callback(lambda: wait_until("its cgroup to empty", lambda: run(*remove)))
+        older = _hierarchies_of_version_1() if runs_containers else []
+        cleanup.callback(lambda: wait_until("its cgroup to empty", lambda: run(*remove, *older)))
 
         spaces = ("--uts", "--ipc", "--mount")
         as_init = ("--pid", "--fork", "--kill-child", "--mount-proc")
         command = ("unshare", *spaces, "--cgroup", *as_init, "bash", _BOOT_SCRIPT, image, cgroup)
-        init = Daemon(command, image.with_suffix(".log"), prefix=network.prefix)
+        init = Daemon((*command, *older), image.with_suffix(".log"), prefix=network.prefix)
         cleanup.callback(init.kill)
         init.start()
 

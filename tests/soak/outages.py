@@ -15,7 +15,7 @@ from contextlib import ExitStack
 
 from tests.harness.narration import say
 from tests.harness.postern import Agent, binary
-from tests.harness.process import words
+from tests.harness.process import Argument, words
 from tests.lab import tools
 from tests.lab.joined_cluster import SHOPS, JoinedCluster
 from tests.lab.long_commands import SPDY, Lines, LongCommand, LongCommands
@@ -34,9 +34,8 @@ WHOLE, WRONG = "whole", "WRONG"
 
 
 class ShopsWithSsh(JoinedCluster):
-    def join(self, name: str, host: Host) -> Agent:
-        options = ("--node-name", name, "--node-ip", host.address, "--allow", SSH_PORT)
-        return self.start_agent(name, host, "--token-file", self.server.token_file, *options)
+    def join(self, name: str, host: Host, *options: Argument) -> Agent:
+        return super().join(name, host, "--allow", SSH_PORT, *options)
 
 
 def start_logins(cluster: JoinedCluster, start: LongCommands) -> list[Lines]:

@@ -23,6 +23,32 @@ class ServerCheck {
   ServerCheck(Network& network, const agent::Config& config, agent::Server server)
       : network_(network), config_(config), server_(std::move(server)) {}
 
+  Task<Report> walk() {
+    std::vector<Step> steps{
+        {"files", [this] { return checkFiles(); }},      {"dns", [this] { return checkDns(); }},
+        {"proxy", [this] { return checkProxy(); }},      {"tcp", [this] { return checkTcp(); }},
+        {"mtu", [this] { return checkMtu(); }},          {"tls", [this] { return checkTls(); }},
+        {"ca-pin", [this] { return checkAuthority(); }}, {"clock", [this] { return checkClock(); }},
+        {"token", [this] { return checkToken(); }},      {"name", [this] { return checkName(); }},
+    };
+    return Report::walk("server " + server_.url.text(), std::move(steps));
+  }
+
+  Task<Rehearsal> rehearse() {
+    Rehearsal found{co_await walk()};
+    found.node = node_.name;
+    found.isMember = isMember_;
+    found.hasOtherCluster = hasOtherCluster_;
+    found.settings =
+        fail(Fault::Unauthenticated, "the server takes no credential that it was shown");
+    if (isMember_ || takesToken_) {
+      const auto text = co_await ask({.target = "/v1-" + config_.program + "/config"});
+      found.settings = text ? json::parse(*text) : fail(text.error());
+    }
+    co_return found;
+  }
+
+ private:
   // It blocks, but nothing else runs on this loop.
   Task<Finding> checkFiles() {
     auto found = LocalIdentity::read(config_);
@@ -109,6 +135,7 @@ class ServerCheck {
                          "the server ends TLS.");
       }
       source = "the CA that the token pins";
+      hasOtherCluster_ = node_.kubelet.has_value();
       node_.authorities = *pinned;
       verified = co_await verifyServer();
     }
@@ -137,6 +164,7 @@ class ServerCheck {
   Task<Finding> checkToken() {
     if (node_.kubelet) {
       const auto taken = co_await ask({.target = joinPath()});
+      isMember_ = taken.has_value();
       if (taken) co_return sound("the server takes the node's certificate, so it needs no token");
       const pki::Certificate leaf = node_.kubelet->chain.front();
       node_.kubelet.reset();
@@ -144,6 +172,7 @@ class ServerCheck {
         co_return explainRefusedCertificate(taken.error(), leaf);
     }
     const auto taken = co_await ask({.target = joinPath()});
+    takesToken_ = taken.has_value();
     if (taken) co_return sound("the server takes the token");
     co_return broken(taken.error().message,
                      taken.error().fault == Fault::Unauthenticated
@@ -178,7 +207,6 @@ class ServerCheck {
                                  node_.name));
   }
 
- private:
   [[nodiscard]] const HostPort& address() const { return server_.url.authority; }
   [[nodiscard]] const HostPort& firstHop() const {
     return server_.proxy ? server_.proxy->authority : address();
@@ -205,9 +233,7 @@ class ServerCheck {
   }
 
   [[nodiscard]] Result<http::Endpoint> endpoint() const {
-    const pki::Trust trust =
-        node_.authorities.empty() ? pki::Trust::ofSystem() : pki::Trust(node_.authorities);
-    TRY_ASSIGN(tls::Context context, tls::Context::forClient(trust, node_.kubelet));
+    TRY_ASSIGN(tls::Context context, tls::Context::forClient(node_.trust(), node_.kubelet));
     return server_.reachedWith(std::move(context));
   }
 
@@ -257,6 +283,9 @@ class ServerCheck {
   Result<std::unique_ptr<Stream>> stream_;
   std::optional<std::chrono::seconds> ahead_;
   std::string outOfDate_;  // Why the server's certificate is, by this machine's clock.
+  bool isMember_ = false;
+  bool takesToken_ = false;
+  bool hasOtherCluster_ = false;
 };
 
 }  // namespace
@@ -267,21 +296,15 @@ Task<std::vector<Report>> checkAgent(agent::Config config) {
   for (const agent::Server& server : config.servers) {
     network.limitSegments(0);
     ServerCheck check(network, config, server);
-    std::vector<Step> steps{
-        {"files", [&] { return check.checkFiles(); }},
-        {"dns", [&] { return check.checkDns(); }},
-        {"proxy", [&] { return check.checkProxy(); }},
-        {"tcp", [&] { return check.checkTcp(); }},
-        {"mtu", [&] { return check.checkMtu(); }},
-        {"tls", [&] { return check.checkTls(); }},
-        {"ca-pin", [&] { return check.checkAuthority(); }},
-        {"clock", [&] { return check.checkClock(); }},
-        {"token", [&] { return check.checkToken(); }},
-        {"name", [&] { return check.checkName(); }},
-    };
-    reports.push_back(co_await Report::walk("server " + server.url.text(), std::move(steps)));
+    reports.push_back(co_await check.walk());
   }
   co_return reports;
+}
+
+Task<Rehearsal> rehearseJoin(agent::Config config) {
+  Network network;
+  ServerCheck check(network, config, config.servers.front());
+  co_return co_await check.rehearse();
 }
 
 }  // namespace postern::doctor

@@ -9,6 +9,10 @@ struct LocalIdentity {
   // Blocks, and only reads.
   static Result<LocalIdentity> read(const agent::Config& config);
 
+  [[nodiscard]] pki::Trust trust() const {
+    return authorities.empty() ? pki::Trust::ofSystem() : pki::Trust(authorities);
+  }
+
   std::string summary;
   std::string name;
   std::string password;  // Empty for a node that uses its kubelet's kubeconfig.

@@ -1,9 +1,13 @@
 #include "cli/doctor/node_check.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "async/concurrency.h"
 #include "base/encoding.h"
 #include "base/text.h"
 #include "cli/doctor/api_server.h"
+#include "cli/doctor/network_steps.h"
 #include "cli/doctor/node_clock.h"
 #include "cli/doctor/node_link.h"
 #include "cli/doctor/node_status.h"
@@ -14,9 +18,17 @@ namespace {
 
 constexpr Duration kTimeForKubelet = 15s;
 constexpr Duration kTimeToBeReset = 2s;
+constexpr Duration kTimeForHostCheck = 30s;
 
 Task<Finding> settled(Finding (*judge)(const NodeFacts&), const NodeFacts& node) {
   co_return judge(node);
+}
+
+Task<Result<json::Value>> runHostCheck(const AdminAccess& adminAccess, const NodeFacts& node,
+                                       json::Object check) {
+  const json::Object request{{"checks", json::Array(1, check)}};
+  CO_TRY_ASSIGN(const auto stream, co_await adminAccess.inspect(node.name));
+  co_return co_await askHost(*stream, json::serialize(request));
 }
 
 // The route, the agent's rules and the far end. One real dial settles the last two.
@@ -138,6 +150,13 @@ class DialSteps {
 
 }  // namespace
 
+Task<Result<json::Value>> askHost(Stream& checks, std::string request) {
+  constexpr size_t kLongestAnswer = size_t{16} * 1024;
+  CO_TRY(co_await checks.write(Bytes(request + "\n")));
+  CO_TRY_ASSIGN(const std::string line, co_await readAll(checks, kLongestAnswer));
+  co_return json::parse(line);
+}
+
 Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
                                  std::optional<uint16_t> port) {
   CO_TRY_ASSIGN(json::Value facts,
@@ -145,6 +164,9 @@ Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
   const NodeFacts node{std::move(name), port, std::move(facts)};
   DialSteps dialling(adminAccess, node);
   ApiServerSteps apiServer(adminAccess.api, node);
+  NetworkSteps network(adminAccess.api, node, [&](json::Object check) {
+    return withTimeout(kTimeForHostCheck, "it", runHostCheck(adminAccess, node, std::move(check)));
+  });
   std::vector<Step> steps{
       {"record", [&] { return settled(judgeRecord, node); }},
       {"approval", [&] { return settled(judgeApproval, node); }},
@@ -158,6 +180,7 @@ Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
       {"egress", [&] { return apiServer.checkEgress(); }},
       {"request", [&] { return apiServer.checkRequest(); }},
   };
+  std::ranges::move(network.steps(), std::back_inserter(steps));
   co_return co_await Report::walk("node " + node.name, std::move(steps));
 }
 

@@ -28,6 +28,9 @@ struct NodeFacts {
   json::Value facts;             // From /postern/v1/nodes/NAME/path.
 };
 
+// Sends a request for one host check on a stream from `inspect`, and gives the check's line.
+Task<Result<json::Value>> askHost(Stream& checks, std::string request);
+
 // Walks the path from the API server to a node. It fails only if the server cannot be asked.
 Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
                                  std::optional<uint16_t> port);

@@ -6,13 +6,11 @@ namespace postern::doctor {
 namespace {
 
 constexpr Duration kTimeToTellTime = 15s;
-constexpr size_t kLongestTimeAnswer = 4096;
 
 Task<Result<WallTime>> askAgentTheTime(const AdminAccess& adminAccess, const NodeFacts& node) {
   CO_TRY_ASSIGN(const auto stream, co_await adminAccess.inspect(node.name));
-  CO_TRY(co_await stream->write(Bytes(std::string_view("{\"checks\":[{\"kind\":\"clock\"}]}\n"))));
-  CO_TRY_ASSIGN(const std::string line, co_await readAll(*stream, kLongestTimeAnswer));
-  CO_TRY_ASSIGN(const json::Value answer, json::parse(line));
+  CO_TRY_ASSIGN(const json::Value answer,
+                co_await askHost(*stream, R"({"checks":[{"kind":"clock"}]})"));
   const std::string detail = json::text(answer, "/detail");
   if (const auto time = parseTime(detail)) co_return *time;
   co_return fail(Fault::Invalid, "{}", detail);

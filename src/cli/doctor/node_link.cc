@@ -8,23 +8,15 @@ namespace {
 constexpr Duration kTimeToCrossLink = 10s;
 // More than a jumbo frame.
 constexpr size_t kPaddingToNode = size_t{10} * 1024;
-constexpr size_t kLongestLinkAnswer = size_t{16} * 1024;
 constexpr std::string_view kBlackHoleRemedy =
     "Lower the MTU of the node's interface, or have the router clamp TCP's MSS or let ICMP pass.";
-
-Task<Result<json::Value>> exchangeLine(Stream& checks, std::string request) {
-  CO_TRY(co_await checks.write(Bytes(request + "\n")));
-  CO_TRY_ASSIGN(const std::string line, co_await readAll(checks, kLongestLinkAnswer));
-  co_return json::parse(line);
-}
 
 // Opening the stream shows that small packets pass, so only a stall after that is Fault::Timeout.
 Task<Result<json::Value>> askAcrossLink(const AdminAccess& adminAccess, const NodeFacts& node,
                                         std::string request) {
   const auto checks = co_await withTimeout(kTimeToCrossLink, "it", adminAccess.inspect(node.name));
   if (!checks) co_return fail(checks.error().as(Fault::Unreachable));
-  co_return co_await withTimeout(kTimeToCrossLink, "it",
-                                 exchangeLine(**checks, std::move(request)));
+  co_return co_await withTimeout(kTimeToCrossLink, "it", askHost(**checks, std::move(request)));
 }
 
 Finding explainLinkFailure(const Error& error, std::string_view direction) {

@@ -74,10 +74,12 @@ json::Object Report::toJson() const {
 
 std::string Report::toText() const {
   std::string text = printable(subject) + "\n";
+  bool hasFailed = false;
   for (const auto& [step, finding] : lines) {
+    if (hasFailed && finding.status == Finding::Status::Skipped) continue;
     text += fmt::format("  {:9}{:13}{}\n", nameOf(finding.status), step, printable(finding.detail));
     if (!finding.remedy.empty()) text += fmt::format("{:24}{}\n", "", printable(finding.remedy));
-    if (finding.status == Finding::Status::Failed) break;
+    hasFailed = hasFailed || finding.status == Finding::Status::Failed;
   }
   return text;
 }

@@ -36,6 +36,9 @@ constexpr std::string_view kPaddingHeader = "postern-padding";
 // More than a jumbo frame.
 constexpr size_t kLargestPadding = size_t{10} * 1024;
 
+// Postern's own key in the answer to /v1-PROGRAM/config. It is true with --pod-network.
+constexpr std::string_view kPodNetworkKey = "PosternPodNetwork";
+
 // A range in the answer to /v1-PROGRAM/config, as Go writes a net.IPNet.
 json::Object rangeForGo(const Cidr& range);
 // The ranges in that answer, under KEYs or else KEY.

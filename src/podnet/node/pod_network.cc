@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/scope_exit.h"
 #include "base/text.h"
-#include "podnet/node/routes.h"
 
 namespace postern::podnet {
 namespace {
@@ -14,6 +13,7 @@ namespace {
 // The server's word is better than the saved one, which may name a neighbour that was since
 // revoked.
 constexpr Duration kTimeForServerToSpeak = 3s;
+constexpr Duration kTimeBetweenRepairs = 30s;
 
 }  // namespace
 
@@ -119,29 +119,37 @@ Task<> PodNetwork::keepSetUp() {
   Backoff backoff(100ms, 10s);
   for (LastFailure failure;;) {
     const bool wasUp = hasDevice_ && failure.cause().empty();
-    const Result<> done = setUp(assignment_.value());
+    const Assignment assignment = assignment_.value();
+    const Result<> done = co_await setUp(assignment);
     if (failure.isNew(done)) log::warning("no pod network: {}", failure.cause());
     if (done && !wasUp)
-      log::info("the pod network is up, with {}", joinWith(textsOf(assignment_->ranges), " and "));
+      log::info("the pod network is up, with {}", joinWith(textsOf(assignment.ranges), " and "));
     status_.trouble = failure.cause();
     router_.tellServers(status_.encode());
     if (done) {
       lan_.open();
       backoff.reset();
-      co_await changed_.wait();
-    } else {
-      co_await untilNotified(changed_, backoff.next());
     }
+    const bool isOutdated = assignment != assignment_ || (done && !hasDevice_);
+    if (!isOutdated) co_await untilNotified(changed_, done ? kTimeBetweenRepairs : backoff.next());
   }
 }
 
-Result<> PodNetwork::setUp(const Assignment& assignment) {
-  if (assignment.ranges.empty()) return fail(Fault::Unavailable, "{}", assignment.refusal);
-  if (!hasDevice_) {
-    TRY_ASSIGN(Descriptor device, TunDevice::open());
-    running_.spawn(serveDevice(std::move(device)));
+Task<Result<>> PodNetwork::setUp(Assignment assignment) {
+  const bool isRefused = assignment.ranges.empty();
+  const Layout layout{assignment.clusterRanges,
+                      isRefused ? assignment.localRanges : assignment.ranges, settings_.cniFolder};
+  if (!layout.ownRanges.empty()) {
+    if (!hasDevice_) {
+      CO_TRY_ASSIGN(Descriptor device, TunDevice::open());
+      running_.spawn(serveDevice(std::move(device)));
+    }
+    CO_TRY(co_await helper_.run(
+        std::bind_front(layout == layout_ ? repairMachine : setUpMachine, layout)));
+    layout_ = layout;
   }
-  return routeIntoDevice(assignment.clusterRanges, assignment.ranges);
+  if (isRefused) co_return fail(Fault::Unavailable, "{}", assignment.refusal);
+  co_return {};
 }
 
 Task<> PodNetwork::serveDevice(Descriptor device) {

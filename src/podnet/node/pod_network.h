@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "async/concurrency.h"
+#include "async/helper_pool.h"
 #include "podnet/messages.h"
 #include "podnet/node/lan/lan.h"
+#include "podnet/node/machine/machine.h"
 #include "podnet/node/router.h"
 
 // podnet/node/ is a node's side of the pod network. The Router moves its packets, and the rest sets
@@ -20,6 +22,7 @@ class PodNetwork {
  public:
   struct Settings {
     lan::Settings lan;
+    std::string cniFolder;
     // Keeps the text for the next agent. It is empty if there is nothing to keep.
     std::function<Task<Result<>>(std::string)> save;
   };
@@ -44,7 +47,7 @@ class PodNetwork {
   Task<Result<>> serveNeighbour(Stream& stream, std::vector<Cidr> ranges);
   void askAbout(std::vector<Neighbour> neighbours);
   Task<> keepSetUp();
-  Result<> setUp(const Assignment& assignment);
+  Task<Result<>> setUp(Assignment assignment);
   Task<> serveDevice(Descriptor device);
 
   Settings settings_;
@@ -52,6 +55,8 @@ class PodNetwork {
   std::optional<Assignment> assignment_;
   NodeStatus status_;
   bool hasDevice_ = false;
+  Layout layout_;  // As the machine was last set up.
+  HelperPool helper_{"setting the pod network up", 1, 1};
   size_t serverStreams_ = 0;
   bool serverHasNone_ = false;
   Signal changed_;

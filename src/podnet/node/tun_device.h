@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -13,6 +14,7 @@ namespace postern::podnet {
 class TunDevice {
  public:
   static constexpr std::string_view kName = "postern0";
+  static constexpr uint32_t kMtu = 1500;
 
   // The device outlasts the process, so that its routes do, and no pod's packet takes the default
   // route while the agent restarts. An agent that drains and its successor each have a queue of it.

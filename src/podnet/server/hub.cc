@@ -45,7 +45,11 @@ Assignment Hub::assignmentOf(const std::string& node,
   const auto directory = directory_.read();
   const routing::RoutingTable& table = directory->table;
   const auto own = table.podNetworkRangesOf(node);
-  if (!own) return {.clusterRanges = table.policy().podRanges, .refusal = own.error().message};
+  if (!own) {
+    return {.clusterRanges = table.policy().podRanges,
+            .refusal = own.error().message,
+            .localRanges = table.podRangesOf(node).value_or(std::vector<Cidr>())};
+  }
   Assignment assignment{table.policy().podRanges, *own};
   for (const Neighbour& neighbour : neighbours) {
     const store::SharedRecord record = table.recordOf(neighbour.node);

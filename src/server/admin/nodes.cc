@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "server/admin/pod_network.h"
 
 namespace postern::admin {
 namespace {
@@ -107,6 +108,7 @@ Task<json::Object> describeWith(AdminContext context, std::string name, Machines
   json::Object node = describeRecord(
       record ? *record : store::NodeRecord{.name = name, .addresses = object.addresses()});
   node["hasNode"] = directory.table.hasNode(name);
+  node["podRanges"] = json::arrayOf(textsOf(object.podRanges));
   node["state"] = stateOf(record.get(), directory.table.hasNode(name), !waiting.empty());
   node["etag"] = join::etagOf(record.get(), directory.table.hasNode(name));
   if (record && !record->heldTokens.empty())
@@ -177,7 +179,10 @@ Task<Result<json::Value>> showNode(AdminContext context, std::string name) {
       !table.isOverSsh(name)) {
     co_return fail(Fault::NotFound, "no node named {} has joined", printable(name, 80));
   }
-  co_return co_await describeWith(context, name, std::move(waiting));
+  json::Object node = co_await describeWith(context, name, std::move(waiting));
+  json::Object network = co_await describePodNetwork(context, name);
+  node["podNetwork"] = std::move(network);
+  co_return node;
 }
 
 }  // namespace postern::admin

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "server/admin/nodes.h"
+#include "server/admin/pod_network.h"
 
 namespace postern::admin {
 
@@ -11,8 +12,8 @@ Task<Result<json::Value>> describePath(AdminContext context, std::string name) {
   }
   CO_TRY(context.dispatcher.checkReady());
   json::Object node = co_await describeNode(context, name);
+  co_await addNetworkFacts(context, node, name);
   node["time"] = formatTime(wallNow());
-  node["kubernetes"] = context.nodes.api != nullptr;
   node["kubeletPort"] = context.dispatcher.table().nodeOf(name).kubeletPort;
   const routing::Directory& directory = context.dispatcher.directory();
   node["routeWarnings"] = json::arrayOf(directory.table.warningsAbout(name));

@@ -9,6 +9,7 @@
 #include "server/admin/node_actions.h"
 #include "server/admin/nodes.h"
 #include "server/admin/path.h"
+#include "server/admin/pod_network.h"
 #include "server/admin/presence.h"
 #include "server/admin/status.h"
 
@@ -36,7 +37,9 @@ Task<Result<json::Value>> listTokens(AdminContext context, std::string /*argumen
 
 Task<Result<json::Value>> createToken(AdminContext context, std::string body) {
   CO_TRY_ASSIGN(json::Value request, json::parse(body.empty() ? "{}" : body));
-  co_return co_await context.nodes.tokens.create(std::move(request));
+  CO_TRY_ASSIGN(json::Value token, co_await context.nodes.tokens.create(std::move(request)));
+  token.as_object()["joinCommand"] = context.joinCommand;
+  co_return token;
 }
 
 Task<Result<json::Value>> deleteToken(AdminContext context, std::string id) {
@@ -83,6 +86,17 @@ Answer actOnNode(AdminContext context, NodeAction action, auth::Call& call) {
   co_return co_await answerOnControlLoop(context, query, call);
 }
 
+Task<Result<json::Value>> describeNetwork(AdminContext context, std::string name) {
+  json::Object facts;
+  co_await addNetworkFacts(context, facts, std::move(name));
+  co_return facts;
+}
+
+Answer describeCallersNetwork(AdminContext context, auth::Call& call) {
+  call.argument = call.caller.peer.certificate()->kubeletOf();
+  return answerOnControlLoop(context, describeNetwork, call);
+}
+
 }  // namespace
 
 std::vector<auth::Route> routes(const AdminContext& context) {
@@ -109,6 +123,8 @@ std::vector<auth::Route> routes(const AdminContext& context) {
       {"POST", "/postern/v1/tokens", Administrator,
        std::bind_front(answerToBody, context, createToken)},
       {"DELETE", "/postern/v1/tokens/{name}", Administrator, ask(deleteToken)},
+      {"GET", "/postern/v1/network", Kubelet, std::bind_front(describeCallersNetwork, context)},
+      {"GET", std::string(kPodNetworkLinkPath) + "{name}", Peer, ask(describeHeldPodNetwork)},
   };
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "auth/router.h"
 #include "nodes/join/server/node_lifecycle.h"
+#include "podnet/server/hub.h"
 #include "routing/dial_dispatcher.h"
 #include "store/records.h"
 
@@ -18,6 +20,9 @@ struct AdminContext {
   store::Records& records;
   join::NodeLifecycle& nodes;
   routing::DialDispatcher& dispatcher;
+  const podnet::Hub* podNetwork;  // Null if there is none.
+  bool servesMetricsApi;
+  std::string_view joinCommand;  // For a new node, less its token.
 };
 
 // The routes behind `postern node`, `token` and `route`. They may be served on any loop.

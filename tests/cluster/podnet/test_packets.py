@@ -6,7 +6,7 @@ import signal
 import socket
 import unittest
 
-from tests.cluster.podnet import lan
+from tests.cluster.podnet import lan, machine
 from tests.cluster.podnet.support import PacketTest
 from tests.cluster.support import require_lab
 from tests.harness.postern import Forward
@@ -16,7 +16,6 @@ from tests.lab.packet_lab import BOTH_PORTS, SECOND_PORT, PacketLab, answers_pin
 
 MIB = 1 << 20
 IP_TRANSPARENT = 19
-QUARANTINE = {"key": "postern/quarantine", "effect": "NoSchedule"}
 
 
 def setUpModule():
@@ -115,6 +114,10 @@ class LanTest(lan.LanCases):
     pass
 
 
+class MachineTest(machine.MachineCases):
+    pass
+
+
 class RefusalTest(PacketTest):
     def test_a_forged_source_gets_nothing_through(self):
         node = self.lab.add_node("forger", self.lab.network.add_host_behind_nat())
@@ -131,6 +134,14 @@ class RefusalTest(PacketTest):
         while (datagram := receiver.recvfrom(100))[0] != b"honest":
             self.assertNotEqual(datagram[1][0], self.east.pod.address)
 
+    def test_another_nodes_own_services_are_out_of_reach(self):
+        with self.west.host.namespace.entered():
+            port = self.enterContext(socket.create_server(("0.0.0.0", 0))).getsockname()[1]
+        for last in 0, 1:
+            address = f"{self.west.pod.address.rpartition('.')[0]}.{last}"
+            with self.east.pod.socket(socket.SOCK_STREAM) as caller:
+                self.assertEqual(caller.connect_ex((address, port)), errno.ECONNREFUSED)
+
     def test_a_quarantined_node_gets_nothing_through_either_way(self):
         node = self.lab.add_node("suspect", self.lab.network.add_host_behind_nat())
         self.east.pod.wait_until_reaches(node.pod)
@@ -140,7 +151,7 @@ class RefusalTest(PacketTest):
             patch = json.dumps({"spec": {"taints": taints}})
             self.lab.kubectl.run("patch", "node", node.name, "--type=merge", "--patch", patch)
 
-        taint(QUARANTINE)
+        taint(machine.QUARANTINE)
         node.agent.wait_for_log("no pod network: node suspect is in quarantine")
         inside.sendto(b"quarantined", outside.getsockname())
         outside.sendto(b"quarantined", inside.getsockname())

@@ -314,7 +314,9 @@ class PassThrough(ClusterTest):
 class Doctor(ClusterTest):
     def test_every_step_passes_for_a_real_kubelet_behind_nat(self):
         found = Findings(self, cluster.server.admin("doctor", SHOP_A, "-o", "json", check=False))
-        self.assertEqual(found.having("ok"), list(found.steps), found.steps)
+        not_offered = ["pod-network", "cluster-dns", "metrics"]
+        self.assertEqual(found.having("skipped"), not_offered, found.steps)
+        self.assertEqual(found.having("ok") + not_offered, list(found.steps), found.steps)
 
 
 class Routes(ClusterTest):

@@ -4,6 +4,7 @@
 #include "nodes/approval/host/firewall.h"
 #include "nodes/approval/host/image_pull.h"
 #include "nodes/approval/host/machine.h"
+#include "nodes/approval/host/pod_network.h"
 #include "nodes/approval/host/restriction.h"
 
 namespace postern::host {
@@ -41,6 +42,8 @@ Result<std::string> Check::run(const CheckEnvironment& environment) const {
   if (kind_ == "mtu") {
     return json::flag(entry_, "/padded") ? std::string(kLongestDetail, '.') : environment.blackHole;
   }
+  if (kind_ == "packets") return checkPacketsTo(text("address"), json::flag(entry_, "/dns"));
+  if (kind_ == "dns") return checkClusterDns(text("address"), text("domain"));
   if (kind_ == "service") {
     const bool* active = json::at(entry_, "/active").if_bool();
     if (active == nullptr) return fail(Fault::Invalid, "\"active\" must be true or false");

@@ -30,5 +30,16 @@ TEST(Cri, ACutOrMalformedAnswerIsNotTakenForAMissingImage) {
   EXPECT_THAT(firstFieldOfHex("00000000020a05"), Fails(Fault::Invalid, "not valid protobuf"));
 }
 
+TEST(Cri, ReadsPodsSettingsAndTheCgroupDriver) {
+  const auto bytes = [](std::string_view hex) { return fromHex(hex).value(); };
+  EXPECT_THAT(podIdsIn(bytes("000000000c0a050a016118010a030a0162")).value(),
+              testing::ElementsAre("a", "b"));
+  const std::string status = bytes("00000000120a0012060a016112017812060a0162120179");
+  EXPECT_EQ(infoIn(status, "b").value(), "y");
+  EXPECT_EQ(infoIn(status, "c").value(), "");
+  EXPECT_TRUE(namesSystemdDriver(bytes("00000000020a00")).value());
+  EXPECT_FALSE(namesSystemdDriver(bytes("00000000040a020801")).value());
+}
+
 }  // namespace
 }  // namespace postern::host::cri

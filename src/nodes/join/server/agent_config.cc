@@ -67,6 +67,8 @@ Result<json::Object> agentConfig(const routing::Policy& policy, AgentPorts ports
   config["SupervisorPort"] = ports.supervisor;
   config["HTTPSPort"] = ports.api;
   config["DisableAPIServer"] = !policy.hasKubernetes;
+  config.erase(kPodNetworkKey);
+  if (policy.hasPodNetwork) config[kPodNetworkKey] = true;
 
   // These do not replace what is there.
   if (!config.contains("ClusterDNS") && !config.contains("ClusterDNSs") &&
