@@ -32,7 +32,7 @@ Task<> readAndMeasure(std::unique_ptr<Source> text, bool& isAccepted) {
   }
 }
 
-bool checkKubeletMetrics(std::string_view input) {
+bool checkResourceMetrics(std::string_view input) {
   const std::vector<std::string_view> pieces = piecesOf(input);
   std::unique_ptr<Source> text = std::make_unique<ScriptedPeer>(pieces);
   if (input.starts_with('\x1f')) text = gunzipped(std::move(text));
@@ -41,8 +41,8 @@ bool checkKubeletMetrics(std::string_view input) {
   return isAccepted;
 }
 
-const Target kKubeletMetrics(
-    "kubelet-metrics", checkKubeletMetrics,
+const Target kResourceMetrics(
+    "resource-metrics", checkResourceMetrics,
     {"# TYPE a counter\nnode_cpu_usage_seconds_total 2.5 2000\n"
      "node_memory_working_set_bytes 1e+06 2000\n",
      "container_cpu_usage_seconds_total{container=\"c\",namespace=\"n\",pod=\"p\"} 3 5000\n"

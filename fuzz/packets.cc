@@ -15,10 +15,9 @@ namespace {
 
 using podnet::Capsule;
 using podnet::Datagram;
-using podnet::Packet;
 
 bool checkIpPacket(std::string_view input) {
-  const std::optional<Packet> packet = Packet::in(input);
+  const std::optional<podnet::Packet> packet = podnet::Packet::in(input);
   if (!packet) return false;
   require(packet->source.isV4() == packet->destination.isV4());
   require(packet->ip.size() == packet->payload.size() + (packet->source.isV4() ? 20 : 40));
@@ -32,7 +31,7 @@ bool checkIpPacket(std::string_view input) {
 
   podnet::UnreachableReplies replies;
   if (const auto bytes = replies.to(*packet)) {
-    const std::optional<Packet> reply = Packet::in(*bytes);
+    const std::optional<podnet::Packet> reply = podnet::Packet::in(*bytes);
     require(reply && reply->destination == packet->source && !replies.to(*reply));
   }
   return true;

@@ -11,6 +11,7 @@ class ScopeExit {
   explicit ScopeExit(Action action) : action_(std::move(action)) {}
   ScopeExit(const ScopeExit&) = delete;
   ScopeExit& operator=(const ScopeExit&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): as in any destructor, that ends the process.
   ~ScopeExit() { action_(); }
 
  private:

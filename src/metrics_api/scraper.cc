@@ -62,8 +62,8 @@ Task<> Scraper::follow(std::string node, std::shared_ptr<Target> target) {
     if (target->failure.isNew(reading) && !isAway && logging_.allows(Clock::now()))
       log::warning("scraping node {}: {}", node, target->failure.cause());
     // After a failure all starts anew, since the machine may have done so.
-    target->usage.add(reading ? *std::move(reading) : Reading(), Clock::now());
     inRow = reading ? std::min(inRow + 1, kMostFirstScrapes) : 0;
+    target->usage.add(std::move(reading).value_or(Reading()), Clock::now());
     if (target->usage.isComplete(Clock::now())) inRow = kMostFirstScrapes;
     const bool isStarting = inRow > 0 && inRow < kMostFirstScrapes;
     if (!isStarting) target->isWorthWaitingFor = false;

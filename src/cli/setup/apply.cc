@@ -133,7 +133,7 @@ class Executor {
       processes += unit.process + " ";
     }
     if (std::exchange(processes_, processes) != processes) steadySince_ = Clock::now();
-    const Progress progress =
+    Progress progress =
         progressOfNode(Loop().run(fetchOwnNode(waiting_.request.node)), waiting_.cluster);
     if (!progress.isDone || Clock::now() - steadySince_ >= kTimeToProveSteady) return progress;
     return {false, "seeing that the units keep running", kKubeletUnit};

@@ -1,5 +1,7 @@
 #include "cli/setup/stamp.h"
 
+#include <fmt/format.h>
+
 #include "base/crypto.h"
 #include "base/text.h"
 
