@@ -42,7 +42,7 @@ std::vector<auth::Route> Worker::allRoutes() {
       {"*", "/postern/*", auth::Access::Anyone, gateway::noSuchRoute},
       {"*", "/v1-" + shared_.config.program + "/*", auth::Access::Joiner, gateway::noSuchRoute}};
   std::vector<auth::Route> all = shared_.routes;
-  if (packets_) all.push_back(packets_->routeForServers());
+  all.push_back(podnet::Forwarder::routeForServers(packets_.get()));
   for (const auto& part :
        {agentRoutes(shared_.config, shared_.control, judge_.keys()),
         gateway::operationsRoutes(shared_.readiness.checks(pool_.get()), shared_.gatherMetrics),

@@ -34,6 +34,7 @@ class TokenTerms(JoiningTest):
             *("--taint", "site=north:NoSchedule", "--taint", "new:NoExecute"),
         )
         token = made.pop("token")
+        self.assertRegex(made.pop("joinCommand"), r"^postern (join|agent --server) https://")
         expected = {
             "id": id_of(token),
             "description": "the café's till",

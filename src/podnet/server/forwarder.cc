@@ -116,14 +116,15 @@ Task<> Forwarder::keepAssignments() {
   }
 }
 
-auth::Route Forwarder::routeForServers() {
+auth::Route Forwarder::routeForServers(Forwarder* orNull) {
   const auto accept = [](Forwarder* self, auth::Call& call) -> Task<Result<http::Response>> {
+    if (self == nullptr) co_return fail(Fault::NotFound, "this server runs without --pod-network");
     if (!call.request.overHttp2) co_return fail(Fault::Invalid, "packets take HTTP/2");
     co_return http::Response{.takeover = std::make_unique<http::Takeover>(
                                  std::bind_front(&Forwarder::serveServer, self))};
   };
   return {"POST", std::string(kServersPacketsPath), auth::Access::Peer,
-          std::bind_front(accept, this), /*isTunnel=*/true};
+          std::bind_front(accept, orNull), /*isTunnel=*/true};
 }
 
 // Only "unreachable" goes back this way.

@@ -24,7 +24,7 @@ class Forwarder {
   Task<Result<>> serveNode(std::string node, std::shared_ptr<tunnel::Tunnel> tunnel,
                            Stream& stream);
   // By which another server sends packets for this one's nodes.
-  auth::Route routeForServers();
+  static auth::Route routeForServers(Forwarder* orNull);
   void report(metrics::Report& report) const;
 
  private:

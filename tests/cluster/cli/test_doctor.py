@@ -87,7 +87,8 @@ class Doctor(unittest.TestCase):
 
     def test_a_sound_path_is_proved_by_the_api_servers_own_dial(self):
         found = self.doctor().assert_sound()
-        self.assertEqual(found.having("ok"), list(found.steps))
+        not_offered = ["pod-network", "cluster-dns", "metrics"]
+        self.assertEqual(found.having("ok") + not_offered, list(found.steps))
         found.assert_step("egress", "ok", "pods/web:0/proxy/ came to Postern")
 
     def test_an_api_server_with_no_egress_selector(self):

@@ -30,6 +30,11 @@ table inet mute {{
   }}
 }}
 """
+_DEAF_TO_SERVER = """
+table ip deaf {
+  chain incoming { type filter hook prerouting priority filter; ip saddr 198.51.100.0/24 drop; }
+}
+"""
 
 
 def link_events(node: PacketNode, other: PacketNode) -> list[str]:
@@ -197,7 +202,7 @@ class LanCases(PacketTest):
             self.lab.kubectl.run("patch", "node", "yard", "--type=merge", "--patch", patch)
 
         inside, outside = self.udp(self.yard.pod), self.udp(self.dock.pod)
-        self.yard.host.namespace.ip("route add blackhole 198.51.100.0/24")
+        self.yard.host.namespace.run("nft", "-f", "-", stdin=_DEAF_TO_SERVER)
         try:
             taint(QUARANTINE)
             wait_for_link(self.dock, self.yard, "the server no longer vouches for it")
@@ -208,7 +213,7 @@ class LanCases(PacketTest):
             outside.setblocking(False)
             self.assertRaises(BlockingIOError, outside.recv, 100)
         finally:
-            self.yard.host.namespace.ip("route delete blackhole 198.51.100.0/24")
+            self.yard.host.namespace.run("nft", "delete table ip deaf")
             taint()
         wait_until_linked(self.dock, self.yard)
 

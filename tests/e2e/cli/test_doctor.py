@@ -16,6 +16,7 @@ from tests.harness.wait import wait_until
 from tests.peers.sshd import new_ssh_key
 
 STEPS = "record approval certificate clock tunnel mtu route rules dial egress request".split()
+STEPS += "pod-network cluster-dns metrics".split()
 
 
 def doctor(test, server, *options, node=NODE):
@@ -32,7 +33,7 @@ class OwnAgent(LoopbackTest):
     def test_a_sound_node_passes_each_step_that_applies_and_is_really_dialled(self):
         found = doctor(self, self.server, "--port", self.target.port).assert_sound()
         self.assertEqual(list(found.steps), STEPS)
-        self.assertEqual(found.having("ok"), STEPS[:-2])
+        self.assertEqual(found.having("ok"), STEPS[:-5])
         found.assert_step("clock", "ok", "as its agent reads it")
         found.assert_step("tunnel", "ok", "this server holds it: postern")
         found.assert_step("egress", "skipped", "no Kubernetes")

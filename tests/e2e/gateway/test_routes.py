@@ -63,6 +63,7 @@ HARMLESS_FAILURES = {
     "/postern/v1/nodes/{name}/reject": (404, "no machine is waiting"),
     "/postern/v1/nodes/{name}/release": (409, "keys that were not checked"),
     "/postern/v1/peers/{name}": (400, "is not HOST:PORT"),
+    "/postern/v1/link/packets": (404, "without --pod-network"),
     "/db/info": (404, "--etcd-servers"),
 }
 # One replaces the CAs that the callers rely on, and the others never end.
