@@ -51,7 +51,7 @@ class Client:
     def connect(self, protocol: str) -> ssl.SSLSocket:
         """A TLS connection that offers one protocol by ALPN, for a test to speak by hand."""
         tls = self.context(protocol)
-        with self._inside():
+        with self.inside():
             plain = socket.create_connection(self.address, DEFAULT_TIMEOUT)
         return tls.wrap_socket(plain, server_hostname=self.address[0])
 
@@ -73,11 +73,11 @@ class Client:
             headers["Content-Type"], body = "application/json", json.dumps(body)
         connection = HTTPSConnection(*self.address, timeout=DEFAULT_TIMEOUT, context=self.context())
         with closing(connection):
-            with self._inside():
+            with self.inside():
                 connection.connect()
             connection.request(method, path, body, headers)
             with connection.getresponse() as response:
                 yield response
 
-    def _inside(self) -> AbstractContextManager[None]:
+    def inside(self) -> AbstractContextManager[None]:
         return self.network.entered() if self.network else nullcontext()

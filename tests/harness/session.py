@@ -14,7 +14,9 @@ class Session:
     def __init__(self, client: Client) -> None:
         tls = client.context()
         self._connection = HTTPSConnection(*client.address, timeout=DEFAULT_TIMEOUT, context=tls)
-        self._connection.connect()
+        self._connection.auto_open = False  # A new one would not be in the client's network.
+        with client.inside():
+            self._connection.connect()
 
     def call(self, method: str, path: str, body: Any) -> None:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
