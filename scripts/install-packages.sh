@@ -7,7 +7,7 @@ declare -A groups=(
            pkg-config libboost1.81-dev libboost-json1.81-dev libcli11-dev libevent-dev libfmt-dev
            libnghttp2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-dev libgtest-dev
            libgmock-dev librapidcheck-dev libprotozero-dev libssh-dev libboost-url1.81-dev
-           libmnl-dev zlib1g-dev"
+           libmnl-dev libzstd-dev zlib1g-dev"
   [demo]="python3 curl openssl util-linux"
   [test]="openssh-server openssh-client chromium chromium-driver groff-base"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2

@@ -19,6 +19,7 @@ SUITES = tuple(_USUAL_BUILD)
 
 # These reach the code that needs an API server, which the unit tests and e2e cannot.
 _SANITIZED_CLUSTER_MODULES = (
+    "cluster.api_cache.test_differential",
     "cluster.cli.test_kubeconfigs",
     "cluster.gateway.test_audit",
     "cluster.gateway.test_failover",
@@ -77,6 +78,8 @@ _STORIES = ("cluster.ha.test_encryption",)
 _LONGEST = (
     "cluster.nodes.test_admission",
     "cluster.tenant.test_tenants",
+    "cluster.api_cache.test_offline_site",
+    "cluster.podnet.test_two_sites",
     "cluster.routing.test_mixed_cluster",
     "cluster.ha.test_servers",
     "cluster.server.test_short_certificates",

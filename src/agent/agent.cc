@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 
+#include "agent/api_cache.h"
 #include "agent/session.h"
 #include "async/heap_trimming.h"
 #include "base/last_failure.h"
@@ -17,6 +18,7 @@ Task<Result<>> establishPatiently(SharedState& shared, std::optional<Error> refu
   Backoff backoff(500ms, 5s);
   for (LastFailure failure;; co_await sleepFor(backoff.next())) {
     const Result<> established = co_await shared.membership->establish(refusal);
+    if (shared.localApi && shared.membership->isDismissed()) co_await shared.localApi->wipe();
     if (established || !join::isWaiting(established.error()) || shared.uplink.isStopping)
       co_return established;
     if (!failure.isNew(established)) continue;
@@ -37,6 +39,7 @@ Task<Result<>> stayConnected(SharedState& shared) {
                 config.kubeconfig.empty()
                     ? membershipByToken(shared.network, config, shared.servers)
                     : membershipByKubelet(shared.network, config, shared.servers));
+  CO_TRY(openApiCache(shared));
   // A first join is waited for, but no longer than its first answer: a boot must not hang on it.
   if (shared.membership->isMember()) notifyReady("connecting");
   Uplink& uplink = shared.uplink;
@@ -46,12 +49,14 @@ Task<Result<>> stayConnected(SharedState& shared) {
     std::string trouble;
     shared.blackHoles.check(shared.servers.current());
     if (const auto established = co_await establishPatiently(shared, refusal); established) {
+      CO_TRY(openApiCache(shared));
       notifyReady("connecting");
       const auto& hole = shared.blackHoles.found();
       shared.inspections.noteBlackHole(hole ? hole->describe() : "");
       Session session(shared);
-      trouble =
-          "no tunnel: " + (co_await race(session.run(), shared.blackHoles.untilFound())).message;
+      const Error end = co_await race(session.run(), shared.blackHoles.untilFound());
+      trouble = "no tunnel: " + end.message;
+      if (end.cause == Cause::NodeDismissed && shared.localApi) co_await shared.localApi->wipe();
       refusal = session.refusal();
       if (session.hasConnected()) noteLoss(shared);
     } else if (!shared.membership->isMember() && isFinal(established.error())) {
@@ -74,6 +79,7 @@ Task<> handOver(SharedState& shared) {
   shared.uplink.stop();
   shared.servers.closeLocalPort();
   shared.podNetwork.handOver();
+  if (shared.localApi) co_await shared.localApi->handOver();
   if (shared.membership) co_await shared.membership->releaseFiles();
   log::info("stopping");
   co_await race(shared.drainer.untilNone(), sleepFor(shared.config.drainTimeout));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "api_cache/channel.h"
 #include "auth/credentials/token.h"
 #include "base/url.h"
 #include "kube/labels_and_taints.h"
@@ -31,6 +32,9 @@ struct Config {
   std::optional<uint16_t> localPort;
   uint16_t lanPort = 0;   // 0 for none.
   std::string cniFolder;  // Empty to write no configuration.
+  api_cache::Mode apiCache = api_cache::Mode::Off;
+  uint16_t apiCachePort = 0;
+  std::string apiCacheKeyFile;
   Duration drainTimeout{};
   std::string program;
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/node_files.h"
 #include "agent/servers.h"
 #include "net/pki/certificate.h"
 
@@ -37,7 +38,11 @@ class Membership {
   [[nodiscard]] virtual http::Endpoint endpointAt(const Server& server) const = 0;
   // The kubelet's, by which that server knows the node.
   [[nodiscard]] virtual const pki::Credential& credential() const = 0;
+  // All that it holds, if it joined by token.
+  [[nodiscard]] virtual const NodeCredentials* held() const { return nullptr; }
   [[nodiscard]] virtual const std::string& nodeName() const = 0;
+  // Whether a server has said, at the last try to get new credentials, that the node is revoked.
+  [[nodiscard]] virtual bool isDismissed() const { return false; }
   // Whether it has credentials. Without them, a refusal is final.
   [[nodiscard]] virtual bool isMember() const = 0;
 };

@@ -76,14 +76,14 @@ Result<Remembered> NodeFiles::loadServers() const {
                     static_cast<uint16_t>(formerPort)};
 }
 
-Result<> NodeFiles::saveServers(const Remembered& servers, const Url& forKubelet) const {
+Result<> NodeFiles::saveServers(const Remembered& servers, const KubeletsWay& forKubelet) const {
   json::Object state{{"format", kFolderFormat},
                      {"servers", json::arrayOf(textsOf(servers.servers))},
                      {"localPort", servers.localPort}};
   if (servers.formerLocalPort != 0) state["formerLocalPort"] = servers.formerLocalPort;
   TRY(writeFile(path("state.json"), json::serialize(state) + "\n"));
   const auto naming = [&](std::string_view user) {
-    return kube::kubeconfigNaming(forKubelet, path("server-ca.crt"), path(user));
+    return kube::kubeconfigNaming(forKubelet.url, path(forKubelet.authorities), path(user));
   };
   if (pathExists(path(join::kKubeProxyClient) + ".crt")) {
     TRY(writeFile(path("kubeproxy.kubeconfig"), naming(join::kKubeProxyClient)));

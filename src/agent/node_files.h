@@ -31,7 +31,8 @@ class NodeFiles {
   // Fails if a newer Postern wrote the folder.
   [[nodiscard]] Result<Remembered> loadServers() const;
   // Also writes the kubeconfigs, which name `forKubelet`. Only after save().
-  [[nodiscard]] Result<> saveServers(const Remembered& servers, const Url& forKubelet) const;
+  [[nodiscard]] Result<> saveServers(const Remembered& servers,
+                                     const KubeletsWay& forKubelet) const;
 
   // Empty if there is none that can be read. The server says it all again.
   [[nodiscard]] std::string loadPodNetwork() const;

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "agent/in_turn.h"
+#include "api_cache/node/local_api.h"
 #include "base/log.h"
 #include "net/http/proxy.h"
 #include "tunnel/native/protocol.h"
@@ -80,8 +81,12 @@ void Servers::moveOn() {
   current_ = next == servers.end() ? servers.front() : *next;
 }
 
-Url Servers::urlForKubelet() const {
-  return port_ ? Url{.authority = port_->address()} : config_.servers.front().url;
+KubeletsWay Servers::wayForKubelet() const {
+  if (config_.apiCache != api_cache::Mode::Off)
+    return {{.authority = {"127.0.0.1", config_.apiCachePort}},
+            api_cache::LocalApi::kAuthorityFile};
+  return {port_ ? Url{.authority = port_->address()} : config_.servers.front().url,
+          "server-ca.crt"};
 }
 
 void Servers::resetLocalConnections(Clock::time_point openedBy) {

@@ -16,6 +16,12 @@ struct Remembered {
   uint16_t formerLocalPort = 0;  // It was once found taken. A running kubelet may still dial it.
 };
 
+// What the kubeconfigs name.
+struct KubeletsWay {
+  Url url;
+  std::string_view authorities;  // A file in the agent's folder.
+};
+
 // The servers that an agent was given or has learned, which of them it uses, and the local port
 // that leads there.
 class Servers {
@@ -38,7 +44,7 @@ class Servers {
   void use(Server server) { current_ = std::move(server); }
   void moveOn();
 
-  [[nodiscard]] Url urlForKubelet() const;
+  [[nodiscard]] KubeletsWay wayForKubelet() const;
   // As LocalPort's.
   void resetLocalConnections(Clock::time_point openedBy);
   void testLocalConnections();

@@ -28,13 +28,30 @@ Session::Session(SharedState& shared)
       config_(shared.config),
       membership_(*shared.membership),
       client_(std::in_place, shared.network, endpoint()),
-      api_([this](http::Request request) { return client_->send(std::move(request)); }),
+      api_(std::bind_front(&Session::send, this)),
       rules_{.allowed = config_.allowed},
       tunnels_(
           shared.uplink,
           {std::bind_front(&Session::onConnected, this), std::bind_front(&Session::onHello, this),
            std::bind_front(&Session::dial, this), std::bind_front(&Session::onSuspected, this),
-           std::bind_front(&podnet::PodNetwork::serveServer, &shared.podNetwork)}) {}
+           std::bind_front(&podnet::PodNetwork::serveServer, &shared.podNetwork),
+           std::bind_front(&Session::carryChannel, this)}) {}
+
+Session::~Session() {
+  if (shared_.localApi) shared_.localApi->upstream().bypassChannels(false);
+}
+
+Task<> Session::carryChannel(Stream& stream, bool isPrivate) {
+  return isPrivate ? shared_.apiLink.servePrivate(stream) : shared_.apiLink.serveCompressed(stream);
+}
+
+Task<Result<http::Response>> Session::send(http::Request request) {
+  api_cache::Link& link = shared_.apiLink;
+  const auto hasChannels = [this] { return hello_ && hello_->hasChannels; };
+  while (hasChannels() && !link.isUp()) co_await link.changed().wait();
+  co_return co_await (hasChannels() ? link.send({}, std::move(request))
+                                    : client_->send(std::move(request)));
+}
 
 http::Endpoint Session::endpoint() const {
   return membership_.endpointAt(shared_.servers.current());
@@ -62,6 +79,7 @@ void Session::onSuspected(std::string_view why) {
   const Server& server = shared_.servers.current();
   log::warning("the tunnel to {} may be dead: {}; opening another (open streams: {})",
                server.url.text(), why, shared_.uplink.streams.openCount());
+  shared_.apiLink.giveUp();
   // Such a link would stall each new tunnel in turn.
   shared_.blackHoles.check(server);
 }
@@ -99,11 +117,12 @@ void Session::onHello(tunnel::native::Hello hello) {
   }
   if (shared_.servers.learn(hello.servers)) background_.spawn(saveServers());
   shared_.podNetwork.noteServer(hello.hasPodNetwork);
+  if (shared_.localApi) shared_.localApi->upstream().bypassChannels(!hello.hasChannels);
   toldAuthorities_ = hello.authorities;
   changed_.notify();
   const bool isFirst = !hello_;
   const auto terms = [](const tunnel::native::Hello& one) {
-    return std::tie(one.mode, one.podRanges, one.egressLabel, one.hasKubernetes);
+    return std::tie(one.mode, one.podRanges, one.egressLabel, one.hasKubernetes, one.hasChannels);
   };
   if (hello_ && terms(*hello_) == terms(hello)) return;
   hello_ = std::move(hello);
@@ -129,9 +148,11 @@ void Session::followCluster(const tunnel::native::Hello& hello) {
   };
   nodeWatch_.emplace(api_, "/api/v1/nodes", byNode("metadata.name"),
                      std::bind_front(&Session::onNode, this));
+  nodeWatch_->renewSeldom();
   if (rules_.mode >= tunnel::EgressMode::Pod) {
     podWatch_.emplace(api_, "/api/v1/pods", byNode("spec.nodeName"),
                       std::bind_front(&Session::onPod, this));
+    podWatch_->renewSeldom();
   }
   runWatches();
 }
@@ -141,7 +162,7 @@ void Session::runWatches() {
   if (!nodeWatch_) return;
   following_.spawnEssential("watches the Node", nodeWatch_->run());
   following_.spawn(awaitNodeList());
-  following_.spawnEssential("keeps the node's label", keepLabel());
+  following_.spawnEssential("keeps the node's labels", keepLabels());
   if (podWatch_) following_.spawnEssential("watches the node's pods", podWatch_->run());
 }
 
@@ -199,18 +220,25 @@ void Session::onPod(const kube::Watch::Change& change) {
   changed_.notify();
 }
 
-Task<> Session::keepLabel() {
+Task<> Session::keepLabels() {
   const bool wanted = rules_.mode >= tunnel::EgressMode::Pod;
+  const std::string_view cache =
+      config_.apiCache != api_cache::Mode::Off ? nameOf(config_.apiCache) : "";
+  const auto hasThem = [&] {
+    return rules_.node.carriesPodTraffic == wanted && rules_.node.apiCache == cache;
+  };
   for (Backoff backoff(1s, 1min);; co_await sleepFor(backoff.next())) {
-    while (!nodeExists_ || rules_.node.carriesPodTraffic == wanted) co_await changed_.wait();
-    json::Object labels{{hello_.value().egressLabel, wanted ? json::Value("true") : json::Value()}};
+    while (!nodeExists_ || hasThem()) co_await changed_.wait();
+    json::Object labels{
+        {hello_.value().egressLabel, wanted ? json::Value("true") : json::Value()},
+        {api_cache::kCacheLabel, cache.empty() ? json::Value() : json::Value(cache)}};
     json::Object patch{{"metadata", json::Object{{"labels", std::move(labels)}}}};
     const auto patched = co_await api_.call("PATCH", "/api/v1/nodes/" + membership_.nodeName(),
                                             std::move(patch), "application/merge-patch+json");
     if (patched) {
       backoff.reset();
     } else {
-      log::warning("setting the Node's egress label: {}", patched.error().message);
+      log::warning("setting the Node's labels: {}", patched.error().message);
     }
   }
 }

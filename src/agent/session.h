@@ -16,6 +16,9 @@ namespace postern::agent {
 class Session {
  public:
   explicit Session(SharedState& shared);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
   // Says why there is no tunnel.
   Task<Error> run() { return tunnels_.run(); }
@@ -26,6 +29,8 @@ class Session {
   void onConnected(std::optional<Ip> linkAddress, bool followsOutage);
   void onSuspected(std::string_view why);
   void logConnection() const;
+  Task<> carryChannel(Stream& stream, bool isPrivate);
+  Task<Result<http::Response>> send(http::Request request);
   Task<> fetchHello();
   void onHello(tunnel::native::Hello hello);
   void followCluster(const tunnel::native::Hello& hello);
@@ -36,7 +41,7 @@ class Session {
   Task<> awaitNodeList();
   void onNode(const kube::Watch::Change& change);
   void onPod(const kube::Watch::Change& change);
-  Task<> keepLabel();
+  Task<> keepLabels();
   Task<> sendLabelsAndTaints();
   Task<> keepRecord();
   Task<> saveServers();
@@ -47,7 +52,7 @@ class Session {
   const Config& config_;
   Membership& membership_;
 
-  std::optional<http::Client> client_;  // Made anew to close its connections.
+  std::optional<http::Client> client_;  // For a server that opens no channel.
   kube::Api api_;
 
   bool hasConnected_ = false;

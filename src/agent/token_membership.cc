@@ -59,10 +59,11 @@ class TokenMembership final : public Membership {
     TRY(adoptCredentials(*held_));
     savedPodNetwork_ = files_.loadPodNetwork();
     TRY(servers_.start(remembered));
-    return files_.saveServers(servers_.toRemember(), servers_.urlForKubelet());
+    return files_.saveServers(servers_.toRemember(), servers_.wayForKubelet());
   }
 
   Task<Result<>> establish(std::optional<Error> refusal) override {
+    isDismissed_ = false;
     if (held_ && !refusal) co_return {};
     if (held_ && refusal) {
       const bool isOutdated = isDue(held_->kubelet) || refusal->cause == Cause::UnknownSigner;
@@ -70,6 +71,7 @@ class TokenMembership final : public Membership {
         // The server that refused may be unable to renew, and another able.
         for (size_t left = servers_.all().size(); left > 0; --left, servers_.moveOn()) {
           const Result<> recovered = co_await recover();
+          isDismissed_ = !recovered && recovered.error().cause == Cause::NodeDismissed;
           if (recovered) co_return {};
           log::warning("renewing with the node's password: {}", recovered.error().message);
           if (recovered.error().fault == Fault::Forbidden) break;
@@ -81,7 +83,9 @@ class TokenMembership final : public Membership {
       if (taken || taken.error().fault != Fault::Unauthenticated) co_return {};
       if (!isWaiting_) log::warning("joining again with the token: {}", taken.error().message);
     }
-    co_return co_await joinWithToken();
+    Result<> joined = co_await joinWithToken();
+    isDismissed_ = !joined && (isDismissed_ || joined.error().cause == Cause::NodeDismissed);
+    co_return joined;
   }
 
   Task<Result<>> update(std::vector<Ip> addresses) override {
@@ -115,8 +119,8 @@ class TokenMembership final : public Membership {
   }
 
   Task<Result<>> saveServers() override {
-    return write([this, servers = servers_.toRemember(), url = servers_.urlForKubelet()] {
-      return files_.saveServers(servers, url);
+    return write([this, servers = servers_.toRemember(), way = servers_.wayForKubelet()] {
+      return files_.saveServers(servers, way);
     });
   }
 
@@ -138,7 +142,9 @@ class TokenMembership final : public Membership {
     return server.reachedWith(tls_.value());
   }
   [[nodiscard]] const pki::Credential& credential() const override { return held_.value().kubelet; }
+  [[nodiscard]] const NodeCredentials* held() const override { return held_ ? &*held_ : nullptr; }
   [[nodiscard]] const std::string& nodeName() const override { return name_; }
+  [[nodiscard]] bool isDismissed() const override { return isDismissed_; }
   [[nodiscard]] bool isMember() const override { return held_.has_value(); }
 
  private:
@@ -348,6 +354,7 @@ class TokenMembership final : public Membership {
   std::optional<pki::Key> firstKey_;  // Until it holds credentials.
   std::optional<NodeCredentials> held_;
   bool isWaiting_ = false;  // For an administrator.
+  bool isDismissed_ = false;
   bool isFromFormerSigner_ = false;
   std::string expectedAuthorities_;  // Empty if they are those that it holds.
   WallTime certified_;               // By this process.

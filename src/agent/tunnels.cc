@@ -176,6 +176,8 @@ Task<> Tunnels::serve(Tunnel& tunnel, std::unique_ptr<Stream> connection) {
     callbacks.stalled = std::bind_front(&Tunnels::onStall, this, std::ref(tunnel));
     callbacks.replaced = &tunnel.replaced;
     callbacks.carryPackets = observer_.carryPackets;
+    callbacks.carryChannel = observer_.carryChannel;
+    callbacks.channelHead.add(api_cache::kModeHeader, nameOf(uplink_.config.apiCache));
     tunnel.end =
         co_await tunnel::native::serveAgentEnd(std::move(connection), std::move(callbacks));
   }

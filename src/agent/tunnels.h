@@ -22,6 +22,7 @@ class Tunnels {
     tunnel::DialFunction dial;
     std::function<void(std::string_view why)> suspected = [](auto) {};
     std::function<Task<>(Stream&)> carryPackets;
+    std::function<Task<>(Stream&, bool isPrivate)> carryChannel;
   };
 
   Tunnels(Uplink& uplink, Observer observer);

@@ -56,6 +56,17 @@ Result<> runAgent(const Settings& settings) {
   return Loop().run(agent::run(std::move(config)));
 }
 
+Result<> readApiCache(const Settings& settings, agent::Config& config) {
+  TRY_ASSIGN(const std::string mode, settings.oneOf("api-cache", {"off", "memory", "disk"}));
+  config.apiCache = api_cache::modeNamed(mode).value();
+  TRY_ASSIGN(const auto port, settings.number("api-cache-port", 1, 65535));
+  config.apiCachePort = static_cast<uint16_t>(port);
+  config.apiCacheKeyFile = settings.text("api-cache-key-file");
+  if (mode == "off" || (config.kubeconfig.empty() && !config.speaksRemotedialer)) return {};
+  return fail(Fault::Invalid,
+              "--api-cache is for a node that joins by token, on Postern's own tunnel");
+}
+
 }  // namespace
 
 Result<agent::Config> agentConfigFrom(const Settings& settings) {
@@ -93,6 +104,7 @@ Result<agent::Config> agentConfigFrom(const Settings& settings) {
     return fail(Fault::Invalid,
                 "with --tunnel remotedialer, give --node-label and --node-taint to the kubelet");
   }
+  TRY(readApiCache(settings, config));
   return config;
 }
 
@@ -131,6 +143,11 @@ Command agentCommand() {
              "Where to write the CNI plugins' configuration, usually /etc/cni/net.d"},
             {"lan-port", "The UDP and TCP port by which nodes on one LAN link directly; 0 for none",
              "6446"}}},
+          {"The API cache",
+           {{"api-cache", "off; memory, to go on offline; or disk, also after a reboot", "off"},
+            {"api-cache-port", "Its port, for the kubelet, kube-proxy and pods", "6447"},
+            {"api-cache-key-file",
+             "The secret that encrypts it, if not one in the data directory"}}},
           {"Checking",
            {{"check", "Test each step to the server, change nothing, and exit", "",
              Option::Kind::Switch},

@@ -23,8 +23,8 @@
 namespace postern::cli {
 namespace {
 
-constexpr std::array kOptionsOfAgent{"token",   "token-file", "program",   "node-name",
-                                     "node-ip", "node-label", "node-taint"};
+constexpr std::array kOptionsOfAgent{"token",   "token-file", "program",    "node-name",
+                                     "node-ip", "node-label", "node-taint", "api-cache"};
 
 Result<agent::Config> agentConfigForJoin(Settings settings) {
   for (const Option& option : agentCommand().options)
@@ -45,6 +45,7 @@ Result<setup::Request> joinRequestFrom(const Settings& settings, const agent::Co
                          .addresses = config.addresses,
                          .labels = json::texts(marks, "/labels"),
                          .taints = json::texts(marks, "/taints"),
+                         .apiCache = std::string(nameOf(config.apiCache)),
                          .runsKubeProxy = !settings.on("no-kube-proxy")};
   for (const char* name : {"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"}) {
     const char* given = std::getenv(name);

@@ -89,6 +89,25 @@ void addPodNetworkRows(Table& rows, const json::Value& node) {
     rows.push_back({"Pod network:", reason.empty() ? state : state + ": " + reason});
 }
 
+void addTrafficRows(Table& rows, const json::Value& node) {
+  const json::Value& traffic = json::at(node, "/traffic");
+  const auto megabytes = [&](std::string_view pointer) {
+    return fmt::format("{:.2f} MB", static_cast<double>(json::number(traffic, pointer)) / 1e6);
+  };
+  if (!traffic.is_null()) {
+    rows.push_back({"Traffic:", fmt::format("streams {}, pod network {}, API {}, overhead {}",
+                                            megabytes("/streams"), megabytes("/podNetwork"),
+                                            megabytes("/api"), megabytes("/overhead"))});
+  }
+  if (json::at(traffic, "/month").is_number()) rows.push_back({"A month:", megabytes("/month")});
+  const json::Value& cache = json::at(node, "/apiCache");
+  if (cache.is_null()) return;
+  const Duration age = json::number(cache, "/ageSeconds") * 1s;
+  rows.push_back({"API cache:",
+                  fmt::format("{}, {}{}", json::text(cache, "/mode"), json::text(cache, "/state"),
+                              age > 0s ? " for " + formatDuration(age) : "")});
+}
+
 Table nodeTable(const json::Value& node) {
   Table rows{{"Name:", json::text(node, "/name")},
              {"State:", json::text(node, "/state")},
@@ -114,6 +133,7 @@ Table nodeTable(const json::Value& node) {
   if (const std::string holder = json::text(node, "/server"); !holder.empty())
     rows.push_back({"Server:", holder});
   addPodNetworkRows(rows, node);
+  addTrafficRows(rows, node);
   for (const json::Value& key : json::items(node, "/keys")) {
     rows.push_back({"Key:", json::text(key, "/sha256") + " " + json::text(key, "/purpose")});
   }

@@ -110,6 +110,9 @@ std::vector<Option> serverOptions() {
          "pod"},
         {"resume-timeout", "How long a stream is kept while its node is away; 0 for not at all",
          "5m"},
+        {"offline-grace",
+         "How long pods stay on an unreachable node that has an API cache; 0 for the usual time",
+         "24h"},
         {"node-name", "The node on this machine, which is dialled directly"},
         {"cluster-cidr", "The pod network, which no pod route leaves; or any", "10.42.0.0/16",
          kList},
@@ -153,6 +156,7 @@ Result<server::Config> serverConfigFrom(const Settings& settings) {
   TRY(readGatewayOptions(settings, config));
   TRY(readNewCluster(settings, config));
   config.policy.hasKubernetes = !config.kubeconfig.empty();
+  TRY_ASSIGN(config.offlineGrace, settings.parsed("offline-grace", parseDuration));
   config.servesMetricsApi = settings.on("metrics-api");
   if (config.servesMetricsApi && config.policy.mode == tunnel::EgressMode::Disabled) {
     return fail(Fault::Invalid,

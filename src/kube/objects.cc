@@ -43,6 +43,7 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
       node.hostname = address;
     }
   }
+  node.apiCache = json::text(object, "/metadata/labels/postern~1api-cache").substr(0, 16);
   const int64_t port = json::number(object, "/status/daemonEndpoints/kubeletEndpoint/Port");
   if (isPort(port)) node.kubeletPort = static_cast<uint16_t>(port);
   const auto* labels = json::at(object, "/metadata/labels").if_object();

@@ -36,6 +36,7 @@ struct Node {
   std::string created;
   std::string heartbeat;  // Of its Ready condition.
   std::string uid;
+  std::string apiCache;  // The mode in its label, if it has one.
 
   bool operator==(const Node&) const = default;
 };

@@ -15,7 +15,6 @@ namespace {
 
 // Small pages, since a page is parsed on a loop.
 constexpr int kPageSize = 256;
-constexpr auto kWatchLength = 300s;
 constexpr auto kTimeForPage = 30s;
 constexpr int64_t kLongestRetryAfterSeconds = 60;
 
@@ -44,9 +43,9 @@ Task<> Watch::run() {
     if (!version_.empty() && isVersionInDoubt_) outcome = co_await checkVersion();
     if (outcome && version_.empty()) outcome = co_await list();
     if (outcome && version_.empty()) {
-      co_await sleepFor(kWatchLength);  // The cluster has no such collection.
+      co_await sleepFor(length_);  // The cluster has no such collection.
     } else if (outcome) {
-      outcome = co_await withTimeout(kWatchLength + 30s, "the watch", follow());
+      outcome = co_await withTimeout(length_ + 30s, "the watch", follow());
     }
     // While no API server answered, a restored etcd may have passed our version again.
     if (!outcome && outcome.error().fault != Fault::Busy) version_.clear();
@@ -129,7 +128,7 @@ Task<Result<>> Watch::follow() {
   CO_TRY_ASSIGN(const http::Response response,
                 co_await send(fmt::format(
                     "watch=1&allowWatchBookmarks=1&timeoutSeconds={}&resourceVersion={}{}",
-                    kWatchLength.count(), percentEncode(from), selector_)));
+                    length_ / 1s, percentEncode(from), selector_)));
   if (response.status != 200) {
     const auto body = co_await http::readBody(response.body, kLargestReply);
     co_return fail(errorIn(response, body.value_or("")));
@@ -140,7 +139,7 @@ Task<Result<>> Watch::follow() {
   const Result<> read = co_await forEachLine(*response.body, kLargestReply,
                                              std::bind_front(&Watch::applyEvent, this));
   // Asking can cost etcd a scan, so a watch that ran its time and moved on is believed.
-  isVersionInDoubt_ = version_ == from || Clock::now() - start < kWatchLength - 10s;
+  isVersionInDoubt_ = version_ == from || Clock::now() - start < length_ - 10s;
   if (read || version_.empty() || read.error().fault == Fault::TooLarge) co_return read;
   // A cut is no outage yet: another API server may go on from here, and spare a fleet its lists.
   log::debug("watching {}: {}", path_, read.error().message);

@@ -32,6 +32,9 @@ class Watch {
   // Makes a collection that the cluster does not have read as empty.
   void makeOptional() { optional_ = true; }
 
+  // For a link on which each renewal costs money.
+  void renewSeldom() { length_ = 30min; }
+
   Task<> run();
   // Ends once the first list has been reported in full.
   Task<> untilListed();
@@ -55,6 +58,7 @@ class Watch {
   std::set<std::string> keys_;
   std::string version_;  // Empty when a list is needed.
   bool isVersionInDoubt_ = false;
+  Duration length_ = 5min;    // Of one request.
   Duration retryAfter_ = 0s;  // What the API server last asked for.
   bool optional_ = false;
   bool listed_ = false;

@@ -177,6 +177,8 @@ bool Socket::hasUndelivered() const {
 
 bool Socket::isStalled() const { return kind_ == Kind::Tcp && goesUnanswered(descriptor_.get()); }
 
+uint64_t Socket::ipBytes() const { return ipBytesOf(descriptor_.get()); }
+
 void Socket::probeWhenSilent(bool probes) {
   if (kind_ == Kind::Tcp) (probes ? probeOften : keepAlive)(descriptor_.get());
 }

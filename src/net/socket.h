@@ -37,6 +37,7 @@ class Socket final : public Stream {
   Task<Error> untilUnwritable() override;
   [[nodiscard]] bool hasUndelivered() const override;
   [[nodiscard]] bool isStalled() const override;
+  [[nodiscard]] uint64_t ipBytes() const override;
   void probeWhenSilent(bool probes) override;
   void wakeReadsAt(size_t bytes) override;
 

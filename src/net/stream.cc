@@ -36,6 +36,7 @@ class PrefixedStream final : public Stream {
   Task<Error> untilUnwritable() override { return stream_->untilUnwritable(); }
   [[nodiscard]] bool hasUndelivered() const override { return stream_->hasUndelivered(); }
   [[nodiscard]] bool isStalled() const override { return stream_->isStalled(); }
+  [[nodiscard]] uint64_t ipBytes() const override { return stream_->ipBytes(); }
   void probeWhenSilent(bool probes) override { stream_->probeWhenSilent(probes); }
   void wakeReadsAt(size_t bytes) override { stream_->wakeReadsAt(bytes); }
 

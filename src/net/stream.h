@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -51,6 +52,8 @@ class Stream : public Source {
 
   // Whether the TCP peer has let two retransmissions, or two probes, go unanswered.
   [[nodiscard]] virtual bool isStalled() const { return false; }
+  // What its TCP connection has cost both ways, with IP's and TCP's usual headers.
+  [[nodiscard]] virtual uint64_t ipBytes() const { return 0; }
   // Has TCP probe a peer that has been silent for two seconds.
   virtual void probeWhenSilent(bool /*probes*/) {}
 

@@ -83,6 +83,13 @@ bool hasUnacknowledged(int socket) {
   return ::ioctl(socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
+uint64_t ipBytesOf(int socket) {
+  constexpr uint64_t kHeaders = 52;
+  const tcp_info info = infoOf(socket);
+  return info.tcpi_bytes_sent + info.tcpi_bytes_received +
+         kHeaders * (uint64_t{info.tcpi_segs_in} + info.tcpi_segs_out);
+}
+
 Duration timeSinceInput(int socket) {
   return std::chrono::milliseconds(infoOf(socket).tcpi_last_data_recv);
 }

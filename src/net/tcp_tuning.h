@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "base/time.h"
 
@@ -36,6 +37,8 @@ void limitSegments(int socket, int largest);
 void setReadMark(int socket, int bytes);
 
 bool hasUnacknowledged(int socket);
+// As Stream::ipBytes().
+uint64_t ipBytesOf(int socket);
 
 // How long ago the peer last sent anything, or else connected.
 Duration timeSinceInput(int socket);

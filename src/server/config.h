@@ -50,6 +50,7 @@ struct Config {
   std::vector<std::string> nodePasswordFiles;  // The first that exists is the own node's.
   std::string agentConfigFile;
   bool servesMetricsApi = false;
+  Duration offlineGrace{};
 
   struct Konnectivity {
     std::vector<std::string> users;

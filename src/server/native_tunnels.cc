@@ -23,7 +23,30 @@ Task<> NativeTunnels::serve(std::unique_ptr<Stream> connection, const auth::Peer
 Task<> NativeTunnels::hold(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                            std::optional<routing::Registration>& registration) {
   co_await enter(end, peer, registration);
-  if (registration) end.hangUp((co_await judge_.untilCutOff(peer, /*wasAccepted=*/true)).message);
+  if (!registration) co_return;
+  TaskSet channels;
+  if (control_.dispatcher.policy().hasKubernetes) channels.spawn(keepChannels(end, peer));
+  end.hangUp((co_await judge_.untilCutOff(peer, /*wasAccepted=*/true)).message);
+}
+
+// An agent closes them when it doubts its link, and may then come to trust that again.
+Task<> NativeTunnels::keepChannels(tunnel::native::ServerEnd& end, const auth::Peer& peer) {
+  for (Backoff backoff(500ms, 5s);; co_await sleepFor(backoff.next())) {
+    const auto first = co_await end.openChannel(tunnel::native::kChannelPath);
+    if (!first && first.error().fault == Fault::NotFound) co_return;
+    if (!first) continue;
+    const auto opened = Clock::now();
+    api_cache::NodeChannels channels(gateway_, peer);
+    const auto mode = api_cache::modeNamed(first->head.get(api_cache::kModeHeader))
+                          .value_or(api_cache::Mode::Disk);
+    if (mode == api_cache::Mode::Off) {
+      co_await channels.serveCompressed(*first->stream, mode);
+    } else if (const auto second = co_await end.openChannel(tunnel::native::kPrivateChannelPath)) {
+      co_await race(channels.serveCompressed(*first->stream, mode),
+                    channels.servePrivate(*second->stream));
+    }
+    if (Clock::now() - opened > 10s) backoff.reset();
+  }
 }
 
 Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "api_cache/server/node_channels.h"
 #include "auth/authenticator.h"
 #include "podnet/server/forwarder.h"
 #include "routing/registration.h"
@@ -21,12 +22,13 @@ class NativeTunnels {
   // The arguments must outlive it. `packets` is null with no pod network.
   NativeTunnels(admin::AdminContext control, const ServerAdvertiser& advertiser,
                 const auth::Authenticator& authenticator, CertificateJudge& judge,
-                podnet::Forwarder* packets)
+                podnet::Forwarder* packets, api_cache::NodeChannels::Gateway gateway)
       : control_(control),
         advertiser_(advertiser),
         authenticator_(authenticator),
         judge_(judge),
-        packets_(packets) {}
+        packets_(packets),
+        gateway_(std::move(gateway)) {}
 
   // Ends with the tunnel.
   Task<> serve(std::unique_ptr<Stream> connection, const auth::Peer& peer);
@@ -36,6 +38,7 @@ class NativeTunnels {
               std::optional<routing::Registration>& registration);
   Task<> enter(tunnel::native::ServerEnd& end, const auth::Peer& peer,
                std::optional<routing::Registration>& registration);
+  Task<> keepChannels(tunnel::native::ServerEnd& end, const auth::Peer& peer);
   Task<Result<std::string>> vet(tunnel::native::ServerEnd& end, const auth::Peer& peer);
 
   admin::AdminContext control_;
@@ -43,6 +46,7 @@ class NativeTunnels {
   const auth::Authenticator& authenticator_;
   CertificateJudge& judge_;
   podnet::Forwarder* packets_;
+  api_cache::NodeChannels::Gateway gateway_;
 };
 
 }  // namespace postern::server

@@ -139,7 +139,10 @@ std::string inWords(const kube::RequestInfo& attributes) {
 
 std::string rbacManifests(const Config& config, const RbacSubject& subject) {
   std::map<std::string, std::string> rulesByNamespace;
-  for (const Rule& rule : rulesFor(config)) rulesByNamespace[rule.inNamespace] += asYaml(rule);
+  std::vector<Rule> all = rulesFor(config);
+  // A server is ready without it, since only nodes with an API cache need it.
+  if (config.offlineGrace > 0s) all.push_back({"", "", "pods", {"list", "watch", "patch"}});
+  for (const Rule& rule : all) rulesByNamespace[rule.inNamespace] += asYaml(rule);
   json::Object who{{"kind", subject.kind}, {"name", subject.name}};
   if (!subject.inNamespace.empty()) who["namespace"] = subject.inNamespace;
 

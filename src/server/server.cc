@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "api_cache/server/offline_grace.h"
 #include "async/cross_loop.h"
 #include "async/heap_trimming.h"
 #include "async/worker_threads.h"
@@ -182,10 +183,19 @@ class Server {
     // Or one worker might say that the server is ready, and the next that it is not.
     co_await workers_.untilAll(&Worker::untilApiServerAnswers);
     if (config_.servesMetricsApi) startMetricsApi();
+    if (api_) startOfflineGrace();
     dispatcher_.markReady();
     log::info("ready, with {} node records", joins_.records().all().size());
     ha_.announceReady();
     co_await joins_.run();
+  }
+
+  void startOfflineGrace() {
+    offlineGrace_.emplace(*api_, config_.offlineGrace, [this](const std::string& node) {
+      const store::SharedRecord record = join::unlessVacant(joins_.records().find(node));
+      return record && record->state != store::NodeState::Admitted;
+    });
+    background_.spawnEssential("gives pods their offline grace", offlineGrace_->run());
   }
 
   void startMetricsApi() {
@@ -202,6 +212,7 @@ class Server {
   }
 
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
+    if (offlineGrace_) offlineGrace_->noteRecordOf(name);
     workers_.tellAll([name, record](Worker& worker) { worker.judge().keys().set(name, record); });
   }
 
@@ -282,6 +293,7 @@ class Server {
   std::unique_ptr<gateway::Pool> pool_;
   std::unique_ptr<kube::Api> api_;
   routing::DialDispatcher dispatcher_;
+  std::optional<api_cache::OfflineGrace> offlineGrace_;
   JoinServices joins_;
   HaServices ha_;
   std::unique_ptr<podnet::Hub> podNetwork_;  // Null if there is none.

@@ -37,6 +37,7 @@ ServerAdvertiser::ServerAdvertiser(peers::Mesh& mesh, const routing::Directory& 
   const routing::Policy& policy = directory.table.policy();
   hello_ = {policy.mode, policy.hasKubernetes, tunnel::egressLabel(program), policy.podRanges};
   hello_.hasPodNetwork = policy.hasPodNetwork;
+  hello_.hasChannels = policy.hasKubernetes;
 }
 
 void ServerAdvertiser::useAuthorities(const pki::Chain& serverAuthorities,

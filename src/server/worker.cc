@@ -26,7 +26,9 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
                 std::bind_front(&join::KeyRing::checkNotRevoked, &judge_.keys()),
                 std::bind_front(&join::KeyRing::revocationOf, &judge_.keys())},
                std::bind_front(&Worker::checkBootstrapToken, this), allRoutes()),
-      tunnels_(shared.control, shared.advertiser, gateway_.authenticator(), judge_, packets_.get()),
+      tunnels_(shared.control, shared.advertiser, gateway_.authenticator(), judge_, packets_.get(),
+               {std::bind_front(&gateway::Gateway::serve, &gateway_),
+                [this](auth::Peer& peer) { judge_.trust().identify(peer); }}),
       listener_(shared.config.gateway, *shared.gateway.pools, judge_.trust(),
                 std::bind_front(&CertificateJudge::knowsAtOnce, &judge_),
                 std::bind_front(&Worker::serve, this)) {

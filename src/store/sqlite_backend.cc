@@ -1,11 +1,11 @@
-#include <sqlite3.h>
-
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "async/helper_pool.h"
 #include "base/file.h"
+#include "base/sqlite/connection.h"
 #include "base/text.h"
 #include "store/backend.h"
 #include "store/sqlite_names.h"
@@ -15,15 +15,12 @@ namespace {
 
 constexpr int kSchemaVersion = 1;
 
-using Row = std::vector<std::string>;
+using sqlite::Row;
 
 // Used by one thread at a time.
 class Database {
  public:
   explicit Database(std::string path) : path_(std::move(path)) {}
-  Database(const Database&) = delete;
-  Database& operator=(const Database&) = delete;
-  ~Database() { sqlite3_close(handle_); }
 
   // The file gets its name only once it is whole, so one without a schema has been damaged.
   static Result<> create(const std::string& path) {
@@ -93,44 +90,22 @@ class Database {
   // A statement that must change one row.
   Result<> change(const std::string& sql, const Row& values) {
     TRY(run(sql, values));
-    if (sqlite3_changes(handle_) == 1) return {};
+    if (connection_.value().rowsChanged() == 1) return {};
     return fail(Fault::Conflict, "the record was changed meanwhile");
   }
 
  private:
   Result<> connect() {
-    const int code = sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE, nullptr);
-    if (code != SQLITE_OK) return failure();
+    TRY_ASSIGN(connection_, sqlite::Connection::open(path_));
     return {};
   }
 
   Result<std::vector<Row>> run(const std::string& sql, const Row& values = {}) {
-    sqlite3_stmt* raw = nullptr;
-    if (sqlite3_prepare_v2(handle_, sql.c_str(), -1, &raw, nullptr) != SQLITE_OK) return failure();
-    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(raw, sqlite3_finalize);
-    int index = 0;
-    for (const std::string& value : values) {
-      sqlite3_bind_text(raw, ++index, value.data(), static_cast<int>(value.size()), nullptr);
-    }
-    std::vector<Row> rows;
-    int step = SQLITE_ROW;
-    while ((step = sqlite3_step(raw)) == SQLITE_ROW) {
-      Row& row = rows.emplace_back();
-      for (int column = 0; column < sqlite3_column_count(raw); ++column) {
-        const uint8_t* text = sqlite3_column_text(raw, column);
-        row.emplace_back(asText(text, static_cast<size_t>(sqlite3_column_bytes(raw, column))));
-      }
-    }
-    if (step != SQLITE_DONE) return failure();
-    return rows;
-  }
-
-  [[nodiscard]] std::unexpected<Error> failure() const {
-    return fail(Fault::Unavailable, "{}: {}", path_, sqlite3_errmsg(handle_));
+    return connection_.value().run(sql, values);
   }
 
   std::string path_;
-  sqlite3* handle_ = nullptr;
+  std::optional<sqlite::Connection> connection_;
 };
 
 class SqliteBackend final : public NodeBackend {

@@ -53,9 +53,17 @@ struct Protocol {
 // One tunnel, whatever its protocol. It belongs to the loop that holds its connection.
 class Dialer {
  public:
+  // Both ways, since the tunnel opened.
+  struct Traffic {
+    uint64_t total = 0;  // With all headers. Zero if it is not known.
+    uint64_t streams = 0;
+    uint64_t packets = 0;
+    uint64_t api = 0;
+  };
   struct Health {
     size_t streams = 0;
     Duration roundTrip{};  // Zero if it is not known.
+    Traffic traffic;
   };
 
   virtual ~Dialer() = default;

@@ -38,13 +38,13 @@ class JoinedCluster(Cluster):
         self.server_ca = Authority.at(self.server.tls_dir, "server-ca")
         self.kubectl = self.kubectl_with(self.server.admin_kubeconfig)
 
-    def start_control_plane(self) -> None:
+    def start_control_plane(self, *controller_flags: str) -> None:
         direct = self.kubectl_with(self._supervisor_kubeconfig)
         key = self.server.tls_dir / "service.key"
         self._control_plane = ControlPlane(self._machine, direct, key)
         self.start_apiserver()
         self._control_plane.run_controllers(
-            (*self._controller_flags, *ELECTED_THROUGH_POSTERN),
+            (*self._controller_flags, *ELECTED_THROUGH_POSTERN, *controller_flags),
             (*self._scheduler_flags, *ELECTED_THROUGH_POSTERN),
         )
 

@@ -22,10 +22,10 @@ class Machine:
         self._daemons: dict[str, Daemon] = {}
 
         unshare = ["unshare", *_NAMESPACES, "--pid", "--fork", "--kill-child", "--mount-proc"]
-        init = Daemon(
+        self._init = init = Daemon(
             [*unshare, "bash", _BOOT_SCRIPT, name], directory / "init.log", prefix=network.prefix
         )
-        cleanup.callback(self._power_off, init)
+        cleanup.callback(self.power_off)
         init.start().wait_for_log("^booted$")
         self.prefix = (
             "nsenter",
@@ -64,8 +64,8 @@ class Machine:
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
         return path
 
-    def _power_off(self, init: Daemon) -> None:
-        init.kill()
+    def power_off(self) -> None:
+        self._init.kill()
         for daemon in self._daemons.values():
             daemon.wait_for_exit()
 

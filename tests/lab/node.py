@@ -86,11 +86,15 @@ class Node:
         self.directory = directory
         # If set before the start, the agent gives pods their network, and the cluster has DNS.
         self.agents_cni_folder: Path | None = None
+        self.kubelet_settings: Manifest = {}  # Likewise. None leaves one at its default.
+        self._cleanup = cleanup
         cleanup.callback(self._remove_cgroups)
         self.machine = Machine(name, host.namespace, directory, cleanup)
 
     def start(self, credentials: NodeCredentials) -> None:
-        config = _kubelet_config(credentials)
+        self._credentials = credentials
+        settings = _kubelet_config(credentials) | self.kubelet_settings
+        config = {key: value for key, value in settings.items() if value is not None}
         if self.agents_cni_folder:
             config |= {"clusterDNS": [DNS_ADDRESS], "clusterDomain": "cluster.local"}
         else:
@@ -105,6 +109,21 @@ class Node:
         self._proxy_kubeconfig = credentials.proxy_kubeconfig
         self.start_kubelet()
         self.start_proxy()
+
+    def cut_power(self) -> None:
+        """Ends all but the agent, which runs beside the machine, and clears what a reboot does."""
+        self.machine.power_off()
+        self._remove_cgroups()
+        network = self.host.namespace
+        network.run("nft", "flush ruleset")
+        network.run("conntrack", "--flush")
+        network.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="0")
+        network.run("ip", "link", "delete", "postern0", check=False)
+        network.ip("route flush type unreachable")
+
+    def boot_again(self) -> None:
+        self.machine = Machine(self.name, self.host.namespace, self.directory, self._cleanup)
+        self.start(self._credentials)
 
     def start_proxy(self) -> None:
         """In place of the one that runs, if any."""

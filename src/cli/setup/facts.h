@@ -58,6 +58,7 @@ struct Request {
   std::vector<std::string> labels;
   std::vector<std::string> taints;
   std::map<std::string, std::string> proxyVariables;
+  std::string apiCache = "off";
   bool runsKubeProxy = true;
 };
 

@@ -87,6 +87,14 @@ TEST_F(JoinPlan, ThePodNetworkGoesWhenTheServerHasNoneAnyMore) {
   EXPECT_THAT(summaries(plan()), Not(Contains(HasSubstr("remove the pod network"))));
 }
 
+TEST_F(JoinPlan, TheApiCacheRestartsAllThatUseIt) {
+  follow(plan());
+  request_.apiCache = "disk";
+  EXPECT_THAT(plan().toText(), HasSubstr("api-cache: \"disk\""));
+  for (const char* unit : {kAgentUnit, kKubeletUnit, kKubeProxyUnit})
+    EXPECT_THAT(summaries(plan()), Contains(fmt::format("run systemctl restart {}", unit)));
+}
+
 TEST_F(JoinPlan, ASecondRunOnlyWaitsAndAChangeRestartsOnlyItsUnit) {
   follow(plan());
   request_.token.clear();

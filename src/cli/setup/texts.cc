@@ -51,6 +51,11 @@ std::string dropInForKubernetes(const std::string& name, std::string_view variab
       kAgentUnit, name, commandLine(std::move(command)), variable);
 }
 
+// Its kubeconfig then names another port, and this change of its drop-in has it restarted.
+std::string noteOfCache(const Request& request) {
+  return request.apiCache != "off" ? "# It asks the agent's API cache.\n" : "";
+}
+
 std::string pathOf(const Result<KubernetesProgram>& program) {
   return program ? program->path : "";
 }
@@ -81,6 +86,7 @@ json::Object agentOptions(const Request& request, const Cluster& cluster, const 
   addList("node-label", request.labels);
   addList("node-taint", request.taints);
   if (request.program != "k3s") options["program"] = request.program;
+  if (request.apiCache != "off") options["api-cache"] = request.apiCache;
   if (cluster.hasPodNetwork) options["cni-conf-dir"] = runtime.cniConfigFolder;
   return options;
 }
@@ -160,7 +166,8 @@ std::string kubeletDropIn(const Request& request, const Machine& machine) {
     if (std::ranges::count(addresses, address.isV4(), &Ip::isV4) == 0) addresses.push_back(address);
   }
   if (!addresses.empty()) command.push_back("--node-ip=" + joinWith(textsOf(addresses), ","));
-  std::string text = dropInForKubernetes("kubelet", "KUBELET_EXTRA_ARGS", std::move(command));
+  std::string text = dropInForKubernetes("kubelet", "KUBELET_EXTRA_ARGS", std::move(command)) +
+                     noteOfCache(request);
   if (machine.kubelet && machine.kubelet->minor < kFirstMinorThatReloadsCertificate)
     text += "# This release reads its serving certificate only as it starts.\nRuntimeMaxSec=30d\n";
   return text;
@@ -174,7 +181,8 @@ std::string kubeProxyDropIn(const Request& request, const Cluster& cluster,
       proxiesByNftables(machine) ? "--proxy-mode=nftables" : "--proxy-mode=iptables"};
   if (!cluster.podRanges.empty())
     command.push_back("--cluster-cidr=" + joinWith(textsOf(cluster.podRanges), ","));
-  return dropInForKubernetes("kube-proxy", "KUBE_PROXY_EXTRA_ARGS", std::move(command));
+  return dropInForKubernetes("kube-proxy", "KUBE_PROXY_EXTRA_ARGS", std::move(command)) +
+         noteOfCache(request);
 }
 
 std::string nodeTarget(const Request& request) {

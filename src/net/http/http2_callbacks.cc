@@ -144,8 +144,8 @@ int Http2Callbacks::onData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, 
   // The streams' windows bound the memory, so the connection's credit goes back at once.
   nghttp2_session_consume_connection(raw, size);
   Http2Session& session = sessionOf(self);
-  session.dataCarried_ += size;
   Http2Stream* stream = session.find(id);
+  session.noteCarried(stream, size);
   if (stream == nullptr || stream->closed_) return 0;
   if (!session.acceptor_ && !stream->rules_.takeData(size)) {
     resetAsMalformed(*stream);
@@ -265,7 +265,7 @@ int Http2Callbacks::sendData(nghttp2_session* /*raw*/, nghttp2_frame* frame, con
   session.batch_.append(asText(header, kFrameHeaderSize));
   session.batch_.append(stream.unsent_.view().substr(0, size));
   stream.unsent_.consume(size);
-  session.dataCarried_ += size;
+  session.noteCarried(&stream, size);
   if (stream.unsent_.empty()) {
     stream.unsent_ = {};
     stream.sent_.notify();

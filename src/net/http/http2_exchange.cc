@@ -101,6 +101,7 @@ class Answer {
       response_.takeover->adopt(std::move(stream_));
       co_return false;
     }
+    if (response_.takeover->isBackground) stream_->moveToBackground();
     if (response_.takeover->silence > 0s) stream_->limitSilence(response_.takeover->silence);
     Headers trailers = co_await response_.takeover->run(*stream_);
     stream_->abortAt(Clock::now() + stall);

@@ -204,6 +204,7 @@ Task<Error> Http2Session::writeFrames() {
       continue;
     }
     roundTrip_.noteTraffic(batch->size());
+    lastSent_ = Clock::now();
     const bool full = batch->size() >= batchLimit_;
     const auto start = Clock::now();
     // A peer that is gone may have said why, so the reader gets to end the session.
@@ -236,7 +237,7 @@ Result<Bytes> Http2Session::collectFrames() {
 }
 
 Task<Error> Http2Session::watchPeer() {
-  for (;;) {
+  for (std::optional<uint64_t> carried;;) {
     // A peer that does not read its GOAWAY cannot keep the connection by that.
     if (shutDown_) co_return ending_.value();
     const auto now = Clock::now();
@@ -248,8 +249,12 @@ Task<Error> Http2Session::watchPeer() {
         now - lastBusy_ >= limits_.idleness) {
       shutDown("the connection was idle");
     }
-    ping();  // Whatever else flows: the side that only receives must be heard too.
-    Timer timer(std::min(limits_.pingInterval, lastHeard_ + limits_.silence - now + 10ms));
+    // The side that only receives must be heard too.
+    const Duration untilQuiet = std::min(lastHeard_, lastSent_) + limits_.quiet - now;
+    const bool pings = std::exchange(carried, dataCarried_) != dataCarried_ || untilQuiet <= 0s;
+    if (pings) ping();
+    Timer timer(std::min({limits_.pingInterval, pings ? limits_.pingInterval : untilQuiet,
+                          lastHeard_ + limits_.silence - now + 10ms}));
     pingDue_ = &timer.elapsed;
     const ScopeExit forget([this] { pingDue_ = nullptr; });
     co_await timer.elapsed.wait();
@@ -305,6 +310,11 @@ void Http2Session::ping() {
   roundTrip_.notePing(Clock::now());
   nghttp2_submit_ping(session_, 0, nullptr);
   sendable_.notify();
+}
+
+void Http2Session::noteCarried(Http2Stream* stream, size_t size) {
+  if (stream != nullptr) stream->carried_ += size;
+  (stream != nullptr && stream->isBackground_ ? backgroundCarried_ : dataCarried_) += size;
 }
 
 void Http2Session::notePong() {
@@ -409,6 +419,7 @@ void Http2Session::grantCredit(Http2Stream& stream, size_t consumed) {
 
 void Http2Session::forget(Http2Stream& stream) {
   streams_.erase(stream.id_);
+  if (stream.isBackground_) --backgroundStreams_;
   progressed_.notify();
   if (streams_.empty()) streams_ = decltype(streams_)();  // An idle tunnel keeps no buckets.
   windowBudget_ += stream.window_.grown();

@@ -28,6 +28,8 @@ struct Http2Limits {
   // Sent one after another behind the first, whose answer also waits for the peer's setting up.
   uint32_t extraPings = 0;
   Duration pingInterval = 30s;
+  // Unless it is zero, a connection whose streams carry nothing is pinged only after so much quiet.
+  Duration quiet = 0s;
   Duration silence = 75s;
   // How long the connection may have no stream. Zero is for ever.
   Duration idleness = 120s;
@@ -77,16 +79,20 @@ class Http2Session {
   void shutDown(std::string reason);
 
   [[nodiscard]] size_t streamCount() const { return streams_.size(); }
+  [[nodiscard]] size_t foregroundStreamCount() const {
+    return streams_.size() - backgroundStreams_;
+  }
   // The least of the last few pings; zero before the first is answered.
   [[nodiscard]] Duration roundTrip() const { return roundTrip_.recent(); }
-  // The bytes of all its streams so far, both ways.
+  // The bytes of its foreground streams so far, both ways, and of the others.
+  [[nodiscard]] uint64_t backgroundCarried() const { return backgroundCarried_; }
   [[nodiscard]] uint64_t dataCarried() const { return dataCarried_; }
   // Nothing until the peer's first SETTINGS, and zero if they lack it.
   [[nodiscard]] std::optional<uint32_t> ownSettingOfPeer() const { return ownSettingOfPeer_; }
   // Notified at those SETTINGS, at a ping's answer, and as a stream or the session comes or goes.
   Signal& progressed() { return progressed_; }
   // Not to be read or written.
-  Stream& transport() { return *transport_; }
+  [[nodiscard]] Stream& transport() const { return *transport_; }
 
  private:
   friend class Http2Stream;
@@ -100,6 +106,7 @@ class Http2Session {
   Result<Bytes> collectFrames();
   void noteDeadline(Clock::time_point deadline);
   void ping();
+  void noteCarried(Http2Stream* stream, size_t size);
   void notePong();
   void noteSettings(uint32_t ownSetting);
   void noteEnd(Error why);
@@ -137,12 +144,15 @@ class Http2Session {
   size_t batchLimit_ = Bytes::kBatch;
 
   Clock::time_point lastHeard_ = Clock::now();
+  Clock::time_point lastSent_ = lastHeard_;
   Clock::time_point lastBusy_ = lastHeard_;
   Signal* pingDue_ = nullptr;  // While watchPeer() waits for it.
   RoundTrip roundTrip_;
   uint32_t pingsSent_ = 0;
   uint32_t pingsAnswered_ = 0;
+  uint32_t backgroundStreams_ = 0;
   uint64_t dataCarried_ = 0;
+  uint64_t backgroundCarried_ = 0;
   std::optional<uint32_t> ownSettingOfPeer_;
   Signal progressed_;
 };

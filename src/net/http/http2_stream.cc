@@ -20,6 +20,11 @@ Http2Stream::~Http2Stream() {
   if (session_ != nullptr) session_->forget(*this);
 }
 
+void Http2Stream::moveToBackground() {
+  isBackground_ = true;
+  if (session_ != nullptr) ++session_->backgroundStreams_;
+}
+
 Task<Result<>> Http2Stream::untilHead() {
   while (!headReceived_) {
     if (closed_) co_return fail(*closed_);

@@ -39,6 +39,10 @@ class Http2Stream final : public Stream {
   Task<Result<>> untilReceived();
   // Has the whole connection ended once its peer has been silent for so long.
   void limitSilence(Duration silence);
+  // Its bytes do not make the connection count as in use. Call it at most once.
+  void moveToBackground();
+  // Its bytes so far, both ways.
+  [[nodiscard]] uint64_t carried() const { return carried_; }
   // On a server: cancels the stream if it is still open then. It replaces any earlier deadline.
   void abortAt(Clock::time_point deadline);
   // Awaits the task, unless the stream is reset meanwhile. The stream must be open.
@@ -78,6 +82,8 @@ class Http2Stream final : public Stream {
   bool discarding_ = false;
   bool endWanted_ = false;
   bool endSent_ = false;
+  bool isBackground_ = false;
+  uint64_t carried_ = 0;
   std::optional<Error> closed_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Signal closing_;

@@ -65,6 +65,7 @@ struct Takeover {
   Duration silence{};
   // In place of `run`, on HTTP/2 alone: keeps the stream for as long as it likes.
   std::move_only_function<void(std::unique_ptr<Stream>)> adopt;
+  bool isBackground = false;  // As for Http2Stream.
 };
 
 struct Response {

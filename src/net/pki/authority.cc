@@ -84,12 +84,19 @@ Authority::Authority(Credential credential, std::string bundlePem, Chain bridges
 }
 
 Authority Authority::create(const std::string& commonName) {
-  const Key key = Key::generate();
   // Unlike a leaf it cannot be renewed, so a clock that runs fast must not date it in the future.
   constexpr WallTime kLongAgo = std::chrono::sys_days(std::chrono::year(2000) / 1 / 1);
   const WallTime now = wallNow();
-  const Certificate root =
-      draft({commonName}, key, std::min(kLongAgo, now - kBackdating), now + 3650 * 24h);
+  return createFor(commonName, std::min(kLongAgo, now - kBackdating), now + 3650 * 24h);
+}
+
+Authority Authority::createTimeless(const std::string& commonName) {
+  return createFor(commonName, {}, std::chrono::sys_days(std::chrono::year(2200) / 1 / 1));
+}
+
+Authority Authority::createFor(const std::string& commonName, WallTime start, WallTime end) {
+  const Key key = Key::generate();
+  const Certificate root = draft({commonName}, key, start, end);
   X509* raw = root.get();
   addExtension(raw, raw, NID_basic_constraints, "critical,CA:TRUE");
   addExtension(raw, raw, NID_key_usage, "critical,digitalSignature,keyCertSign");
@@ -167,10 +174,18 @@ Chain Authority::issue(const Subject& subject, Usage usage, const Key& key,
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(lifetime);
   // A short-lived certificate is backdated less, or it would be born due for renewal.
   const WallTime start = now - std::min<std::chrono::seconds>(kBackdating, seconds / 10);
-  const Certificate leaf = draft(subject, key, start, std::min(now + seconds, signer.notAfter()));
+  return complete(draft(subject, key, start, std::min(now + seconds, signer.notAfter())), usage);
+}
 
+Credential Authority::issueForItsLife(const Subject& subject) const {
+  const Certificate& signer = bundle().front();
+  const Key key = Key::generate();
+  return {complete(draft(subject, key, signer.notBefore(), signer.notAfter()), Usage::Server), key};
+}
+
+Chain Authority::complete(const Certificate& leaf, Usage usage) const {
   X509* raw = leaf.get();
-  X509* issuer = signer.get();
+  X509* issuer = bundle().front().get();
   addExtension(raw, issuer, NID_basic_constraints, "critical,CA:FALSE");
   addExtension(raw, issuer, NID_key_usage, "critical,digitalSignature");
   addExtension(raw, issuer, NID_ext_key_usage,

@@ -21,6 +21,8 @@ class Authority {
 
   // Self-signed, for ten years.
   static Authority create(const std::string& commonName);
+  // For a machine whose clock may say anything: from 1970, and for ever.
+  static Authority createTimeless(const std::string& commonName);
   // From STEM.crt, which may be a bundle with the signer first, and STEM.key.
   static Result<Authority> load(const std::string& stem);
   // From the texts of those files, and of STEM.bridge.pem, which may be empty.
@@ -33,6 +35,8 @@ class Authority {
   [[nodiscard]] Credential issueWithNewKey(const Subject& subject, Usage usage,
                                            Duration lifetime) const;
 
+  // A server's, with the CA's own dates.
+  [[nodiscard]] Credential issueForItsLife(const Subject& subject) const;
   // Another CA's certificate, signed by this one, so that whoever trusts this accepts that.
   [[nodiscard]] Certificate crossSign(const Certificate& other) const;
   // Whether it signed the certificate, that is due, and a new one would be any better.
@@ -48,6 +52,8 @@ class Authority {
 
  private:
   Authority(Credential credential, std::string bundlePem, Chain bridges = {});
+  static Authority createFor(const std::string& commonName, WallTime start, WallTime end);
+  [[nodiscard]] Chain complete(const Certificate& leaf, Usage usage) const;
   static Result<Authority> of(Credential credential, std::string bundlePem,
                               const std::string& bridges);
 

@@ -42,6 +42,7 @@ class Connection final : public Stream {
   Task<Error> untilUnwritable() override { return transport_->untilUnwritable(); }
   [[nodiscard]] bool hasUndelivered() const override { return transport_->hasUndelivered(); }
   [[nodiscard]] bool isStalled() const override { return transport_->isStalled(); }
+  [[nodiscard]] uint64_t ipBytes() const override { return transport_->ipBytes(); }
   void probeWhenSilent(bool probes) override { transport_->probeWhenSilent(probes); }
   void wakeReadsAt(size_t bytes) override { transport_->wakeReadsAt(bytes); }
   void noteHeld(size_t bytes) override {

@@ -29,6 +29,11 @@ void PodNetwork::handOver() {
   lan_.closePorts();
 }
 
+std::vector<Cidr> PodNetwork::ownRanges() const {
+  if (!assignment_) return {};
+  return assignment_->ranges.empty() ? assignment_->localRanges : assignment_->ranges;
+}
+
 void PodNetwork::noteServer(bool hasPodNetwork) {
   serverHasNone_ = !hasPodNetwork;
   leaveIfServerHasNone();
@@ -97,7 +102,7 @@ std::string PodNetwork::toSave() const {
   if (!assignment_ || assignment_->ranges.empty()) return "";
   Assignment whole = *assignment_;
   whole.neighbours = lan_.vouched();
-  return whole.neighbours.empty() ? "" : whole.encode();
+  return whole.neighbours.empty() && !settings_.savesAlways ? "" : whole.encode();
 }
 
 Task<Result<>> PodNetwork::serveNeighbour(Stream& stream, std::vector<Cidr> ranges) {
@@ -137,8 +142,7 @@ Task<> PodNetwork::keepSetUp() {
 
 Task<Result<>> PodNetwork::setUp(Assignment assignment) {
   const bool isRefused = assignment.ranges.empty();
-  const Layout layout{assignment.clusterRanges,
-                      isRefused ? assignment.localRanges : assignment.ranges, settings_.cniFolder};
+  const Layout layout{assignment.clusterRanges, ownRanges(), settings_.cniFolder};
   if (!layout.ownRanges.empty()) {
     if (!hasDevice_) {
       CO_TRY_ASSIGN(Descriptor device, TunDevice::open());

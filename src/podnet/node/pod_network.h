@@ -23,6 +23,7 @@ class PodNetwork {
   struct Settings {
     lan::Settings lan;
     std::string cniFolder;
+    bool savesAlways = false;  // And not only if it has neighbours.
     // Keeps the text for the next agent. It is empty if there is nothing to keep.
     std::function<Task<Result<>>(std::string)> save;
   };
@@ -37,6 +38,10 @@ class PodNetwork {
   Task<> serveServer(Stream& stream);
   // Leaves the ports and the saved text to the next agent. Packets go on.
   void handOver();
+
+  // None until a server, or what was saved, has given some.
+  [[nodiscard]] std::vector<Cidr> ownRanges() const;
+  Signal& changed() { return changed_; }
 
  private:
   Result<> onAssignment(std::string_view message);

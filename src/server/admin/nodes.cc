@@ -1,11 +1,36 @@
 #include "server/admin/nodes.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "server/admin/pod_network.h"
 
 namespace postern::admin {
 namespace {
+
+json::Object describeTraffic(const tunnel::Dialer::Traffic& traffic, Duration age) {
+  const uint64_t carried = traffic.streams + traffic.packets + traffic.api;
+  json::Object bytes{{"streams", traffic.streams},
+                     {"podNetwork", traffic.packets},
+                     {"api", traffic.api},
+                     {"overhead", traffic.total - std::min(carried, traffic.total)}};
+  // Before then, the rate would be mostly the handshake's and the first lists'.
+  if (age < 5min) return bytes;
+  const double rate = static_cast<double>(traffic.total) / toSeconds(age);
+  bytes["month"] = static_cast<uint64_t>(rate * toSeconds(30 * 24h));
+  return bytes;
+}
+
+void addApiCache(AdminContext context, json::Object& into, const std::string& name,
+                 const std::string& mode) {
+  if (mode != "memory" && mode != "disk") return;
+  const routing::Presence presence = context.dispatcher.presenceOf(name);
+  const bool isCurrent = presence.state == routing::Presence::State::Connected;
+  json::Object cache{{"mode", mode}, {"state", isCurrent ? "current" : "offline"}};
+  if (isCurrent || presence.away > 0s) cache["ageSeconds"] = presence.away / 1s;
+  into["apiCache"] = std::move(cache);
+}
 
 Task<> addTunnel(AdminContext context, json::Object& into, std::shared_ptr<tunnel::Tunnel> tunnel) {
   const tunnel::Protocol& protocol = tunnel->protocol();
@@ -19,6 +44,8 @@ Task<> addTunnel(AdminContext context, json::Object& into, std::shared_ptr<tunne
   into["since"] = formatTime(tunnel->since());
   into["streams"] = health.streams;
   into["roundTripMicroseconds"] = health.roundTrip / 1us;
+  if (health.traffic.total > 0)
+    into["traffic"] = describeTraffic(health.traffic, Clock::now() - tunnel->opened());
   into["abilities"] = json::Object{{"halfClose", protocol.halfClose},
                                    {"dialResult", protocol.dialResult},
                                    {"flowControl", protocol.flowControl},
@@ -117,6 +144,7 @@ Task<json::Object> describeWith(AdminContext context, std::string name, Machines
   node["connected"] = false;
   node["streams"] = 0;
   addResumption(context, node, name);
+  addApiCache(context, node, name, object.apiCache);
 
   // How its kubelet would be reached, unless its agent is here to say so.
   auto tunnel = directory.agentOf(name);

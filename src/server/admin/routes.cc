@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "kube/status.h"
 #include "server/admin/node_actions.h"
+#include "server/admin/node_metrics.h"
 #include "server/admin/nodes.h"
 #include "server/admin/path.h"
 #include "server/admin/pod_network.h"
@@ -92,6 +93,14 @@ Task<Result<json::Value>> describeNetwork(AdminContext context, std::string name
   co_return facts;
 }
 
+Answer reportNodes(AdminContext context, auth::Call& /*call*/) {
+  CO_TRY(context.dispatcher.checkRecordsLoaded());
+  CO_TRY_ASSIGN(const json::Value list, co_await runOn(context.dispatcher.loop(),
+                                                       [context] { return listNodes(context); }));
+  co_return http::Response::of(200, "text/plain; version=0.0.4; charset=utf-8",
+                               metricsOfNodes(list).text());
+}
+
 Answer describeCallersNetwork(AdminContext context, auth::Call& call) {
   call.argument = call.caller.peer.certificate()->kubeletOf();
   return answerOnControlLoop(context, describeNetwork, call);
@@ -106,6 +115,7 @@ std::vector<auth::Route> routes(const AdminContext& context) {
     return std::bind_front(answerOnControlLoop, context, query);
   };
   return {
+      {"GET", "/postern/metrics/nodes", Administrator, std::bind_front(reportNodes, context)},
       {"GET", "/postern/v1/nodes", Administrator, ask(listAllNodes)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},

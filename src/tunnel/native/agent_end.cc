@@ -45,17 +45,34 @@ Task<> untilReplaced(const AgentCallbacks& callbacks) {
   return callbacks.replaced != nullptr ? callbacks.replaced->wait() : forever();
 }
 
-Task<http::Headers> carryPacketsUntilReplaced(const AgentCallbacks& callbacks, Stream& stream) {
-  co_await race(callbacks.carryPackets(stream), untilReplaced(callbacks));
+Task<http::Headers> carryUntilReplaced(const AgentCallbacks& callbacks, Task<> carrying) {
+  co_await race(std::move(carrying), untilReplaced(callbacks));
   co_return {};
+}
+
+Result<http::Response> acceptChannel(const AgentCallbacks& callbacks, bool isPrivate) {
+  if (!callbacks.isInUse()) return fail(Fault::Conflict, "the agent has given this tunnel up");
+  http::Response response{.headers = callbacks.channelHead,
+                          .takeover = std::make_unique<http::Takeover>()};
+  response.takeover->isBackground = true;
+  response.takeover->run = [&callbacks, isPrivate](Stream& stream) {
+    return carryUntilReplaced(callbacks, callbacks.carryChannel(stream, isPrivate));
+  };
+  return response;
 }
 
 Task<Result<http::Response>> perform(const AgentCallbacks& callbacks, http::Request& request) {
   if (request.isConnect()) co_return co_await openStream(callbacks, request);
   if (request.method == "POST" && request.path() == kPacketsPath && callbacks.carryPackets) {
-    co_return http::Response{.takeover = std::make_unique<http::Takeover>(
-                                 std::bind_front(carryPacketsUntilReplaced, std::cref(callbacks)))};
+    co_return http::Response{
+        .takeover = std::make_unique<http::Takeover>([&callbacks](Stream& stream) {
+          return carryUntilReplaced(callbacks, callbacks.carryPackets(stream));
+        })};
   }
+  const bool isPrivate = request.path() == kPrivateChannelPath;
+  if (request.method == "POST" && (isPrivate || request.path() == kChannelPath) &&
+      callbacks.carryChannel)
+    co_return acceptChannel(callbacks, isPrivate);
   if (request.method != "POST" || request.path() != kHelloPath) {
     co_return fail(Fault::NotFound, "this agent does not know that request");
   }
@@ -83,7 +100,7 @@ Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks cal
                           http::Http2Limits limits) {
   const http::Handler handler = std::bind_front(answerServer, std::cref(callbacks));
   const auto watch = [&callbacks](http::Http2Session& session) {
-    return race(watchLink(session, 0s, callbacks.stalled),
+    return race(watchLink(session, &http::Http2Session::streamCount, 0s, callbacks.stalled),
                 untilReplacedAndEmpty(callbacks, session));
   };
   if (callbacks.streams != nullptr) limits.ownSetting = callbacks.streams->instance();

@@ -30,6 +30,9 @@ struct AgentCallbacks {
   Latch* replaced = nullptr;
   // Serves the stream of the pod network, if the server opens one.
   std::function<Task<>(Stream&)> carryPackets;
+  // Likewise for each channel to the API, with what to say as it opens.
+  std::function<Task<>(Stream&, bool isPrivate)> carryChannel;
+  http::Headers channelHead;
 };
 
 // Serves the agent's end of a tunnel until it ends, and says why it did.

@@ -11,7 +11,8 @@ namespace postern::tunnel::native {
 // long queue. So it sees only as far as the TCP connection goes, and not past a proxy.
 //
 // It reports a stall that has lasted for `patience`, and the end of that stall. It never ends.
-Task<> watchLink(http::Http2Session& session, Duration patience,
+using CountStreams = size_t (http::Http2Session::*)() const;
+Task<> watchLink(http::Http2Session& session, CountStreams count, Duration patience,
                  std::function<void(bool isStalled)> report);
 
 }  // namespace postern::tunnel::native

@@ -16,8 +16,8 @@ class WatchedLink : protected ManualClock, public LoopTest {
  protected:
   WatchedLink() {
     tasks_.spawn(storeIn(end_, session_.run()));
-    tasks_.spawn(
-        watchLink(session_, 3s, [this](bool isStalled) { reports_.push_back(isStalled); }));
+    tasks_.spawn(watchLink(session_, &http::Http2Session::streamCount, 3s,
+                           [this](bool isStalled) { reports_.push_back(isStalled); }));
   }
 
   void pass(Duration duration) { await(advance(duration)); }

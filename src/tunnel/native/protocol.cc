@@ -25,6 +25,7 @@ Result<Hello> Hello::decode(std::string_view text) {
   hello.servers = hostPortsAmong(json::texts(value, "/servers"));
   hello.authorities = json::text(value, "/authorities");
   hello.hasPodNetwork = json::flag(value, "/podNetwork");
+  hello.hasChannels = json::flag(value, "/channels");
   hello.isDraining = json::flag(value, "/draining");
   for (const json::Value& run : json::items(value, "/runs"))
     hello.runs.push_back({json::text(run, "/server"), json::number(run, "/started")});
@@ -42,6 +43,7 @@ std::string Hello::encode() const {
                                       {"servers", json::arrayOf(textsOf(servers))},
                                       {"authorities", authorities},
                                       {"podNetwork", hasPodNetwork},
+                                      {"channels", hasChannels},
                                       {"draining", isDraining},
                                       {"runs", std::move(running)}});
 }

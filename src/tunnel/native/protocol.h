@@ -21,6 +21,8 @@ namespace postern::tunnel::native {
 constexpr std::string_view kAlpnName = "postern-tunnel/1";
 constexpr std::string_view kHelloPath = "/v1/hello";
 constexpr std::string_view kPacketsPath = "/v1/packets";
+constexpr std::string_view kChannelPath = "/v1/api";
+constexpr std::string_view kPrivateChannelPath = "/v1/api/private";
 constexpr size_t kLargestMessage = size_t{16} * 1024;
 
 constexpr http::Http2Limits kLimits{.streams = kMostStreams,
@@ -29,12 +31,20 @@ constexpr http::Http2Limits kLimits{.streams = kMostStreams,
                                     .windowBudget = 32 * 1024 * 1024,
                                     .extraPings = 3,
                                     .pingInterval = 10s,
+                                    .quiet = 15s,
                                     .silence = kLongestSilence,
                                     .idleness = 0s,
                                     .trustResets = true,
                                     .compressHeaders = false,
                                     .largestHead = http::kSmallMessage,
                                     .averageHead = 1024};
+
+// Later than the agent, so that only that end pings an idle tunnel.
+constexpr http::Http2Limits kServersLimits = [] {
+  http::Http2Limits limits = kLimits;
+  limits.quiet = 18s;
+  return limits;
+}();
 
 // Every server's certificate has this name, and no node's may.
 constexpr std::string_view kNameOfAnyServer = "kubernetes.default.svc";
@@ -53,6 +63,7 @@ struct Hello {
   bool isDraining = false;
   std::vector<ServerRun> runs;
   bool hasPodNetwork = false;
+  bool hasChannels = false;  // For the API.
 };
 
 // For the hello.

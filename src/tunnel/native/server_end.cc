@@ -2,6 +2,7 @@
 
 #include "async/concurrency.h"
 #include "base/scope_exit.h"
+#include "base/text.h"
 #include "kube/status.h"
 #include "net/http/http2_exchange.h"
 #include "tunnel/native/link_watch.h"
@@ -24,11 +25,11 @@ Task<Result<>> ServerEnd::untilIntroduced() {
 }
 
 void ServerEnd::watchForStalls(std::function<void(bool isStalled)> report) {
-  background_.spawn(
-      watchLink(session_, kPatienceWithStall, [this, tell = std::move(report)](bool isStalled) {
-        tell(isStalled);
-        if (isStalled) stalled_.notify();
-      }));
+  background_.spawn(watchLink(session_, &http::Http2Session::foregroundStreamCount,
+                              kPatienceWithStall, [this, tell = std::move(report)](bool isStalled) {
+                                tell(isStalled);
+                                if (isStalled) stalled_.notify();
+                              }));
 }
 
 Task<> ServerEnd::sendHello(std::string hello) {
@@ -44,13 +45,23 @@ Task<> ServerEnd::carryPackets(CarryPackets carry) {
   const http::Headers headers{{"capsule-protocol", "?1"}};
   const auto opened = session_.open({"POST", kPacketsPath, "agent", headers}, /*last=*/false);
   if (!opened) co_return;
-  hasPacketStream_ = true;
-  const ScopeExit close([this] { hasPacketStream_ = false; });
+  packets_ = opened->get();
+  const ScopeExit close([this] { packets_ = nullptr; });
   http::Http2Stream& stream = **opened;
   if (!co_await stream.untilHead() || stream.takeHead().get(":status") != "200") co_return;
   const Result<> carried = co_await carry(stream);
   if (!carried && carried.error().fault == Fault::Invalid)
     hangUp("on the packet stream: " + carried.error().message);
+}
+
+Task<Result<ServerEnd::Channel>> ServerEnd::openChannel(std::string_view path) {
+  CO_TRY_ASSIGN(auto stream, session_.open({"POST", path, "agent", {}}, /*last=*/false));
+  stream->moveToBackground();
+  CO_TRY(co_await stream->untilHead());
+  http::Headers head = stream->takeHead();
+  const int status = parseNumber<int>(head.get(":status")).value_or(0);
+  if (status != 200) co_return fail(http::faultOf(status), "the agent answered {}", status);
+  co_return Channel{std::move(stream), std::move(head)};
 }
 
 Task<DialResult> ServerEnd::dialTagged(HostPort target, StreamTag tag) {
@@ -69,7 +80,11 @@ Task<DialResult> ServerEnd::dialTagged(HostPort target, StreamTag tag) {
 }
 
 Dialer::Health ServerEnd::health() const {
-  return {session_.streamCount() - (hasPacketStream_ ? 1 : 0), session_.roundTrip()};
+  const uint64_t packets = packets_ != nullptr ? packets_->carried() : 0;
+  return {session_.foregroundStreamCount() - (packets_ != nullptr ? 1 : 0),
+          session_.roundTrip(),
+          {session_.transport().ipBytes(), session_.dataCarried() - packets, packets,
+           session_.backgroundCarried()}};
 }
 
 }  // namespace postern::tunnel::native

@@ -21,7 +21,8 @@ constexpr std::string_view kStalledLink = "its link has stopped answering";
 // The server's end of a connection that an agent opened. It is the HTTP/2 client.
 class ServerEnd final : public Dialer {
  public:
-  explicit ServerEnd(std::unique_ptr<Stream> connection, const http::Http2Limits& limits = kLimits)
+  explicit ServerEnd(std::unique_ptr<Stream> connection,
+                     const http::Http2Limits& limits = kServersLimits)
       : session_(std::move(connection), limits) {}
 
   // Runs until the tunnel ends, and says why it did.
@@ -36,6 +37,12 @@ class ServerEnd final : public Dialer {
   // that the agent broke its rules.
   using CarryPackets = std::function<Task<Result<>>(Stream&)>;
   void openPacketStream(CarryPackets carry) { background_.spawn(carryPackets(std::move(carry))); }
+  // One for the agent's requests to the API. Fault::NotFound if the agent knows of none.
+  struct Channel {
+    std::unique_ptr<Stream> stream;
+    http::Headers head;
+  };
+  Task<Result<Channel>> openChannel(std::string_view path);
 
   Task<DialResult> dial(HostPort target) override { return dialTagged(std::move(target), {}); }
   Task<DialResult> dialTagged(HostPort target, StreamTag tag) override;
@@ -51,7 +58,7 @@ class ServerEnd final : public Dialer {
   Task<> carryPackets(CarryPackets carry);
 
   http::Http2Session session_;
-  bool hasPacketStream_ = false;
+  const http::Http2Stream* packets_ = nullptr;  // While that stream is open.
   Signal stalled_;
   TaskSet background_;
 };

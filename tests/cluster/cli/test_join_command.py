@@ -135,7 +135,8 @@ class JoinTest(ClusterTest):
             node.import_image(archive)
             node.run(f"ctr -n k8s.io images tag {ours} {theirs}")
         with ThreadPoolExecutor() as pool:
-            for node, said in zip(nodes, pool.map(lambda node: node.output(join), nodes)):
+            commands = join, f"{join} --api-cache disk"
+            for node, said in zip(nodes, pool.map(FreshMachine.output, nodes, commands)):
                 self.assertIn(f"node {node.name} is Ready", said)
 
         for node in nodes:

@@ -54,6 +54,10 @@ export function showDetail(node, fleet) {
     "Since": localTime(node.since ?? node.detachedSince),
     "Round trip": node.roundTripMicroseconds && roundTrip(node.roundTripMicroseconds),
     "Carried": "bytesSent" in node && `${size(node.bytesReceived)} received, ${size(node.bytesSent)} sent`,
+    "Of which": node.traffic && `streams ${size(node.traffic.streams)}, pod network ${size(node.traffic.podNetwork)}, API ${size(node.traffic.api)}`,
+    "A month": node.traffic?.month && `${size(node.traffic.month)} at this rate`,
+    "API cache": node.apiCache && `${node.apiCache.mode}, ${node.apiCache.state}` +
+      (node.apiCache.ageSeconds ? ` for ${span(1000 * node.apiCache.ageSeconds)}` : ""),
     "Streams": (node.resumedStreams || node.lostStreams) && `${count(node.resumedStreams)} resumed, ${count(node.lostStreams)} lost`,
     "Addresses": node.addresses.join(", "),
     "Joined": localTime(node.joined),

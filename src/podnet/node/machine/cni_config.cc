@@ -34,11 +34,9 @@ json::Object ptpPluginFor(const std::vector<Cidr>& ranges) {
     pools.emplace_back(json::Array(1, json::Object{{"subnet", range.text()}}));
     routes.emplace_back(json::Object{{"dst", range.network().isV4() ? "0.0.0.0/0" : "::/0"}});
   }
-  // No pod outlasts a reboot, so neither does its lease. On a disk, power cuts use the range up.
-  const json::Object ipam{{"type", "host-local"},
-                          {"dataDir", "/run/postern-pods"},
-                          {"ranges", std::move(pools)},
-                          {"routes", std::move(routes)}};
+  // Its leases are on the disk, so an address from before a reboot is not soon another pod's.
+  const json::Object ipam{
+      {"type", "host-local"}, {"ranges", std::move(pools)}, {"routes", std::move(routes)}};
   return {{"type", "ptp"}, {"mtu", TunDevice::kMtu}, {"ipam", ipam}};
 }
 

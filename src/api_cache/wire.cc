@@ -1,0 +1,182 @@
+#include "api_cache/wire.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "api_cache/protobuf.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace postern::api_cache {
+namespace {
+
+using protobuf::at;
+using protobuf::field;
+
+constexpr std::string_view kListSuffix = "List";
+constexpr size_t kSizeOfLength = 4;
+
+std::unexpected<Error> malformed(std::string_view what) {
+  return fail(Fault::Invalid, "{} is malformed", what);
+}
+
+uint64_t versionIn(std::string_view text) { return parseNumber<uint64_t>(text).value_or(0); }
+
+Object objectNamed(std::string_view space, std::string_view name, std::string_view version,
+                   std::string bytes) {
+  return {space.empty() ? std::string(name) : fmt::format("{}/{}", space, name), versionIn(version),
+          std::move(bytes)};
+}
+
+Object objectOfJson(const json::Value& value) {
+  return objectNamed(json::text(value, "/metadata/namespace"), json::text(value, "/metadata/name"),
+                     json::text(value, "/metadata/resourceVersion"), json::serialize(value));
+}
+
+Type typeOfJson(const json::Value& value) {
+  return {Encoding::Json, json::text(value, "/apiVersion"), json::text(value, "/kind")};
+}
+
+// A runtime.Unknown.
+Result<std::pair<Type, std::string_view>> openEnvelope(std::string_view body) {
+  if (!body.starts_with(kProtobufMagic)) return malformed("an object's envelope");
+  body.remove_prefix(kProtobufMagic.size());
+  if (!protobuf::isWellFormed(body) || !at(body, {3}).empty())
+    return malformed("an object's envelope");
+  return std::pair(
+      Type{Encoding::Protobuf, std::string(at(body, {1, 1})), std::string(at(body, {1, 2}))},
+      at(body, {2}));
+}
+
+}  // namespace
+
+std::optional<Encoding> encodingOf(std::string_view contentType) {
+  const std::string_view type = trim(contentType.substr(0, contentType.find(';')));
+  for (const Encoding one : {Encoding::Json, Encoding::Protobuf}) {
+    if (type == contentTypeOf(one)) return one;
+  }
+  return std::nullopt;
+}
+
+std::string_view contentTypeOf(Encoding encoding) {
+  return encoding == Encoding::Json ? "application/json" : "application/vnd.kubernetes.protobuf";
+}
+
+Result<Object> Object::of(Encoding encoding, std::string bytes) {
+  if (encoding == Encoding::Json) {
+    TRY_ASSIGN(const json::Value value, json::parse(bytes));
+    if (!value.is_object()) return malformed("an object");
+    return objectOfJson(value);
+  }
+  if (!protobuf::isWellFormed(bytes)) return malformed("an object");
+  const std::string_view metadata = at(bytes, {1});
+  Object object = objectNamed(at(metadata, {3}), at(metadata, {1}), at(metadata, {6}), {});
+  object.bytes = std::move(bytes);
+  return object;
+}
+
+Result<Document> Document::parse(Encoding encoding, std::string_view body) {
+  if (encoding == Encoding::Json) {
+    TRY_ASSIGN(const json::Value value, json::parse(body));
+    if (!value.is_object()) return malformed("an object");
+    return Document{typeOfJson(value), objectOfJson(value)};
+  }
+  TRY_ASSIGN(const auto opened, openEnvelope(body));
+  TRY_ASSIGN(Object object, Object::of(encoding, std::string(opened.second)));
+  return Document{opened.first, std::move(object)};
+}
+
+std::string Document::encode(const Type& type, std::string_view object) {
+  if (type.encoding == Encoding::Protobuf) {
+    return std::string(kProtobufMagic) + field(1, field(1, type.apiVersion) + field(2, type.kind)) +
+           field(2, object) + field(3, "") + field(4, "");
+  }
+  json::Object whole{{"kind", type.kind}, {"apiVersion", type.apiVersion}};
+  const json::Value rest = json::parse(object).value_or(nullptr);
+  if (rest.is_object()) whole.insert(rest.get_object().begin(), rest.get_object().end());
+  return json::serialize(whole) + "\n";
+}
+
+Result<List> List::parse(Encoding encoding, std::string_view body) {
+  List list;
+  if (encoding == Encoding::Json) {
+    TRY_ASSIGN(const json::Value value, json::parse(body));
+    list = {typeOfJson(value), versionIn(json::text(value, "/metadata/resourceVersion")),
+            json::text(value, "/metadata/continue")};
+    for (const json::Value& item : json::items(value, "/items"))
+      list.items.push_back(objectOfJson(item));
+  } else {
+    TRY_ASSIGN(const auto opened, openEnvelope(body));
+    if (!protobuf::isWellFormed(opened.second)) return malformed("a list");
+    const std::string_view metadata = at(opened.second, {1});
+    list = {opened.first, versionIn(at(metadata, {2})), std::string(at(metadata, {3}))};
+    for (const std::string_view item : protobuf::allOf(opened.second, 2)) {
+      TRY_ASSIGN(list.items.emplace_back(), Object::of(encoding, std::string(item)));
+    }
+  }
+  if (!list.type.kind.ends_with(kListSuffix)) return fail(Fault::Invalid, "it is no list");
+  list.type.kind.resize(list.type.kind.size() - kListSuffix.size());
+  for (const Object& item : list.items) {
+    if (item.key.empty()) return malformed("an item's name");
+  }
+  return list;
+}
+
+std::string List::encode(const Type& type, uint64_t version,
+                         const std::vector<std::string_view>& items) {
+  const Type ofList{type.encoding, type.apiVersion, type.kind + std::string(kListSuffix)};
+  const std::string number = version != 0 ? std::to_string(version) : "";
+  if (type.encoding == Encoding::Protobuf) {
+    std::string list = field(1, field(1, "") + field(2, number) + field(3, ""));
+    for (const std::string_view item : items) list += field(2, item);
+    return Document::encode(ofList, list);
+  }
+  std::string head =
+      json::serialize(json::Object{{"kind", ofList.kind},
+                                   {"apiVersion", type.apiVersion},
+                                   {"metadata", json::Object{{"resourceVersion", number}}}});
+  head.pop_back();
+  return fmt::format("{},\"items\":[{}]}}\n", head, fmt::join(items, ","));
+}
+
+Result<size_t> Event::sizeOfFrame(Encoding encoding, std::string_view bytes) {
+  size_t size = 0;
+  if (encoding == Encoding::Json) {
+    size = std::min(bytes.find('\n'), bytes.size()) + 1;
+  } else if (bytes.size() >= kSizeOfLength) {
+    for (const char octet : bytes.substr(0, kSizeOfLength))
+      size = (size << 8) | static_cast<uint8_t>(octet);
+    size += kSizeOfLength;
+  }
+  if (size > kLargestAnswer)
+    return fail(Fault::TooLarge, "an event is larger than {} bytes", kLargestAnswer);
+  return size <= bytes.size() ? size : 0;
+}
+
+Result<Event> Event::parse(Encoding encoding, std::string_view frame) {
+  if (encoding == Encoding::Json) {
+    TRY_ASSIGN(const json::Value value, json::parse(frame));
+    const json::Value& object = json::at(value, "/object");
+    if (!object.is_object()) return malformed("an event");
+    return Event{json::text(value, "/type"), {typeOfJson(object), objectOfJson(object)}};
+  }
+  frame.remove_prefix(std::min(kSizeOfLength, frame.size()));
+  TRY_ASSIGN(Document document, Document::parse(encoding, at(frame, {2, 1})));
+  return Event{std::string(at(frame, {1})), std::move(document)};
+}
+
+std::string Event::encode(std::string_view verb, const Type& type, std::string_view object) {
+  const std::string document = Document::encode(type, object);
+  if (type.encoding == Encoding::Json)
+    return fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", verb, trim(document));
+  const std::string event = field(1, verb) + field(2, field(1, document));
+  std::string frame;
+  for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(event.size() >> shift);
+  return frame + event;
+}
+
+bool Event::endsInitialEvents() const {
+  return verb == "BOOKMARK" && document.object.bytes.contains("k8s.io/initial-events-end");
+}
+
+}  // namespace postern::api_cache
