@@ -66,6 +66,7 @@ test-upgrade: build
 soak: build test-tools
 	$(COMPILE) $(BUILD) --target postern-swarm postern-load
 	python3 -m tests.soak $(SOAK)
+	python3 -m tests.soak.offline
 	python3 -m tests.run --long
 
 SECONDS_EACH ?= 600
@@ -79,7 +80,7 @@ fuzz:
 bench: build-all
 	@scripts/install-packages.sh demo bench
 	failed=0; for part in bench bench.recovery bench.podnet bench.relay bench.threads \
-	    bench.gateway bench.tenant bench.scale; do \
+	    bench.gateway bench.tenant bench.scale bench.traffic; do \
 	  python3 -m $$part || failed=1; done; exit $$failed
 
 # INCLUDES=all looks for missing includes outside the library too.
