@@ -18,7 +18,7 @@ def setUpModule():
     cluster = cluster_for_module(OfflineCluster)
     cluster.start_postern()
     cluster.apiserver_flags.append("--default-unreachable-toleration-seconds=2")
-    cluster.start_control_plane("--node-monitor-grace-period=20s", "--node-monitor-period=1s")
+    cluster.start_control_plane("--node-monitor-grace-period=30s", "--node-monitor-period=1s")
     cluster.join_shops()
     cluster.install_addons()
     run_web_pods(cluster, [CACHED, PLAIN])
