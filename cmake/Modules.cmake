@@ -85,3 +85,12 @@ function(postern_build_modules)
     set_target_properties(postern_all PROPERTIES UNITY_BUILD_BATCH_SIZE ${batch})
   endif()
 endfunction()
+
+# Adds a generated source to a module's library, once postern_build_modules() has made that.
+function(postern_add_generated name file)
+  if(POSTERN_AMALGAMATE)
+    set(name all)
+  endif()
+  target_sources(postern_${name} PRIVATE "${file}")
+  set_source_files_properties("${file}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

@@ -1,5 +1,7 @@
 #include "kube/objects.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "kube/labels_and_taints.h"
 
@@ -31,6 +33,14 @@ std::vector<uint16_t> tcpPortsOf(const json::Array& containers) {
 }
 
 }  // namespace
+
+const json::Value& readyConditionOf(const json::Value& object) {
+  static const json::Value kNone;
+  const json::Array& all = json::items(object, "/status/conditions");
+  const auto* found = std::ranges::find_if(
+      all, [](const json::Value& one) { return json::text(one, "/type") == "Ready"; });
+  return found != all.end() ? *found : kNone;
+}
 
 Node Node::from(const json::Value& object, std::string_view egressLabel) {
   Node node{.podRanges = rangesAt(object, "/spec/podCIDRs")};

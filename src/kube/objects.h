@@ -16,6 +16,9 @@ constexpr uint16_t kKubeletPort = 10250;
 // The container runtime's port for exec and attach, to which some kubelets redirect.
 constexpr uint16_t kStreamingPort = 10010;
 
+// Of a Node or a pod. Null if it has none.
+const json::Value& readyConditionOf(const json::Value& object);
+
 struct Node {
   static Node from(const json::Value& object, std::string_view egressLabel);
 

@@ -5,6 +5,7 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
+#include "kube/objects.h"
 
 namespace postern::doctor {
 namespace {
@@ -15,16 +16,8 @@ constexpr std::string_view kMetricsGroupPath = "/apis/metrics.k8s.io/v1beta1";
 
 bool isWell(const Finding& finding) { return finding.status == Finding::Status::Ok; }
 
-const json::Value& readyConditionOf(const json::Value& object) {
-  static const json::Value kNone;
-  const json::Array& all = json::items(object, "/status/conditions");
-  const auto* found = std::ranges::find_if(
-      all, [](const json::Value& one) { return json::text(one, "/type") == "Ready"; });
-  return found != all.end() ? *found : kNone;
-}
-
 bool isReadyPod(const json::Value& pod) {
-  return json::text(readyConditionOf(pod), "/status") == "True";
+  return json::text(kube::readyConditionOf(pod), "/status") == "True";
 }
 
 Finding explainPodNetworkDown(const NodeFacts& node) {
@@ -83,7 +76,8 @@ Task<Finding> NetworkSteps::checkPodNetwork() {
   if (state.empty() || state == "off") co_return skipped("the server runs without --pod-network");
   if (state != "up") co_return explainPodNetworkDown(node_);
   const auto object = co_await api_.get("/api/v1/nodes/" + node_.name);
-  const std::string unready = json::text(readyConditionOf(object.value_or(nullptr)), "/message");
+  const std::string unready =
+      json::text(kube::readyConditionOf(object.value_or(nullptr)), "/message");
   if (unready.contains("NetworkPluginNotReady")) {
     co_return broken("its kubelet says: " + unready,
                      "Install the standard CNI plugins, and give the agent the container "

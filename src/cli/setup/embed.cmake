@@ -13,9 +13,4 @@ std::string_view packagedAgentUnit() { return R"unit(@unit_text@)unit"; }
 std::string_view packagedPodNetworkDropIn() { return R"unit(@drop_in_text@)unit"; }
 }
 ]])
-if(POSTERN_AMALGAMATE)
-  target_sources(postern_all PRIVATE "${generated}")
-else()
-  target_sources(postern_cli_setup PRIVATE "${generated}")
-endif()
-set_source_files_properties("${generated}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+postern_add_generated(cli_setup "${generated}")

@@ -40,8 +40,6 @@ constexpr std::array kServices{kAgentUnit, kKubeletUnit, kKubeProxyUnit};
 // It starts them at boot, so that a package's units stay as enabled or disabled as they were.
 constexpr const char* kNodeTarget = "postern-node.target";
 
-// Those that the agent's CNI configuration names, and the runtime's own.
-
 inline std::string unitPath(const std::string& unit) { return "/etc/systemd/system/" + unit; }
 // After kubeadm's 10-kubeadm.conf, and before the override.conf of `systemctl edit`.
 inline std::string dropInPath(const std::string& unit) {

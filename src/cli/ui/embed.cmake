@@ -31,9 +31,4 @@ std::optional<Asset> assetAt(std::string_view path) {
 }
 }
 ]])
-if(POSTERN_AMALGAMATE)
-  target_sources(postern_all PRIVATE "${generated}")
-else()
-  target_sources(postern_cli_ui PRIVATE "${generated}")
-endif()
-set_source_files_properties("${generated}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+postern_add_generated(cli_ui "${generated}")
