@@ -38,7 +38,7 @@ def main() -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = cli.parser("bench", __doc__, MEASURES, peers.BUILT_IN, peers.DEFAULT_NAMES)
+    parser = cli.parser("bench", __doc__, MEASURES, peers.BUILT_IN, peers.BUILT_IN)
     add = parser.add_argument
     add(
         "--proxy",

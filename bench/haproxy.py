@@ -15,12 +15,10 @@ from bench.tunnel import Site, Tunnel
 from tests.harness.ports import free_port
 from tests.harness.process import Daemon, run
 
-_STOCK_BUFFER_SIZE = 16384
-
 _RELAY_CONFIG = """\
 global
     maxconn 500
-    tune.bufsize {buffer_size}
+    tune.bufsize {buffer}
 defaults
     mode tcp
     timeout connect 10s
@@ -33,13 +31,13 @@ listen relay
 
 
 @contextmanager
-def start(site: Site, buffer_size: int = _STOCK_BUFFER_SIZE) -> Iterator[Tunnel]:
+def start(site: Site, buffer: int = haproxy_process.STOCK_BUFFER) -> Iterator[Tunnel]:
     folder, link = site.folder, site.link
     certificate = _make_certificate(folder)
     front = folder / "front.sock"
     hop = f"{link.node.address}:{free_port()}"
     target = f"127.0.0.1:{site.target_port}"
-    relay = partial(_relay, folder, buffer_size)
+    relay = partial(_relay, folder, buffer)
     with (
         relay("far", link.node, f"{hop} ssl crt {certificate}", target) as far,
         relay("near", link.server, str(front), f"{hop} ssl ca-file {certificate}") as near,
@@ -56,7 +54,7 @@ def _make_certificate(folder: Path) -> Path:
 
 
 def _relay(
-    folder: Path, buffer_size: int, name: str, host: Host, bind: str, forward: str
+    folder: Path, buffer: int, name: str, host: Host, bind: str, forward: str
 ) -> AbstractContextManager[Daemon]:
-    config = _RELAY_CONFIG.format(buffer_size=buffer_size, bind=bind, forward=forward)
+    config = _RELAY_CONFIG.format(buffer=buffer, bind=bind, forward=forward)
     return haproxy_process.run(folder / f"haproxy-{name}", config, host.prefix)

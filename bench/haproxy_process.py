@@ -8,6 +8,9 @@ from pathlib import Path
 from bench.tunnel import wait_for_socket
 from tests.harness.process import Argument, Daemon
 
+STOCK_BUFFER = 16 * 1024
+LARGE_BUFFER = 64 * 1024
+
 _COMMON_CONFIG = """\
 global
     nbthread 1

@@ -28,6 +28,7 @@ class Measure:
     rounds: int = 5  # Fewer for those that are slow and steady.
     link: links.LinkMaker = links.loopback
     only_for: str | None = None
+    with_tuned: bool = False
     # If there are any, only the peers of these names take part, and these are run in their place.
     stand_ins: tuple[Peer, ...] = ()
 
@@ -42,6 +43,8 @@ class Measure:
     def applies_to(self, peer: Peer) -> bool:
         if self.stand_ins:
             return any(each.name == peer.name for each in self.stand_ins)
+        if peer.tuned:
+            return self.with_tuned
         unfit = peer.guest or (self.needs_root and peer.loopback_only)
         return self.only_for in (None, peer.name) and not unfit
 
@@ -172,14 +175,14 @@ def _idle(trial: Trial) -> Sample:
 
 
 MEASURES = (
-    *(Measure(f"bulk-{way}", partial(_bulk, way)) for way in _DIRECTIONS),
+    *(Measure(f"bulk-{way}", partial(_bulk, way), with_tuned=True) for way in _DIRECTIONS),
     *_resumption_measures(),
-    Measure("echo", _echo),
-    *(Measure(f"busy-{way}", partial(_busy, way)) for way in _DIRECTIONS),
+    Measure("echo", _echo, with_tuned=True),
+    *(Measure(f"busy-{way}", partial(_busy, way), with_tuned=True) for way in _DIRECTIONS),
     *(Measure(f"narrow-{way}", partial(_narrow, way), 3, links.narrow) for way in _DIRECTIONS),
     Measure("long-copy", _long_copy, 1, links.narrow),
     *(Measure(f"distant-{way}", partial(_distant, way), 2, links.distant) for way in _DIRECTIONS),
-    Measure("dial", _dial),
+    Measure("dial", _dial, with_tuned=True),
     Measure("unread", _unread, 3),
     Measure("half-close", _half_close, 1),
     Measure("idle", _idle, 1),

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
-from bench import haproxy, openssh
-from bench.names import DIRECT, HAPROXY, NO_RESUME, OPENSSH, POSTERN
+from bench import haproxy, haproxy_process, openssh
+from bench.names import DIRECT, HAPROXY, HAPROXY_64K, NO_RESUME, OPENSSH, OPENSSH_TTY, POSTERN
 from bench.tunnel import NODE_NAME, Peer, Site, Tunnel
 from tests.harness.postern import Agent, Server
-
-DEFAULT_NAMES = (DIRECT, POSTERN, OPENSSH, HAPROXY, NO_RESUME)
 
 
 def running_proxy(description: str) -> Peer:
@@ -63,10 +61,9 @@ BUILT_IN = {
         Peer(DIRECT, _start_direct),
         Peer(POSTERN, _start_postern),
         Peer(OPENSSH, openssh.start),
+        Peer(OPENSSH_TTY, partial(openssh.start, terminal=True), tuned=True),
         Peer(HAPROXY, haproxy.start),
+        Peer(HAPROXY_64K, partial(haproxy.start, buffer=haproxy_process.LARGE_BUFFER), tuned=True),
         Peer(NO_RESUME, partial(_start_postern, flags=("--resume-timeout", "0")), guest=True),
-        # Each of these wins some rows and loses others, so they are measured on request.
-        Peer("openssh-tty", partial(openssh.start, terminal=True)),
-        Peer("haproxy-64k", partial(haproxy.start, buffer_size=65536)),
     )
 }

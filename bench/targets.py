@@ -1,19 +1,29 @@
 """What the tunnel is to achieve. Most bounds are multiples of a figure from the same run."""
 
 from bench.figures import Figure
-from bench.names import DIRECT, HAPROXY, NO_RESUME, OPENSSH, POSTERN, REMOTEDIALER
+from bench.names import (
+    DIRECT,
+    HAPROXY,
+    HAPROXY_64K,
+    NO_RESUME,
+    OPENSSH,
+    OPENSSH_TTY,
+    POSTERN,
+    REMOTEDIALER,
+)
 from bench.verdicts import Side, Target
 
 # "Unaffected", less the spread between two short samples on a shared machine.
 _UNAFFECTED_PERCENT = 75
+_TUNNELS = (OPENSSH, OPENSSH_TTY, HAPROXY, HAPROXY_64K)
 
 TARGETS = (
-    Target(Figure.DOWNLOAD_CPU, Side.AT_MOST, 1, (HAPROXY,)),
-    Target(Figure.UPLOAD_CPU, Side.AT_MOST, 1, (HAPROXY,)),
+    Target(Figure.DOWNLOAD_CPU, Side.AT_MOST, 0.85, _TUNNELS),
+    Target(Figure.UPLOAD_CPU, Side.AT_MOST, 0.85, _TUNNELS),
     Target(Figure.RESUMPTION_DOWNLOAD_CPU, Side.AT_MOST, 1.05, (NO_RESUME,)),
     Target(Figure.RESUMPTION_UPLOAD_CPU, Side.AT_MOST, 1.05, (NO_RESUME,)),
-    Target(Figure.DOWNLOAD_RATE, Side.AT_LEAST, 1, (OPENSSH, HAPROXY)),
-    Target(Figure.UPLOAD_RATE, Side.AT_LEAST, 1, (OPENSSH, HAPROXY)),
+    Target(Figure.DOWNLOAD_RATE, Side.AT_LEAST, 1, _TUNNELS),
+    Target(Figure.UPLOAD_RATE, Side.AT_LEAST, 1, _TUNNELS),
     Target(Figure.BUSY_DOWNLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.BUSY_UPLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.NARROW_DOWNLOAD_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
@@ -21,7 +31,7 @@ TARGETS = (
     Target(Figure.LONG_COPY_P99, Side.AT_MOST, 0.5, (OPENSSH,)),
     Target(Figure.DISTANT_DOWNLOAD_RATE, Side.AT_LEAST, 0.9, (DIRECT,)),
     Target(Figure.DISTANT_UPLOAD_RATE, Side.AT_LEAST, 0.9, (DIRECT,)),
-    Target(Figure.DIAL_RATE, Side.AT_LEAST, 0.25, (DIRECT,)),
+    Target(Figure.DIAL_RATE, Side.AT_LEAST, 1, _TUNNELS),
     Target(Figure.UNREAD_SERVER_GROWTH, Side.AT_MOST, 16),
     Target(Figure.UNREAD_AGENT_GROWTH, Side.AT_MOST, 16),
     Target(Figure.UNREAD_STREAM_SHARE, Side.AT_LEAST, _UNAFFECTED_PERCENT),

@@ -49,6 +49,7 @@ class Peer:
     start: Callable[[Site], AbstractContextManager[Tunnel]]
     loopback_only: bool = False
     guest: bool = False  # It takes part only in the measures that name it.
+    tuned: bool = False  # Another peer with other settings, for the measures that those can win.
     spare_attempts: int = 0  # At each sample, if a known fault of its own can spoil one.
 
 

@@ -26,7 +26,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Target:
-    """Bounds `figure` by `factor` times the highest of the `rivals`, or by `factor` itself."""
+    """Bounds `figure` by `factor` times the best of the `rivals`, or by `factor` itself."""
 
     figure: Enum
     side: Side
@@ -40,7 +40,8 @@ class Target:
         if not self.rivals:
             return f"{self.side} {self.factor:g}"
         factor = "" if self.factor == 1 else f"{self.factor:g} × "
-        reference = self.yardstick.name.lower() if self.yardstick else " and ".join(self.rivals)
+        rivals = ("the best of " if len(self.rivals) > 1 else "") + ", ".join(self.rivals)
+        reference = self.yardstick.name.lower() if self.yardstick else rivals
         ceiling = f", and {self.ceiling:g}" if self.ceiling < math.inf else ""
         return f"{self.side} {factor}{reference}{ceiling}"
 
@@ -50,6 +51,7 @@ class Target:
         medians = [results.median(self.yardstick or self.figure, rival) for rival in self.rivals]
         if value is None or None in medians:
             return None
-        bound = min(self.factor * max(filter(None, medians), default=1), self.ceiling)
+        best = min if self.side is Side.AT_MOST else max
+        bound = min(self.factor * best(filter(None, medians), default=1), self.ceiling)
         met = value <= bound if self.side is Side.AT_MOST else value >= bound
         return Verdict(value, bound, met)

@@ -15,6 +15,7 @@ from tests.harness.ports import free_port
 _CONFIG = """\
 global
     maxconn 1000
+    tune.bufsize {buffer}
     # Its stock 100 would take ten times as many connections to the API server.
     tune.h2.max-concurrent-streams {streams}
 defaults
@@ -32,10 +33,11 @@ listen gateway
 
 
 @contextmanager
-def start(site: Site) -> Iterator[Door]:
+def start(site: Site, buffer: int = haproxy_process.STOCK_BUFFER) -> Iterator[Door]:
     lab, port = site.cluster.lab, free_port()
     config = _CONFIG.format(
         streams=STREAMS_PER_CONNECTION,
+        buffer=buffer,
         port=port,
         serving=lab.server_ca.issue(lab.path("serving"), "/CN=haproxy", dns_name="localhost"),
         client_ca=lab.client_ca.certificate,

@@ -10,7 +10,7 @@ from bench.gateway.cluster import WATCH_PATH, Cluster
 from bench.gateway.door import Peer, Site
 from bench.gateway.figures import IN_FLIGHT, WATCHES, Figure, Sample
 from bench.gateway.trial import Settings, Trial
-from bench.names import DIRECT, KUBECTL
+from bench.names import DIRECT, HAPROXY_64K, KUBECTL
 from bench.usage import cpu_seconds, peak_resident_bytes, reset_peak, resident_bytes
 from tests.lab.api_lab import Credential
 
@@ -102,7 +102,7 @@ MEASURES = (
     _get_measure("certificate", "parallel", IN_FLIGHT),
     _get_measure("token", "parallel", IN_FLIGHT),
     # `kubectl proxy` is one user to the API server, whoever calls it.
-    Measure("flood", flood.measure, 3, not_for=(DIRECT, KUBECTL)),
-    Measure("watches", _watches, 1, not_for=(DIRECT,)),
-    Measure("list", _slow_list, 1, not_for=(DIRECT,)),
+    Measure("flood", flood.measure, 3, not_for=(DIRECT, HAPROXY_64K, KUBECTL)),
+    Measure("watches", _watches, 1, not_for=(DIRECT, HAPROXY_64K)),
+    Measure("list", _slow_list, 1, not_for=(DIRECT, HAPROXY_64K)),
 )

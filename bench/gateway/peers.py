@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from bench.gateway import haproxy
 from bench.gateway.door import Door, Peer, Site
-from bench.names import DIRECT, HAPROXY, KUBECTL, POSTERN
+from bench.haproxy_process import LARGE_BUFFER
+from bench.names import DIRECT, HAPROXY, HAPROXY_64K, KUBECTL, POSTERN
 from tests.harness.process import Daemon
 
 
@@ -38,6 +40,7 @@ PEERS = {
         Peer(DIRECT, _start_direct),
         Peer(POSTERN, _start_postern),
         Peer(HAPROXY, haproxy.start),
+        Peer(HAPROXY_64K, partial(haproxy.start, buffer=LARGE_BUFFER)),
         Peer(KUBECTL, _start_kubectl),
     )
 }
