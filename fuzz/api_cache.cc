@@ -78,7 +78,7 @@ bool checkSavedCache(std::string_view input) {
   cache::Store store(1 << 20, true);
   store.load({{"ekey", std::string(input)}, {"idigest", std::string(input)}});
   const cache::Entry* entry = store.find("key");
-  require(entry == nullptr || (entry->isCollection() && entry->items.empty()));
+  require(entry == nullptr || (entry->isCollection() && entry->collection.items.empty()));
   return entry != nullptr;
 }
 

@@ -5,8 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "api_cache/protobuf.h"
-#include "api_cache/wire.h"
+#include "api_cache/objects.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 
@@ -99,8 +98,6 @@ class DeltaEncoder final : public Source {
 };
 
 }  // namespace
-
-std::string digestOfItem(std::string_view item) { return fromHex(sha256(item)).value(); }
 
 std::string describeHeld(const std::vector<HeldItem>& items) {
   std::string prefixes;

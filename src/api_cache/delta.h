@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api_cache/objects.h"
 #include "base/error.h"
 #include "net/stream.h"
 
@@ -12,9 +13,6 @@
 // for its caller, so the node's copies stand in only for what that caller was sent, byte for byte.
 // docs/reference/protocol.md has the format.
 namespace postern::api_cache {
-
-// SHA-256.
-std::string digestOfItem(std::string_view item);
 
 // What the node has, for its request.
 struct HeldItem {

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api_cache/protobuf.h"
-#include "api_cache/wire.h"
+#include "api_cache/objects.h"
 
 namespace postern::api_cache {
 

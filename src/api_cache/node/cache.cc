@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "api_cache/protobuf.h"
+#include "api_cache/objects.h"
 #include "base/crypto.h"
 #include "base/encoding.h"
 #include "base/text.h"
@@ -51,7 +51,8 @@ http::Response recalled(int status, std::string_view contentType, std::string_vi
 }
 
 http::Response recalled(const Entry& answer) {
-  return recalled(answer.status, answer.contentType, answer.items.begin()->second->bytes);
+  return recalled(answer.status, answer.contentType,
+                  answer.collection.items.begin()->second->bytes);
 }
 
 http::Response withBody(Upstream::Answer answer) {
@@ -114,7 +115,7 @@ void Cache::age(Duration time) {
   std::vector<SharedItem> pods;
   store_.forEachUnder("pods  v1\nkubelet\n", [&](std::string_view, const Entry& entry) {
     if (entry.isCollection())
-      std::ranges::copy(std::views::values(entry.items), std::back_inserter(pods));
+      std::ranges::copy(std::views::values(entry.collection.items), std::back_inserter(pods));
   });
   for (const char* prefix : {"secrets  v1\nkubelet\n", "configmaps  v1\nkubelet\n"}) {
     store_.forEachUnder(prefix, [&](std::string_view key, Entry& entry) {
@@ -184,8 +185,7 @@ std::string Cache::keep(const Question& question, const http::Response& response
 
 std::string Cache::keepList(const Question& question, List list, std::string body) {
   const std::string key = question.key();
-  Pages pages{
-      .entry = {.type = list.type, .version = list.version, .lifetime = question.lifetime()}};
+  Pages pages{.entry = {.collection = {list.type, list.version}, .lifetime = question.lifetime()}};
   bool isWhole = question.page.empty() && !question.isExact;
   if (auto earlier = pages_.extract(key); earlier && !question.page.empty()) {
     isWhole = earlier.mapped().next == question.page;
@@ -198,7 +198,7 @@ std::string Cache::keepList(const Question& question, List list, std::string bod
       pages.entry.shown[name] = digestOfItem(*view);
       views[item.bytes] = *std::move(view);
     }
-    pages.entry.items[name] = store_.share(std::move(item));
+    pages.entry.collection.items[name] = store_.pool().share(std::move(item));
   }
   pages.bytes += body.size();
   pages.next = list.next;
@@ -226,13 +226,14 @@ void Cache::keepAnswer(const std::string& key, Duration lifetime, const http::Re
                        std::string body) {
   store_.put(key, {.status = response.status,
                    .contentType = std::string(response.headers.get("content-type")),
-                   .items = {{"", store_.share({.bytes = std::move(body)})}},
+                   .collection = {.items = {{"", store_.pool().share({.bytes = std::move(body)})}}},
                    .lifetime = lifetime});
 }
 
 std::string Cache::answerAt(const std::string& key) {
   const Entry* entry = store_.find(key);
-  return entry != nullptr && !entry->isCollection() ? entry->items.begin()->second->bytes : "";
+  return entry != nullptr && !entry->isCollection() ? entry->collection.items.begin()->second->bytes
+                                                    : "";
 }
 
 Result<http::Response> Cache::recall(const Question& question) {
@@ -242,19 +243,19 @@ Result<http::Response> Cache::recall(const Question& question) {
   if (!entry->isCollection()) return recalled(*entry);
   // A client that has seen a later version must not be taken back in time.
   const uint64_t wanted = parseNumber<uint64_t>(question.from).value_or(0);
-  if (!question.page.empty() || wanted > entry->version ||
-      (question.isExact && wanted != entry->version))
+  if (!question.page.empty() || wanted > entry->collection.version ||
+      (question.isExact && wanted != entry->collection.version))
     return neverSeen();
   std::map<std::string, std::string> views;
   std::vector<std::string_view> items;
   entry->shown.clear();
-  for (const auto& [key, item] : entry->items) {
-    auto view = views_.of(entry->type, question.caller.isKubelet(), *item);
+  for (const auto& [key, item] : entry->collection.items) {
+    auto view = views_.of(entry->collection.type, question.caller.isKubelet(), *item);
     if (view) entry->shown[key] = digestOfItem(*view);
     items.emplace_back(view ? views[key] = *std::move(view) : item->bytes);
   }
-  return recalled(200, contentTypeOf(entry->type.encoding),
-                  List::encode(entry->type, entry->version, items));
+  return recalled(200, contentTypeOf(entry->collection.type.encoding),
+                  List::encode(entry->collection.type, entry->collection.version, items));
 }
 
 // An event removes the answer to an earlier `get`, so one that is there is the later word.
@@ -263,15 +264,17 @@ Result<http::Response> Cache::recallObject(const Question& question) {
   const Entry* answer = store_.find(question.key());
   if (answer != nullptr) {
     const auto encoding = answer->status == 200 ? encodingOf(answer->contentType) : std::nullopt;
-    auto document = encoding ? Document::parse(*encoding, answer->items.begin()->second->bytes)
-                             : fail(Fault::Invalid, "");
+    auto document =
+        encoding ? Document::parse(*encoding, answer->collection.items.begin()->second->bytes)
+                 : fail(Fault::Invalid, "");
     if (!document) return recalled(*answer);
     newest = *std::move(document);
   }
   store_.forEachUnder(question.callersPrefix() + "all ", [&](std::string_view, const Entry& entry) {
-    const auto found = entry.items.find(question.objectKey());
-    if (found != entry.items.end() && (!newest || found->second->version > newest->object.version))
-      newest = Document{entry.type, *found->second};
+    const auto found = entry.collection.items.find(question.objectKey());
+    if (found != entry.collection.items.end() &&
+        (!newest || found->second->version > newest->object.version))
+      newest = Document{entry.collection.type, *found->second};
   });
   if (!newest) return neverSeen();
   const auto& [type, object] = *newest;
@@ -303,7 +306,7 @@ Task<> Cache::catchUp(Question question, const http::Request& request) {
   const Entry* entry = store_.find(question.key());
   if (from == 0 || question.wantsInitialEvents || request.path().contains("/watch/") ||
       misfits_.contains(question.key()) ||
-      (entry != nullptr && entry->isCollection() && entry->version >= from)) {
+      (entry != nullptr && entry->isCollection() && entry->collection.version >= from)) {
     co_return;
   }
   const std::map<std::string, std::string> shown = entry != nullptr ? entry->shown : Entry().shown;
@@ -324,7 +327,7 @@ Task<> Cache::catchUp(Question question, const http::Request& request) {
   if (answer->body) keep(question, answer->response, *std::move(answer->body));
   Entry* kept = store_.find(question.key());
   if (kept != nullptr) kept->shown = shown;  // The client has not seen this list.
-  if (kept != nullptr && kept->version >= from) co_return;
+  if (kept != nullptr && kept->collection.version >= from) co_return;
   store_.erase(question.key());
   if (misfits_.size() < kMostMisfits) misfits_.insert(question.key());
 }
@@ -335,9 +338,8 @@ Result<http::Response> Cache::holdWatch(const Question& question) {
   const bool isFromVersion =
       !question.wantsInitialEvents && parseNumber<uint64_t>(question.from) > 0;
   if (entry == nullptr || !entry->isCollection() || !isFromVersion) return neverSeen();
-  const Encoding encoding = entry->type.encoding;
-  const std::string_view suffix = encoding == Encoding::Protobuf ? ";stream=watch" : "";
-  http::Response response = recalled(200, fmt::format("{}{}", contentTypeOf(encoding), suffix), "");
+  const Encoding encoding = entry->collection.type.encoding;
+  http::Response response = recalled(200, kube::cache::contentTypeOfWatch(encoding), "");
   response.headers.remove("content-length");
   response.body = watchBody(watches_, question, encoding, nullptr);
   return response;

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "api_cache/protobuf.h"
+#include "api_cache/objects.h"
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/log.h"

@@ -22,12 +22,12 @@ constexpr uint64_t kItemsInState = 20;
 class SavedCache : public testing::Test {
  protected:
   static Entry entryAt(Store& store, uint64_t state) {
-    Entry entry{.type = typeOf("Secret"), .version = state};
+    Entry entry{.collection = {typeOf("Secret"), state}};
     for (uint64_t number = state; number < state + kItemsInState; ++number) {
       const std::string bytes = objectCalled(std::to_string(number), number,
                                              protobuf::field(2, std::string(3000, 'x') + "sesame"));
-      const SharedItem item = store.share(Object::of(Encoding::Protobuf, bytes).value());
-      entry.items[item->key] = item;
+      const SharedItem item = store.pool().share(Object::of(Encoding::Protobuf, bytes).value());
+      entry.collection.items[item->key] = item;
     }
     return entry;
   }
@@ -43,8 +43,9 @@ class SavedCache : public testing::Test {
     store.load(Disk(path_, key).load().value());
     std::vector<uint64_t> states;
     store.forEachUnder("", [&](std::string_view, const Entry& entry) {
-      EXPECT_TRUE(entry.items == entryAt(store, entry.version).items);
-      states.push_back(entry.version);
+      EXPECT_TRUE(entry.collection.items ==
+                  entryAt(store, entry.collection.version).collection.items);
+      states.push_back(entry.collection.version);
     });
     return states;
   }
@@ -146,9 +147,9 @@ TEST_F(SavedCache, FormatOneOpens) {
   store.load(Disk(path_, "key").load().value());
   const Entry* entry = store.find("pods");
   ASSERT_NE(entry, nullptr);
-  EXPECT_EQ(std::tie(entry->type, entry->version, entry->lifetime),
+  EXPECT_EQ(std::tie(entry->collection.type, entry->collection.version, entry->lifetime),
             std::tuple(typeOf("Pod"), 5U, 1h));
-  EXPECT_EQ(entry->items.at("default/a")->bytes, objectCalled("a", 3));
+  EXPECT_EQ(entry->collection.items.at("default/a")->bytes, objectCalled("a", 3));
 }
 
 TEST_F(SavedCache, AFileOfANewerFormatIsRefusedAndKept) {

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "api_cache/protobuf.h"
+#include "api_cache/objects.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -13,9 +13,7 @@ namespace {
 
 constexpr size_t kMostEntries = 8192;
 // With the containers that hold them.
-constexpr size_t kMemoryOfItem = 320;
 constexpr size_t kMemoryOfEntry = 384;
-constexpr size_t kMemoryOfReference = 128;
 
 // What the names of saved values begin with.
 constexpr char kSavedEntry = 'e';
@@ -47,13 +45,15 @@ Object decodeItem(std::string_view text) {
 
 std::string encodeEntry(const Entry& entry) {
   using protobuf::field;
-  std::string text = field(Status, std::to_string(entry.status)) +
-                     field(ContentType, entry.isCollection() ? contentTypeOf(entry.type.encoding)
-                                                             : entry.contentType) +
-                     field(ApiVersion, entry.type.apiVersion) + field(Kind, entry.type.kind) +
-                     field(Version, std::to_string(entry.version)) +
-                     field(LifetimeSeconds, std::to_string(entry.lifetime / 1s));
-  for (const auto& [key, item] : entry.items) text += field(ItemDigest, item->digest);
+  std::string text =
+      field(Status, std::to_string(entry.status)) +
+      field(ContentType, entry.isCollection() ? contentTypeOf(entry.collection.type.encoding)
+                                              : entry.contentType) +
+      field(ApiVersion, entry.collection.type.apiVersion) +
+      field(Kind, entry.collection.type.kind) +
+      field(Version, std::to_string(entry.collection.version)) +
+      field(LifetimeSeconds, std::to_string(entry.lifetime / 1s));
+  for (const auto& [key, item] : entry.collection.items) text += field(ItemDigest, item->digest);
   return text;
 }
 
@@ -64,37 +64,20 @@ std::optional<Entry> decodeEntry(std::string_view text,
   if (!status) return std::nullopt;
   Entry entry{.status = *status,
               .contentType = std::string(at(text, {ContentType})),
-              .type = {encodingOf(at(text, {ContentType})).value_or(Encoding::Json),
-                       std::string(at(text, {ApiVersion})), std::string(at(text, {Kind}))},
-              .version = parseNumber<uint64_t>(at(text, {Version})).value_or(0),
+              .collection = {{encodingOf(at(text, {ContentType})).value_or(Encoding::Json),
+                              std::string(at(text, {ApiVersion})), std::string(at(text, {Kind}))},
+                             parseNumber<uint64_t>(at(text, {Version})).value_or(0)},
               .lifetime = parseNumber<uint32_t>(at(text, {LifetimeSeconds})).value_or(0) * 1s};
   for (const std::string_view digest : protobuf::allOf(text, ItemDigest)) {
     const auto found = items.find(digest);
     if (found == items.end()) return std::nullopt;
-    entry.items[found->second->key] = found->second;
+    entry.collection.items[found->second->key] = found->second;
   }
-  if (!entry.isCollection() && entry.items.size() != 1) return std::nullopt;
+  if (!entry.isCollection() && entry.collection.items.size() != 1) return std::nullopt;
   return entry;
 }
 
 }  // namespace
-
-SharedItem Store::share(Object object) {
-  std::string digest = digestOfItem(object.bytes);
-  // An answer's body may be the very bytes of an item, which has a key.
-  if (object.key.empty()) digest = digestOfItem(digest);
-  std::weak_ptr<const Item>& place = items_[digest];
-  if (SharedItem held = place.lock()) return held;
-  itemBytes_ += kMemoryOfItem + object.bytes.size();
-  const auto release = [this](const Item* item) {
-    const std::unique_ptr<const Item> owned(item);
-    itemBytes_ -= kMemoryOfItem + item->bytes.size();
-    items_.erase(item->digest);
-  };
-  SharedItem item(new Item{std::move(object), std::move(digest)}, release);
-  place = item;
-  return item;
-}
 
 Entry* Store::find(const std::string& key) {
   const auto found = entries_.find(key);
@@ -114,8 +97,8 @@ void Store::forEachUnder(std::string_view prefix,
 std::vector<SharedItem> Store::itemsOf(std::string_view resource) {
   std::vector<SharedItem> items;
   forEachUnder(resource, [&](std::string_view, const Entry& entry) {
-    if (!entry.isCollection() || entry.type.encoding != Encoding::Protobuf) return;
-    for (const auto& [key, item] : entry.items) items.push_back(item);
+    if (!entry.isCollection() || entry.collection.type.encoding != Encoding::Protobuf) return;
+    for (const auto& [key, item] : entry.collection.items) items.push_back(item);
   });
   std::ranges::sort(items, {},
                     [](const SharedItem& item) { return std::tie(item->key, item->digest); });
@@ -128,8 +111,9 @@ void Store::put(const std::string& key, Entry entry) {
   Entry& place = entries_[key];
   entry.watches = place.watches;
   // The kubelet asks the same things again and again, and flash wears out.
-  const bool isSame = place.status == entry.status && place.items == entry.items &&
-                      place.type == entry.type && place.contentType == entry.contentType;
+  const bool isSame =
+      place.status == entry.status && place.collection.items == entry.collection.items &&
+      place.collection.type == entry.collection.type && place.contentType == entry.contentType;
   place = std::move(entry);
   if (!isSame) noteChange(key);
 }
@@ -162,18 +146,19 @@ void Store::age(Duration time) {
 }
 
 size_t Store::memory() const {
-  size_t bytes = itemBytes_;
+  size_t bytes = pool_.memory();
   for (const auto& [key, entry] : entries_)
-    bytes += kMemoryOfEntry + key.size() + entry.items.size() * kMemoryOfReference;
+    bytes += kMemoryOfEntry + key.size() +
+             entry.collection.items.size() * Collection::kMemoryOfReference;
   return bytes;
 }
 
 size_t Store::bytesInEntries() const {
   std::set<const Item*> counted;
-  size_t bytes = memory() - itemBytes_;
+  size_t bytes = memory() - pool_.memory();
   for (const auto& [key, entry] : entries_) {
-    for (const auto& [name, item] : entry.items) {
-      if (counted.insert(item.get()).second) bytes += kMemoryOfItem + item->bytes.size();
+    for (const auto& [name, item] : entry.collection.items) {
+      if (counted.insert(item.get()).second) bytes += ItemPool::memoryOf(*item);
     }
   }
   return bytes;
@@ -189,7 +174,7 @@ void Store::makeRoom() {
     const auto& [key, entry] = one;
     const bool expires = entry.lifetime > 0s && entry.watches == 0;
     return std::tuple(expires && entry.unused >= 2h, key.contains("\npod "), expires, entry.unused,
-                      entry.items.size());
+                      entry.collection.items.size());
   };
   while (isFull()) {
     const auto worst = std::ranges::max_element(entries_, {}, rank);
@@ -206,7 +191,7 @@ void Store::load(const std::map<std::string, std::string>& saved) {
   std::map<std::string_view, SharedItem> items;
   for (const auto& [name, value] : saved) {
     if (!name.starts_with(kSavedItem)) continue;
-    SharedItem item = share(decodeItem(value));
+    SharedItem item = pool_.share(decodeItem(value));
     savedItems_.insert(name.substr(1));
     if (item->digest == name.substr(1)) items[item->digest] = item;
   }
@@ -227,13 +212,13 @@ Store::Changes Store::takeChanges() {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
     value = encodeEntry(found->second);
-    for (const auto& [name, item] : found->second.items) {
+    for (const auto& [name, item] : found->second.collection.items) {
       if (savedItems_.insert(item->digest).second)
         changes[kSavedItem + item->digest] = encodeItem(*item);
     }
   }
   std::erase_if(savedItems_, [&](const std::string& digest) {
-    return !items_.contains(digest) && changes.try_emplace(kSavedItem + digest).second;
+    return !pool_.holds(digest) && changes.try_emplace(kSavedItem + digest).second;
   });
   return changes;
 }

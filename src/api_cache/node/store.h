@@ -12,27 +12,19 @@
 #include <vector>
 
 #include "api_cache/delta.h"
-#include "api_cache/wire.h"
+#include "api_cache/objects.h"
 #include "base/time.h"
 
 namespace postern::api_cache {
 
-// Held once, however many entries have it.
-struct Item : Object {
-  std::string digest;
-};
-using SharedItem = std::shared_ptr<const Item>;
-
-// What one caller was last given for one question: a collection, or else one answer.
+// What one caller was last given for one question: a collection, or else one answer, whose body is
+// the one item, with no key.
 struct Entry {
   [[nodiscard]] bool isCollection() const { return status == 0; }
 
   int status = 0;
   std::string contentType;  // Of an answer.
-  Type type;                // Of a collection.
-  uint64_t version = 0;     // Likewise.
-  // By key. An answer's body is the one item, with no key.
-  std::map<std::string, SharedItem> items;
+  Collection collection;
   // How long it is kept unused while the link is up. Zero is for ever, and it goes last for room.
   Duration lifetime{};
 
@@ -52,10 +44,8 @@ class Store {
   Store(size_t limit, bool isSaved) : limit_(limit), isSaved_(isSaved) {}
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
-  ~Store() { entries_.clear(); }
 
-  // The result must not outlive the store.
-  SharedItem share(Object object);
+  ItemPool& pool() { return pool_; }
 
   // Null if there is none. Good until the next change.
   Entry* find(const std::string& key);
@@ -91,8 +81,7 @@ class Store {
 
   size_t limit_;
   bool isSaved_;
-  size_t itemBytes_ = 0;
-  std::map<std::string, std::weak_ptr<const Item>> items_;  // By digest.
+  ItemPool pool_;
   std::map<std::string, Entry, std::less<>> entries_;
   std::set<std::string> changed_;
   std::set<std::string> savedItems_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "api_cache/protobuf.h"
+#include "api_cache/objects.h"
 
 namespace postern::api_cache {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api_cache/wire.h"
+#include "api_cache/objects.h"
 #include "async/loop.h"
 #include "base/address.h"
 #include "base/json.h"

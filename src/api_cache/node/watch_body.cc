@@ -71,18 +71,12 @@ class WatchBody final : public Source {
   }
 
   Result<> takeFrames(std::string_view bytes) {
-    const bool mayEndFrame = encoding_ != Encoding::Json || bytes.contains('\n');
-    input_ += bytes;
-    if (!mayEndFrame && input_.size() <= kLargestAnswer) return {};
-    std::string_view rest = input_;
+    frames_.add(bytes);
     for (;;) {
-      TRY_ASSIGN(const size_t size, Event::sizeOfFrame(encoding_, rest));
-      if (size == 0) break;
-      pass(rest.substr(0, size));
-      rest.remove_prefix(size);
+      TRY_ASSIGN(const std::string_view frame, frames_.takeFrame());
+      if (frame.empty()) return {};
+      pass(frame);
     }
-    input_ = std::string(rest);
-    return {};
   }
 
   void pass(std::string_view frame) {
@@ -108,14 +102,14 @@ class WatchBody final : public Source {
   void addInitial(Event event) {
     Entry& entry = initial_.value();
     if (event.endsInitialEvents()) {
-      entry.type = event.document.type;
-      entry.version = position_ = event.document.object.version;
+      entry.collection.type = event.document.type;
+      entry.collection.version = position_ = event.document.object.version;
       context_.store.put(key_, *std::exchange(initial_, std::nullopt));
       std::ignore = question_.mayHold(0);
       countAsWatch();
     } else if (event.verb != "BOOKMARK") {
       initialBytes_ += event.document.object.bytes.size();
-      apply(entry, std::move(event));
+      entry.collection.apply(context_.store.pool(), std::move(event));
       if (initialBytes_ <= kLargestAnswer && question_.mayHold(initialBytes_)) return;
       initial_.reset();
       std::ignore = question_.mayHold(0);
@@ -130,41 +124,32 @@ class WatchBody final : public Source {
     const uint64_t before = std::exchange(position_, version);
     if (event.verb != "BOOKMARK")
       context_.store.erase(question_.keyOfObject(event.document.object.key));
-    if (entry == nullptr || version <= entry->version) return;
-    if (before > entry->version || entry->type != event.document.type) {
+    if (entry == nullptr || version <= entry->collection.version) return;
+    if (before > entry->collection.version || entry->collection.type != event.document.type) {
       hasEnded_ = true;  // The next watch lists it anew.
       return;
     }
-    entry->version = version;
+    entry->collection.version = version;
     // Not worth a write: a watch from a later version than the saved one begins with a list.
     if (event.verb == "BOOKMARK") return;
-    apply(*entry, std::move(event));
+    entry->collection.apply(context_.store.pool(), std::move(event));
     context_.store.noteChange(key_);
-  }
-
-  void apply(Entry& entry, Event event) {
-    const std::string key = event.document.object.key;
-    if (event.verb == "DELETED") {
-      entry.items.erase(key);
-    } else {
-      entry.items[key] = context_.store.share(std::move(event.document.object));
-    }
   }
 
   void refreshViews() {
     Entry* entry = context_.store.find(key_);
     if (entry == nullptr || position_ == 0) return;
     if (entry->shown.empty() &&
-        !context_.views.mayChange(entry->type, question_.caller.isKubelet()))
+        !context_.views.mayChange(entry->collection.type, question_.caller.isKubelet()))
       return;
-    for (const auto& [key, item] : entry->items) {
+    for (const auto& [key, item] : entry->collection.items) {
       if (item->version > position_) continue;  // Its own event is yet to come.
-      const std::optional<std::string> view = viewOf(entry->type, *item);
+      const std::optional<std::string> view = viewOf(entry->collection.type, *item);
       const std::string digest = view ? digestOfItem(*view) : "";
       const bool isAsShown =
           view ? std::exchange(entry->shown[key], digest) == digest : entry->shown.erase(key) == 0;
       if (isAsShown) continue;
-      output_.append(Event::encode("MODIFIED", entry->type,
+      output_.append(Event::encode("MODIFIED", entry->collection.type,
                                    withVersion(view.value_or(item->bytes), position_)));
     }
   }
@@ -188,7 +173,7 @@ class WatchBody final : public Source {
   std::optional<Entry> initial_;  // While a streaming list lasts.
   size_t initialBytes_ = 0;
   std::optional<uint64_t> viewsVersion_;
-  std::string input_;
+  EventReader frames_{encoding_};
   Bytes output_;
   bool isCounted_ = false;
   bool hasEnded_ = false;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "api_cache/delta.h"
-#include "api_cache/wire.h"
+#include "api_cache/objects.h"
 #include "async/concurrency.h"
 #include "base/text.h"
 #include "kube/status.h"

@@ -9,12 +9,8 @@
 
 #include "base/error.h"
 
-// api_cache/ keeps a node running while its link is down, and makes that link cheap. Its node/ side
-// passes each request on as its caller's, and keeps the answer to give again offline. The requests
-// travel on the tunnel, where the server/ side leaves out what the node already has.
-//
-// This file takes the API's objects, lists and events apart and puts them together, with no schema.
-namespace postern::api_cache {
+// Takes the API's objects, lists and events apart and puts them together, with no schema.
+namespace postern::kube::cache {
 
 constexpr size_t kLargestAnswer = size_t{16} << 20;
 constexpr std::string_view kProtobufMagic{"k8s\0", 4};
@@ -22,6 +18,7 @@ constexpr std::string_view kProtobufMagic{"k8s\0", 4};
 enum class Encoding : uint8_t { Json, Protobuf };
 std::optional<Encoding> encodingOf(std::string_view contentType);
 std::string_view contentTypeOf(Encoding encoding);
+std::string contentTypeOfWatch(Encoding encoding);
 
 // What objects are, and how they are written.
 struct Type {
@@ -67,6 +64,7 @@ struct Event {
   static Result<size_t> sizeOfFrame(Encoding encoding, std::string_view bytes);
   static Result<Event> parse(Encoding encoding, std::string_view frame);
   static std::string encode(std::string_view verb, const Type& type, std::string_view object);
+  static std::string bookmark(const Type& type, uint64_t version);
 
   [[nodiscard]] bool endsInitialEvents() const;
 
@@ -74,4 +72,4 @@ struct Event {
   Document document;
 };
 
-}  // namespace postern::api_cache
+}  // namespace postern::kube::cache

@@ -1,13 +1,14 @@
-#include "api_cache/wire.h"
+#include "kube/cache/wire.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "api_cache/protobuf.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "kube/cache/json_slices.h"
+#include "kube/cache/protobuf.h"
 
-namespace postern::api_cache {
+namespace postern::kube::cache {
 namespace {
 
 using protobuf::at;
@@ -28,13 +29,55 @@ Object objectNamed(std::string_view space, std::string_view name, std::string_vi
           std::move(bytes)};
 }
 
-Object objectOfJson(const json::Value& value) {
-  return objectNamed(json::text(value, "/metadata/namespace"), json::text(value, "/metadata/name"),
-                     json::text(value, "/metadata/resourceVersion"), json::serialize(value));
+std::string textIn(const json_slices::Members& members, std::string_view name) {
+  const std::string_view value = json_slices::valueOf(members, name);
+  return value.empty() ? "" : json::text(json::parse(value).value_or(nullptr), "");
 }
 
-Type typeOfJson(const json::Value& value) {
-  return {Encoding::Json, json::text(value, "/apiVersion"), json::text(value, "/kind")};
+json_slices::Members metadataIn(const json_slices::Members& members) {
+  return json_slices::membersOf(json_slices::valueOf(members, "metadata"))
+      .value_or(json_slices::Members());
+}
+
+Type typeIn(const json_slices::Members& members) {
+  return {Encoding::Json, textIn(members, "apiVersion"), textIn(members, "kind")};
+}
+
+// How a built-in object begins when it is by itself. In a list it has no such members.
+std::string openingOf(const Type& type) {
+  std::string text =
+      json::serialize(json::Object{{"kind", type.kind}, {"apiVersion", type.apiVersion}});
+  text.back() = ',';
+  return text;
+}
+
+Result<Document> documentOfJson(std::string_view text) {
+  const auto members = json_slices::membersOf(text);
+  if (!members) return malformed("an object");
+  const json_slices::Members metadata = metadataIn(*members);
+  Document document{typeIn(*members),
+                    objectNamed(textIn(metadata, "namespace"), textIn(metadata, "name"),
+                                textIn(metadata, "resourceVersion"), std::string(trim(text)))};
+  if (document.type.kind.empty()) return document;
+  if (const std::string opening = openingOf(document.type); text.starts_with(opening))
+    document.object.bytes.erase(1, opening.size() - 1);
+  return document;
+}
+
+Result<List> listOfJson(std::string_view text) {
+  const auto members = json_slices::membersOf(text);
+  if (!members) return malformed("a list");
+  const json_slices::Members metadata = metadataIn(*members);
+  List list{typeIn(*members), versionIn(textIn(metadata, "resourceVersion")),
+            textIn(metadata, "continue")};
+  const std::string_view array = json_slices::valueOf(*members, "items");
+  const auto items = json_slices::elementsOf(array.empty() || array == "null" ? "[]" : array);
+  if (!items) return malformed("a list");
+  for (const std::string_view item : *items) {
+    TRY_ASSIGN(Document document, documentOfJson(item));
+    list.items.push_back(std::move(document.object));
+  }
+  return list;
 }
 
 // A runtime.Unknown.
@@ -62,11 +105,15 @@ std::string_view contentTypeOf(Encoding encoding) {
   return encoding == Encoding::Json ? "application/json" : "application/vnd.kubernetes.protobuf";
 }
 
+std::string contentTypeOfWatch(Encoding encoding) {
+  return fmt::format("{}{}", contentTypeOf(encoding),
+                     encoding == Encoding::Protobuf ? ";stream=watch" : "");
+}
+
 Result<Object> Object::of(Encoding encoding, std::string bytes) {
   if (encoding == Encoding::Json) {
-    TRY_ASSIGN(const json::Value value, json::parse(bytes));
-    if (!value.is_object()) return malformed("an object");
-    return objectOfJson(value);
+    TRY_ASSIGN(Document document, documentOfJson(bytes));
+    return std::move(document.object);
   }
   if (!protobuf::isWellFormed(bytes)) return malformed("an object");
   const std::string_view metadata = at(bytes, {1});
@@ -76,11 +123,7 @@ Result<Object> Object::of(Encoding encoding, std::string bytes) {
 }
 
 Result<Document> Document::parse(Encoding encoding, std::string_view body) {
-  if (encoding == Encoding::Json) {
-    TRY_ASSIGN(const json::Value value, json::parse(body));
-    if (!value.is_object()) return malformed("an object");
-    return Document{typeOfJson(value), objectOfJson(value)};
-  }
+  if (encoding == Encoding::Json) return documentOfJson(body);
   TRY_ASSIGN(const auto opened, openEnvelope(body));
   TRY_ASSIGN(Object object, Object::of(encoding, std::string(opened.second)));
   return Document{opened.first, std::move(object)};
@@ -91,20 +134,18 @@ std::string Document::encode(const Type& type, std::string_view object) {
     return std::string(kProtobufMagic) + field(1, field(1, type.apiVersion) + field(2, type.kind)) +
            field(2, object) + field(3, "") + field(4, "");
   }
-  json::Object whole{{"kind", type.kind}, {"apiVersion", type.apiVersion}};
-  const json::Value rest = json::parse(object).value_or(nullptr);
-  if (rest.is_object()) whole.insert(rest.get_object().begin(), rest.get_object().end());
-  return json::serialize(whole) + "\n";
+  const json_slices::Members members =
+      json_slices::membersOf(object).value_or(json_slices::Members());
+  if (!json_slices::valueOf(members, "kind").empty()) return fmt::format("{}\n", object);
+  std::string opening = openingOf(type);
+  if (members.empty()) opening.back() = '}';
+  return fmt::format("{}{}\n", opening, members.empty() ? "" : object.substr(1));
 }
 
 Result<List> List::parse(Encoding encoding, std::string_view body) {
   List list;
   if (encoding == Encoding::Json) {
-    TRY_ASSIGN(const json::Value value, json::parse(body));
-    list = {typeOfJson(value), versionIn(json::text(value, "/metadata/resourceVersion")),
-            json::text(value, "/metadata/continue")};
-    for (const json::Value& item : json::items(value, "/items"))
-      list.items.push_back(objectOfJson(item));
+    TRY_ASSIGN(list, listOfJson(body));
   } else {
     TRY_ASSIGN(const auto opened, openEnvelope(body));
     if (!protobuf::isWellFormed(opened.second)) return malformed("a list");
@@ -155,10 +196,10 @@ Result<size_t> Event::sizeOfFrame(Encoding encoding, std::string_view bytes) {
 
 Result<Event> Event::parse(Encoding encoding, std::string_view frame) {
   if (encoding == Encoding::Json) {
-    TRY_ASSIGN(const json::Value value, json::parse(frame));
-    const json::Value& object = json::at(value, "/object");
-    if (!object.is_object()) return malformed("an event");
-    return Event{json::text(value, "/type"), {typeOfJson(object), objectOfJson(object)}};
+    const auto members = json_slices::membersOf(frame);
+    if (!members) return malformed("an event");
+    TRY_ASSIGN(Document document, documentOfJson(json_slices::valueOf(*members, "object")));
+    return Event{textIn(*members, "type"), std::move(document)};
   }
   frame.remove_prefix(std::min(kSizeOfLength, frame.size()));
   TRY_ASSIGN(Document document, Document::parse(encoding, at(frame, {2, 1})));
@@ -175,8 +216,15 @@ std::string Event::encode(std::string_view verb, const Type& type, std::string_v
   return frame + event;
 }
 
+std::string Event::bookmark(const Type& type, uint64_t version) {
+  return encode("BOOKMARK", type,
+                type.encoding == Encoding::Json
+                    ? fmt::format(R"({{"metadata":{{"resourceVersion":"{}"}}}})", version)
+                    : field(1, field(6, std::to_string(version))));
+}
+
 bool Event::endsInitialEvents() const {
   return verb == "BOOKMARK" && document.object.bytes.contains("k8s.io/initial-events-end");
 }
 
-}  // namespace postern::api_cache
+}  // namespace postern::kube::cache

@@ -10,7 +10,7 @@
 
 // Reads and edits protobuf by its fields' numbers, so that all other fields stay as they are. A
 // message that is malformed has no fields.
-namespace postern::api_cache::protobuf {
+namespace postern::kube::cache::protobuf {
 
 // Of a message, a string or bytes.
 std::vector<std::string_view> allOf(std::string_view message, uint32_t field);
@@ -31,4 +31,4 @@ void appendVarint(std::string& text, uint64_t value);
 // Takes it from the front. Nothing if it is cut short, or too long.
 std::optional<uint64_t> takeVarint(std::string_view& text);
 
-}  // namespace postern::api_cache::protobuf
+}  // namespace postern::kube::cache::protobuf

@@ -1,4 +1,4 @@
-#include "api_cache/protobuf.h"
+#include "kube/cache/protobuf.h"
 
 #include <iterator>
 #include <protozero/exception.hpp>
@@ -6,7 +6,7 @@
 #include <protozero/varint.hpp>
 #include <utility>
 
-namespace postern::api_cache::protobuf {
+namespace postern::kube::cache::protobuf {
 namespace {
 
 struct Field {
@@ -108,4 +108,4 @@ std::optional<uint64_t> takeVarint(std::string_view& text) {
   }
 }
 
-}  // namespace postern::api_cache::protobuf
+}  // namespace postern::kube::cache::protobuf
