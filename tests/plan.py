@@ -64,7 +64,7 @@ _BUILDS: dict[str, dict[str, Sequence[str]]] = {
     "e2e.server.test_soak_checks": {"release": _ALL},
     # These repeat thousands of times what other tests do under ASan.
     "e2e.nodes.test_waiting_room": {"asan": _THE_REST, "release": ("the_room_is_bounded",)},
-    "e2e.server.test_stated_limits": {"asan": _THE_REST, "release": ("50000_nodes", "4096")},
+    "e2e.server.test_stated_limits": {"asan": _THE_REST, "release": ("a_list_that", "4096")},
     "e2e.tunnel.test_konnectivity_packets": {"asan": _THE_REST, "release": ("4096",)},
     "e2e.tunnel.test_remotedialer": {"asan": _THE_REST, "release": ("4096",)},
     "e2e.tunnel.test_ssh": {"asan": _THE_REST, "release": ("4096",)},

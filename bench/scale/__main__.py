@@ -30,10 +30,9 @@ SIZES = {size.name: size for size in (FEW, MANY)}
 NODES, PODS, STREAMS = Measure("nodes", 1), Measure("pods", 3), Measure("streams", 3)
 METRICS = Measure("metrics", 1)
 USUAL_COUNTS = {NODES: 300, PODS: 300, STREAMS: 800, METRICS: 50}
-MOST_GROWTH = {Figure.METRICS_CPU: 11, Figure.METRICS_MEMORY: 11}
+MOST_GROWTH = 11
 TARGETS = [
-    Target(figure, Side.AT_MOST, MOST_GROWTH.get(figure, 12), (FEW.name,), subject=MANY.name)
-    for figure in Figure
+    Target(figure, Side.AT_MOST, MOST_GROWTH, (FEW.name,), subject=MANY.name) for figure in Figure
 ]
 
 

@@ -140,7 +140,7 @@ std::vector<Option> gatewayOptions() {
         {"max-mutating-requests-inflight", "Seats for writes", "200"},
         {"max-long-running-per-user", "Watches and other streams of one user", "16384"},
         {"max-request-body-bytes", "The largest body of an API request", "3145728"},
-        {"max-connections", "Connections on the TLS port, tunnels included", "100000"},
+        {"max-connections", "Connections on the TLS port, tunnels included", "1000000"},
         {"max-unauthenticated-connections", "Those that have shown no credential yet", "4096"},
         {"http2-max-streams-per-connection", "Requests at once on a client's connection", "250"},
         {"idle-timeout", "How long a connection may have no request", "120s"},

@@ -12,7 +12,7 @@ namespace {
 constexpr Duration kLongestKeptIdle = 75s;
 // As many as it has paths for metrics.
 constexpr size_t kMostKeptForKubelet = 4;
-constexpr size_t kMostKubeletsKept = 50'000;
+constexpr size_t kMostKubeletsKept = 200'000;
 
 }  // namespace
 

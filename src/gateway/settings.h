@@ -17,7 +17,7 @@ struct Settings {
   bool preauthorizes = false;
   Duration reviewLifetime = 10s;
 
-  size_t mostConnections = 100'000;
+  size_t mostConnections = 1'000'000;
   size_t mostUnauthenticated = 4096;
   size_t mostUpgrades = 100'000;
   std::vector<Cidr> proxyProtocolFrom;

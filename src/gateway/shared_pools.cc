@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostRequestMemory = size_t{1} << 30;
 // What one loop's shared connections to one API server can carry.
-constexpr size_t kMostLongRunning = 400'000;
+constexpr size_t kMostLongRunning = 2'000'000;
 
 // A health check has no credential, and anyone else has yet to show theirs.
 size_t keptForNewcomers(const Settings& settings) {

@@ -10,7 +10,7 @@ namespace postern::kube {
 namespace {
 
 constexpr int kObjectsInPage = 200;
-constexpr size_t kMostObjects = 100'000;
+constexpr size_t kMostObjects = 500'000;
 constexpr size_t kLargestList = size_t{256} << 20;
 constexpr int kMostTriesOfPatch = 20;
 

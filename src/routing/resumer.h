@@ -18,7 +18,7 @@ namespace postern::routing {
 
 // For all nodes together.
 struct ResumerLimits {
-  size_t streams = 250'000;
+  size_t streams = 1'000'000;
   size_t keptBytes = size_t{256} * 1024 * 1024;  // Beyond what each stream may always keep.
   size_t windowBytes = size_t{1} << 30;  // Likewise. Only a stalled reader fills its window.
 };

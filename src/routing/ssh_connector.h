@@ -62,7 +62,7 @@ class SshConnector {
   const WorkerThreads& workers_;
   std::vector<size_t> nodesOnWorker_;
   Network& network_;
-  HelperPool disk_{"reads of known hosts", 1, 65'536};
+  HelperPool disk_{"reads of known hosts", 1, 262'144};
   std::optional<kube::Watch> watch_;
   std::atomic<Clock::time_point> keyInstalled_ = Clock::now();
   uint64_t opened_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "kube/causes.h"
 
@@ -21,7 +22,8 @@ std::shared_ptr<tunnel::Tunnel> TunnelRegistry::Entry::best() const {
 }
 
 void TunnelRegistry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel> tunnel) {
-  auto& tunnels = entries_[node].tunnels;
+  Entry& entry = entries_[node];
+  auto& tunnels = entry.tunnels;
   if (tunnels.size() == mostPerNode_) {
     tunnels.front()->hangUp(
         fmt::format("node {} has connected again, from {}", node, tunnel->from().text()));
@@ -30,7 +32,7 @@ void TunnelRegistry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel
   const auto place =
       std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &tunnel::Tunnel::opened);
   tunnels.insert(place, std::move(tunnel));
-  onChange(node);
+  noteChange(node, entry);
 }
 
 void TunnelRegistry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
@@ -40,7 +42,7 @@ void TunnelRegistry::remove(const std::string& node, const tunnel::Tunnel& tunne
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
   entry->second.lastEnd = fmt::format("the last one ended at {}: {}", formatTime(wallNow()), why);
   if (!tunnel.isStalled) entry->second.lastEnded = Clock::now();
-  onChange(node);
+  noteChange(node, entry->second);
 }
 
 void TunnelRegistry::noteStall(const std::string& node, tunnel::Tunnel& tunnel, bool isStalled) {
@@ -51,6 +53,12 @@ void TunnelRegistry::noteStall(const std::string& node, tunnel::Tunnel& tunnel, 
     entry->second.lastEnd = fmt::format("its link stopped answering at {}", formatTime(wallNow()));
     entry->second.lastEnded = Clock::now();
   }
+  noteChange(node, entry->second);
+}
+
+void TunnelRegistry::noteChange(const std::string& node, Entry& entry) {
+  if (std::exchange(entry.isCounted, entry.best() != nullptr)) --connected_;
+  if (entry.isCounted) ++connected_;
   onChange(node);
 }
 
@@ -73,11 +81,6 @@ void TunnelRegistry::forEach(
   }
 }
 
-size_t TunnelRegistry::connectedNodes() const {
-  return static_cast<size_t>(std::ranges::count_if(
-      entries_, [](const auto& entry) { return entry.second.best() != nullptr; }));
-}
-
 void TunnelRegistry::noteDuplicate(const std::string& node, std::string warning) {
   duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
 }
@@ -92,6 +95,7 @@ void TunnelRegistry::forget(const std::string& node) {
   duplicates_.erase(node);
   const auto entry = entries_.extract(node);
   if (entry.empty()) return;
+  if (entry.mapped().isCounted) --connected_;
   for (const auto& tunnel : entry.mapped().tunnels) {
     tunnel->hangUp(fmt::format("node {} {}", node, kube::kWasDeleted));
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/keys_after.h"
 #include "base/published.h"
 #include "tunnel/tunnel.h"
 
@@ -41,7 +42,11 @@ class TunnelRegistry {
   // The error says when the last tunnel ended, why, and how long the node has been away.
   [[nodiscard]] Result<std::shared_ptr<tunnel::Tunnel>> find(const std::string& node) const;
 
-  [[nodiscard]] size_t connectedNodes() const;
+  [[nodiscard]] size_t connectedNodes() const { return connected_; }
+  // As keysAfter(), of those that have ever had a tunnel.
+  [[nodiscard]] std::vector<std::string> nodesAfter(const std::string& node, size_t count) const {
+    return keysAfter(entries_, node, count);
+  }
   // Oldest first. Good until the registry changes.
   [[nodiscard]] std::span<const std::shared_ptr<tunnel::Tunnel>> tunnelsOf(
       const std::string& node) const;
@@ -67,7 +72,12 @@ class TunnelRegistry {
     std::vector<std::shared_ptr<tunnel::Tunnel>> tunnels;
     std::string lastEnd;
     Clock::time_point lastEnded;
+    bool isCounted = false;  // As connected.
   };
+
+  void noteChange(const std::string& node, Entry& entry);
+
+  size_t connected_ = 0;
   std::map<std::string, Entry> entries_;
   std::map<std::string, std::pair<std::string, Clock::time_point>> duplicates_;  // With its end.
   std::string_view absence_;

@@ -8,7 +8,9 @@ namespace postern::peers {
 namespace {
 
 constexpr size_t kLongestLine = size_t{256} * 1024;
-constexpr size_t kMostTunnels = 200'000;
+// A node may have one of each kind.
+constexpr size_t kMostTunnels = 600'000;
+constexpr size_t kTunnelsEndedInTurn = 512;
 constexpr Duration kTimeToLink = 5s;
 
 http::Endpoint endpointOf(const HostPort& address, const tls::Context& context) {
@@ -49,8 +51,10 @@ Task<> Link::run() {
     const bool wasUp = std::exchange(isUp_, false);
     const std::string end =
         fmt::format("the link to its server, {}, was lost: {}", address_.text(), why);
-    for (const auto& [key, tunnel] : tunnels_) tunnel->noteEnd(end);
-    tunnels_.clear();
+    while (!tunnels_.empty()) {
+      tunnels_.extract(tunnels_.begin()).mapped()->noteEnd(end);
+      if ((tunnels_.size() + 1) % kTunnelsEndedInTurn == 0) co_await Loop::current().nextTurn();
+    }
     relay_->noteLoss(why);
     if (wasUp) {
       lastLost_ = Clock::now();

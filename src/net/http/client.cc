@@ -6,8 +6,8 @@
 namespace postern::http {
 namespace {
 
-// Room for 400,000 watches, where the server takes only 100 streams on each.
-constexpr size_t kMostConnections = 4096;
+// Room for 2,000,000 watches, where the server takes only 100 streams on each.
+constexpr size_t kMostConnections = 20'480;
 
 // A server that silently stops answering loses its connections within 15 s.
 constexpr Http2Limits kClientLimits{.streams = 1000,

@@ -16,6 +16,7 @@ from tests.e2e.stream_support import MIB, allow_many_files
 from tests.e2e.streams import Refused, connect, connect_head, egress_socket
 from tests.e2e.support import NODE, LoopbackTest, client_ca, client_of
 from tests.harness.postern import postern
+from tests.harness.scenarios import long_scenario
 from tests.harness.wait import wait_until
 
 INITIAL_WINDOW_SIZE = 4
@@ -32,14 +33,15 @@ class Records(JoiningTest):
             database.executemany("INSERT INTO nodes VALUES (?, 1, '', ?)", rows)
         self.server.start(timeout=300).wait_for_log("ready, with", timeout=300)
 
-    def test_there_may_be_50000_nodes_however_they_come(self):
+    @long_scenario
+    def test_there_may_be_200000_nodes_however_they_come(self):
         self.serve()
         first = self.applicant("first")
         first.obtain()
-        self.add_records(49_998, addresses=["192.168.1.10"])  # Each behind its own NAT.
+        self.add_records(199_998, addresses=["192.168.1.10"])  # Each behind its own NAT.
         self.assert_granted(self.applicant("last").ask())
 
-        cause = "at its limit of 50000 nodes"
+        cause = "at its limit of 200000 nodes"
         self.assert_status(self.applicant().ask(), 403, cause)
         subject = f"/O=system:nodes/CN=system:node:{self.name}"
         kubelet = client_ca(self.server).issue(self.directory / "kubelet.pem", subject)
@@ -50,7 +52,7 @@ class Records(JoiningTest):
 
         self.assert_granted(first.ask())
 
-    def test_a_list_as_long_as_that_of_50000_nodes_is_shown(self):
+    def test_a_list_that_is_longer_than_any_reply_may_be_is_shown(self):
         self.serve()
         self.add_records(40, approvalLabels=["x" * MIB])
         self.assertEqual(len(self.server.admin("node", "list").stdout.splitlines()), 1 + 40)

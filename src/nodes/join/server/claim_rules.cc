@@ -7,11 +7,6 @@
 #include "kube/node_lookup.h"
 
 namespace postern::join {
-namespace {
-
-constexpr size_t kMostNodes = 50'000;
-
-}  // namespace
 
 ClaimRules::ClaimRules(const JoinContext& context, const approval::Quarantine& quarantine)
     : context_(context), quarantine_(quarantine) {
@@ -49,11 +44,12 @@ Task<Result<bool>> ClaimRules::isAbandoned(const store::NodeRecord& record) {
 }
 
 Result<> ClaimRules::checkRoomForNode(const std::string& node) const {
-  if (context_.records.all().size() + context_.records.writesUnderWay() < kMostNodes) return {};
+  if (context_.records.all().size() + context_.records.writesUnderWay() < context_.mostNodes)
+    return {};
   auto others = context_.records.beingAdded();
   others.erase(node);
-  if (context_.records.all().size() + others.size() < kMostNodes) return {};
-  return fail(Fault::Forbidden, "the server is at its limit of {} nodes", kMostNodes);
+  if (context_.records.all().size() + others.size() < context_.mostNodes) return {};
+  return fail(Fault::Forbidden, "the server is at its limit of {} nodes", context_.mostNodes);
 }
 
 Result<> ClaimRules::checkRoomFor(const store::NodeRecord& record) const {

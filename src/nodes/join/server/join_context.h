@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <string>
 
@@ -28,6 +29,7 @@ struct JoinContext {
   // Calls the table's function of that name.
   std::function<void(const std::string& node)> noteAgentStart;
   Loop& control = Loop::current();
+  size_t mostNodes = 200'000;
 };
 
 }  // namespace postern::join

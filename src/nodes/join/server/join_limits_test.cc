@@ -51,9 +51,9 @@ class JoinLimits : public StreamTest {
     await(records_.load());
     dispatcher_.markRecordsLoaded();
     dispatcher_.markReady();
-    nodes_.emplace(
-        JoinContext{records_, table_, passwords_, tokens_, clock_, issuer_, admission, 1h},
-        tunnels_, nullptr);
+    JoinContext context{records_, table_, passwords_, tokens_, clock_, issuer_, admission, 1h};
+    context.mostNodes = 5000;
+    nodes_.emplace(context, tunnels_, nullptr);
     routes_ = routes(*nodes_, dispatcher_, stockAgentSettings_, servers_, staticFiles_);
   }
 
@@ -163,9 +163,9 @@ TEST_F(JoinLimits, CostlyHashesAre64AndSharedAndDelayNoCheapOne) {
   EXPECT_THAT(hashes[63].value(), refused);
 }
 
-TEST_F(JoinLimits, JoinsUnderWayDoNotPass50000Nodes) {
-  start(Admission::Auto, 49'999);
-  expectOnePlace(Fault::Forbidden, "limit of 50000 nodes");
+TEST_F(JoinLimits, JoinsUnderWayDoNotPassTheLimitOfNodes) {
+  start(Admission::Auto, 4999);
+  expectOnePlace(Fault::Forbidden, "limit of 5000 nodes");
 }
 
 TEST_F(JoinLimits, JoinsUnderWayDoNotPass1000InQuarantine) {
