@@ -80,7 +80,7 @@ fuzz:
 bench: build-all
 	@scripts/install-packages.sh demo bench
 	failed=0; for part in bench bench.recovery bench.podnet bench.relay bench.threads \
-	    bench.gateway bench.tenant bench.scale bench.traffic; do \
+	    bench.gateway bench.tenant bench.scale bench.calls bench.traffic; do \
 	  python3 -m $$part || failed=1; done; exit $$failed
 
 # INCLUDES=all looks for missing includes outside the library too.

@@ -6,6 +6,7 @@ import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.links import Host
@@ -40,6 +41,44 @@ KexAlgorithms curve25519-sha256
 ExitOnForwardFailure yes
 """
 
+_TERMINAL_SESSION = ["-tt", "peer", "echo ready; exec cat"]
+
+
+@dataclass(frozen=True)
+class Bastion:
+    """An administrator's ways to the target, by an sshd to which the node holds `ssh -R`."""
+
+    folder: Path
+    nodes_port: int
+    forwarded_port: int  # By `ssh -L`.
+
+    def connect(self, is_shared: bool) -> list[str]:
+        """`ssh -W`, on the connection that is open already or on a new one."""
+        master = f"{self.folder}/master.sock" if is_shared else "none"
+        route = "-W", f"127.0.0.1:{self.nodes_port}"
+        return ["ssh", "-F", f"{self.folder}/ssh_config", "-S", master, *route, "peer"]
+
+
+@contextmanager
+def start_bastion(site: Site) -> Iterator[Bastion]:
+    """Both lasting connections have a terminal session, which turns Nagle's algorithm off."""
+    bastion = Bastion(site.folder, free_port(), free_port())
+
+    def ssh(name: str, *options: str) -> Daemon:
+        command = ["ssh", "-F", f"{site.folder}/ssh_config", *options, *_TERMINAL_SESSION]
+        return Daemon(command, site.folder / f"ssh-{name}.log")
+
+    remote = f"127.0.0.1:{bastion.nodes_port}:127.0.0.1:{site.target_port}"
+    local = f"127.0.0.1:{bastion.forwarded_port}:127.0.0.1:{bastion.nodes_port}"
+    with (
+        _sshd(site, site.link.server, free_port()),
+        ssh("node", "-R", remote) as node,
+        ssh("master", "-L", local, "-M", "-S", f"{site.folder}/master.sock") as master,
+    ):
+        for client in node, master:
+            client.wait_for_log("^ready")
+        yield bastion
+
 
 @contextmanager
 def start(site: Site, terminal: bool = False) -> Iterator[Tunnel]:
@@ -47,7 +86,7 @@ def start(site: Site, terminal: bool = False) -> Iterator[Tunnel]:
 
     With a `terminal` session beside the tunnel, both ends turn Nagle's algorithm off.
     """
-    session = ["-tt", "peer", "echo ready; exec cat"] if terminal else ["-N", "peer"]
+    session = _TERMINAL_SESSION if terminal else ["-N", "peer"]
     with (
         _sshd(site, site.link.server, free_port()) as sshd,
         _ssh(site, site.link.node, "-R", session) as ssh,

@@ -22,7 +22,7 @@ class Results:
 
     def figures(self) -> list[Enum]:
         """Those that have samples, in the order of their Enum."""
-        kinds = {type(figure) for figure in self.samples}
+        kinds = dict.fromkeys(type(figure) for figure in self.samples)
         return [figure for kind in kinds for figure in kind if figure in self.samples]
 
     def median(self, figure: Enum, peer: str) -> float | None:

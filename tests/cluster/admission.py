@@ -14,19 +14,12 @@ from tests.lab.workloads import python_pod, service
 
 @contextmanager
 def webhook_on(cluster: Cluster, node: str) -> Iterator[None]:
-    certificate = cluster.server_ca.issue(
-        cluster.directory / "webhook.pem", "/CN=webhook", dns_name="webhook.default.svc"
-    )
-    cluster.run_pods(
-        python_pod("webhook", node, webhook, certificate),
-        service("webhook", webhook.PORT),
-        _configuration(cluster.server_ca.certificate),
-    )
+    cluster.run_pods(*manifests(cluster, node, "webhook"))
     try:
         wait_until("the webhook to answer", lambda: assert_denies(cluster.kubectl))
         yield
     finally:
-        cluster.kubectl.run("delete", "validatingwebhookconfiguration", "lab")
+        cluster.kubectl.run("delete", "validatingwebhookconfiguration", "webhook")
 
 
 def assert_denies(kubectl: Kubectl) -> bool:
@@ -35,14 +28,26 @@ def assert_denies(kubectl: Kubectl) -> bool:
     return True
 
 
-def _configuration(ca: Path) -> Manifest:
+def manifests(cluster: Cluster, node: str, name: str) -> list[Manifest]:
+    """The pod, its Service, and what has the API server call it."""
+    certificate = cluster.server_ca.issue(
+        cluster.directory / f"{name}.pem", f"/CN={name}", dns_name=f"{name}.default.svc"
+    )
+    return [
+        python_pod(name, node, webhook, certificate),
+        service(name, webhook.PORT),
+        _configuration(name, cluster.server_ca.certificate),
+    ]
+
+
+def _configuration(name: str, ca: Path) -> Manifest:
     bundle = base64.b64encode(ca.read_bytes()).decode()
-    address = {"namespace": "default", "name": "webhook", "port": webhook.PORT}
+    address = {"namespace": "default", "name": name, "port": webhook.PORT}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": "lab"},
+        "metadata": {"name": name},
         "webhooks": [
             {
                 "name": "names.lab.test",

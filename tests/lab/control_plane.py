@@ -51,12 +51,11 @@ class ControlPlane:
 
     def start_apiserver(self, flags: Sequence[str]) -> None:
         """As `run_apiserver`, with the flags that any cluster needs before these."""
-        self.run_apiserver(
-            f"--advertise-address={CONTROL_ADDRESS}",
-            f"--secure-port={APISERVER_PORT}",
-            *stock_apiserver_flags(self._etcd_url, self._service_account_key),
-            *flags,
-        )
+        self.run_apiserver(*self.stock_flags(), f"--secure-port={APISERVER_PORT}", *flags)
+
+    def stock_flags(self) -> list[str]:
+        stock = stock_apiserver_flags(self._etcd_url, self._service_account_key)
+        return [f"--advertise-address={CONTROL_ADDRESS}", *stock]
 
     def run_apiserver(self, *flags: str) -> None:
         """Starts the API server, or restarts it with other flags, and waits until it is ready."""

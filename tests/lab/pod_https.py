@@ -8,6 +8,7 @@ from socketserver import ThreadingTCPServer
 
 class JsonHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # A head and its body are two writes.
 
     def answer(self, status: int, content: object) -> None:
         body = json.dumps(content).encode()
