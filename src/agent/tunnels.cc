@@ -128,7 +128,8 @@ Task<Result<>> Tunnels::openOne() {
 Task<Result<>> Tunnels::attempt(Server server) {
   const bool isNative = !uplink_.config.speaksRemotedialer;
   const std::string protocol(isNative ? tunnel::native::kAlpnName : "http/1.1");
-  const http::Endpoint endpoint = uplink_.endpointAt(server);
+  http::Endpoint endpoint = uplink_.endpointAt(server);
+  if (isNative) endpoint.tls = endpoint.tls.resuming();
   auto dial = uplink_.redialer.dial(server.url.authority, http::firstHopOf(endpoint));
   auto link = co_await http::connectBy(std::move(dial), endpoint, protocol);
   if (!link && link.error().fault != Fault::Unauthenticated) co_return fail(link.error());

@@ -1,13 +1,22 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "auth/credentials/identity.h"
 
 namespace postern::auth {
 
 // Whose client certificates count, and as what.
 struct ClientTrust {
-  // Reads `peer.chain`, and fills in what it proves.
-  void identify(Peer& peer) const;
+  // Gives the peer this chain, and fills in what it proves.
+  void identify(Peer& peer, const pki::Chain& chain) const;
+  void identify(Peer& peer, const pki::PackedChain& chain) const;
+  // The same, from the note in the peer's TLS ticket. It checks signatures again only if the CAs
+  // have changed or a date has passed.
+  void identifyResumed(Peer& peer, std::string_view note) const;
+  // For a peer that has a certificate().
+  static std::string ticketNoteFor(const Peer& peer);
 
   pki::Trust users;
   std::optional<pki::Trust> frontProxies;

@@ -49,6 +49,10 @@ void SharedPools::report(metrics::Report& report) const {
   report.counter({"postern_connections_displaced_total",
                   "Connections dropped for holding more than a fair share."},
                  {}, displacedConnections.load());
+  constexpr metrics::Metric kHandshakes{"postern_tls_handshakes_total",
+                                        "Handshakes completed on the TLS port."};
+  report.counter(kHandshakes, {{"resumed", "false"}}, fullHandshakes.load());
+  report.counter(kHandshakes, {{"resumed", "true"}}, resumedHandshakes.load());
   for (const Level& level : levels) {
     for (const FairQueue* queue : {&level.reads, &level.writes}) {
       const metrics::Labels labels{{"level", level.name},

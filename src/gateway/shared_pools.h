@@ -38,6 +38,8 @@ struct SharedPools {
   std::atomic<uint64_t> refusedConnections = 0;
   std::atomic<uint64_t> displacedConnections = 0;
   std::atomic<uint64_t> refusedProxyHeaders = 0;
+  std::atomic<uint64_t> fullHandshakes = 0;
+  std::atomic<uint64_t> resumedHandshakes = 0;
 
   PreAuthLimiter unauthenticated;
   FairShare connections;  // Those that have shown a credential.

@@ -19,7 +19,7 @@ namespace {
 constexpr Duration kTimeForHandshake = 10s;
 // For last responses to reach their clients before the connections are dropped.
 constexpr Duration kTimeToClose = 1s;
-// A parsed certificate takes about this many times its length.
+// A parsed certificate, which TLS 1.2 keeps, takes about this many times its length.
 constexpr size_t kGrowthOnParsing = 16;
 
 Task<Result<std::unique_ptr<tls::Connection>>> failOnEviction(
@@ -99,17 +99,28 @@ Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(Descriptor accept
     log::debug("{}: {}", peer.address.text(), connection.error().message);
     co_return nullptr;
   }
-  peer.chain = (*connection)->peerChain();
-  trust_.identify(peer);
+  identify(**connection, peer);
   peer.share = std::make_shared<ConnectionShare>(pools_.connections, pools_.requestMemory,
                                                  pools_.refusedConnections);
   if (isKnown(peer) && peer.share->claim(auth::holderOf(peer))) {
     peer.unauthenticated.reset();
   } else {
-    for (const auto& each : peer.chain)
-      peer.unauthenticated->carry(kGrowthOnParsing * each.der().size());
+    peer.unauthenticated->carry(kGrowthOnParsing * peer.chain.der().size());
   }
   co_return *std::move(connection);
+}
+
+void TlsListener::identify(tls::Connection& connection, auth::Peer& peer) {
+  if (connection.isResumed()) {
+    ++pools_.resumedHandshakes;
+    trust_.identifyResumed(peer, connection.takeTicketNote());
+  } else {
+    ++pools_.fullHandshakes;
+    trust_.identify(peer, connection.peerChain());
+    connection.forgetPeerChain();
+  }
+  if (peer.certificate() != nullptr && connection.protocol() == resumableProtocol_)
+    connection.issueTickets([&peer] { return auth::ClientTrust::ticketNoteFor(peer); });
 }
 
 Task<Result<std::unique_ptr<tls::Connection>>> TlsListener::acceptTls(

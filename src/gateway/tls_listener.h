@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "auth/client_trust.h"
 #include "base/descriptor.h"
@@ -29,6 +32,9 @@ class TlsListener {
   TlsListener(const Settings& settings, SharedPools& pools, const auth::ClientTrust& trust,
               Vouch vouch, Serve serve);
 
+  // Clients that speak it get session tickets. Others would pay for the bytes, and never use them.
+  void issueTicketsFor(std::string_view protocol) { resumableProtocol_ = protocol; }
+
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
   // For a Serve: speaks the version of HTTP that ALPN chose, and says why the connection ended. The
@@ -45,6 +51,7 @@ class TlsListener {
   // is.
   Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
                                                     const tls::Context& serving, auth::Peer& peer);
+  void identify(tls::Connection& connection, auth::Peer& peer);
   // Reads a balancer's header first, if there is one.
   Task<Result<std::unique_ptr<tls::Connection>>> acceptTls(std::unique_ptr<Stream> socket,
                                                            const tls::Context& serving,
@@ -60,6 +67,7 @@ class TlsListener {
   const auth::ClientTrust& trust_;
   Vouch vouch_;
   Serve serve_;
+  std::optional<std::string> resumableProtocol_;
   ReadPacer pacer_;
   Latch closing_;
   WaitGroup served_;

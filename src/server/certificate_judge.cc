@@ -51,8 +51,8 @@ Task<Error> CertificateJudge::untilJudgedAnew(const auth::Peer& peer) {
 }
 
 bool CertificateJudge::judgesAlike(const auth::Peer& peer) const {
-  auth::Peer again{.chain = peer.chain};
-  trust_.identify(again);
+  auth::Peer again;
+  trust_.identify(again, peer.chain);
   // A node has proved that it holds the key, and a newer CA has certified that since.
   const auto hasCertifiedSince = [&](const std::string& keyId) {
     return !keyId.empty() && keyId != peer.certificate()->issuerKeyId &&

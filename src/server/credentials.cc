@@ -1,5 +1,6 @@
 #include "server/credentials.h"
 
+#include "base/crypto.h"
 #include "gateway/cluster_objects.h"
 #include "ha/peers/announcements.h"
 #include "kube/kubeconfig.h"
@@ -12,6 +13,13 @@ namespace {
 Result<tls::Context> serverContext(const pki::Credential& credential) {
   return tls::Context::forServer(credential,
                                  {std::string(tunnel::native::kAlpnName), "h2", "http/1.1"});
+}
+
+// A ticket stands for both ends' certificates, so it takes both CAs' keys, and ends with either.
+std::string ticketSecretOf(const rotation::Authorities& all) {
+  return hmacBytes(
+      "SHA256", all.server.credential().key.privatePem() + all.client.credential().key.privatePem(),
+      "TLS session tickets");
 }
 
 Result<> addUsersCertificate(const Config& config, Loaded<OwnContexts>& loaded) {
@@ -56,6 +64,7 @@ Result<Loaded<OwnContexts>> loadContexts(const Config& config, const rotation::A
   TRY_ASSIGN(const tls::Context linking,
              tls::Context::forClient(pki::Trust(all.frontProxy.bundle()), calling));
   serving.deferTo(forLinks);
+  serving.useTickets(ticketSecretOf(all));
 
   const auto isDue = [all, first = own.chain.front(), second = calling.chain.front()] {
     return all.server.shouldRenew(first) || all.frontProxy.shouldRenew(second);

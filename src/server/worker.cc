@@ -28,10 +28,13 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
                std::bind_front(&Worker::checkBootstrapToken, this), allRoutes()),
       tunnels_(shared.control, shared.advertiser, gateway_.authenticator(), judge_, packets_.get(),
                {std::bind_front(&gateway::Gateway::serve, &gateway_),
-                [this](auth::Peer& peer) { judge_.trust().identify(peer); }}),
+                [this](auth::Peer& peer, const pki::Chain& chain) {
+                  judge_.trust().identify(peer, chain);
+                }}),
       listener_(shared.config.gateway, *shared.gateway.pools, judge_.trust(),
                 std::bind_front(&CertificateJudge::knowsAtOnce, &judge_),
                 std::bind_front(&Worker::serve, this)) {
+  listener_.issueTicketsFor(tunnel::native::kAlpnName);
   vetKubeletsBy(shared.control.nodes, gateway_);
   if (pool_) background_.spawnEssential("checks the API servers' health", pool_->watchHealth());
 }

@@ -87,8 +87,8 @@ Task<Result<http::Response>> NodeChannels::storeCaller(http::Request& request) {
   const auto caller = std::make_shared<Caller>(auth::Peer{
       .address = kubelet_.address, .balancer = kubelet_.balancer, .share = kubelet_.share});
   if (request.headers.get("content-type") == "application/x-pem-file") {
-    CO_TRY_ASSIGN(caller->peer.chain, pki::parseChain(body));
-    gateway_.identify(caller->peer);
+    CO_TRY_ASSIGN(const pki::Chain chain, pki::parseChain(body));
+    gateway_.identify(caller->peer, chain);
     const auth::ClientCertificate* shown = caller->peer.certificate();
     if (shown == nullptr || shown->user != kKubeProxyUser ||
         shown->issuedTo != kubelet_.certificate()->kubeletOf()) {

@@ -16,7 +16,7 @@ class NodeChannels {
  public:
   struct Gateway {
     std::function<Task<http::Response>(const auth::Peer&, http::Request&)> serve;
-    std::function<void(auth::Peer&)> identify;  // From its chain.
+    std::function<void(auth::Peer&, const pki::Chain&)> identify;
   };
 
   // Both must outlive it. The peer has shown a kubelet's certificate.

@@ -11,10 +11,9 @@ bool isForAgents(const Attempt& attempt) { return attempt.access == Access::Konn
 Task<Result<Outcome>> checkAgent(Attempt& attempt) {
   const Peer& peer = attempt.peer();
   const AgentTrust& agents = attempt.options.agents;
-  if (agents.authorities && !peer.chain.empty() &&
-      agents.authorities->verify(peer.chain, pki::Usage::Client)) {
-    const std::string name =
-        "konnectivity:" + printable(peer.chain.front().subject().commonName, 253);
+  if (const auto chain = peer.chain.unpack();
+      chain && agents.authorities && agents.authorities->verify(*chain, pki::Usage::Client)) {
+    const std::string name = "konnectivity:" + printable(chain->front().subject().commonName, 253);
     co_return attempt.accept(Caller::Proof::KonnectivityAgent, std::make_shared<User>(name));
   }
   const std::string token(bearerToken(attempt.call));

@@ -11,10 +11,13 @@ namespace postern::auth {
 
 Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                                     const pki::Trust& trust) {
-  if (const auto valid = trust.verify(chain, pki::Usage::Client); !valid) {
-    return valid.error().as(Fault::Unauthenticated).within("the client certificate is refused");
-  }
-  const pki::Certificate& leaf = chain.front();
+  const auto verdict = trust.judge(chain, pki::Usage::Client);
+  if (verdict) return read(chain.front(), *verdict);
+  return verdict.error().as(Fault::Unauthenticated).within("the client certificate is refused");
+}
+
+Result<ClientCertificate> ClientCertificate::read(const pki::Certificate& leaf,
+                                                  const pki::Verdict& verdict) {
   pki::Subject subject = leaf.subject();
   const auto uids = leaf.attribute("1.3.6.1.4.1.57683.2");
   ClientCertificate certificate{.user = std::move(subject.commonName),
@@ -24,7 +27,8 @@ Result<ClientCertificate> ClientCertificate::verify(const pki::Chain& chain,
                                 .keyFingerprint = leaf.keyFingerprint(),
                                 .issuerKeyId = leaf.issuerKeyId(),
                                 .notBefore = leaf.notBefore(),
-                                .notAfter = leaf.notAfter()};
+                                .notAfter = leaf.notAfter(),
+                                .verdict = verdict};
   for (const std::string& uri : subject.uris) {
     if (uri.starts_with(kIssuedToPrefix)) certificate.issuedTo = uri.substr(kIssuedToPrefix.size());
     if (uri.starts_with(kIssuedUnderPrefix)) {

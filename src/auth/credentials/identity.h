@@ -9,6 +9,7 @@
 #include "auth/credentials/user.h"
 #include "base/address.h"
 #include "base/time.h"
+#include "net/pki/packed_chain.h"
 #include "net/pki/trust.h"
 
 // auth/credentials/ defines the tokens, users and certificate identities by which a caller is
@@ -36,6 +37,8 @@ constexpr std::string_view kServerUser = "postern:server";
 // A verified client certificate, read as Kubernetes reads it.
 struct ClientCertificate {
   static Result<ClientCertificate> verify(const pki::Chain& chain, const pki::Trust& trust);
+  // The leaf of a chain that has been verified.
+  static Result<ClientCertificate> read(const pki::Certificate& leaf, const pki::Verdict& verdict);
 
   [[nodiscard]] User toUser() const;
   [[nodiscard]] bool inGroup(std::string_view group) const;
@@ -54,6 +57,7 @@ struct ClientCertificate {
   std::string issuerKeyId;
   WallTime notBefore;
   WallTime notAfter;
+  pki::Verdict verdict;
 };
 
 // The other end of a connection.
@@ -66,7 +70,7 @@ struct Peer {
   std::shared_ptr<const HostPort> balancer;  // The socket's far end, if a PROXY header came.
   // What its chain proves, if it sent one, or why it proves nothing.
   std::optional<Result<ClientCertificate>> presented;
-  pki::Chain chain;
+  pki::PackedChain chain;
   WallTime frontProxyUntil;   // In the past, unless it may name other users.
   WallTime serverUntil;       // In the past, unless it is another server.
   uint64_t trustVersion = 0;  // That judged its chain.

@@ -108,7 +108,11 @@ bool Certificate::isSignedBy(const Certificate& issuer) const {
 
 std::string Certificate::keyId() const { return shortKeyId(X509_get0_subject_key_id(get())); }
 std::string Certificate::issuerKeyId() const {
-  return shortKeyId(X509_get0_authority_key_id(get()));
+  // X509_get0_authority_key_id() would need algorithms, which PackedChain's leaf is without.
+  const auto issuer = own(static_cast<AUTHORITY_KEYID*>(X509_get_ext_d2i(
+                              get(), NID_authority_key_identifier, nullptr, nullptr)),
+                          AUTHORITY_KEYID_free);
+  return shortKeyId(issuer ? issuer->keyid : nullptr);
 }
 
 std::string Certificate::keyFingerprint() const {

@@ -3,6 +3,10 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
+#include <string>
+
+#include "base/crypto.h"
 #include "base/text.h"
 #include "net/pki/openssl.h"
 
@@ -17,11 +21,14 @@ static_assert(kNotSigned.ends_with(kUnknownSigner));
 Trust::Trust(const Chain& anchors) : store_(X509_STORE_new(), X509_STORE_free) {
   require(store_ != nullptr);
   X509_STORE_set_flags(get(), X509_V_FLAG_PARTIAL_CHAIN);
+  std::string all;
   for (const Certificate& anchor : anchors) {
+    all += anchor.der();
     // Parses its extensions now, and not in whichever loop first needs them.
     X509_check_purpose(anchor.get(), -1, 0);
     require(X509_STORE_add_cert(get(), anchor.get()) == 1);
   }
+  digest_ = std::stoull(sha256(all).substr(0, 2 * sizeof digest_), nullptr, 16);
 }
 
 Trust Trust::ofSystem() {
@@ -31,6 +38,16 @@ Trust Trust::ofSystem() {
 }
 
 Result<> Trust::verify(const Chain& chain, Usage usage) const {
+  TRY(judge(chain, usage));
+  return {};
+}
+
+bool Trust::upholds(const Verdict& verdict) const {
+  const WallTime now = wallNow();
+  return verdict.anchors == digest_ && verdict.from <= now && now < verdict.until;
+}
+
+Result<Verdict> Trust::judge(const Chain& chain, Usage usage) const {
   const auto issuers = own(sk_X509_new_null(), +[](STACK_OF(X509) * list) { sk_X509_free(list); });
   for (size_t i = 1; i < chain.size(); ++i) sk_X509_push(issuers.get(), chain[i].get());
 
@@ -42,8 +59,17 @@ Result<> Trust::verify(const Chain& chain, Usage usage) const {
   }
   const bool valid = X509_verify_cert(context.get()) == 1;
   ERR_clear_error();
-  if (valid) return {};
-  return fail(verifyFailure(X509_STORE_CTX_get_error(context.get()), chain.front()));
+  if (!valid) return fail(verifyFailure(X509_STORE_CTX_get_error(context.get()), chain.front()));
+
+  Verdict verdict{digest_, WallTime::min(), WallTime::max()};
+  const auto* path = X509_STORE_CTX_get0_chain(context.get());
+  for (int i = 0; i < sk_X509_num(path); ++i) {
+    X509_up_ref(sk_X509_value(path, i));
+    const Certificate step(sk_X509_value(path, i));
+    verdict.from = std::max(verdict.from, step.notBefore());
+    verdict.until = std::min(verdict.until, step.notAfter());
+  }
+  return verdict;
 }
 
 Error verifyFailure(long code, const Certificate& leaf) {

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 #include "async/loop.h"
 #include "base/text.h"
 #include "net/pki/openssl.h"
+#include "net/tls/tickets.h"
 
 namespace postern::tls {
 namespace {
@@ -41,6 +43,8 @@ Connection::Connection(std::unique_ptr<Stream> transport, Context context)
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_, bio, bio);
   SSL_set_mode(ssl_, SSL_MODE_RELEASE_BUFFERS);
+  if (context_.ticketSecret_) useTicketSecret(ssl_, *context_.ticketSecret_);
+  if (context_.resumes_) context_.ticket_->attach(ssl_);
 }
 
 Connection::~Connection() { SSL_free(ssl_); }
@@ -133,6 +137,9 @@ Task<Result<>> Connection::handshake() {
     const int need = SSL_get_error(ssl_, SSL_do_handshake(ssl_));
     const bool failed = need != SSL_ERROR_NONE && need != SSL_ERROR_WANT_READ;
     const std::string reason = failed ? opensslReason() : "";
+    // A ticket that was declined is of no more use, and one may be why the handshake failed.
+    if (context_.resumes_ && (failed || (need == SSL_ERROR_NONE && !isResumed())))
+      context_.ticket_->clear();
     // Sent after a failure too: it is then the alert that tells the peer why.
     auto step = co_await transport_->write(std::move(outgoing_));
     if (failed) {
@@ -190,6 +197,7 @@ Bytes Connection::decrypt() {
 }
 
 Result<> Connection::encrypt(std::string_view plain) {
+  if (ticketNote_ && wallNow() >= ticketDue_) TRY(renewTicket());
   if (outgoing_.empty()) {
     outgoing_ =
         Bytes::withCapacity(plain.size() + (plain.size() / kRecordSize + 1) * kRecordOverhead);
@@ -233,6 +241,27 @@ pki::Chain Connection::peerChain() const {
     chain.emplace_back(sk_X509_value(rest, i));
   }
   return chain;
+}
+
+void Connection::forgetPeerChain() { std::ignore = dropCertificates(ssl_); }
+
+bool Connection::isResumed() const { return SSL_session_reused(ssl_) == 1; }
+
+std::string Connection::takeTicketNote() { return takeNoteOfTicket(ssl_); }
+
+void Connection::issueTickets(std::function<std::string()> note) {
+  if (!dropCertificates(ssl_) || !context_.ticketSecret_) return;
+  ticketNote_ = std::move(note);
+  // A ticket is as large as a certificate, so the one that a client has is used again.
+  if (!isResumed()) return;
+  const WallTime issued{std::chrono::seconds(SSL_SESSION_get_time(SSL_get_session(ssl_)))};
+  ticketDue_ = issued + kTicketRenewal;
+}
+
+Result<> Connection::renewTicket() {
+  ticketDue_ = wallNow() + kTicketRenewal;
+  if (writeTicket(ssl_, ticketNote_())) return {};
+  return fail(Fault::Broken, "TLS: {}", opensslReason());
 }
 
 }  // namespace postern::tls

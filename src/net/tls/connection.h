@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/rate_limit.h"
+#include "base/time.h"
 #include "net/pki/certificate.h"
 #include "net/stream.h"
 #include "net/tls/context.h"
@@ -52,8 +53,18 @@ class Connection final : public Stream {
 
   // What ALPN chose, or nothing.
   [[nodiscard]] std::string_view protocol() const;
-  // Leaf first. A client's chain has not been verified, and may be empty.
+  // Leaf first. A client's chain has not been verified, and may be empty. A client that resumed
+  // sent none.
   [[nodiscard]] pki::Chain peerChain() const;
+  // For a server that will not ask for the chain again.
+  void forgetPeerChain();
+
+  [[nodiscard]] bool isResumed() const;
+  // What the server that issued the ticket put in it. Only the first call has it.
+  std::string takeTicketNote();
+  // Keeps the client supplied with a ticket, if the context uses them. Each goes with a write, and
+  // holds what `note` gives. Forgets the chain.
+  void issueTickets(std::function<std::string()> note);
 
  private:
   static int supplyCiphertext(bio_st* bio, char* into, size_t room, size_t* count);
@@ -61,6 +72,7 @@ class Connection final : public Stream {
   static void limitKeyUpdates(const ssl_st* ssl, int event, int /*outcome*/);
 
   Task<Result<>> handshake();
+  Result<> renewTicket();
   void receive(Result<Bytes> ciphertext);
   Bytes decrypt();
   Result<> encrypt(std::string_view plain);
@@ -72,6 +84,8 @@ class Connection final : public Stream {
   Bytes outgoing_;
   Result<> readState_;
   std::function<void(size_t)> heldObserver_;
+  std::function<std::string()> ticketNote_;
+  WallTime ticketDue_;
   RateLimit keyUpdates_{64, 16};
   bool peerClosed_ = false;
 };

@@ -1,9 +1,12 @@
 #include "net/tls/context.h"
 
 #include <openssl/ssl.h>
-
 #include <openssl/x509v3.h>
+
+#include <utility>
+
 #include "net/pki/openssl.h"
+#include "net/tls/tickets.h"
 
 namespace postern::tls {
 namespace {
@@ -71,6 +74,8 @@ Result<Context> Context::forServer(const pki::Credential& credential,
   }
   SSL_CTX_set_alpn_select_cb(context.get(), selectProtocol, context.protocols_.get());
   SSL_CTX_set_max_cert_list(context.get(), kLongestClientChain);
+  // The same for all, so that a session outlasts deferTo().
+  pki::require(SSL_CTX_set_session_id_context(context.get(), asOctets("1"), 1) == 1);
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_cert_verify_callback(
       context.get(), [](X509_STORE_CTX*, void*) { return 1; }, nullptr);
@@ -84,10 +89,23 @@ void Context::deferTo(const Context& other) {
   SSL_CTX_set_tlsext_servername_arg(get(), deferred_.get());
 }
 
+void Context::useTickets(std::string secret) {
+  ticketSecret_ = std::make_shared<std::string>(std::move(secret));
+  enableTickets(get());
+}
+
+Context Context::resuming() const {
+  Context copy = *this;
+  copy.resumes_ = true;
+  return copy;
+}
+
 Result<Context> Context::forClient(const std::optional<pki::Trust>& trust,
                                    const std::optional<pki::Credential>& credential) {
   Context context;
   if (credential) TRY(context.present(*credential));
+  context.ticket_ = std::make_shared<TicketSlot>();
+  TicketSlot::prepare(context.get());
   if (trust) {
     SSL_CTX_set1_cert_store(context.get(), trust->get());
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
