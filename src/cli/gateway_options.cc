@@ -29,12 +29,13 @@ Result<> requireTogether(const Settings& settings, const std::string& one,
   return fail(Fault::Invalid, "--{} and --{} go together", one, other);
 }
 
-// A quarter of the descriptors, or more, is left for API servers, direct dials and files. An
-// upgrade takes two of those: one to the API server, and one for its dial back.
-void fitToOpenFiles(gateway::Settings& limits) {
+// A quarter of the descriptors, or more, is left for API servers, direct dials and files, or an
+// eighth if the user has chosen the number. An upgrade takes two of those: one to the API server,
+// and one for its dial back.
+void fitToOpenFiles(gateway::Settings& limits, bool isChosen) {
   rlimit files{};
   const size_t most = ::getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : kMillion;
-  limits.mostConnections = std::min(limits.mostConnections, most / 4 * 3);
+  limits.mostConnections = std::min(limits.mostConnections, isChosen ? most / 8 * 7 : most / 4 * 3);
   limits.mostUpgrades = (most - limits.mostConnections) / 3;
 }
 
@@ -76,7 +77,7 @@ Result<> readLimits(const Settings& settings, server::Config& config) {
   TRY_ASSIGN(limits.longRunningPerUser, settings.number("max-long-running-per-user", 1, kMillion));
   TRY_ASSIGN(limits.largestBody, settings.number("max-request-body-bytes", 1, 1U << 31));
   TRY_ASSIGN(limits.mostConnections, settings.number("max-connections", 1, 10 * kMillion));
-  fitToOpenFiles(limits);
+  fitToOpenFiles(limits, settings.given("max-connections"));
   TRY_ASSIGN(limits.mostUnauthenticated,
              settings.number("max-unauthenticated-connections", 16, 65'536));
 

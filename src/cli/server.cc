@@ -12,12 +12,13 @@ namespace postern::cli {
 namespace {
 
 // Anything but a terminal may be a log, so only a terminal is shown the token.
-void announce(const std::string& joinCommand, const std::string& withToken) {
+void announce(const server::Listening& listening) {
   const bool terminal = ::isatty(STDOUT_FILENO) == 1;
-  std::ignore = print(fmt::format(
-      "To join a node, {}run there:\n\n  {}\n\n"
-      "The token expires within a day; `postern token create` makes another.\n",
-      terminal ? "" : "copy the token file to it and ", terminal ? withToken : joinCommand));
+  std::ignore =
+      print(fmt::format("To join a node, {}run there:\n\n  {}\n\n"
+                        "The token expires within a day; `postern token create` makes another.\n",
+                        terminal ? "" : "copy the token file to it and ",
+                        terminal ? listening.joinCommandWithToken : listening.joinCommand));
   // Not only once it is in step with the API server, which may be ordered to start after it.
   notifyReady("listening");
 }

@@ -52,7 +52,15 @@ TlsListener::TlsListener(const Settings& settings, SharedPools& pools,
       serve_(std::move(serve)) {}
 
 Task<> TlsListener::receive(Descriptor accepted, const tls::Context& serving) {
-  auth::Peer peer;  // First, so that an evicted one counts as leaving for as long as it is open.
+  auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Tcp);
+  HostPort from = socket->peerAddress();
+  return receive(std::move(socket), std::move(from), serving);
+}
+
+Task<> TlsListener::receive(std::unique_ptr<Stream> accepted, HostPort from,
+                            const tls::Context& serving) {
+  // First, so that an evicted one counts as leaving for as long as it is open.
+  auth::Peer peer{.address = std::move(from)};
   ++pools_.openConnections;
   const ScopeExit uncount([this] { --pools_.openConnections; });
   if (!makeRoom()) co_return;
@@ -83,11 +91,9 @@ bool TlsListener::makeRoom() {
   return false;
 }
 
-Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(Descriptor accepted,
+Task<std::unique_ptr<tls::Connection>> TlsListener::shakeHands(std::unique_ptr<Stream> socket,
                                                                const tls::Context& serving,
                                                                auth::Peer& peer) {
-  auto socket = std::make_unique<Socket>(std::move(accepted), Socket::Kind::Tcp);
-  peer.address = socket->peerAddress();
   const auto address = peer.address.ip();
   if (!address) co_return nullptr;  // It has been reset already.
   peer.unauthenticated =

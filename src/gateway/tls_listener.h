@@ -37,6 +37,8 @@ class TlsListener {
 
   // `serving` must last until the task has started.
   Task<> receive(Descriptor accepted, const tls::Context& serving);
+  // The same for a connection that need not be a socket.
+  Task<> receive(std::unique_ptr<Stream> accepted, HostPort from, const tls::Context& serving);
   // For a Serve: speaks the version of HTTP that ALPN chose, and says why the connection ended. The
   // handler must outlive the task.
   Task<Error> serveHttp(std::unique_ptr<Stream> connection, std::string_view protocol,
@@ -49,7 +51,7 @@ class TlsListener {
   [[nodiscard]] bool isKnown(const auth::Peer& peer) const;
   // Null if it fails. The peer stays unauthenticated unless a certificate says who it
   // is.
-  Task<std::unique_ptr<tls::Connection>> shakeHands(Descriptor accepted,
+  Task<std::unique_ptr<tls::Connection>> shakeHands(std::unique_ptr<Stream> socket,
                                                     const tls::Context& serving, auth::Peer& peer);
   void identify(tls::Connection& connection, auth::Peer& peer);
   // Reads a balancer's header first, if there is one.

@@ -82,6 +82,8 @@ class Server {
     workers_.listen(std::move(startup_.port), std::move(startup_.egressSocket));
   }
 
+  WorkerGroup& workers() { return workers_; }
+
   // docs/reference/servers.md has the steps.
   Task<> drain() {
     using gateway::filters::Drain;
@@ -312,14 +314,14 @@ Task<Result<>> run(Config config, Announce announce) {
   CO_TRY(co_await joinCluster(config));
   CO_TRY_ASSIGN(Startup startup, Startup::prepare(config));
   log::info("Postern {} listens on {}", POSTERN_VERSION, startup.port->address().text());
-  const std::string command = startup.joinCommand;
-  const std::string withToken = startup.joinCommandWithToken;
+  Listening listening{startup.joinCommand, startup.joinCommandWithToken};
   Server server(config, std::move(startup));
+  listening.accept = std::bind_front(&WorkerGroup::accept, &server.workers());
   co_await server.start();
   // Whoever sees the announcement may stop the server at once.
   TaskSet stopping;
   stopping.spawn(untilInterrupted());
-  announce(command, withToken);
+  announce(listening);
   co_await stopping.untilEmpty();
   log::info("stopping");
   stopping.spawn(untilInterrupted());

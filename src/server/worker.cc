@@ -112,6 +112,11 @@ Task<> Worker::servePort(Descriptor accepted) {
   return listener_.receive(std::move(accepted), serving_);
 }
 
+Task<> Worker::serveAsPort(std::unique_ptr<Stream> connection, HostPort from) {
+  assert(loop_.isCurrent());
+  return listener_.receive(std::move(connection), std::move(from), serving_);
+}
+
 Task<> Worker::serveEgressSocket(Descriptor accepted) {
   assert(loop_.isCurrent());
   return serveEgress(gateway_, std::move(accepted));

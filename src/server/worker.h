@@ -42,6 +42,7 @@ class Worker {
   ~Worker();
 
   Task<> servePort(Descriptor accepted);
+  Task<> serveAsPort(std::unique_ptr<Stream> connection, HostPort from);
   Task<> serveEgressSocket(Descriptor accepted);
 
   // One worker is told to serve it. It needs Kubernetes.

@@ -24,6 +24,14 @@ void WorkerGroup::listen(std::unique_ptr<Listener> port, std::unique_ptr<Listene
                   std::bind_front(&WorkerGroup::workerForEgress, this));
 }
 
+void WorkerGroup::accept(std::unique_ptr<Stream> connection, HostPort from) {
+  const size_t index = handedIn_++ % threads_.size();
+  threads_.spawn(index,
+                 [this, index, stream = std::move(connection), caller = std::move(from)]() mutable {
+                   return workers_[index]->serveAsPort(std::move(stream), std::move(caller));
+                 });
+}
+
 // With both ends of a stream on one loop, no byte crosses threads. This is only a guess at the
 // route: the dial is planned again where it is served, and is right on any worker.
 std::optional<size_t> WorkerGroup::workerForEgress(std::string_view firstBytes) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -24,6 +25,8 @@ class WorkerGroup {
   // `make` is called on each thread, one after another.
   Task<> start(std::function<std::unique_ptr<Worker>()> make);
   void listen(std::unique_ptr<Listener> port, std::unique_ptr<Listener> egressSocket);
+  // As if the port had accepted it. From any thread.
+  void accept(std::unique_ptr<Stream> connection, HostPort from);
 
   // Does not wait. Each worker makes the changes in order.
   void tellAll(const std::function<void(Worker&)>& change);
@@ -47,6 +50,7 @@ class WorkerGroup {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<Acceptor> port_;
   std::optional<Acceptor> egress_;
+  std::atomic<size_t> handedIn_ = 0;
 };
 
 }  // namespace postern::server
