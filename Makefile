@@ -6,7 +6,7 @@ export POSTERN_BINARY := $(CURDIR)/$(BUILD)/postern
 # Huge pages save the compiler most of its page faults, and ccache's depend mode a preprocessor run.
 COMPILE := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 CCACHE_DEPEND=1 cmake --build
 
-.PHONY: build build-all package test-package probe-image demo cluster-demo test test-tools test-upgrade fuzz soak bench lint docs format clean
+.PHONY: build build-all package test-package probe-image demo cluster-demo test test-tools previous test-upgrade fuzz soak bench lint docs format clean
 
 build: $(BUILD)/build.ninja
 	@scripts/install-packages.sh build
@@ -57,15 +57,27 @@ test-tools:
 	@scripts/install-packages.sh demo test cluster
 	python3 -m tests.lab.tools
 
-# PREVIOUS names the last release's program.
-test-upgrade: build
-	@scripts/install-packages.sh demo cluster
-	PREVIOUS=$(or $(PREVIOUS),$(error give PREVIOUS=PROGRAM)) python3 -m unittest -v tests.test_upgrade
+# The last release, from this repository's history.
+PREVIOUS_COMMIT := 896b2149f662e0b36b52d0221bca4f4232dc0ce2
+PREVIOUS ?= build/previous/postern
+previous: build/previous/postern
+build/previous/postern: build/previous/$(PREVIOUS_COMMIT)/build/release/postern
+	cp $< $@
+build/previous/%/build/release/postern:
+	mkdir -p build/previous/$*
+	git archive --output build/previous/$*.tar $*
+	tar -xf build/previous/$*.tar -C build/previous/$*
+	$(MAKE) -C build/previous/$* build PRESET=release
 
-# Too slow for CI, and needs root. SOAK takes options, such as "--agents 200 --streams 4000".
+test-upgrade: build $(PREVIOUS)
+	@scripts/install-packages.sh demo cluster
+	PREVIOUS=$(abspath $(PREVIOUS)) python3 -m unittest -v tests.test_upgrade
+
+# Too slow for CI, and needs root. SOAK and IN_MEMORY take options, such as "--agents 200 --streams 4000".
 soak: build test-tools
-	$(COMPILE) $(BUILD) --target postern-swarm postern-load
+	$(COMPILE) $(BUILD) --target postern-swarm postern-swarm-server postern-load
 	python3 -m tests.soak $(SOAK)
+	python3 -m tests.soak.in_memory $(IN_MEMORY)
 	python3 -m tests.soak.offline
 	python3 -m tests.run --long
 
@@ -77,11 +89,11 @@ fuzz:
 	python3 fuzz/run.py --seconds $(SECONDS_EACH) $(if $(RESUME),,--afresh) \
 	    build/fuzz/postern-fuzz $(TARGETS)
 
-bench: build-all
+bench: build-all $(PREVIOUS)
 	@scripts/install-packages.sh demo bench
 	failed=0; for part in bench bench.recovery bench.podnet bench.relay bench.threads \
-	    bench.gateway bench.tenant bench.scale bench.calls bench.traffic; do \
-	  python3 -m $$part || failed=1; done; exit $$failed
+	    bench.gateway bench.tenant bench.scale bench.calls bench.traffic bench.crowd; do \
+	  python3 -m $$part --previous $(PREVIOUS) || failed=1; done; exit $$failed
 
 # INCLUDES=all looks for missing includes outside the library too.
 lint:

@@ -56,6 +56,13 @@ def parser(
         help="holds postern, postern-load and postern-swarm (default: build/release)",
     )
     add("--postern", type=Path, metavar="FILE", help="measure this one, and not the build's")
+    add(
+        "--previous",
+        type=Path,
+        default=REPOSITORY / "build/previous/postern",
+        metavar="PROGRAM",
+        help="the last release, where that is a peer (default: build/previous/postern)",
+    )
     add("--json", type=Path, metavar="FILE", help="also write every sample to this file")
     return made
 
@@ -91,6 +98,13 @@ def require_programs(
         if is_needed and not program.is_file():
             parser.error(f"{program} is missing: run `make bench`, or give --build")
     os.environ["POSTERN_BINARY"] = str(postern.resolve())  # Where the harness looks for it.
+
+
+def previous_release(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Path:
+    path: Path = options.previous.resolve()
+    if not path.is_file():
+        parser.error(f"{path} is missing: run `make previous`, or give --previous")
+    return path
 
 
 def publish(

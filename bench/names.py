@@ -2,6 +2,7 @@
 
 DIRECT = "direct"
 POSTERN = "postern"
+PREVIOUS = "previous"  # Postern's last release.
 NO_RESUME = "no-resume"
 OPENSSH = "openssh"
 OPENSSH_TTY = "openssh-tty"

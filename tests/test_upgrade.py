@@ -1,4 +1,4 @@
-"""`make test-upgrade PREVIOUS=PROGRAM`: the last release beside this one, in either order."""
+"""`make test-upgrade`: the last release beside this one, in either order."""
 
 import itertools
 import os

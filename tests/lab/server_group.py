@@ -113,14 +113,17 @@ class ServerGroup(EtcdLab):
     def admit(self, server: Member) -> Member:
         """As `add`, for a `new_member` whose data directory a test has prepared."""
         if server.apiserver not in self._owners:
-            self._owners[server.apiserver] = server
-            self.callback(server.apiserver.kill)
-            self.restart_apiservers(server.apiserver)
+            self.start_apiserver_of(server)
         else:
             server.apiserver_flags()  # For the kubeconfig that it writes.
         self.servers.append(server)
         server.start().wait_until_ready()
         return server
+
+    def start_apiserver_of(self, server: Member) -> None:
+        self._owners[server.apiserver] = server
+        self.callback(server.apiserver.kill)
+        self.restart_apiservers(server.apiserver)
 
     def new_member(self, *options: Argument, host: str = "127.0.0.1") -> Member:
         """A server that is not started, and is not told to join or counted among `servers`."""

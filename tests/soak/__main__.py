@@ -106,6 +106,7 @@ class Soak:
             fault.inject()
         resumed, lost = count("resumed") - before[0], count("lost") - before[1]
         say(f"{fault.name}: {listed(outcomes)}; {resumed:,} resumed, {lost:,} lost")
+        self._change_a_service()
         if fault.excuses.cuts_at and not outcomes[CUT]:
             self.failures.append(f"{fault.name}, yet no stream was cut")
         if resumed < least_resumed:
@@ -124,6 +125,10 @@ class Soak:
         say(f"the only server killed and restarted: every agent was back in {seconds:.1f} s")
         self._traffic.sweep()
         say("a stream sent through every node")
+        self._change_a_service()
+
+    def _change_a_service(self) -> None:
+        say(f"every node saw a change of a Service within {self._lab.change_a_service():.1f} s")
 
     def _usage(self) -> dict[str, Usage]:
         """Less the descriptors of tunnels, which move between servers, and of the pools."""
@@ -162,7 +167,7 @@ class Soak:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m tests.soak")
-    parser.add_argument("--agents", type=int, default=10_000)
+    parser.add_argument("--agents", type=int, default=15_000)
     parser.add_argument("--streams", type=int, default=100_000, help="at least so many")
     parser.add_argument("--rounds", type=int, default=2, help="of all the faults")
     parser.add_argument("--seed", type=int, default=0, help="for the streams' plans")

@@ -20,7 +20,7 @@ from tests.harness.process import Daemon, run, words
 from tests.harness.wait import wait_until
 from tests.lab.network import CONTROL_ADDRESS
 from tests.lab.server_group import Member, ServerGroup
-from tests.soak.swarm import Swarm
+from tests.soak.swarm import Swarm, WatchedService
 from tests.soak.traffic import Door
 
 PATIENCE = 300
@@ -51,19 +51,23 @@ class SoakLab(ServerGroup):
 
     def build(self, agents: int) -> None:
         self._disk.mkdir()
-        run("mount", "-t", "tmpfs", "-o", "size=192m", "soak", self._disk)
+        # The access log has each agent's lists and watches, after each fault.
+        run("mount", "-t", "tmpfs", "-o", f"size={192 + agents // 20}m", "soak", self._disk)
         self.callback(self._unmount)
         self._near, self._far = self._add_near_site(), self._add_far_site()
         for _ in range(2):
-            self._add_server()
+            self._add_server(most_connections=agents + 2000)
         self.wait_until_linked()
+        self._service = WatchedService(self)
         split = agents - agents // 10
         for site, nodes in (self._near, range(split)), (self._far, range(split, agents)):
-            swarm = Swarm(self.servers, nodes, site, self.path("swarm", ".log"))
+            log = self.path("swarm", ".log")
+            swarm = Swarm(self.servers, nodes, site, log, *WatchedService.OPTIONS)
             self.swarms.append(self._run(swarm))
         for swarm in self.swarms:
             swarm.connect(timeout=PATIENCE + agents / 10)
         self.wait_until_whole()
+        self.change_a_service()
 
     def door(self, server: Member) -> Door:
         client = self._administrators[server]
@@ -90,6 +94,12 @@ class SoakLab(ServerGroup):
             return True
 
         wait_until(f"all {agents} tunnels", whole, PATIENCE)
+
+    def change_a_service(self) -> float:
+        """The seconds until every node holds its watches, and has seen the change."""
+        start = time.monotonic()
+        self._service.reach(self.swarms, PATIENCE)
+        return time.monotonic() - start
 
     def stall_the_far_link(self) -> None:
         for _ in range(2):
@@ -148,12 +158,13 @@ class SoakLab(ServerGroup):
         self.wait_until_whole()
         return time.monotonic() - start
 
-    def _add_server(self) -> None:
+    def _add_server(self, most_connections: int) -> None:
         joining = self.servers[0].joining_options if self.servers else ()
         server = self.new_member(*joining, host=CONTROL_ADDRESS)
         policy = self.directory / "audit-policy.json"
         policy.write_text(json.dumps(_AUDIT_POLICY))
         server.command += words(
+            *("--max-connections", most_connections),
             *("--access-log", f"{server.data_dir}-access.jsonl"),
             *("--audit-log-path", f"{server.data_dir}-audit.jsonl", "--audit-policy-file", policy),
             *("--audit-log-maxsize", 8, "--audit-log-maxbackup", 1),
