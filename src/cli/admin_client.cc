@@ -104,7 +104,8 @@ Result<std::unique_ptr<AdminClient>> AdminClient::open(const Settings& settings,
 Result<json::Value> AdminClient::callOnce(const Settings& settings, const AdminCall& call) {
   Loop loop;
   TRY_ASSIGN(const auto client, open(settings));
-  auto reply = loop.run(client->api_.call(call.method, call.path, call.body));
+  auto reply = loop.run(call.make ? call.make(client->api_)
+                                  : client->api_.call(call.method, call.path, call.body));
   if (reply || reply.error().fault != Fault::Unreachable) return reply;
   return reply.error().within("cannot reach the server");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct AdminCall {
   std::string method;
   std::string path;
   json::Value body;
+  // In place of those, for an answer that takes several requests.
+  std::function<Task<Result<json::Value>>(kube::Api&)> make;
 };
 
 // An administrator's connection to the running server.

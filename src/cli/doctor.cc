@@ -8,6 +8,7 @@
 #include "cli/doctor/node_check.h"
 #include "cli/doctor/own_network.h"
 #include "cli/report.h"
+#include "kube/postern_nodes.h"
 
 namespace postern::cli {
 namespace {
@@ -40,7 +41,7 @@ Result<> printFindings(const std::vector<doctor::Report>& reports, const std::st
 
 // Those that are meant to work: not revoked, freed or still waiting.
 Task<Result<std::vector<std::string>>> listMembers(kube::Api& api) {
-  CO_TRY_ASSIGN(const json::Value list, co_await api.get("/postern/v1/nodes"));
+  CO_TRY_ASSIGN(const json::Value list, co_await kube::listPosternNodes(api));
   std::vector<std::string> names;
   for (const json::Value& node : json::items(list, "/items")) {
     const std::string state = json::text(node, "/state");

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/report.h"
 #include "cli/waiting_machine.h"
+#include "kube/postern_nodes.h"
 
 namespace postern::cli {
 namespace {
@@ -202,6 +203,10 @@ Result<AdminCall> replacementCall(const Settings& settings) {
   return callWithKey(settings, "replace", std::move(request));
 }
 
+Result<AdminCall> listingCall(const Settings& /*settings*/) {
+  return AdminCall{.make = kube::listPosternNodes};
+}
+
 Result<AdminCall> rejectionCall(const Settings& settings) {
   return callWithKey(settings, "reject", {});
 }
@@ -220,8 +225,7 @@ std::vector<Command> nodeCommands() {
                        {"name"},
                        {{"fingerprint", "The key of the waiting machine that is meant"}}};
   return {
-      reportCommand("node list", "List nodes and their tunnels", {}, "GET", "/postern/v1/nodes",
-                    nodeListTable),
+      reportCommand({"node list", "List nodes and their tunnels"}, listingCall, nodeListTable),
       reportCommand("node show", "Show a node's record and tunnel", {"name"}, "GET",
                     "/postern/v1/nodes/{}", nodeTable),
       nodeApproveCommand(),

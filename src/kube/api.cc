@@ -7,7 +7,7 @@ namespace postern::kube {
 namespace {
 
 constexpr Duration kTimeForCall = 30s;
-// Postern lists its nodes in one reply: up to 50,000, of about 1 KiB each.
+// A server that does not page lists up to 50,000 nodes in one reply, of about 1 KiB each.
 constexpr std::string_view kNodeListPath = "/postern/v1/nodes";
 constexpr size_t kLargestNodeList = size_t{128} << 20;
 
@@ -48,7 +48,7 @@ Task<Result<http::Response>> Api::send(http::Request request) {
 }
 
 Task<Result<std::string>> Api::fetch(http::Request request) {
-  const size_t largest = request.target == kNodeListPath ? kLargestNodeList : kLargestReply;
+  const size_t largest = request.path() == kNodeListPath ? kLargestNodeList : kLargestReply;
   return withTimeout(kTimeForCall, "the request", bodyOfSuccess(send(std::move(request)), largest));
 }
 

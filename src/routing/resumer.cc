@@ -106,7 +106,7 @@ Result<std::shared_ptr<Resumer::NodeStreams>> Resumer::enter(const std::string& 
   if (const Result<> room = tunnel::checkStreamLimit(entry->streams); !room)
     return room.error().within("node {}", node);
   if (std::exchange(entry->isForgotten, false)) entry->resumed = entry->lost = 0;
-  ++entry->streams;
+  if (++entry->streams == 1) suspects_.insert(node);
   ++streams_;
   return entry;
 }
@@ -114,7 +114,13 @@ Result<std::shared_ptr<Resumer::NodeStreams>> Resumer::enter(const std::string& 
 void Resumer::leave(const std::string& name, NodeStreams& node) {
   const std::scoped_lock lock(mutex_);
   --streams_;
-  if (--node.streams == 0 && node.isForgotten) nodes_.erase(name);
+  if (--node.streams == 0 && node.isForgotten) drop(name);
+}
+
+// Under the mutex.
+void Resumer::drop(const std::string& node) {
+  suspects_.erase(node);
+  nodes_.erase(node);
 }
 
 TaskSet& Resumer::tasksOfThisLoop() {
@@ -133,8 +139,9 @@ void Resumer::noteChange(const std::string& node) {
   const auto found = nodes_.find(node);
   if (found == nodes_.end()) return;
   if (const auto change = std::exchange(found->second->nextChange, nullptr)) change->open();
+  suspects_.insert(node);
   const bool hasTally = found->second->resumed > 0 || found->second->lost > 0;
-  if (found->second.use_count() == 1 && !hasTally) nodes_.erase(found);
+  if (found->second.use_count() == 1 && !hasTally) drop(node);
 }
 
 void Resumer::forget(const std::string& node) {
@@ -142,7 +149,7 @@ void Resumer::forget(const std::string& node) {
   const auto found = nodes_.find(node);
   if (found == nodes_.end()) return;
   found->second->isForgotten = true;
-  if (found->second->streams == 0) nodes_.erase(found);
+  if (found->second->streams == 0) drop(node);
 }
 
 Task<> Resumer::keep(std::unique_ptr<Kept> kept) {
@@ -243,9 +250,12 @@ void Resumer::report(metrics::Report& report) const {
   size_t streams = 0;
   {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [name, node] : nodes_) {
-      const size_t open = node->account.open;
-      if (open == 0 || directory_->agentOf(name)) continue;
+    std::erase_if(suspects_, [this](const std::string& name) {
+      return nodes_.at(name)->streams == 0 || directory_->agentOf(name);
+    });
+    for (const std::string& name : suspects_) {
+      const size_t open = nodes_.at(name)->account.open;
+      if (open == 0) continue;
       ++nodes;
       streams += open;
     }

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "async/shared_latch.h"
@@ -76,6 +77,7 @@ class Resumer {
 
   Result<std::shared_ptr<NodeStreams>> enter(const std::string& node);
   void leave(const std::string& name, NodeStreams& node);
+  void drop(const std::string& node);
   TaskSet& tasksOfThisLoop();
   std::shared_ptr<SharedLatch> nextChangeOf(NodeStreams& node);
   void enterPhase(Phase phase);
@@ -101,6 +103,8 @@ class Resumer {
 
   mutable std::mutex mutex_;  // Never held while the directory is locked anew.
   std::map<std::string, std::shared_ptr<NodeStreams>> nodes_;
+  // Those of them that may be detached. A report drops the ones that are not.
+  mutable std::set<std::string> suspects_;
   std::map<const Loop*, TaskSet> tasks_;  // Only its own loop uses each. stop() empties them.
 };
 

@@ -139,7 +139,7 @@ std::vector<std::string> RoutingTable::nodesBehind(const Ip& address, uint16_t p
 
 void RoutingTable::settle(const ClaimOrder& known) {
   isSettled_ = true;
-  onPodNetworkChange();
+  onPodNetworkChange("");
   // Only creation times are beyond a kubelet's reach.
   const auto created = [&](const std::string& node) {
     return hasNode(node) ? std::string_view(member(node).node->created) : std::string_view();

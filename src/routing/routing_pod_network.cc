@@ -50,6 +50,25 @@ std::string RoutingTable::podNetworkOwnerOf(const Ip& address) const {
   return owner != nullptr && podNetworkRangesOf(*owner) ? *owner : "";
 }
 
+// A range that comes or goes may also decide whether those that overlap it can be used.
+void RoutingTable::notePodNetworkChange(const std::string& name, const Member& before,
+                                        const Member& after) {
+  onPodNetworkChange(name);
+  if (claimedRanges(before) == claimedRanges(after)) return;
+  for (const Member* one : {&before, &after}) {
+    for (const Cidr& range : claimedRanges(*one)) {
+      for (int bits = widestRange(range.network()); bits < range.bits(); ++bits) {
+        for (const std::string& node : podRanges_.of(Cidr(range.network(), bits)))
+          onPodNetworkChange(node);
+      }
+      for (const auto& [part, claimants] : podRanges_.from(range)) {
+        if (!range.contains(part.network())) break;
+        for (const std::string& node : claimants) onPodNetworkChange(node);
+      }
+    }
+  }
+}
+
 bool RoutingTable::Member::isAlikeInPodNetwork(const Member& other) const {
   if (record != other.record || !node != !other.node) return false;
   return !node || (node->podRanges == other.node->podRanges &&

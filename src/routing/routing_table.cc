@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/keys_after.h"
+
 namespace postern::routing {
 namespace {
 
@@ -79,7 +81,11 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   const Member& before = member(name);
   if (before.isQuarantined()) --quarantined_;
   if (after.isQuarantined()) ++quarantined_;
-  if (!before.isAlikeInPodNetwork(after)) onPodNetworkChange();
+  if (!before.isAlikeInPodNetwork(after)) notePodNetworkChange(name, before, after);
+  if (before.record != after.record || !before.node != !after.node ||
+      before.isOverSsh() != after.isOverSsh()) {
+    onNodeChange(name);
+  }
   noteChangedClaims(name, before, after);
   addresses_.change({name, ""}, claimedAddresses(before), claimedAddresses(after));
   recordedAddresses_.change(name, recorded(before), recorded(after));
@@ -148,6 +154,10 @@ void RoutingTable::setServiceRanges(const std::string& name, std::vector<Cidr> r
 std::vector<std::string> RoutingTable::nodeNames() const {
   const auto names = std::views::keys(members_);
   return {names.begin(), names.end()};
+}
+
+std::vector<std::string> RoutingTable::nextNodeNames(const std::string& name, size_t count) const {
+  return keysAfter(members_, name, count);
 }
 
 std::vector<std::string> RoutingTable::nodeNamesAfter(const std::string& name, size_t count) const {

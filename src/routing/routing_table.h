@@ -92,6 +92,8 @@ class RoutingTable {
   [[nodiscard]] size_t quarantinedCount() const { return quarantined_; }
   // Of all that have a record or a Node, or are reached by SSH.
   [[nodiscard]] std::vector<std::string> nodeNames() const;
+  // As keysAfter().
+  [[nodiscard]] std::vector<std::string> nextNodeNames(const std::string& name, size_t count) const;
   // Up to `count` of the others, in order from that name, and round to the first.
   [[nodiscard]] std::vector<std::string> nodeNamesAfter(const std::string& name,
                                                         size_t count) const;
@@ -115,8 +117,11 @@ class RoutingTable {
   [[nodiscard]] Result<std::vector<Cidr>> podRangesOf(const std::string& name) const;
   // Empty unless the address is in such a range.
   [[nodiscard]] std::string podNetworkOwnerOf(const Ip& address) const;
-  // Called when those answers, or a record, may have changed. The change may be half made.
-  std::function<void()> onPodNetworkChange = [] {};
+  // Called when those answers, or the record, may have changed for a node, or with no name for any.
+  // The change may be half made.
+  std::function<void(const std::string& name)> onPodNetworkChange = [](const std::string&) {};
+  // Likewise, when a node's record changes, or its Node or SSH comes or goes.
+  std::function<void(const std::string& name)> onNodeChange = [](const std::string&) {};
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
   // How many entries it holds, of all kinds.
@@ -159,6 +164,7 @@ class RoutingTable {
 
   void replaceMember(const std::string& name, Member after);
   void noteChangedClaims(const std::string& name, const Member& before, const Member& after);
+  void notePodNetworkChange(const std::string& name, const Member& before, const Member& after);
   void shadowSuccessorsOf(const std::string& key, const kube::Pod& leaving);
   [[nodiscard]] const Member& member(const std::string& name) const;
   [[nodiscard]] std::vector<Ip> claimedAddresses(const Member& member) const;

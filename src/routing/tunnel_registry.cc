@@ -81,6 +81,18 @@ void TunnelRegistry::forEach(
   }
 }
 
+Task<> TunnelRegistry::walk(std::function<void(const std::string&, tunnel::Tunnel&)> visit) const {
+  constexpr size_t kWalkedInTurn = 512;
+  for (std::string last;; co_await Loop::current().nextTurn()) {
+    const std::vector<std::string> nodes = nodesAfter(last, kWalkedInTurn);
+    for (const std::string& node : nodes) {
+      for (const auto& tunnel : tunnelsOf(node)) visit(node, *tunnel);
+    }
+    if (nodes.size() < kWalkedInTurn) co_return;
+    last = nodes.back();
+  }
+}
+
 void TunnelRegistry::noteDuplicate(const std::string& node, std::string warning) {
   duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
 }

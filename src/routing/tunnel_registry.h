@@ -53,6 +53,8 @@ class TunnelRegistry {
   // Or stalled. The clock's beginning if none has.
   [[nodiscard]] Clock::time_point lastEnded(const std::string& node) const;
   void forEach(const std::function<void(const std::string& node, tunnel::Tunnel&)>& visit) const;
+  // The same on the control loop, which runs in between. It may miss those that come meanwhile.
+  Task<> walk(std::function<void(const std::string& node, tunnel::Tunnel&)> visit) const;
   [[nodiscard]] bool hasEverConnected(const std::string& node) const {
     return entries_.contains(node);
   }

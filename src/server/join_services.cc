@@ -1,6 +1,6 @@
 #include "server/join_services.h"
 
-#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "nodes/join/server/routes.h"
@@ -72,15 +72,16 @@ std::vector<auth::Route> JoinServices::routes(const join::StockAgentSettings& st
 }
 
 void JoinServices::addExpiry(pki::Expiries& all) const {
-  for (const auto& [name, record] : records_.all()) {
-    if (const auto end = record->firstExpiry()) {
-      WallTime& first = all.try_emplace("nodes", *end).first->second;
-      first = std::min(first, *end);
-    }
-  }
+  if (!expiries_.empty()) all["nodes"] = *expiries_.begin();
 }
 
 void JoinServices::noteRecord(const std::string& name, const store::SharedRecord& record) {
+  const auto expiryOf = [](const store::SharedRecord& one) {
+    return one ? one->firstExpiry() : std::nullopt;
+  };
+  if (const auto end = expiryOf(dispatcher_.table().recordOf(name)))
+    expiries_.erase(expiries_.find(*end));
+  if (const auto end = expiryOf(join::unlessVacant(record))) expiries_.insert(*end);
   {
     const auto directory = dispatcher_.sharedDirectory().write();
     directory->table.setRecord(name, join::unlessVacant(record));
@@ -91,6 +92,7 @@ void JoinServices::noteRecord(const std::string& name, const store::SharedRecord
   dispatcher_.resumer().noteChange(name);
   if (!join::unlessVacant(record)) dispatcher_.resumer().forget(name);
   nodes_.gate.noteRecord(name, record.get());
+  nodes_.reconciler.onRecord(name);
   hooks_.onRecord(name, record);
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,7 @@ class JoinServices {
   CredentialManager& credentials_;
   routing::DialDispatcher& dispatcher_;
   Hooks hooks_;
+  std::multiset<WallTime> expiries_;  // The first of each record in the routing table.
 
   join::Passwords passwords_;
   store::Records records_;

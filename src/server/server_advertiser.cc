@@ -1,5 +1,8 @@
 #include "server/server_advertiser.h"
 
+#include <utility>
+#include <vector>
+
 #include "base/log.h"
 #include "gateway/cluster_objects.h"
 #include "tunnel/native/server_end.h"
@@ -86,18 +89,26 @@ void ServerAdvertiser::update() {
   const char* refusal =
       isShedding_ ? "the server is not ready, and another is" : "the server is shutting down";
   greeting_.set({*hello, hello_.isDraining ? refusal : ""});
-  directory_.agents.forEach(
-      [&](const std::string& /*node*/, tunnel::Tunnel& one) { one.greet(hello); });
+  greetingAll_.cancelAll();
+  greetingAll_.spawn(directory_.agents.walk(
+      [hello](const std::string& /*node*/, tunnel::Tunnel& one) { one.greet(hello); }));
 }
 
 Task<> ServerAdvertiser::untilTunnelsReplaced() const {
-  for (; hello_.isDraining; co_await sleepFor(kBetweenLooks)) {
-    bool isNeeded = false;
-    directory_.agents.forEach([&](const std::string& node, const tunnel::Tunnel& one) {
-      if (isNeeded || &one.protocol() != &tunnel::native::kProtocol) return;
-      isNeeded = directory_.agentOf(node).value_or(nullptr).get() == &one;
+  const auto isNeeded = [this](const std::string& node) {
+    const auto best = directory_.agentOf(node).value_or(nullptr);
+    return hello_.isDraining && best && !best->holder &&
+           &best->protocol() == &tunnel::native::kProtocol;
+  };
+  // One that was replaced may be needed again by the time that the last is.
+  for (bool hasWaited = true; std::exchange(hasWaited, false);) {
+    std::vector<std::string> needed;
+    co_await directory_.agents.walk([&](const std::string& node, const tunnel::Tunnel& /*one*/) {
+      if (isNeeded(node)) needed.push_back(node);
     });
-    if (!isNeeded) co_return;
+    for (const std::string& node : needed) {
+      for (; isNeeded(node); hasWaited = true) co_await sleepFor(kBetweenLooks);
+    }
   }
 }
 

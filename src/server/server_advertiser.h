@@ -45,6 +45,7 @@ class ServerAdvertiser {
   Signal serversChanged_;
   Published<join::Servers> published_;
   Published<Greeting> greeting_;
+  TaskSet greetingAll_;
 };
 
 }  // namespace postern::server

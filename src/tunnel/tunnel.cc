@@ -1,5 +1,7 @@
 #include "tunnel/tunnel.h"
 
+#include <map>
+
 #include "async/cross_loop.h"
 #include "net/cross_loop_stream.h"
 
@@ -28,9 +30,31 @@ Task<DialResult> Tunnel::dialHere(HostPort target, StreamTag tag, bool isToPod,
 }
 
 Task<Dialer::Health> Tunnel::health() {
-  return callOn(home_, [self = shared_from_this()] {
-    return self->dialer_ != nullptr ? self->dialer_->health() : Dialer::Health();
-  });
+  return callOn(home_, [self = shared_from_this()] { return self->healthHere(); });
+}
+
+Task<std::vector<Dialer::Health>> Tunnel::healthOf(std::vector<std::shared_ptr<Tunnel>> tunnels) {
+  std::map<Loop*, std::vector<size_t>> placesByLoop;
+  for (size_t i = 0; i < tunnels.size(); ++i) {
+    if (tunnels[i]) placesByLoop[&tunnels[i]->home_].push_back(i);
+  }
+  std::vector<Dialer::Health> all(tunnels.size());
+  for (const auto& [loop, places] : placesByLoop) {
+    std::vector<std::shared_ptr<Tunnel>> there;
+    for (const size_t place : places) there.push_back(tunnels[place]);
+    const auto answers = co_await callOn(*loop, [asked = std::move(there)] {
+      std::vector<Dialer::Health> each;
+      each.reserve(asked.size());
+      for (const auto& one : asked) each.push_back(one->healthHere());
+      return each;
+    });
+    for (size_t i = 0; i < places.size(); ++i) all[places[i]] = answers[i];
+  }
+  co_return all;
+}
+
+Dialer::Health Tunnel::healthHere() const {
+  return dialer_ != nullptr ? dialer_->health() : Dialer::Health();
 }
 
 void Tunnel::hangUp(std::string reason) {

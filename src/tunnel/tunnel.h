@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "async/concurrency.h"
 #include "async/loop.h"
@@ -39,6 +40,8 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   // Gives a stream for the caller's loop.
   Task<DialResult> dial(HostPort target, StreamTag tag = {}, bool isToPod = false);
   Task<Dialer::Health> health();
+  // In the same order, with one visit to each loop. A null tunnel's is empty.
+  static Task<std::vector<Dialer::Health>> healthOf(std::vector<std::shared_ptr<Tunnel>> tunnels);
   void hangUp(std::string reason);
   void greet(std::shared_ptr<const std::string> hello);
 
@@ -62,6 +65,7 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
 
  private:
   Task<DialResult> dialHere(HostPort target, StreamTag tag, bool isToPod, bool forAnotherLoop);
+  [[nodiscard]] Dialer::Health healthHere() const;
 
   Loop& home_ = Loop::current();
   Dialer* dialer_ = nullptr;

@@ -5,12 +5,14 @@
 #include "base/text.h"
 #include "cli/ui/assets.h"
 #include "kube/status.h"
+#include "net/http/query.h"
 
 namespace postern::ui {
 namespace {
 
 constexpr Duration kTimeForServer = 30s;
-constexpr size_t kLargestStatus = size_t{64} << 20;  // Of 50,000 nodes.
+constexpr size_t kLargestStatus = size_t{64} << 20;  // Of a server that does not page.
+constexpr int kNodesInPoll = 1000;
 constexpr size_t kLargestAction = 1024;
 
 // Trusted Types make it an error for the page's own script to turn text into markup.
@@ -54,6 +56,13 @@ Result<std::string> actionIn(std::string_view body, bool isForKey) {
   return json::serialize(action);
 }
 
+std::string statusTargetFor(const http::Request& request) {
+  const http::Query query(request.target);
+  return fmt::format("/postern/v1/status?limit={}&continue={}&since={}", kNodesInPoll,
+                     percentEncode(query.get("continue").value_or("")),
+                     percentEncode(query.get("since").value_or("")));
+}
+
 std::unexpected<Error> noSuchPage() {
   return fail(Fault::NotFound, "the status page has no such route");
 }
@@ -80,7 +89,7 @@ Task<Result<http::Response>> Site::route(http::Request& request) {
   }
   CO_TRY(checkCaller(request));
   if (isGet && path == "/api/status")
-    co_return co_await askServer({.target = "/postern/v1/status"});
+    co_return co_await askServer({.target = statusTargetFor(request)});
   if (isGet && path == "/api/servers")
     co_return co_await askServer({.target = "/postern/v1/peers"});
   if (request.method == "POST") co_return co_await act(request);

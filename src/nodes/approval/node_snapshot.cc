@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kube/objects.h"
+#include "kube/postern_nodes.h"
 #include "nodes/approval/run_lease.h"
 
 namespace postern::approval {
@@ -72,7 +73,7 @@ Task<Result<NodeSnapshot>> NodeSnapshot::read(kube::Api& api, const Profile& pro
     member.isUnderTest = underTest.contains(member.name);
     snapshot.members[json::text(node, "/metadata/name")] = std::move(member);
   }));
-  CO_TRY_ASSIGN(const json::Value records, co_await api.get("/postern/v1/nodes"));
+  CO_TRY_ASSIGN(const json::Value records, co_await kube::listPosternNodes(api));
   for (const json::Value& record : json::items(records, "/items")) {
     const auto found = snapshot.members.find(json::text(record, "/name"));
     if (found != snapshot.members.end()) found->second.useRecord(record);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kServersPacketsPath = "/postern/v1/link/packets";
 constexpr size_t kMostRememberedOwners = 65'536;
-// Changes come in crowds, and each has every assignment made anew.
+// Changes come in crowds, and one assignment may answer many.
 constexpr Duration kBetweenAssignments = 250ms;
 constexpr Duration kTimeToLinkForPackets = 5s;
 constexpr Duration kPauseAfterLostLink = 1s;
@@ -30,10 +30,13 @@ Task<Result<>> Forwarder::serveNode(std::string node, std::shared_ptr<tunnel::Tu
                                     Stream& stream) {
   Port port(hub_, std::move(node));
   nodes_.insert(&port);
+  setNeighbours(port, {});
   hub_.attach(*tunnel, port.outlet);
   const ScopeExit leave([&] {
     hub_.detach(*tunnel);
     nodes_.erase(&port);
+    setNeighbours(port, {});
+    concerned_.erase({port.node, &port});
   });
   assign(port);
   co_return co_await race(receive(port, stream, tunnel.get()), pump(*port.outlet, stream));
@@ -44,7 +47,10 @@ Task<Result<>> Forwarder::receive(Port& port, Source& input, const tunnel::Tunne
     if (capsule.type == Capsule::kDatagram) forward(port, capsule);
     if (capsule.type != Capsule::kMessage || tunnel == nullptr) return {};
     TRY_ASSIGN(NodeStatus status, NodeStatus::decode(capsule.value));
-    if (std::exchange(port.neighbours, status.neighbours) != port.neighbours) assign(port);
+    if (status.neighbours != port.neighbours) {
+      setNeighbours(port, status.neighbours);
+      assign(port);
+    }
     hub_.noteStatus(*tunnel, std::move(status));
     return {};
   };
@@ -98,6 +104,13 @@ Forwarder::Owner& Forwarder::ownerOf(const Ip& address) {
   return owner;
 }
 
+void Forwarder::setNeighbours(Port& port, std::vector<Neighbour> neighbours) {
+  for (const Neighbour& one : port.neighbours) concerned_.erase({one.node, &port});
+  port.neighbours = std::move(neighbours);
+  for (const Neighbour& one : port.neighbours) concerned_.emplace(one.node, &port);
+  concerned_.emplace(port.node, &port);
+}
+
 void Forwarder::assign(Port& port) {
   // The node keeps what it has, and so its neighbours, while a restarted server loads.
   if (!hub_.knowsNodes()) return;
@@ -107,12 +120,32 @@ void Forwarder::assign(Port& port) {
   port.assignment = std::move(assignment);
 }
 
+Task<> Forwarder::assignAll() {
+  constexpr size_t kAssignedInTurn = 256;
+  Port* last = nullptr;
+  for (size_t done = 1; nodes_.upper_bound(last) != nodes_.end(); ++done) {
+    last = *nodes_.upper_bound(last);
+    assign(*last);
+    if (done % kAssignedInTurn == 0) co_await Loop::current().nextTurn();
+  }
+}
+
 Task<> Forwarder::keepAssignments() {
-  for (uint64_t seen = hub_.assignmentsVersion();;) {
+  for (uint64_t seen = 0;;) {
     co_await sleepFor(kBetweenAssignments);
-    const uint64_t version = hub_.assignmentsVersion();
-    if (std::exchange(seen, version) == version) continue;
-    for (Port* port : nodes_) assign(*port);
+    const auto changed = hub_.takeChanges(seen);
+    if (!changed) {
+      co_await assignAll();
+      continue;
+    }
+    std::set<Port*> due;
+    for (const std::string& node : *changed) {
+      for (auto next = concerned_.lower_bound({node, nullptr});
+           next != concerned_.end() && next->first == node; ++next) {
+        due.insert(next->second);
+      }
+    }
+    for (Port* port : due) assign(*port);
   }
 }
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "async/concurrency.h"
 #include "auth/router.h"
@@ -53,7 +55,9 @@ class Forwarder {
   void answerUnreachable(Port& from, const Packet& packet);
   Owner& ownerOf(const Ip& address);
 
+  void setNeighbours(Port& port, std::vector<Neighbour> neighbours);
   void assign(Port& port);
+  Task<> assignAll();
   Task<> keepAssignments();
 
   Task<http::Headers> serveServer(Stream& stream);
@@ -66,6 +70,8 @@ class Forwarder {
   std::unordered_map<Ip, Owner, HashOfIp> owners_;
   uint64_t ownersVersion_ = 0;
   std::set<Port*> nodes_;
+  // Each port under its node's name, and under its neighbours'.
+  std::set<std::pair<std::string, Port*>> concerned_;
   std::map<std::string, std::shared_ptr<Outlet>> servers_;
   struct {
     uint64_t packets, bytes, malformed, forbidden, unreachable;

@@ -150,6 +150,19 @@ TEST_F(PacketForwarding, ALaterRangeThatTouchesAnothersIsOfNoUse) {
   expectBToBeCutOff("outside --cluster-cidr");
 }
 
+TEST_F(PacketForwarding, ANodeIsToldWhenTheRangeThatItsOwnTouchedIsGone) {
+  for (const std::string_view range : {"10.42.1.0/24", "10.42.1.128/25", "10.42.0.0/23"}) {
+    setNode("b", {});
+    setNode("a", {.podRanges = {cidr("10.42.1.0/24")}});
+    setNode("b", {.podRanges = {cidr(range)}});
+    await(clock_.advance(1s));
+    EXPECT_THAT(b_.assignment().ranges, IsEmpty());
+    setNode("a", {});
+    await(clock_.advance(1s));
+    EXPECT_THAT(b_.assignment().ranges, ElementsAre(cidr(range)));
+  }
+}
+
 TEST_F(PacketForwarding, ANodeWhoseLinkHasStalledOrEndedIsUnreachable) {
   directory_.write()->agents.noteStall("b", *b_.tunnel, true);
   finish(*c_.own);

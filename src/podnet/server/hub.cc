@@ -15,17 +15,27 @@ Hub::Hub(routing::SharedDirectory& directory) : directory_(directory) {
       ++ownersVersion_;
     };
   }
-  writing->table.onPodNetworkChange = [this, &table = writing->table] {
+  writing->table.onPodNetworkChange = [this, &table = writing->table](const std::string& node) {
     knowsNodes_ = table.isSettled();
     ++ownersVersion_;
-    ++assignmentsVersion_;
+    const std::scoped_lock lock(mutex_);
+    if (node.empty()) {
+      assignments_.noteAll();
+    } else {
+      assignments_.note(node);
+    }
   };
 }
 
 void Hub::useKey(const pki::Key& key) {
   const std::scoped_lock lock(mutex_);
   lanSecret_ = toHex(hmacBytes("SHA256", key.privatePem(), "postern LAN secret"));
-  ++assignmentsVersion_;
+  assignments_.noteAll();
+}
+
+std::optional<std::set<std::string>> Hub::takeChanges(uint64_t& version) const {
+  const std::scoped_lock lock(mutex_);
+  return assignments_.since(std::exchange(version, assignments_.version()));
 }
 
 Hub::Owner Hub::ownerOf(const Ip& address) const {
@@ -71,19 +81,22 @@ kube::Api::Sender Hub::senderTo(const std::string& server) const {
 
 void Hub::attach(const tunnel::Tunnel& tunnel, std::shared_ptr<Outlet> outlet) {
   const std::scoped_lock lock(mutex_);
+  lanLinks_ -= attachments_[&tunnel].status.links;
   attachments_[&tunnel] = {std::move(outlet), {"its agent has not yet set the network up"}};
   ++ownersVersion_;
 }
 
 void Hub::detach(const tunnel::Tunnel& tunnel) {
   const std::scoped_lock lock(mutex_);
-  attachments_.erase(&tunnel);
+  if (const auto gone = attachments_.extract(&tunnel)) lanLinks_ -= gone.mapped().status.links;
   ++ownersVersion_;
 }
 
 void Hub::noteStatus(const tunnel::Tunnel& tunnel, NodeStatus status) {
   const std::scoped_lock lock(mutex_);
-  attachments_.at(&tunnel).status = std::move(status);
+  NodeStatus& known = attachments_.at(&tunnel).status;
+  lanLinks_ = lanLinks_ - known.links + status.links;
+  known = std::move(status);
 }
 
 std::optional<NodeStatus> Hub::statusOf(const tunnel::Tunnel& tunnel) const {
@@ -96,11 +109,9 @@ void Hub::report(metrics::Report& report) const {
   report.counter(kDroppedPackets, {{"reason", "queue"}}, queues_.dropped.load());
   report.gauge({"postern_pod_queue_bytes", "Memory held by packets that wait."}, {},
                queues_.memory.load());
-  size_t links = 0;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [tunnel, attachment] : attachments_) links += attachment.status.links;
   report.gauge({"postern_pod_lan_links", "Links on LANs, as the node at each end reports them."},
-               {}, links);
+               {}, lanLinks_);
 }
 
 }  // namespace postern::podnet

@@ -5,12 +5,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/metrics.h"
 #include "net/pki/key.h"
 #include "podnet/messages.h"
 #include "podnet/outlet.h"
+#include "routing/change_log.h"
 #include "routing/directory.h"
 
 // podnet/server/ passes packets from one node's tunnel to another's. The Hub says whose an address
@@ -41,9 +43,11 @@ class Hub {
   [[nodiscard]] Owner ownerOf(const Ip& address) const;
   [[nodiscard]] Assignment assignmentOf(const std::string& node,
                                         const std::vector<Neighbour>& neighbours = {}) const;
-  // Each changes whenever an answer of the function that it is named for may have.
+  // It changes whenever an answer of ownerOf() may have.
   [[nodiscard]] uint64_t ownersVersion() const { return ownersVersion_; }
-  [[nodiscard]] uint64_t assignmentsVersion() const { return assignmentsVersion_; }
+  // The nodes whose assignments, and whose neighbours', may have changed since that version, which
+  // it brings up to date. Nothing if any may have.
+  [[nodiscard]] std::optional<std::set<std::string>> takeChanges(uint64_t& version) const;
   // Empty if that server is not known.
   [[nodiscard]] kube::Api::Sender senderTo(const std::string& server) const;
 
@@ -66,12 +70,13 @@ class Hub {
   routing::SharedDirectory& directory_;
   std::atomic<bool> knowsNodes_ = false;
   std::atomic<uint64_t> ownersVersion_ = 0;
-  std::atomic<uint64_t> assignmentsVersion_ = 0;
   QueueTotals queues_;
 
   mutable std::mutex mutex_;
   std::map<const tunnel::Tunnel*, Attachment> attachments_;
+  size_t lanLinks_ = 0;  // Of all attachments.
   std::string lanSecret_;
+  routing::ChangeLog assignments_;
 };
 
 }  // namespace postern::podnet

@@ -1,14 +1,18 @@
 #include "server/admin/routes.h"
 
 #include <array>
+#include <memory>
 
 #include "async/cross_loop.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "kube/status.h"
+#include "net/http/query.h"
 #include "server/admin/node_actions.h"
+#include "server/admin/node_list.h"
 #include "server/admin/node_metrics.h"
 #include "server/admin/nodes.h"
+#include "server/admin/parted_body.h"
 #include "server/admin/path.h"
 #include "server/admin/pod_network.h"
 #include "server/admin/presence.h"
@@ -23,14 +27,6 @@ using NodeAction = Task<Result<json::Value>> (*)(AdminContext, std::string name,
                                                  json::Value request);
 
 constexpr size_t kLargestRequest = size_t{32} * 1024;
-
-Task<Result<json::Value>> listAllNodes(AdminContext context, std::string /*argument*/) {
-  return listNodes(context);
-}
-
-Task<Result<json::Value>> showStatus(AdminContext context, std::string /*argument*/) {
-  return reportStatus(context);
-}
 
 Task<Result<json::Value>> listTokens(AdminContext context, std::string /*argument*/) {
   co_return context.nodes.tokens.list();
@@ -93,12 +89,30 @@ Task<Result<json::Value>> describeNetwork(AdminContext context, std::string name
   co_return facts;
 }
 
+Answer listNodes(AdminContext context, auth::Call& call) {
+  CO_TRY(context.dispatcher.checkRecordsLoaded());
+  CO_TRY_ASSIGN(Page page, Page::in(http::Query(call.request.target)));
+  Loop& control = context.dispatcher.loop();
+  MachinesByNode waiting = co_await runOn(control, [context] { return findWaiting(context, ""); });
+  co_return respondInParts(control, "application/json",
+                           NodeListWriter(context, std::move(page), std::move(waiting), {}));
+}
+
+Answer showStatus(AdminContext context, std::shared_ptr<Status> status, auth::Call& call) {
+  CO_TRY(context.dispatcher.checkRecordsLoaded());
+  const http::Query query(call.request.target);
+  CO_TRY_ASSIGN(const Page page, Page::in(query));
+  auto report = [status, page, since = std::string(query.get("since").value_or(""))] {
+    return status->report(page, since);
+  };
+  Loop& control = context.dispatcher.loop();
+  co_return respondInParts(control, "application/json", co_await runOn(control, std::move(report)));
+}
+
 Answer reportNodes(AdminContext context, auth::Call& /*call*/) {
   CO_TRY(context.dispatcher.checkRecordsLoaded());
-  CO_TRY_ASSIGN(const json::Value list, co_await runOn(context.dispatcher.loop(),
-                                                       [context] { return listNodes(context); }));
-  co_return http::Response::of(200, "text/plain; version=0.0.4; charset=utf-8",
-                               metricsOfNodes(list).text());
+  co_return respondInParts(context.dispatcher.loop(), "text/plain; version=0.0.4; charset=utf-8",
+                           NodeMetricsWriter(context));
 }
 
 Answer describeCallersNetwork(AdminContext context, auth::Call& call) {
@@ -116,7 +130,7 @@ std::vector<auth::Route> routes(const AdminContext& context) {
   };
   return {
       {"GET", "/postern/metrics/nodes", Administrator, std::bind_front(reportNodes, context)},
-      {"GET", "/postern/v1/nodes", Administrator, ask(listAllNodes)},
+      {"GET", "/postern/v1/nodes", Administrator, std::bind_front(listNodes, context)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},
       {"GET", "/postern/v1/nodes/{name}/presence", Administrator,
@@ -128,7 +142,8 @@ std::vector<auth::Route> routes(const AdminContext& context) {
       {"POST", "/postern/v1/nodes/{name}/revoke", Administrator, act(revokeNode)},
       {"POST", "/postern/v1/nodes/{name}/replace", Administrator, act(replaceNode)},
       {"GET", "/postern/v1/routes/{name}", Administrator, ask(explainRoute)},
-      {"GET", "/postern/v1/status", Administrator, ask(showStatus)},
+      {"GET", "/postern/v1/status", Administrator,
+       std::bind_front(showStatus, context, std::make_shared<Status>(context))},
       {"GET", "/postern/v1/tokens", Administrator, ask(listTokens)},
       {"POST", "/postern/v1/tokens", Administrator,
        std::bind_front(answerToBody, context, createToken)},

@@ -25,7 +25,8 @@ struct AdminContext {
   std::string_view joinCommand;  // For a new node, less its token.
 };
 
-// The routes behind `postern node`, `token` and `route`. They may be served on any loop.
+// The routes behind `postern node`, `token` and `route`. Call it on the control loop. They may be
+// served on any.
 std::vector<auth::Route> routes(const AdminContext& context);
 
 }  // namespace postern::admin

@@ -1,43 +1,101 @@
 #include "server/admin/status.h"
 
+#include <functional>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
 #include "server/admin/nodes.h"
-#include "server/admin/traffic.h"
 
 namespace postern::admin {
 namespace {
 
-void addTraffic(json::Object& tunnel, const TrafficByPeer& all) {
+// Past that, the page may as well read the list again.
+constexpr size_t kMostChangesSent = 2000;
+// The kernel tells of all connections at once, so a large fleet's are read less often.
+constexpr Duration kLifeOfTrafficPerTunnel = 2ms;
+
+void addTraffic(const std::shared_ptr<const TunnelTraffic>& traffic, json::Object& tunnel) {
   const json::Value* from = tunnel.if_contains(tunnel.contains("balancer") ? "balancer" : "from");
   if (from == nullptr || tunnel.contains("server")) return;
-  const auto found = all.find(json::text(*from, ""));
-  if (found == all.end() || !found->second) return;
-  tunnel["bytesSent"] = found->second->sent;
-  tunnel["bytesReceived"] = found->second->received;
+  const std::optional<Traffic> found = traffic->of(json::text(*from, ""));
+  if (!found) return;
+  tunnel["bytesSent"] = found->sent;
+  tunnel["bytesReceived"] = found->received;
 }
 
 }  // namespace
 
-Task<Result<json::Value>> reportStatus(AdminContext context) {
-  CO_TRY_ASSIGN(json::Value list, co_await listNodes(context));
-  const Result<TrafficByPeer> traffic = co_await measureTraffic();
-  json::Object& status = list.as_object();
-  status["now"] = systemNow().time_since_epoch() / 1ms;
-  if (!traffic) status["trafficError"] = traffic.error().message;
-
-  size_t done = 0;
-  for (const char* kind : {"items", "konnectivityAgents"}) {
-    for (json::Value& item : status[kind].as_array()) {
-      const store::SharedRecord record = context.records.find(json::text(item, "/name"));
-      json::Object& node = item.as_object();
-      for (const char* key : {"keys", "abilities", "labels", "taints", "approvalLabels"})
-        node.erase(key);
-      if (const auto end = record ? record->firstExpiry() : std::nullopt)
-        node["expires"] = formatTime(*end);
-      if (traffic) addTraffic(node, *traffic);
-      if (++done % 256 == 0) co_await Loop::current().nextTurn();
-    }
+Status::Status(AdminContext context) : context_(context) {
+  const auto directory = context.dispatcher.sharedDirectory().write();
+  for (auto* hook :
+       {&directory->table.onNodeChange, &directory->agents.onChange, &directory->ssh.onChange,
+        &directory->relayed.agents.onChange, &directory->relayed.ssh.onChange}) {
+    *hook = [changes = changes_, before = *hook](const std::string& node) {
+      before(node);
+      changes->note(node);
+    };
   }
-  co_return list;
+}
+
+Task<NodeListWriter> Status::report(Page page, std::string since) {
+  NodeListWriter::Format format{.detail = Detail::Status};
+  Result<std::shared_ptr<const TunnelTraffic>> traffic = traffic_;
+  if (!traffic_ ||
+      Clock::now() - traffic_->measured >=
+          static_cast<int64_t>(traffic_->tunnels) * kLifeOfTrafficPerTunnel ||
+      !page.limit) {
+    traffic = co_await TunnelTraffic::measure(context_.dispatcher.directory(), traffic_);
+  }
+  format.head["now"] = systemNow().time_since_epoch() / 1ms;
+  if (traffic) {
+    traffic_ = *traffic;
+    format.head["traffic"] = json::Object{{"at", traffic_->measured.time_since_epoch() / 1ms},
+                                          {"bytesSent", traffic_->total.sent},
+                                          {"bytesReceived", traffic_->total.received}};
+    format.amend = std::bind_front(addTraffic, traffic_);
+  } else {
+    format.head["trafficError"] = traffic.error().message;
+  }
+  MachinesByNode waiting = co_await findWaiting(context_, "");
+  if (page.limit) co_await addChanges(format, waiting, std::move(since));
+  co_return NodeListWriter(context_, std::move(page), std::move(waiting), std::move(format));
+}
+
+// Names that a machine waits for are always among them, since no log follows the waiting room.
+Task<> Status::addChanges(NodeListWriter::Format& format, const MachinesByNode& waiting,
+                          std::string since) {
+  format.head["version"] = run_ + std::to_string(changes_->version());
+  const auto version =
+      since.starts_with(run_) ? parseNumber<uint64_t>(since.substr(run_.size())) : std::nullopt;
+  auto known = version ? changes_->since(*version) : std::nullopt;
+  if (known && known->size() > kMostChangesSent) known.reset();
+  if (!known && !since.empty()) format.head["resync"] = true;
+  std::set<std::string> names = std::move(known).value_or(std::set<std::string>());
+  for (const std::string& name : std::views::keys(waiting)) names.insert(name);
+
+  json::Array changed;
+  json::Array gone;
+  while (!names.empty()) {
+    std::vector<std::string> batch;
+    while (!names.empty() && batch.size() < kNodesInTurn)
+      batch.push_back(std::move(names.extract(names.begin()).value()));
+    const std::vector<NodeView> nodes = co_await viewNodes(context_, waiting, std::move(batch));
+    for (const NodeView& node : nodes) {
+      if (node.isKnown()) {
+        changed.push_back(describe(context_, node, Detail::Status));
+        if (format.amend) format.amend(changed.back().as_object());
+      } else {
+        gone.emplace_back(node.name);
+      }
+    }
+    co_await Loop::current().nextTurn();
+  }
+  format.head["changed"] = std::move(changed);
+  format.head["gone"] = std::move(gone);
 }
 
 }  // namespace postern::admin

@@ -228,3 +228,8 @@ class StatusPageTest(LoopbackTest):
         self.assertEqual(self.page.texts("#shown"), ["1 of 5,000"])
         self.page.press("x")
         self.page.wait_for("#empty", "No node matches")
+
+        self.page.press(ENTER + "/revoked")
+        server.admin("node", "revoke", "node-4321")
+        self.page.wait_for(NAMES, "node-4321")
+        self.assertEqual(self.page.texts("#shown"), ["1 of 5,000"])

@@ -40,6 +40,17 @@ function agentAsNode(agent) {
   return { ...agent, name, key: `${name} ${agent.from}`, isAgent: true, addresses: [agent.identifiers] };
 }
 
+// Bytes a second between two readings of the counters. The server may give one reading twice.
+function speedOf(reading, before) {
+  if (before && reading.at === before.at) return before.speed;
+  const speed = (field) => {
+    const bytes = reading[field] - before?.[field];
+    return bytes >= 0 ? 1000 * bytes / (reading.at - before.at) : NaN;
+  };
+  return [speed("bytesReceived"), speed("bytesSent")];
+}
+
+// Each poll brings the nodes that have changed, and the next page of all. A lap is all the pages.
 export class Fleet {
   now = NaN; // By the server's clock.
   times = [];
@@ -48,36 +59,70 @@ export class Fleet {
   servers = [];
   rates = new Rates();
   trafficError = "";
+  pageSize = 0;
+  #traffic;
+  #next = "";
+  #version = "";
+  #lap = 0;
+  #needsLap = true;
 
-  update(status, servers) {
-    const seconds = (status.now - this.now) / 1000;
-    const earlier = this.nodes;
+  // `ask` gives the status for a query.
+  async read(ask) {
+    const hurries = this.#needsLap;
+    let hasMissed = false;
+    if (hurries) {
+      this.#next = "";
+      this.#lap++;
+    }
+    do {
+      const isFirst = !this.#next;
+      const status = await ask(new URLSearchParams({ continue: this.#next, since: this.#version }));
+      // What was missed is in this lap, if that has only now begun and is read at once.
+      if (status.resync && !(isFirst && (hurries || !status.continue))) hasMissed = true;
+      this.#take(status);
+    } while (hurries && this.#next);
+    this.#needsLap = hasMissed;
+  }
+
+  #take(status) {
     this.now = status.now;
-    this.times = [...this.times.slice(1 - SAMPLES), status.now];
-    this.servers = servers.items;
+    this.pageSize = status.items.length;
+    this.#next = status.continue ?? "";
+    this.#version = status.version ?? "";
     this.trafficError = status.trafficError ?? "";
-    this.waiting = status.items
+    this.#traffic = status.traffic && { ...status.traffic, speed: speedOf(status.traffic, this.#traffic) };
+    this.waiting = (status.changed ?? status.items)
       .flatMap((node) => node.waiting.map((machine) => ({ ...machine, node })))
       .sort((a, b) => Date.parse(a.since) - Date.parse(b.since));
 
-    this.nodes = new Map();
-    const listed = status.items.filter((node) => node.state !== "waiting");
-    let received = seconds > 0 && !this.trafficError ? 0 : NaN;
-    let sent = received;
-    for (const node of [...listed, ...status.konnectivityAgents.map(agentAsNode)]) {
+    for (const name of status.gone ?? []) this.nodes.delete(name);
+    for (const node of [...status.changed ?? [], ...status.items, ...status.konnectivityAgents.map(agentAsNode)]) {
       node.key ??= node.name;
       node.streams += node.keptStreams ?? 0;
       node.condition = conditionOf(node, this.now);
-      const before = earlier.get(node.key);
-      const isSame = seconds > 0 && before && before.from === node.from && before.since === node.since;
-      const speed = (field) => (isSame ? (node[field] - before[field]) / seconds : NaN);
+      node.lap = this.#lap;
+      node.at = status.traffic?.at ?? status.now;
+      const before = this.nodes.get(node.key);
+      node.speed = speedOf(node, before?.from === node.from && before?.since === node.since ? before : undefined);
       node.rates = before?.rates ?? ("bytesSent" in node ? new Rates() : undefined);
-      node.rates?.push(speed("bytesReceived"), speed("bytesSent"));
-      received += speed("bytesReceived") || 0;
-      sent += speed("bytesSent") || 0;
-      this.nodes.set(node.key, node);
+      if (node.state === "waiting") this.nodes.delete(node.key);
+      else this.nodes.set(node.key, node);
     }
-    this.rates.push(received, sent);
+    if (this.#next) return;
+    for (const node of this.nodes.values()) if (node.lap < this.#lap) this.nodes.delete(node.key);
+    this.#lap++;
+  }
+
+  // After each poll.
+  update(servers) {
+    const sum = this.times.length && !this.trafficError ? [0, 0] : [NaN, NaN];
+    this.times = [...this.times.slice(1 - SAMPLES), this.now];
+    this.servers = servers.items;
+    for (const node of this.nodes.values()) {
+      node.rates?.push(...node.speed);
+      node.speed.forEach((speed, way) => { sum[way] += speed || 0; });
+    }
+    this.rates.push(...this.#traffic?.speed ?? sum);
   }
 
   // Every word must occur somewhere.

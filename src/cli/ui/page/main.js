@@ -30,7 +30,8 @@ function showMatches() {
 async function poll() {
   const overdue = setTimeout(() => showTrouble(new Error("it has not answered yet"), answered), PATIENCE);
   try {
-    fleet.update(...await Promise.all([call("status"), call("servers")]));
+    await fleet.read((query) => call(`status?${query}`));
+    fleet.update(await call("servers"));
     answered = Date.now();
     showTrouble();
     showSummary(fleet);
@@ -76,13 +77,13 @@ for (const name of ["acted", "hashchange"]) {
   });
 }
 
-// A large fleet is asked less often, so that the page takes a steady share of the server's time.
+// A longer page is asked for less often, so that it takes a steady share of the server's time.
 for (;;) {
   isDue = false;
   await poll();
   if (isDue) continue;
   await new Promise((resolve) => {
     wake = resolve;
-    setTimeout(resolve, Math.max(SHORTEST_PAUSE, fleet.nodes.size));
+    setTimeout(resolve, Math.max(SHORTEST_PAUSE, fleet.pageSize));
   });
 }

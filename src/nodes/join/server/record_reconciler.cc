@@ -1,8 +1,11 @@
 #include "nodes/join/server/record_reconciler.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "base/encoding.h"
+#include "base/keys_after.h"
 #include "base/log.h"
 #include "kube/node_lookup.h"
 #include "store/record_repair.h"
@@ -66,14 +69,35 @@ bool RecordReconciler::lacksTaint(const store::NodeRecord& record) const {
          !context_.table.nodeOf(record.name).isQuarantined;
 }
 
+bool RecordReconciler::mayComeDue(const store::NodeRecord& record) const {
+  return record.isVacant || record.isUnfinished ||
+         store::isDatedAhead(record, context_.clock.latest());
+}
+
+Task<> RecordReconciler::findDue() {
+  constexpr size_t kRecordsInTurn = 1024;
+  // The others are looked at a few at a time, since a clock that is set back can unsettle any.
+  const std::vector<std::string> inTurn =
+      keysAfter(context_.records.all(), lastInTurn_, kRecordsInTurn);
+  lastInTurn_ = inTurn.size() == kRecordsInTurn ? inTurn.back() : "";
+  unsettled_.insert(inTurn.begin(), inTurn.end());
+
+  size_t looks = 0;
+  for (const std::string& name : std::exchange(unsettled_, {})) {
+    if (++looks % kRecordsInTurn == 0) co_await Loop::current().nextTurn();
+    const store::SharedRecord record = context_.records.find(name);
+    if (!record) continue;
+    if (actionFor(*record) != Action::None || lacksTaint(*record)) due_.insert(name);
+    if (mayComeDue(*record)) unsettled_.insert(name);
+  }
+}
+
 Task<> RecordReconciler::sweepForEver() {
   const Duration interval = std::min<Duration>(10s, context_.claimLifetime / 4);
   for (Clock::time_point nextSweep;;) {
     if (Clock::now() >= nextSweep) {
       nextSweep = Clock::now() + interval;
-      for (const auto& [name, record] : context_.records.all()) {
-        if (actionFor(*record) != Action::None || lacksTaint(*record)) due_.insert(name);
-      }
+      co_await findDue();
       for (const auto& [name, record] : deleted_) urgent_.insert(name);
       std::erase_if(podlessSince_,
                     [this](const auto& entry) { return !due_.contains(entry.first.first); });
@@ -82,6 +106,7 @@ Task<> RecordReconciler::sweepForEver() {
       const std::string name = *(urgent_.empty() ? due_ : urgent_).begin();
       urgent_.erase(name);
       due_.erase(name);
+      unsettled_.insert(name);
       const Result<> done = co_await attend(name);
       if (!done) log::warning("keeping the record of node {}: {}", name, done.error().message);
     }

@@ -30,6 +30,7 @@ class RecordReconciler {
         hasNewestTokens_(std::move(hasNewestTokens)) {}
 
   void onNode(const std::string& name, bool exists);
+  void onRecord(const std::string& name) { unsettled_.insert(name); }
   // Needs the records and the table loaded. It also keeps the disk's claims moving, and never ends.
   Task<> run();
 
@@ -40,6 +41,8 @@ class RecordReconciler {
   [[nodiscard]] store::NodeRecord datedBack(store::NodeRecord record) const;
   [[nodiscard]] bool isSpent(const store::NodeRecord& record) const;
   [[nodiscard]] bool lacksTaint(const store::NodeRecord& record) const;
+  [[nodiscard]] bool mayComeDue(const store::NodeRecord& record) const;
+  Task<> findDue();
   Task<> sweepForEver();
   Task<Result<>> attend(std::string node);
   Task<Result<>> dateBack(std::string node);
@@ -56,6 +59,9 @@ class RecordReconciler {
   const routing::TunnelRegistry& tunnels_;
   HasNewestTokens hasNewestTokens_;
   Clock::time_point started_ = Clock::now();
+  // What a sweep looks at: the records that have changed, or that time alone may make due.
+  std::set<std::string> unsettled_;
+  std::string lastInTurn_;
   std::set<std::string> due_;
   // A deleted Node's keys must not wait behind a fleet's book-keeping.
   std::set<std::string> urgent_;
