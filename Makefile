@@ -46,7 +46,7 @@ cluster-demo: build
 test:
 	$(MAKE) build-all PRESET=asan
 	$(MAKE) build-all PRESET=tsan
-	$(MAKE) build PRESET=release PROGRAMS="postern postern-swarm"
+	$(MAKE) build PRESET=release PROGRAMS="postern postern-swarm postern-swarm-server"
 	$(MAKE) test-tools
 	ctest --test-dir build/asan --output-on-failure
 	ctest --test-dir build/tsan --output-on-failure

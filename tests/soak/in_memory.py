@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bench.usage import cpu_nanoseconds_by_thread, cpu_seconds, resident_bytes
-from tests.harness.netns import CurrentNamespace
-from tests.harness.postern import binary
 from tests.lab.server_group import ServerGroup
 from tests.soak.swarm import SHARED_WATCHES, Swarm, WatchedService
 from tests.soak.traffic import Door, Excuses, Traffic
@@ -27,15 +25,8 @@ class InMemoryLab(ServerGroup):
         self.server = self.new_member()
         self.start_apiserver_of(self.server)
         self.service = WatchedService(self)
-        swarm = Swarm(
-            [self.server],
-            range(agents),
-            CurrentNamespace(),
-            self.path("swarm", ".log"),
-            *WatchedService.OPTIONS,
-            *("--", *self.server.command[2:]),
-            program=binary().with_name("postern-swarm-server"),
-        )
+        log = self.path("swarm", ".log")
+        swarm = Swarm.around(self.server, range(agents), log, *WatchedService.OPTIONS)
         self.swarm = self._run(swarm)
 
     def door(self) -> Door:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness.netns import Namespace
+from tests.harness.netns import CurrentNamespace, Namespace
 from tests.harness.postern import Server, binary
 from tests.harness.process import Argument, Daemon, words
 from tests.harness.wait import wait_until
@@ -51,6 +51,13 @@ class Swarm(Daemon):
         )
         super().__init__(command, log, prefix=site.prefix, interactive=True)
         self.nodes, self.site = nodes, site
+
+    @staticmethod
+    def around(server: Server, nodes: range, log: Path, *options: Argument) -> "Swarm":
+        """With its tunnels in memory. It runs the server itself, so that must not be running."""
+        options += ("--", *server.command[2:])
+        program = binary().with_name("postern-swarm-server")
+        return Swarm([server], nodes, CurrentNamespace(), log, *options, program=program)
 
     def connect(self, timeout: float) -> None:
         """Waits for the joins, and then for a tunnel each."""

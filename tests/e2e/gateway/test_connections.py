@@ -37,6 +37,17 @@ class ConnectionsTest(LoopbackTest):
         metrics.wait_for(1, "postern_connections")
         wait_until("a count", lambda: metrics.total("postern_connections_refused_total"))
 
+    def test_a_chosen_limit_may_take_seven_eighths_of_the_open_files(self):
+        files = ("prlimit", "--nofile=256")
+        server = self.start_server("--max-connections", 1000, "--threads", 1, prefix=files)
+        administrator = self.administrator(server)
+        held = []
+        for _ in range(200):  # Three quarters would be 192.
+            held.append(self.enterContext(open_http2(administrator)))
+            self.assert_pongs(held[-1], 1)
+        for end in held:
+            self.assert_pongs(end, 3)
+
     def test_an_idle_one_is_closed_but_not_a_tunnel_or_its_silent_stream(self):
         server, target = self.start_server("--idle-timeout", "1s"), self.new_target()
         agent = self.join(server, "--allow", target.port)

@@ -34,6 +34,22 @@ def relay(near, port, alter):
         back.join()
 
 
+class InMemory(LoopbackTest):
+    def test_tunnels_that_are_no_sockets_carry_streams_and_return_after_a_cut(self):
+        server, here = self.start_server(), CurrentNamespace()
+        server.stop()  # It has made the files, and chosen the port.
+        swarm = Swarm.around(server, range(AGENTS), self.directory / "swarm.log")
+        self.enterContext(swarm).connect(DEFAULT_TIMEOUT)
+        swarm.write("cut\n")
+        swarm.wait_for(DEFAULT_TIMEOUT, greetings=2 * AGENTS, tunnels=AGENTS)
+        tls = self.administrator(server).context("h2")
+        with Traffic([Door(("127.0.0.1", server.port), tls, str(server.egress_socket))]) as traffic:
+            traffic.add_nodes(AGENTS, here)
+            traffic.sweep()
+        self.assertEqual(traffic.ledger.examples, [])
+        self.assertEqual(traffic.ledger.outcomes.total(), AGENTS)
+
+
 class StreamChecks(LoopbackTest):
     def violations(self, detour=int):
         server, here = self.start_server(), CurrentNamespace()
