@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "gateway/audit/secrets.h"
+#include "gateway/shared_watches/read.h"
 #include "kube/request_info.h"
 #include "kube/selectors.h"
 #include "kube/token_text.h"
@@ -105,6 +106,25 @@ const Target kRequestInfo(
     {"GET /api/v1/namespaces/a/pods/b/exec?token=c", "DELETE /apis/apps/v1/watch/deployments/",
      "GET /api/v1/nodes/a/proxy/..//%2f", "POST /healthz", "/p?a=1+2&b=%41&a&c;d=%",
      "GET /api/v1/pods?watch=1&limit=5&fieldSelector=metadata.name%3Da&labelSelector=b+in+(c)"});
+
+// The question must not add a parameter of the caller's to what Postern asks in its own name.
+bool checkSharedRead(std::string_view input) {
+  namespace shared = gateway::shared_watches;
+  const http::Request request{.target = fmt::format("/api/v1/services?{}", input)};
+  const auto info = kube::RequestInfo::parse(request.method, request.target);
+  const auto read =
+      info ? shared::Read::of(request, *info, shared::sharedResources({}).value()) : std::nullopt;
+  if (!read) return false;
+  const http::Query asked("?" + read->question.selectors);
+  require(std::ranges::count(read->question.selectors, '&') == 1);
+  require(asked.get("labelSelector") == info->labelSelector);
+  require(asked.get("fieldSelector") == info->fieldSelector);
+  return true;
+}
+
+const Target kSharedRead("shared-read", checkSharedRead,
+                         {"resourceVersion=0&limit=500&labelSelector=%21a",
+                          "watch=1&resourceVersion=5&allowWatchBookmarks=true&timeoutSeconds=9"});
 
 bool checkSelectors(std::string_view input) {
   if (kube::isLabelKey(input))

@@ -26,6 +26,7 @@ _SANITIZED_CLUSTER_MODULES = (
     "cluster.gateway.test_fairness",
     "cluster.gateway.test_headers",
     "cluster.gateway.test_reviews",
+    "cluster.gateway.test_shared_watches",
     "cluster.ha.test_rotation_guards",
     "cluster.ha.test_rotation_spread",
     "cluster.ha.test_servers_joining",

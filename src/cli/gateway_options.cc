@@ -135,6 +135,9 @@ std::vector<Option> gatewayOptions() {
         {"goaway-chance", "How often an HTTP/2 client is asked to reconnect, such as 0.001", "0"},
         {"cors-allowed-origins", "Regular expressions for pages that may call the API", "", List},
         {"strict-transport-security-directives", "Such as max-age=31536000", "", List}}},
+      {"Shared watches",
+       {{"share-watches", "More resources whose watches callers share, as RESOURCE.GROUP; or none",
+         "", List}}},
       {"Limits",
        {{"request-timeout", "How long a request that is not long-running may take", "60s"},
         {"max-requests-inflight", "Seats for reads", "400"},
@@ -169,6 +172,8 @@ Result<> readGatewayOptions(const Settings& settings, server::Config& config) {
   TRY_ASSIGN(config.gateway.goawayChance, settings.parsed("goaway-chance", parseChance));
   TRY_ASSIGN(config.gateway.strictTransportSecurity,
              settings.parsedList("strict-transport-security-directives", parseDirectives));
+  TRY_ASSIGN(config.gateway.sharedResources,
+             settings.parsedList("share-watches", gateway::shared_watches::sharedResources));
   config.gateway.corsOrigins = settings.list("cors-allowed-origins");
   return {};
 }

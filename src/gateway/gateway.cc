@@ -9,7 +9,8 @@ Task<Result<http::Response>> failWith(Error error) { co_return fail(std::move(er
 
 }  // namespace
 
-Gateway::Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticator::Vouch vouch,
+Gateway::Gateway(const Setup& setup, Pool* pool, shared_watches::Feeds* feeds, Nodes& nodes,
+                 auth::Authenticator::Vouch vouch,
                  auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
                  std::vector<auth::Route> ownRoutes)
     : RequestPipeline(setup, pool, std::move(vouch), std::move(checkBootstrapToken),
@@ -17,6 +18,7 @@ Gateway::Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticat
       nodes_(nodes) {
   if (pool == nullptr) return;
   forwarder_.emplace(*pool, setup.settings.forwarding);
+  sharedWatches_.emplace(*feeds, setup.settings, authorizer(), *forwarder_);
   kubelets_.emplace(nodes, setup.kubeletClient.value());
   nodeProxy_.emplace(*forwarder_, authorizer(), nodes, *kubelets_);
 }
@@ -34,6 +36,11 @@ std::vector<auth::Route> Gateway::withApiRoutes(std::vector<auth::Route> routes,
   return routes;
 }
 
+void Gateway::report(metrics::Report& report) const {
+  RequestPipeline::report(report);
+  if (sharedWatches_) sharedWatches_->report(report);
+}
+
 Result<> Gateway::checkAvailable() const {
   if (forwarder_) return nodes_.checkLoaded();
   return fail(Fault::Unavailable, "apiserver disabled: the server runs with no --kubeconfig");
@@ -45,6 +52,8 @@ Task<Result<http::Response>> Gateway::passThrough(auth::Call& call) {
   if (isKubeletsCreation(call))
     return answerCreation(call, *forwarder_, nodeCreation_, nodes_.localNode());
   if (isTlsBootstrap(call)) return forwardTlsBootstrap(call, *forwarder_, vetTlsBootstrap_);
+  if (auto read = sharedWatches_->readOf(call))
+    return sharedWatches_->serve(call, *std::move(read));
   return forwarder_->forward(call, call.request);
 }
 

@@ -4,6 +4,7 @@
 #include "gateway/node_creation.h"
 #include "gateway/node_proxy.h"
 #include "gateway/request_pipeline.h"
+#include "gateway/shared_watches/shared_watches.h"
 #include "gateway/tls_bootstrap.h"
 
 namespace postern::gateway {
@@ -11,8 +12,9 @@ namespace postern::gateway {
 // A server's pipeline: Postern's own routes, and then the Kubernetes API.
 class Gateway : public RequestPipeline {
  public:
-  // With no pool, it says that there is no API.
-  Gateway(const Setup& setup, Pool* pool, Nodes& nodes, auth::Authenticator::Vouch vouch,
+  // With no pool and no feeds, it says that there is no API.
+  Gateway(const Setup& setup, Pool* pool, shared_watches::Feeds* feeds, Nodes& nodes,
+          auth::Authenticator::Vouch vouch,
           auth::Authenticator::CheckBootstrapToken checkBootstrapToken,
           std::vector<auth::Route> ownRoutes);
 
@@ -23,6 +25,7 @@ class Gateway : public RequestPipeline {
   }
   // Only with a pool.
   KubeletClient& kubelets() { return kubelets_.value(); }
+  void report(metrics::Report& report) const;
 
  private:
   static std::vector<auth::Route> withApiRoutes(std::vector<auth::Route> routes, Gateway* self);
@@ -33,6 +36,7 @@ class Gateway : public RequestPipeline {
 
   Nodes& nodes_;
   std::optional<Forwarder> forwarder_;
+  std::optional<shared_watches::SharedWatches> sharedWatches_;
   std::optional<KubeletClient> kubelets_;
   std::optional<NodeProxy> nodeProxy_;
   VetTlsBootstrap vetTlsBootstrap_;

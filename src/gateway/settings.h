@@ -5,6 +5,7 @@
 
 #include "base/address.h"
 #include "base/time.h"
+#include "gateway/shared_watches/read.h"
 
 namespace postern::gateway {
 
@@ -16,6 +17,7 @@ struct Settings {
   bool allowsAnonymous = true;
   bool preauthorizes = false;
   Duration reviewLifetime = 10s;
+  std::vector<shared_watches::Resource> sharedResources;
 
   size_t mostConnections = 1'000'000;
   size_t mostUnauthenticated = 4096;

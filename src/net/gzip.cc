@@ -6,14 +6,16 @@
 #include <utility>
 
 #include "async/loop.h"
+#include "base/scope_exit.h"
 
 namespace postern {
 namespace {
 
+constexpr int kGzipOnly = 16;
+
 class Gunzip final : public Source {
  public:
   explicit Gunzip(std::unique_ptr<Source> compressed) : compressed_(std::move(compressed)) {
-    constexpr int kGzipOnly = 16;
     if (inflateInit2(&state_, MAX_WBITS + kGzipOnly) != Z_OK) throw std::bad_alloc();
   }
   Gunzip(const Gunzip&) = delete;
@@ -60,6 +62,23 @@ class Gunzip final : public Source {
 };
 
 }  // namespace
+
+std::string gzipped(std::string_view plain) {
+  constexpr int kUsualMemoryLevel = 8;
+  z_stream state{};
+  if (deflateInit2(&state, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + kGzipOnly, kUsualMemoryLevel,
+                   Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  const ScopeExit end([&] { deflateEnd(&state); });
+  std::string output(deflateBound(&state, plain.size()), '\0');
+  state.next_in = const_cast<uint8_t*>(asOctets(plain.data()));
+  state.avail_in = static_cast<uInt>(plain.size());
+  state.next_out = asOctets(output.data());
+  state.avail_out = static_cast<uInt>(output.size());
+  if (deflate(&state, Z_FINISH) != Z_STREAM_END) throw std::bad_alloc();
+  return output.substr(0, state.total_out);
+}
 
 std::unique_ptr<Source> gunzipped(std::unique_ptr<Source> compressed) {
   return std::make_unique<Gunzip>(std::move(compressed));

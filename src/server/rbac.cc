@@ -142,6 +142,9 @@ std::string rbacManifests(const Config& config, const RbacSubject& subject) {
   std::vector<Rule> all = rulesFor(config);
   // A server is ready without it, since only nodes with an API cache need it.
   if (config.offlineGrace > 0s) all.push_back({"", "", "pods", {"list", "watch", "patch"}});
+  // And without these, since it can forward each watch.
+  for (const auto& [resource, group] : config.gateway.sharedResources)
+    all.push_back({"", group, resource, {"list", "watch"}});
   for (const Rule& rule : all) rulesByNamespace[rule.inNamespace] += asYaml(rule);
   json::Object who{{"kind", subject.kind}, {"name", subject.name}};
   if (!subject.inNamespace.empty()) who["namespace"] = subject.inNamespace;

@@ -43,6 +43,7 @@ class Server {
         credentials_(config, std::move(startup_.credentials), std::move(startup_.secrets)),
         pool_(makePool(/*logs=*/true)),
         api_(pool_ ? std::make_unique<kube::Api>(pool_->sender()) : nullptr),
+        feeds_(api_ ? std::make_unique<gateway::shared_watches::Feeds>(*api_) : nullptr),
         dispatcher_(startup_.policy, network_),
         joins_(config, startup_, credentials_, dispatcher_, api_.get(),
                {std::bind_front(&Server::spreadRecord, this),
@@ -65,9 +66,9 @@ class Server {
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };
-    const Worker::Shared shared{config_,          startup_.gateway, nodes_, ha_.advertiser(),
-                                readiness_,       control,          gather, sharedRoutes(control),
-                                podNetwork_.get()};
+    const Worker::Shared shared{config_,      startup_.gateway, nodes_, ha_.advertiser(),
+                                readiness_,   control,          gather, sharedRoutes(control),
+                                feeds_.get(), podNetwork_.get()};
     // Nothing changes the credentials until they are followed.
     co_await workers_.start([this, &shared] {
       const Credentials& first = credentials_.credentials();
@@ -249,6 +250,7 @@ class Server {
   Task<metrics::Report> gatherMetrics() {
     metrics::Report report = co_await workers_.report();
     if (pool_) pool_->reportTraffic(report);
+    if (feeds_) feeds_->report(report);
     credentials_.credentials().report(report);
     startup_.gateway.report(report);
     ha_.mesh().report(report);
@@ -291,9 +293,10 @@ class Server {
   WorkerThreads threads_;  // Before all that has a helper pool, whose answers go to their loops.
   Network network_;
   CredentialManager credentials_;
-  // The control loop's own way to the API servers. Both are null with no Kubernetes.
+  // The control loop's own way to the API servers. All three are null with no Kubernetes.
   std::unique_ptr<gateway::Pool> pool_;
   std::unique_ptr<kube::Api> api_;
+  std::unique_ptr<gateway::shared_watches::Feeds> feeds_;
   routing::DialDispatcher dispatcher_;
   std::optional<api_cache::OfflineGrace> offlineGrace_;
   JoinServices joins_;

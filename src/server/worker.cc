@@ -21,7 +21,7 @@ Worker::Worker(const Shared& shared, tls::Context serving, auth::ClientTrust tru
       packets_(shared.podNetwork != nullptr
                    ? std::make_unique<podnet::Forwarder>(*shared.podNetwork)
                    : nullptr),
-      gateway_(shared.gateway, pool_.get(), shared.nodes,
+      gateway_(shared.gateway, pool_.get(), shared.feeds, shared.nodes,
                {std::bind_front(&CertificateJudge::vouch, &judge_),
                 std::bind_front(&join::KeyRing::checkNotRevoked, &judge_.keys()),
                 std::bind_front(&join::KeyRing::revocationOf, &judge_.keys())},

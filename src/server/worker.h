@@ -30,8 +30,9 @@ class Worker {
     const Readiness& readiness;
     admin::AdminContext control;
     gateway::GatherMetrics gatherMetrics;
-    std::vector<auth::Route> routes;  // Those that need nothing of a worker's own.
-    podnet::Hub* podNetwork;          // Null if there is none.
+    std::vector<auth::Route> routes;        // Those that need nothing of a worker's own.
+    gateway::shared_watches::Feeds* feeds;  // Null with no Kubernetes.
+    podnet::Hub* podNetwork;                // Null if there is none.
   };
 
   // The pool is null with no Kubernetes.

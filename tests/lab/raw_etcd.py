@@ -23,8 +23,11 @@ class RawEtcd:
     def put(self, key: str, value: bytes) -> None:
         self._call("put", key=key.encode(), value=value)
 
-    def _call(self, method: str, **fields: bytes) -> Any:
-        body = json.dumps({name: b64encode(value).decode() for name, value in fields.items()})
+    def compact(self, revision: int) -> None:
+        self._call("compaction", revision=revision)
+
+    def _call(self, method: str, **fields: bytes | int) -> Any:
+        body = json.dumps(fields, default=lambda value: b64encode(value).decode())
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=DEFAULT_TIMEOUT)
         with closing(connection):
             connection.request("POST", f"/v3/kv/{method}", body)

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "async/cross_loop.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "kube/status.h"
+#include "net/http/date.h"
 #include "nodes/join/protocol.h"
 #include "nodes/join/server/rules.h"
 
@@ -29,12 +29,8 @@ auth::Route::Handler fixed(std::string text, std::string_view type = "text/plain
 
 // Dated, so that a node can check its clock before it trusts anything.
 Answer answerPing(auth::Call& call) {
-  const std::time_t now = wallNow().time_since_epoch().count();
-  std::tm parts{};
-  std::array<char, 64> date{};
-  std::strftime(date.data(), date.size(), "%a, %d %b %Y %H:%M:%S GMT", ::gmtime_r(&now, &parts));
   http::Response response = http::Response::of(200, "text/plain", "pong");
-  response.headers.add("date", date.data());
+  response.headers.add("date", http::formatDate(wallNow()));
   const std::string_view padding = call.request.headers.get(kPaddingHeader);
   if (!padding.empty()) {
     response.headers.add(kPaddingHeader,
