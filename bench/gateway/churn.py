@@ -30,6 +30,7 @@ def measure(trial: Trial) -> Sample:
     made = lab.api("POST", _SERVICES, {"metadata": metadata, "spec": spec})["metadata"]
     service = f"{_SERVICES}/{made['name']}"
     query = urlencode({**_AS_KUBE_PROXY_ASKS, "resourceVersion": made["resourceVersion"]})
+    target = f"/api/v1/services?{query}"
     command = "watch", "--connections", CHURN_WATCHES, "--events", 1 + CHURN_CHANGES
     proxy = [trial.door.pid] if trial.door.pid else []
 
@@ -39,7 +40,7 @@ def measure(trial: Trial) -> Sample:
             session.call("PATCH", service, {"metadata": {"annotations": {"change": str(number)}}})
 
         change(0)
-        with trial.in_background(f"/api/v1/services?{query}", *command, "--accept", _PROTOBUF) as it:
+        with trial.in_background(target, *command, "--accept", _PROTOBUF) as it:
             it.wait_for_log('"events": 1}')
             time.sleep(1)
             before = cpu_seconds([apiserver.pid]), cpu_seconds(proxy)

@@ -27,7 +27,7 @@ class Resource:
 
 
 class Cluster:
-    """Its users are ordinary: they may read ConfigMaps, and nothing else."""
+    """Its users are ordinary: they may read ConfigMaps and Services, and nothing else."""
 
     def __init__(self, lab: ApiLab) -> None:
         self.lab = lab
@@ -37,7 +37,8 @@ class Cluster:
         self.flooder = lab.certificate("mallory")
         self.prober = lab.certificate("bob")
         self.token = lab.service_account_token("reader")
-        lab.grant("system:authenticated", rule("get list watch", "configmaps"), kind="Group")
+        reading = rule("get list watch", "configmaps services")
+        lab.grant("system:authenticated", reading, kind="Group")
 
         for name in "read", "watched":
             lab.api("POST", _SMALL, _config_map(name, "x" * _SMALL_PADDING))

@@ -5,9 +5,12 @@ from enum import Enum
 IN_FLIGHT = 16
 WATCHES = 10_000
 LIST_MEGABYTES = 100
+CHURN_WATCHES = 1000
+CHURN_CHANGES = 60
 
 _MANY = f"{IN_FLIGHT} in flight"
 _WATCHES = f"{WATCHES:,} watches"
+_CHURN = f"{CHURN_WATCHES:,} watches of Services, {CHURN_CHANGES} changes"
 
 
 class Figure(Enum):
@@ -25,6 +28,8 @@ class Figure(Enum):
     WATCH_TOTAL = f"{_WATCHES}: resident, MiB"
     BROADCAST_TOTAL = f"{_WATCHES}: resident after one event to all, MiB"
     BROADCAST_CPU = f"{_WATCHES}: CPU µs per watch for that event"
+    CHURN_CPU = f"{_CHURN}: CPU s of the API server and the proxy"
+    CHURN_API_SERVER_CPU = f"{_CHURN}: CPU s of the API server"
     LIST_GROWTH = f"{LIST_MEGABYTES} MB list to a slow reader: peak growth, MiB"
     QUIET_P99 = "Victim's p99, quiet, ms"
     FLOODED_P99 = "Victim's p99 in a flood, ms"

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bench.gateway import flood
+from bench.gateway import churn, flood
 from bench.gateway.cluster import WATCH_PATH, Cluster
 from bench.gateway.door import Peer, Site
 from bench.gateway.figures import IN_FLIGHT, WATCHES, Figure, Sample
 from bench.gateway.trial import Settings, Trial
-from bench.names import DIRECT, HAPROXY_64K, KUBECTL
+from bench.names import DIRECT, HAPROXY, HAPROXY_64K, KUBECTL
 from bench.usage import cpu_seconds, peak_resident_bytes, reset_peak, resident_bytes
 from tests.lab.api_lab import Credential
 
@@ -104,5 +104,6 @@ MEASURES = (
     # `kubectl proxy` is one user to the API server, whoever calls it.
     Measure("flood", flood.measure, 3, not_for=(DIRECT, HAPROXY_64K, KUBECTL)),
     Measure("watches", _watches, 1, not_for=(DIRECT, HAPROXY_64K)),
+    Measure("churn", churn.measure, 3, not_for=(HAPROXY, HAPROXY_64K, KUBECTL)),
     Measure("list", _slow_list, 1, not_for=(DIRECT, HAPROXY_64K)),
 )

@@ -48,11 +48,11 @@ The clients print their figures as JSON, and take:
   get         [--cpu-of PID]               keep GETs in flight, and read a proxy's CPU clock
   probe       [--interval S]               GETs on a schedule, answered or not
   flood                                    keep GETs in flight, until input arrives or time is up
-  watch       [--hold S]                   open watches, await two events on each, keep them open
+  watch       [--events N] [--hold S]      open watches, await N events on each, keep them open
   read-slowly [--rate MB/S]                one GET, read at this rate
 
 These HTTP clients take --address IP:PORT, --warmup, --seconds and --patience, and:
-  --path PATH                              what to GET
+  --path PATH  --accept TYPE               what to GET
   --ca FILE                                speak HTTP/2 over TLS, and not plain HTTP/1.1
   --certificate FILE  --token-file FILE    credentials; the certificate's file holds its key
   --connections N  --streams N             HTTP/1.1 takes a connection for each of the streams

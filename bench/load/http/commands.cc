@@ -38,6 +38,7 @@ HttpLoad finishHttpFlags(Flags& flags) {
                    .ca = flags.text("--ca", ""),
                    .certificate = flags.text("--certificate", ""),
                    .token = readToken(flags.text("--token-file", "")),
+                   .accept = flags.text("--accept", "application/json"),
                    .patience =
                        std::chrono::ceil<std::chrono::seconds>(flags.seconds("--patience", 30))},
       .concurrency = {.connections = static_cast<size_t>(flags.number("--connections", 1)),
@@ -126,11 +127,13 @@ void runFlood(Flags& flags) {
 
 void runWatch(Flags& flags) {
   const auto hold = flags.seconds("--hold", 30);
+  const auto events = static_cast<size_t>(flags.number("--events", 2));
   const HttpLoad load = finishHttpFlags(flags);
   Watches watches(load.endpoint, load.concurrency);
-  std::printf("{\"watches\": %zu, \"events\": 1}\n", watches.size());
-  watches.awaitEvents(2);
-  std::printf("{\"watches\": %zu, \"events\": 2}\n", watches.size());
+  for (size_t count = 1; count <= events; ++count) {
+    watches.awaitEvents(count);
+    std::printf("{\"watches\": %zu, \"events\": %zu}\n", watches.size(), count);
+  }
   std::this_thread::sleep_for(hold);
 }
 

@@ -43,7 +43,18 @@ void Connection::onStatus(int32_t stream, std::string_view digits) {
 void Connection::onBody(int32_t stream, std::string_view bytes) {
   Response& response = under_way_.at(stream);
   response.bytes += bytes.size();
-  response.lines += static_cast<size_t>(std::ranges::count(bytes, '\n'));
+  if (!asks_for_protobuf_) {
+    response.events += static_cast<size_t>(std::ranges::count(bytes, '\n'));
+    return;
+  }
+  for (const char byte : bytes) {
+    if (response.length_bytes++ < 4) {
+      response.unread = response.unread << 8 | static_cast<unsigned char>(byte);
+    } else if (--response.unread == 0) {
+      response.length_bytes = 0;
+      ++response.events;
+    }
+  }
 }
 
 void Connection::onEnd(int32_t stream, bool whole) {

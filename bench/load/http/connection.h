@@ -20,6 +20,7 @@ struct Endpoint {
   std::string ca;  // With it, HTTP/2 over TLS. Without, plain HTTP/1.1, as `kubectl proxy` serves.
   std::string certificate;
   std::string token;
+  std::string accept;  // With HTTP/2.
   std::chrono::seconds patience;
 
   [[nodiscard]] bool multiplexes() const { return !ca.empty(); }
@@ -30,7 +31,10 @@ struct Response {
   Clock::time_point ended;
   int status = 0;  // 0 if the stream was reset.
   size_t bytes = 0;
-  size_t lines = 0;  // A watch sends one for each event.
+  size_t events = 0;  // Of a watch.
+  // In protobuf each has its length before it, in four bytes.
+  size_t length_bytes = 0;
+  size_t unread = 0;
 };
 
 class Connection {
@@ -52,7 +56,8 @@ class Connection {
 
  protected:
   explicit Connection(const Endpoint& endpoint)
-      : socket_(Socket::connect(endpoint.address, endpoint.patience)) {}
+      : socket_(Socket::connect(endpoint.address, endpoint.patience)),
+        asks_for_protobuf_(endpoint.accept.contains("protobuf")) {}
 
   void send(std::string_view bytes) const;
   // Valid until this thread's next call.
@@ -69,6 +74,7 @@ class Connection {
   virtual void parse(std::string_view input) = 0;
 
   Socket socket_;
+  bool asks_for_protobuf_;
   std::map<int32_t, Response> under_way_;
   std::vector<Response> ended_;
 };

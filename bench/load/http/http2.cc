@@ -24,12 +24,9 @@ uint8_t* asBytes(std::string& text) { return reinterpret_cast<uint8_t*>(text.dat
 Http2Connection::Http2Connection(const Endpoint& endpoint)
     : Connection(endpoint),
       tls_(endpoint.ca, endpoint.certificate),
-      headers_{{":method", "GET"},
-               {":scheme", "https"},
-               {":authority", endpoint.address},
-               {":path", endpoint.path},
-               {"accept", "application/json"},
-               {"user-agent", "postern-load"}} {
+      headers_{
+          {":method", "GET"},       {":scheme", "https"},        {":authority", endpoint.address},
+          {":path", endpoint.path}, {"accept", endpoint.accept}, {"user-agent", "postern-load"}} {
   if (!endpoint.token.empty()) headers_.emplace_back("authorization", "Bearer " + endpoint.token);
   while (!tls_.shakeHands()) {
     send(tls_.takeOutput());

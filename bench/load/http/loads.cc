@@ -20,7 +20,7 @@ void drain(Connection& connection) {
 }
 
 void awaitEventsOn(Connection& connection, size_t count) {
-  const auto is_behind = [&](const auto& stream) { return stream.second.lines < count; };
+  const auto is_behind = [&](const auto& stream) { return stream.second.events < count; };
   while (std::ranges::any_of(connection.underWay(), is_behind)) connection.exchange();
   if (!connection.ended().empty()) {
     const int status = connection.ended().front().status;

@@ -61,6 +61,10 @@ def fetch(client, target, accept=JSON, **headers):
         return response.status, response.headers["Content-Type"], response.read()
 
 
+def refusal_in(answer):
+    return answer if answer[0] != 200 else None
+
+
 def from_store():
     return metrics.total("postern_shareable_reads_total", source="store")
 
@@ -250,7 +254,7 @@ class SharedWatchesTest(unittest.TestCase):
         doors, before = both(lab.certificate("exact", "readers")), from_store()
         for query in "limit=1", "resourceVersion=0&labelSelector=(", "resourceVersion=x":
             direct, shared = (fetch(door, f"{path(SERVICES)}?{query}") for door in doors)
-            self.assertEqual(shared if shared[0] != 200 else 200, direct if direct[0] != 200 else 200)
+            self.assertEqual(refusal_in(shared), refusal_in(direct))
         self.assertEqual(from_store(), before)
 
     def test_a_caller_gets_what_its_rights_give_and_loses_its_watch_with_them(self):
@@ -263,7 +267,7 @@ class SharedWatchesTest(unittest.TestCase):
 
         def statuses():
             answers = [[fetch(door, target) for target in targets] for door in doors]
-            refusals = [[it if it[0] != 200 else 200 for it in each] for each in answers]
+            refusals = [[refusal_in(it) for it in each] for each in answers]
             self.assertEqual(refusals[1], refusals[0])
             return [status for status, _, _ in answers[1]]
 

@@ -1,5 +1,6 @@
 """An ordinary cluster of two sites, at one private address, that reach only Postern's port."""
 
+import re
 from contextlib import closing
 
 from tests.cluster.support import ClusterTest, cluster_for_module, run_web_pods, web
@@ -96,6 +97,17 @@ class Pods(ClusterTest):
     @classmethod
     def setUpClass(cls):
         wait_until_all_works()
+
+    def test_kube_proxy_and_dns_follow_a_new_service_through_shared_watches(self):
+        later = service("later", WEB_PORT)
+        later["spec"]["selector"] = {"app": web(SHOP_B)}
+        self.kubectl.create(later)
+        page = wait_until("the new Service", lambda: fetch(SHOP_A, "later"))
+        self.assertEqual(page, greeting(SHOP_B))
+        text = self.kubectl.output("get", "--raw", "/postern/metrics")
+        (watchers,) = re.findall(r"^postern_shared_watchers (\d+)", text, re.MULTILINE)
+        # Each site's kubelet, kube-proxy and DNS watch Services, and kube-proxy the slices too.
+        self.assertGreaterEqual(int(watchers), 8)
 
     def test_ping_and_tcp_cross_sites(self):
         there = address_of(web(SHOP_B))
