@@ -89,11 +89,7 @@ Task<Result<>> Reflector::listAndWatch() {
 EventLog::SegmentId Reflector::continueAt(uint64_t version) {
   const uint64_t before = listed_.collection.version;
   const bool goesOn = present_ && version >= before && backfills_.size() < kMostBackfills;
-  if (!goesOn) {
-    backfills_.cancelAll();
-    broadcast_->log.write()->clear();
-    broadcast_->announce();
-  }
+  if (!goesOn) endWatchers();
   const EventLog::SegmentId segment = broadcast_->log.write()->open(version);
   if (goesOn && segment != present_) backfills_.spawn(backfill(present_.value(), before));
   present_ = segment;
@@ -141,10 +137,15 @@ void Reflector::trim() {
                  listed_.collection.items.size() * kube::cache::Collection::kMemoryOfReference);
 }
 
-void Reflector::giveUp(const Error& why) {
+// They are left with a log that stays empty, since versions may come again after a restore.
+void Reflector::endWatchers() {
   backfills_.cancelAll();
   broadcast_->log.write()->clear();
-  broadcast_->announce();
+  std::exchange(broadcast_, std::make_shared<Broadcast>())->announce();
+}
+
+void Reflector::giveUp(const Error& why) {
+  endWatchers();
   listed_ = {};
   present_.reset();
   trim();

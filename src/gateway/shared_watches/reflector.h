@@ -36,6 +36,7 @@ class Reflector {
   Task<> backfill(EventLog::SegmentId segment, uint64_t after);
   bool record(EventLog::SegmentId segment, uint64_t& version, const kube::cache::Event& event,
               std::string_view frame);
+  void endWatchers();
   void giveUp(const Error& why);
 
   Upstream& upstream_;
