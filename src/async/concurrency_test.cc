@@ -58,6 +58,25 @@ TEST_F(Tasks, ARationedCrowdGoesInOrderAndLeavesTurnsToOthers) {
   EXPECT_TRUE(std::ranges::is_sorted(served));
 }
 
+TEST_F(Tasks, WorkThatOneDeferredTaskWakesRunsBeforeTheNext) {
+  std::string order;
+  Signal woken;
+  const auto wakeLater = [](Signal& signal) -> Task<> {
+    co_await Loop::current().afterOthers();
+    signal.notify();
+  };
+  const auto note = [](Signal* signal, std::string& notes, char mark) -> Task<> {
+    co_await (signal != nullptr ? signal->wait() : Loop::current().afterOthers());
+    notes += mark;
+  };
+  TaskSet tasks;
+  tasks.spawn(wakeLater(woken));
+  tasks.spawn(note(nullptr, order, 'b'));
+  tasks.spawn(note(&woken, order, 'a'));
+  await(tasks.untilEmpty());
+  EXPECT_EQ(order, "ab");
+}
+
 TEST_F(Tasks, StackStaysFlatOverAMillionAwaitsThatEndAtOnce) {
   const auto count = []() -> Task<int> {
     int sum = 0;

@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace postern::auth {
+namespace {
+
+// A request for the API server passes every other route, and its first letter rules most out.
+bool beginsOtherwise(std::string_view pattern, std::string_view path) {
+  return pattern.size() > 1 && path.size() > 1 && pattern[1] != path[1] && pattern[1] != '{' &&
+         pattern[1] != '*';
+}
+
+}  // namespace
 
 std::optional<std::string> matchPath(std::string_view pattern, std::string_view path) {
   const auto dropCommonStart = [&] {
@@ -29,6 +38,7 @@ std::optional<std::string> matchPath(std::string_view pattern, std::string_view 
 const Route* findRoute(const std::vector<Route>& routes, Call& call) {
   const http::Request& request = call.request;
   for (const Route& route : routes) {
+    if (beginsOtherwise(route.path, call.info.path)) continue;
     auto argument = matchPath(route.path, call.info.path);
     if (!argument) continue;
     if (route.method != request.method && (route.method != "*" || request.isConnect())) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -47,8 +48,12 @@ void copyBytes(std::string_view text, char* to) {
   constexpr size_t kSlowDistance = 32;
   const size_t distance =
       (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(text.data())) % kPage;
-  const size_t step = distance < kSlowDistance ? kPage / 2 : text.size();
-  for (size_t at = 0; at < text.size(); at += step) text.copy(to + at, step, at);
+  constexpr size_t kStep = kPage / 2;
+  if (text.size() <= kStep || distance >= kSlowDistance) {
+    std::memcpy(to, text.data(), text.size());
+    return;
+  }
+  for (size_t at = 0; at < text.size(); at += kStep) text.copy(to + at, kStep, at);
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ std::string percentEncode(std::string_view text) {
 }
 
 std::optional<std::string> percentDecode(std::string_view text) {
+  if (!text.contains('%')) return std::string(text);
   const auto encoded = boost::urls::make_pct_string_view(text);
   if (!encoded) return std::nullopt;
   return encoded->decode();

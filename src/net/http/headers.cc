@@ -93,8 +93,9 @@ bool Headers::lists(std::string_view name, std::string_view word) const {
 bool isSafeHeaderValue(std::string_view text) {
   const auto isControl = [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; };
   const auto isBlank = [](char c) { return c == ' ' || c == '\t'; };
-  return text.empty() ||
-         (!isBlank(text.front()) && !isBlank(text.back()) && std::ranges::none_of(text, isControl));
+  // Unlike a search, a count is vectorized.
+  return text.empty() || (!isBlank(text.front()) && !isBlank(text.back()) &&
+                          std::ranges::count_if(text, isControl) == 0);
 }
 
 }  // namespace postern::http
