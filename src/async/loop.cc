@@ -100,8 +100,7 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
   start();
   for (;;) {
     for (int steps = 0; steps < kStepsPerTurn; ++steps) {
-      // One at a time, so that what a second read brings still joins the write that waits behind
-      // it.
+      // One at a time, so that what a second read brings joins the write that waits behind it.
       if (ready_.empty() && !afterOthers_.empty()) afterOthers_.moveFirstTo(ready_);
       if (ready_.empty()) break;
       ready_.resumeFirst();
