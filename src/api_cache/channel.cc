@@ -4,6 +4,7 @@
 #include <array>
 
 #include "net/batched_stream.h"
+#include "net/compression.h"
 
 namespace postern::api_cache {
 namespace {
@@ -15,7 +16,7 @@ constexpr std::array kModeNames{"off"sv, "memory"sv, "disk"sv};
 // Long enough for an event to reach all of a node's watches.
 constexpr Duration kTimeToGather = 10ms;
 // As powers of two. The least holds a Node as JSON, and the most a burst of events.
-constexpr int kHistoryWithoutCache = 14;
+constexpr int kHistoryWithoutCache = kShortHistory;
 constexpr int kHistoryOfRequests = 16;
 constexpr int kHistoryOfAnswers = 17;
 

@@ -22,13 +22,13 @@ TEST(Channels, NothingThatMayHoldASecretIsCompressed) {
   }
 }
 
-class CompressedChannel : public StreamTest {};
+class CompressedChannel : public StreamTest, public testing::WithParamInterface<Mode> {};
 
-TEST_F(CompressedChannel, CarriesAnySizeAndSendsARepeatForAFewBytes) {
+TEST_P(CompressedChannel, CarriesAnySizeAndSendsARepeatForAFewBytes) {
   Pair wire = unixPair();
   Pair tapped = unixPair();
-  const auto server = compressedChannel(*wire.first, End::Server, Mode::Disk);
-  const auto agent = compressedChannel(*tapped.second, End::Agent, Mode::Disk);
+  const auto server = compressedChannel(*wire.first, End::Server, GetParam());
+  const auto agent = compressedChannel(*tapped.second, End::Agent, GetParam());
   const auto costOf = [&](const std::string& text) {
     send(*server, text);
     const std::string sent = receive(*wire.second, 1);
@@ -40,7 +40,16 @@ TEST_F(CompressedChannel, CarriesAnySizeAndSendsARepeatForAFewBytes) {
   EXPECT_GT(costOf(event), 2000);
   EXPECT_LT(costOf(event), 30);
   EXPECT_LT(costOf(std::string(3 * Bytes::kBatch, 'x')), 200);
+  // Across the ends of the history and of the window.
+  std::string text;
+  for (const size_t size : {1U, 9000U, 7383U, 1U, 16384U, 20000U, 5U}) {
+    text = text.substr(text.size() / 2) + randomBytes(size) + event;
+    EXPECT_GT(costOf(text), size);
+  }
+  EXPECT_LT(costOf(event), 30);
 }
+
+INSTANTIATE_TEST_SUITE_P(Modes, CompressedChannel, testing::Values(Mode::Off, Mode::Disk));
 
 }  // namespace
 }  // namespace postern::api_cache

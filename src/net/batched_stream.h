@@ -9,7 +9,7 @@ namespace postern {
 
 struct Batching {
   Duration pause{};  // How long a small write waits for others.
-  // If not zero, that direction is one zstd frame, which remembers two to this power of bytes.
+  // If not zero, that direction is compressed, and remembers two to this power of bytes.
   int sentHistory = 0;
   int receivedHistory = 0;
 };
