@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <new>
+#include <utility>
 
 namespace postern {
 namespace {
@@ -27,6 +28,21 @@ auto newCompressionContext(int level, int window, int tables) {
   for (const ZSTD_cParameter table : {ZSTD_c_hashLog, ZSTD_c_chainLog})
     ZSTD_CCtx_setParameter(context.get(), table, tables);
   return context;
+}
+
+using DecompressionContext = std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)>;
+
+DecompressionContext newDecompressionContext(int window) {
+  DecompressionContext context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  if (!context) throw std::bad_alloc();
+  ZSTD_DCtx_setParameter(context.get(), ZSTD_d_windowLogMax, window);
+  return context;
+}
+
+// With a short history, a decompressor needs a context only during a frame.
+DecompressionContext& spareDecompressionContext() {
+  thread_local DecompressionContext spare{nullptr, ZSTD_freeDCtx};
+  return spare;
 }
 
 Bytes compressAll(ZSTD_CCtx* context, std::string_view plain, ZSTD_EndDirective end) {
@@ -73,13 +89,19 @@ Bytes Compressor::makeFrame(std::string_view batch) {
   return frame;
 }
 
-Decompressor::Decompressor(int history)
-    : history_(history), context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
-  if (!context_) throw std::bad_alloc();
-  ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, std::max(history, kWindowOfFrames));
+Decompressor::Decompressor(int history) : history_(history), context_(nullptr, ZSTD_freeDCtx) {
+  if (history != kShortHistory)
+    context_ = newDecompressionContext(std::max(history, kWindowOfFrames));
+}
+
+void Decompressor::endFrame() {
+  spareDecompressionContext() = std::move(context_);
+  std::string().swap(prefix_);
 }
 
 void Decompressor::startFrame() {
+  context_ = std::move(spareDecompressionContext());
+  if (!context_) context_ = newDecompressionContext(kWindowOfFrames);
   prefix_ = recent_;
   ZSTD_DCtx_refPrefix(context_.get(), prefix_.data(), prefix_.size());
   ZSTD_inBuffer header{kFrameHeader.data(), kFrameHeader.size(), 0};
@@ -101,6 +123,7 @@ Result<Bytes> Decompressor::decompress(Bytes& input) {
   mayHaveMore_ = isInFrame_ && into.pos == into.size;
   output.commit(into.pos);
   if (history_ == kShortHistory) noteRecent(recent_, output.view());
+  if (history_ == kShortHistory && !isInFrame_) endFrame();
   return output;
 }
 

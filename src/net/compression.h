@@ -45,6 +45,7 @@ class Decompressor {
 
  private:
   void startFrame();
+  void endFrame();
 
   int history_;
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> context_;
