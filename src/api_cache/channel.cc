@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "net/batched_stream.h"
 #include "net/compression.h"
 
 namespace postern::api_cache {
@@ -13,7 +12,7 @@ using namespace std::string_view_literals;
 
 constexpr std::array kModeNames{"off"sv, "memory"sv, "disk"sv};
 
-// Long enough for an event to reach all of a node's watches.
+// Long enough for an event to reach all of a node's watches. Requests and answers are flushed.
 constexpr Duration kTimeToGather = 10ms;
 // As powers of two. The least holds a Node as JSON, and the most a burst of events.
 constexpr int kHistoryWithoutCache = kShortHistory;
@@ -49,16 +48,17 @@ bool mayBeCompressed(const kube::RequestInfo& info) {
          std::ranges::count(kPublic, info.group + "/" + info.resource) > 0;
 }
 
-std::unique_ptr<Stream> compressedChannel(Stream& stream, End end, Mode mode) {
+std::unique_ptr<Stream> compressedChannel(Stream& stream, End end, Mode mode, const Flush& flush) {
   const int requests = mode == Mode::Off ? 0 : kHistoryOfRequests;
   const int answers = mode == Mode::Off ? kHistoryWithoutCache : kHistoryOfAnswers;
   return batched(stream, {.pause = kTimeToGather,
                           .sentHistory = end == End::Agent ? requests : answers,
-                          .receivedHistory = end == End::Agent ? answers : requests});
+                          .receivedHistory = end == End::Agent ? answers : requests,
+                          .flush = flush});
 }
 
-std::unique_ptr<Stream> privateChannel(Stream& stream) {
-  return batched(stream, {.pause = kTimeToGather});
+std::unique_ptr<Stream> privateChannel(Stream& stream, const Flush& flush) {
+  return batched(stream, {.pause = kTimeToGather, .flush = flush});
 }
 
 }  // namespace postern::api_cache

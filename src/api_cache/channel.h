@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "kube/request_info.h"
+#include "net/batched_stream.h"
 #include "net/http/http2_session.h"
 #include "net/stream.h"
 
@@ -46,7 +47,7 @@ bool mayBeCompressed(const kube::RequestInfo& info);
 
 enum class End : uint8_t { Agent, Server };
 // The channels of a node with no cache cost its server less memory. The stream must outlive these.
-std::unique_ptr<Stream> compressedChannel(Stream& stream, End end, Mode mode);
-std::unique_ptr<Stream> privateChannel(Stream& stream);
+std::unique_ptr<Stream> compressedChannel(Stream& stream, End end, Mode mode, const Flush& flush);
+std::unique_ptr<Stream> privateChannel(Stream& stream, const Flush& flush);
 
 }  // namespace postern::api_cache

@@ -27,8 +27,8 @@ class CompressedChannel : public StreamTest, public testing::WithParamInterface<
 TEST_P(CompressedChannel, CarriesAnySizeAndSendsARepeatForAFewBytes) {
   Pair wire = unixPair();
   Pair tapped = unixPair();
-  const auto server = compressedChannel(*wire.first, End::Server, GetParam());
-  const auto agent = compressedChannel(*tapped.second, End::Agent, GetParam());
+  const auto server = compressedChannel(*wire.first, End::Server, GetParam(), {});
+  const auto agent = compressedChannel(*tapped.second, End::Agent, GetParam(), {});
   const auto costOf = [&](const std::string& text) {
     send(*server, text);
     const std::string sent = receive(*wire.second, 1);

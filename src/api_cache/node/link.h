@@ -42,16 +42,23 @@ class Link {
   Task<Result<http::Response>> send(Credentials credentials, http::Request request);
 
  private:
-  // One tunnel's. The sessions are null while their streams are not open.
+  struct Channel {
+    Task<Result<http::Response>> send(http::Request request) const;
+
+    http::Http2Session* session = nullptr;  // Null while its stream is not open.
+    Flush flush;
+  };
+
+  // One tunnel's.
   struct Channels {
-    http::Http2Session* compressed = nullptr;
-    http::Http2Session* secret = nullptr;
+    Channel compressed;
+    Channel secret;
     std::map<Credentials, uint64_t> callers;
     uint64_t lastCaller = 0;
     Latch givenUp;
   };
 
-  Task<> serve(std::shared_ptr<Channels> channels, http::Http2Session* Channels::* place,
+  Task<> serve(std::shared_ptr<Channels> channels, Channel Channels::* place,
                std::unique_ptr<Stream> connection);
   static Task<Result<uint64_t>> numberOf(Channels& channels, Credentials credentials);
 

@@ -57,26 +57,30 @@ struct KeepsCaller final : http::SendObserver {
 }  // namespace
 
 Task<> NodeChannels::serveCompressed(Stream& stream, Mode mode) {
-  return serveConnection(compressedChannel(stream, End::Server, mode));
+  const Flush flush;
+  return serveConnection(compressedChannel(stream, End::Server, mode, flush), flush);
 }
 
 Task<> NodeChannels::servePrivate(Stream& stream) {
-  return serveConnection(privateChannel(stream));
+  const Flush flush;
+  return serveConnection(privateChannel(stream, flush), flush);
 }
 
-Task<> NodeChannels::serveConnection(std::unique_ptr<Stream> connection) {
-  const http::Handler handler = std::bind_front(&NodeChannels::answer, this);
+Task<> NodeChannels::serveConnection(std::unique_ptr<Stream> connection, Flush flush) {
+  const http::Handler handler = std::bind_front(&NodeChannels::answer, this, std::move(flush));
   co_await http::serveHttp2(std::move(connection), handler,
                             {.http2 = kChannelLimits, .outlastsClient = false});
 }
 
-Task<http::Response> NodeChannels::answer(http::Request& request) {
+Task<http::Response> NodeChannels::answer(Flush flush, http::Request& request) {
   // Only the agent itself may, and not a pod whose request it passes on.
   const bool stores = request.method == "PUT" && request.path().starts_with(kCallersPath) &&
                       !request.headers.has(kCallerHeader);
   auto response = co_await (stores ? storeCaller(request) : forward(request));
   answered_.notify();
-  co_return response ? *std::move(response) : kube::statusResponse(response.error());
+  if (!response) response = kube::statusResponse(response.error());
+  flush.after(response->body);
+  co_return *std::move(response);
 }
 
 // A certificate needs no proof of its key here: the kubelet's could have it renewed anyway.

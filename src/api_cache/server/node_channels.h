@@ -33,8 +33,8 @@ class NodeChannels {
     std::string authorization;
   };
 
-  Task<> serveConnection(std::unique_ptr<Stream> connection);
-  Task<http::Response> answer(http::Request& request);
+  Task<> serveConnection(std::unique_ptr<Stream> connection, Flush flush);
+  Task<http::Response> answer(Flush flush, http::Request& request);
   Task<Result<http::Response>> storeCaller(http::Request& request);
   Task<Result<http::Response>> forward(http::Request& request);
 
