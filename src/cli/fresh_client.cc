@@ -6,6 +6,9 @@ namespace postern::cli {
 namespace {
 
 constexpr Duration kTimeForReload = 5s;
+// The server gives up a connection on which 1,000 streams were reset in a short time, and that
+// fails the requests on their way. Any stream of `forward` or `doctor` may end in a reset.
+constexpr size_t kRequestsOnAConnection = 500;
 
 std::string certificatesOf(const kube::Kubeconfig& config) {
   return pki::toPem(config.authorities) +
@@ -28,6 +31,7 @@ Task<Result<http::Response>> FreshClient::send(http::Request request) {
 
 Task<Result<http::Response>> FreshClient::sendAsIs(http::Request request) {
   if (!current_.token.empty()) request.headers.add("authorization", "Bearer " + current_.token);
+  if (++requests_ % kRequestsOnAConnection == 0) client_.replaceEndpoint(client_.endpoint());
   return client_.send(std::move(request));
 }
 

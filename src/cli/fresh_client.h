@@ -32,6 +32,7 @@ class FreshClient {
   http::Client client_;
   kube::Kubeconfig current_;
   Loader loader_;
+  size_t requests_ = 0;
   Clock::time_point loaded_ = Clock::now();  // When a reload last began or ended.
   LastFailure lastFailure_;
   HelperPool disk_{"reading the kubeconfig", 1, 64};

@@ -95,6 +95,24 @@ class OneLoopTest(StreamTest):
                 near.read_to_end()
             forward.wait_for_log(f"node {NODE}: dial .*: connection refused", count=count)
 
+    def test_forward_fails_no_dial_when_more_are_reset_than_one_http2_connection_allows(self):
+        forward = self.start(Forward(self.server, self.address, self.directory / "forward.log"))
+
+        def greet_all():
+            for _ in dials:
+                with self.target.accept() as far:
+                    far.send(b"x")
+
+        def dial_and_reset(_):
+            with forwarded(forward) as near:
+                self.assertEqual(near.read(1), b"x")
+                near.reset()
+
+        dials = range(1500)
+        with ThreadPoolExecutor(17) as pool:
+            pool.submit(greet_all)
+            list(pool.map(dial_and_reset, dials))
+
     def test_a_dial_says_when_a_killed_agents_tunnel_ended(self):
         self.dialer.lose_tunnel()
         wait_until("the tunnel to go", lambda: not self.dialer.tunnel())
