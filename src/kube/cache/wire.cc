@@ -58,7 +58,8 @@ Result<Document> documentOfJson(std::string_view text) {
   Document document{typeIn(*members),
                     objectNamed(textIn(metadata, "namespace"), textIn(metadata, "name"),
                                 textIn(metadata, "resourceVersion"), std::string(trim(text)))};
-  if (document.type.kind.empty()) return document;
+  // Metadata has its kind in a list too.
+  if (document.type.kind.empty() || document.type.kind == "PartialObjectMetadata") return document;
   if (const std::string opening = openingOf(document.type); text.starts_with(opening))
     document.object.bytes.erase(1, opening.size() - 1);
   return document;
