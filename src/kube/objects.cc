@@ -60,12 +60,12 @@ Node Node::from(const json::Value& object, std::string_view egressLabel) {
   node.carriesPodTraffic = labels != nullptr && labels->contains(egressLabel);
   node.isControlPlane =
       labels != nullptr && labels->contains("node-role.kubernetes.io/control-plane");
-  for (const json::Value& condition : json::items(object, "/status/conditions")) {
-    if (json::text(condition, "/type") == "Ready") {
-      node.isReady = json::text(condition, "/status") == "True";
-      node.heartbeat = json::text(condition, "/lastHeartbeatTime");
-    }
-  }
+  const json::Value& ready = readyConditionOf(object);
+  node.isReady = json::text(ready, "/status") == "True";
+  node.isKubeletSilent = json::text(ready, "/status") == "Unknown";
+  node.heartbeat = json::text(ready, "/lastHeartbeatTime");
+  node.readySince = parseTime(json::text(ready, "/lastTransitionTime")).value_or(WallTime());
+  if (!node.isReady) node.whyNotReady = json::text(ready, "/message").substr(0, 300);
   for (const json::Value& taint : json::items(object, "/spec/taints")) {
     node.isQuarantined |= json::text(taint, "/key") == kQuarantineTaint &&
                           json::text(taint, "/effect") == "NoSchedule";

@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "base/json.h"
+#include "base/time.h"
 
 // The parts of Kubernetes' objects that routing needs. A kubelet can write most of them, so what
 // does not parse is left out, lists are cut short, and nothing here is trusted as it stands.
@@ -35,6 +36,9 @@ struct Node {
   bool carriesPodTraffic = false;  // It has the egress label.
   bool isControlPlane = false;
   bool isReady = false;
+  bool isKubeletSilent = false;  // So Kubernetes does not know whether it is ready.
+  WallTime readySince;           // Or since when it is not. Zero if it does not say.
+  std::string whyNotReady;
   bool isQuarantined = false;  // It has the taint.
   std::string created;
   std::string heartbeat;  // Of its Ready condition.

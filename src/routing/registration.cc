@@ -27,6 +27,13 @@ void Registration::noteStall(bool isStalled) {
   });
 }
 
+void Registration::tell(TunnelEvent event) {
+  event.tunnel = tunnel_.get();
+  directory_.change([node = node_, held = tunnel_, told = std::move(event)](Directory& directory) {
+    directory.agents.onEvent(node, told);
+  });
+}
+
 Task<> Registration::publish() {
   auto add = [&directory = directory_, node = node_, tunnel = tunnel_] {
     directory.write()->agents.add(node, tunnel);

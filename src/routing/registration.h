@@ -23,9 +23,17 @@ class Registration {
   Task<> publish();
   [[nodiscard]] const std::shared_ptr<tunnel::Tunnel>& tunnel() const { return tunnel_; }
   void noteStall(bool isStalled);
+  void noteVersion(std::string version) {
+    tell({.kind = TunnelEvent::Kind::Versioned, .text = std::move(version)});
+  }
+  void noteClock(std::chrono::seconds ahead) {
+    tell({.kind = TunnelEvent::Kind::Timed, .clockAhead = ahead});
+  }
   void noteEnd(std::string why) { end_ = std::move(why); }
 
  private:
+  void tell(TunnelEvent event);
+
   SharedDirectory& directory_;
   std::string node_;
   std::shared_ptr<tunnel::Tunnel> tunnel_;

@@ -83,7 +83,8 @@ void RoutingTable::replaceMember(const std::string& name, Member after) {
   if (after.isQuarantined()) ++quarantined_;
   if (!before.isAlikeInPodNetwork(after)) notePodNetworkChange(name, before, after);
   if (before.record != after.record || !before.node != !after.node ||
-      before.isOverSsh() != after.isOverSsh()) {
+      before.isOverSsh() != after.isOverSsh() ||
+      (before.node && before.node->readySince != after.node->readySince)) {
     onNodeChange(name);
   }
   noteChangedClaims(name, before, after);

@@ -7,12 +7,6 @@
 #include "kube/causes.h"
 
 namespace postern::routing {
-namespace {
-
-// Several times the longest pause of an agent that is refused.
-constexpr Duration kLifeOfDuplicateWarning = 2min;
-
-}  // namespace
 
 std::shared_ptr<tunnel::Tunnel> TunnelRegistry::Entry::best() const {
   for (const auto& tunnel : tunnels | std::views::reverse) {
@@ -31,12 +25,14 @@ void TunnelRegistry::add(const std::string& node, std::shared_ptr<tunnel::Tunnel
   }
   const auto place =
       std::ranges::upper_bound(tunnels, tunnel->opened(), {}, &tunnel::Tunnel::opened);
+  onEvent(node, {TunnelEvent::Kind::Opened, tunnel.get()});
   tunnels.insert(place, std::move(tunnel));
   noteChange(node, entry);
 }
 
 void TunnelRegistry::remove(const std::string& node, const tunnel::Tunnel& tunnel,
                             const std::string& why) {
+  onEvent(node, {TunnelEvent::Kind::Ended, &tunnel, why});
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return;
   std::erase_if(entry->second.tunnels, [&](const auto& held) { return held.get() == &tunnel; });
@@ -49,6 +45,8 @@ void TunnelRegistry::noteStall(const std::string& node, tunnel::Tunnel& tunnel, 
   tunnel.isStalled = isStalled;
   const auto entry = entries_.find(node);
   if (entry == entries_.end()) return;
+  onEvent(node, {isStalled ? TunnelEvent::Kind::Ended : TunnelEvent::Kind::Opened, &tunnel,
+                 "its link stopped answering"});
   if (isStalled) {
     entry->second.lastEnd = fmt::format("its link stopped answering at {}", formatTime(wallNow()));
     entry->second.lastEnded = Clock::now();
@@ -94,6 +92,7 @@ Task<> TunnelRegistry::walk(std::function<void(const std::string&, tunnel::Tunne
 }
 
 void TunnelRegistry::noteDuplicate(const std::string& node, std::string warning) {
+  onEvent(node, {TunnelEvent::Kind::Duplicated, nullptr, warning});
   duplicates_[node] = {std::move(warning), Clock::now() + kLifeOfDuplicateWarning};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -16,6 +17,20 @@ namespace postern::routing {
 
 // Where tunnels are used in turn: whether a choice counts as one, or only shows whose it is.
 enum class Turn : uint8_t { Take, Peek };
+
+// Several times the longest pause of an agent that is refused.
+constexpr Duration kLifeOfDuplicateWarning = 2min;
+
+// What a node's history is made of. A tunnel that stalls counts as ended, until it answers again.
+struct TunnelEvent {
+  enum class Kind : uint8_t { Opened, Ended, Versioned, Timed, Duplicated };
+
+  Kind kind;
+  const tunnel::Tunnel* tunnel = nullptr;  // Null for a duplicate.
+  std::string text;  // Why it ended, its agent's version, or the warning of a duplicate.
+  std::chrono::seconds clockAhead{};
+};
+using TunnelObserver = std::function<void(const std::string& node, const TunnelEvent&)>;
 
 // Which nodes have a tunnel.
 class TunnelRegistry {
@@ -65,6 +80,7 @@ class TunnelRegistry {
 
   // Called once a node has gained or lost a tunnel. It must not change the directory.
   std::function<void(const std::string& node)> onChange = [](const std::string&) {};
+  TunnelObserver onEvent = [](const std::string&, const TunnelEvent&) {};  // Likewise.
 
  private:
   struct Entry {

@@ -26,6 +26,7 @@ class Layout {
   }
   [[nodiscard]] std::string datastore() const { return root_ + "/datastore.json"; }
   [[nodiscard]] std::string database() const { return root_ + "/db/nodes.db"; }
+  [[nodiscard]] std::string histories() const { return root_ + "/db/history.db"; }
   [[nodiscard]] std::string tokens() const { return root_ + "/db/tokens.json"; }
   [[nodiscard]] std::string staticFolder() const { return root_ + "/static"; }
   [[nodiscard]] std::string ssh(std::string_view name) const {

@@ -67,6 +67,8 @@ Task<> NativeTunnels::enter(tunnel::native::ServerEnd& end, const auth::Peer& pe
               isStalled ? tunnel::native::kStalledLink : "its link answers again");
     registration->noteStall(isStalled);
   });
+  end.watchAgent(std::bind_front(&routing::Registration::noteVersion, &*registration),
+                 std::bind_front(&routing::Registration::noteClock, &*registration));
   end.greet(advertiser_.greeting()->hello);
   if (packets_ == nullptr) co_return;
   end.openPacketStream(

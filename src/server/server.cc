@@ -13,12 +13,14 @@
 #include "async/worker_threads.h"
 #include "base/cores.h"
 #include "base/log.h"
+#include "fleet/exchange.h"
 #include "gateway/cluster_objects.h"
 #include "metrics_api/endpoint.h"
 #include "metrics_api/registration.h"
 #include "routing/cluster_routes.h"
 #include "routing/connect_routes.h"
 #include "server/credential_manager.h"
+#include "server/fleet_services.h"
 #include "server/ha_services.h"
 #include "server/join_services.h"
 #include "server/joining.h"
@@ -50,6 +52,7 @@ class Server {
                 [this] { return ha_.hasNewestSecrets(); }}),
         ha_({config, startup_, network_, credentials_, dispatcher_, joins_.records(), pool_.get(),
              api_.get()}),
+        fleet_(config.dataDir, dispatcher_, ha_.mesh()),
         podNetwork_(config.policy.hasPodNetwork
                         ? std::make_unique<podnet::Hub>(dispatcher_.sharedDirectory())
                         : nullptr),
@@ -61,8 +64,9 @@ class Server {
 
   Task<> start() {
     const admin::AdminContext control{
-        joins_.records(),  joins_.nodes(),           dispatcher_,
-        podNetwork_.get(), config_.servesMetricsApi, startup_.bareJoinCommand};
+        joins_.records(),        joins_.nodes(),    dispatcher_,
+        fleet_.histories(),      podNetwork_.get(), config_.servesMetricsApi,
+        startup_.bareJoinCommand};
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };
@@ -114,6 +118,7 @@ class Server {
     ha_.mesh().stop();
     if (ssh_) ssh_->stop();
     co_await workers_.stop();
+    co_await fleet_.stop();
   }
 
  private:
@@ -143,6 +148,7 @@ class Server {
       all.insert(all.end(), part.begin(), part.end());
     }
     all.push_back(etcd_.route());
+    all.push_back(fleet::historyRoute(fleet_.histories(), dispatcher_.loop()));
     return all;
   }
 
@@ -158,6 +164,7 @@ class Server {
     std::optional<routing::ClusterRoutes> routes;
     Latch hasMetOthers;
     TaskSet meeting;
+    co_await fleet_.start();
     if (api_) {
       co_await joins_.loadClaimsOnDisk();
       co_await pool_->untilHealthy();
@@ -216,6 +223,7 @@ class Server {
 
   void spreadRecord(const std::string& name, const store::SharedRecord& record) {
     if (offlineGrace_) offlineGrace_->noteRecordOf(name);
+    if (!join::unlessVacant(record)) fleet_.histories().forget(name);
     workers_.tellAll([name, record](Worker& worker) { worker.judge().keys().set(name, record); });
   }
 
@@ -301,6 +309,7 @@ class Server {
   std::optional<api_cache::OfflineGrace> offlineGrace_;
   JoinServices joins_;
   HaServices ha_;
+  FleetServices fleet_;
   std::unique_ptr<podnet::Hub> podNetwork_;  // Null if there is none.
   admin::Etcd etcd_;
   std::unique_ptr<routing::SshConnector> ssh_;  // Null if SSH is not used.

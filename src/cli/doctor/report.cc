@@ -4,13 +4,10 @@
 #include <array>
 
 #include "base/text.h"
+#include "tunnel/clock_skew.h"
 
 namespace postern::doctor {
 namespace {
-
-constexpr auto kNoticeableSkew = 1min;
-// Kubernetes' signer backdates a certificate by this much.
-constexpr auto kHarmfulSkew = 5min;
 
 std::string_view nameOf(Finding::Status status) {
   static constexpr std::array<std::string_view, 4> kNames{"ok", "warning", "failed", "skipped"};
@@ -33,14 +30,11 @@ Finding skipped(std::string reason) { return {Finding::Status::Skipped, std::mov
 
 Finding judgeClock(std::chrono::seconds ahead, std::string_view how) {
   const std::chrono::seconds skew = std::chrono::abs(ahead);
-  if (skew < kNoticeableSkew) {
+  if (skew < tunnel::kNoticeableSkew) {
     return sound(fmt::format("the node's clock is within a minute of the server's, {}", how));
   }
-  // Duration would overflow at 292 years, and a node may say anything.
-  const std::string amount = skew > 100 * 8760h ? "over a century" : formatDuration(skew);
-  return {skew < kHarmfulSkew ? Finding::Status::Warning : Finding::Status::Failed,
-          fmt::format("the node's clock is {} {} the server's, {}", amount,
-                      ahead > 0s ? "ahead of" : "behind", how),
+  return {skew < tunnel::kHarmfulSkew ? Finding::Status::Warning : Finding::Status::Failed,
+          fmt::format("the node's clock is {} the server's, {}", tunnel::describeSkew(ahead), how),
           "Set whichever clock is wrong, as with `timedatectl set-ntp true`. The agent then "
           "recovers by itself."};
 }

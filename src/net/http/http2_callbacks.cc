@@ -164,6 +164,8 @@ int Http2Callbacks::onFrameReceived(nghttp2_session* /*raw*/, const nghttp2_fram
   }
   if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0) {
     session.notePong();
+  } else if (frame->hd.type == NGHTTP2_PING) {
+    session.notePing(asText(frame->ping.opaque_data, sizeof frame->ping.opaque_data));
   }
   if (frame->hd.type == NGHTTP2_SETTINGS) session.noteSettings(ownSettingIn(frame->settings));
   Http2Stream* stream = session.find(frame->hd.stream_id);

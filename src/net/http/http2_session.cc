@@ -24,6 +24,9 @@ constexpr Duration kSlowWrite = 4ms;
 // Replies that a peer may cause without reading them, beyond those for its streams.
 constexpr size_t kMostQueuedFrames = 1000;
 constexpr Duration kTimeForLastWords = 2s;
+constexpr size_t kPingSize = 8;
+// The seconds since 1970 follow it.
+constexpr std::string_view kMarkOfTime = "UTC";
 
 using Field = std::pair<std::string_view, std::string_view>;
 
@@ -308,13 +311,28 @@ void Http2Session::retire() {
 void Http2Session::ping() {
   ++pingsSent_;
   roundTrip_.notePing(Clock::now());
-  nghttp2_submit_ping(session_, 0, nullptr);
+  std::string payload(kPingSize, '\0');
+  if (limits_.tellsTime) {
+    const int64_t now = wallNow().time_since_epoch().count();
+    payload = kMarkOfTime;
+    for (int shift = 32; shift >= 0; shift -= 8) payload += static_cast<char>(now >> shift);
+  }
+  nghttp2_submit_ping(session_, 0, asOctets(payload.data()));
   sendable_.notify();
 }
 
 void Http2Session::noteCarried(Http2Stream* stream, size_t size) {
   if (stream != nullptr) stream->carried_ += size;
   (stream != nullptr && stream->isBackground_ ? backgroundCarried_ : dataCarried_) += size;
+}
+
+void Http2Session::notePing(std::string_view payload) {
+  if (!payload.starts_with(kMarkOfTime)) return;
+  int64_t time = 0;
+  for (const char octet : payload.substr(kMarkOfTime.size()))
+    time = (time << 8) | static_cast<uint8_t>(octet);
+  clockOfPeerAhead_ = WallTime(time * 1s) - wallNow();
+  progressed_.notify();
 }
 
 void Http2Session::notePong() {

@@ -42,6 +42,8 @@ struct Http2Limits {
   uint32_t averageHead = 16 * 1024;
   // Unless it is zero, it is sent as kOwnSetting.
   uint32_t ownSetting = 0;
+  // Whether its pings hold its time, in the eight bytes that they have anyway.
+  bool tellsTime = false;
 };
 
 // A setting that only Postern knows. Other programs ignore it. RFC 9113, 6.5.2.
@@ -89,7 +91,10 @@ class Http2Session {
   [[nodiscard]] uint64_t dataCarried() const { return dataCarried_; }
   // Nothing until the peer's first SETTINGS, and zero if they lack it.
   [[nodiscard]] std::optional<uint32_t> ownSettingOfPeer() const { return ownSettingOfPeer_; }
-  // Notified at those SETTINGS, at a ping's answer, and as a stream or the session comes or goes.
+  // By the peer's last ping. Zero if it does not tell its time.
+  [[nodiscard]] std::chrono::seconds clockOfPeerAhead() const { return clockOfPeerAhead_; }
+  // Notified at those SETTINGS, at a ping or its answer, and as a stream or the session comes or
+  // goes.
   Signal& progressed() { return progressed_; }
   // Not to be read or written.
   [[nodiscard]] Stream& transport() const { return *transport_; }
@@ -107,6 +112,7 @@ class Http2Session {
   void noteDeadline(Clock::time_point deadline);
   void ping();
   void noteCarried(Http2Stream* stream, size_t size);
+  void notePing(std::string_view payload);
   void notePong();
   void noteSettings(uint32_t ownSetting);
   void noteEnd(Error why);
@@ -154,6 +160,7 @@ class Http2Session {
   uint64_t dataCarried_ = 0;
   uint64_t backgroundCarried_ = 0;
   std::optional<uint32_t> ownSettingOfPeer_;
+  std::chrono::seconds clockOfPeerAhead_{};
   Signal progressed_;
 };
 

@@ -32,7 +32,24 @@ NodeView viewFromDirectory(AdminContext context, const std::string& name) {
     if (node.isOverSsh) node.via = "ssh";
     node.tunnel = plan.tunnel;
   }
+  node.history = context.histories.of(name);
   return node;
+}
+
+fleet::Diagnosis diagnosisOf(AdminContext context, const NodeView& node) {
+  return fleet::diagnose({
+      .name = node.name,
+      .state = node.state(),
+      .via = node.via,
+      .isConnected = node.tunnel.has_value(),
+      .absence = node.tunnel ? std::string_view() : node.tunnel.error().message,
+      .waitingSince =
+          node.waiting.empty() ? std::nullopt : std::optional(node.waiting.front().since),
+      .expires = node.record ? node.record->firstExpiry() : std::nullopt,
+      .object = node.object,
+      .history = node.history,
+      .outages = context.histories.outages(),
+  });
 }
 
 }  // namespace
@@ -74,6 +91,7 @@ Task<std::vector<NodeView>> viewNodes(AdminContext context, const MachinesByNode
   for (const std::string& name : names) {
     NodeView& node = nodes.emplace_back(viewFromDirectory(context, name));
     if (const auto found = waiting.find(name); found != waiting.end()) node.waiting = found->second;
+    node.diagnosis = diagnosisOf(context, node);
     tunnels.push_back(node.tunnel.value_or(nullptr));
   }
   const auto health = co_await tunnel::Tunnel::healthOf(std::move(tunnels));

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fleet/diagnosis.h"
 #include "server/admin/routes.h"
 
 // What the server knows of a node, gathered once for lists, metrics and the status page. All of it
@@ -36,6 +37,8 @@ struct NodeView {
   // Its agent's, or else the one that reaches its kubelet.
   Result<std::shared_ptr<tunnel::Tunnel>> tunnel;
   tunnel::Dialer::Health health;
+  fleet::History history;
+  fleet::Diagnosis diagnosis;
 };
 
 // For one name, or with none for all. While the API server is away, only those at this server.

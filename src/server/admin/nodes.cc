@@ -52,6 +52,16 @@ void addTunnel(AdminContext context, json::Object& into, const tunnel::Tunnel& t
                                    {"resume", context.dispatcher.resumer().canResumeOn(tunnel)}};
 }
 
+void addHistory(json::Object& into, const NodeView& node) {
+  into["diagnosis"] = node.diagnosis.toJson();
+  if (const auto seen = fleet::lastSeen(node.history, node.tunnel.has_value()))
+    into["lastSeen"] = formatTime(*seen);
+  if (node.history.connections.empty()) return;
+  into["reconnections"] = node.history.connections.back().number;
+  if (const std::string_view version = fleet::versionIn(node.history); !version.empty())
+    into["version"] = version;
+}
+
 void addResumption(json::Object& into, const NodeView& node) {
   const bool isDetached = node.presence.state == routing::Presence::State::Detached;
   into["detached"] = isDetached;
@@ -156,6 +166,7 @@ json::Object describe(AdminContext context, const NodeView& node, Detail detail)
   facts["waiting"] = describeWaiting(node.waiting, record);
   facts["connected"] = false;
   facts["streams"] = 0;
+  addHistory(facts, node);
   addResumption(facts, node);
   addApiCache(facts, node);
   if (!node.via.empty()) facts["via"] = node.via;
@@ -188,6 +199,7 @@ Task<Result<json::Value>> showNode(AdminContext context, std::string name) {
   json::Object facts = describe(context, node, Detail::Full);
   json::Object network = co_await describePodNetwork(context, name);
   facts["podNetwork"] = std::move(network);
+  facts["history"] = fleet::describe(node.history);
   co_return facts;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "auth/router.h"
+#include "fleet/histories.h"
 #include "nodes/join/server/node_lifecycle.h"
 #include "podnet/server/hub.h"
 #include "routing/dial_dispatcher.h"
@@ -20,6 +21,7 @@ struct AdminContext {
   store::Records& records;
   join::NodeLifecycle& nodes;
   routing::DialDispatcher& dispatcher;
+  fleet::Histories& histories;
   const podnet::Hub* podNetwork;  // Null if there is none.
   bool servesMetricsApi;
   std::string_view joinCommand;  // For a new node, less its token.

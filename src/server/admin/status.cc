@@ -39,6 +39,9 @@ Status::Status(AdminContext context) : context_(context) {
       changes->note(node);
     };
   }
+  context.histories.onChange = [changes = changes_](const std::string& node) {
+    node.empty() ? changes->noteAll() : changes->note(node);
+  };
 }
 
 Task<NodeListWriter> Status::report(Page page, std::string since) {

@@ -103,6 +103,7 @@ Task<Error> serveAgentEnd(std::unique_ptr<Stream> connection, AgentCallbacks cal
     return race(watchLink(session, &http::Http2Session::streamCount, 0s, callbacks.stalled),
                 untilReplacedAndEmpty(callbacks, session));
   };
+  limits.tellsTime = true;
   if (callbacks.streams != nullptr) limits.ownSetting = callbacks.streams->instance();
   // The agent must hear of a lost tunnel at once, to open the next.
   co_return co_await http::serveHttp2(std::move(connection), handler,

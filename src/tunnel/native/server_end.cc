@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kube/status.h"
 #include "net/http/http2_exchange.h"
+#include "tunnel/clock_skew.h"
 #include "tunnel/native/link_watch.h"
 
 namespace postern::tunnel::native {
@@ -39,6 +40,25 @@ Task<> ServerEnd::sendHello(std::string hello) {
       kLimits.silence, "it",
       kube::bodyOfSuccess(http::exchangeHttp2(session_, std::move(request)), kLargestMessage));
   if (!answer) hangUp("greeting the agent: " + answer.error().message);
+  if (answer && reportVersion_)
+    std::exchange(reportVersion_,
+                  {})(json::text(json::parse(*answer).value_or(nullptr), "/version"));
+}
+
+void ServerEnd::watchAgent(std::function<void(std::string)> version,
+                           std::function<void(std::chrono::seconds)> clockAhead) {
+  reportVersion_ = std::move(version);
+  background_.spawn(watchClock(std::move(clockAhead)));
+}
+
+Task<> ServerEnd::watchClock(std::function<void(std::chrono::seconds)> report) {
+  for (std::chrono::seconds told{};; co_await session_.progressed().wait()) {
+    const std::chrono::seconds ahead = session_.clockOfPeerAhead();
+    const bool isRight = std::chrono::abs(ahead) < kNoticeableSkew;
+    if (isRight ? told == 0s : std::chrono::abs(ahead - told) < kNoticeableSkew) continue;
+    report(told = isRight ? 0s : ahead);
+    co_await sleepFor(5s);  // Or an agent could keep the control loop busy.
+  }
 }
 
 Task<> ServerEnd::carryPackets(CarryPackets carry) {

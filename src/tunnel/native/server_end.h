@@ -31,6 +31,10 @@ class ServerEnd final : public Dialer {
   Task<Result<>> untilIntroduced();
   // From now on, tells of a link that has stopped answering, and fails the dials that wait then.
   void watchForStalls(std::function<void(bool isStalled)> report);
+  // From now on, tells of the agent's version as it answers its first greeting, and of each large
+  // change in how far its clock is ahead. A clock that is nearly right counts as right.
+  void watchAgent(std::function<void(std::string)> version,
+                  std::function<void(std::chrono::seconds)> clockAhead);
   // Hangs up on an agent that does not answer.
   void greet(const std::string& hello) override { background_.spawn(sendHello(hello)); }
   // Opens the stream for the pod network, unless the agent knows of none. Hangs up if `carry` says
@@ -55,10 +59,12 @@ class ServerEnd final : public Dialer {
 
  private:
   Task<> sendHello(std::string hello);
+  Task<> watchClock(std::function<void(std::chrono::seconds)> report);
   Task<> carryPackets(CarryPackets carry);
 
   http::Http2Session session_;
   const http::Http2Stream* packets_ = nullptr;  // While that stream is open.
+  std::function<void(std::string)> reportVersion_;
   Signal stalled_;
   TaskSet background_;
 };
