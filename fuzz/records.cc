@@ -2,6 +2,8 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
+#include "fleet/diagnosis.h"
+#include "fleet/histories.h"
 #include "ha/peers/announcements.h"
 #include "ha/rotation/encryption_file.h"
 #include "ha/rotation/encryption_metrics.h"
@@ -136,6 +138,32 @@ bool checkAnnouncements(std::string_view input) {
   }
   return serverState || announcement;
 }
+
+bool checkHistory(std::string_view input) {
+  const json::Value line = jsonIn(input);
+  const fleet::History history = fleet::History::decode(line);
+  require(history.connections.size() <= fleet::History::kMostConnections);
+  require(fleet::History::decode(reread(history.encode())).connections.size() ==
+          history.connections.size());
+  fleet::Histories histories({"own:1", fleet::instantNow()});
+  histories.merge(line, fleet::Histories::From::Server);
+  for (const bool isConnected : {false, true}) {
+    const fleet::Diagnosis found = fleet::diagnose({.name = "a",
+                                                    .isConnected = isConnected,
+                                                    .object = kube::Node(),
+                                                    .history = histories.of("a"),
+                                                    .outages = histories.outages()});
+    require(hasNoControls(found.summary) &&
+            found.cause.empty() == (found.health == fleet::Health::Ok));
+  }
+  return !history.connections.empty() || json::at(line, "/alive").is_number();
+}
+
+const Target kHistory(
+    "node-history", checkHistory,
+    {R"({"node":"a","connections":[{"server":"b:1","started":1,"began":2,"from":"192.0.2.1:2",
+  "clockAhead":600,"ended":3,"loss":"link-silent","detail":"x"}],"duplicate":{"seen":4}})",
+     R"({"server":"b:1","started":1,"alive":5,"own":true})"});
 
 const Target kAnnouncements(
     "peer-news", checkAnnouncements,

@@ -101,8 +101,12 @@ Task<Result<ClaimOrder>> ClusterRoutes::readClaimOrder() {
 // Every server sees the same events in the same order, so they all write the same.
 Task<> ClusterRoutes::keepClaimOrder(ClaimOrder stored) {
   Backoff backoff(kBetweenClaimOrderWrites, 30s);
-  for (LastFailure failure;; co_await sleepFor(kBetweenClaimOrderWrites)) {
+  Duration pause = kBetweenClaimOrderWrites;
+  for (LastFailure failure;; co_await sleepFor(pause)) {
+    const auto start = Clock::now();
     ClaimOrder current = directory_->table.claimOrder();
+    // That looks at every disputed claim, and a fleet whose sites repeat addresses has many.
+    pause = std::max(kBetweenClaimOrderWrites, 100 * (Clock::now() - start));
     if (current == stored) {
       co_await changed_.wait();
       current = directory_->table.claimOrder();

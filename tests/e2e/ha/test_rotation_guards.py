@@ -26,7 +26,7 @@ class GuardTest(RotationTest):
         data_dir = self.directory / "control"
         postern("apiserver-flags", "--data-dir", data_dir, "--apiserver-url", nowhere)
         server = self.serve()
-        live = shutil.ignore_patterns("*.sock", "nodes.db-*")
+        live = shutil.ignore_patterns("*.sock", "*.db-*")
         before = shutil.copytree(data_dir, self.directory / "before", ignore=live)
         rotate_ca(server, "--generate")
         incoming, wanted = with_token(server, "GET", BOOTSTRAP).text, self.shared_files()
