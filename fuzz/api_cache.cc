@@ -34,7 +34,7 @@ bool checkCachedList(std::string_view input) {
     items.push_back(item.bytes);
   }
   const auto again =
-      cache::List::parse(list->type.encoding, listOf(list->type, list->version, items));
+      cache::List::parse(list->type.encoding, cache::listOf(list->type, list->version, items));
   require(again && again->version == list->version && again->items.size() == items.size());
   return true;
 }
@@ -84,15 +84,15 @@ bool checkSavedCache(std::string_view input) {
 
 const Target kCachedObjects(
     "cached-objects", eachOf<checkCachedList, checkCachedEvent>,
-    {listOf(cache::typeOf("Service"), 5,
-            {cache::objectCalled("kubernetes", 3, "\x12\x04\x0a\x02\x18\x01")}),
+    {cache::listOf(cache::typeOf("Service"), 5,
+                   {cache::objectCalled("kubernetes", 3, "\x12\x04\x0a\x02\x18\x01")}),
      cache::Event::encode("ADDED", cache::typeOf("EndpointSlice", "discovery.k8s.io/v1"),
                           cache::objectCalled("a", 3, "\x12\x05\x22\x03\x22\x01u")),
      R"({"kind":"PodList","metadata":{"resourceVersion":"5"},"items":[{"metadata":{"name":"a"}}]})",
      "{\"type\":\"ADDED\",\"object\":{\"kind\":\"Pod\",\"metadata\":{\"name\":\"a\"}}}\n"});
-const Target kListDelta("list-delta", checkListDelta,
-                        {listOf(cache::typeOf("Pod"), 5, {kHeldPod, cache::objectCalled("b", 4)}),
-                         "\x03x\0"s});
+const Target kListDelta(
+    "list-delta", checkListDelta,
+    {cache::listOf(cache::typeOf("Pod"), 5, {kHeldPod, cache::objectCalled("b", 4)}), "\x03x\0"s});
 const Target kSavedCache("saved-cache", checkSavedCache,
                          {"\x0a\x01"
                           "0\x2a\x01"
