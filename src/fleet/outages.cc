@@ -66,9 +66,11 @@ std::optional<Outage> Outages::of(const Connection& last) const {
     outage.nodes = held;
   } else if (isOfLink(last)) {
     outage = around(Address, byAddress_, last.host(), *last.ended);
-    // A server's own link has failed only if it has lost most of its nodes, at several addresses.
+    // A server's own link has failed only if it has lost most of its nodes, and those are many more
+    // than a site's.
     const Outage wider = around(Server, byServer_, last.run.server, *last.ended);
-    if (wider.nodes > held && wider.nodes > 2 * outage.nodes) outage = wider;
+    if (wider.nodes > held && wider.nodes > 2 * std::max(outage.nodes, kFewestNodes))
+      outage = wider;
   }
   return outage.nodes >= kFewestNodes ? std::optional(outage) : std::nullopt;
 }

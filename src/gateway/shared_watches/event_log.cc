@@ -37,7 +37,7 @@ bool EventLog::append(SegmentId id, Frame frame) {
   if (frame.version <= segment->after || frame.version < segment->end()) return true;
   segment->memory += memoryOf(frame);
   segment->frames.push_back(std::make_shared<const Frame>(std::move(frame)));
-  segment->trim();
+  segment->trim(kMostBytes);
   return true;
 }
 
@@ -52,13 +52,14 @@ void EventLog::refuse(uint64_t version, std::string frame) {
       std::make_shared<const Frame>(Frame::Kind::Error, version, std::move(frame)));
 }
 
-void EventLog::trim() {
-  for (Segment& segment : segments_) segment.trim();
+void EventLog::trim(size_t mostBytes) {
+  for (Segment& segment : segments_) segment.trim(mostBytes);
 }
 
-void EventLog::Segment::trim() {
+void EventLog::Segment::trim(size_t mostBytes) {
   const Clock::time_point oldest = Clock::now() - kShortestHistory;
-  while (!frames.empty() && (frames.front()->version == after || memory > kMostBytes ||
+  while (!frames.empty() && (frames.front()->version == after ||
+                             (memory > mostBytes && frames.front()->version != end()) ||
                              (frames.size() > kFewestFrames && frames.front()->arrived < oldest))) {
     after = frames.front()->version;
     memory -= memoryOf(*frames.front());

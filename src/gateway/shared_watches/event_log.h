@@ -56,7 +56,7 @@ class EventLog {
   void clear() { segments_.clear(); }
   // For a while, whoever watches from the version gets the API server's error.
   void refuse(uint64_t version, std::string frame);
-  void trim();
+  void trim(size_t mostBytes = kMostBytes);
 
   // Whether a watch may start from the version.
   [[nodiscard]] bool covers(uint64_t version) const;
@@ -72,7 +72,7 @@ class EventLog {
  private:
   struct Segment {
     [[nodiscard]] uint64_t end() const { return frames.empty() ? after : frames.back()->version; }
-    void trim();
+    void trim(size_t mostBytes);
 
     SegmentId id;
     uint64_t after;

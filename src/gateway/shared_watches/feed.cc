@@ -14,6 +14,7 @@ constexpr size_t kLargestPlainList = size_t{128} * 1024;
 // A snapshot is used for this many times as long as it took to encode, so that encoding cannot
 // fill a thread while a large collection changes.
 constexpr int kReuseOfSnapshot = 10;
+constexpr size_t kCopiedInTurn = size_t{1} << 20;
 constexpr Duration kFirstPauseOfRounds = 100ms;
 constexpr Duration kLongestPauseOfRounds = 2s;
 
@@ -33,18 +34,21 @@ Task<Result<Start>> Feed::start(const Read& read, bool isHeadSent) {
     }
     co_return start;
   }
+  const bool mayStream = isKnownToStream_ && read.version <= reflector_.listed().collection.version;
+  // Until its head is sent a watch holds a seat, and there are too few for a crowd to wait on.
+  if (read.kind == StreamingList && mayStream && read.isConsistent && !isHeadSent) co_return start;
+  start.events = reflector_.broadcast();
   if (read.kind == StateAndWatch) {
     CO_TRY_ASSIGN(start.snapshot, co_await snapshot(Form::AddedEvents, 0));
+  } else if (read.kind == StreamingList && mayStream && !read.isConsistent) {
+    CO_TRY_ASSIGN(start.snapshot, co_await snapshot(Form::StreamingList, read.version));
   } else if (read.kind == StreamingList) {
-    // Until its head is sent a watch holds a seat, and there are too few for a crowd.
-    if (isKnownToStream_ && !isHeadSent && read.version <= reflector_.listed().collection.version)
-      co_return start;
     CO_TRY_ASSIGN(start.snapshot, co_await streamingList());
     if (start.snapshot->version < read.version) co_return cannotAnswer();
   }
   start.after = start.snapshot ? start.snapshot->version : read.version;
-  if (!reflector_.cover(start.after)) co_return cannotAnswer();
-  start.events = reflector_.broadcast();
+  if (!co_await reflector_.cover(start.after) || start.events != reflector_.broadcast())
+    co_return cannotAnswer();
   co_return start;
 }
 
@@ -70,25 +74,45 @@ Task<Result<SharedSnapshot>> Feed::snapshot(Form form, uint64_t notOlderThan) {
   co_return encoded.snapshot;
 }
 
+// The store's items belong to this loop, so the helper gets copies.
 Task<Result<SharedSnapshot>> Feed::encode(Form form) {
-  const auto& [type, present, items] = reflector_.listed().collection;
-  const uint64_t version = present;
-  std::vector<std::string_view> objects;
+  const kube::cache::Collection& collection = reflector_.listed().collection;
+  const kube::cache::Type type = collection.type;
+  const uint64_t version = collection.version;
+  std::vector<kube::cache::SharedItem> items;
   size_t size = 0;
-  for (const auto& [key, item] : items) size += objects.emplace_back(item->bytes).size();
-  if (!memory_.hasRoomForNew(size)) co_return cannotAnswer();
-  std::string bytes;
-  if (form == Form::AddedEvents) {
-    for (const std::string_view one : objects)
-      bytes += kube::cache::Event::encode("ADDED", type, one);
-  } else {
-    bytes = kube::cache::List::encode(type, version, objects);
+  for (const auto& [key, item] : collection.items) size += items.emplace_back(item)->bytes.size();
+  if (!memory_.hasRoomForNew(2 * size)) co_return cannotAnswer();
+  const Charge working(memory_, 2 * size);
+  std::vector<std::string> objects;
+  size_t inThisTurn = 0;
+  for (const kube::cache::SharedItem& item : items) {
+    inThisTurn += objects.emplace_back(item->bytes).size();
+    if (inThisTurn < kCopiedInTurn) continue;
+    inThisTurn = 0;
+    co_await Loop::current().nextTurn();
   }
-  if (form == Form::GzippedList) {
-    auto compress = [plain = std::move(bytes)]() -> Result<std::string> { return gzipped(plain); };
-    CO_TRY_ASSIGN(bytes, co_await compressor_.run(std::move(compress)));
-  }
+  auto work = [form, type, version, all = std::move(objects)]() -> Result<std::string> {
+    return encodeAs(form, type, version, all);
+  };
+  CO_TRY_ASSIGN(std::string bytes,
+                size <= kLargestPlainList ? work() : co_await encoder_.run(std::move(work)));
   co_return std::make_shared<const Snapshot>(memory_, version, std::move(bytes));
+}
+
+std::string Feed::encodeAs(Form form, const kube::cache::Type& type, uint64_t version,
+                           const std::vector<std::string>& objects) {
+  using kube::cache::Event;
+  if (form == Form::List || form == Form::GzippedList) {
+    const std::string list =
+        kube::cache::List::encode(type, version, {objects.begin(), objects.end()});
+    return form == Form::List ? list : gzipped(list);
+  }
+  std::string frames;
+  for (const std::string& one : objects) frames += Event::encode("ADDED", type, one);
+  if (form == Form::StreamingList)
+    frames += Event::bookmark(type, version, /*endsInitialEvents=*/true);
+  return frames;
 }
 
 // A list that begins after a caller has asked is consistent for that caller, so all who are

@@ -25,18 +25,18 @@ struct Start {
 class Feed {
  public:
   // The first three must outlive it.
-  Feed(kube::Api& api, Memory& memory, HelperPool& compressor, Question question)
-      : memory_(memory), compressor_(compressor), upstream_(api, memory, std::move(question)) {}
+  Feed(kube::Api& api, Memory& memory, HelperPool& encoder, Question question)
+      : memory_(memory), encoder_(encoder), upstream_(api, memory, std::move(question)) {}
 
   Task<Result<Start>> start(const Read& read, bool isHeadSent);
   // Lets go of what has aged.
   void trim();
 
-  [[nodiscard]] bool isWatched() const { return reflector_.isHeld(); }
+  [[nodiscard]] long watchers() const { return reflector_.watchers(); }
   [[nodiscard]] size_t upstreamWatches() const { return reflector_.upstreamWatches(); }
 
  private:
-  enum class Form : uint8_t { List, GzippedList, AddedEvents };
+  enum class Form : uint8_t { List, GzippedList, AddedEvents, StreamingList };
   struct Encoded {
     SharedSnapshot snapshot;
     Clock::time_point goodUntil;  // Even once it is out of date.
@@ -50,14 +50,16 @@ class Feed {
 
   Task<Result<SharedSnapshot>> snapshot(Form form, uint64_t notOlderThan);
   Task<Result<SharedSnapshot>> encode(Form form);
+  static std::string encodeAs(Form form, const kube::cache::Type& type, uint64_t version,
+                              const std::vector<std::string>& objects);
   Task<Result<SharedSnapshot>> streamingList();
   Task<> streamInRounds();
 
   Memory& memory_;
-  HelperPool& compressor_;
+  HelperPool& encoder_;
   Upstream upstream_;
   Reflector reflector_{upstream_, memory_};
-  std::array<Encoded, 3> encoded_;  // By Form.
+  std::array<Encoded, 4> encoded_;  // By Form.
 
   bool isKnownToStream_ = false;
   Clock::time_point refusesToStreamUntil_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "async/cross_loop.h"
@@ -20,8 +21,7 @@ Task<Result<Start>> Feeds::start(Read read, std::string user, bool isHeadSent) {
 Task<Result<Start>> Feeds::startHere(Read read, std::string user, bool isHeadSent) {
   if (!feeds_.contains(read.question)) {
     if (!makeRoomFor(user)) co_return fail(Fault::Busy, "there are too many shared watches");
-    feeds_[read.question] = {std::make_shared<Feed>(api_, memory_, compressor_, read.question),
-                             user};
+    feeds_[read.question] = {std::make_shared<Feed>(api_, memory_, encoder_, read.question), user};
   }
   Entry& entry = feeds_.at(read.question);
   entry.lastUsed = Clock::now();
@@ -34,10 +34,16 @@ bool Feeds::makeRoomFor(const std::string& user) {
   const bool hasItsShare =
       std::cmp_greater_equal(std::ranges::count_if(feeds_, isOwn), kMostOfOneUser);
   if (!hasItsShare && feeds_.size() < kMost) return true;
-  const auto spare = std::ranges::find_if(feeds_, [&](const auto& one) {
-    return !one.second.isInUse() && (!hasItsShare || isOwn(one));
-  });
-  if (spare == feeds_.end()) return false;
+  // The least watched goes, so that a few callers cannot keep a fleet's question out.
+  const auto worth = [&](const auto& one) {
+    const auto& [feed, opener, lastUsed] = one.second;
+    return std::tuple(feed.use_count() > 1 || (hasItsShare && !isOwn(one)), feed->watchers(),
+                      lastUsed);
+  };
+  const auto spare = std::ranges::min_element(feeds_, {}, worth);
+  const auto [isOutOfReach, watchers, lastUsed] = worth(*spare);
+  if (isOutOfReach || (watchers > 0 && (hasItsShare || !evictions_.allows(Clock::now()))))
+    return false;
   feeds_.erase(spare);
   return true;
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/metrics.h"
+#include "base/rate_limit.h"
 #include "gateway/shared_watches/feed.h"
 
 namespace postern::gateway::shared_watches {
@@ -26,7 +27,7 @@ class Feeds {
 
  private:
   struct Entry {
-    [[nodiscard]] bool isInUse() const { return feed.use_count() > 1 || feed->isWatched(); }
+    [[nodiscard]] bool isInUse() const { return feed.use_count() > 1 || feed->watchers() > 0; }
 
     std::shared_ptr<Feed> feed;
     std::string opener;
@@ -40,8 +41,9 @@ class Feeds {
   Loop& loop_ = Loop::current();
   kube::Api& api_;
   Memory memory_;
-  HelperPool compressor_{"lists that wait to be compressed", 1, kMost};
+  HelperPool encoder_{"lists that wait to be encoded", 1, 4 * kMost};
   std::map<Question, Entry> feeds_;
+  RateLimit evictions_{8, 1};
   TaskSet background_;
 };
 

@@ -47,10 +47,7 @@ class SharedFeeds : public StreamTest {
     if (query.get("sendInitialEvents")) {
       ++streamingLists_;
       body = Event::encode("ADDED", kServiceType, serviceAt(version_)) +
-             Event::encode("BOOKMARK", kServiceType,
-                           fmt::format(R"({{"metadata":{{"resourceVersion":"{}","annotations":)"
-                                       R"({{"k8s.io/initial-events-end":"true"}}}}}})",
-                                       version_));
+             Event::bookmark(kServiceType, version_, /*endsInitialEvents=*/true);
     }
     http::Response response = http::Response::of(200, "application/json", body);
     if (const auto after = query.get("resourceVersion")) {
@@ -179,7 +176,8 @@ TEST_F(SharedFeeds, AMissingRightIsAskedAboutOnceAMinute) {
 }
 
 TEST_F(SharedFeeds, StreamingListsShareOnlyAListThatBeganAfterThem) {
-  const Read streaming{.kind = Read::Kind::StreamingList, .takesBookmarks = true};
+  const Read streaming{
+      .kind = Read::Kind::StreamingList, .takesBookmarks = true, .isConsistent = true};
   const auto first = watch(streaming);
   version_ = 11;
   std::vector<std::unique_ptr<WatchBody>> crowd(50);
@@ -191,7 +189,45 @@ TEST_F(SharedFeeds, StreamingListsShareOnlyAListThatBeganAfterThem) {
     EXPECT_TRUE(text.starts_with(Event::encode("ADDED", kServiceType, serviceAt(11))));
     EXPECT_TRUE(text.ends_with("\"true\"}}}}\n" + modifiedAt(12))) << text;
   }
+  EXPECT_EQ(ready(*watch({.kind = Read::Kind::StreamingList, .version = 11})),
+            Event::encode("ADDED", kServiceType, serviceAt(12)) +
+                Event::bookmark(kServiceType, 12, /*endsInitialEvents=*/true));
   EXPECT_EQ(streamingLists_, 2);
+}
+
+TEST_F(SharedFeeds, AStreamingListGoesOnAfterACutWhileItWaited) {
+  const Read streaming{.kind = Read::Kind::StreamingList, .isConsistent = true};
+  watch(streaming);
+  const auto waiting = watch(streaming);
+  emit("10", "", /*thenCut=*/true);
+  pass(1s);
+  emit("10", modifiedAt(11));
+  EXPECT_THAT(ready(*waiting), testing::EndsWith(modifiedAt(11)));
+}
+
+TEST_F(SharedFeeds, AnExpiredVersionDoesNotTakeALaterOneWithIt) {
+  const auto expired = watchFrom(2);
+  std::optional<Result<Start>> later;
+  TaskSet asking;
+  asking.spawn(storeIn(later, feeds_.start({.kind = Read::Kind::Watch, .version = 7}, "a")));
+  const std::string gone = Event::encode("ERROR", {kServiceType.encoding, "v1", "Status"}, "{}");
+  emit("2", gone);
+  EXPECT_EQ(ready(*expired), gone + "end");
+  EXPECT_TRUE(later.value());
+  EXPECT_TRUE(upstream_.contains("7"));
+}
+
+TEST_F(SharedFeeds, ANewQuestionDisplacesTheLeastWatchedOfAFullTable) {
+  std::vector<std::unique_ptr<WatchBody>> watches;
+  const auto ask = [&](size_t number) {
+    const Read read{{.selectors = fmt::format("labelSelector=a{}", number)}, Read::Kind::Watch, 10};
+    watches.push_back(watch(read, std::to_string(number)));
+  };
+  for (size_t i = 0; i < Feeds::kMost; ++i) ask(i);
+  for (size_t i = 1; i < Feeds::kMost; ++i) ask(i);
+  ask(Feeds::kMost);
+  EXPECT_EQ(ready(*watches[0]), "end");
+  EXPECT_EQ(ready(*watches[1]), "");
 }
 
 TEST_F(SharedFeeds, AWatchEndsInTimeWithABookmarkIfItTakesThem) {

@@ -76,7 +76,11 @@ std::optional<Read::Kind> kindOf(const http::Query& query, bool watches, bool ta
 
 Result<std::vector<Resource>> sharedResources(const std::vector<std::string>& added) {
   if (added == std::vector<std::string>{"none"}) return {};
-  std::vector<Resource> all{{"services", ""}, {"endpointslices", "discovery.k8s.io"}};
+  std::vector<Resource> all{{"services", ""},
+                            {"endpointslices", "discovery.k8s.io"},
+                            {"servicecidrs", "networking.k8s.io"},
+                            {"csidrivers", "storage.k8s.io"},
+                            {"runtimeclasses", "node.k8s.io"}};
   for (const std::string& text : added) {
     if (text == "none") return fail(Fault::Invalid, "\"none\" must stand alone");
     if (!isDnsName(text)) {
@@ -122,7 +126,8 @@ std::optional<Read> Read::of(const http::Request& request, const kube::RequestIn
               *number,
               takesBookmarks,
               request.headers.lists("accept-encoding", "gzip"),
-              *seconds > 0 ? std::optional<Duration>(*seconds * 1s) : std::nullopt};
+              *seconds > 0 ? std::optional<Duration>(*seconds * 1s) : std::nullopt,
+              version.empty()};
 }
 
 }  // namespace postern::gateway::shared_watches

@@ -19,7 +19,8 @@ struct Resource {
   std::string group;
 };
 
-// Services, EndpointSlices, and each RESOURCE or RESOURCE.GROUP of the list. For "none", nothing.
+// What every kubelet or kube-proxy watches alike, and each RESOURCE or RESOURCE.GROUP of the list.
+// For "none", nothing.
 Result<std::vector<Resource>> sharedResources(const std::vector<std::string>& added);
 
 // Callers who ask the same get the same bytes from the API server.
@@ -37,7 +38,7 @@ struct Read {
     List,           // Of any version from `version` on.
     Watch,          // Of the events after `version`.
     StateAndWatch,  // Begins with an ADDED for each object, of any version.
-    StreamingList,  // The same, ended by a bookmark. It may have to be consistent.
+    StreamingList,  // The same, ended by a bookmark. Only this may be consistent.
   };
 
   // Nothing for any other request, and wherever the API server's answer is in doubt.
@@ -50,6 +51,7 @@ struct Read {
   bool takesBookmarks = false;
   bool takesGzip = false;
   std::optional<Duration> timeout;
+  bool isConsistent = false;
 };
 
 }  // namespace postern::gateway::shared_watches

@@ -54,7 +54,7 @@ TEST(SharedRead, IsOfANamedResourceInAPlainEncoding) {
 
 TEST(SharedResources, AreNamedAsKubectlNamesThem) {
   EXPECT_TRUE(sharedResources({"none"})->empty());
-  EXPECT_EQ(sharedResources({"services", "nodes"})->size(), 3);
+  EXPECT_EQ(sharedResources({"services", "nodes"})->size(), sharedResources({})->size() + 1);
   EXPECT_FALSE(sharedResources({"Nodes"}));
   EXPECT_FALSE(sharedResources({"nodes", "none"}));
 }

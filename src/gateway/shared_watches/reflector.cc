@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/rate_limit.h"
+#include "base/scope_exit.h"
 #include "base/text.h"
 
 namespace postern::gateway::shared_watches {
@@ -16,6 +17,10 @@ using kube::cache::Event;
 constexpr Duration kLengthOfWatch = 30min;
 constexpr Duration kLengthOfBackfill = 10min;
 constexpr size_t kMostBackfills = 8;
+// The API server accepts any watch, and then at once sends the error if the version has expired.
+constexpr Duration kTimeToRefuse = 100ms;
+// So that the histories of all feeds cannot take what is left of the memory.
+constexpr size_t kHistoryUnderPressure = size_t{256} * 1024;
 // Asking again soon will not mend these.
 constexpr std::array kLastingFaults{Fault::Invalid, Fault::Forbidden, Fault::NotFound,
                                     Fault::TooLarge};
@@ -31,6 +36,8 @@ Task<Result<>> followFor(Duration length, http::Response watch, Upstream::Observ
 Reflector::Reflector(Upstream& upstream, Memory& memory) : upstream_(upstream), memory_(memory) {
   running_.spawnEssential("follows a shared watch", run());
 }
+
+Reflector::~Reflector() { endWatchers(); }
 
 Task<Result<>> Reflector::untilCurrent() {
   if (isCurrent_) co_return {};
@@ -50,7 +57,7 @@ Task<> Reflector::run() {
     const auto start = Clock::now();
     const Result<> followed = co_await listAndWatch();
     const bool wasCurrent = std::exchange(isCurrent_, false);
-    isWanted_ = wasCurrent && isHeld();
+    isWanted_ = wasCurrent && watchers() > 0;
     if (!followed && (!wasCurrent || followed.error().fault != Fault::Broken))
       giveUp(followed.error());
     if (Clock::now() - start > 10s) backoff.reset();
@@ -92,20 +99,29 @@ EventLog::SegmentId Reflector::continueAt(uint64_t version) {
   if (!goesOn) endWatchers();
   const EventLog::SegmentId segment = broadcast_->log.write()->open(version);
   if (goesOn && segment != present_) backfills_.spawn(backfill(present_.value(), before));
+  if (segment != present_) presentSince_ = version;
   present_ = segment;
   return segment;
 }
 
-bool Reflector::cover(uint64_t version) {
-  if (broadcast_->log->covers(version)) return true;
-  if (!isCurrent_ || backfills_.size() >= kMostBackfills || !memory_.hasRoomForNew(0)) return false;
+// A later version may be good where an earlier one has expired, so it does not join a backfill
+// that may yet be refused.
+Task<bool> Reflector::cover(uint64_t version) {
+  while (backfillsInDoubt_ > 0 && version < presentSince_) co_await changed_.wait();
+  if (!co_await untilCurrent()) co_return false;
+  if (broadcast_->log->covers(version)) co_return true;
+  if (backfills_.size() >= kMostBackfills || !memory_.hasRoomForNew(0)) co_return false;
   const EventLog::SegmentId segment = broadcast_->log.write()->open(version);
   backfills_.spawn(backfill(segment, version));
-  return true;
+  co_return true;
 }
 
 Task<> Reflector::backfill(EventLog::SegmentId segment, uint64_t after) {
+  Latch accepted;
+  TaskSet doubting;
+  doubting.spawn(doubtUntil(accepted));
   if (auto watch = co_await upstream_.watch(after, kLengthOfBackfill)) {
+    accepted.open();
     const auto add = [&](const Event& event, std::string_view frame) {
       return record(segment, after, event, frame);
     };
@@ -113,6 +129,16 @@ Task<> Reflector::backfill(EventLog::SegmentId segment, uint64_t after) {
   }
   broadcast_->log.write()->drop(segment);
   broadcast_->announce();
+}
+
+Task<> Reflector::doubtUntil(Latch& accepted) {
+  ++backfillsInDoubt_;
+  const ScopeExit settled([this] {
+    --backfillsInDoubt_;
+    changed_.notify();
+  });
+  co_await accepted.wait();
+  co_await sleepFor(kTimeToRefuse);
 }
 
 // False if the segment takes no more.
@@ -132,7 +158,8 @@ bool Reflector::record(EventLog::SegmentId segment, uint64_t& version, const Eve
 }
 
 void Reflector::trim() {
-  broadcast_->log.write()->trim();
+  broadcast_->log.write()->trim(memory_.hasRoomForNew(0) ? EventLog::kMostBytes
+                                                         : kHistoryUnderPressure);
   charge_.resize(broadcast_->log->memory() +
                  listed_.collection.items.size() * kube::cache::Collection::kMemoryOfReference);
 }

@@ -16,17 +16,18 @@ class Reflector {
  public:
   // Both must outlive it.
   Reflector(Upstream& upstream, Memory& memory);
+  ~Reflector();
 
   // Waits for the outcome of an attempt, unless the last has only just failed.
   Task<Result<>> untilCurrent();
   // Whether the log has, or is now getting, the events after the version.
-  bool cover(uint64_t version);
+  Task<bool> cover(uint64_t version);
   void trim();
 
   // While it is current.
   [[nodiscard]] const Upstream::Listed& listed() const { return listed_; }
   [[nodiscard]] const std::shared_ptr<Broadcast>& broadcast() const { return broadcast_; }
-  [[nodiscard]] bool isHeld() const { return broadcast_.use_count() > 1; }
+  [[nodiscard]] long watchers() const { return broadcast_.use_count() - 1; }
   [[nodiscard]] size_t upstreamWatches() const { return backfills_.size() + (isCurrent_ ? 1 : 0); }
 
  private:
@@ -34,6 +35,7 @@ class Reflector {
   Task<Result<>> listAndWatch();
   EventLog::SegmentId continueAt(uint64_t version);
   Task<> backfill(EventLog::SegmentId segment, uint64_t after);
+  Task<> doubtUntil(Latch& accepted);
   bool record(EventLog::SegmentId segment, uint64_t& version, const kube::cache::Event& event,
               std::string_view frame);
   void endWatchers();
@@ -45,6 +47,8 @@ class Reflector {
   std::shared_ptr<Broadcast> broadcast_ = std::make_shared<Broadcast>();
   Upstream::Listed listed_;
   std::optional<EventLog::SegmentId> present_;  // The segment that ends at the collection.
+  uint64_t presentSince_ = 0;
+  size_t backfillsInDoubt_ = 0;
 
   bool isCurrent_ = false;
   bool isWanted_ = false;

@@ -15,6 +15,7 @@ using protobuf::at;
 using protobuf::field;
 
 constexpr std::string_view kListSuffix = "List";
+constexpr std::string_view kEndOfInitialEvents = "k8s.io/initial-events-end";
 constexpr size_t kSizeOfLength = 4;
 
 std::unexpected<Error> malformed(std::string_view what) {
@@ -217,15 +218,19 @@ std::string Event::encode(std::string_view verb, const Type& type, std::string_v
   return frame + event;
 }
 
-std::string Event::bookmark(const Type& type, uint64_t version) {
-  return encode("BOOKMARK", type,
-                type.encoding == Encoding::Json
-                    ? fmt::format(R"({{"metadata":{{"resourceVersion":"{}"}}}})", version)
-                    : field(1, field(6, std::to_string(version))));
+std::string Event::bookmark(const Type& type, uint64_t version, bool endsInitialEvents) {
+  if (type.encoding == Encoding::Protobuf) {
+    const std::string mark =
+        endsInitialEvents ? field(12, field(1, kEndOfInitialEvents) + field(2, "true")) : "";
+    return encode("BOOKMARK", type, field(1, field(6, std::to_string(version)) + mark));
+  }
+  json::Object metadata{{"resourceVersion", std::to_string(version)}};
+  if (endsInitialEvents) metadata["annotations"].emplace_object()[kEndOfInitialEvents] = "true";
+  return encode("BOOKMARK", type, json::serialize(json::Object{{"metadata", std::move(metadata)}}));
 }
 
 bool Event::endsInitialEvents() const {
-  return verb == "BOOKMARK" && document.object.bytes.contains("k8s.io/initial-events-end");
+  return verb == "BOOKMARK" && document.object.bytes.contains(kEndOfInitialEvents);
 }
 
 }  // namespace postern::kube::cache

@@ -64,7 +64,7 @@ struct Event {
   static Result<size_t> sizeOfFrame(Encoding encoding, std::string_view bytes);
   static Result<Event> parse(Encoding encoding, std::string_view frame);
   static std::string encode(std::string_view verb, const Type& type, std::string_view object);
-  static std::string bookmark(const Type& type, uint64_t version);
+  static std::string bookmark(const Type& type, uint64_t version, bool endsInitialEvents = false);
 
   [[nodiscard]] bool endsInitialEvents() const;
 

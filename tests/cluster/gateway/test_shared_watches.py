@@ -234,7 +234,8 @@ class SharedWatchesTest(unittest.TestCase):
             lab.api("POST", slices, manifest(SLICES, name, {}, note="x" * 60_000))
         before = from_store()
         for accept in JSON, PROTOBUF:
-            for query, count in ("watch=1&resourceVersion=0", 3), (STREAMING, 4), (STREAMING, 4):
+            streaming = STREAMING, STREAMING, f"{STREAMING}&resourceVersion=0"
+            for query, count in ("watch=1&resourceVersion=0", 3), *((it, 4) for it in streaming):
                 answers = []
                 for door in doors:
                     with door.stream("GET", f"{slices}?{query}", {"Accept": accept}) as watch:
@@ -248,7 +249,7 @@ class SharedWatchesTest(unittest.TestCase):
             self.assertEqual(items_in(gzip.decompress(shared)), items_in(gzip.decompress(direct)))
         timed = fetch(doors[1], f"{slices}?watch=1&resourceVersion=0&timeoutSeconds=1")
         self.assertEqual(len(timed[2].splitlines()), 3)
-        self.assertEqual(from_store(), before + 9)
+        self.assertEqual(from_store(), before + 11)
 
     def test_a_consistent_read_and_a_bad_one_go_to_the_api_server(self):
         doors, before = both(lab.certificate("exact", "readers")), from_store()
