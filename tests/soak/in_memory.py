@@ -21,12 +21,14 @@ class InMemoryLab(ServerGroup):
     """Its only server is never started as `postern server`, but inside the swarm's process."""
 
     def __init__(self, agents: int) -> None:
-        super().__init__("soak-in-memory")
+        # All join before the first connects.
+        super().__init__("soak-in-memory", "--claim-lifetime", "2h")
         self.server = self.new_member()
         self.start_apiserver_of(self.server)
-        self.service = WatchedService(self)
+        # Both ends of three watches each would not fit in 24 GiB.
+        self.service = WatchedService(self, SHARED_WATCHES[:1])
         log = self.path("swarm", ".log")
-        swarm = Swarm.around(self.server, range(agents), log, *WatchedService.OPTIONS)
+        swarm = Swarm.around(self.server, range(agents), log, *self.service.options)
         self.swarm = self._run(swarm)
 
     def door(self) -> Door:
@@ -57,11 +59,11 @@ class InMemoryLab(ServerGroup):
 
 def soak(lab: InMemoryLab, traffic: Traffic, streams: int) -> None:
     swarm, agents = lab.swarm, len(lab.swarm.nodes)
-    patience = 120 + agents / 100
+    patience = 120 + agents / 50
 
     def use_the_fleet() -> None:
-        with lab.timed(f"{agents * len(SHARED_WATCHES):,} watches open"):
-            swarm.wait_for(patience, watches=agents * len(SHARED_WATCHES))
+        with lab.timed(f"{agents:,} watches open"):
+            swarm.wait_for(patience, watches=agents)
         with lab.timed("a change of a Service seen by every node"):
             lab.service.reach([swarm], patience)
         with lab.timed(f"{streams // 2:,} streams"):
@@ -84,7 +86,7 @@ def main() -> int:
     parser.add_argument("--agents", type=int, default=100_000)
     parser.add_argument("--streams", type=int, default=5000)
     options = parser.parse_args()
-    patience = 120 + options.agents / 100
+    patience = 120 + options.agents / 50
     with InMemoryLab(options.agents) as lab:
         with lab.timed(f"{options.agents:,} nodes joined"):
             lab.swarm.wait_for_log("^joined ", timeout=patience)

@@ -62,7 +62,7 @@ class SoakLab(ServerGroup):
         split = agents - agents // 10
         for site, nodes in (self._near, range(split)), (self._far, range(split, agents)):
             log = self.path("swarm", ".log")
-            swarm = Swarm(self.servers, nodes, site, log, *WatchedService.OPTIONS)
+            swarm = Swarm(self.servers, nodes, site, log, *self._service.options)
             self.swarms.append(self._run(swarm))
         for swarm in self.swarms:
             swarm.connect(timeout=PATIENCE + agents / 10)

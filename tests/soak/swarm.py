@@ -84,12 +84,11 @@ class Swarm(Daemon):
 
 
 class WatchedService:
-    """A Service for swarms that are given `OPTIONS`, and so watch as their kubelets."""
+    """A Service for swarms that are given its `options`, and so watch as their kubelets."""
 
-    OPTIONS = ("--joins", "shared", "--over", "channel", "--watch", ",".join(SHARED_WATCHES))
-
-    def __init__(self, group: ServerGroup) -> None:
-        self._group = group
+    def __init__(self, group: ServerGroup, watches: Sequence[str] = SHARED_WATCHES) -> None:
+        self._group, self.watches = group, watches
+        self.options = ("--joins", "shared", "--over", "channel", "--watch", ",".join(watches))
         proxier = binding("system:node-proxier", "Group", "system:nodes")
         proxier["metadata"] = {"name": "swarm"}
         group.api("POST", f"/apis/{RBAC_GROUP}/v1/clusterrolebindings", proxier)
@@ -99,7 +98,7 @@ class WatchedService:
     def reach(self, swarms: Sequence[Swarm], timeout: float) -> None:
         """Once all watches are open, changes the Service, and waits until each has told of it."""
         for swarm in swarms:
-            swarm.wait_for(timeout, watches=len(swarm.nodes) * len(SHARED_WATCHES))
+            swarm.wait_for(timeout, watches=len(swarm.nodes) * len(self.watches))
         service = self._group.api("GET", f"{_SERVICES}/watched")
         service["metadata"]["annotations"] = {"change": str(uuid.uuid4())}
         changed = self._group.api("PUT", f"{_SERVICES}/watched", service)
