@@ -90,7 +90,7 @@ std::optional<Diagnosis> ofFlapping(const Facts& node) {
   Instant first = instantNow();
   size_t losses = 0;
   for (const Connection& one : node.history.connections | std::views::reverse) {
-    if (!one.ended ||
+    if (!one.ended || node.history.isSpare(one) ||
         (one.loss != Loss::Silent && one.loss != Loss::Closed && one.loss != Loss::Replaced)) {
       continue;
     }
@@ -99,8 +99,8 @@ std::optional<Diagnosis> ofFlapping(const Facts& node) {
     if (losses++ == 0) newest = &one;
   }
   if (losses < kLossesOfFlapping) return std::nullopt;
-  const bool isBrieflyAway = newest == &node.history.connections.back() &&
-                             instantNow() - newest->ended.value() < kLongestFlap;
+  const bool isBrieflyAway =
+      newest == &node.history.last() && instantNow() - newest->ended.value() < kLongestFlap;
   if (!node.isConnected && !isBrieflyAway) return std::nullopt;
   return Diagnosis{node.isConnected ? Unwell : Down, "flapping",
                    "It keeps losing its tunnel, and coming back.",
@@ -120,17 +120,22 @@ Diagnosis ofAbsence(const Facts& node) {
   const auto& all = node.history.connections;
   if (all.empty() && hasExpired) return ofExpiry(Down, *node.expires);
   if (node.via == "ssh" || node.state == "unrecorded") {
-    return {Down, "unreachable", fmt::format("It cannot be reached: {}.", node.absence),
-            fmt::format("Run `postern doctor {}`.", node.name), lastSeen(node.history, false)};
+    return {Down,
+            "unreachable",
+            fmt::format("It cannot be reached: {}.", node.absence),
+            fmt::format("Run `postern doctor {}`.", node.name),
+            lastSeen(node.history, false),
+            std::nullopt,
+            "It cannot be reached."};
   }
   if (all.empty()) {
     return {Down, "never-seen",
             "No server remembers a tunnel of its, so Postern cannot tell why it has none.",
             std::string(kCheckAgent)};
   }
-  const Connection& last = all.back();
-  // Unless the node has been out of reach anyway, that is what keeps it out.
-  if (hasExpired && last.loss != Loss::AgentStopped && last.loss != Loss::Silent)
+  const Connection& last = node.history.last();
+  // A node that had gone before then only had no chance to renew.
+  if (hasExpired && (last.loss == Loss::Expired || last.ended >= *node.expires))
     return ofExpiry(Down, *node.expires);
   const Wording& words = wordingOf(last.loss);
   Diagnosis found{Down,
@@ -138,11 +143,13 @@ Diagnosis ofAbsence(const Facts& node) {
                   std::string(words.summary),
                   std::string(words.next),
                   lastSeen(node.history, false),
-                  node.outages.of(last)};
+                  node.outages.of(last),
+                  words.summary};
   if (last.loss == Loss::ServerStopped || last.loss == Loss::ServerLost)
     found.summary += " It has not connected to any since, and Postern cannot tell why.";
   if (last.loss == Loss::Unknown && !last.detail.empty())
     found.summary += fmt::format(" The server saw: {}.", last.detail);
+  if (hasExpired) found.summary += " Its certificate has expired since.";
   return found;
 }
 
@@ -153,37 +160,54 @@ std::optional<Diagnosis> ofClock(const Facts& node) {
   auto wrong = node.history.connections | std::views::reverse | std::views::take_while(isWrong);
   if (wrong.begin() == wrong.end()) return std::nullopt;
   return Diagnosis{
-      Unwell, "wrong-clock",
+      Unwell,
+      "wrong-clock",
       fmt::format("Its clock is {} the server's.", tunnel::describeSkew(wrong.front().clockAhead)),
       "Set whichever clock is wrong, as with `timedatectl set-ntp true`.",
-      toWallTime(std::ranges::min(wrong | std::views::transform(&Connection::clockSince)))};
+      toWallTime(std::ranges::min(wrong | std::views::transform(&Connection::clockSince))),
+      std::nullopt,
+      "Its clock differs from the server's."};
 }
 
 std::optional<Diagnosis> ofDuplicate(const Facts& node) {
   const History& history = node.history;
   if (instantNow() - history.duplicateSeen >= routing::kLifeOfDuplicateWarning) return std::nullopt;
-  return Diagnosis{Unwell, "duplicate-agent",
+  return Diagnosis{Unwell,
+                   "duplicate-agent",
                    fmt::format("Two machines use its key: {}.", history.duplicateWarning),
                    fmt::format("If a machine was cloned, join the copy under its own name, with an "
                                "empty data directory. If the key was stolen, run `postern node "
                                "revoke {}`.",
                                node.name),
-                   toWallTime(history.duplicateSince)};
+                   toWallTime(history.duplicateSince),
+                   std::nullopt,
+                   "Two machines use its key."};
+}
+
+// Whether the node had no tunnel at that time, and has only just got one again.
+bool isJustBackFrom(const History& history, WallTime time) {
+  const auto& all = history.connections;
+  const auto wasOpen = [&](const Connection& one) {
+    return one.began <= time && (!one.ended || time < *one.ended);
+  };
+  return !all.empty() && time >= all.front().began && std::ranges::none_of(all, wasOpen) &&
+         instantNow() - history.last().began < kTimeForKubelet;
 }
 
 std::optional<Diagnosis> ofKubelet(const Facts& node) {
   const kube::Node& object = node.object;
   if (object.isReady || object.readySince == WallTime()) return std::nullopt;
-  const auto& all = node.history.connections;
-  if (object.isKubeletSilent && all.size() > 1 && object.readySince < all.back().began &&
-      instantNow() - all.back().began < kTimeForKubelet) {
+  if (object.isKubeletSilent && isJustBackFrom(node.history, object.readySince))
     return std::nullopt;
-  }
   if (!object.isKubeletSilent) {
     return Diagnosis{
-        Unwell, "kubelet-not-ready",
+        Unwell,
+        "kubelet-not-ready",
         fmt::format("Its kubelet says that it is not ready: {}", readable(object.whyNotReady, 300)),
-        "On the node, read `journalctl -u kubelet`.", object.readySince};
+        "On the node, read `journalctl -u kubelet`.",
+        object.readySince,
+        std::nullopt,
+        "Its kubelet says that it is not ready."};
   }
   return Diagnosis{Unwell, "kubelet-silent",
                    node.isConnected ? "Its tunnel is up, but its kubelet has stopped reporting."
@@ -226,7 +250,7 @@ Diagnosis diagnose(const Facts& node) {
   const auto& all = node.history.connections;
   if (!node.isConnected) return {.summary = "It is reached directly, with no tunnel."};
   return {.summary = "It is connected.",
-          .since = all.empty() ? std::nullopt : ifKnown(toWallTime(all.back().began))};
+          .since = all.empty() ? std::nullopt : ifKnown(toWallTime(node.history.last().began))};
 }
 
 json::Object Diagnosis::toJson() const {

@@ -40,6 +40,9 @@ struct Facts {
 // own. docs/reference/diagnostics.md lists the causes.
 struct Diagnosis {
   [[nodiscard]] json::Object toJson() const;
+  // For a metric's label: it holds nothing that a node chose, or that changes while the cause
+  // lasts.
+  [[nodiscard]] std::string_view fixedSummary() const { return gist.empty() ? summary : gist; }
 
   Health health = Health::Ok;
   std::string_view cause;  // A fixed word, for programs. Empty if it is ok.
@@ -47,6 +50,7 @@ struct Diagnosis {
   std::string next;
   std::optional<WallTime> since;
   std::optional<Outage> outage;
+  std::string_view gist;  // The summary without its particulars, if it has any.
 };
 
 Diagnosis diagnose(const Facts& node);

@@ -93,6 +93,7 @@ TEST_F(FleetTest, AnUnknownCauseIsSaidToBeSo) {
   lose("a", "TLS: bad record mac");
   EXPECT_EQ(diagnosisOf("a").cause, "unknown");
   EXPECT_THAT(diagnosisOf("a").summary, testing::HasSubstr("bad record mac"));
+  EXPECT_EQ(diagnosisOf("a").fixedSummary(), "Its tunnel ended, and Postern cannot tell why.");
 }
 
 TEST_F(FleetTest, ThreeLossesFlapUntilTheNodeSettlesOrStaysAway) {
@@ -128,6 +129,20 @@ TEST_F(FleetTest, RestartsOfAnAgentOrAServerAreNoFlapping) {
   EXPECT_EQ(first_.of("a").connections.back().number, 8);
 }
 
+TEST_F(FleetTest, SpareTunnelsAreNoLosses) {
+  connect("a");
+  for (int i = 0; i < 3; ++i) {
+    const tunnel::Tunnel spare(nullptr, tunnel::native::kProtocol, {"192.0.2.1", 0}, Duration());
+    first_.note("a", {Opened, &spare});
+    pass(1s);
+    first_.note("a", {Ended, &spare, kReset});
+  }
+  EXPECT_EQ(diagnosisOf("a").health, Health::Ok);
+  pass(1h);
+  lose("a", kSilence);
+  EXPECT_EQ(diagnosisOf("a").cause, "link-silent");
+}
+
 TEST_F(FleetTest, ASiteIsOneOutageOfWhichOthersAreNoPart) {
   for (const char* node : {"a", "b", "c", "earlier"}) connect(node);
   connect("elsewhere", "192.0.2.2");
@@ -160,6 +175,25 @@ TEST_F(FleetTest, ALostServersNodesAreOneOutageSinceItsLastSignOfLife) {
   EXPECT_EQ(found.outage.value().place, "first:1");
 }
 
+TEST_F(FleetTest, AServerThatTakesLongToStopIsOneOutage) {
+  for (const char* node : {"a", "b", "c"}) connect(node);
+  for (const char* node : {"a", "b", "c"}) {
+    lose(node, "the server is shutting down");
+    pass(20s);
+  }
+  EXPECT_EQ(diagnosisOf("a").outage.value().id(), diagnosisOf("c").outage.value().id());
+}
+
+TEST_F(FleetTest, AKubeletThatFellSilentBehindATunnelStaysSoAcrossAReconnection) {
+  connect("a");
+  pass(1h);
+  object_ = {.isKubeletSilent = true, .readySince = wallNow()};
+  pass(1min);
+  lose("a", "the server is shutting down");
+  connect("a");
+  EXPECT_EQ(diagnosisOf("a").cause, "kubelet-silent");
+}
+
 TEST_F(FleetTest, AConnectedNodeIsJudgedByItsClockAndThenItsKubelet) {
   connect("a");
   pass(1h);
@@ -179,11 +213,15 @@ TEST_F(FleetTest, AConnectedNodeIsJudgedByItsClockAndThenItsKubelet) {
 TEST_F(FleetTest, AnExpiredCertificateIsTheCauseUnlessTheNodeHadGoneAnyway) {
   connect("stopped");
   connect("cut off");
+  connect("killed");
+  lose("killed", kReset);
   lose("stopped", "the peer hung up: the agent is stopping");
   expires_ = wallNow() + 1h;
   pass(2h);
   lose("cut off", "the node's certificate has expired");
   EXPECT_EQ(diagnosisOf("stopped").cause, "agent-stopped");
+  EXPECT_EQ(diagnosisOf("killed").cause, "link-closed");
+  EXPECT_THAT(diagnosisOf("killed").summary, testing::EndsWith("has expired since."));
   EXPECT_EQ(diagnosisOf("cut off").cause, "certificate-expired");
 }
 

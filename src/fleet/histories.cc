@@ -98,9 +98,9 @@ void Histories::update(const std::string& node, const History& news) {
   if (entries_.size() >= kMostNodes && !entries_.contains(node)) return;
   const auto place = entries_.try_emplace(node).first;
   auto& [history, change] = place->second;
-  if (!history.connections.empty()) outages_.remove(history.connections.back());
+  if (!history.connections.empty()) outages_.remove(history.last());
   const bool hasChanged = history.merge(news);
-  if (!history.connections.empty()) outages_.add(history.connections.back());
+  if (!history.connections.empty()) outages_.add(history.last());
   if (!hasChanged) return;
   byChange_.erase(std::exchange(change, ++changeCount_));
   byChange_[change] = place;
@@ -112,7 +112,7 @@ void Histories::forget(const std::string& node) {
   const auto found = entries_.find(node);
   if (found == entries_.end()) return;
   const auto& [history, change] = found->second;
-  if (!history.connections.empty()) outages_.remove(history.connections.back());
+  if (!history.connections.empty()) outages_.remove(history.last());
   byChange_.erase(change);
   onForget(node);
   entries_.erase(found);

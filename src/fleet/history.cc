@@ -33,6 +33,9 @@ constexpr std::array<std::pair<std::string_view, Loss>, 13> kWordsOfLoss{{
     {"broken pipe", Loss::Closed},
 }};
 
+// For a busy server to notice that the agent has closed it.
+constexpr Duration kLongestSpare = 5s;
+
 // Far enough for any clock, and near enough for any sum of durations.
 constexpr auto kLongestSpan = std::chrono::years(200);
 
@@ -133,6 +136,19 @@ json::Object History::encode() const {
                                     {"since", numberOf(duplicateSince)},
                                     {"warning", duplicateWarning}};
   return value;
+}
+
+bool History::isSpare(const Connection& one) const {
+  if (!one.ended || *one.ended - one.began > kLongestSpare) return false;
+  return std::any_of(connections.data(), &one, [&](const Connection& earlier) {
+    return !earlier.ended || *earlier.ended > *one.ended;
+  });
+}
+
+const Connection& History::last() const {
+  const Connection* one = &connections.back();
+  while (isSpare(*one)) --one;
+  return *one;
 }
 
 bool History::merge(const History& other) {

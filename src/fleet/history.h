@@ -72,6 +72,12 @@ struct History {
   // In any order, and any number of times, merging gives the same. True if it changed anything.
   bool merge(const History& other);
 
+  // An agent tries several servers at once, and closes all tunnels but the first that is accepted.
+  // Such a one's end is no loss. `one` must be among the connections.
+  [[nodiscard]] bool isSpare(const Connection& one) const;
+  // The newest that is no spare. There must be one.
+  [[nodiscard]] const Connection& last() const;
+
   std::vector<Connection> connections;  // Oldest first.
   // When a second agent last showed the node's key, and since when that has gone on.
   Instant duplicateSeen;

@@ -27,7 +27,8 @@ void addTo(Counts& counts, const typename Counts::key_type& key, ptrdiff_t chang
 }  // namespace
 
 std::string Outage::id() const {
-  return fmt::format("{} {} at {}", kind == Kind::Address ? "address" : "server", place,
+  return fmt::format("{} {}{} at {}", kind == Kind::Address ? "address" : "server", place,
+                     isOfRun ? ", started" : "",
                      formatTime(std::chrono::floor<std::chrono::seconds>(since)));
 }
 
@@ -62,7 +63,7 @@ std::optional<Outage> Outages::of(const Connection& last) const {
   const auto held = static_cast<size_t>(found != held_.end() ? found->second : 0);
   Outage outage{Server, last.run.server, last.run.started, 0};
   if (last.loss == Loss::ServerLost || last.loss == Loss::ServerStopped) {
-    outage.since = periodOf(*last.ended);
+    outage.isOfRun = true;
     outage.nodes = held;
   } else if (isOfLink(last)) {
     outage = around(Address, byAddress_, last.host(), *last.ended);

@@ -21,6 +21,8 @@ struct Outage {
   std::string place;
   Instant since;
   size_t nodes;
+  // The server itself ended, and `since` is when it had started. Its tunnels' ends may differ.
+  bool isOfRun = false;
 };
 
 // Counts nodes by where and when their last tunnel ended, so that finding a node's outage looks at
