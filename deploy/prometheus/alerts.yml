@@ -89,3 +89,78 @@ groups:
         annotations:
           summary: A changed certificate or kubeconfig could not be used.
           description: The last good one is still in use. The log names the file.
+
+  # These expect the job `postern-nodes`, with the same targets. Every server reports every node.
+  - name: postern-nodes
+    interval: 1m
+    rules:
+      # One series for each node that is down or unwell, whose value is since when. A server that is
+      # cut off from the others takes their nodes for lost, so any that has a tunnel overrules it,
+      # and otherwise the latest news counts.
+      - record: node:postern_problem_timestamp_seconds:latest
+        expr: >-
+          topk by (job, node) (1, max by (job, node, health, cause, outage, summary, next) (
+            postern_node_diagnosis_timestamp_seconds{health="unwell"}
+            or (postern_node_diagnosis_timestamp_seconds{health="down"}
+                unless on (job, node) postern_node_connected == 1)))
+      - record: node:postern_bytes:rate5m
+        expr: max by (job, node) (sum by (job, instance, node) (rate(postern_node_bytes_total[5m])))
+      - alert: PosternNodeDown
+        expr: >-
+          node:postern_problem_timestamp_seconds:latest{health="down", cause!="flapping", outage=""}
+          < time() - 4 * 60
+        for: 1m
+        labels: &node-labels {severity: warning, health: "", summary: "", next: ""}
+        annotations: &node-annotations
+          summary: "{{ $labels.node }}: {{ $labels.summary }}"
+          description: "{{ $labels.next }}"
+          since: "{{ if $value }}{{ $value | humanizeTimestamp }}{{ else }}not known{{ end }}"
+      - alert: PosternNodeFlapping
+        expr: node:postern_problem_timestamp_seconds:latest{cause="flapping"}
+        for: 1m
+        labels: *node-labels
+        annotations: *node-annotations
+      - alert: PosternNodeUnwell
+        expr: >-
+          node:postern_problem_timestamp_seconds:latest{health="unwell", cause!="flapping"}
+          < time() - 4 * 60
+        for: 1m
+        labels: *node-labels
+        annotations: *node-annotations
+      - alert: PosternNodesLostTogether
+        expr: >-
+          count by (job, outage) (
+            node:postern_problem_timestamp_seconds:latest{outage!=""} < time() - 4 * 60)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} nodes were lost together: {{ $labels.outage }}."
+          description: >-
+            {{ with printf "topk(20, node:postern_problem_timestamp_seconds:latest{job=%q, outage=%q})"
+            $labels.job $labels.outage | query | sortByLabel "node" -}}
+            Among them are {{ range $i, $one := . }}{{ if $i }}, {{ end }}{{ $one.Labels.node }}{{ end }}.
+            {{ with first . }}{{ .Labels.node }}: {{ .Labels.summary }} {{ .Labels.next }}{{ end }}
+            {{- end }}
+      - alert: PosternNodeCertificateEndsSoon
+        expr: >-
+          max by (job, node) (postern_node_certificate_expiry_timestamp_seconds)
+          > time() < time() + 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }}: Its certificate ends at {{ $value | humanizeTimestamp }}."
+          description: It has not renewed. Run postern doctor {{ $labels.node }}.
+      # 60 is the group's interval, and 1e9 the bytes that a node may use in a day: set your own.
+      - alert: PosternNodeOverByteBudget
+        expr: sum_over_time(node:postern_bytes:rate5m[1d]) * 60 > 1e9
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }}: Its tunnel has carried {{ $value | humanize }}B in a day."
+          description: postern node show {{ $labels.node }} says what for.
+      - alert: PosternNodesNotScraped
+        expr: up{job="postern-nodes"} == 0 and on (instance) up{job="postern"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A server does not give its nodes' metrics, which their alerts need.
+          description: Apply rbac.yaml again, and see the target's error in Prometheus.

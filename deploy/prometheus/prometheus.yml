@@ -15,8 +15,16 @@ scrape_configs:
     authorization: &token
       credentials_file: /var/run/secrets/kubernetes.io/serviceaccount/token
     # With several servers, list each one's own address: the Service would mix their counters.
-    static_configs:
+    static_configs: &servers
       - targets: [&postern "kubernetes.default.svc:443"]
+
+  # About ten series for each node, from each server. For thousands, set scrape_interval: 1m here.
+  - job_name: postern-nodes
+    metrics_path: /postern/metrics/nodes
+    scheme: https
+    tls_config: *tls
+    authorization: *token
+    static_configs: *servers
 
   - job_name: kubelet
     metrics_path: /metrics

@@ -21,7 +21,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes/metrics]
     verbs: [get]
-  - nonResourceURLs: [/postern/metrics]
+  - nonResourceURLs: [/postern/metrics, /postern/metrics/nodes]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

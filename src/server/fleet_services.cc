@@ -1,6 +1,7 @@
 #include "server/fleet_services.h"
 
 #include <functional>
+#include <optional>
 #include <tuple>
 
 #include "fleet/exchange.h"
@@ -16,6 +17,12 @@ void observeTunnels(routing::DialDispatcher& dispatcher, const routing::TunnelOb
   directory->agents.onEvent = directory->ssh.onEvent = observer;
 }
 
+std::optional<kube::Api> apiOfLinkedServer(const peers::Mesh& mesh, const std::string& server) {
+  const auto link = mesh.links().find(HostPort::parse(server).value_or(HostPort()));
+  if (link == mesh.links().end() || !link->second.isUp()) return std::nullopt;
+  return link->second.api();
+}
+
 }  // namespace
 
 FleetServices::FleetServices(const std::string& dataDir, routing::DialDispatcher& dispatcher,
@@ -23,7 +30,8 @@ FleetServices::FleetServices(const std::string& dataDir, routing::DialDispatcher
     : dispatcher_(dispatcher),
       mesh_(mesh),
       histories_({mesh.own().address.text(), fleet::Instant(mesh.own().started * 1ms)}),
-      file_(Layout(dataDir).histories(), histories_) {
+      file_(Layout(dataDir).histories(), histories_),
+      relayedHealth_(std::bind_front(apiOfLinkedServer, std::cref(mesh))) {
   observeTunnels(dispatcher_, std::bind_front(&fleet::Histories::note, &histories_));
 }
 

@@ -5,6 +5,7 @@
 #include "fleet/history_file.h"
 #include "ha/peers/mesh.h"
 #include "routing/dial_dispatcher.h"
+#include "server/admin/relayed_health.h"
 
 namespace postern::server {
 
@@ -21,6 +22,7 @@ class FleetServices {
   Task<> stop();
 
   fleet::Histories& histories() { return histories_; }
+  admin::RelayedHealth& relayedHealth() { return relayedHealth_; }
 
  private:
   Task<> keepBeating();
@@ -29,6 +31,7 @@ class FleetServices {
   peers::Mesh& mesh_;
   fleet::Histories histories_;
   fleet::HistoryFile file_;
+  admin::RelayedHealth relayedHealth_;
   TaskSet background_;
 };
 

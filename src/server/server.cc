@@ -64,9 +64,9 @@ class Server {
 
   Task<> start() {
     const admin::AdminContext control{
-        joins_.records(),        joins_.nodes(),    dispatcher_,
-        fleet_.histories(),      podNetwork_.get(), config_.servesMetricsApi,
-        startup_.bareJoinCommand};
+        joins_.records(),         joins_.nodes(),          dispatcher_,
+        fleet_.histories(),       fleet_.relayedHealth(),  podNetwork_.get(),
+        config_.servesMetricsApi, startup_.bareJoinCommand};
     const auto gather = [this] {
       return runOn(dispatcher_.loop(), std::bind_front(&Server::gatherMetrics, this));
     };

@@ -1,20 +1,35 @@
 """What a server says of its own work: its metrics, its audit log and its access log."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from tests.harness.https import Client
 from tests.harness.json_lines import read_json_lines
+from tests.harness.postern import REPOSITORY
 from tests.harness.wait import wait_until
+
+NODE_METRICS = "Each node's metrics"
+
+
+def manual_section(heading: str) -> str:
+    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
+    return manual.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+
+
+def first_column(heading: str) -> set[str]:
+    """The names in the table under a heading of the manual."""
+    cells = re.findall(r"(?m)^\|[^|]*", manual_section(heading))
+    return set(re.findall(r"`(\w+)`", "".join(cells)))
 
 
 class Metrics:
-    def __init__(self, administrator: Client) -> None:
-        self._client = administrator
+    def __init__(self, administrator: Client, path: str = "/postern/metrics") -> None:
+        self._client, self._path = administrator, path
 
     def text(self) -> str:
-        answer = self._client.request("GET", "/postern/metrics")
+        answer = self._client.request("GET", self._path)
         assert answer.status == 200, answer
         return answer.text
 

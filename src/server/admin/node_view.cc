@@ -87,15 +87,21 @@ Task<std::vector<NodeView>> viewNodes(AdminContext context, const MachinesByNode
                                       std::vector<std::string> names) {
   std::vector<NodeView> nodes;
   std::vector<std::shared_ptr<tunnel::Tunnel>> tunnels;
+  RelayedHealth::NodesByServer relayed;
   nodes.reserve(names.size());
   for (const std::string& name : names) {
     NodeView& node = nodes.emplace_back(viewFromDirectory(context, name));
     if (const auto found = waiting.find(name); found != waiting.end()) node.waiting = found->second;
     node.diagnosis = diagnosisOf(context, node);
-    tunnels.push_back(node.tunnel.value_or(nullptr));
+    const auto& held = tunnels.emplace_back(node.tunnel.value_or(nullptr));
+    if (held && held->holder) relayed[held->holder->server].push_back(name);
   }
   const auto health = co_await tunnel::Tunnel::healthOf(std::move(tunnels));
-  for (size_t i = 0; i < nodes.size(); ++i) nodes[i].health = health[i];
+  const RelayedHealth::ByNode told = co_await context.relayedHealth.of(std::move(relayed));
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const auto found = told.find(names[i]);
+    nodes[i].health = found != told.end() ? found->second : health[i];
+  }
   co_return nodes;
 }
 

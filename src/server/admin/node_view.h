@@ -36,7 +36,7 @@ struct NodeView {
   std::string_view via;  // Empty if that is for its tunnel to say.
   // Its agent's, or else the one that reaches its kubelet.
   Result<std::shared_ptr<tunnel::Tunnel>> tunnel;
-  tunnel::Dialer::Health health;
+  tunnel::Dialer::Health health;  // Empty if another server holds the tunnel, and does not tell.
   fleet::History history;
   fleet::Diagnosis diagnosis;
 };

@@ -115,6 +115,19 @@ Answer reportNodes(AdminContext context, auth::Call& /*call*/) {
                            NodeMetricsWriter(context));
 }
 
+// A POST only because of the names' length, so it is not logged as a change.
+Answer tellHeldHealth(AdminContext context, auth::Call& call) {
+  CO_TRY_ASSIGN(const std::string body,
+                co_await http::readBody(call.request.body, 2 * kLargestRequest));
+  CO_TRY_ASSIGN(json::Value request, json::parse(body.empty() ? "{}" : body));
+  auto work = [context, asked = std::move(request)] {
+    return describeHeldHealth(context.dispatcher.directory(), asked);
+  };
+  CO_TRY_ASSIGN(const json::Value answer,
+                co_await runOn(context.dispatcher.loop(), std::move(work)));
+  co_return kube::jsonResponse(answer);
+}
+
 Answer describeCallersNetwork(AdminContext context, auth::Call& call) {
   call.argument = call.caller.peer.certificate()->kubeletOf();
   return answerOnControlLoop(context, describeNetwork, call);
@@ -150,6 +163,7 @@ std::vector<auth::Route> routes(const AdminContext& context) {
       {"DELETE", "/postern/v1/tokens/{name}", Administrator, ask(deleteToken)},
       {"GET", "/postern/v1/network", Kubelet, std::bind_front(describeCallersNetwork, context)},
       {"GET", std::string(kPodNetworkLinkPath) + "{name}", Peer, ask(describeHeldPodNetwork)},
+      {"POST", std::string(kHealthLinkPath), Peer, std::bind_front(tellHeldHealth, context)},
   };
 }
 

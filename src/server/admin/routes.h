@@ -8,6 +8,7 @@
 #include "nodes/join/server/node_lifecycle.h"
 #include "podnet/server/hub.h"
 #include "routing/dial_dispatcher.h"
+#include "server/admin/relayed_health.h"
 #include "store/records.h"
 
 // server/admin/ is the administrative API, which the `postern` commands and the status page call.
@@ -22,6 +23,7 @@ struct AdminContext {
   join::NodeLifecycle& nodes;
   routing::DialDispatcher& dispatcher;
   fleet::Histories& histories;
+  RelayedHealth& relayedHealth;
   const podnet::Hub* podNetwork;  // Null if there is none.
   bool servesMetricsApi;
   std::string_view joinCommand;  // For a new node, less its token.

@@ -280,6 +280,48 @@ def lease_name(address):
     return "postern-server-" + hashlib.sha256(address.encode()).hexdigest()[:16]
 
 
+class FleetTest(GroupTest):
+    def node_at(self, server):
+        return server.administrator().request("GET", f"/postern/v1/nodes/{self.node}").json()
+
+    def test_any_server_shows_a_tunnels_streams_round_trip_and_bytes(self):
+        self.join_by(holder)
+        near, far = self.open_stream(holder, self.target, self.node)
+        self.assert_carries(near, far)
+
+        def shown():
+            node = self.node_at(plain)
+            self.assertEqual((node["server"], node["streams"]), (holder.address, 1))
+            self.assertGreater(node["roundTripMicroseconds"], 0)
+            self.assertGreater(node["traffic"]["streams"], 0)
+            return node["traffic"]["streams"] == self.node_at(holder)["traffic"]["streams"]
+
+        wait_until("the holder's figures", shown)
+
+    def test_a_history_is_the_same_everywhere_and_outlasts_the_end_of_every_server(self):
+        agent = self.join_by(holder)
+        agent.kill()
+        wait_until("the loss", lambda: not self.node_at(holder)["connected"])
+        agent.start().wait_until_connected().stop()
+
+        def story(server):
+            node = self.node_at(server)
+            return {key: node[key] for key in ("history", "diagnosis", "lastSeen", "version")}
+
+        wait_until("the stop", lambda: story(holder)["diagnosis"]["cause"] == "agent-stopped")
+        told = story(holder)
+        self.assertEqual(
+            [(each["cause"], each["server"]) for each in told["history"]],
+            [("agent-stopped", holder.address), ("link-closed", holder.address)],
+        )
+        for server in plain, looped:
+            wait_until(f"{server.name} to hear of it", lambda: story(server) == told)
+        for server in group.servers:
+            server.stop()
+        plain.start().wait_until_ready()
+        self.assertEqual(story(plain), told)
+
+
 class LinkTest(GroupTest):
     def setUp(self):
         super().setUp()

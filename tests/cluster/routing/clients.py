@@ -131,3 +131,7 @@ class Scraping(ClusterTest):
 
     def test_postern_itself_is_scraped(self) -> None:
         self.assertEqual(self.wait_for_series("postern_tunnels", 1, "job"), {("postern",)})
+
+    def test_each_nodes_metrics_are_scraped(self) -> None:
+        found = self.wait_for_series("postern_node_connected", len(SHOPS), "job", "node")
+        self.assertLessEqual({("postern-nodes", node) for node in SHOPS}, found)

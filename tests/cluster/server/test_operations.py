@@ -17,7 +17,7 @@ from tests.cluster.gateway_support import (
     whoami,
 )
 from tests.e2e.calls import Call, completed
-from tests.e2e.observe import RequestLog
+from tests.e2e.observe import NODE_METRICS, RequestLog, first_column, manual_section
 from tests.harness.postern import REPOSITORY
 from tests.harness.process import run
 from tests.harness.wait import wait_until
@@ -28,15 +28,8 @@ READYZ = "/postern/readyz"
 ALERTS = REPOSITORY / "deploy/prometheus/alerts.yml"
 
 
-def first_column(heading):
-    """The names in the table under a heading of the manual."""
-    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
-    section = manual.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    return set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", section))))
-
-
 def alert_queries():
-    return re.findall(r"(?s)expr: (.+?)\n +(?:for|labels):", ALERTS.read_text())
+    return re.findall(r"(?s)expr: (.+?)\n +(?:for:|labels:|- )", ALERTS.read_text())
 
 
 def dashboard_queries():
@@ -95,21 +88,25 @@ class Metrics(GatewayTest):
         exported = {"up": set()}  # Prometheus's own, as are the labels job and instance.
         for series in self.metrics.series():
             exported.setdefault(series.partition("{")[0], set()).update(labels_in(series))
+        # test_node_list holds the nodes' metrics to the manual.
+        for name, text in re.findall(r"(?m)^\| `(\w+)` (.*)", manual_section(NODE_METRICS)):
+            exported[name] = {"node", *re.findall(r"`(\w+)`", text)}
+        for name, query in re.findall(r"(?s)record: (\S+)(.+?)\n +- ", ALERTS.read_text()):
+            exported[name] = labels_in(query)
         for query in alert_queries() + dashboard_queries():
             with self.subTest(query):
-                names = set(re.findall(r"\b(?:postern_\w+|process_\w+|up)\b", query))
+                names = set(re.findall(r"\b(?:node:[\w:]+|postern_\w+|process_\w+|up)\b", query))
                 self.assertTrue(names)
                 self.assertLessEqual(names, exported.keys())
                 known = {"job", "instance"}.union(*(exported[name] for name in names))
                 self.assertLessEqual(labels_in(query), known)
 
     def test_each_alert_passes_a_rule_test_and_each_panels_query_parses(self):
-        cases = ALERTS.with_name("alerts_test.yml")
-        run("promtool", "test", "rules", cases)
-        self.assertEqual(
-            re.findall(r"alertname: (\w+)", cases.read_text()),
-            re.findall(r"- alert: (\w+)", ALERTS.read_text()),
-        )
+        cases = list(ALERTS.parent.glob("*_test.yml"))
+        run("promtool", "test", "rules", *cases)
+        fired = re.findall(r"- alertname: (\w+)", "".join(map(Path.read_text, cases)))
+        self.assertEqual(set(fired), set(re.findall(r"- alert: (\w+)", ALERTS.read_text())))
+        self.assertEqual(set(fired), first_column("Alerts"))
         rules = [
             {"record": f"panel{index}", "expr": query.replace("$__rate_interval", "1m")}
             for index, query in enumerate(dashboard_queries())

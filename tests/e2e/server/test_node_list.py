@@ -1,10 +1,14 @@
-"""The list of nodes in pages, and the changes that the status page is sent."""
+"""The list of nodes in pages, their metrics, and the changes that the status page is sent."""
 
+import itertools
 import json
+import re
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 
 from tests.e2e.dialers import AGENT_USER, konnectivity_user
+from tests.e2e.observe import NODE_METRICS, Metrics, first_column
 from tests.e2e.support import NODE, LoopbackTest
 from tests.harness.wait import wait_until
 from tests.peers.konnectivity import Tunnel, metadata
@@ -13,12 +17,12 @@ NAMES = [f"node-{number:03}" for number in range(300)]
 
 
 class NodeListTest(LoopbackTest):
-    def serve(self, *options):
+    def serve(self, *options, names=NAMES):
         self.server = self.start_server("--threads", 2, *options)
         self.server.stop()
         record = json.dumps({"format": 1, "state": "admitted"})
         with closing(sqlite3.connect(self.server.data_dir / "server/db/nodes.db")) as db, db:
-            db.executemany("INSERT INTO nodes VALUES (?, 1, '', ?)", ((n, record) for n in NAMES))
+            db.executemany("INSERT INTO nodes VALUES (?, 1, '', ?)", ((n, record) for n in names))
         self.server.start()
         self.admin = self.administrator(self.server)
 
@@ -52,12 +56,31 @@ class NodeListTest(LoopbackTest):
         for query, cause in ("limit=-1", "whole number"), ("continue=zz", "continue token"):
             self.assert_status(self.admin.request("GET", f"/postern/v1/nodes?{query}"), 400, cause)
 
-    def test_each_metric_has_one_heading_however_far_apart_its_nodes_are(self):
-        self.serve()
-        for name in "able", NODE:
-            self.join(self.server, name=name)
-        lines = self.admin.request("GET", "/postern/metrics/nodes").text.splitlines()
-        self.assertEqual([line[0] for line in lines], ["#"] * 2 + ["p"] * 8)
+    def test_the_metrics_are_the_manuals_and_each_stands_together_under_one_heading(self):
+        self.serve(names=[f"node-{number:03}" for number in range(600)])
+        self.join(self.server, name="able")
+        self.join(self.server).stop()
+        self.join(self.server, name="till")
+        metrics = Metrics(self.admin, "/postern/metrics/nodes")
+        metrics.wait_for(2, "postern_node_connected")
+        wait_until("a ping", lambda: metrics.total("postern_node_round_trip_seconds"))
+
+        text = metrics.text()
+        headings = re.findall(r"(?m)^# TYPE (\w+)", text)
+        names = re.findall(r"(?m)^\w+", text)
+        self.assertEqual([name for name, _ in itertools.groupby(names)], headings)
+        not_yet = ["postern_node_month_bytes", "postern_node_api_cache_age_seconds"]
+        self.assertCountEqual(headings + not_yet, first_column(NODE_METRICS))
+        self.assertEqual(names.count("postern_node_connected"), 603)
+        self.assertEqual(names.count("postern_node_bytes_total"), 8)
+
+        node = self.get(f"nodes/{NODE}")
+        told = {name: node["diagnosis"][name] for name in ("health", "summary", "next")}
+        since = datetime.fromisoformat(node["lastSeen"]).timestamp()
+        diagnosis = "postern_node_diagnosis_timestamp_seconds"
+        self.assertEqual(metrics.total(diagnosis, node=NODE, cause="agent-stopped", **told), since)
+        last_seen = metrics.total("postern_node_last_seen_timestamp_seconds", node=NODE)
+        self.assertEqual(last_seen, since)
 
     def test_the_status_tells_of_changes_outside_its_page(self):
         self.serve()
