@@ -6,7 +6,9 @@ add_custom_command(
   TARGET postern POST_BUILD
   COMMAND "${CMAKE_COMMAND}" -E env --unset=HOME $<TARGET_FILE:postern> man-page > postern.1
   COMMAND postern completion bash > postern.bash
-  BYPRODUCTS postern.1 postern.bash
+  COMMAND postern completion zsh > postern.zsh
+  COMMAND postern completion fish > postern.fish
+  BYPRODUCTS postern.1 postern.bash postern.zsh postern.fish
   VERBATIM)
 
 set(here "${CMAKE_CURRENT_BINARY_DIR}")
@@ -15,6 +17,9 @@ install(TARGETS postern)
 install(FILES "${here}/postern.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES "${here}/postern.bash" RENAME postern
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+install(FILES "${here}/postern.zsh" RENAME _postern
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions")
+install(FILES "${here}/postern.fish" DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 install(DIRECTORY "${top}/packaging/systemd/" DESTINATION lib/systemd/system)
 install(DIRECTORY "${top}/deploy" DESTINATION "${CMAKE_INSTALL_DATADIR}/postern")
 install(DIRECTORY "${top}/docs" "${top}/packaging/examples" TYPE DOC)

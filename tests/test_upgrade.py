@@ -12,6 +12,7 @@ from tests.e2e.stream_support import read_until_cut, send_and_finish
 from tests.e2e.streams import TlsEnd, connect
 from tests.e2e.support import NODE, LoopbackTest
 from tests.harness.postern import binary
+from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
 
 
@@ -54,6 +55,21 @@ class OneServer(UpgradeTest):
             self.assert_works(server)
         upgrade(agent).wait_until_connected()
         self.assert_works(server)
+
+    def test_the_new_commands_read_an_old_server(self):
+        with previous_release():
+            server = self.start_server()
+        self.join(server, *self.options)
+        self.join(server, name="store").stop()
+        down = ("node", "list", "--state", "down")
+        wait_until("the loss", lambda: "\nstore " in server.admin(*down).stdout)
+        self.assertNotIn(NODE, server.admin(*down).stdout)
+        self.assertRegex(server.admin("node", "show", NODE).stdout, "Health: +ok")
+        server.admin("doctor", NODE, "--port", self.target.port)
+        report = server.admin("doctor", "--all", check=False).stdout
+        self.assertRegex(report, "(?s)down: unreachable.*store.*2 nodes: 1 down, 1 ok")
+        command = binary(), *down, "--watch", "--data-dir", server.data_dir
+        self.start(Daemon(command, self.directory / "watch.log")).wait_for_log("store +admitted")
 
     def test_a_new_agent_joins_an_old_server_which_is_upgraded(self):
         with previous_release():

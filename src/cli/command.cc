@@ -49,6 +49,14 @@ std::vector<Option> bySubject(std::vector<OptionGroup> groups) {
   return all;
 }
 
+std::set<std::string> optionNamesOf(const std::vector<Command>& commands) {
+  std::set<std::string> names;
+  for (const Command& command : commands) {
+    for (const Option& option : command.options) names.insert(option.name);
+  }
+  return names;
+}
+
 Option dataDirOption() {
   const char* home = std::getenv("HOME");
   const bool system = ::geteuid() == 0 || home == nullptr;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -88,6 +89,8 @@ struct Command {
   std::vector<std::string> actions;  // Options of which exactly one must be given as a flag.
 };
 
+std::set<std::string> optionNamesOf(const std::vector<Command>& commands);
+
 // One file each.
 Command addonsCommand();
 Command agentCommand();
@@ -98,8 +101,10 @@ Command joinCommand();
 std::vector<Command> manualCommands(std::vector<Command> (*all)());
 Command nodeApproveCommand();
 std::vector<Command> nodeCommands();
+Command nodeDeleteCommand();
 Command nodeFirewallCommand();
 Command nodeInspectCommand();
+Command nodeListCommand();
 std::vector<Command> peerCommands();
 std::vector<Command> probeCommands();
 Command rbacCommand();

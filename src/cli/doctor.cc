@@ -1,34 +1,29 @@
 #include "cli/doctor.h"
 
+#include <unistd.h>
+
+#include <functional>
+#include <tuple>
 #include <vector>
 
-#include "async/concurrency.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/doctor/agent_check.h"
+#include "cli/doctor/fleet_check.h"
 #include "cli/doctor/node_check.h"
 #include "cli/doctor/own_network.h"
 #include "cli/report.h"
-#include "kube/postern_nodes.h"
 
 namespace postern::cli {
 namespace {
 
-constexpr size_t kNodesAtOnce = 16;
-
-// Only the steps that need attention.
-std::string briefly(doctor::Report report) {
-  std::erase_if(report.lines, [](const auto& line) { return line.finding.remedy.empty(); });
-  return report.lines.empty() ? printable(report.subject) + ": ok\n" : report.toText();
-}
-
-Result<> printFindings(const std::vector<doctor::Report>& reports, const std::string& output,
-                       bool isBrief = false) {
+Result<> printFindings(const std::vector<doctor::Report>& reports, const std::string& output) {
   json::Array items;
   std::string text;
   Result<> verdict;
   for (const doctor::Report& report : reports) {
     items.push_back(report.toJson());
-    text += isBrief ? briefly(report) : report.toText();
+    text += report.toText();
     if (const auto* failure = report.failure(); failure != nullptr && verdict) {
       verdict = fail(Fault::Unreachable, "the path to {} is broken at the step \"{}\"",
                      report.subject, failure->step);
@@ -39,59 +34,37 @@ Result<> printFindings(const std::vector<doctor::Report>& reports, const std::st
   return verdict;
 }
 
-// Those that are meant to work: not revoked, freed or still waiting.
-Task<Result<std::vector<std::string>>> listMembers(kube::Api& api) {
-  CO_TRY_ASSIGN(const json::Value list, co_await kube::listPosternNodes(api));
-  std::vector<std::string> names;
-  for (const json::Value& node : json::items(list, "/items")) {
-    const std::string state = json::text(node, "/state");
-    if (state == "admitted" || state == "quarantined" || state == "unrecorded")
-      names.push_back(json::text(node, "/name"));
-  }
-  co_return names;
-}
-
-class Examination {
+// A count that rewrites itself on standard error, if that is a terminal.
+class ProgressLine {
  public:
-  Examination(AdminClient& client, std::optional<uint16_t> port)
-      : access_{client.api(), std::bind_front(&AdminClient::connect, &client),
-                std::bind_front(&AdminClient::inspect, &client)},
-        port_(port) {}
-
-  // With no name, of all nodes.
-  Task<Result<std::vector<doctor::Report>>> run(std::string name) {
-    names_ = {name};
-    if (name.empty()) {
-      CO_TRY_ASSIGN(names_, co_await listMembers(access_.api));
-    }
-    reports_.resize(names_.size());
-    TaskSet running;
-    for (size_t i = 0; i < kNodesAtOnce; ++i) running.spawn(examineRest());
-    co_await running.untilEmpty();
-    CO_TRY(outcome_);
-    co_return std::move(reports_);
+  void show(size_t checked, size_t all) {
+    if (Clock::now() - shown_ < 100ms) return;
+    shown_ = Clock::now();
+    write(fmt::format("checked {} of {} nodes", checked, all));
   }
+  void clear() const { write(""); }
 
  private:
-  Task<> examineRest() {
-    while (outcome_ && next_ < names_.size()) {
-      const size_t index = next_++;
-      auto report = co_await doctor::examineNode(access_, names_[index], port_);
-      if (report) {
-        reports_[index] = *std::move(report);
-      } else {
-        outcome_ = fail(report.error());
-      }
-    }
+  void write(std::string_view text) const {
+    if (isTerminal_) std::ignore = writeAll(STDERR_FILENO, fmt::format("\r{}\033[K", text));
   }
 
-  doctor::AdminAccess access_;
-  std::optional<uint16_t> port_;
-  std::vector<std::string> names_;
-  std::vector<doctor::Report> reports_;
-  size_t next_ = 0;
-  Result<> outcome_;
+  bool isTerminal_ = ::isatty(STDERR_FILENO) == 1;
+  Clock::time_point shown_;
 };
+
+Result<> checkFleet(Loop& loop, const doctor::AdminAccess& access, std::optional<uint16_t> port,
+                    const std::string& output) {
+  ProgressLine progress;
+  const auto report =
+      loop.run(doctor::examineFleet(access, port, std::bind_front(&ProgressLine::show, &progress)));
+  progress.clear();
+  if (!report) return report.error().within("cannot ask the server");
+  TRY(print(output == "json" ? json::serialize(report->toJson()) + "\n" : report->toText()));
+  const size_t unwell = report->countUnwell();
+  if (unwell == 0) return {};
+  return fail(Fault::Unreachable, "{} {} unwell", unwell, unwell == 1 ? "node is" : "nodes are");
+}
 
 Task<std::vector<doctor::Report>> checkThisNode(agent::Config config) {
   std::vector<doctor::Report> reports = co_await doctor::checkAgent(config);
@@ -120,19 +93,21 @@ Result<> runDoctor(const Settings& settings) {
   }
   Loop loop;
   TRY_ASSIGN(const auto client, AdminClient::open(settings));
-  Examination examination(*client, port);
-  const auto reports = loop.run(examination.run(node));
-  if (!reports) return reports.error().within("cannot ask the server");
-  if (reports->empty() && output != "json") return print("no node has joined\n");
-  return printFindings(*reports, output, /*isBrief=*/isAll);
+  const doctor::AdminAccess access{client->api(),
+                                   std::bind_front(&AdminClient::connect, client.get()),
+                                   std::bind_front(&AdminClient::inspect, client.get())};
+  if (isAll) return checkFleet(loop, access, port, output);
+  const auto report = loop.run(doctor::examineNode(access, node, port));
+  if (!report) return report.error().within("cannot ask the server");
+  return printFindings({*report}, output);
 }
 
 }  // namespace
 
 Command doctorCommand() {
   std::vector<Option> options = AdminClient::options();
-  options.push_back(
-      {"all", "Check every node, and show only what needs attention", "", Option::Kind::Switch});
+  options.push_back({"all", "Check every node, and group those that need attention by cause", "",
+                     Option::Kind::Switch});
   options.push_back({"port", "A port of the node to dial, in place of its kubelet's"});
   options.push_back(outputOption());
   return {"doctor",

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/completion.h"
 #include "cli/config_show.h"
 #include "cli/control_plane_flags.h"
 #include "cli/doctor.h"
@@ -69,13 +70,7 @@ std::vector<Command> allCommands() {
   return withCommonOptions(std::move(commands));
 }
 
-std::set<std::string> allKeys() {
-  std::set<std::string> keys;
-  for (const Command& command : allCommands()) {
-    for (const Option& option : command.options) keys.insert(option.name);
-  }
-  return keys;
-}
+std::set<std::string> allKeys() { return optionNamesOf(allCommands()); }
 
 std::string withoutBrackets(const std::string& argument) {
   return argument.starts_with('[') ? argument.substr(1, argument.size() - 2) : argument;
@@ -156,6 +151,8 @@ std::optional<std::string> describeUnknownWord(const CLI::App& app) {
 }
 
 int dispatch(int argc, char** argv) {
+  if (argc > 1 && argv[1] == kCompleteCommand)
+    return printCompletions(allCommands(), {argv + 2, argv + argc}) ? 0 : kFailed;
   CLI::App root("A reverse tunnel and API gateway for Kubernetes nodes behind NAT.", "postern");
   root.set_version_flag("--version", "postern " POSTERN_VERSION);
   root.require_subcommand(0, 1);

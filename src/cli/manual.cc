@@ -27,17 +27,15 @@ std::vector<Command> manualCommands(std::vector<Command> (*all)()) {
     const auto write = format == "roff" ? manual::manPage : manual::referencePage;
     return print(write(manualEntriesOf(all())));
   };
-  const auto printCompletion = [all](const Settings& settings) -> Result<> {
-    if (settings.text("SHELL") != "bash") {
-      return fail(Fault::Invalid, "there is completion for bash, but not for \"{}\"",
-                  printable(settings.text("SHELL"), 40));
-    }
-    return print(manual::bashCompletion(manualEntriesOf(all())));
+  const auto printCompletion = [](const Settings& settings) -> Result<> {
+    if (const auto script = manual::completionScript(settings.text("SHELL"))) return print(*script);
+    return fail(Fault::Invalid, "there is completion for bash, zsh and fish, but not for \"{}\"",
+                printable(settings.text("SHELL"), 40));
   };
   return {
       {"man-page", "Print the man page", {}, {{"format", "roff, or markdown", "roff"}}, printPage},
       {"completion",
-       "Print the script that completes commands in bash",
+       "Print the script that completes commands and node names in bash, zsh or fish",
        {"SHELL"},
        {},
        printCompletion}};

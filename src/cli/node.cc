@@ -1,67 +1,12 @@
 #include "base/encoding.h"
 #include "base/text.h"
+#include "cli/doctor/node_diagnosis.h"
+#include "cli/node_table.h"
 #include "cli/report.h"
 #include "cli/waiting_machine.h"
-#include "kube/postern_nodes.h"
 
 namespace postern::cli {
 namespace {
-
-std::string roundTripOf(const json::Value& node) {
-  const int64_t micros = json::number(node, "/roundTripMicroseconds");
-  return micros == 0 ? "" : fmt::format("{:.1f}ms", static_cast<double>(micros) / 1000);
-}
-
-std::string tunnelStateOf(const json::Value& node) {
-  if (json::flag(node, "/connected")) return "connected";
-  if (json::flag(node, "/detached")) return "detached";
-  return json::text(node, "/via") == "direct" ? "" : "disconnected";
-}
-
-std::string countAt(const json::Value& node, std::string_view pointer) {
-  return std::to_string(json::number(node, pointer));
-}
-
-// Whether those that wait for the name would take it from another machine.
-bool isHeld(const json::Value& node) {
-  const std::string state = json::text(node, "/state");
-  return state != "waiting" && state != "approved";
-}
-
-// A row for each machine that waits, whose state has enough of its key for --fingerprint.
-void addWaitingRows(Table& rows, const json::Value& node) {
-  for (const json::Value& machine : json::items(node, "/waiting")) {
-    rows.push_back({json::text(node, "/name"),
-                    fmt::format("{}:{:.16}", isHeld(node) ? "replacement" : "waiting",
-                                json::text(machine, "/sha256")),
-                    "", "", "", json::text(machine, "/from"), "", "", "", "", ""});
-  }
-}
-
-Table nodeListTable(const json::Value& list) {
-  Table rows{{"NAME", "STATE", "TUNNEL", "VIA", "ADDRESSES", "FROM", "STREAMS", "ROUND-TRIP",
-              "SERVER", "RESUMED", "LOST"}};
-  for (const json::Value& node : json::items(list, "/items")) {
-    if (json::text(node, "/state") != "waiting") {
-      const bool isDetached = tunnelStateOf(node) == "detached";
-      rows.push_back({json::text(node, "/name"), json::text(node, "/state"), tunnelStateOf(node),
-                      json::text(node, "/via"), joinWith(json::texts(node, "/addresses"), ","),
-                      json::text(node, "/from"),
-                      countAt(node, isDetached ? "/keptStreams" : "/streams"), roundTripOf(node),
-                      json::text(node, "/server"), countAt(node, "/resumedStreams"),
-                      countAt(node, "/lostStreams")});
-    }
-    addWaitingRows(rows, node);
-  }
-  for (const json::Value& agent : json::items(list, "/konnectivityAgents")) {
-    rows.push_back({"agent/" + json::text(agent, "/id"),
-                    json::flag(agent, "/draining") ? "draining" : "", "connected",
-                    json::text(agent, "/via"), json::text(agent, "/identifiers"),
-                    json::text(agent, "/from"), countAt(agent, "/streams"), "",
-                    json::text(agent, "/server"), "", ""});
-  }
-  return rows;
-}
 
 // Which token is held, and what ends that.
 std::string describeHold(const json::Value& hold) {
@@ -109,14 +54,29 @@ void addTrafficRows(Table& rows, const json::Value& node) {
                               age > 0s ? " for " + formatDuration(age) : "")});
 }
 
+void addDiagnosisRows(Table& rows, const json::Value& node) {
+  const doctor::NodeDiagnosis found("", doctor::diagnosisIn(node));
+  rows.push_back({"Health:", found.heading()});
+  rows.push_back({"Diagnosis:", found.summary});
+  if (!found.outageSummary.empty()) rows.push_back({"Outage:", found.outageSummary});
+  if (found.since) rows.push_back({"Since:", doctor::describeMoment(*found.since)});
+  if (!found.next.empty()) rows.push_back({"Next:", found.next});
+  const auto seen = parseTime(json::text(node, "/lastSeen"));
+  if (seen && !json::flag(node, "/connected"))
+    rows.push_back({"Last seen:", doctor::describeMoment(*seen)});
+  if (json::at(node, "/reconnections").is_null()) return;
+  rows.push_back({"Version:", json::text(node, "/version")});
+  rows.push_back({"Reconnections:", countAt(node, "/reconnections")});
+}
+
 Table nodeTable(const json::Value& node) {
-  Table rows{{"Name:", json::text(node, "/name")},
-             {"State:", json::text(node, "/state")},
-             {"Joined:", json::text(node, "/joined")},
-             {"Addresses:", joinWith(json::texts(node, "/addresses"), ", ")},
-             {"Labels:", joinWith(json::texts(node, "/labels"), ", ")},
-             {"Taints:", joinWith(json::texts(node, "/taints"), ", ")},
-             {"Via:", json::text(node, "/via")}};
+  Table rows{{"Name:", json::text(node, "/name")}, {"State:", json::text(node, "/state")}};
+  addDiagnosisRows(rows, node);
+  rows.insert(rows.end(), {{"Joined:", json::text(node, "/joined")},
+                           {"Addresses:", joinWith(json::texts(node, "/addresses"), ", ")},
+                           {"Labels:", joinWith(json::texts(node, "/labels"), ", ")},
+                           {"Taints:", joinWith(json::texts(node, "/taints"), ", ")},
+                           {"Via:", json::text(node, "/via")}});
   if (json::flag(node, "/connected")) {
     rows.push_back({"Tunnel:", fmt::format("{} from {} since {}", json::text(node, "/protocol"),
                                            json::text(node, "/from"), json::text(node, "/since"))});
@@ -148,6 +108,18 @@ Table nodeTable(const json::Value& node) {
                                 json::text(machine, "/from"), json::text(machine, "/since"))});
   }
   return rows;
+}
+
+std::string describeShownNode(const json::Value& node) {
+  Table history{{"CONNECTED", "LOST", "CAUSE", "FROM", "SERVER", "VERSION", "DETAIL"}};
+  for (const json::Value& one : json::items(node, "/history")) {
+    history.emplace_back();
+    for (const char* field :
+         {"/began", "/ended", "/cause", "/from", "/server", "/version", "/detail"})
+      history.back().push_back(json::text(one, field));
+  }
+  return renderTable(nodeTable(node)) +
+         (history.size() > 1 ? "\nHistory, newest first:\n" + renderTable(history) : "");
 }
 
 Table revocationTable(const json::Value& node) {
@@ -203,8 +175,8 @@ Result<AdminCall> replacementCall(const Settings& settings) {
   return callWithKey(settings, "replace", std::move(request));
 }
 
-Result<AdminCall> listingCall(const Settings& /*settings*/) {
-  return AdminCall{.make = kube::listPosternNodes};
+Result<AdminCall> showingCall(const Settings& settings) {
+  return AdminCall{"GET", "/postern/v1/nodes/" + percentEncode(lowerCase(settings.text("name")))};
 }
 
 Result<AdminCall> rejectionCall(const Settings& settings) {
@@ -225,14 +197,16 @@ std::vector<Command> nodeCommands() {
                        {"name"},
                        {{"fingerprint", "The key of the waiting machine that is meant"}}};
   return {
-      reportCommand({"node list", "List nodes and their tunnels"}, listingCall, nodeListTable),
-      reportCommand("node show", "Show a node's record and tunnel", {"name"}, "GET",
-                    "/postern/v1/nodes/{}", nodeTable),
+      nodeListCommand(),
+      textReportCommand(
+          {"node show", "Show a node's diagnosis, record, tunnel and history", {"name"}},
+          showingCall, describeShownNode),
       nodeApproveCommand(),
       reportCommand(reject, rejectionCall, rejectionTable),
       reportCommand("node revoke", "End a node's keys and password, and bar its name", {"name"},
                     "POST", "/postern/v1/nodes/{}/revoke", revocationTable),
       reportCommand(replace, replacementCall, replacementTable),
+      nodeDeleteCommand(),
   };
 }
 

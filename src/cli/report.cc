@@ -9,8 +9,12 @@
 namespace postern::cli {
 
 std::string renderTable(const Table& rows) {
-  const auto shown = [](const std::string& cell) { return cell.empty() ? "-" : printable(cell); };
   std::vector<size_t> widths;
+  return renderTable(rows, widths);
+}
+
+std::string renderTable(const Table& rows, std::vector<size_t>& widths) {
+  const auto shown = [](const std::string& cell) { return cell.empty() ? "-" : printable(cell); };
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], shown(row[i]).size());
@@ -26,13 +30,22 @@ std::string renderTable(const Table& rows) {
 
 Command reportCommand(Command command, std::function<Result<AdminCall>(const Settings&)> callFor,
                       Tabulate tabulate) {
+  return textReportCommand(std::move(command), std::move(callFor),
+                           [tabulate = std::move(tabulate)](const json::Value& reply) {
+                             return renderTable(tabulate(reply));
+                           });
+}
+
+Command textReportCommand(Command command,
+                          std::function<Result<AdminCall>(const Settings&)> callFor,
+                          std::function<std::string(const json::Value&)> toText) {
   std::ranges::move(AdminClient::options(), std::back_inserter(command.options));
   command.options.push_back(outputOption());
   command.run = [=](const Settings& settings) -> Result<> {
     TRY_ASSIGN(const std::string output, settings.oneOf("output", {"table", "json"}));
     TRY_ASSIGN(const AdminCall call, callFor(settings));
     TRY_ASSIGN(const json::Value reply, AdminClient::callOnce(settings, call));
-    return print(output == "json" ? json::serialize(reply) + "\n" : renderTable(tabulate(reply)));
+    return print(output == "json" ? json::serialize(reply) + "\n" : toText(reply));
   };
   return command;
 }

@@ -14,6 +14,8 @@ using Table = std::vector<std::vector<std::string>>;
 
 // Aligned columns, with "-" in empty cells and control characters escaped.
 std::string renderTable(const Table& rows);
+// For a table that goes on. `widths` are the columns' so far, and grow as needed.
+std::string renderTable(const Table& rows, std::vector<size_t>& widths);
 
 using Tabulate = std::function<Table(const json::Value&)>;
 
@@ -21,6 +23,10 @@ using Tabulate = std::function<Table(const json::Value&)>;
 // as it came. It gains the options for that.
 Command reportCommand(Command command, std::function<Result<AdminCall>(const Settings&)> callFor,
                       Tabulate tabulate);
+// The same for a reply that is more than one table.
+Command textReportCommand(Command command,
+                          std::function<Result<AdminCall>(const Settings&)> callFor,
+                          std::function<std::string(const json::Value&)> toText);
 // For a call with no body. Its argument, if it has one, takes the place of {} in the path.
 Command reportCommand(std::string name, std::string summary, std::vector<std::string> arguments,
                       const std::string& method, const std::string& path, Tabulate tabulate);

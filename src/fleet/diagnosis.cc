@@ -253,6 +253,15 @@ Diagnosis diagnose(const Facts& node) {
           .since = all.empty() ? std::nullopt : ifKnown(toWallTime(node.history.last().began))};
 }
 
+std::vector<std::string_view> allCauses() {
+  std::vector<std::string_view> all{"revoked",           "name-free",      "awaits-approval",
+                                    "approved",          "flapping",       "unreachable",
+                                    "never-seen",        "wrong-clock",    "duplicate-agent",
+                                    "kubelet-not-ready", "kubelet-silent", "quarantined"};
+  for (size_t i = 0; i < kWordingOfLoss.size(); ++i) all.push_back(nameOf(static_cast<Loss>(i)));
+  return all;
+}
+
 json::Object Diagnosis::toJson() const {
   json::Object value{{"health", nameOf(health)}, {"summary", summary}};
   if (!cause.empty()) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "fleet/history.h"
@@ -54,6 +55,8 @@ struct Diagnosis {
 };
 
 Diagnosis diagnose(const Facts& node);
+// Every `cause` that it may give.
+std::vector<std::string_view> allCauses();
 
 // Now, while it is connected. Nothing if it is not known.
 std::optional<WallTime> lastSeen(const History& history, bool isConnected);

@@ -9,6 +9,7 @@
 #include "cli/doctor/api_server.h"
 #include "cli/doctor/network_steps.h"
 #include "cli/doctor/node_clock.h"
+#include "cli/doctor/node_diagnosis.h"
 #include "cli/doctor/node_link.h"
 #include "cli/doctor/node_status.h"
 #include "cli/doctor/symptoms.h"
@@ -181,7 +182,10 @@ Task<Result<Report>> examineNode(AdminAccess adminAccess, std::string name,
       {"request", [&] { return apiServer.checkRequest(); }},
   };
   std::ranges::move(network.steps(), std::back_inserter(steps));
-  co_return co_await Report::walk("node " + node.name, std::move(steps));
+  Report report = co_await Report::walk("node " + node.name, std::move(steps));
+  report.node = node.name;
+  if (isKnown(node)) report.diagnosis = diagnosisIn(node.facts);
+  co_return report;
 }
 
 }  // namespace postern::doctor

@@ -1,5 +1,7 @@
 #include "cli/doctor/node_status.h"
 
+#include "cli/doctor/node_diagnosis.h"
+
 namespace postern::doctor {
 namespace {
 
@@ -23,46 +25,42 @@ std::string describeOutages(const NodeFacts& node) {
   return resumed + lost == 0 ? "" : fmt::format("; streams resumed: {}, lost: {}", resumed, lost);
 }
 
+NodeDiagnosis diagnosisOf(const NodeFacts& node) { return {node.name, diagnosisIn(node.facts)}; }
+
 }  // namespace
+
+bool isKnown(const NodeFacts& node) {
+  const std::string via = node.fact("/via");
+  return node.fact("/state") != "unrecorded" || via == "ssh" || via == "konnectivity" ||
+         node.has("/hasNode");
+}
 
 Finding judgeRecord(const NodeFacts& node) {
   const std::string state = node.fact("/state");
   const std::string via = node.fact("/via");
   if (state == "waiting") return sound("a machine has asked for the name");
-  if (state == "open") {
-    return broken("an administrator has freed the name, and no machine has claimed it since",
-                  "Start an agent with a token and an empty data directory on the new machine.");
+  if (!isKnown(node)) {
+    return broken(fmt::format("no node named {} has joined or is waiting", node.name),
+                  "See the names in `postern node list`. " + std::string(kCheckOnNode));
   }
+  if (state == "open") return broken("its state is open", diagnosisOf(node).next);
   if (state != "unrecorded") {
     const std::string joined = node.fact("/joined");
     return sound(joined.empty() ? "it has one" : "it joined at " + joined);
   }
   if (via == "ssh") return skipped("a node that is reached by SSH needs none");
   if (via == "konnectivity") return skipped("a node behind a Konnectivity agent needs none");
-  if (node.has("/hasNode")) return skipped("the cluster has its Node, but no agent has joined");
-  return broken(fmt::format("no node named {} has joined or is waiting", node.name),
-                "See the names in `postern node list`. " + std::string(kCheckOnNode));
+  return skipped("the cluster has its Node, but no agent has joined");
 }
 
 Finding judgeApproval(const NodeFacts& node) {
   const std::string state = node.fact("/state");
   if (state == "unrecorded") return skipped("only a node with a record is approved");
-  if (state == "revoked") {
-    return broken("an administrator has revoked the node",
-                  fmt::format("To let a machine have the name, run `postern node replace {}`, "
-                              "and join it with an empty data directory.",
-                              node.name));
-  }
-  if (state == "waiting") {
-    return broken(describeFirstWaiting(node),
-                  fmt::format("If that is the key in your machine's log, run `postern node approve "
-                              "{} --fingerprint KEY`.",
-                              node.name));
-  }
+  if (state == "revoked") return broken("its state is revoked", diagnosisOf(node).next);
+  if (state == "waiting") return broken(describeFirstWaiting(node), diagnosisOf(node).next);
   if (state == "approved") {
-    return broken(fmt::format("the key {} is approved, but its machine has not come back to join",
-                              node.fact("/reservedKey")),
-                  std::string(kCheckOnNode));
+    return broken("the name is reserved for the key " + node.fact("/reservedKey"),
+                  diagnosisOf(node).next);
   }
   if (!json::items(node.facts, "/waiting").empty()) {
     return doubtful("the name is held, and " + describeFirstWaiting(node),
@@ -71,8 +69,8 @@ Finding judgeApproval(const NodeFacts& node) {
                                 node.name));
   }
   if (state == "quarantined") {
-    return doubtful("it is in quarantine, so ordinary pods are not scheduled on it",
-                    fmt::format("Run `postern node approve {}`.", node.name));
+    // Something worse may have taken its place in the diagnosis.
+    return doubtful("it is in quarantine", json::text(diagnosisOfRecord(node.facts), "/next"));
   }
   return sound("it is admitted");
 }
@@ -91,20 +89,14 @@ Finding judgeCertificate(const NodeFacts& node) {
   return {node.has("/connected") ? Finding::Status::Warning : Finding::Status::Failed,
           fmt::format("a certificate of the node expired at {}; the server's clock says {}", ends,
                       node.fact("/time")),
-          "Start its agent: Postern's renews by its password, and a k3s agent when it restarts. "
-          "If it is running, run its command with --check."};
+          diagnosisOf(node).next};
 }
 
 Finding judgeTunnel(const NodeFacts& node) {
   const std::string via = node.fact("/via");
-  if (const std::string twice = node.fact("/tunnelWarning");
-      !twice.empty() && node.has("/connected")) {
-    return doubtful(
-        twice, fmt::format("If a machine was cloned, join the copy under its own name, with an "
-                           "empty data directory. If the key was stolen, run `postern node "
-                           "revoke {}`.",
-                           node.name));
-  }
+  const NodeDiagnosis found = diagnosisOf(node);
+  if (node.has("/connected") && (found.cause == "duplicate-agent" || found.cause == "flapping"))
+    return doubtful(found.summary, found.next);
   if (node.has("/connected")) {
     const std::string holder = node.fact("/server");
     const double roundTrip =
@@ -116,11 +108,12 @@ Finding judgeTunnel(const NodeFacts& node) {
                              describeOutages(node)));
   }
   const std::string reason = node.fact("/reason");
+  const std::string next =
+      found.isVague() || found.next.empty() ? std::string(kCheckOnNode) : found.next;
   if (node.has("/detached")) {
     return broken(fmt::format("it is detached; {}; streams kept: {}{}", reason,
                               json::number(node.facts, "/keptStreams"), describeOutages(node)),
-                  "Its streams go on if it is back within --resume-timeout. Look at its link. " +
-                      std::string(kCheckOnNode));
+                  "Its streams go on if it is back within --resume-timeout. " + next);
   }
   if (via == "direct") return skipped("it is dialled directly; " + reason);
   if (via == "ssh") {
@@ -135,7 +128,7 @@ Finding judgeTunnel(const NodeFacts& node) {
   if (node.fact("/state") == "unrecorded") {
     return skipped("it has no agent, so the route decides");
   }
-  return broken(reason + describeOutages(node), std::string(kCheckOnNode));
+  return broken(reason + describeOutages(node), next);
 }
 
 }  // namespace postern::doctor

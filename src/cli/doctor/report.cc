@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "cli/doctor/node_diagnosis.h"
 #include "tunnel/clock_skew.h"
 
 namespace postern::doctor {
@@ -12,6 +13,16 @@ namespace {
 std::string_view nameOf(Finding::Status status) {
   static constexpr std::array<std::string_view, 4> kNames{"ok", "warning", "failed", "skipped"};
   return kNames[std::to_underlying(status)];
+}
+
+std::string describeDiagnosis(const NodeDiagnosis& found) {
+  std::string text = fmt::format(" is {}{}\n  {}\n", printable(found.heading()),
+                                 found.since ? ", since " + describeMoment(*found.since) : "",
+                                 printable(found.summary));
+  if (!found.outageSummary.empty()) text += fmt::format("  {}\n", printable(found.outageSummary));
+  if (!found.next.empty() && !found.isVague())
+    text += fmt::format("  Next: {}\n", printable(found.next));
+  return text;
 }
 
 }  // namespace
@@ -63,16 +74,22 @@ json::Object Report::toJson() const {
     if (!finding.remedy.empty()) entry["remedy"] = validUtf8(finding.remedy);
     steps.push_back(std::move(entry));
   }
-  return {{"subject", subject}, {"ok", failure() == nullptr}, {"steps", std::move(steps)}};
+  json::Object all{{"subject", subject}, {"ok", failure() == nullptr}, {"steps", std::move(steps)}};
+  if (!node.empty()) all["node"] = node;
+  if (!diagnosis.is_null()) all["diagnosis"] = diagnosis;
+  return all;
 }
 
 std::string Report::toText() const {
-  std::string text = printable(subject) + "\n";
+  const NodeDiagnosis found(node, diagnosis);
+  std::string text =
+      printable(subject) + (diagnosis.is_null() ? "" : describeDiagnosis(found)) + "\n";
   bool hasFailed = false;
   for (const auto& [step, finding] : lines) {
     if (hasFailed && finding.status == Finding::Status::Skipped) continue;
     text += fmt::format("  {:9}{:13}{}\n", nameOf(finding.status), step, printable(finding.detail));
-    if (!finding.remedy.empty()) text += fmt::format("{:24}{}\n", "", printable(finding.remedy));
+    if (!finding.remedy.empty() && finding.remedy != found.next)
+      text += fmt::format("{:24}{}\n", "", printable(finding.remedy));
     hasFailed = hasFailed || finding.status == Finding::Status::Failed;
   }
   return text;

@@ -55,6 +55,9 @@ struct Report {
 
   std::string subject;
   std::vector<Line> lines;
+  // If the subject is a node that the server knows.
+  std::string node;
+  json::Value diagnosis;
 };
 
 }  // namespace postern::doctor

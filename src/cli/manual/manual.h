@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // cli/manual/ writes the man page and shell completion. Both come from the table of commands, so
@@ -28,6 +30,7 @@ struct Entry {
 std::string manPage(const std::vector<Entry>& entries);
 // docs/reference/commands.md
 std::string referencePage(const std::vector<Entry>& entries);
-std::string bashCompletion(const std::vector<Entry>& entries);
+// Nothing if there is none for that shell.
+std::optional<std::string_view> completionScript(std::string_view shell);
 
 }  // namespace postern::manual

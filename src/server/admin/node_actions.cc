@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "kube/node_lookup.h"
 #include "kube/selectors.h"
 #include "server/admin/nodes.h"
 
@@ -34,7 +35,8 @@ Result<join::NodeAdmin::Choice> choiceIn(const json::Value& request,
     return json::text(request, pointer);
   };
   return join::NodeAdmin::Choice{textAt("/fingerprint"), textAt("/ifMatch"),
-                                 json::flag(request, "/dryRun"), json::flag(request, "/any")};
+                                 json::flag(request, "/dryRun"), json::flag(request, "/any"),
+                                 json::flag(request, "/liftRevocation")};
 }
 
 // In order, so that the same keys make the same record.
@@ -80,6 +82,21 @@ Task<Result<json::Value>> revokeNode(AdminContext context, std::string name, jso
   CO_TRY_ASSIGN(const auto choice, choiceIn(request, {kIfMatch}));
   CO_TRY(co_await context.nodes.admin.revoke(name, choice));
   co_return co_await describeNode(context, name);
+}
+
+Task<Result<json::Value>> deleteNode(AdminContext context, std::string name, json::Value request) {
+  using enum boost::json::kind;
+  CO_TRY_ASSIGN(const auto choice,
+                choiceIn(request, {kIfMatch, {"dryRun", bool_}, {"liftRevocation", bool_}}));
+  json::Object node = co_await describeNode(context, name);
+  CO_TRY_ASSIGN(const json::Value found, co_await kube::fetchNode(context.nodes.api, name));
+  CO_TRY_ASSIGN(const bool lifts, co_await context.nodes.admin.remove(name, choice));
+  if (!choice.isDryRun) context.histories.forget(name);
+  node["liftsRevocation"] = lifts;
+  node["kubernetes"] = context.nodes.api != nullptr;
+  node["hasNode"] = !found.is_null();
+  if (!found.is_null()) node["uid"] = json::text(found, "/metadata/uid");
+  co_return node;
 }
 
 Task<Result<json::Value>> quarantineNode(AdminContext context, std::string name,

@@ -13,5 +13,7 @@ Task<Result<json::Value>> revokeNode(AdminContext context, std::string name, jso
 Task<Result<json::Value>> quarantineNode(AdminContext context, std::string name,
                                          json::Value request);
 Task<Result<json::Value>> releaseNode(AdminContext context, std::string name, json::Value request);
+// This one answers with the node as it was.
+Task<Result<json::Value>> deleteNode(AdminContext context, std::string name, json::Value request);
 
 }  // namespace postern::admin

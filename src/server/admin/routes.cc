@@ -145,6 +145,7 @@ std::vector<auth::Route> routes(const AdminContext& context) {
       {"GET", "/postern/metrics/nodes", Administrator, std::bind_front(reportNodes, context)},
       {"GET", "/postern/v1/nodes", Administrator, std::bind_front(listNodes, context)},
       {"GET", "/postern/v1/nodes/{name}", Administrator, ask(showNode)},
+      {"DELETE", "/postern/v1/nodes/{name}", Administrator, act(deleteNode)},
       {"GET", "/postern/v1/nodes/{name}/path", Administrator, ask(describePath)},
       {"GET", "/postern/v1/nodes/{name}/presence", Administrator,
        std::bind_front(followPresence, context), /*isTunnel=*/true},

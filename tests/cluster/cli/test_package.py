@@ -131,6 +131,8 @@ class Installed(unittest.TestCase):
         self.assertEqual([self.show(unit, "ActiveState") for unit in UNITS], ["inactive"] * 2)
         self.shell("test -s /usr/share/man/man1/postern.1.gz")
         self.shell("test -s /usr/share/bash-completion/completions/postern")
+        self.shell("test -s /usr/share/zsh/vendor-completions/_postern")
+        self.shell("test -s /usr/share/fish/vendor_completions.d/postern.fish")
         self.configure_as_the_examples_say()
         self.check_first_join()
         self.check_host_checks()

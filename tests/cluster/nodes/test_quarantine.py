@@ -106,6 +106,24 @@ class QuarantineTest(NodeTest):
         self.assertTrue(self.shown(manual)["quarantined"])
         self.assertRegex(checks.admin("node", "list").stdout, f"\n{self.node} +quarantined ")
 
+    def test_a_node_is_selected_by_its_nodes_labels_and_deleted_with_it(self):
+        kubelet = self.applicant(checks).obtain()
+        self.patch({"metadata": {"labels": {"till": self.node}}})
+        wait_until("the Node to be seen", lambda: self.shown(checks)["hasNode"])
+        selected = checks.admin_json("node", "list", "-l", f"till={self.node}")["items"]
+        self.assertEqual([node["name"] for node in selected], [self.node])
+
+        alone = checks.administrator().request("DELETE", f"/postern/v1/nodes/{self.node}")
+        self.assert_status(alone, 409, "has a Node named .* must go first")
+        said = checks.admin("node", "delete", self.node, "--yes").stderr
+        self.assertRegex(said, "(?s)Its Node is deleted too.*Its quarantine is forgotten")
+        self.assertEqual(group.direct().request("GET", self.path).status, 404)
+        secret = f"{SECRETS}/{self.node}.node-password.k3s"
+        wait_until("the record to go", lambda: group.direct().request("GET", secret).status == 404)
+        for server in group.running():
+            client = server.https(kubelet)
+            wait_until("a refusal", lambda: client.request("GET", "/api").status == 401)
+
     def test_the_taint_comes_back_until_the_record_is_released(self):
         machine = self.applicant(checks)
         kubelet = machine.obtain()

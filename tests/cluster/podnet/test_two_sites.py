@@ -159,7 +159,7 @@ class Pods(ClusterTest):
         self.assertEqual(found.having("ok"), list(found.steps), found.steps)
         found.assert_step("pod-network", "ok", f"packets go to node {SHOP_B} and back")
         brief = cluster.server.admin("doctor", "--all").stdout
-        self.assertEqual(brief.splitlines(), [f"node {shop}: ok" for shop in SHOPS])
+        self.assertEqual(brief, "2 nodes: 2 ok\n")
         check = [*cluster.agents[SHOP_A].command, "--check"]
         said = cluster.nodes[SHOP_A].host.namespace.run(*check).stdout
         self.assertRegex(said, r"ok +cluster-dns .*10\.43\.0\.10 knows kubernetes")

@@ -56,19 +56,19 @@ class OwnAgent(LoopbackTest):
     def test_an_agent_that_has_died(self):
         self.agent.kill()
         self.server.wait_for_log("disconnected")
-        doctor(self, self.server).assert_broken("tunnel", "the last one ended at", "--check")
+        doctor(self, self.server).assert_broken("tunnel", "the last one ended at", "journalctl")
 
     def test_a_node_that_is_revoked_and_then_freed(self):
         self.agent.stop()
         self.server.admin("node", "revoke", NODE)
         doctor(self, self.server).assert_broken("approval", "revoked", "node replace shop")
         self.server.admin("node", "replace", NODE)
-        doctor(self, self.server).assert_broken("record", "freed the name", "Start an agent")
+        doctor(self, self.server).assert_broken("record", "is open", "Join the new machine")
 
     def test_the_text_ends_with_the_broken_step_and_its_remedy(self):
         result = self.server.admin("doctor", "SHOP", "--port", self.shut.port, check=False)
         self.assertEqual(result.returncode, 1)
-        self.assertRegex(result.stdout, r"\Anode shop\n  ok +record .*\n")
+        self.assertRegex(result.stdout, r"\Anode shop is ok, .*\n  It is .*\n\n  ok +record .*\n")
         self.assertRegex(result.stdout, r"\n  failed +dial .*refused\n +See that .*\n\Z")
 
     def test_bad_input_and_an_absent_server_are_named(self):
@@ -91,7 +91,7 @@ class Standing(LoopbackTest):
         doctor(self, server).assert_broken("approval", f"waits .* {key}", "node approve shop")
         agent.stop()
         server.admin("node", "approve", NODE)
-        doctor(self, server).assert_broken("approval", "has not come back", "--check")
+        doctor(self, server).assert_broken("approval", f"reserved for the key {key}", "--check")
 
     def test_a_node_in_quarantine_is_reached_with_a_warning(self):
         server = self.start_server()
@@ -109,7 +109,7 @@ class Standing(LoopbackTest):
         with closing(sqlite3.connect(path)) as database, database:
             database.execute("UPDATE nodes SET record = json_set(record, '$.keys[0].until', 1000)")
         server.start().wait_for_log("ready, with 1 node")
-        doctor(self, server).assert_broken("certificate", "expired at", "Start its agent")
+        doctor(self, server).assert_broken("certificate", "expired at", "Renew it")
 
 
 class OtherTunnels(LoopbackTest):

@@ -6,11 +6,6 @@ from tests.e2e.support import LoopbackTest
 from tests.harness.postern import REPOSITORY, postern
 from tests.harness.process import run
 
-COMPLETE = """
-source "$1"; COMP_WORDS=(postern "${@:2}"); COMP_CWORD=$(($# - 1))
-_postern; echo "${COMPREPLY[@]}"
-"""
-
 
 def subcommands(*command):
     listing = postern(*command, "--help").stdout.partition("Subcommands:")[2]
@@ -48,7 +43,6 @@ class Manual(LoopbackTest):
         self.assertIn("--ssh-user", by_subject["SSH"])
 
     def test_completion_offers_commands_and_flags_and_leaves_values_to_the_shell(self):
-        script = self.write("completion", postern("completion", "bash").stdout.encode())
         for typed, offered in (
             ([""], subcommands() | {"--help", "--version"}),
             (["node", ""], subcommands("node") | {"--help"}),
@@ -56,12 +50,14 @@ class Manual(LoopbackTest):
             (["agent", "--"], flags("agent")),
             (["node", "show", "shop", "--data"], {"--data-dir"}),
             (["agent", "--token-file", ""], set()),
-            (["agent", "--token-file", "=", ""], set()),
+            (["agent", "--token-file="], set()),
+            (["config", "show", "node", "li"], {"list"}),
             (["nonsense", "--d"], set()),
         ):
             with self.subTest(typed):
-                result = run("bash", "-c", COMPLETE, "bash", script, *typed)
-                self.assertEqual((set(result.stdout.split()), result.stderr), (offered, ""))
+                result = postern("__complete", *typed)
+                words = {line.split("\t")[0] for line in result.stdout.splitlines()[1:]}
+                self.assertEqual((words, result.stderr), (offered, ""))
 
     def test_another_shell_is_refused(self):
-        self.assert_refused(postern("completion", "csh", check=False), 'for bash, but not .*"csh"')
+        self.assert_refused(postern("completion", "csh", check=False), 'and fish, but not .*"csh"')

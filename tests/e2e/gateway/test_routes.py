@@ -66,8 +66,9 @@ HARMLESS_FAILURES = {
     "/postern/v1/link/packets": (404, "without --pod-network"),
     "/db/info": (404, "--etcd-servers"),
 }
-# One replaces the CAs that the callers rely on, and the others never end.
+# Two take away a node or the CAs that the other calls rely on, and the others never end.
 TESTED_ELSEWHERE = {
+    ("DELETE", "/postern/v1/nodes/{name}"),
     ("POST", "/postern/v1/ca-rotation"),
     ("GET", "/postern/v1/link/news"),
     ("GET", "/postern/v1/nodes/{name}/presence"),

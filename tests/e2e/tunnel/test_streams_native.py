@@ -215,7 +215,7 @@ class TwoLoopsDetachedTest(OutageTest):
         expected = {"connected": False, "streams": 0, "detached": True, "keptStreams": kept}
         self.assertEqual({key: node[key] for key in expected}, expected)
         table = self.server.admin("node", "list").stdout
-        self.assertRegex(table, f"\n{NODE} +admitted +detached .* {kept} +- +- +0 +0\n")
+        self.assertRegex(table, f"\n{NODE} +admitted +detached .* {kept} +- +- +0 +0 ")
         found = Findings(self, self.server.admin("doctor", NODE, "-o", "json", check=False))
         found.assert_broken("tunnel", f"is detached; .* streams kept: {kept}", "--resume-timeout")
         presence = self.admin.request("GET", "/postern/v1/nodes/shpo/presence")

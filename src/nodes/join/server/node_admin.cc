@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "base/log.h"
 #include "kube/node_lookup.h"
@@ -20,6 +21,13 @@ Error unnamedSuccessorError(std::string_view command,
                       "token. If yours has logged a key that starts with {1:.16}, run `postern "
                       "node {2} {3} --fingerprint {1:.16}`",
                       machine.from, machine.fingerprint, command, machine.node)};
+}
+
+// After `replace`, it is still the record that refuses the revoked machine's certificates.
+bool barsRevokedMachine(const store::NodeRecord& record) {
+  return record.state == store::NodeState::Revoked ||
+         (record.state == store::NodeState::Open && !record.isVacant &&
+          record.revokedUntil != WallTime());
 }
 
 }  // namespace
@@ -133,6 +141,55 @@ Task<Result<>> NodeAdmin::revoke(std::string node, Choice choice) {
   }));
   if (gate_.mayHaveWaiters("")) co_await room_.dismiss(node, "");
   co_return {};
+}
+
+Task<Result<bool>> NodeAdmin::remove(std::string node, Choice choice) {
+  if (choice.isDryRun) {
+    CO_TRY_ASSIGN(const store::NodeRecord record, co_await context_.records.read(node));
+    CO_TRY(co_await checkRemovable(record, choice));
+    co_return barsRevokedMachine(record);
+  }
+  bool lifts = false;
+  CO_TRY(co_await context_.records.update(node, [&](store::NodeRecord& record) -> Task<Result<>> {
+    CO_TRY(co_await checkRemovable(record, choice));
+    lifts = barsRevokedMachine(record);
+    if (record.state == store::NodeState::Revoked) {
+      const Result<WallTime> now = co_await context_.clock.askCluster();
+      if (!now) co_return now.error().within("the end of the revocation cannot be dated");
+      record.reset(store::NodeState::Open, *now);
+    }
+    record.vacate();
+    co_return {};
+  }));
+  // If this fails, the record reconciler does it later.
+  std::ignore = co_await context_.records.removeIf(node, [](const store::NodeRecord& record) {
+    return record.isVacant && record.heldTokens.empty() && record.rejectedKeys.empty() &&
+           record.revokedUntil == WallTime();
+  });
+  log::info("the record of node {} is deleted{}", node, lifts ? ", and its revocation lifted" : "");
+  co_return lifts;
+}
+
+Task<Result<>> NodeAdmin::checkRemovable(const store::NodeRecord& record, const Choice& choice) {
+  const std::string& node = record.name;
+  if (barsRevokedMachine(record) && !choice.mayLiftRevocation) {
+    co_return fail(Fault::Conflict,
+                   "node {} was revoked, and its record is what keeps that machine out; give "
+                   "--lift-revocation to delete it anyway",
+                   node);
+  }
+  CO_TRY_ASSIGN(const bool registered, co_await kube::nodeExists(context_.api, node));
+  if (ifStored(record) == nullptr && !registered) {
+    co_return fail(Fault::NotFound, "node {} has no record{}", node,
+                   context_.table.isOverSsh(node) ? "; take it out of --ssh-node" : "");
+  }
+  CO_TRY(checkUnchanged(record, choice));
+  if (!registered || choice.isDryRun) co_return {};
+  // With no record, nothing would keep its quarantine, and no token could claim its name.
+  co_return fail(Fault::Conflict,
+                 "the cluster has a Node named {0}, which must go first; `postern node delete {0}` "
+                 "deletes both",
+                 node);
 }
 
 // A flood could leave an attacker's machine as the only one that is listed. Another

@@ -18,6 +18,7 @@ class NodeAdmin {
     std::optional<std::string> ifMatch;  // Nothing is done unless this is still the name's etag.
     bool isDryRun = false;
     bool isForAnyone = false;
+    bool mayLiftRevocation = false;
   };
 
   NodeAdmin(const JoinContext& context, ClaimRules& rules, ApprovalGate& gate,
@@ -33,8 +34,12 @@ class NodeAdmin {
   Task<Result<>> replace(std::string node, Choice choice);
   // Ends them, bars the name, and holds the tokens that the machine may have.
   Task<Result<>> revoke(std::string node, Choice choice);
+  // Frees the name of all but its holds and rejected keys, once its Node is gone; a dry run does
+  // not wait for that. Says whether it lifts a revocation.
+  Task<Result<bool>> remove(std::string node, Choice choice);
 
  private:
+  Task<Result<>> checkRemovable(const store::NodeRecord& record, const Choice& choice);
   Task<Result<approval::WaitingRoom::Machines>> candidatesFor(std::string node, bool isNamed);
   Task<Result<>> checkIsKnown(const store::NodeRecord& record);
   [[nodiscard]] Result<> checkUnchanged(const store::NodeRecord& record,
