@@ -105,7 +105,7 @@ class Standing(LoopbackTest):
         Applicant(server, self.directory).obtain()
         server.stop()
         # The shortest lifetime is a minute, so its record is aged.
-        (path,) = server.data_dir.rglob("*.db")
+        path = server.data_dir / "server/db/nodes.db"
         with closing(sqlite3.connect(path)) as database, database:
             database.execute("UPDATE nodes SET record = json_set(record, '$.keys[0].until', 1000)")
         server.start().wait_for_log("ready, with 1 node")
