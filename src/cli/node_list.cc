@@ -1,8 +1,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "async/concurrency.h"
 #include "base/file.h"

@@ -61,6 +61,7 @@ def _snapshot(directories: Sequence[Path]) -> dict[Path, tuple[int, bytes]]:
         path: (path.lstat().st_mode, path.read_bytes() if path.is_file() else b"")
         for path in paths
         if not path.name.endswith("-shm")  # SQLite's readers write there.
+        and not path.name.startswith("history.db")  # A running server notes there that it runs.
     }
 
 

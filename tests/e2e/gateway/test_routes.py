@@ -70,6 +70,7 @@ HARMLESS_FAILURES = {
 TESTED_ELSEWHERE = {
     ("DELETE", "/postern/v1/nodes/{name}"),
     ("POST", "/postern/v1/ca-rotation"),
+    ("GET", "/postern/v1/link/history"),
     ("GET", "/postern/v1/link/news"),
     ("GET", "/postern/v1/nodes/{name}/presence"),
 }
