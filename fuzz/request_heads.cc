@@ -106,8 +106,15 @@ Task<Result<http::Response>> standInForServer(size_t& asked, http::Request reque
   ++asked;
   const auto parts = splitAt(request.target, '/');
   require(request.target.starts_with("/postern/v1/"));
-  require(request.method == "GET" ? parts.size() == 4 : parts.size() == 6 && isDnsName(parts[4]));
+  require(parts.size() == 4 || (parts.size() == (request.method == "GET" ? 5 : 6) &&
+                                parts[3] == "nodes" && isDnsName(parts[4])));
   co_return http::Response();
+}
+
+Task<Result<json::Value>> standInForDoctor(size_t& asked, std::string node) {
+  ++asked;
+  require(isDnsName(node));
+  co_return json::Object();
 }
 
 // The word "SECRET" stands for the page's own.
@@ -126,7 +133,7 @@ Task<http::Response> browse(ui::Site& site, const size_t& asked, http::Request& 
 bool checkStatusPage(std::string_view input) {
   size_t asked = 0;
   kube::Api server(std::bind_front(standInForServer, std::ref(asked)));
-  ui::Site site(server);
+  ui::Site site(server, std::bind_front(standInForDoctor, std::ref(asked)));
   serveRequests(input, std::bind_front(browse, std::ref(site), std::ref(asked)));
   return asked > 0;
 }
@@ -134,6 +141,9 @@ bool checkStatusPage(std::string_view input) {
 const Target kStatusPage(
     "status-page", checkStatusPage,
     {"GET /api/status HTTP/1.1\r\nHost: 127.0.0.1:1\r\nAuthorization: SECRET\r\n\r\n",
+     "GET /api/nodes/a HTTP/1.1\r\nHost: localhost\r\nAuthorization: SECRET\r\n\r\n",
+     "POST /api/tokens HTTP/1.1\r\nHost: localhost\r\nOrigin: http://localhost\r\n"
+     "Authorization: SECRET\r\nContent-Length: 12\r\n\r\n{\"node\":\"a\"}",
      "POST /api/nodes/a/approve HTTP/1.1\r\nHost: localhost\r\nOrigin: http://localhost\r\n"
      "Sec-Fetch-Site: same-origin\r\nAuthorization: SECRET\r\nContent-Length: 82\r\n\r\n"
      "{\"fingerprint\":\"" +

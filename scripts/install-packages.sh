@@ -9,7 +9,7 @@ declare -A groups=(
            libgmock-dev librapidcheck-dev libprotozero-dev libssh-dev libboost-url1.81-dev
            libmnl-dev libzstd-dev zlib1g-dev"
   [demo]="python3 curl openssl util-linux"
-  [test]="openssh-server openssh-client chromium chromium-driver groff-base zsh fish"
+  [test]="openssh-server openssh-client chromium chromium-driver firefox-esr groff-base zsh fish"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
              nftables conntrack ca-certificates prometheus haproxy docker-registry systemd dpkg-dev"
   [package]="dpkg-dev binutils"

@@ -20,7 +20,7 @@ from bench.verdicts import Side, Target
 from tests.e2e.cli.status_page import Ui
 from tests.e2e.stream_support import allow_many_files
 from tests.e2e.waiting import WAITS, fingerprint_of
-from tests.harness.browser import Browser
+from tests.harness.browser import Browser, Chromium
 from tests.harness.https import Client
 from tests.harness.netns import CurrentNamespace
 from tests.harness.postern import Agent, Server, binary
@@ -34,7 +34,7 @@ _PING_SECONDS = 15  # So that the pings count alike with the page and without.
 # The page's own clock starts with its navigation.
 _UNTIL_SHOWN = """
     return new Promise((resolve) => {
-      const look = () => document.querySelector("#rows .row")
+      const look = () => document.querySelector("#rows tr")
           && document.querySelector("#connected").innerText.replace(/\\D/g, "") === arguments[0]
         ? resolve(performance.now()) : setTimeout(look, 5);
       look();
@@ -152,7 +152,7 @@ class Fleet:
 
     @cached_property
     def _browser(self) -> Browser:
-        return self._cleanup.enter_context(Browser(self._folder))
+        return self._cleanup.enter_context(Chromium(self._folder))
 
     def _share_of_a_core(self, seconds: float) -> float:
         seconds *= self._options.seconds

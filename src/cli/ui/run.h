@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cli/ui/site.h"
 #include "kube/api.h"
 
 // cli/ui/ is `postern ui`, a status page that is built into the binary. It is served on the
@@ -16,6 +17,6 @@ struct Options {
 };
 
 // Serves the status page on loopback, and prints its address. Ends only if it cannot start.
-Task<Result<>> serve(kube::Api& server, Options options);
+Task<Result<>> serve(kube::Api& server, Examine examine, Options options);
 
 }  // namespace postern::ui

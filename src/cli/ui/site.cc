@@ -1,9 +1,12 @@
 #include "cli/ui/site.h"
 
+#include <vector>
+
 #include "async/concurrency.h"
 #include "base/encoding.h"
 #include "base/text.h"
 #include "cli/ui/assets.h"
+#include "cli/ui/invitations.h"
 #include "kube/status.h"
 #include "net/http/query.h"
 
@@ -11,6 +14,7 @@ namespace postern::ui {
 namespace {
 
 constexpr Duration kTimeForServer = 30s;
+constexpr Duration kTimeForDoctor = 2min;
 constexpr size_t kLargestStatus = size_t{64} << 20;  // Of a server that does not page.
 constexpr int kNodesInPoll = 1000;
 constexpr size_t kLargestAction = 1024;
@@ -42,9 +46,24 @@ Result<> checkHost(std::string_view authority) {
   return fail(Fault::Forbidden, "the status page answers only as 127.0.0.1 or localhost");
 }
 
+Task<Result<json::Value>> bodyOf(http::Request& request) {
+  CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestAction));
+  co_return json::parse(body.empty() ? "{}" : body);
+}
+
+// To the page, 401 means that its own secret is wrong.
+std::unexpected<Error> failureOfServer(const Error& error) {
+  return fail(error.fault == Fault::Unauthenticated ? error.as(Fault::Forbidden) : error);
+}
+
+Task<Result<http::Response>> respondWith(Task<Result<json::Value>> asking) {
+  const Result<json::Value> answer = co_await asking;
+  if (!answer) co_return failureOfServer(answer.error());
+  co_return kube::jsonResponse(*answer);
+}
+
 // The page names the state and the key that it showed, since either may have changed by now.
-Result<std::string> actionIn(std::string_view body, bool isForKey) {
-  TRY_ASSIGN(const json::Value request, json::parse(body.empty() ? "{}" : body));
+Result<std::string> actionIn(const json::Value& request, bool isForKey) {
   json::Object action;
   if (const std::string etag = json::text(request, "/ifMatch"); !etag.empty())
     action["ifMatch"] = etag;
@@ -92,7 +111,18 @@ Task<Result<http::Response>> Site::route(http::Request& request) {
     co_return co_await askServer({.target = statusTargetFor(request)});
   if (isGet && path == "/api/servers")
     co_return co_await askServer({.target = "/postern/v1/peers"});
-  if (request.method == "POST") co_return co_await act(request);
+
+  // /api/KIND/NAME is read, and /api/KIND/NAME/ACTION posted to.
+  std::vector<std::string_view> parts = splitAt(path, '/');
+  const bool isPost = request.method == "POST";
+  if (isPost && path == "/api/tokens") {
+    CO_TRY_ASSIGN(const json::Value wishes, co_await bodyOf(request));
+    co_return co_await respondWith(invite(server_, json::text(wishes, "/node")));
+  }
+  if (isGet ? parts.size() != 4 : !isPost || parts.size() != 5) co_return noSuchPage();
+  parts.resize(5);
+  if (parts[2] == "nodes") co_return co_await routeNode(request, std::string(parts[3]), parts[4]);
+  if (parts[2] == "tokens") co_return co_await routeToken(request, std::string(parts[3]), parts[4]);
   co_return noSuchPage();
 }
 
@@ -108,22 +138,30 @@ Result<> Site::checkCaller(const http::Request& request) const {
   return fail(Fault::Unauthenticated, "open the whole address that `postern ui` printed");
 }
 
-// POST /api/nodes/NAME/approve, reject or revoke. Nothing of the request is passed on as it came.
-Task<Result<http::Response>> Site::act(http::Request& request) {
-  const std::vector<std::string_view> parts = splitAt(request.path(), '/');
-  if (parts.size() != 5 || parts[2] != "nodes") co_return noSuchPage();
-  const std::string_view name = parts[3];
-  const std::string_view action = parts[4];
-  if (action != "approve" && action != "reject" && action != "revoke") co_return noSuchPage();
+// Nothing of the request is passed on as it came.
+Task<Result<http::Response>> Site::routeNode(http::Request& request, std::string name,
+                                             std::string_view action) {
   if (!isDnsName(name))
     co_return fail(Fault::Invalid, "\"{}\" is not a node name", printable(name, 80));
+  const std::string target = "/postern/v1/nodes/" + name;
+  if (request.method == "GET") co_return co_await askServer({.target = target});
+  CO_TRY_ASSIGN(const json::Value body, co_await bodyOf(request));
+  if (action == "doctor")
+    co_return co_await respondWith(withTimeout(kTimeForDoctor, "doctor", examine_(name)));
+  if (action != "approve" && action != "reject" && action != "revoke") co_return noSuchPage();
 
-  http::Request onward{.method = "POST",
-                       .target = fmt::format("/postern/v1/nodes/{}/{}", name, action)};
-  CO_TRY_ASSIGN(const std::string body, co_await http::readBody(request.body, kLargestAction));
+  http::Request onward{.method = "POST", .target = fmt::format("{}/{}", target, action)};
   CO_TRY_ASSIGN(const std::string terms, actionIn(body, /*isForKey=*/action != "revoke"));
   onward.setBody("application/json", terms);
   co_return co_await askServer(std::move(onward));
+}
+
+Task<Result<http::Response>> Site::routeToken(http::Request& request, std::string id,
+                                              std::string_view action) {
+  if (request.method == "GET") co_return co_await respondWith(findInvitation(server_, id));
+  if (action != "delete") co_return noSuchPage();
+  CO_TRY(co_await bodyOf(request));
+  co_return co_await respondWith(deleteInvitation(server_, id));
 }
 
 Task<Result<http::Response>> Site::askServer(http::Request request) {
@@ -131,9 +169,7 @@ Task<Result<http::Response>> Site::askServer(http::Request request) {
       co_await withTimeout(kTimeForServer, "waiting for the server",
                            kube::bodyOfSuccess(server_.send(std::move(request)), kLargestStatus));
   if (body) co_return http::Response::of(200, "application/json", *body);
-  // To the page, 401 means that its own secret is wrong.
-  const Error& error = body.error();
-  co_return fail(error.fault == Fault::Unauthenticated ? error.as(Fault::Forbidden) : error);
+  co_return failureOfServer(body.error());
 }
 
 }  // namespace postern::ui

@@ -1,18 +1,24 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "base/crypto.h"
 #include "kube/api.h"
 
 namespace postern::ui {
 
-// Answers the browser: with the page's files, which hold no secret, and with the four calls that
+// Gives the report of `postern doctor NODE`.
+using Examine = std::function<Task<Result<json::Value>>(std::string node)>;
+
+// Answers the browser: with the page's files, which hold no secret, and with the few calls that
 // the page makes. Those go on to the server with the administrator's credentials, for a caller
 // who has this run's secret.
 class Site {
  public:
-  explicit Site(kube::Api& server) : server_(server) {}
+  Site(kube::Api& server, Examine examine) : server_(server), examine_(std::move(examine)) {}
 
   Task<http::Response> answer(http::Request& request);
   [[nodiscard]] const std::string& secret() const { return secret_; }
@@ -20,10 +26,14 @@ class Site {
  private:
   Task<Result<http::Response>> route(http::Request& request);
   [[nodiscard]] Result<> checkCaller(const http::Request& request) const;
-  Task<Result<http::Response>> act(http::Request& request);
+  Task<Result<http::Response>> routeNode(http::Request& request, std::string name,
+                                         std::string_view action);
+  Task<Result<http::Response>> routeToken(http::Request& request, std::string id,
+                                          std::string_view action);
   Task<Result<http::Response>> askServer(http::Request request);
 
   kube::Api& server_;
+  Examine examine_;
   std::string secret_ = randomSecret();
 };
 

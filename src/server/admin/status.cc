@@ -16,15 +16,17 @@ namespace {
 // Past that, the page may as well read the list again.
 constexpr size_t kMostChangesSent = 2000;
 // The kernel tells of all connections at once, so a large fleet's are read less often.
-constexpr Duration kLifeOfTrafficPerTunnel = 2ms;
+constexpr Duration kLifeOfTrafficPerConnection = 2ms;
 
-void addTraffic(const std::shared_ptr<const TunnelTraffic>& traffic, json::Object& tunnel) {
+void addBytes(const std::shared_ptr<const TrafficByPeer>& traffic, json::Object& tunnel) {
   const json::Value* from = tunnel.if_contains(tunnel.contains("balancer") ? "balancer" : "from");
   if (from == nullptr || tunnel.contains("server")) return;
-  const std::optional<Traffic> found = traffic->of(json::text(*from, ""));
-  if (!found) return;
-  tunnel["bytesSent"] = found->sent;
-  tunnel["bytesReceived"] = found->received;
+  const auto found = traffic->find(json::text(*from, ""));
+  if (found == traffic->end()) return;
+  const std::optional<Traffic>& bytes = found->second;
+  if (!bytes) return;
+  tunnel["bytesSent"] = bytes->sent;
+  tunnel["bytesReceived"] = bytes->received;
 }
 
 }  // namespace
@@ -46,26 +48,26 @@ Status::Status(AdminContext context) : context_(context) {
 
 Task<NodeListWriter> Status::report(Page page, std::string since) {
   NodeListWriter::Format format{.detail = Detail::Status};
-  Result<std::shared_ptr<const TunnelTraffic>> traffic = traffic_;
-  if (!traffic_ ||
-      Clock::now() - traffic_->measured >=
-          static_cast<int64_t>(traffic_->tunnels) * kLifeOfTrafficPerTunnel ||
-      !page.limit) {
-    traffic = co_await TunnelTraffic::measure(context_.dispatcher.directory(), traffic_);
-  }
+  co_await addTraffic(format, /*mayBeOld=*/page.limit.has_value());
   format.head["now"] = systemNow().time_since_epoch() / 1ms;
-  if (traffic) {
-    traffic_ = *traffic;
-    format.head["traffic"] = json::Object{{"at", traffic_->measured.time_since_epoch() / 1ms},
-                                          {"bytesSent", traffic_->total.sent},
-                                          {"bytesReceived", traffic_->total.received}};
-    format.amend = std::bind_front(addTraffic, traffic_);
-  } else {
-    format.head["trafficError"] = traffic.error().message;
-  }
   MachinesByNode waiting = co_await findWaiting(context_, "");
   if (page.limit) co_await addChanges(format, waiting, std::move(since));
   co_return NodeListWriter(context_, std::move(page), std::move(waiting), std::move(format));
+}
+
+Task<> Status::addTraffic(NodeListWriter::Format& format, bool mayBeOld) {
+  if (!traffic_ || !mayBeOld ||
+      Clock::now() - measured_ >= std::ssize(*traffic_) * kLifeOfTrafficPerConnection) {
+    Result<TrafficByPeer> traffic = co_await measureTraffic();
+    if (!traffic) {
+      format.head["trafficError"] = traffic.error().message;
+      co_return;
+    }
+    traffic_ = std::make_shared<const TrafficByPeer>(*std::move(traffic));
+    measured_ = Clock::now();
+  }
+  format.head["trafficAt"] = (systemNow() - (Clock::now() - measured_)).time_since_epoch() / 1ms;
+  format.amend = std::bind_front(addBytes, traffic_);
 }
 
 // Names that a machine waits for are always among them, since no log follows the waiting room.

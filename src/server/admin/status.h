@@ -24,13 +24,15 @@ class Status {
   Task<NodeListWriter> report(Page page, std::string since);
 
  private:
+  Task<> addTraffic(NodeListWriter::Format& format, bool mayBeOld);
   Task<> addChanges(NodeListWriter::Format& format, const MachinesByNode& waiting,
                     std::string since);
 
   AdminContext context_;
   std::shared_ptr<routing::ChangeLog> changes_ = std::make_shared<routing::ChangeLog>();
   std::string run_ = toHex(randomBytes(8)) + "-";  // Another run's versions say nothing here.
-  std::shared_ptr<const TunnelTraffic> traffic_;
+  std::shared_ptr<const TrafficByPeer> traffic_;
+  Clock::time_point measured_;
 };
 
 }  // namespace postern::admin

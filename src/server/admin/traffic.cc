@@ -60,34 +60,4 @@ Task<Result<TrafficByPeer>> measureTraffic() {
   co_return overIpv4.error().within("asking the kernel for its TCP connections");
 }
 
-Task<Result<std::shared_ptr<const TunnelTraffic>>> TunnelTraffic::measure(
-    const routing::Directory& directory, std::shared_ptr<const TunnelTraffic> before) {
-  const auto now = std::make_shared<TunnelTraffic>();
-  CO_TRY_ASSIGN(now->byPeer, co_await measureTraffic());
-  now->measured = Clock::now();
-  if (before) now->total = before->total;
-  const auto add = [&](const std::string& /*node*/, const tunnel::Tunnel& one) {
-    ++now->tunnels;
-    if (!before || one.opened() > before->measured) return;
-    const std::string peer = (one.balancer ? *one.balancer : one.from()).text();
-    const std::optional<Traffic> earlier = before->of(peer);
-    const std::optional<Traffic> later = now->of(peer);
-    if (!earlier || !later || later->sent < earlier->sent || later->received < earlier->received)
-      return;
-    now->total.sent += later->sent - earlier->sent;
-    now->total.received += later->received - earlier->received;
-  };
-  co_await directory.agents.walk(add);
-  co_await directory.ssh.walk(add);
-  for (const auto& [id, connections] : directory.konnectivity.all()) {
-    for (const routing::KonnectivityAgent& agent : connections) add(id, *agent.tunnel);
-  }
-  co_return now;
-}
-
-std::optional<Traffic> TunnelTraffic::of(const std::string& peer) const {
-  const auto found = byPeer.find(peer);
-  return found != byPeer.end() ? found->second : std::nullopt;
-}
-
 }  // namespace postern::admin

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.cluster.support import ClusterTest, require_lab
+from tests.e2e.cli.status_page import copy_join_command
+from tests.harness.browser import Chromium
 from tests.harness.postern import REPOSITORY
 from tests.harness.process import Daemon
 from tests.harness.scenarios import long_scenario
@@ -121,6 +123,24 @@ class JoinTest(ClusterTest):
         self.assertEqual(self.state_of(node), before)
         self.assertEqual(set(node.output(processes).split()), {"MainPID=0"})
         self.assertNotRegex(node.output("ip link; nft list tables"), "postern|kube-proxy")
+
+    @long_scenario
+    def test_the_status_pages_command_joins_a_machine_as_it_is_copied(self):
+        self.start_control_plane()
+        node = self.machine("fresh")
+        node.install_package()
+        node.install_node()
+        ui = Daemon(["postern", "ui"], self.directory / "ui.log", prefix=self.control.prefix)
+        address = self.background(ui).wait_for_log(r"http://\S+")[0]
+        with self.network.control.entered(), Chromium(self.directory) as page:
+            page.open(address)
+            page.wait_for("#freshness", "Live")
+            self.assertIn("node kiosk is Ready", node.output(copy_join_command(page, "kiosk")))
+            page.wait_for("#arrival", "The machine has joined kiosk: It is connected.")
+            page.click("#arrival a")
+            page.click("#examine")
+            page.wait_for("#verdict", "no broken step")
+            page.wait_for("#steps li", "the kubelet shook hands")
 
     @long_scenario
     def test_the_guide_gives_a_cluster_whose_pods_reach_each_other_across_nat(self):

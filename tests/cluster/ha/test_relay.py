@@ -12,6 +12,7 @@ from tests.cluster.group_support import GroupTest, group_for_module, total
 from tests.cluster.joining_support import LEASES
 from tests.cluster.support import PODS
 from tests.e2e.applicant import Applicant, basic
+from tests.e2e.cli.status_page import Ui
 from tests.e2e.dialers import AGENT_USER, konnectivity_user, kubelet_of, listed
 from tests.e2e.findings import Findings
 from tests.e2e.gateway.test_loops import sleeps_of_loops
@@ -20,6 +21,7 @@ from tests.e2e.stream_support import EGRESS, GRPC, TLS, StreamTest
 from tests.e2e.streams import Refused, Target
 from tests.e2e.support import client_ca
 from tests.e2e.tunnel import test_streams
+from tests.harness.browser import Chromium
 from tests.harness.certificates import Authority
 from tests.harness.scenarios import long_scenario
 from tests.harness.wait import DEFAULT_TIMEOUT, wait_until
@@ -297,6 +299,10 @@ class FleetTest(GroupTest):
             return node["traffic"]["streams"] == self.node_at(holder)["traffic"]["streams"]
 
         wait_until("the holder's figures", shown)
+        with Ui(plain) as ui, Chromium(self.directory) as page:
+            page.open(ui.url)
+            row = page.wait_for(f"#rows tr[data-key={self.node}]", "B/s")
+        self.assertRegex(row, rf"OK now postern on {holder.address} \S+ [\d.]+ ms 1 ")
 
     def test_a_history_is_the_same_everywhere_and_outlasts_the_end_of_every_server(self):
         agent = self.join_by(holder)

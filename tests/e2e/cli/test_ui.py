@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import closing
 from datetime import datetime
 from http.client import HTTPConnection
@@ -44,7 +45,14 @@ class UiTest(LoopbackTest):
             (403, {"host": rebound, "origin": f"http://{rebound}"}),
             (403, {"host": "localhost.evil.example", "origin": "http://localhost.evil.example"}),
         ):
-            for method, path in ("GET", "/api/status"), ("POST", REVOKE), ("OPTIONS", REVOKE):
+            for method, path in (
+                ("GET", "/api/status"),
+                ("GET", f"/api/nodes/{NODE}"),
+                ("POST", f"/api/nodes/{NODE}/doctor"),
+                ("POST", "/api/tokens"),
+                ("POST", REVOKE),
+                ("OPTIONS", REVOKE),
+            ):
                 status, headers, body = self.call(method, path, **changes)
                 self.assertEqual(status, expected, (method, changes))
                 self.assertNotIn(NODE, body)
@@ -52,6 +60,7 @@ class UiTest(LoopbackTest):
         self.assertEqual(self.call("POST", REVOKE, origin=None)[0], 403)
         self.assertEqual(self.call("GET", "/", host=rebound)[0], 403)
         self.assertEqual(self.server.nodes()[NODE]["state"], "admitted")
+        self.assertEqual(self.server.listing("token"), [])
 
         forwarded = {"host": "localhost:8000", "origin": "http://localhost:8000"}
         self.assertEqual(self.call("POST", REVOKE, **forwarded)[0], 200)
@@ -63,7 +72,11 @@ class UiTest(LoopbackTest):
         with self.assert_unchanged(self.server.data_dir):
             for expected, method, path, body in (
                 (404, "GET", "/postern/v1/tokens", None),
-                (404, "POST", "/api/tokens", None),
+                (404, "GET", "/api/tokens", None),
+                (404, "DELETE", "/api/nodes/till", None),
+                (404, "GET", "/api/nodes/till/path", None),
+                (400, "GET", "/api/nodes/..", None),
+                (400, "POST", "/api/tokens", json.dumps({"node": "$(id)"})),
                 (404, "GET", "/api/status/../tokens", None),
                 (404, "GET", REVOKE, None),
                 (404, "POST", "/api/nodes/till/replace", None),
@@ -77,6 +90,21 @@ class UiTest(LoopbackTest):
                 (413, "POST", approve, " " * 2000),
             ):
                 self.assertEqual(self.call(method, path, body)[0], expected, (method, path, body))
+
+    def test_the_page_cannot_widen_its_token_or_reach_another(self):
+        self.serve()
+        other = self.server.admin_json("token", "create")["id"]
+        self.assertEqual(self.call("GET", f"/api/tokens/{other}")[0], 404)
+        self.assertEqual(self.call("POST", f"/api/tokens/{other}/delete")[0], 404)
+
+        wider = json.dumps({"ttlSeconds": 0, "singleUse": False, "labels": ["a=b"]})
+        own = json.loads(self.call("POST", "/api/tokens", wider)[2])["id"]
+        token = json.loads(self.call("GET", f"/api/tokens/{own}")[2])
+        self.assertEqual((token["singleUse"], token["labels"]), (True, []))
+        left = datetime.fromisoformat(token["expires"]).timestamp() - time.time()
+        self.assertAlmostEqual(left, 1800, delta=120)
+        self.assertEqual(self.call("POST", f"/api/tokens/{own}/delete")[0], 200)
+        self.assertEqual([token["id"] for token in self.server.listing("token")], [other])
 
     def test_its_files_are_the_repositorys_and_each_answer_is_fenced(self):
         self.serve()

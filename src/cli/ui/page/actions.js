@@ -1,49 +1,76 @@
-// Approving, rejecting and revoking, each after a question, and only in the state that was shown.
+// Each change comes after a question that says what it will do, and before a notice of what it did.
 
 import { call } from "./api.js";
-import { byId, grouped, setText } from "./text.js";
+import { byId, fill, keepFocus } from "./dom.js";
+import { grouped } from "./text.js";
 
 const dialog = byId("question");
 const confirm = byId("confirm");
 
-function ask({ verb, node: { name, etag }, text, fingerprint, done }) {
-  setText(byId("question-title"), `${verb} ${name}?`);
-  setText(byId("question-text"), text);
-  setText(byId("question-key"), grouped(fingerprint ?? ""));
-  setText(byId("question-error"), "");
-  setText(confirm, verb);
+export function notify(text) {
+  fill(byId("notice"), text);
+  byId("dismiss").hidden = !text;
+}
+
+export const pollNow = () => dispatchEvent(new Event("acted"));
+
+// Not `disabled`, which would take the focus from the button.
+export async function whileBusy(button, work) {
+  if (button.ariaDisabled) return;
+  button.ariaDisabled = true;
+  try {
+    await work();
+  } finally {
+    button.ariaDisabled = null;
+  }
+}
+
+export function ask({ verb, subject, text, fingerprint, act, done }) {
+  fill(byId("question-title"), `${verb} ${subject}?`);
+  fill(byId("question-text"), text);
+  fill(byId("question-key"), grouped(fingerprint ?? ""));
+  fill(byId("question-error"));
+  fill(confirm, verb);
   confirm.className = verb === "Approve" ? "primary" : "danger";
-  confirm.onclick = async () => {
-    confirm.disabled = true;
+  confirm.onclick = () => whileBusy(confirm, async () => {
     try {
-      await call(`nodes/${encodeURIComponent(name)}/${verb.toLowerCase()}`, { fingerprint, ifMatch: etag });
+      await act();
       dialog.close();
-      setText(byId("notice"), done);
+      notify(done);
     } catch (failure) {
-      setText(byId("question-error"), failure.message);
-      setText(byId("notice"), dialog.open ? "" : `${verb} ${name}: ${failure.message}`);
+      fill(byId("question-error"), `That failed: ${failure.message}`);
+      notify(dialog.open ? "" : `${verb} ${subject} failed: ${failure.message}`);
     }
-    confirm.disabled = false;
-    dispatchEvent(new Event("acted"));
-  };
+    pollNow();
+  });
   dialog.showModal();
 }
 
 byId("cancel").addEventListener("click", () => dialog.close());
+byId("dismiss").addEventListener("click", () => {
+  notify("");
+  keepFocus(byId("dismiss"));
+});
+dialog.addEventListener("close", () => keepFocus(document.activeElement === document.body ? dialog : document.activeElement));
 
-export function approve(machine) {
-  const node = machine.node;
-  ask({
-    verb: "Approve", node, fingerprint: machine.sha256, done: `Node ${node.name} is approved.`,
-    text: `Anyone with a token can ask for any name. Go on only if the agent on your machine has logged this fingerprint. It asks from ${machine.from}.`,
+// It acts only on the state that was shown.
+function askOfNode({ name, etag }, question) {
+  const { verb, fingerprint } = question;
+  const act = () => call(`nodes/${encodeURIComponent(name)}/${verb.toLowerCase()}`, { fingerprint, ifMatch: etag });
+  ask({ ...question, subject: name, act });
+}
+
+export function approve({ node, sha256, from }) {
+  askOfNode(node, {
+    verb: "Approve", fingerprint: sha256, done: `Node ${node.name} is approved. Its machine joins when it next asks.`,
+    text: `The machine that asks from ${from} will join as this node. Anyone with a token can ask for any name, so go on only if the agent on your machine has logged this fingerprint.`,
   });
 }
 
-export function reject(machine) {
-  const node = machine.node;
-  ask({
-    verb: "Reject", node, fingerprint: machine.sha256, done: `That machine may not be node ${node.name}.`,
-    text: `Only the machine with this fingerprint is turned away, and the name stays as it is. It asks from ${machine.from}.`,
+export function reject({ node, sha256, from }) {
+  askOfNode(node, {
+    verb: "Reject", fingerprint: sha256, done: `That machine is rejected, and may not be node ${node.name}.`,
+    text: `Only the machine with this fingerprint is turned away, and the name stays as it is. It asks from ${from}.`,
   });
 }
 
@@ -51,8 +78,8 @@ export function revoke(node) {
   const effect = node.state === "waiting"
     ? "Every machine that asks for this name is turned away."
     : "Its keys and its password end, and its tunnel and streams are cut. New names that show its token wait for approval, until you rotate that token.";
-  ask({
-    verb: "Revoke", node, done: `Node ${node.name} is revoked.`,
+  askOfNode(node, {
+    verb: "Revoke", done: `Node ${node.name} is revoked, and its name is barred.`,
     text: `${effect} The name stays barred until you run: postern node replace ${node.name}`,
   });
 }

@@ -2,8 +2,12 @@
 
 // The secret leaves the address bar for storage that belongs to this tab and this port alone.
 function takeSecret() {
-  if (/^#[0-9a-f]{32}$/.test(location.hash)) sessionStorage.setItem("secret", location.hash.slice(1));
-  if (location.hash) history.replaceState(null, "", location.pathname);
+  const secret = location.hash.slice(1);
+  if (/^[0-9a-f]{32}$/.test(secret) && secret !== sessionStorage.getItem("secret")) {
+    sessionStorage.clear(); // It may be another cluster's.
+    sessionStorage.setItem("secret", secret);
+  }
+  if (location.hash) history.replaceState(null, "", location.pathname + location.search);
 }
 takeSecret();
 addEventListener("hashchange", takeSecret);
@@ -16,14 +20,15 @@ class Failure extends Error {
   }
 }
 
-export async function call(path, body) {
+// With a body it is a POST.
+export async function call(path, body, patience = 40000) {
   let response, answer;
   try {
     response = await fetch(`/api/${path}`, {
       method: body ? "POST" : "GET",
       headers: { authorization: `Bearer ${sessionStorage.getItem("secret")}` },
       body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(40000),
+      signal: AbortSignal.timeout(patience),
     });
     answer = await response.json();
   } catch {

@@ -1,26 +1,24 @@
 // Traffic over time.
 
-import { element, rate, span } from "./text.js";
+import { element, shape } from "./dom.js";
+import { rate, span } from "./text.js";
+import { latestOf } from "./traffic.js";
 
 // Pings alone must not look like a busy tunnel.
 const LOWEST_TOP = 1024;
 
-function shape(tag, attributes) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  return made;
-}
-
-const peakOf = (rates) => Math.max(0, ...rates.received.filter(Boolean), ...rates.sent.filter(Boolean));
+const peakOf = (points) => Math.max(0, ...points.map(([, value]) => value));
+const lengthOf = (points) => points.at(-1)[0] - points[0][0];
 
 // The stretches between the polls that could not tell. A rate holds since the poll before its own.
-function stretchesOf(values, times, top) {
-  const x = (index) => (100 * (times[index] - times[0]) / (times.at(-1) - times[0] || 1)).toFixed(2);
+function stretchesOf(points) {
+  const top = Math.max(LOWEST_TOP, peakOf(points));
+  const x = (index) => (100 * (points[index][0] - points[0][0]) / (lengthOf(points) || 1)).toFixed(2);
   const stretches = [];
   let open;
-  for (let index = 1; index < times.length; index++) {
-    const value = values[values.length - times.length + index];
-    if (Number.isNaN(value)) {
+  for (let index = 1; index < points.length; index++) {
+    const value = points[index][1];
+    if (value === null) {
       open = undefined;
       continue;
     }
@@ -31,31 +29,20 @@ function stretchesOf(values, times, top) {
   return stretches;
 }
 
-export function chart(rates, times) {
-  const picture = shape("svg", {
-    class: "chart", viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true,
+export function chart({ points }) {
+  const paths = stretchesOf(points).flatMap((corners) => {
+    const line = `M${corners.join("L")}`;
+    return [shape("path", { class: "area", d: `${line}V100H${corners[0][0]}Z` }), shape("path", { d: line })];
   });
-  const top = Math.max(LOWEST_TOP, peakOf(rates));
-  for (const way of ["sent", "received"]) {
-    for (const points of stretchesOf(rates[way], times, top)) {
-      const line = `M${points.join("L")}`;
-      picture.append(
-        shape("path", { class: `${way} area`, d: `${line}V100H${points[0][0]}Z` }),
-        shape("path", { class: way, d: line }),
-      );
-    }
-  }
-  return picture;
+  return shape("svg", { class: "chart", viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true }, paths);
 }
 
-export function chartWithLegend(rates, times) {
-  return [
+// The legend says in words what the picture shows.
+export function chartWithLegend(series, label) {
+  const { points } = series;
+  return element("div", "",
     element("p", "legend",
-      element("span", "received", `Received ${rate(rates.received.at(-1))}`),
-      element("span", "sent", `Sent ${rate(rates.sent.at(-1))}`)),
-    chart(rates, times),
-    element("p", "legend faint",
-      element("span", "", `Last ${span(times.at(-1) - times[0])}`),
-      element("span", "", `Peak ${rate(peakOf(rates))}`)),
-  ];
+      element("span", "", `${label} `, element("b", "", rate(latestOf(series)))),
+      element("span", "peak", `Peak ${rate(peakOf(points))} in ${span(1000 * lengthOf(points))}`)),
+    chart(series));
 }

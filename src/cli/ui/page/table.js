@@ -1,162 +1,144 @@
-// The table of nodes. Only the rows in view exist.
+// The table of nodes, a page at a time.
 
 import { chart } from "./chart.js";
-import { byId, count, element, rate, roundTrip, span } from "./text.js";
+import { byId, element, fill } from "./dom.js";
+import { problemOf, rankOf } from "./fleet.js";
+import { HEALTHS, icon, nodeLink, state } from "./parts.js";
+import { ago, compareText, count, rate, roundTrip, span } from "./text.js";
+import { latestOf } from "./traffic.js";
+import { addressOf, go, view } from "./view.js";
 
-const ROW_HEIGHT = 34; // style.css has it too.
-const SPARE_ROWS = 4;
-const WEEK = 7 * 86400 * 1000;
-const compareText = new Intl.Collator("en", { numeric: true }).compare;
+const ROWS_IN_PAGE = 50;
 
-const cell = (className, ...children) => element("div", className, ...children);
+const note = (text) => text && element("small", "", text);
+const lastSeenOf = (node) => (node.connected ? Infinity : Date.parse(node.lastSeen));
 
-function pathCell(node) {
-  const where = node.server ? `on ${node.server}` : node.from?.replace(/:\d+$/, "") ?? "";
-  return node.via ? cell("", node.via, " ", element("span", "faint", where)) : cell("faint", "–");
-}
-
-function trafficCell(node, fleet) {
-  if (!node.rates) return cell("faint", "–");
-  return cell("flow", chart(node.rates, fleet.times), rate(node.rates.latest));
-}
-
-function expiryCell(node, fleet) {
+function expiryOf(node, fleet) {
   const left = Date.parse(node.expires) - fleet.now;
-  if (Number.isNaN(left)) return cell("faint", "–");
-  return left < 0 ? cell("bad", "ended") : cell(left < WEEK ? "warn" : "", span(left));
+  return node.expires && (left < 0 ? "ended" : span(left));
 }
 
-// `first` is the direction of the first click, which puts the worst or the busiest on top.
-const COLUMNS = [
-  { title: "Name", first: 1, value: (node) => node.name, draw: (node) => cell("", node.name) },
-  {
-    title: "State", first: 1, value: (node) => node.condition.rank,
-    draw: ({ condition }) => cell(`mark ${condition.tone}`, condition.label),
-  },
-  { title: "Reached by", first: 1, value: (node) => node.via && `${node.via} ${node.server ?? ""}`, draw: pathCell },
-  {
-    title: "Round trip", first: -1, value: (node) => node.roundTripMicroseconds || undefined,
-    draw: (node) => cell(node.roundTripMicroseconds ? "" : "faint", roundTrip(node.roundTripMicroseconds)),
-  },
-  {
-    title: "Streams", first: -1, value: (node) => node.streams,
-    draw: (node) => ((node.connected && !node.server) || node.detached ? cell("", count(node.streams)) : cell("faint", "–")),
-  },
-  { title: "Traffic", first: -1, value: (node) => node.rates?.latest, draw: trafficCell },
-  { title: "Certificate", first: 1, value: (node) => Date.parse(node.expires), draw: expiryCell },
-];
-
-export class Table {
-  selected; // A node's key.
-  #nodes = [];
-  #order = { column: COLUMNS[1], direction: 1 };
-  #drawn = new Map(); // By place.
-  #grid = byId("grid");
-  #rows = byId("rows");
-  #fleet;
-  #onSelect;
-
-  constructor(fleet, onSelect) {
-    this.#fleet = fleet;
-    this.#onSelect = onSelect;
-    byId("columns").append(...COLUMNS.map((column) => this.#heading(column)));
-    this.#markOrder();
-    this.#grid.addEventListener("scroll", () => this.#draw());
-    this.#grid.addEventListener("keydown", (event) => this.#onKey(event));
-    // Not a click, which a poll between press and release would lose.
-    this.#rows.addEventListener("mousedown", ({ target }) => {
-      const row = target.closest(".row");
-      if (row) this.select(this.#nodes[row.ariaRowIndex - 2].key);
-    });
-    new ResizeObserver(() => this.#draw()).observe(this.#grid);
-  }
-
-  show(nodes) {
-    const { column, direction } = this.#order;
-    const isUnknown = (value) => value === undefined || Number.isNaN(value);
-    const compare = (a, b) => {
-      if (isUnknown(a) || isUnknown(b)) return isUnknown(a) - isUnknown(b);
-      return direction * (typeof a === "string" ? compareText(a, b) : a - b);
-    };
-    this.#nodes = nodes
-      .map((node) => [column.value(node), node])
-      .sort((a, b) => compare(a[0], b[0]) || compareText(a[1].key, b[1].key))
-      .map(([, node]) => node);
-    this.#grid.ariaRowCount = nodes.length + 1;
-    this.#rows.style.height = `${nodes.length * ROW_HEIGHT}px`;
-    this.#rows.replaceChildren();
-    this.#drawn.clear();
-    this.#draw();
-  }
-
-  select(key) {
-    this.selected = key;
-    this.#draw();
-    this.#onSelect();
-  }
-
-  #heading(column) {
-    const button = element("button", "", column.title);
-    button.addEventListener("click", () => {
-      const isSame = this.#order.column === column;
-      this.#order = { column, direction: isSame ? -this.#order.direction : column.first };
-      this.#markOrder();
-      this.#grid.scrollTop = 0;
-      this.show(this.#nodes);
-    });
-    return Object.assign(cell("", button), { role: "columnheader" });
-  }
-
-  #markOrder() {
-    const { column, direction } = this.#order;
-    COLUMNS.forEach((each, index) => {
-      const word = direction > 0 ? "ascending" : "descending";
-      byId("columns").children[index].ariaSort = each === column ? word : null;
-    });
-  }
-
-  #rowAt(place) {
-    const cells = COLUMNS.map((column) => column.draw(this.#nodes[place], this.#fleet));
-    for (const each of cells) each.role = "gridcell";
-    const row = element("div", "row", ...cells);
-    row.style.top = `${place * ROW_HEIGHT}px`;
-    return Object.assign(row, { id: `row-${place}`, role: "row", ariaRowIndex: place + 2 });
-  }
-
-  #draw() {
-    const { scrollTop, clientHeight } = this.#grid;
-    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
-    const end = Math.min(this.#nodes.length, Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS);
-    for (const [place, row] of this.#drawn) {
-      if (place >= first && place < end) continue;
-      row.remove();
-      this.#drawn.delete(place);
-    }
-    this.#grid.removeAttribute("aria-activedescendant");
-    for (let place = end - 1; place >= first; place--) {
-      if (!this.#drawn.has(place)) {
-        this.#drawn.set(place, this.#rows.insertBefore(this.#rowAt(place), this.#drawn.get(place + 1) ?? null));
-      }
-      const isSelected = this.#nodes[place].key === this.selected;
-      this.#drawn.get(place).ariaSelected = isSelected;
-      if (isSelected) this.#grid.setAttribute("aria-activedescendant", `row-${place}`);
-    }
-  }
-
-  #onKey(event) {
-    const grid = this.#grid;
-    if (event.target !== grid || this.#nodes.length === 0) return;
-    const page = Math.max(1, Math.floor(grid.clientHeight / ROW_HEIGHT) - 1);
-    const step = {
-      ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity, Enter: 0,
-    }[event.key];
-    if (step === undefined) return;
-    event.preventDefault();
-    const from = this.#nodes.findIndex((node) => node.key === this.selected);
-    const place = Math.max(0, Math.min(this.#nodes.length - 1, from + step));
-    const lowest = (place + 2) * ROW_HEIGHT - grid.clientHeight; // The headings take a row.
-    grid.scrollTop = Math.min(place * ROW_HEIGHT, Math.max(lowest, grid.scrollTop));
-    this.select(this.#nodes[place].key);
-    if (event.key === "Enter") byId("detail").focus();
-  }
+function trafficOf(node, fleet) {
+  const series = fleet.traffic.of(node);
+  return node.connected && series && [chart(series), element("span", "", rate(latestOf(series)))];
 }
+
+// `first` is the direction of the first click, which puts the worst or the busiest on top. Narrow
+// screens leave out the columns of the classes `wide` and `medium`.
+const COLUMNS = {
+  name: {
+    title: "Name", first: 1, value: (node) => node.name,
+    draw: (node) => [nodeLink(node), note(node.from?.replace(/:\d+$/, ""))],
+  },
+  state: {
+    title: "State", first: 1, value: rankOf,
+    draw: ({ diagnosis }) => [state(diagnosis.health), note(diagnosis.cause?.replaceAll("-", " "))],
+  },
+  seen: {
+    title: "Last seen", first: 1, value: lastSeenOf,
+    draw: (node, fleet) => (node.connected ? "now" : node.lastSeen && ago(node.lastSeen, fleet.now)),
+  },
+  path: {
+    title: "Reached by", class: "medium", first: 1, value: (node) => node.via && `${node.via} ${node.server ?? ""}`,
+    draw: (node) => node.via && [node.via, note(node.server && `on ${node.server}`)],
+  },
+  version: { title: "Version", class: "medium", first: 1, value: (node) => node.version, draw: (node) => node.version },
+  trip: {
+    title: "Round trip", class: "wide number", first: -1, value: (node) => node.roundTripMicroseconds || undefined,
+    draw: (node) => node.roundTripMicroseconds > 0 && roundTrip(node.roundTripMicroseconds),
+  },
+  streams: {
+    title: "Streams", class: "wide number", first: -1, value: (node) => node.streams,
+    draw: (node) => (node.connected || node.detached) && count(node.streams),
+  },
+  traffic: {
+    title: "Traffic", class: "medium number", first: -1, value: (node, fleet) => latestOf(fleet.traffic.of(node)), draw: trafficOf,
+  },
+  certificate: { title: "Certificate", class: "wide number", first: 1, value: (node) => Date.parse(node.expires), draw: expiryOf },
+};
+
+const sortedColumn = () => (Object.hasOwn(COLUMNS, view.sort) ? COLUMNS[view.sort] : COLUMNS.state);
+const direction = () => sortedColumn().first * (view.reverse ? -1 : 1);
+
+function sorted(nodes, fleet) {
+  const [column, sign] = [sortedColumn(), direction()];
+  const isUnknown = (value) => value === undefined || Number.isNaN(value);
+  const compare = (a, b) => {
+    if (isUnknown(a) || isUnknown(b)) return isUnknown(a) - isUnknown(b);
+    return sign * (typeof a === "string" ? compareText(a, b) : a - b);
+  };
+  return nodes
+    .map((node) => [column.value(node, fleet), node])
+    .sort((a, b) => compare(a[0], b[0]) || compareText(a[1].key, b[1].key))
+    .map(([, node]) => node);
+}
+
+function heading([sort, column]) {
+  const isSorted = column === sortedColumn();
+  const onclick = () => go(addressOf({ sort, reverse: isSorted && !view.reverse ? "yes" : "", page: "" }));
+  const order = isSorted && (direction() > 0 ? "ascending" : "descending");
+  return element("th", { scope: "col", class: column.class, "aria-sort": order }, element("button", { onclick }, column.title));
+}
+
+function row(node, fleet) {
+  const [name, ...others] = Object.values(COLUMNS);
+  const onclick = ({ target }) => {
+    if (!target.closest("a") && getSelection().isCollapsed) go(addressOf({ node: node.key }));
+  };
+  return element("tr", { "data-key": node.key, "data-health": node.diagnosis.health, onclick },
+    element("th", { scope: "row" }, name.draw(node)),
+    others.map((column) => element("td", { class: column.class }, column.draw(node, fleet) || element("span", "faint", "–"))));
+}
+
+function showFilters(matches, shown) {
+  const byHealth = Map.groupBy(matches, (node) => node.diagnosis.health);
+  const filter = (changes, isCurrent, number, ...label) => element("a",
+    { href: addressOf({ health: "", problem: "", page: "", ...changes }), "aria-current": isCurrent, "data-key": label.at(-1) },
+    ...label, " ", element("span", "faint", count(number)));
+  fill(byId("filters"),
+    filter({}, !view.health && !view.problem, matches.length, "All"),
+    Object.entries(HEALTHS).filter(([health]) => byHealth.has(health) || health === view.health).map(([health, { label }]) =>
+      filter({ health }, health === view.health, byHealth.get(health)?.length ?? 0, icon(health), label)),
+    view.problem && filter({ problem: view.problem }, true, shown, "One problem"));
+}
+
+// `matches` are the nodes that the search finds.
+export function showTable(fleet, matches) {
+  const nodes = sorted(matches.filter((node) =>
+    (!view.health || node.diagnosis.health === view.health) && (!view.problem || problemOf(node) === view.problem)), fleet);
+  const pages = Math.ceil(nodes.length / ROWS_IN_PAGE);
+  const page = Math.max(1, Math.min(pages, Number.parseInt(view.page) || 1));
+  const first = (page - 1) * ROWS_IN_PAGE;
+  const shown = nodes.slice(first, first + ROWS_IN_PAGE);
+  const turn = (to, label) => element("a",
+    { class: "button", href: addressOf({ page: String(to) }), "aria-disabled": to < 1 || to > pages }, label);
+
+  showFilters(matches, nodes.length);
+  fill(byId("columns"), Object.entries(COLUMNS).map(heading));
+  fill(byId("rows"), shown.map((node) => row(node, fleet)));
+  fill(byId("pages"), pages > 1 && [turn(page - 1, "Previous"), turn(page + 1, "Next")]);
+  fill(byId("shown"), pages > 1
+    ? `${count(first + 1)} to ${count(first + shown.length)} of ${count(nodes.length)}`
+    : `${count(nodes.length)} of ${count(fleet.nodes.size)}`);
+  fill(byId("empty"), fleet.nodes.size > 0 ? "No node matches." : element("a", { href: "?add=node" }, "Add the first node"));
+  byId("empty").hidden = nodes.length > 0;
+}
+
+const links = () => [...byId("rows").querySelectorAll("a")];
+export const linkTo = (key) => links().find((link) => link.dataset.key === key);
+
+byId("rows").addEventListener("keydown", (event) => {
+  const all = links();
+  const place = all.indexOf(event.target);
+  const to = { ArrowDown: place + 1, ArrowUp: place - 1, Home: 0, End: all.length - 1 }[event.key];
+  if (to === undefined) return;
+  event.preventDefault();
+  (all[to] ?? (to < 0 ? byId("search") : event.target)).focus();
+});
+
+byId("search").addEventListener("input", ({ target }) => go(addressOf({ search: target.value, page: "" })));
+byId("search").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" && event.key !== "ArrowDown") return;
+  event.preventDefault();
+  links()[0]?.focus();
+});
