@@ -13,14 +13,14 @@ from tests.harness.wait import wait_until
 NODE_METRICS = "Each node's metrics"
 
 
-def manual_section(heading: str) -> str:
-    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
+def manual_section(heading: str, page: str = "metrics") -> str:
+    manual = (REPOSITORY / f"docs/reference/{page}.md").read_text()
     return manual.partition(f"## {heading}\n")[2].partition("\n## ")[0]
 
 
-def first_column(heading: str) -> set[str]:
+def first_column(heading: str, page: str = "metrics") -> set[str]:
     """The names in the table under a heading of the manual."""
-    cells = re.findall(r"(?m)^\|[^|]*", manual_section(heading))
+    cells = re.findall(r"(?m)^\|[^|]*", manual_section(heading, page))
     return set(re.findall(r"`(\w+)`", "".join(cells)))
 
 

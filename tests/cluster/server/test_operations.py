@@ -79,7 +79,8 @@ class Metrics(GatewayTest):
     def test_they_are_those_in_the_manual_and_promtool_accepts_them(self):
         self.send_odd_requests()
         text = self.metrics.text()
-        self.assertEqual(set(re.findall(r"(?m)^# TYPE (\w+)", text)), first_column("Metrics"))
+        listed = first_column("Metrics") | first_column("Metrics", "shared-watches")
+        self.assertEqual(set(re.findall(r"(?m)^# TYPE (\w+)", text)), listed)
         result = run("promtool", "check", "metrics", stdin=text, check=False)
         self.assertEqual((result.returncode, result.stdout + result.stderr), (0, ""))
 
