@@ -11,7 +11,8 @@ declare -A groups=(
   [demo]="python3 curl openssl util-linux"
   [test]="openssh-server openssh-client chromium chromium-driver firefox-esr groff-base zsh fish"
   [cluster]="etcd-server containerd runc containernetworking-plugins busybox-static iproute2
-             nftables conntrack ca-certificates prometheus haproxy docker-registry systemd dpkg-dev"
+             nftables conntrack ca-certificates prometheus haproxy docker-registry systemd dpkg-dev
+             libfaketime"
   [package]="dpkg-dev binutils"
   [test-package]="debootstrap git iproute2"
   [bench]="openssh-server openssh-client haproxy iproute2 nftables conntrack etcd-server
