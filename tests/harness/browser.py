@@ -224,7 +224,7 @@ class Firefox(Browser):
     def _start(self, cleanup: ExitStack) -> None:
         profile = self._directory / "firefox"
         profile.mkdir()
-        preferences = {**_FIREFOX_PREFERENCES, "marionette.port": self._port}
+        preferences = _FIREFOX_PREFERENCES | {"marionette.port": self._port}
         lines = (f"user_pref({json.dumps(pair)[1:-1]});\n" for pair in preferences.items())
         (profile / "user.js").write_text("".join(lines))
         flags = "--headless", "--no-remote", "--marionette", "--remote-allow-system-access"

@@ -41,12 +41,11 @@ function trafficOf(node, fleet) {
   return [
     series ? chartWithLegend(series, "Now") : element("p", "faint", `Not known: ${why}.`),
     factList({
-      "Received": "bytesReceived" in node && size(node.bytesReceived),
-      "Sent": "bytesSent" in node && size(node.bytesSent),
       "For streams": traffic && size(traffic.streams),
       "For pods": traffic && size(traffic.podNetwork),
       "For the API": traffic && size(traffic.api),
       "Overhead": traffic && size(traffic.overhead),
+      "TCP's payload": "bytesSent" in node && `${size(node.bytesReceived)} from it, ${size(node.bytesSent)} to it`,
       "A month": traffic?.month && `${size(traffic.month)} at this rate`,
     }),
   ];

@@ -65,7 +65,8 @@ function nodesItem(nodes, now) {
     element("h3", "", outage?.summary ?? counted(nodes.length, "node")),
     element("p", "members", nodes.slice(0, MOST_MEMBERS).map(nodeLink),
       nodes.length > MOST_MEMBERS && tableLink({ problem: problemOf(first) }, `All ${count(nodes.length)}`)),
-    all("summary").slice(0, 3).map((text) => element("p", "", "Of each: ", prose(text))),
+    all("summary").slice(0, 3).map((text, _, texts) =>
+      element("p", "", element("b", "", texts.length === 1 ? "Each: " : "Some: "), prose(text))),
     nextStep(all("next").length === 1 ? next : "Open a node for its next step."));
 }
 

@@ -13,7 +13,7 @@ export function size(bytes) {
 }
 
 export const rate = (bytes) => (Number.isFinite(bytes) ? `${size(bytes)}/s` : "–");
-export const roundTrip = (micros) => `${(micros / 1000).toFixed(micros < 10000 ? 1 : 0)} ms`;
+export const roundTrip = (micros) => `${(micros / 1000).toFixed(micros < 100 ? 2 : micros < 10000 ? 1 : 0)} ms`;
 
 export function span(milliseconds) {
   const seconds = Math.max(0, milliseconds) / 1000;
