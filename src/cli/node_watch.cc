@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <ranges>
 #include <set>
 #include <string>
@@ -29,6 +30,8 @@ constexpr int kNodesInPoll = 100;
 constexpr int kNodesInCatchingUp = 2000;
 // The server does not tell of changed labels.
 constexpr Duration kLifeOfLabels = 30s;
+// A new node's labels are asked for sooner, but each time costs a list of all.
+constexpr Duration kLeastLifeOfLabels = 5s;
 
 // What is worth a new row. Round trips and counts of streams are not.
 std::string essenceOf(const json::Value& node) {
@@ -52,10 +55,13 @@ class NodeWatch {
       CO_TRY_ASSIGN(const json::Value status, co_await api_.get(target));
       take(status);
     } while (isBehind_ && !next_.empty());
-    if (!selection_.hasSelector() || Clock::now() < labelsDue_) co_return {};
+    const Duration life = hasNewNodes_ ? kLeastLifeOfLabels : kLifeOfLabels;
+    if (!selection_.hasSelector() || (labelsRead_ && Clock::now() - *labelsRead_ < life))
+      co_return {};
     CO_TRY_ASSIGN(const json::Value list, co_await kube::listPosternNodes(api_));
     CO_TRY(co_await selection_.matchLabels(api_, list));
-    labelsDue_ = Clock::now() + kLifeOfLabels;
+    labelsRead_ = Clock::now();
+    hasNewNodes_ = false;
     for (const std::string& name : std::views::keys(nodes_)) touched_.insert(name);
     co_return {};
   }
@@ -84,7 +90,7 @@ class NodeWatch {
     for (const char* list : {"/changed", "/items"}) {
       for (const json::Value& node : json::items(status, list)) {
         const std::string name = json::text(node, "/name");
-        if (nodes_.insert_or_assign(name, Known{node, lap_}).second) labelsDue_ = {};
+        if (nodes_.insert_or_assign(name, Known{node, lap_}).second) hasNewNodes_ = true;
         touched_.insert(name);
       }
     }
@@ -159,7 +165,8 @@ class NodeWatch {
   std::string next_;
   uint64_t lap_ = 0;
   bool isBehind_ = true;
-  Clock::time_point labelsDue_;
+  std::optional<Clock::time_point> labelsRead_;
+  bool hasNewNodes_ = false;
   std::map<std::string, Known> nodes_;
   std::set<std::string> touched_;
   std::map<std::string, std::string> shown_;  // The essence of each that is selected.

@@ -157,7 +157,10 @@ std::optional<Diagnosis> ofClock(const Facts& node) {
   const auto isWrong = [](const Connection& one) {
     return std::chrono::abs(one.clockAhead) >= tunnel::kHarmfulSkew;
   };
-  auto wrong = node.history.connections | std::views::reverse | std::views::take_while(isWrong);
+  // A spare is closed before its clock is compared.
+  const auto isUsed = [&](const Connection& one) { return !node.history.isSpare(one); };
+  auto wrong = node.history.connections | std::views::reverse | std::views::filter(isUsed) |
+               std::views::take_while(isWrong);
   if (wrong.begin() == wrong.end()) return std::nullopt;
   return Diagnosis{
       Unwell,

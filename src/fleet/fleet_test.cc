@@ -4,6 +4,7 @@
 #include "async/manual_clock.h"
 #include "async/testing.h"
 #include "base/file.h"
+#include "base/sqlite/connection.h"
 #include "fleet/diagnosis.h"
 #include "fleet/history_file.h"
 #include "tunnel/native/server_end.h"
@@ -143,6 +144,39 @@ TEST_F(FleetTest, SpareTunnelsAreNoLosses) {
   EXPECT_EQ(diagnosisOf("a").cause, "link-silent");
 }
 
+TEST_F(FleetTest, AnotherTunnelThatEndsFirstHidesNeitherTheClockNorTheLoss) {
+  connect("a");
+  first_.note("a", {.kind = Timed, .tunnel = tunnels_["a"].get(), .clockAhead = 2h});
+  const auto holdAnother = [&](Duration time) {
+    const tunnel::Tunnel other(nullptr, tunnel::native::kProtocol, {"192.0.2.1", 0}, Duration());
+    first_.note("a", {Opened, &other});
+    pass(time);
+    first_.note("a", {Ended, &other, kReset});
+  };
+  holdAnother(1s);
+  EXPECT_EQ(diagnosisOf("a").cause, "wrong-clock");
+  holdAnother(1min);
+  pass(1h);
+  lose("a", kSilence);
+  EXPECT_EQ(diagnosisOf("a").cause, "link-silent");
+}
+
+TEST_F(FleetTest, AFewScatteredLossesAreNoOutageOfAServerThatHasRestartedSince) {
+  for (int i = 0; i < 8; ++i) {
+    connect(fmt::format("lost{}", i), fmt::format("192.0.2.{}", i));
+    lose(fmt::format("lost{}", i), kSilence);
+  }
+  EXPECT_EQ(diagnosisOf("lost0").outage.value().place, "first:1");
+  pass(1h);
+  for (int i = 0; i < 8; ++i) {
+    const Connection held{.run = {"first:1", instantNow()}, .began = instantNow()};
+    json::Object line = History{{held}}.encode();
+    line["node"] = fmt::format("held{}", i);
+    first_.merge(line, Histories::From::Server);
+  }
+  EXPECT_FALSE(diagnosisOf("lost0").outage);
+}
+
 TEST_F(FleetTest, ASiteIsOneOutageOfWhichOthersAreNoPart) {
   for (const char* node : {"a", "b", "c", "earlier"}) connect(node);
   connect("elsewhere", "192.0.2.2");
@@ -244,6 +278,14 @@ TEST_F(FleetTest, AFlappingNodeIsSavedOnceAndTheFileOutlastsDamage) {
   await(HistoryFile(path, second_).load());
   EXPECT_EQ(second_.of("a").encode(), first_.of("a").encode());
   EXPECT_TRUE(second_.of("gone").connections.empty());
+
+  {
+    auto rival = sqlite::Connection::open(path).value();
+    for (const char* statement : {"PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE"})
+      ASSERT_THAT(rival.run(statement), Succeeds());
+    await(HistoryFile(path, second_).load());
+    EXPECT_TRUE(pathExists(path)) << "a lock is no damage";
+  }
 
   ASSERT_THAT(writeFile(path, std::string(8192, 'x')), Succeeds());
   HistoryFile damaged(path, first_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -148,6 +149,9 @@ bool History::isSpare(const Connection& one) const {
 const Connection& History::last() const {
   const Connection* one = &connections.back();
   while (isSpare(*one)) --one;
+  for (const Connection& earlier : std::span(connections.data(), one)) {
+    if (one->ended && earlier.ended > one->ended) one = &earlier;
+  }
   return *one;
 }
 

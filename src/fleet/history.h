@@ -75,7 +75,7 @@ struct History {
   // An agent tries several servers at once, and closes all tunnels but the first that is accepted.
   // Such a one's end is no loss. `one` must be among the connections.
   [[nodiscard]] bool isSpare(const Connection& one) const;
-  // The newest that is no spare. There must be one.
+  // The newest that is no spare, or an older one that outlasted it. There must be one.
   [[nodiscard]] const Connection& last() const;
 
   std::vector<Connection> connections;  // Oldest first.

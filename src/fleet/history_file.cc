@@ -53,7 +53,8 @@ class HistoryFile::Database {
     if (!pathExists(path_)) TRY(writeFile(path_, ""));
     TRY_ASSIGN(sqlite::Connection file, sqlite::Connection::open(path_));
     TRY_ASSIGN(const auto format, file.run("PRAGMA user_version"));
-    if (parseNumber<int>(format.at(0).at(0)) > kHistoryFormat)
+    const int found = parseNumber<int>(format.at(0).at(0)).value_or(0);
+    if (found > kHistoryFormat)
       return fail(Fault::Invalid, "{} was written by a newer Postern", path_);
     // A loss of power may cost the last seconds, and in return no write waits for the disk.
     for (const char* statement :
@@ -61,7 +62,8 @@ class HistoryFile::Database {
           "CREATE TABLE IF NOT EXISTS history (key TEXT PRIMARY KEY, line TEXT NOT NULL)"}) {
       TRY(file.run(statement));
     }
-    TRY(file.run(fmt::format("PRAGMA user_version = {}", kHistoryFormat)));
+    if (found != kHistoryFormat)
+      TRY(file.run(fmt::format("PRAGMA user_version = {}", kHistoryFormat)));
     connection_ = std::move(file);
     return {};
   }
@@ -96,8 +98,8 @@ Task<> HistoryFile::load() {
     const auto rows = co_await disk_.run(std::bind_front(&Database::rowsAfter, database_, last));
     if (!rows) {
       log::warning("reading the nodes' histories: {}", rows.error().message);
-      // It is damaged. Saving starts a new one with what could be read.
-      if (rows.error().fault != Fault::Invalid)
+      // Saving starts a new one with what could be read.
+      if (sqlite::isDamage(rows.error()))
         std::ignore = co_await disk_.run(std::bind_front(&Database::remove, database_));
       co_return;
     }

@@ -56,22 +56,32 @@ Outage Outages::around(Outage::Kind kind, const std::map<std::string, Periods>& 
   return outage;
 }
 
+size_t Outages::heldBy(const std::string& server) const {
+  ptrdiff_t nodes = 0;
+  for (auto run = held_.lower_bound({server, Instant::min()});
+       run != held_.end() && run->first.server == server; ++run) {
+    nodes += run->second;
+  }
+  return static_cast<size_t>(nodes);
+}
+
 std::optional<Outage> Outages::of(const Connection& last) const {
   using enum Outage::Kind;
   if (!last.ended) return std::nullopt;
-  const auto found = held_.find(last.run);
-  const auto held = static_cast<size_t>(found != held_.end() ? found->second : 0);
   Outage outage{Server, last.run.server, last.run.started, 0};
   if (last.loss == Loss::ServerLost || last.loss == Loss::ServerStopped) {
     outage.isOfRun = true;
-    outage.nodes = held;
+    if (const auto held = held_.find(last.run); held != held_.end())
+      outage.nodes = static_cast<size_t>(held->second);
   } else if (isOfLink(last)) {
     outage = around(Address, byAddress_, last.host(), *last.ended);
     // A server's own link has failed only if it has lost most of its nodes, and those are many more
     // than a site's.
     const Outage wider = around(Server, byServer_, last.run.server, *last.ended);
-    if (wider.nodes > held && wider.nodes > 2 * std::max(outage.nodes, kFewestNodes))
+    if (wider.nodes > 2 * std::max(outage.nodes, kFewestNodes) &&
+        wider.nodes > heldBy(last.run.server)) {
       outage = wider;
+    }
   }
   return outage.nodes >= kFewestNodes ? std::optional(outage) : std::nullopt;
 }

@@ -45,6 +45,8 @@ class Outages {
   void count(const Connection& last, ptrdiff_t change);
   static Outage around(Outage::Kind kind, const std::map<std::string, Periods>& places,
                        const std::string& place, Instant time);
+  // Of all its runs.
+  [[nodiscard]] size_t heldBy(const std::string& server) const;
 
   std::map<std::string, Periods> byAddress_;
   std::map<std::string, Periods> byServer_;

@@ -111,9 +111,10 @@ Task<Error> SshConnector::openAndRun(const std::string& node, const HostPort& ad
   if (!opened) co_return opened.error().as(Fault::Unreachable);
 
   directory_.write()->ssh.add(node, *opened);
-  const ScopeExit leave([&] { directory_.write()->ssh.remove(node, **opened, "it was closed"); });
+  Error why{Fault::Broken, "it was closed"};
+  const ScopeExit leave([&] { directory_.write()->ssh.remove(node, **opened, why.message); });
   log::info("node {} connected by SSH to {}", node, address.text());
-  const Error why = co_await runOn(worker, [running = session.get()] { return running->run(); });
+  why = co_await runOn(worker, [running = session.get()] { return running->run(); });
   co_return why.as(Fault::Broken);
 }
 

@@ -50,4 +50,9 @@ std::unexpected<Error> Connection::failure() const {
   return fail(Fault::Unavailable, "{}: {}", path_, sqlite3_errmsg(handle_.get()));
 }
 
+bool isDamage(const Error& error) {
+  return error.message.contains(sqlite3_errstr(SQLITE_NOTADB)) ||
+         error.message.contains(sqlite3_errstr(SQLITE_CORRUPT));
+}
+
 }  // namespace postern::sqlite

@@ -35,4 +35,7 @@ class Connection {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
+// Whether the file itself is at fault, and not a full disk or a lock.
+bool isDamage(const Error& error);
+
 }  // namespace postern::sqlite

@@ -67,10 +67,10 @@ NodeSample sampleOf(const NodeView& node) {
 }
 
 Task<std::deque<NodeSample>> sampleAllNodes(AdminContext context) {
-  const MachinesByNode nobody;
+  const MachinesByNode waiting = co_await findWaiting(context, "");
   for (std::deque<NodeSample> all;; co_await Loop::current().nextTurn()) {
-    auto names = namesAfter(context, nobody, all.empty() ? "" : all.back().name, kNodesInTurn);
-    const std::vector<NodeView> nodes = co_await viewNodes(context, nobody, std::move(names));
+    auto names = namesAfter(context, waiting, all.empty() ? "" : all.back().name, kNodesInTurn);
+    const std::vector<NodeView> nodes = co_await viewNodes(context, waiting, std::move(names));
     for (const NodeView& node : nodes) all.push_back(sampleOf(node));
     if (nodes.size() < kNodesInTurn) co_return all;
   }
