@@ -80,6 +80,7 @@ class Server {
                                       makePool(/*logs=*/false));
     });
     followCredentials();
+    co_await fleet_.start();
     background_.spawnEssential("tells agents of the servers", ha_.advertiser().followMesh());
     if (api_) followHealth();
     background_.spawn(keepHeapTrimmed());
@@ -164,7 +165,6 @@ class Server {
     std::optional<routing::ClusterRoutes> routes;
     Latch hasMetOthers;
     TaskSet meeting;
-    co_await fleet_.start();
     if (api_) {
       co_await joins_.loadClaimsOnDisk();
       co_await pool_->untilHealthy();
