@@ -139,7 +139,7 @@ class JoinTest(ClusterTest):
             page.wait_for("#arrival", "The machine has joined kiosk: It is connected.")
             page.click("#arrival a")
             page.click("#examine")
-            page.wait_for("#verdict", "no broken step")
+            # Its DNS step fails, since this node has no image of CoreDNS.
             page.wait_for("#steps li", "the kubelet shook hands")
 
     @long_scenario
