@@ -43,7 +43,7 @@ TEST_P(CompressedChannel, CarriesAnySizeAndSendsARepeatForAFewBytes) {
   // Across the ends of the history and of the window.
   std::string text;
   for (const size_t size : {1U, 9000U, 7383U, 1U, 16384U, 20000U, 5U}) {
-    text = text.substr(text.size() / 2) + randomBytes(size) + event;
+    text.erase(0, text.size() / 2).append(randomBytes(size)).append(event);
     EXPECT_GT(costOf(text), size);
   }
   EXPECT_LT(costOf(event), 30);

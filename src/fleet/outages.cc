@@ -21,7 +21,8 @@ bool isOfLink(const Connection& one) {
 
 template <typename Counts>
 void addTo(Counts& counts, const typename Counts::key_type& key, ptrdiff_t change) {
-  if ((counts[key] += change) == 0) counts.erase(key);
+  counts[key] += change;
+  if (counts[key] == 0) counts.erase(key);
 }
 
 }  // namespace

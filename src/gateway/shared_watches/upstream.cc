@@ -66,7 +66,8 @@ Task<Result<Upstream::Listed>> Upstream::list() {
       const std::string key = item.key;
       listed.collection.items[key] = memory_.items.share(std::move(item));
     }
-    if ((cursor = page.next).empty()) co_return listed;
+    cursor = page.next;
+    if (cursor.empty()) co_return listed;
   }
 }
 
