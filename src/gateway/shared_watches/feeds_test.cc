@@ -73,7 +73,7 @@ class SharedFeeds : public StreamTest {
   std::unique_ptr<WatchBody> watch(const Read& read, const std::string& user = "a") {
     auto body = std::make_unique<WatchBody>(read, monitor_, std::make_shared<auth::User>(user),
                                             kube::RequestInfo());
-    if (Start started = start(read).value(); started.events) {
+    if (Start started = start(read, user).value(); started.events) {
       body->begin(std::move(started));
     } else {
       body->beginLater(feeds_.start(read, user, /*isHeadSent=*/true));
