@@ -172,6 +172,8 @@ class FaultsTest(ClusterTest):
             )
             self.assertEqual(ours.pop("well")["health"], "ok")
             self.assertEqual({name: each.get("cause") for name, each in ours.items()}, causes)
+            # Its tunnel outlasts its certificate by a moment, in which it is only unwell.
+            self.assertEqual(ours["expired"]["health"], "down")
             self.assertEqual(ours, {name: theirs[name] for name in causes})
             return ours
 
