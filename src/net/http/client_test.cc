@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "async/manual_clock.h"
 #include "net/http/http1_server.h"
 #include "net/http/http2_exchange.h"
 #include "net/pki/authority.h"
@@ -116,6 +117,23 @@ TEST_F(Clients, RetryIsSafeOnlyIfTheServerCannotHaveActed) {
   listener_.reset();
   for (const Client::Connection over : kWays)
     EXPECT_EQ(await(client_.send({.target = "/"}, over)).error().retry, Retry::Safe);
+}
+
+TEST_F(Clients, RetiredConnectionEndsWithItsLastResponse) {
+  const ManualClock stopped;  // So that it is not ended for being idle.
+  start({"h2"});
+  auto [events, feeder] = connectedPair();
+  events_ = std::move(events);
+  Response watch = await(client_.send({.target = "/watch"})).value();
+  client_.replaceEndpoint(client_.endpoint());
+  EXPECT_EQ(fetch({.target = "/"}), "2");
+  EXPECT_EQ(connections_.size(), 2);
+  send(*feeder, "event");
+  EXPECT_EQ(receive(*watch.body, 5), "event");
+  watch.body.reset();
+  awaitCondition([&] { return connections_.size() == 1; });
+  client_.replaceEndpoint(client_.endpoint());
+  await(connections_.untilEmpty());
 }
 
 TEST_F(Clients, LargeHeadStaysOffTheSharedConnection) {

@@ -302,10 +302,16 @@ void Http2Session::noteDeadline(Clock::time_point deadline) {
 void Http2Session::retire() {
   if (retirement_ != Retirement::None || shutDown_) return;
   retirement_ = acceptor_ ? Retirement::Announced : Retirement::Final;
+  if (isSpent()) ping();
   if (!acceptor_) return;
   // In two steps, so that the requests that are on their way are still served. RFC 9113, 6.8.
   nghttp2_submit_shutdown_notice(session_);
   sendable_.notify();
+}
+
+// It ends at the answer to a ping, which shows that the server has all that was sent before.
+bool Http2Session::isSpent() const {
+  return !acceptor_ && retirement_ == Retirement::Final && streams_.empty() && !ending_;
 }
 
 void Http2Session::ping() {
@@ -338,6 +344,7 @@ void Http2Session::notePing(std::string_view payload) {
 void Http2Session::notePong() {
   ++pingsAnswered_;
   progressed_.notify();
+  if (isSpent() && pingsAnswered_ >= pingsSent_) return shutDown("the connection was retired");
   if (retirement_ == Retirement::Announced) {
     retirement_ = Retirement::Final;
     nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_),
@@ -444,6 +451,7 @@ void Http2Session::forget(Http2Stream& stream) {
   headBytes_ -= stream.headHeld_;
   if (stream.headReceived_) lastBusy_ = Clock::now();
   if (!stream.closed_) reset(stream);
+  if (isSpent()) ping();
 }
 
 void Http2Session::reset(Http2Stream& stream) {

@@ -74,7 +74,7 @@ class Http2Session {
   // On a client. With `last`, no body follows.
   Result<std::unique_ptr<Http2Stream>> open(const RequestHead& head, bool last);
   [[nodiscard]] bool canOpen() const;
-  // Takes no more streams, and lets the open ones finish. A server tells its client so.
+  // Takes no more streams, and ends once the open ones have. A server tells its client so.
   void retire();
 
   // Tells the peer why, in a GOAWAY, and makes run() end.
@@ -110,6 +110,7 @@ class Http2Session {
   Task<Error> watchPeer();
   Result<Bytes> collectFrames();
   void noteDeadline(Clock::time_point deadline);
+  [[nodiscard]] bool isSpent() const;
   void ping();
   void noteCarried(Http2Stream* stream, size_t size);
   void notePing(std::string_view payload);
