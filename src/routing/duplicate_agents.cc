@@ -59,6 +59,9 @@ Task<> checkOlderAgent(SharedDirectory& directory, std::string node,
   if (!older) co_return;
   const TunnelUse use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
   if (use == TunnelUse::InUse) {
+    // A busy agent may be slow to close a spare.
+    if (co_await askIfInUse(*accepted, node, tunnel::kLongestSilence) == TunnelUse::GivenUp)
+      co_return;
     const Error why = co_await refuseDuplicate(directory, node, *older, accepted->from());
     log::warning("ended a tunnel from {}: {}", accepted->from().text(), why.message);
     accepted->hangUp(why.message);

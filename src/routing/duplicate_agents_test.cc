@@ -78,5 +78,18 @@ TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
   EXPECT_FALSE(first.end.has_value());
 }
 
+TEST_F(DuplicateAgents, ASpareThatIsClosedLateIsNoSecondAgent) {
+  serve(connect("192.0.2.1:1"));
+  Agent& spare = connect("192.0.2.1:2");
+  spare.isInUse = false;
+  TaskSet checking;
+  checking.spawn(checkOlderAgent(directory_, "shop", spare.tunnel));
+  await(advance(5s));
+  serve(spare);
+  await(advance(5s));
+  EXPECT_EQ(checking.size(), 0);
+  EXPECT_EQ(directory_->agents.duplicateWarning("shop"), "");
+}
+
 }  // namespace
 }  // namespace postern::routing
