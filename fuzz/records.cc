@@ -145,7 +145,7 @@ bool checkHistory(std::string_view input) {
   require(history.connections.size() <= fleet::History::kMostConnections);
   require(fleet::History::decode(reread(history.encode())).connections.size() ==
           history.connections.size());
-  fleet::Histories histories({"own:1", fleet::instantNow()});
+  fleet::Histories histories({fleet::CommonText("own:1"), fleet::instantNow()});
   histories.merge(line, fleet::Histories::From::Server);
   for (const bool isConnected : {false, true}) {
     const fleet::Diagnosis found = fleet::diagnose({.name = "a",

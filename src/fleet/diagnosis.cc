@@ -147,8 +147,8 @@ Diagnosis ofAbsence(const Facts& node) {
                   words.summary};
   if (last.loss == Loss::ServerStopped || last.loss == Loss::ServerLost)
     found.summary += " It has not connected to any since, and Postern cannot tell why.";
-  if (last.loss == Loss::Unknown && !last.detail.empty())
-    found.summary += fmt::format(" The server saw: {}.", last.detail);
+  if (last.loss == Loss::Unknown && !last.detail.get().empty())
+    found.summary += fmt::format(" The server saw: {}.", last.detail.get());
   if (hasExpired) found.summary += " Its certificate has expired since.";
   return found;
 }
@@ -286,7 +286,7 @@ std::optional<WallTime> lastSeen(const History& history, bool isConnected) {
 
 std::string_view versionIn(const History& history) {
   for (const Connection& one : history.connections | std::views::reverse) {
-    if (!one.version.empty()) return one.version;
+    if (!one.version.get().empty()) return one.version.get();
   }
   return "";
 }
@@ -296,13 +296,13 @@ json::Array describe(const History& history) {
   for (const Connection& one : history.connections | std::views::reverse) {
     json::Object value{{"began", formatTime(toWallTime(one.began))},
                        {"from", one.from},
-                       {"server", one.run.server},
-                       {"version", one.version}};
+                       {"server", one.run.server.get()},
+                       {"version", one.version.get()}};
     if (one.ended) {
       value["ended"] = formatTime(toWallTime(*one.ended));
       value["cause"] = nameOf(one.loss);
       value["summary"] = wordingOf(one.loss).summary;
-      value["detail"] = one.detail;
+      value["detail"] = one.detail.get();
     }
     all.push_back(std::move(value));
   }

@@ -65,8 +65,8 @@ class FleetTest : public LoopTest {
   Diagnosis diagnosisOf(const std::string& node) { return diagnosisBy(first_, node); }
 
   ManualClock clock_;
-  Histories first_{{"first:1", instantNow()}};
-  Histories second_{{"second:1", instantNow()}};
+  Histories first_{{CommonText("first:1"), instantNow()}};
+  Histories second_{{CommonText("second:1"), instantNow()}};
   Histories::Cursor cursor_;
   std::map<std::string, std::unique_ptr<tunnel::Tunnel>> tunnels_;
   uint16_t port_ = 0;
@@ -169,7 +169,7 @@ TEST_F(FleetTest, AFewScatteredLossesAreNoOutageOfAServerThatHasRestartedSince) 
   EXPECT_EQ(diagnosisOf("lost0").outage.value().place, "first:1");
   pass(1h);
   for (int i = 0; i < 8; ++i) {
-    const Connection held{.run = {"first:1", instantNow()}, .began = instantNow()};
+    const Connection held{.run = {CommonText("first:1"), instantNow()}, .began = instantNow()};
     json::Object line = History{{held}}.encode();
     line["node"] = fmt::format("held{}", i);
     first_.merge(line, Histories::From::Server);

@@ -17,7 +17,7 @@ constexpr Duration kBetweenDuplicates = 20s;
 
 // No node's name has a space.
 std::string keyOf(const Run& run) {
-  return fmt::format("{} {}", run.server, numberOf(run.started));
+  return fmt::format("{} {}", run.server.get(), numberOf(run.started));
 }
 
 Instant lastActivityIn(const History& history) {
@@ -154,7 +154,7 @@ std::vector<Histories::Line> Histories::changesAfter(Cursor& cursor, size_t most
   std::erase_if(cursor.runs, [this](const auto& told) { return !runs_.contains(told.first); });
   for (const auto& [run, life] : runs_) {
     if (std::exchange(cursor.runs[run], life.lastAlive) == life.lastAlive) continue;
-    const json::Object line{{"server", run.server},
+    const json::Object line{{"server", run.server.get()},
                             {"started", numberOf(run.started)},
                             {"alive", numberOf(life.lastAlive)},
                             {"own", run == own_}};

@@ -53,20 +53,20 @@ Connection connectionIn(const json::Value& value) {
       .revision = static_cast<uint32_t>(json::number(value, "/revision")),
       .number = static_cast<uint32_t>(json::number(value, "/number")),
       .from = shortTextAt(value, "/from", 300),
-      .version = shortTextAt(value, "/version", 64),
+      .version = CommonText(shortTextAt(value, "/version", 64)),
       .clockAhead = std::clamp(json::number(value, "/clockAhead"), -farthest, farthest) * 1s,
       .clockSince = instantAt(value, "/clockSince"),
       .loss = static_cast<Loss>(loss != kLossNames.end() ? loss - kLossNames.begin() : 0),
-      .detail = shortTextAt(value, "/detail", 300)};
+      .detail = CommonText(shortTextAt(value, "/detail", 300))};
   if (json::at(value, "/ended").is_number()) one.ended = instantAt(value, "/ended");
   return one;
 }
 
 json::Object jsonOf(const Connection& one) {
-  json::Object value{{"server", one.run.server},     {"started", numberOf(one.run.started)},
-                     {"began", numberOf(one.began)}, {"revision", one.revision},
-                     {"number", one.number},         {"from", one.from}};
-  if (!one.version.empty()) value["version"] = one.version;
+  json::Object value{{"server", one.run.server.get()}, {"started", numberOf(one.run.started)},
+                     {"began", numberOf(one.began)},   {"revision", one.revision},
+                     {"number", one.number},           {"from", one.from}};
+  if (!one.version.get().empty()) value["version"] = one.version.get();
   if (one.clockAhead != 0s) {
     value["clockAhead"] = one.clockAhead.count();
     value["clockSince"] = numberOf(one.clockSince);
@@ -74,7 +74,7 @@ json::Object jsonOf(const Connection& one) {
   if (!one.ended) return value;
   value["ended"] = numberOf(*one.ended);
   value["loss"] = nameOf(one.loss);
-  value["detail"] = one.detail;
+  value["detail"] = one.detail.get();
   return value;
 }
 
@@ -87,10 +87,12 @@ bool mergeInto(std::vector<Connection>& all, const Connection& one) {
     *place = one;
     return true;
   }
+  const auto older = place - all.begin();
   const bool isFull = all.size() == History::kMostConnections;
-  if (isFull && place == all.begin()) return false;
-  all.insert(place, one);
+  if (isFull && older == 0) return false;
   if (isFull) all.erase(all.begin());
+  all.reserve(all.size() + 1);  // A fleet's histories have no room to spare.
+  all.insert(all.begin() + older - (isFull ? 1 : 0), one);
   return true;
 }
 
@@ -104,7 +106,7 @@ Instant instantAt(const json::Value& value, std::string_view pointer) {
 }
 
 Run runIn(const json::Value& value) {
-  return {shortTextAt(value, "/server", 300), instantAt(value, "/started")};
+  return {CommonText(shortTextAt(value, "/server", 300)), instantAt(value, "/started")};
 }
 
 std::string_view nameOf(Loss loss) { return kLossNames.at(std::to_underlying(loss)); }

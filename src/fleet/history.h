@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/flyweight.hpp>
 #include <chrono>
 #include <compare>
 #include <cstddef>
@@ -36,11 +37,14 @@ std::string_view nameOf(Loss loss);
 // By the words in which a tunnel's end is reported.
 Loss lossIn(std::string_view reason);
 
+// A text that much of a fleet has alike, and so is held once.
+using CommonText = boost::flyweight<std::string>;
+
 // One start of a server.
 struct Run {
-  auto operator<=>(const Run&) const = default;
+  std::strong_ordering operator<=>(const Run&) const = default;
 
-  std::string server;
+  CommonText server;
   Instant started;
 };
 
@@ -54,12 +58,12 @@ struct Connection {
   uint32_t revision = 0;
   uint32_t number = 0;  // How many came before it.
   std::string from;
-  std::string version;  // The agent's, if it says.
+  CommonText version;  // The agent's, if it says.
   std::chrono::seconds clockAhead{};
   Instant clockSince;
   std::optional<Instant> ended;  // When the node was last heard.
   Loss loss = Loss::Unknown;
-  std::string detail;
+  CommonText detail;
 };
 
 struct History {

@@ -59,7 +59,7 @@ Outage Outages::around(Outage::Kind kind, const std::map<std::string, Periods>& 
 
 size_t Outages::heldBy(const std::string& server) const {
   ptrdiff_t nodes = 0;
-  for (auto run = held_.lower_bound({server, Instant::min()});
+  for (auto run = held_.lower_bound({CommonText(server), Instant::min()});
        run != held_.end() && run->first.server == server; ++run) {
     nodes += run->second;
   }

@@ -29,7 +29,8 @@ FleetServices::FleetServices(const std::string& dataDir, routing::DialDispatcher
                              peers::Mesh& mesh)
     : dispatcher_(dispatcher),
       mesh_(mesh),
-      histories_({mesh.own().address.text(), fleet::Instant(mesh.own().started * 1ms)}),
+      histories_(
+          {fleet::CommonText(mesh.own().address.text()), fleet::Instant(mesh.own().started * 1ms)}),
       file_(Layout(dataDir).histories(), histories_),
       relayedHealth_(std::bind_front(apiOfLinkedServer, std::cref(mesh))) {
   observeTunnels(dispatcher_, std::bind_front(&fleet::Histories::note, &histories_));
