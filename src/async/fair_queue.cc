@@ -70,6 +70,7 @@ bool FairQueue::enqueue(Ticket& ticket, std::string_view flowName) {
   if (flow.waiting.empty()) flow.turn = turns_.insert(turns_.end(), &flow);
   ticket.flow = &flow;
   ticket.place = flow.waiting.insert(flow.waiting.end(), &ticket);
+  noteLength(flow, flow.waiting.size() - 1);
   ++waiting_;
   // A seat that came free before that count went up was offered to nobody.
   if (mayHaveAnother(flow)) seatWaiters();
@@ -133,16 +134,22 @@ bool FairQueue::mayHaveAnother(const Flow& flow) const {
 bool FairQueue::makeRoomFor(const Flow& flow) {
   if (flow.waiting.size() >= kMostWaitingInFlow) return false;
   if (waiting_ < kMostWaiting) return true;
-  const Flow* longest = std::ranges::max(turns_, {}, [](Flow* one) { return one->waiting.size(); });
-  if (longest->waiting.size() <= flow.waiting.size() + 1) return false;
+  const auto [length, longest] = *byLength_.rbegin();
+  if (length <= flow.waiting.size() + 1) return false;
   dequeue(*longest->waiting.back());
   return true;
+}
+
+void FairQueue::noteLength(Flow& flow, size_t before) {
+  byLength_.erase({before, &flow});
+  if (!flow.waiting.empty()) byLength_.emplace(flow.waiting.size(), &flow);
 }
 
 // The ticket's owner goes on only once it has had the lock.
 void FairQueue::dequeue(Ticket& ticket) {
   Flow& flow = *std::exchange(ticket.flow, nullptr);
   flow.waiting.erase(ticket.place);
+  noteLength(flow, flow.waiting.size() + 1);
   --waiting_;
   ticket.left.open();
   if (flow.waiting.empty()) turns_.erase(flow.turn);

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -90,6 +91,7 @@ class FairQueue {
   Flow& flowNamed(std::string_view name);
   [[nodiscard]] bool mayHaveAnother(const Flow& flow) const;
   bool makeRoomFor(const Flow& flow);
+  void noteLength(Flow& flow, size_t before);
   void dequeue(Ticket& ticket);
   void seatWaiters();
 
@@ -100,6 +102,7 @@ class FairQueue {
   std::map<std::string, Flow, std::less<>> flows_;
   size_t sweepAt_ = 0;  // With so many flows, the idle ones are forgotten.
   std::list<Flow*> turns_;
+  std::set<std::pair<size_t, Flow*>> byLength_;  // The same flows, by how many of each wait.
   std::atomic<size_t> taken_ = 0;
   std::atomic<size_t> waiting_ = 0;
   std::atomic<uint64_t> refused_ = 0;
