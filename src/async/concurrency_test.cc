@@ -58,6 +58,45 @@ TEST_F(Tasks, ARationedCrowdGoesInOrderAndLeavesTurnsToOthers) {
   EXPECT_TRUE(std::ranges::is_sorted(served));
 }
 
+TEST_F(Tasks, ALoopIsBehindUntilWhatACrowdHasPostponedIsDone) {
+  Loop& loop = Loop::current();
+  Signal start;
+  size_t served = 0;
+  const auto ask = [&]() -> Task<> {
+    co_await start.wait();
+    if (loop.isBehind()) co_await loop.postponed();
+    ++served;
+  };
+  const auto servedAfter = [&](int turns) -> Task<size_t> {
+    start.notify();
+    while (turns-- > 0) co_await loop.nextTurn();
+    co_return served;
+  };
+  TaskSet crowd;
+  for (int i = 0; i < 10'000; ++i) crowd.spawn(ask());
+  EXPECT_LT(await(servedAfter(20)), 2000);
+  EXPECT_TRUE(loop.isBehind());
+  await(crowd.untilEmpty());
+  EXPECT_EQ(await(servedAfter(2)), 10'000);
+  EXPECT_FALSE(loop.isBehind());
+}
+
+TEST_F(Tasks, NotifyingInTurnsWakesEachOnceEvenIfItIsCancelled) {
+  Signal changed;
+  size_t woken = 0;
+  const auto watch = [&]() -> Task<> {
+    for (;; ++woken) co_await changed.wait();
+  };
+  TaskSet crowd;
+  for (int i = 0; i < 100; ++i) crowd.spawn(watch());
+  await(changed.notifyInTurns());
+  await(sleepFor(1ms));
+  EXPECT_EQ(woken, 100);
+  changed.notifyInTurns().start();
+  await(sleepFor(1ms));
+  EXPECT_EQ(woken, 200);
+}
+
 TEST_F(Tasks, WorkThatOneDeferredTaskWakesRunsBeforeTheNext) {
   std::string order;
   Signal woken;

@@ -9,6 +9,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/scope_exit.h"
+
 namespace postern {
 namespace {
 
@@ -17,6 +19,7 @@ thread_local Loop* currentLoop = nullptr;
 // Tasks that keep waking each other get this many steps before the sockets get their turn.
 constexpr int kStepsPerTurn = 1024;
 constexpr int kRationsPerTurn = 8;
+constexpr int kPostponedPerTurn = 16;
 
 Clock::time_point realNow() { return std::chrono::steady_clock::now(); }
 
@@ -65,6 +68,17 @@ void Signal::notify() {
   waiters_.moveAllTo(Loop::current().ready_);
 }
 
+Task<> Signal::notifyInTurns() {
+  constexpr int kNotifiedPerTurn = 16;
+  Loop& loop = Loop::current();
+  WaitList due;
+  const ScopeExit rest([&] { due.moveAllTo(loop.ready_); });
+  for (waiters_.moveAllTo(due);; co_await loop.nextTurn()) {
+    for (int i = 0; i < kNotifiedPerTurn && !due.empty(); ++i) due.moveFirstTo(loop.ready_);
+    if (due.empty()) co_return;
+  }
+}
+
 void EventDeleter::operator()(event* handle) const { event_free(handle); }
 void Loop::BaseDeleter::operator()(event_base* base) const { event_base_free(base); }
 
@@ -106,6 +120,7 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
       ready_.resumeFirst();
     }
     if (done()) return;
+    wasTurnFull_ = !ready_.empty();
     afterOthers_.moveAllTo(ready_);
     const bool mayBlock = !hasWork() && idle_.empty();
     event_base_loop(base(), mayBlock ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
@@ -114,6 +129,8 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
     for (rationsLeft_ = kRationsPerTurn; rationsLeft_ > 0 && !rationed_.empty(); --rationsLeft_) {
       rationed_.moveFirstTo(ready_);
     }
+    for (int i = 0; i < kPostponedPerTurn && !postponed_.empty(); ++i)
+      postponed_.moveFirstTo(ready_);
   }
 }
 

@@ -65,6 +65,8 @@ class Signal {
   // The waiters resume later, from the loop, so the caller is never re-entered. To call this from
   // another loop than theirs ends the process.
   void notify();
+  // Likewise, but a few in each turn of the loop, so that other tasks need not wait for a crowd.
+  Task<> notifyInTurns();
   [[nodiscard]] bool awaited() const { return !waiters_.empty(); }
 
  private:
@@ -116,6 +118,11 @@ class Loop {
   // Resumes only a few tasks in a turn, in order. For a costly step that a crowd may take at once.
   Waiter rationed();
 
+  // Whether it has had more to do than fits a turn, and has yet to catch up.
+  [[nodiscard]] bool isBehind() const { return wasTurnFull_ || !postponed_.empty(); }
+  // Likewise resumes a few in a turn. For new work that can wait while the loop is behind.
+  Waiter postponed() { return Waiter(&postponed_); }
+
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
  private:
@@ -129,7 +136,7 @@ class Loop {
   void drive(const std::function<void()>& start, const std::function<bool()>& done);
   void runPosted();
   [[nodiscard]] bool hasWork() const {
-    return !ready_.empty() || !nextTurn_.empty() || !rationed_.empty();
+    return !ready_.empty() || !nextTurn_.empty() || !rationed_.empty() || !postponed_.empty();
   }
 
   std::unique_ptr<event_base, BaseDeleter> base_;
@@ -137,8 +144,10 @@ class Loop {
   WaitList afterOthers_;
   WaitList nextTurn_;
   WaitList rationed_;
+  WaitList postponed_;
   WaitList idle_;
   int rationsLeft_ = 0;
+  bool wasTurnFull_ = false;
   std::multimap<Clock::time_point, Timer*> manualTimers_;
 
   Descriptor wakeup_;

@@ -103,6 +103,8 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
 
 Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchange& exchange,
                                           Next next) {
+  // A fleet that asks all at once then queues here, and not before each step of dials and streams.
+  if (Loop& loop = Loop::current(); loop.isBehind()) co_await loop.postponed();
   const std::string& method = exchange.request.method;
   const bool reads = method == "GET" || method == "HEAD";
   auto seat = co_await (reads ? level.reads : level.writes).take(flow);

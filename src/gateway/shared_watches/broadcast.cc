@@ -16,7 +16,7 @@ Task<> Broadcast::Audience::keepWaking() {
   for (;;) {
     while (!hasNews_) co_await news_.wait();
     hasNews_ = false;
-    changed.notify();
+    co_await changed.notifyInTurns();
     const Duration pause = weak_from_this().use_count() * kPausePerWatcher;
     if (pause >= 1ms) co_await sleepFor(std::min(pause, kLongestPause));
   }
