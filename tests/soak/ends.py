@@ -1,6 +1,7 @@
 """The ends of a stream, as a caller and a target hold them. They share no code with Postern."""
 
 import asyncio
+import select
 import socket
 import struct
 from collections.abc import Callable
@@ -32,6 +33,19 @@ class Call(End, Protocol):
         """Waits for the answer to the CONNECT."""
 
 
+async def _until(
+    descriptor: int,
+    watch: Callable[[int, Callable[[], None]], None],
+    unwatch: Callable[[int], bool],
+) -> None:
+    ready = asyncio.Event()
+    watch(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        unwatch(descriptor)
+
+
 class SocketEnd:
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
@@ -50,7 +64,7 @@ class SocketEnd:
             try:
                 data = self._receive()
             except BlockingIOError:
-                await self._until(self._loop.add_reader, self._loop.remove_reader)
+                await self._until_readable()
                 continue
             except OSError as error:
                 raise Cut(error) from None
@@ -62,6 +76,9 @@ class SocketEnd:
     def _receive(self) -> bytes:
         return self._socket.recv(_MOST_READ)
 
+    async def _until_readable(self) -> None:
+        await _until(self._socket.fileno(), self._loop.add_reader, self._loop.remove_reader)
+
     def put_back(self, data: bytes) -> None:
         self._unread = data
 
@@ -72,7 +89,7 @@ class SocketEnd:
                 sent = self._socket.send(rest)
                 rest = rest[sent:]
             except BlockingIOError:
-                await self._until(self._loop.add_writer, self._loop.remove_writer)
+                await _until(self._socket.fileno(), self._loop.add_writer, self._loop.remove_writer)
             except OSError as error:
                 # A broken pipe follows the peer's orderly close, which a read should still see.
                 self._reset = None if isinstance(error, BrokenPipeError) else error
@@ -88,16 +105,6 @@ class SocketEnd:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._socket.close()
 
-    async def _until(
-        self, watch: Callable[[int, Callable[[], None]], None], unwatch: Callable[[int], bool]
-    ) -> None:
-        ready, descriptor = asyncio.Event(), self._socket.fileno()
-        watch(descriptor, ready.set)
-        try:
-            await ready.wait()
-        finally:
-            unwatch(descriptor)
-
 
 class EgressCall(SocketEnd):
     """A CONNECT on the egress socket.
@@ -109,8 +116,11 @@ class EgressCall(SocketEnd):
         super().__init__(socket.socket(socket.AF_UNIX))
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_PEEK_OFF, 0)
         self._kept = 0
+        # With that byte the socket is always readable, so only an edge tells of more.
+        self._edges = select.epoll()
         try:
             self._socket.connect(path)
+            self._edges.register(self._socket, select.EPOLLIN | select.EPOLLET)
             self._socket.send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
         except OSError as error:
             self.close()
@@ -131,6 +141,11 @@ class EgressCall(SocketEnd):
         if self._kept and self._read_ended and self._write_ended:
             self._socket.recv(self._kept)
         self._socket.close()
+        self._edges.close()
+
+    async def _until_readable(self) -> None:
+        await _until(self._edges.fileno(), self._loop.add_reader, self._loop.remove_reader)
+        self._edges.poll(0)
 
     def _receive(self) -> bytes:
         if data := self._socket.recv(_MOST_READ, socket.MSG_PEEK):
