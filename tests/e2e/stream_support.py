@@ -159,6 +159,11 @@ class StreamTest(LoopbackTest):
                 self.ask(way, target)
         self.assert_refused(self.server.admin("connect", target, check=False), cause)
 
+    def assert_cut_at_once(self, way: str, target: str) -> None:
+        """For a tunnel that cannot say how a dial went. The cut may overtake the answer."""
+        with self.assertRaises((ConnectionError, Refused)), self.ask(way, target) as near:
+            near.read_to_end()
+
     def wait_for_streams(self, count: int) -> None:
         def counted() -> bool:
             self.assertEqual(self.dialer.tunnel()["streams"], count)

@@ -117,8 +117,7 @@ class RelayTests:
         if "dialResult" in self.abilities:
             self.assert_dial_fails(address, 502, ".*[Cc]onnection refused")
         else:
-            with self.ask(TLS, address) as near:
-                self.assertRaises(ConnectionError, near.read_to_end)
+            self.assert_cut_at_once(TLS, address)
         for near, far in streams.values():
             self.assert_carries(near, far)
         self.wait_for_streams(len(streams))

@@ -19,13 +19,16 @@ NODES = "/postern/v1/nodes"
 
 
 def sleeps_of_loops(pid):
-    """How often the control thread and each worker have waited for work."""
+    """How often the control thread and each worker have left their core.
+
+    On a busy machine, a loop is as often preempted by the process that it wakes as it waits.
+    """
     sleeps = {}
     for thread in Path(f"/proc/{pid}/task").iterdir():
         name = "control" if thread.name == str(pid) else (thread / "comm").read_text().strip()
         if name == "control" or name.startswith("worker-"):
             status = (thread / "status").read_text()
-            sleeps[name] = int(re.search(r"(?m)^voluntary_ctxt_switches:\s*(\d+)", status)[1])
+            sleeps[name] = sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status)))
     return sleeps
 
 

@@ -189,8 +189,8 @@ class StreamTests:
             self.assert_dial_fails(shut, 502, cause)
         else:
             for way, _ in self.each((GRPC, TLS)):
-                with self.subTest(way=way), self.ask(way, shut) as near:
-                    self.assertRaises(ConnectionError, near.read_to_end)
+                with self.subTest(way=way):
+                    self.assert_cut_at_once(way, shut)
         self.server.wait_for_log(cause)
         for near, far in streams.values():
             self.assert_carries(near, far)
