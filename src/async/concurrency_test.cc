@@ -64,7 +64,7 @@ TEST_F(Tasks, ALoopIsBehindUntilWhatACrowdHasPostponedIsDone) {
   size_t served = 0;
   const auto ask = [&]() -> Task<> {
     co_await start.wait();
-    if (loop.isBehind()) co_await loop.postponed();
+    if (loop.isBehind()) co_await loop.postponed(0);
     ++served;
   };
   const auto servedAfter = [&](int turns) -> Task<size_t> {
@@ -76,6 +76,9 @@ TEST_F(Tasks, ALoopIsBehindUntilWhatACrowdHasPostponedIsDone) {
   for (int i = 0; i < 10'000; ++i) crowd.spawn(ask());
   EXPECT_LT(await(servedAfter(20)), 2000);
   EXPECT_TRUE(loop.isBehind());
+  const auto passing = [&]() -> Task<> { co_await loop.postponed(1); };
+  await(passing());
+  EXPECT_LT(served, 2000);
   await(crowd.untilEmpty());
   EXPECT_EQ(await(servedAfter(2)), 10'000);
   EXPECT_FALSE(loop.isBehind());

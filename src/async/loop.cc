@@ -129,8 +129,21 @@ void Loop::drive(const std::function<void()>& start, const std::function<bool()>
     for (rationsLeft_ = kRationsPerTurn; rationsLeft_ > 0 && !rationed_.empty(); --rationsLeft_) {
       rationed_.moveFirstTo(ready_);
     }
-    for (int i = 0; i < kPostponedPerTurn && !postponed_.empty(); ++i)
-      postponed_.moveFirstTo(ready_);
+    resumePostponed();
+  }
+}
+
+void Loop::resumePostponed() {
+  size_t emptyInARow = 0;
+  for (int left = kPostponedPerTurn; hasPostponed_ && left > 0;) {
+    WaitList& queue = postponed_.at(nextOfPostponed_++ % kQueuesOfPostponed);
+    if (queue.empty()) {
+      hasPostponed_ = ++emptyInARow < kQueuesOfPostponed;
+      continue;
+    }
+    queue.moveFirstTo(ready_);
+    emptyInARow = 0;
+    --left;
   }
 }
 

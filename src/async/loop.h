@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <coroutine>
 #include <cstdint>
 #include <functional>
@@ -119,9 +120,14 @@ class Loop {
   Waiter rationed();
 
   // Whether it has had more to do than fits a turn, and has yet to catch up.
-  [[nodiscard]] bool isBehind() const { return wasTurnFull_ || !postponed_.empty(); }
-  // Likewise resumes a few in a turn. For new work that can wait while the loop is behind.
-  Waiter postponed() { return Waiter(&postponed_); }
+  [[nodiscard]] bool isBehind() const { return wasTurnFull_ || hasPostponed_; }
+  // Likewise resumes a few in a turn. For new work that can wait while the loop is behind. The
+  // queues take turns.
+  static constexpr size_t kQueuesOfPostponed = 64;
+  Waiter postponed(size_t queue) {
+    hasPostponed_ = true;
+    return Waiter(&postponed_.at(queue));
+  }
 
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
@@ -135,8 +141,9 @@ class Loop {
 
   void drive(const std::function<void()>& start, const std::function<bool()>& done);
   void runPosted();
+  void resumePostponed();
   [[nodiscard]] bool hasWork() const {
-    return !ready_.empty() || !nextTurn_.empty() || !rationed_.empty() || !postponed_.empty();
+    return !ready_.empty() || !nextTurn_.empty() || !rationed_.empty() || hasPostponed_;
   }
 
   std::unique_ptr<event_base, BaseDeleter> base_;
@@ -144,9 +151,11 @@ class Loop {
   WaitList afterOthers_;
   WaitList nextTurn_;
   WaitList rationed_;
-  WaitList postponed_;
+  std::array<WaitList, kQueuesOfPostponed> postponed_;
   WaitList idle_;
   int rationsLeft_ = 0;
+  size_t nextOfPostponed_ = 0;
+  bool hasPostponed_ = false;
   bool wasTurnFull_ = false;
   std::multimap<Clock::time_point, Timer*> manualTimers_;
 

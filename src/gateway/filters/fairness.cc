@@ -78,12 +78,12 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
     if (!dials) exchange.annotate("postern/priority-level", "exempt");
     return next(exchange);
   }
-  Level& level = pools_.levels[std::to_underlying(*priority)];
+  const Level& level = pools_.levels[std::to_underlying(*priority)];
   if (!dials) exchange.annotate("postern/priority-level", level.name);
 
   std::string flow = flowOf(exchange);
   if (!dials && !info.isLongRunning && !exchange.request.isUpgrade()) {
-    return whenSeated(level, std::move(flow), exchange, next);
+    return whenSeated(*priority, std::move(flow), exchange, next);
   }
   // An HTTP/1.1 connection carries this request alone. One of HTTP/2 may carry other users' too.
   // The egress socket has no share, and comes here if it impersonates.
@@ -96,15 +96,21 @@ Task<http::Response> Fairness::operator()(Exchange& exchange, Next next) {
   // These may wait long for a pod. But an anonymous one costs a connection to the API server.
   const bool anonymous = *priority == Priority::Anonymous;
   const bool needsNoSeat = dials || (info.isLongRunning && info.verb != "watch" && !anonymous);
-  auto answer = needsNoSeat ? next(exchange) : whenSeated(level, std::move(flow), exchange, next);
+  auto answer =
+      needsNoSeat ? next(exchange) : whenSeated(*priority, std::move(flow), exchange, next);
   if (endsWithConnection) return answer;
   return unlessDisplaced(std::move(displaced), std::move(answer));
 }
 
-Task<http::Response> Fairness::whenSeated(Level& level, std::string flow, Exchange& exchange,
+Task<http::Response> Fairness::whenSeated(Priority priority, std::string flow, Exchange& exchange,
                                           Next next) {
   // A fleet that asks all at once then queues here, and not before each step of dials and streams.
-  if (Loop& loop = Loop::current(); loop.isBehind()) co_await loop.postponed();
+  if (Loop& loop = Loop::current(); loop.isBehind()) {
+    constexpr size_t kQueuesOfLevel = Loop::kQueuesOfPostponed / kPriorityLevels.size();
+    const size_t first = std::to_underlying(priority) * kQueuesOfLevel;
+    co_await loop.postponed(first + (std::hash<std::string>()(flow) % kQueuesOfLevel));
+  }
+  Level& level = pools_.levels[std::to_underlying(priority)];
   const std::string& method = exchange.request.method;
   const bool reads = method == "GET" || method == "HEAD";
   auto seat = co_await (reads ? level.reads : level.writes).take(flow);

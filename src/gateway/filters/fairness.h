@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gateway/chain.h"
+#include "gateway/priority.h"
 #include "gateway/settings.h"
 #include "gateway/shared_pools.h"
 
@@ -20,7 +21,8 @@ class Fairness {
  private:
   using Level = SharedPools::Level;
 
-  Task<http::Response> whenSeated(Level& level, std::string flow, Exchange& exchange, Next next);
+  Task<http::Response> whenSeated(Priority priority, std::string flow, Exchange& exchange,
+                                  Next next);
   Result<> countLongRunning(const std::string& flow, Exchange& exchange,
                             const std::shared_ptr<Latch>& displaced);
 
