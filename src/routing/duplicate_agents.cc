@@ -10,6 +10,7 @@ namespace {
 constexpr Duration kTimeForFirstAnswer = 1s;
 // An agent tries several servers at once, and closes the spare tunnels when one is accepted.
 constexpr Duration kTimeToCloseSpare = 250ms;
+constexpr Duration kTimeToAskAgain = 5s;
 // Longer than a dead link lasts, or by default an agent's drain.
 constexpr Duration kLongestOverlap = tunnel::kLongestSilence + 5s;
 
@@ -57,11 +58,14 @@ Task<> checkOlderAgent(SharedDirectory& directory, std::string node,
   co_await sleepFor(kTimeForFirstAnswer);
   const std::shared_ptr<tunnel::Tunnel> older = directory.read()->agentBefore(node, *accepted);
   if (!older) co_return;
-  const TunnelUse use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
+  TunnelUse use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
+  // A busy agent may be slow to close a spare, and a clone may doubt its link for a while.
+  while (use == TunnelUse::InUse &&
+         co_await askIfInUse(*accepted, node, tunnel::kLongestSilence) == TunnelUse::GivenUp) {
+    co_await sleepFor(kTimeToAskAgain);
+    use = co_await askIfInUse(*older, node, tunnel::kLongestSilence);
+  }
   if (use == TunnelUse::InUse) {
-    // A busy agent may be slow to close a spare.
-    if (co_await askIfInUse(*accepted, node, tunnel::kLongestSilence) == TunnelUse::GivenUp)
-      co_return;
     const Error why = co_await refuseDuplicate(directory, node, *older, accepted->from());
     log::warning("ended a tunnel from {}: {}", accepted->from().text(), why.message);
     accepted->hangUp(why.message);

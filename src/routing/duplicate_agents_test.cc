@@ -78,17 +78,20 @@ TEST_F(DuplicateAgents, ASilentFirstIsReplacedButWinsIfItWasOnlySlow) {
   EXPECT_FALSE(first.end.has_value());
 }
 
-TEST_F(DuplicateAgents, ASpareThatIsClosedLateIsNoSecondAgent) {
+TEST_F(DuplicateAgents, ATunnelIsNoSecondAgentsWhileItsAgentHasGivenItUp) {
   serve(connect("192.0.2.1:1"));
+  await(advance(1s));
   Agent& spare = connect("192.0.2.1:2");
   spare.isInUse = false;
   TaskSet checking;
   checking.spawn(checkOlderAgent(directory_, "shop", spare.tunnel));
   await(advance(5s));
   serve(spare);
-  await(advance(5s));
-  EXPECT_EQ(checking.size(), 0);
+  await(advance(20s));
   EXPECT_EQ(directory_->agents.duplicateWarning("shop"), "");
+  spare.isInUse = true;  // So it was a clone that doubted its link.
+  await(advance(10s));
+  EXPECT_THAT(directory_->agents.duplicateWarning("shop"), testing::HasSubstr("was refused"));
 }
 
 }  // namespace
