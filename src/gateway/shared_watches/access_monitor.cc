@@ -9,7 +9,8 @@ namespace postern::gateway::shared_watches {
 namespace {
 
 std::string keyOfGroup(const auth::User& user, const kube::RequestInfo& access) {
-  const bool isKubelet = user.name.starts_with(auth::kNodeUserPrefix);
+  // The Node authorizer decides for each node whether it may watch a named object.
+  const bool isKubelet = user.name.starts_with(auth::kNodeUserPrefix) && access.name.empty();
   return fmt::format("{}\n{}\n{}\n{}\n{}", isKubelet ? auth::kNodeUserPrefix : user.name,
                      joinWith(user.groups, "\t"), access.path, access.labelSelector,
                      access.fieldSelector);

@@ -14,7 +14,8 @@ namespace postern::gateway::shared_watches {
 //
 // A review of each would cost the API server more than the watches did. So those that RBAC cannot
 // tell apart, as all kube-proxies, form a group and take turns, and one refusal has the whole group
-// reviewed at once. All kubelets count as one user here, since a revocation ends theirs anyway.
+// reviewed at once. For a whole collection all kubelets count as one user, since a revocation
+// ends theirs anyway.
 class AccessMonitor {
  public:
   class Grant;

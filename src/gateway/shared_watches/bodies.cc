@@ -62,6 +62,8 @@ Task<> WatchBody::awaitStart(Task<Result<Start>> start) {
 Task<Result<Bytes>> WatchBody::read() {
   for (;; co_await Unless(timer_.elapsed, untilNews())) {
     if (hasFailed_) co_return fail(Fault::Broken, "the API server gave no streaming list");
+    if (grant_.isWithdrawn() && !unsent_.empty())
+      co_return fail(Fault::Forbidden, "the caller has lost the right to this watch");
     if (Bytes ready = takeReady(); !ready.empty()) co_return ready;
     if (hasEnded_ || grant_.isWithdrawn()) co_return Bytes();
     if (Clock::now() >= deadline_) co_return partingBookmark();

@@ -82,7 +82,8 @@ Task<Result<SharedSnapshot>> Feed::encode(Form form) {
   std::vector<kube::cache::SharedItem> items;
   size_t size = 0;
   for (const auto& [key, item] : collection.items) size += items.emplace_back(item)->bytes.size();
-  if (!memory_.hasRoomForNew(2 * size)) co_return cannotAnswer();
+  if (!memory_.hasRoomForNew(2 * size) || !memory_.hasRoomForSnapshot(size))
+    co_return cannotAnswer();
   const Charge working(memory_, 2 * size);
   std::vector<std::string> objects;
   size_t inThisTurn = 0;

@@ -134,6 +134,40 @@ TEST_F(SharedFeeds, ASlowReaderIsEndedAndHoldsUpNobody) {
   EXPECT_EQ(ready(*slow), "end");
 }
 
+TEST_F(SharedFeeds, ASlowReaderLosesTheRestWithItsRight) {
+  const auto body = watchFrom(10);
+  emit("10", modifiedAt(11, 100'000));
+  EXPECT_THAT(await(body->read()), Succeeds());
+  refused_ = "a";
+  pass(11s);
+  EXPECT_THAT(await(body->read()), Fails(Fault::Forbidden, "lost the right"));
+}
+
+TEST_F(SharedFeeds, EachKubeletsRightToANamedObjectIsReviewed) {
+  kube::RequestInfo access;
+  access.name = "password";
+  Signal withdrawal;
+  std::list<AccessMonitor::Grant> grants;
+  for (int i = 0; i < 100; ++i) {
+    refused_ = fmt::format("system:node:{}", i);
+    grants.emplace_back(monitor_, std::make_shared<auth::User>(refused_), access, withdrawal);
+  }
+  pass(11s);
+  awaitCondition([&] { return grants.back().isWithdrawn(); });
+  EXPECT_FALSE(grants.front().isWithdrawn());
+}
+
+TEST(SharedMemory, PinnedSnapshotsLeaveRoomForFeeds) {
+  Memory memory;
+  std::string text;
+  text.reserve(Memory::kMost / 8 * 3);
+  auto pinned = std::make_shared<Snapshot>(memory, 1, std::move(text));
+  EXPECT_FALSE(memory.hasRoomForSnapshot(1));
+  EXPECT_TRUE(memory.hasRoomForNew(Memory::kMost / 4));
+  pinned.reset();
+  EXPECT_TRUE(memory.hasRoomForSnapshot(1));
+}
+
 TEST_F(SharedFeeds, AWatcherMissesNothingWhenTheUpstreamWatchIsCut) {
   const auto body = watchFrom(10);
   version_ = 13;

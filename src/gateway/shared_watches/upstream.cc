@@ -100,7 +100,7 @@ Task<Result<SharedSnapshot>> Upstream::streamList() {
   std::string frames;
   Result<uint64_t> version = fail(Fault::Invalid, "the API server gives no streaming list");
   const auto add = [&](const cache::Event& event, std::string_view frame) {
-    const bool fits = memory_.hasRoomForNew(frames.size() + frame.size());
+    const bool fits = memory_.hasRoomForSnapshot(frames.size() + frame.size());
     if (!fits) version = noRoom();
     if (!fits || event.verb == "ERROR") return false;
     frames += frame;
