@@ -150,6 +150,18 @@ std::optional<std::string> describeUnknownWord(const CLI::App& app) {
                      kube::nearestKey(word, known));
 }
 
+// Last first, as CLI11 takes them. It would give `--name=` the next word for a value, not none.
+std::vector<std::string> wordsToParse(std::span<char*> typed) {
+  std::vector<std::string> words;
+  for (const std::string_view word : typed.subspan(1)) {
+    const bool isEmptied = word.starts_with("--") && word.find('=') == word.size() - 1;
+    words.emplace_back(isEmptied ? word.substr(0, word.size() - 1) : word);
+    if (isEmptied) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 int dispatch(int argc, char** argv) {
   if (argc > 1 && argv[1] == kCompleteCommand)
     return printCompletions(allCommands(), {argv + 2, argv + argc}) ? 0 : kFailed;
@@ -175,7 +187,7 @@ int dispatch(int argc, char** argv) {
                           : declare(root, command.name, command, typed));
   }
   try {
-    root.parse(argc, argv);
+    root.parse(wordsToParse(typed));
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& problem) {
