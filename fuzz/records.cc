@@ -101,7 +101,10 @@ const Target kTenantSpec("charter", checkTenantSpec, {R"({"format": 1, "name": "
   "controlNamespace": "postern-a", "hostNamespace": "c", "clusterDomain": "cluster.local",
   "podSecurity": "baseline", "advertise": "192.0.2.1:443", "multiNamespace": false,
   "serviceCidr": ["10.43.0.0/16"], "tlsSan": ["d.example"], "allowEgress": ["10.1.0.0/16"],
-  "denyEgress": ["10.2.0.0/16"], "allowControlEgress": ["10.3.0.0/16:443"]})"});
+  "denyEgress": ["10.2.0.0/16"], "allowControlEgress": ["10.3.0.0/16:443"], "rights": 2,
+  "quota": ["requests.cpu=1500m", "requests.memory=1.5Gi"], "defaultLimits": ["cpu=1e3"],
+  "maxPriority": "7", "storageClass": ["*"], "ingressHost": ["*.e.example"],
+  "allowIngress": ["f", "10.4.0.0/16"], "syncKind": ["widgets.g.example/v1/Widget"]})"});
 
 bool checkHello(std::string_view input) {
   const auto hello = tunnel::native::Hello::decode(input);

@@ -39,6 +39,7 @@ _SANITIZED_CLUSTER_MODULES = (
     "cluster.routing.test_oldest_kubernetes",
     "cluster.store.test_deferred_claims",
     "cluster.tenant.test_syncer",
+    "cluster.tenant.test_tenant_kinds",
     "cluster.tenant.test_tenant_proxy",
 )
 

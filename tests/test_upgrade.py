@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from unittest import mock
@@ -11,9 +12,10 @@ from tests.cluster.module_lab import group_for_module
 from tests.e2e.stream_support import read_until_cut, send_and_finish
 from tests.e2e.streams import TlsEnd, connect
 from tests.e2e.support import NODE, LoopbackTest
-from tests.harness.postern import binary
+from tests.harness.postern import binary, postern
 from tests.harness.process import Daemon
 from tests.harness.wait import wait_until
+from tests.lab.tenant_lab import TenantLab, pod
 
 
 def previous_release():
@@ -140,3 +142,53 @@ class SeveralServers(UpgradeTest):
             for near in ends:
                 with self.subTest(node=node):
                     read_until_cut(near)
+
+
+class Tenants(unittest.TestCase):
+    INSIDE = "/api/v1/namespaces/default"
+    POLICIES = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
+
+    def test_no_pod_restarts_and_no_claim_is_touched(self):
+        def first_init(name, *options, check):
+            return postern("tenant", "init", name, "--kubeconfig", lab.host_kubeconfig, *options)
+
+        lab = self.enterContext(TenantLab("UpgradeTenants"))
+        with previous_release(), mock.patch.object(lab, "init", first_init):
+            modes = {"one": [], "two": ["--multi-namespace"]}
+            tenants = [tenant.run() for tenant in lab.add_tenants(modes, controllers=True)]
+        for tenant in tenants:
+            self.furnish(tenant)
+            before = self.copies(tenant)
+            tenant.program = binary()
+            tenant.run()
+            self.assert_syncs(tenant, "before-init", before)
+            tenant.init()
+            tenant.run()
+            self.assert_syncs(tenant, "after-init", before)
+            wait_until("the stored policy to hold", lambda: tenant.host_copy(
+                "pods", "default", "web")["metadata"]["labels"]["postern/isolated"])
+
+    def furnish(self, tenant):
+        storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "web"}}]
+        named = {"metadata": {"name": "web"}}
+        tenant.api.create(f"{self.INSIDE}/persistentvolumeclaims", named | {"spec": storage})
+        tenant.api.create(f"{self.INSIDE}/services", named | {"spec": {"ports": [{"port": 80}]}})
+        tenant.api.create(self.POLICIES, named | {"spec": {"podSelector": {}}})
+        wait_until("the pod", lambda: tenant.api.create(
+            f"{self.INSIDE}/pods", pod("web", volumes=volumes)))
+        copy = wait_until("its copy", lambda: tenant.host_copy("pods", "default", "web"))
+        tenant.lab.run_pod(copy)
+        wait_until("its address", lambda: tenant.api.get(
+            f"{self.INSIDE}/pods/web")["status"]["podIP"])
+
+    def copies(self, tenant):
+        kinds = "pods", "persistentvolumeclaims", "services"
+        found = (tenant.host_copy(kind, "default", "web") for kind in kinds)
+        return [(it["metadata"]["uid"], it["metadata"].get("deletionTimestamp"), it["spec"])
+                for it in found]
+
+    def assert_syncs(self, tenant, name, before):
+        tenant.api.create(f"{self.INSIDE}/pods", pod(name))
+        wait_until("a new pod's copy", lambda: tenant.host_copy("pods", "default", name))
+        self.assertEqual(self.copies(tenant), before)

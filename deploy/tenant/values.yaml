@@ -19,6 +19,9 @@ controlPlane:
   affinity: {}
   priorityClassName: ""
 
+# Has sh and awk. It runs first in a pod that has a subdomain, so that `hostname -f` is right.
+hostsImage: registry.k8s.io/e2e-test-images/busybox:1.36.1-1
+
 postern:
   # Required. scripts/probe_image.py builds one.
   image: ""

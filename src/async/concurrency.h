@@ -50,6 +50,7 @@ class Latch {
   Task<> wait() {
     if (!open_) co_await opened_.wait();
   }
+  [[nodiscard]] bool isOpen() const { return open_; }
 
  private:
   bool open_ = false;

@@ -58,6 +58,7 @@ enum class Cause : uint8_t {
   UnusableNodeName,  // The API server cannot look a node's name up, or will not dial the result.
   ContainerNotFound,
   HealthCheckPortRefused,
+  QuotaExceeded,
 };
 
 // Callers decide by the typed fields. The message is for people.

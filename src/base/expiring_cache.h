@@ -25,13 +25,17 @@ class ExpiringCache {
 
   // Where someone else chooses the value's size, its weight should be its bytes.
   void put(std::string key, Value value, Clock::time_point now, size_t weight = 1) {
-    if (const auto old = byKey_.find(key); old != byKey_.end()) erase(old->second);
+    erase(key);
     if (weight > capacity_) return;
     while (weight_ + weight > capacity_) erase(byAge_.begin());
     weight_ += weight;
     const auto entry =
         byAge_.insert(byAge_.end(), {std::move(key), std::move(value), now + lifetime_, weight});
     byKey_.emplace(entry->key, entry);
+  }
+
+  void erase(std::string_view key) {
+    if (const auto old = byKey_.find(key); old != byKey_.end()) erase(old->second);
   }
 
  private:

@@ -25,12 +25,24 @@ tenant::TenantSpec tenantSpecFrom(const Settings& settings) {
           .advertised = settings.text("advertise"),
           .allowedRanges = settings.list("allow-egress"),
           .deniedRanges = settings.list("deny-egress"),
-          .controlRanges = settings.list("allow-control-egress")};
+          .controlRanges = settings.list("allow-control-egress"),
+          .ingressSources = settings.list("allow-ingress"),
+          .ingressHosts = settings.list("ingress-host"),
+          .maxPriority = settings.text("max-priority"),
+          .storageClasses = settings.list("storage-class"),
+          .ingressClasses = settings.list("ingress-class"),
+          .runtimeClasses = settings.list("runtime-class")};
 }
 
 Result<> runTenantInit(const Settings& settings) {
   tenant::InitRequest request{tenantSpecFrom(settings)};
   TRY(request.tenantSpec.check());
+  // These are checked once the host has completed them.
+  request.tenantSpec.quota = settings.list("quota");
+  request.tenantSpec.defaultRequests = settings.list("default-requests");
+  request.tenantSpec.defaultLimits = settings.list("default-limits");
+  request.tenantSpec.syncedKinds = settings.list("sync-kind");
+  request.tenantSpec.importedKinds = settings.list("import-kind");
   for (const auto& option : settings.origins) request.givenOptions.insert(option.first);
   const std::string folder =
       settings.given("data-dir") ? absolutePath(settings.text("data-dir")) : "";
@@ -48,6 +60,8 @@ Result<> runTenantInit(const Settings& settings) {
   request.folder = folder;
   request.admin = host.kubeconfig;
   request.restores = settings.on("restore");
+  request.probeImage = settings.text("probe-image");
+  request.mayLackFence = settings.on("allow-no-fence");
   TRY_ASSIGN(tenant::InitOutcome outcome,
              loop.run(tenant::initTenant(host.client->api(), std::move(request))));
   if (!folder.empty()) {
@@ -71,7 +85,9 @@ Command tenantInitCommand() {
             contextOption(),
             {"host-namespace", "The namespace for the tenant's pods (tenant-NAME)"},
             {"multi-namespace", "Give each of the tenant's namespaces one on the host", "", Switch},
-            {"service-cidr", "The host's Service ranges, if it does not say them", "", List}}},
+            {"service-cidr", "The host's Service ranges, if it does not say them", "", List},
+            {"probe-image", "Postern's image, to prove that the host enforces NetworkPolicy"},
+            {"allow-no-fence", "Go on without that proof", "", Switch}}},
           {"The control plane",
            {{"data-dir",
              "Also write the keys and flags here, to run the tenant outside the cluster"},
@@ -86,10 +102,23 @@ Command tenantInitCommand() {
             {"allow-egress", "Private ranges that the tenant may reach", "", List},
             {"deny-egress", "Public ranges that it may not reach", "", List},
             {"allow-control-egress", "CIDR:PORT that only its control plane may reach", "", List},
+            {"allow-ingress", "Ranges, and namespaces of the host, that may reach its pods", "",
+             List},
+            {"ingress-host", "Names, or *.DOMAIN, that its Ingresses may serve", "", List},
             {"kubelet-metrics", "Serve kubelet metrics. The grant permits exec in any host pod", "",
              Switch},
             {"node-changes", "Pass the tenant's changes of nodes on to the host", "", Switch},
-            {"metrics-api", "Serve metrics.k8s.io from the host's metrics-server", "", Switch}}},
+            {"metrics-api", "Serve the host's metrics.k8s.io, as a new tenant does", "", Switch}}},
+          {"What it may use",
+           {{"quota", "RESOURCE=QUANTITY in place of the defaults, or default, or none", "", List},
+            {"default-requests", "The same, for containers (cpu=10m,memory=32Mi)", "", List},
+            {"default-limits", "The same, for containers (cpu=1,memory=1Gi)", "", List},
+            {"max-priority", "The highest priority of its pods, if they may have one"},
+            {"storage-class", "The host's classes, or *, if not only the default one", "", List},
+            {"ingress-class", "Likewise", "", List},
+            {"runtime-class", "The host's classes, or *", "", List},
+            {"sync-kind", "PLURAL.GROUP of more kinds to copy to the host", "", List},
+            {"import-kind", "PLURAL.GROUP of the host's objects to show it, read-only", "", List}}},
       }),
       runTenantInit};
 }

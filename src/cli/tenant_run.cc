@@ -44,7 +44,8 @@ Result<> readHookOptions(const Settings& settings, tenant::proxy::Config& config
   std::vector<std::string> known;
   for (const kube::Kind& kind :
        {kube::kConfigMaps, kube::kEndpoints, kube::kEvents, kube::kNodes, kube::kVolumes,
-        kube::kClaims, kube::kPods, kube::kSecrets, kube::kServices}) {
+        kube::kClaims, kube::kPods, kube::kSecrets, kube::kServices, kube::kEndpointSlices,
+        kube::kPolicies, kube::kBudgets, kube::kIngresses, kube::kPriorityClasses}) {
     known.emplace_back(kind.name);
   }
   for (const std::string& kind : settings.list("hook-kind")) {

@@ -18,6 +18,7 @@ Cause causeIn(Fault fault, std::string_view words) {
   if (words.contains("field is immutable")) return Cause::ImmutableField;
   if (words.contains("container not found")) return Cause::ContainerNotFound;
   if (words.contains("HealthCheck NodePort")) return Cause::HealthCheckPortRefused;
+  if (words.contains("exceeded quota")) return Cause::QuotaExceeded;
   return Cause::Other;
 }
 

@@ -38,6 +38,7 @@ class Watch {
   Task<> run();
   // Ends once the first list has been reported in full.
   Task<> untilListed();
+  [[nodiscard]] bool isListed() const { return listed_; }
   // How long it has not been following the collection: zero while it is. From any thread.
   [[nodiscard]] Duration staleness() const;
 

@@ -5,9 +5,9 @@
 
 namespace postern::tenant {
 
-// In multi-namespace mode, the ValidatingAdmissionPolicy that keeps the account's cluster-wide
-// writes to the tenant's own namespaces. Ends once the host is seen to enforce it.
-Task<Result<>> installAdmissionPolicy(OwnedObjects& own, const TenantSpec& tenantSpec);
+// The ValidatingAdmissionPolicies that keep the account's cluster-wide writes, if it has any, to
+// the tenant's own namespaces and priorities. Ends once the host is seen to enforce them.
+Task<Result<>> installAdmissionPolicies(OwnedObjects& own, const TenantSpec& tenantSpec);
 
 // What a namespace must be labelled with before it may hold the tenant's pods.
 kube::Labels workloadLabels(const TenantSpec& tenantSpec);

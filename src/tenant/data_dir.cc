@@ -75,8 +75,12 @@ Result<DataDir> DataDir::load(const std::string& folder) {
   TRY_ASSIGN(pki::Chain clientCa, pki::loadChain(path(kClientCaStem) + ".crt"));
   TRY_ASSIGN(pki::Credential frontProxy, pki::Credential::load(path(kFrontProxyStem)));
   TRY_ASSIGN(pki::Credential postern, pki::Credential::load(path(kPosternStem)));
-  return DataDir{*std::move(tenantSpec), std::move(serverCa), std::move(clientCa),
-                 std::move(frontProxy), std::move(postern)};
+  pki::Chain frontProxyCa;
+  if (const std::string file = path(kRequestHeaderCaStem) + ".crt"; pathExists(file)) {
+    TRY_ASSIGN(frontProxyCa, pki::loadChain(file));
+  }
+  return DataDir{*std::move(tenantSpec), std::move(serverCa),     std::move(clientCa),
+                 std::move(frontProxy),  std::move(frontProxyCa), std::move(postern)};
 }
 
 }  // namespace postern::tenant

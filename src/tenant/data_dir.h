@@ -63,6 +63,8 @@ struct DataDir {
   pki::Chain clientCa;
   // With it, the API server believes X-Remote-User and its kin.
   pki::Credential frontProxy;
+  // Has signed that, with which the API server also calls an aggregated API. It may be empty.
+  pki::Chain frontProxyCa;
   // In system:masters, in the tenant.
   pki::Credential postern;
 };

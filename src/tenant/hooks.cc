@@ -18,7 +18,7 @@ Hooks::Hooks(kube::Api webhook, std::string path, std::string tenant, std::set<s
       kinds_(std::move(kinds)) {}
 
 Task<Result<json::Value>> Hooks::rewrite(Direction direction, Operation operation, kube::Kind kind,
-                                         json::Value object) {
+                                         json::Value object, bool isDryRun) {
   if (!webhook_ || !(kinds_.empty() || kinds_.contains(std::string(kind.name)))) co_return object;
   json::Object review{{"apiVersion", "postern/v1"},
                       {"tenant", tenant_},
@@ -26,6 +26,7 @@ Task<Result<json::Value>> Hooks::rewrite(Direction direction, Operation operatio
                       {"operation", kOperationNames.at(static_cast<size_t>(operation))},
                       {"kind", kind.name},
                       {"object", object}};
+  if (isDryRun) review["dryRun"] = true;
   const auto reply =
       co_await withTimeout(kTimeForHook, "it", webhook_->call("POST", path_, std::move(review)));
   if (!reply) co_return reply.error().as(Fault::Unavailable).within("calling the operator's hook");

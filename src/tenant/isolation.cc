@@ -27,17 +27,8 @@ bool anyCovers(const std::vector<Cidr>& ranges, const Cidr& inner) {
   });
 }
 
-json::Value workloadPods(const TenantSpec& tenantSpec) {
-  json::Value peer;
-  json::put(peer, "/namespaceSelector/matchLabels",
-            kube::toJson({{std::string(kWorkloadsLabel), tenantSpec.name}}));
-  return peer;
-}
-
 json::Value controlPods(const TenantSpec& tenantSpec, std::string_view component = {}) {
-  json::Value peer;
-  json::put(peer, "/namespaceSelector/matchLabels",
-            kube::toJson({{"kubernetes.io/metadata.name", tenantSpec.controlNamespace}}));
+  json::Value peer = podsInNamespace(tenantSpec.controlNamespace);
   if (component.empty()) return peer;
   json::put(peer, "/podSelector/matchLabels",
             kube::toJson({{std::string(kComponentLabel), std::string(component)}}));
@@ -54,95 +45,146 @@ json::Value dnsPorts(uint16_t port) {
                         {{"PORT", port}});
 }
 
-// All that it is not told to allow is refused. A null peer stands for anyone; null ports, for all.
-class PolicyWriter {
- public:
-  void allowFrom(json::Value peer, json::Value ports = {}) {
-    ingress_.push_back(ruleOf("from", std::move(peer), std::move(ports)));
-  }
-  void allowTo(json::Value peer, json::Value ports = {}) {
-    egress_.push_back(ruleOf("to", std::move(peer), std::move(ports)));
-  }
-  void allowToAddress(const HostPort& address) {
-    if (const auto ip = address.ip())
-      allowTo(kube::ipBlock(kube::rangeOfOne(*ip)), tcpPort(address.port));
-  }
-  void allowToRanges(const std::vector<std::string>& texts) {
-    const std::vector<Cidr> ranges = parseCidrs(texts).value();
-    for (const Cidr& range : ranges) allowTo(kube::ipBlock(range));
-  }
+// A null peer stands for anyone; null ports, for all.
+json::Value ruleOf(std::string_view direction, json::Value peer, json::Value ports = {}) {
+  json::Object rule;
+  if (!peer.is_null()) rule[direction].emplace_array().push_back(std::move(peer));
+  if (!ports.is_null()) rule["ports"] = std::move(ports);
+  return rule;
+}
 
-  // Where the tenant's pods and its control plane may both go.
-  void allowToTenantsWorld(const TenantSpec& tenantSpec) {
-    allowTo(workloadPods(tenantSpec));
-    if (const auto outside = HostPort::parse(tenantSpec.advertised)) allowToAddress(*outside);
-    allowToRanges(tenantSpec.allowedRanges);
+void addRuleTo(const HostPort& address, json::Array& rules) {
+  if (const auto ip = address.ip())
+    rules.push_back(ruleOf("to", kube::ipBlock(kube::rangeOfOne(*ip)), tcpPort(address.port)));
+}
 
-    std::vector<Cidr> denied = notInternet();
-    for (const auto* texts : {&tenantSpec.deniedRanges, &tenantSpec.serviceRanges})
-      std::ranges::move(parseCidrs(*texts).value(), std::back_inserter(denied));
-    for (const Cidr& whole : internet()) {
-      if (anyCovers(denied, whole)) continue;
-      std::set<Cidr> except;
-      for (const Cidr& range : denied) {
-        if (whole.contains(range.network())) except.insert(range);
-      }
-      allowTo(kube::ipBlock(whole, textsOf(except)));
-    }
+std::vector<AddressBlock> destinationsOf(const TenantSpec& tenantSpec) {
+  std::vector<AddressBlock> blocks;
+  const std::vector<Cidr> allowed = parseCidrs(tenantSpec.allowedRanges).value();
+  blocks.reserve(allowed.size());
+  for (const Cidr& range : allowed) blocks.push_back({range});
+  std::vector<Cidr> denied = notInternet();
+  for (const auto* texts : {&tenantSpec.deniedRanges, &tenantSpec.serviceRanges})
+    std::ranges::move(parseCidrs(*texts).value(), std::back_inserter(denied));
+  for (const Cidr& whole : internet()) {
+    if (const auto block = AddressBlock{whole}.within({whole, denied})) blocks.push_back(*block);
   }
+  return blocks;
+}
 
-  [[nodiscard]] json::Value policy() const {
-    return json::filledIn(R"({"spec": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"],
-                                       "ingress": "$IN", "egress": "$OUT"}})",
-                          {{"IN", ingress_}, {"OUT", egress_}});
-  }
-
- private:
-  static json::Value ruleOf(std::string_view direction, json::Value peer, json::Value ports) {
-    json::Object rule;
-    if (!peer.is_null()) rule[direction].emplace_array().push_back(std::move(peer));
-    if (!ports.is_null()) rule["ports"] = std::move(ports);
-    return rule;
-  }
-
-  json::Array ingress_;
-  json::Array egress_;
-};
+// All that its rules do not allow is refused.
+json::Value policyOf(json::Value podSelector, json::Array ingress, json::Array egress) {
+  json::Value policy =
+      json::filledIn(R"({"spec": {"podSelector": "$PODS", "policyTypes": ["Ingress", "Egress"]}})",
+                     {{"PODS", std::move(podSelector)}});
+  if (!ingress.empty()) json::put(policy, "/spec/ingress", std::move(ingress));
+  if (!egress.empty()) json::put(policy, "/spec/egress", std::move(egress));
+  return policy;
+}
 
 }  // namespace
+
+bool AddressBlock::contains(const Ip& address) const {
+  return range.contains(address) && !anyContains(except, address);
+}
+
+std::optional<AddressBlock> AddressBlock::within(const AddressBlock& other) const {
+  const Cidr& inner = range.bits() >= other.range.bits() ? range : other.range;
+  if (!anyCovers({range}, inner) || !anyCovers({other.range}, inner)) return std::nullopt;
+  if (anyCovers(except, inner) || anyCovers(other.except, inner)) return std::nullopt;
+  std::set<Cidr> holes;
+  for (const auto* ranges : {&except, &other.except}) {
+    std::ranges::copy_if(*ranges, std::inserter(holes, holes.end()),
+                         [&](const Cidr& hole) { return anyCovers({inner}, hole); });
+  }
+  return AddressBlock{inner, {holes.begin(), holes.end()}};
+}
+
+json::Value AddressBlock::toPeer() const { return kube::ipBlock(range, textsOf(except)); }
+
+Fence::Fence(const TenantSpec& tenantSpec)
+    : toDns(ruleOf("to", controlPods(tenantSpec, kDnsComponent), dnsPorts(kDnsPort))),
+      destinations(destinationsOf(tenantSpec)) {
+  json::put(ownPods, "/namespaceSelector/matchLabels",
+            kube::toJson({{std::string(kWorkloadsLabel), tenantSpec.name}}));
+  controlPlane.push_back(controlPods(tenantSpec, kControlPlaneComponent));
+  toApi.push_back(ruleOf("to", controlPlane.front(), tcpPort(kProxyPort)));
+  if (const auto outside = HostPort::parse(tenantSpec.advertised)) {
+    controlPlane.push_back(kube::ipBlock(kube::rangeOfOne(outside->ip().value_or(Ip()))));
+    addRuleTo(*outside, toApi);
+  }
+  for (const std::string& source : tenantSpec.ingressSources) {
+    if (const auto range = Cidr::parse(source)) {
+      sources.push_back({*range});
+    } else {
+      sourceNamespaces.push_back(source);
+    }
+  }
+}
+
+json::Array Fence::ingressRules() const {
+  json::Array rules(1, ruleOf("from", ownPods));
+  for (const json::Value& peer : controlPlane) rules.push_back(ruleOf("from", peer));
+  for (const AddressBlock& block : sources) rules.push_back(ruleOf("from", block.toPeer()));
+  for (const std::string& name : sourceNamespaces)
+    rules.push_back(ruleOf("from", podsInNamespace(name)));
+  return rules;
+}
+
+json::Array Fence::egressRules() const {
+  json::Array rules = toApi;
+  rules.push_back(toDns);
+  rules.push_back(ruleOf("to", ownPods));
+  for (const AddressBlock& block : destinations) rules.push_back(ruleOf("to", block.toPeer()));
+  return rules;
+}
+
+json::Value podsInNamespace(const std::string& name) {
+  json::Value peer;
+  json::put(peer, "/namespaceSelector/matchLabels",
+            kube::toJson({{"kubernetes.io/metadata.name", name}}));
+  return peer;
+}
 
 bool looksPublic(const Cidr& range) {
   return anyCovers(internet(), range) && !anyCovers(notInternet(), range);
 }
 
-json::Value workloadPolicy(const TenantSpec& tenantSpec) {
-  PolicyWriter writer;
-  writer.allowFrom(workloadPods(tenantSpec));
-  writer.allowFrom(controlPods(tenantSpec, kControlPlaneComponent));
-  if (const auto outside = HostPort::parse(tenantSpec.advertised))
-    writer.allowFrom(kube::ipBlock(kube::rangeOfOne(outside->ip().value_or(Ip()))));
-  writer.allowTo(controlPods(tenantSpec, kControlPlaneComponent), tcpPort(kProxyPort));
-  writer.allowTo(controlPods(tenantSpec, kDnsComponent), dnsPorts(kDnsPort));
-  writer.allowToTenantsWorld(tenantSpec);
-  return writer.policy();
+std::vector<std::pair<std::string, json::Value>> workloadPolicies(const TenantSpec& tenantSpec) {
+  const Fence fence(tenantSpec);
+  const std::string name(kIsolationPolicy);
+  const json::Value all = json::Object();
+  // Without the rights to copy policies, no pod is ever labelled.
+  if (!tenantSpec.hasAllRights())
+    return {std::pair(name, policyOf(all, fence.ingressRules(), fence.egressRules()))};
+  const auto isolatedFor = [](std::string_view direction) -> json::Value {
+    return json::Object{{"matchLabels", json::Object{{kIsolatedLabel, direction}}}};
+  };
+  const json::Value unlabelled =
+      json::filledIn(R"({"matchExpressions": [{"key": "$KEY", "operator": "DoesNotExist"}]})",
+                     {{"KEY", kIsolatedLabel}});
+  return {{name + "-default", policyOf(all, {}, {})},
+          {name + "-ingress", policyOf(isolatedFor("Egress"), fence.ingressRules(), {})},
+          {name + "-egress", policyOf(isolatedFor("Ingress"), {}, fence.egressRules())},
+          {name, policyOf(unlabelled, fence.ingressRules(), fence.egressRules())}};
 }
 
 json::Value controlPolicy(const TenantSpec& tenantSpec,
                           const std::vector<HostPort>& hostApiServers) {
-  PolicyWriter writer;
-  writer.allowFrom({}, tcpPort(kProxyPort));
-  writer.allowFrom(workloadPods(tenantSpec), dnsPorts(kDnsPort));
-  writer.allowFrom(controlPods(tenantSpec), dnsPorts(kDnsPort));
-  writer.allowTo(controlPods(tenantSpec));
+  const Fence fence(tenantSpec);
+  json::Array ingress(1, ruleOf("from", {}, tcpPort(kProxyPort)));
+  ingress.push_back(ruleOf("from", fence.ownPods, dnsPorts(kDnsPort)));
+  ingress.push_back(ruleOf("from", controlPods(tenantSpec), dnsPorts(kDnsPort)));
+  json::Array egress = fence.egressRules();
+  egress.push_back(ruleOf("to", controlPods(tenantSpec)));
   // A resolver may be a pod, a cache on the node or the site's own.
-  writer.allowTo({}, dnsPorts(53));
-  for (const HostPort& server : hostApiServers) writer.allowToAddress(server);
+  egress.push_back(ruleOf("to", {}, dnsPorts(53)));
+  for (const HostPort& server : hostApiServers) addRuleTo(server, egress);
   for (const std::string& text : tenantSpec.controlRanges) {
     const auto [range, port] = parseRangeAndPort(text).value();
-    writer.allowTo(kube::ipBlock(range), tcpPort(port));
+    egress.push_back(ruleOf("to", kube::ipBlock(range), tcpPort(port)));
   }
-  writer.allowToTenantsWorld(tenantSpec);
-  return writer.policy();
+  return policyOf(json::Object(), std::move(ingress), std::move(egress));
 }
 
 }  // namespace postern::tenant

@@ -1,6 +1,7 @@
 #include "tenant/names.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/crypto.h"
 #include "base/json_edit.h"
@@ -59,6 +60,11 @@ std::string Names::namespaceSuffix() const {
 
 std::string Names::labelKey(const std::string& key) const {
   return joinName({"vcluster.loft.sh/label", tenantSpec_.name, "x", hashOf(key, 10)});
+}
+
+std::string Names::priorityClass(int64_t priority, bool preempts) const {
+  return fmt::format("postern-priority-{}{}{}{}", priority < 0 ? "minus" : "", std::abs(priority),
+                     preempts ? "" : "never", namespaceSuffix());
 }
 
 // In one pass, since the tenant's names may hold the host's.

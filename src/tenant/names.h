@@ -42,6 +42,8 @@ class Names {
  public:
   explicit Names(TenantSpec tenantSpec) : tenantSpec_(std::move(tenantSpec)) {}
 
+  [[nodiscard]] const std::string& tenant() const { return tenantSpec_.name; }
+
   // A name with no namespace is a Namespace's.
   [[nodiscard]] ObjectName onHost(const ObjectName& object) const;
   [[nodiscard]] std::string hostNamespaceOf(const std::string& inNamespace) const;
@@ -49,6 +51,9 @@ class Names {
   [[nodiscard]] std::string namespaceSuffix() const;
   // What selectors use there. No controller or policy of the host's knows such a key.
   [[nodiscard]] std::string labelKey(const std::string& key) const;
+
+  // The host's PriorityClass for the tenant's pods that have this priority.
+  [[nodiscard]] std::string priorityClass(int64_t priority, bool preempts) const;
 
   // A message of the host's about an object's copy, with the names that the tenant knows.
   [[nodiscard]] std::string inTenantsWords(const ObjectName& object,

@@ -22,13 +22,16 @@ std::string workloadRoleOf(const std::string& tenant) {
   return clusterRoleOf(tenant) + ":workloads";
 }
 std::string admissionPolicyOf(const std::string& tenant) { return "postern-tenant-" + tenant; }
+std::string priorityPolicyOf(const std::string& tenant) { return "postern-priority-" + tenant; }
 
 std::vector<OwnedObject> clusterScopedObjects(const std::string& tenant) {
   return {{kClusterBindings, {"", clusterRoleOf(tenant)}},
           {kClusterRoles, {"", clusterRoleOf(tenant)}},
           {kClusterRoles, {"", workloadRoleOf(tenant)}},
           {kAdmissionPolicyBindings, {"", admissionPolicyOf(tenant)}},
-          {kAdmissionPolicies, {"", admissionPolicyOf(tenant)}}};
+          {kAdmissionPolicies, {"", admissionPolicyOf(tenant)}},
+          {kAdmissionPolicyBindings, {"", priorityPolicyOf(tenant)}},
+          {kAdmissionPolicies, {"", priorityPolicyOf(tenant)}}};
 }
 
 kube::Labels podSecurityLabels(const std::string& level) {
@@ -52,8 +55,7 @@ Task<Result<json::Value>> OwnedObjects::find(OwnedObject what) {
 }
 
 Task<Result<>> OwnedObjects::put(OwnedObject what, json::Value content) {
-  const std::string_view prefix = what.kind.prefix;
-  json::put(content, "/apiVersion", json::Value(prefix.substr(prefix.find('/', 1) + 1)));
+  json::put(content, "/apiVersion", json::Value(what.kind.apiVersion()));
   json::put(content, "/kind", json::Value(what.kind.name));
   json::put(content, "/metadata/name", json::Value(what.name.name));
   addLabel(content, kOwnedByLabel, tenant_);

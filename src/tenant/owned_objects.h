@@ -14,6 +14,8 @@ constexpr std::string_view kWorkloadsLabel = "postern/workloads-of";
 constexpr std::string_view kRbacPrefix = "/apis/rbac.authorization.k8s.io/v1";
 constexpr std::string_view kAdmissionPrefix = "/apis/admissionregistration.k8s.io/v1";
 constexpr kube::Kind kAccounts{"/api/v1", "serviceaccounts", "ServiceAccount"};
+constexpr kube::Kind kQuotas{"/api/v1", "resourcequotas", "ResourceQuota"};
+constexpr kube::Kind kLimitRanges{"/api/v1", "limitranges", "LimitRange"};
 constexpr kube::Kind kRoles{kRbacPrefix, "roles", "Role"};
 constexpr kube::Kind kRoleBindings{kRbacPrefix, "rolebindings", "RoleBinding"};
 constexpr kube::Kind kClusterRoles{kRbacPrefix, "clusterroles", "ClusterRole"};
@@ -34,6 +36,7 @@ std::vector<OwnedObject> clusterScopedObjects(const std::string& tenant);
 std::string clusterRoleOf(const std::string& tenant);
 std::string workloadRoleOf(const std::string& tenant);
 std::string admissionPolicyOf(const std::string& tenant);
+std::string priorityPolicyOf(const std::string& tenant);
 
 kube::Labels podSecurityLabels(const std::string& level);
 

@@ -5,6 +5,9 @@
 
 #include "base/address.h"
 #include "base/text.h"
+#include "tenant/extra_kind.h"
+#include "tenant/host_names.h"
+#include "tenant/quota.h"
 
 namespace postern::tenant {
 namespace {
@@ -14,17 +17,21 @@ constexpr std::string_view kControlPrefix = "postern-";
 constexpr size_t kLongestLabel = 63;
 // It leaves room for a fake kubelet's host name.
 constexpr size_t kLongestDomain = 180;
+// Those above are Kubernetes' own.
+constexpr int32_t kHighestPriority = 1'000'000'000;
+constexpr size_t kMostExtraKinds = 32;
 
 template <typename T>
 using Field = std::pair<const char*, T TenantSpec::*>;
 
-constexpr std::array<Field<std::string>, 6> kTextFields{{
+constexpr std::array<Field<std::string>, 7> kTextFields{{
     {"name", &TenantSpec::name},
     {"controlNamespace", &TenantSpec::controlNamespace},
     {"hostNamespace", &TenantSpec::hostNamespace},
     {"clusterDomain", &TenantSpec::clusterDomain},
     {"podSecurity", &TenantSpec::podSecurity},
     {"advertise", &TenantSpec::advertised},
+    {"maxPriority", &TenantSpec::maxPriority},
 }};
 constexpr std::array<Field<bool>, 4> kSwitchFields{{
     {"multiNamespace", &TenantSpec::isMultiNamespace},
@@ -32,12 +39,22 @@ constexpr std::array<Field<bool>, 4> kSwitchFields{{
     {"nodeChanges", &TenantSpec::passesNodeChanges},
     {"metricsApi", &TenantSpec::servesMetricsApi},
 }};
-constexpr std::array<Field<std::vector<std::string>>, 5> kListFields{{
+constexpr std::array<Field<std::vector<std::string>>, 15> kListFields{{
     {"serviceCidr", &TenantSpec::serviceRanges},
     {"tlsSan", &TenantSpec::tlsSans},
     {"allowEgress", &TenantSpec::allowedRanges},
     {"denyEgress", &TenantSpec::deniedRanges},
     {"allowControlEgress", &TenantSpec::controlRanges},
+    {"allowIngress", &TenantSpec::ingressSources},
+    {"ingressHost", &TenantSpec::ingressHosts},
+    {"quota", &TenantSpec::quota},
+    {"defaultRequests", &TenantSpec::defaultRequests},
+    {"defaultLimits", &TenantSpec::defaultLimits},
+    {"storageClass", &TenantSpec::storageClasses},
+    {"ingressClass", &TenantSpec::ingressClasses},
+    {"runtimeClass", &TenantSpec::runtimeClasses},
+    {"syncKind", &TenantSpec::syncedKinds},
+    {"importKind", &TenantSpec::importedKinds},
 }};
 
 // "allowEgress" is set by --allow-egress.
@@ -77,13 +94,59 @@ Result<> checkRanges(const TenantSpec& tenantSpec) {
 
 Result<> checkAddresses(const TenantSpec& tenantSpec) {
   for (const std::string& name : tenantSpec.tlsSans) {
-    if (!Ip::parse(name) && !isDnsName(name.starts_with("*.") ? name.substr(2) : name))
+    if (!Ip::parse(name) && !isHostPattern(name))
       return badField("tls-san", name, "a lower-case name or an address");
+  }
+  for (const std::string& name : tenantSpec.ingressHosts) {
+    if (!isHostPattern(name))
+      return badField("ingress-host", name, "a lower-case name or *.DOMAIN");
+  }
+  for (const std::string& source : tenantSpec.ingressSources) {
+    if (!Cidr::parse(source) && !isDnsLabel(source))
+      return badField("allow-ingress", source, "a range or a namespace's name");
   }
   if (tenantSpec.advertised.empty()) return {};
   const auto address = HostPort::parse(tenantSpec.advertised);
   if (!address || !address->ip() || address->ip()->isMachineLocal() || address->port == 0)
     return badField("advertise", tenantSpec.advertised, "an IP:PORT that pods can reach");
+  return {};
+}
+
+Result<> checkResources(const TenantSpec& tenantSpec) {
+  if (const auto quota = parseQuota(tenantSpec.quota); !quota)
+    return quota.error().within("--quota");
+  for (const auto& [flag, entries] : {std::pair("default-requests", &tenantSpec.defaultRequests),
+                                      {"default-limits", &tenantSpec.defaultLimits}}) {
+    if (const auto read = parseQuantities(*entries); !read)
+      return read.error().within("--{}", flag);
+  }
+  if (!tenantSpec.maxPriority.empty() &&
+      tenantSpec.priorityCeiling().value_or(INT32_MAX) > kHighestPriority) {
+    return badField("max-priority", tenantSpec.maxPriority, "a number of up to 1000000000");
+  }
+  return {};
+}
+
+Result<> checkKinds(const TenantSpec& tenantSpec) {
+  for (const auto& [flag, names] : {std::pair("storage-class", &tenantSpec.storageClasses),
+                                    {"ingress-class", &tenantSpec.ingressClasses},
+                                    {"runtime-class", &tenantSpec.runtimeClasses}}) {
+    for (const std::string& name : *names) {
+      if (name != "*" && !isDnsName(name)) return badField(flag, name, "a class's name or *");
+    }
+  }
+  std::set<std::string> named;
+  for (const auto& [flag, texts] : {std::pair("sync-kind", &tenantSpec.syncedKinds),
+                                    {"import-kind", &tenantSpec.importedKinds}}) {
+    for (const std::string& text : *texts) {
+      const auto kind = ExtraKind::parse(text);
+      if (!kind) return kind.error().within("--{}", flag);
+      if (!named.insert(kind->definition()).second)
+        return fail(Fault::Invalid, "--{}: {} is named twice", flag, kind->definition());
+      if (named.size() > kMostExtraKinds)
+        return fail(Fault::Invalid, "--{}: the limit is {} kinds", flag, kMostExtraKinds);
+    }
+  }
   return {};
 }
 
@@ -116,7 +179,13 @@ Result<> TenantSpec::check() const {
   if (podSecurity != "baseline" && podSecurity != "restricted" && podSecurity != "privileged")
     return badField("pod-security", podSecurity, "one of: restricted, baseline, privileged");
   TRY(checkRanges(*this));
+  TRY(checkResources(*this));
+  TRY(checkKinds(*this));
   return checkAddresses(*this);
+}
+
+std::optional<int32_t> TenantSpec::priorityCeiling() const {
+  return parseNumber<int32_t>(maxPriority);
 }
 
 void TenantSpec::inherit(const TenantSpec& earlier, const std::set<std::string>& givenOptions) {
@@ -164,6 +233,10 @@ Result<TenantSpec> TenantSpec::fromJson(const json::Value& stored) {
   for (const auto& [key, field] : kSwitchFields) tenantSpec.*field = json::flag(stored, at(key));
   for (const auto& [key, field] : kListFields) tenantSpec.*field = json::texts(stored, at(key));
   tenantSpec.hostRanges = json::texts(stored, "/hostRanges");
+  tenantSpec.rights = std::max<int64_t>(json::number(stored, "/rights"), 1);
+  // A tenant that was made before classes could be chosen has them all.
+  if (json::at(stored, "/storageClass").is_null())
+    tenantSpec.storageClasses = tenantSpec.runtimeClasses = {"*"};
   if (const auto sound = tenantSpec.check(); !sound) return sound.error().within("it is damaged");
   return tenantSpec;
 }
@@ -174,6 +247,7 @@ json::Object TenantSpec::toJson() const {
   for (const auto& [key, field] : kTextFields) stored[key] = this->*field;
   for (const auto& [key, field] : kSwitchFields) stored[key] = this->*field;
   for (const auto& [key, field] : kListFields) stored[key] = json::arrayOf(this->*field);
+  stored["rights"] = rights;
   if (!hostRanges.empty()) stored["hostRanges"] = json::arrayOf(hostRanges);
   return stored;
 }

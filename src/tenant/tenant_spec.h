@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -24,6 +25,9 @@ constexpr std::string_view kWorkloadBinding = "postern";
 // In each host namespace that holds the tenant's pods.
 constexpr std::string_view kIsolationPolicy = "postern-isolation";
 
+// The ResourceQuota and the LimitRange in each of them.
+constexpr std::string_view kQuotaName = "postern";
+
 constexpr uint16_t kKubeletPort = 10250;
 
 // CIDR:PORT, for TCP.
@@ -31,6 +35,9 @@ Result<std::pair<Cidr, uint16_t>> parseRangeAndPort(const std::string& text);
 
 // What `tenant init` decides about a tenant, and grants rights for. It is stored as tenant.json.
 struct TenantSpec {
+  // 1 is for pods, Services, claims and what pods mount. 2 adds the other kinds, and Nodes.
+  static constexpr int64_t kRights = 2;
+
   static Result<TenantSpec> fromJson(const json::Value& stored);
   [[nodiscard]] json::Object toJson() const;
   // Names the first field that cannot be used, by the flag that sets it.
@@ -40,6 +47,10 @@ struct TenantSpec {
   void inherit(const TenantSpec& earlier, const std::set<std::string>& givenOptions);
   // Adds the host's public addresses to those that the operator has denied.
   void denyHostRanges(const std::vector<std::string>& ranges);
+
+  // Whether `tenant init` has granted what this release's syncer uses.
+  [[nodiscard]] bool hasAllRights() const { return rights >= kRights; }
+  [[nodiscard]] std::optional<int32_t> priorityCeiling() const;
 
   std::string name;
   // Holds the control plane and its keys, and none of the tenant's pods.
@@ -69,6 +80,26 @@ struct TenantSpec {
   std::vector<std::string> controlRanges;
   // Those of the denied ranges that the operator did not give. Each `tenant init` finds them anew.
   std::vector<std::string> hostRanges;
+  // Who else may reach the tenant's pods: ranges, and namespaces of the host.
+  std::vector<std::string> ingressSources;
+  // What its Ingresses may serve.
+  std::vector<std::string> ingressHosts;
+
+  // Each is RESOURCE=QUANTITY. The other two are for containers that name none.
+  std::vector<std::string> quota;
+  std::vector<std::string> defaultRequests;
+  std::vector<std::string> defaultLimits;
+  std::string maxPriority;  // If it is empty, pods have the host's default.
+
+  // The host's classes that it may use. None stands for the default class, and "*" for all.
+  std::vector<std::string> storageClasses;
+  std::vector<std::string> ingressClasses;
+  std::vector<std::string> runtimeClasses;
+  // Each is an ExtraKind's text.
+  std::vector<std::string> syncedKinds;
+  std::vector<std::string> importedKinds;
+
+  int64_t rights = kRights;
 };
 
 Result<> checkTenantName(const std::string& name);

@@ -14,8 +14,8 @@ from tests.harness.https import Client
 from tests.harness.postern import REPOSITORY, binary, postern
 from tests.harness.process import Argument, Completed, Daemon, words
 from tests.harness.wait import wait_until
-from tests.lab import metrics_server, registry, tools
-from tests.lab.image import write_image_of
+from tests.lab import addons, metrics_server, registry, tools
+from tests.lab.image import IMAGE, write_image_of
 from tests.lab.joined_cluster import JoinedCluster
 from tests.lab.kubectl import Manifest
 from tests.lab.machine import Machine
@@ -28,7 +28,7 @@ NODE = "shop-a"
 CHART = REPOSITORY / "deploy/tenant"
 TENANT_LABEL = "vcluster.loft.sh/managed-by"
 
-_POSTERN_IMAGE = "lab.test/postern:1"
+POSTERN_IMAGE = "lab.test/postern:1"
 _GREEN_PROXY = (CONTROL_ADDRESS, 8443)
 _GREEN_APISERVER = ("127.0.0.1", 7443)
 _VOLUMES = 6
@@ -36,6 +36,10 @@ _VOLUMES = 6
 
 class TenantCluster(JoinedCluster):
     """Call `start_postern`, `start_control_plane`, `join_node` and `add_tenants`, in that order."""
+
+    def start_postern(self, *options: Argument) -> None:
+        super().start_postern(*options)
+        self._scrapes = "--metrics-api" in options
 
     def join_node(self) -> None:
         host = self.network.add_host_behind_nat(open_ports=(POSTERN_PORT, _GREEN_PROXY[1]))
@@ -52,10 +56,16 @@ class TenantCluster(JoinedCluster):
         self._operator = self.kubeconfig_for(certificate)
         self.enforcer = PolicyEnforcer(self.api, {NODE: host.namespace})
         self._cleanup.callback(self.enforcer.close)
-        metrics_server.start(self.kubectl, self.node, Authority.create(self.directory, "metrics"))
+        if self._scrapes:
+            addons.install(self, "--metrics-api")
+        else:
+            ca = Authority.create(self.directory, "metrics")
+            metrics_server.start(self.kubectl, self.node, ca)
 
-    def add_tenants(self) -> None:
-        self.tenants = {BLUE: self._install_blue(), GREEN: self._start_green()}
+    def add_tenants(self, *blues_options: Argument, with_green: bool = True) -> None:
+        self.tenants = {BLUE: self._install_blue(*blues_options)}
+        if with_green:
+            self.tenants[GREEN] = self._start_green()
         for tenant in self.tenants.values():
             self.wait_for_control_namespace(tenant)
             tenant.wait_for_account("default")
@@ -71,10 +81,12 @@ class TenantCluster(JoinedCluster):
 
         wait_until(f"the pods in {tenant.control_namespace}", ready, timeout=240)
 
-    def tenant_command(self, verb: str, name: str, *options: Argument) -> Completed:
+    def tenant_command(
+        self, verb: str, name: str, *options: Argument, check: bool = True
+    ) -> Completed:
         """`postern tenant VERB`, by the host's administrator."""
         command = words("tenant", verb, name, "--kubeconfig", self._operator, *options)
-        return postern(*command, prefix=self.control.prefix)
+        return postern(*command, prefix=self.control.prefix, check=check)
 
     def items(self, path: str) -> list[Manifest]:
         answer = self.api.request("GET", path)
@@ -90,8 +102,8 @@ class TenantCluster(JoinedCluster):
         admin = self.tenants[GREEN].api
         return Client(_GREEN_APISERVER, admin.ca, admin.certificate, self.control)
 
-    def _install_blue(self) -> Tenant:
-        self._init(BLUE)
+    def _install_blue(self, *options: Argument) -> Tenant:
+        self._init(BLUE, "--probe-image", POSTERN_IMAGE, *options)
         self._install_chart(BLUE)
         service = self.kubectl.json("get", "service", "api", "--namespace", f"postern-{BLUE}")
         address = (service["spec"]["clusterIP"], 443)
@@ -101,7 +113,8 @@ class TenantCluster(JoinedCluster):
         tenant = Tenant(GREEN, self.directory / GREEN, self.control, _GREEN_PROXY)
         listen = "{}:{}".format(*_GREEN_PROXY)
         apiserver = "https://{}:{}".format(*_GREEN_APISERVER)
-        self._init(GREEN, "--multi-namespace", "--advertise", listen)
+        modes = ("--multi-namespace", "--allow-no-fence", "--quota=pods=300,requests.cpu=4")
+        self._init(GREEN, *modes, "--advertise", listen)
         machine = Machine(GREEN, self.control, tenant.directory, self._cleanup)
         machine.start(
             tools.kubernetes("kube-apiserver"),
@@ -143,7 +156,8 @@ class TenantCluster(JoinedCluster):
     def _install_chart(self, name: str, *options: Argument) -> None:
         values: dict[str, Any] = {
             "imagePullPolicy": "Never",
-            "postern": {"image": _POSTERN_IMAGE},
+            "hostsImage": IMAGE,
+            "postern": {"image": POSTERN_IMAGE},
             "etcd": {"image": self.images["etcd"]},
             "apiServer": {"image": self.images["kube-apiserver"]},
             "controllerManager": {"image": self.images["kube-controller-manager"]},
@@ -156,7 +170,7 @@ class TenantCluster(JoinedCluster):
 
     def _import_images(self) -> None:
         archive = self.node.directory / "image.tar"
-        registry.write_postern_image(archive, _POSTERN_IMAGE)
+        registry.write_postern_image(archive, POSTERN_IMAGE)
         self.node.import_image(archive)
         self.images: dict[str, str] = {}
         stock = map(tools.kubernetes, ("kube-apiserver", "kube-controller-manager", "kubectl"))

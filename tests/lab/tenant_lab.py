@@ -31,6 +31,10 @@ from tests.lab.kubectl import Kubectl, Manifest
 from tests.lab.network import POD_CIDR
 
 _HOST_CONTROLLERS = "namespace,serviceaccount,root-ca-cert-publisher,pvc-protection"
+# For tests of something else.
+UNLIMITED = (
+    "--quota=none", "--default-requests=none", "--default-limits=none", "--storage-class=*"
+)
 _MARK = "vcluster.loft.sh/"
 _LONG_AGO = "2020-01-01T00:00:00Z"
 
@@ -109,7 +113,10 @@ def account_in(data_dir: Path, host: Api) -> Api:
 
 
 class Tenant:
-    """After `tenant init`. `direct` is its administrator at its API server; `api`, at its proxy."""
+    """After `tenant init`. `api` is its administrator at its proxy.
+
+    `direct` is Postern's own user at its API server, whose writes the webhook does not vet.
+    """
 
     def __init__(self, lab: "TenantLab", name: str, options: Sequence[Argument]) -> None:
         self.lab, self.name = lab, name
@@ -129,7 +136,8 @@ class Tenant:
             "--feature-gates=WatchList=false",  # As the host's.
         ]
         self.apiserver = ApiServer(self._log("apiserver"), flags, self.server_ca, audit=False)
-        self.direct = Api(Client(("127.0.0.1", self.apiserver.port), self.server_ca, self.admin))
+        unvetted = self.certificate("system:postern", "system:masters")
+        self.direct = Api(Client(("127.0.0.1", self.apiserver.port), self.server_ca, unvetted))
         self.controllers = _controller_manager(
             self._log("controllers"), *self._flags("controller-manager"),
             f"--master={self.apiserver.url}",
@@ -138,11 +146,12 @@ class Tenant:
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.api = Api(Client(("127.0.0.1", self.port), self.server_ca, self.admin))
+        self.program = binary()
         self._command = words(
-            *(binary(), "tenant", "run", "--data-dir", self.data_dir),
+            *("tenant", "run", "--data-dir", self.data_dir),
             *("--apiserver", self.apiserver.url, "--listen", f"127.0.0.1:{self.port}"),
         )
-        self.postern = Daemon(self._command, self._log("postern"))
+        self.postern = Daemon(words(self.program, *self._command), self._log("postern"))
         lab.callback(self.apiserver.kill)
         lab.callback(self.controllers.kill)
         lab.callback(self.postern.stop)
@@ -154,7 +163,7 @@ class Tenant:
     def run(self, *options: Argument, wait: bool = True) -> Self:
         """Starts `tenant run`, or starts it again with these options. It keeps its port."""
         self.postern.stop()
-        self.postern.command = words(*self._command, *options)
+        self.postern.command = words(self.program, *self._command, *options)
         self.postern.start()
         return self.wait_until_ready() if wait else self
 
@@ -184,8 +193,9 @@ class Tenant:
         return Kubectl(CurrentNamespace(), path, self.lab.directory / "kubectl-cache")
 
     def host_copies(self, plural: str) -> list[Any]:
-        """Of a core kind, in all of the host's namespaces."""
-        return self.lab.host.items(f"/api/v1/{plural}", f"{_MARK}managed-by={self.name}")
+        """In all of the host's namespaces. A kind that is not in the core has its whole path."""
+        path = plural if plural.startswith("/") else f"/api/v1/{plural}"
+        return self.lab.host.items(path, f"{_MARK}managed-by={self.name}")
 
     def host_copy(self, plural: str, namespace: str, name: str) -> Any:
         """Found by its marks, not by its name. None if there is none."""
@@ -222,7 +232,7 @@ class TenantLab(ApiLab):
         self._pod_addresses = itertools.islice(ipaddress.ip_network(POD_CIDR).hosts(), 1, None)
 
     def init(self, name: str, *options: Argument, check: bool = True) -> Completed:
-        host = ("--kubeconfig", self.host_kubeconfig)
+        host = ("--kubeconfig", self.host_kubeconfig, "--allow-no-fence")  # It has no kubelet.
         return postern("tenant", "init", name, *host, *options, check=check)
 
     def add_tenant(self, name: str, *options: Argument, controllers: bool = False) -> Tenant:
@@ -310,5 +320,6 @@ def _running(container: Manifest) -> Manifest:
         "ready": True,
         "started": True,
         "restartCount": 0,
+        "resources": container.get("resources", {}),
         "state": {"running": {"startedAt": _LONG_AGO}},
     }

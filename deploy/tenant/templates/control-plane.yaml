@@ -109,6 +109,7 @@ spec:
             - tenant
             - run
             - --data-dir=/etc/postern/tenant
+            - {{ printf "--hosts-image=%s" .Values.hostsImage | quote }}
             {{- range .Values.postern.extraFlags }}
             - {{ quote . }}
             {{- end }}
@@ -149,7 +150,7 @@ spec:
             - --authorization-kubeconfig=/etc/postern/tenant/controller-manager.kubeconfig
             - --cluster-signing-kube-apiserver-client-cert-file=/etc/postern/tenant/client-ca.crt
             - --cluster-signing-kube-apiserver-client-key-file=/etc/postern/tenant/client-ca.key
-            - --controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,-persistentvolume-expander,-cloud-node-lifecycle,-ttl
+            - --controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,-persistentvolume-expander,-cloud-node-lifecycle,-ttl,-taint-eviction-controller
             - --kubeconfig=/etc/postern/tenant/controller-manager.kubeconfig
             - --leader-elect=false
             - --profiling=false
@@ -169,7 +170,7 @@ spec:
 
       volumes:
         {{- include "tenant.keys" (list "apiserver-keys" "client-ca.crt" "client-auth-proxy.crt" "client-auth-proxy.key" "request-header-ca.crt" "serving-apiserver.crt" "serving-apiserver.key" "service-account.key" "service-account.pub") | nindent 8 }}
-        {{- include "tenant.keys" (list "postern-keys" "tenant.json" "server-ca.crt" "server-ca.key" "client-ca.crt" "client-auth-proxy.crt" "client-auth-proxy.key" "client-postern.crt" "client-postern.key") | nindent 8 }}
+        {{- include "tenant.keys" (list "postern-keys" "tenant.json" "server-ca.crt" "server-ca.key" "client-ca.crt" "client-auth-proxy.crt" "client-auth-proxy.key" "client-postern.crt" "client-postern.key" "request-header-ca.crt") | nindent 8 }}
         {{- include "tenant.keys" (list "controller-keys" "controller-manager.kubeconfig" "client-ca.crt" "client-ca.key" "server-ca.crt" "service-account.key") | nindent 8 }}
         - name: host-token
           projected:

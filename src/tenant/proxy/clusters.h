@@ -1,6 +1,7 @@
 #pragma once
 
 #include "async/fair_queue.h"
+#include "base/expiring_cache.h"
 #include "gateway/forwarder.h"
 #include "tenant/sync/syncer.h"
 
@@ -22,6 +23,12 @@ struct Clusters {
   kube::Api& host;
   // Each scrape holds a whole reply in memory.
   FairQueue scrapes{8, 15s};
+
+  // What a route and the webhook tell each other. The writes of Services that have passed their
+  // dry run, each with the name that it gave; and the queries of streams, as they were admitted.
+  std::map<ObjectName, std::string> serviceWrites;
+  Signal serviceWriteEnded;
+  ExpiringCache<std::string> admittedStreams{size_t{8} << 20, 1min};
 };
 
 // All that the tenant's API server answered.

@@ -21,6 +21,8 @@ Reply readPodLog(Clusters& clusters, auth::Call& call);
 
 // services.cc
 Reply writeService(Clusters& clusters, auth::Call& call);
+// For the webhook. True if it has given the write's object the host's addresses.
+Task<Result<bool>> reserveAddresses(Clusters& clusters, sync::Write& write);
 
 // kubelets.cc
 Reply proxyToKubelet(Clusters& clusters, auth::Call& call);

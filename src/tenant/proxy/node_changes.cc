@@ -35,8 +35,6 @@ Reply changeNode(Clusters& clusters, auth::Call& call) {
     co_return fail(Fault::Conflict, "node {} has been modified meanwhile; try again", node);
   CO_TRY_ASSIGN(const NodeDiff diff,
                 NodeDiff::between(before, after, clusters.syncSettings.protectedTaints));
-  if (json::flag(before, "/spec/unschedulable") != json::flag(after, "/spec/unschedulable"))
-    call.warnings.emplace_back("a cordon is not passed to the host, which schedules the pods");
   if (!diff.empty()) {
     const auto written = co_await writeToHost(clusters, path, diff);
     if (!written) co_return fail(hostFailure(written.error(), "change node " + node));

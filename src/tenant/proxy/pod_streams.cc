@@ -3,6 +3,7 @@
 #include "kube/status.h"
 #include "net/http/query.h"
 #include "tenant/proxy/handlers.h"
+#include "tenant/proxy/reviews.h"
 
 namespace postern::tenant::proxy {
 namespace {
@@ -55,11 +56,27 @@ Task<Result<ObjectName>> findCopyOf(Clusters& clusters, const json::Value& pod,
                  owner.name.name);
 }
 
-Reply sendToCopy(Clusters& clusters, auth::Call& call) {
+// Takes the webhook's warning out of the answer, and gives the query that it stands for.
+Result<std::string> takeAdmittedQuery(Clusters& clusters, Answer& answer) {
+  Result<std::string> query =
+      fail(Fault::Unavailable,
+           "the API server did not call Postern's admission webhook, so what it has admitted is "
+           "not known; try again");
+  const std::vector<std::string> warnings = answer.headers.all("warning");
+  answer.headers.remove("warning");
+  for (const std::string& warning : warnings) {
+    const auto parts = cut(warning, kAdmittedAs);
+    if (!parts) answer.headers.add("warning", warning);
+    const std::string_view key = parts ? parts->second.substr(0, parts->second.find('"')) : "";
+    if (const std::string* found = clusters.admittedStreams.find(key, Clock::now())) query = *found;
+  }
+  return query;
+}
+
+Reply sendToCopy(Clusters& clusters, auth::Call& call, std::string query) {
   const std::string& part = call.info.subresource;
   const ObjectName name{call.info.inNamespace, call.info.name};
   CO_TRY_ASSIGN(const json::Value pod, co_await clusters.tenant.get(kube::kPods.pathOf(name)));
-  std::string query = call.request.target.substr(call.request.path().size());
   std::string container;
   if (part != "portforward") {
     CO_TRY_ASSIGN(container,
@@ -107,9 +124,11 @@ Reply connectToPod(Clusters& clusters, auth::Call& call) {
   CO_TRY(checkNamesPod(call));
   if (call.request.method != "GET" && call.request.method != "POST")
     co_return fail(Fault::Invalid, "pods/{} takes GET or POST", call.info.subresource);
-  CO_TRY_ASSIGN(const Admission admission, co_await admitPodStream(clusters, call));
+  CO_TRY_ASSIGN(Admission admission, co_await admitPodStream(clusters, call));
+  const Result<std::string> query = takeAdmittedQuery(clusters, admission.answer);
   if (!admission.admits || !call.request.isUpgrade()) co_return admission.answer.toResponse();
-  CO_TRY_ASSIGN(http::Response response, co_await sendToCopy(clusters, call));
+  CO_TRY(query);
+  CO_TRY_ASSIGN(http::Response response, co_await sendToCopy(clusters, call, *query));
   admission.answer.addWarningsTo(response);
   co_return response;
 }
@@ -117,7 +136,8 @@ Reply connectToPod(Clusters& clusters, auth::Call& call) {
 Reply readPodLog(Clusters& clusters, auth::Call& call) {
   CO_TRY(checkNamesPod(call));
   if (call.request.method != "GET") co_return fail(Fault::Invalid, "pods/log takes GET");
-  co_return co_await sendToCopy(clusters, call);
+  co_return co_await sendToCopy(clusters, call,
+                                call.request.target.substr(call.request.path().size()));
 }
 
 }  // namespace postern::tenant::proxy

@@ -4,7 +4,6 @@
 #include "tenant/proxy/handlers.h"
 #include "tenant/proxy/rules/kubelet_reports.h"
 #include "tenant/proxy/rules/serving_names.h"
-#include "tenant/proxy/rules/unsynced.h"
 
 namespace postern::tenant::proxy {
 namespace {
@@ -75,6 +74,9 @@ bool listsGroups(const Clusters& clusters, const Call& call) {
   return clusters.tenantSpec.servesMetricsApi && call.request.method == "GET" &&
          (call.info.path == "/apis" || call.info.path == "/apis/");
 }
+bool isFromAggregator(const Clusters& /*clusters*/, const Call& call) {
+  return call.caller.proof == auth::Caller::Proof::FrontProxy;
+}
 bool connectsK3s(const Clusters& /*clusters*/, const Call& call) {
   return !call.info.isResource && call.info.path.ends_with("/v1-k3s/connect");
 }
@@ -94,11 +96,9 @@ Reply connectK3s(Clusters& clusters, Call& call) {
   co_return co_await passThrough(clusters, call);
 }
 
-Reply passAndWarn(Clusters& clusters, Call& call) {
-  CO_TRY_ASSIGN(http::Response response, co_await passThrough(clusters, call));
-  if (std::string warning = unsyncedWarning(call.info); !warning.empty() && response.status < 300)
-    call.warnings.push_back(std::move(warning));
-  co_return response;
+// It would otherwise find its own OpenAPI documents here, and take them for those of the metrics.
+Reply refuseAggregator(Clusters& /*clusters*/, Call& /*call*/) {
+  co_return fail(Fault::NotFound, "only metrics.k8s.io is served to the API server");
 }
 
 // The first that matches is taken. docs/reference/tenants.md has the same table, and a test walks
@@ -114,8 +114,9 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"usage", readsUsage, Review::AsAsked, readUsage},
     {"usage-discovery", discoversUsage, Review::AsAsked, describeMetricsApi},
     {"api-groups", listsGroups, Review::None, listApiGroups},
+    {"aggregator", isFromAggregator, Review::None, refuseAggregator},
     {"k3s-connect", connectsK3s, Review::None, connectK3s},
-    {"api", isAnything, Review::None, passAndWarn},
+    {"api", isAnything, Review::None, passThrough},
 });
 
 kube::RequestInfo attributesOf(Review review, const Clusters& clusters, const Call& call) {

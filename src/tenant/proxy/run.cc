@@ -11,9 +11,12 @@
 #include "tenant/proxy/host_client.h"
 #include "tenant/proxy/routes.h"
 #include "tenant/proxy/serving.h"
+#include "tenant/proxy/webhook.h"
 
 namespace postern::tenant::proxy {
 namespace {
+
+constexpr Duration kTimeForWebhook = 10s;
 
 // No node joins a tenant, so a kubelet's certificate needs no record, and no token is a join token.
 Task<Result<>> vouchUntilExpiry(const auth::ClientCertificate& certificate) {
@@ -46,6 +49,25 @@ tenant::Hooks hooksFor(const Config& config, const Credentials& credentials, Net
           credentials.tenant.value().data.tenantSpec.name, config.hookKinds};
 }
 
+auth::ClientTrust trustIn(const tenant::DataDir& data) {
+  auth::ClientTrust trust{pki::Trust(data.clientCa)};
+  if (!data.tenantSpec.servesMetricsApi || data.frontProxyCa.empty()) return trust;
+  trust.frontProxies = pki::Trust(data.frontProxyCa);
+  trust.frontProxyNames = {std::string(tenant::kFrontProxyUser)};
+  return trust;
+}
+
+// Where the tenant's API server reaches the proxy.
+HostPort addressForApiServer(const Config& config, const tenant::TenantSpec& tenantSpec,
+                             HostPort listening) {
+  if (const auto ip = listening.ip(); ip && !ip->isUnspecified()) return listening;
+  const HostPort& apiServer = config.apiServer.authority;
+  const bool isLocal =
+      apiServer.ip() ? apiServer.ip()->isMachineLocal() : apiServer.host == "localhost";
+  const auto advertised = HostPort::parse(tenantSpec.advertised);
+  return advertised && !isLocal ? *advertised : HostPort{"127.0.0.1", listening.port};
+}
+
 class TenantProxy {
  public:
   TenantProxy(const Config& config, Credentials credentials, gateway::Setup setup)
@@ -53,7 +75,7 @@ class TenantProxy {
         credentials_(std::move(credentials)),
         tenantSpec_(keys().data.tenantSpec),
         setup_(std::move(setup)),
-        trust_{pki::Trust(keys().data.clientCa)},
+        trust_(trustIn(keys().data)),
         pool_(network_, {config.apiServer}, keys().access, /*logs=*/true),
         tenant_(pool_.sender()),
         forwarder_(pool_, gateway::Forwarding::FrontProxy),
@@ -77,6 +99,9 @@ class TenantProxy {
     TaskSet stopping;
     stopping.spawn(untilInterrupted());
     log::info("tenant {} is listening on {}", tenantSpec_.name, port->address().text());
+    webhook_ = std::make_unique<Webhook>(clusters_,
+                                         addressForApiServer(config_, tenantSpec_, port->address()),
+                                         keys().data.serverCa.bundle());
     start();
     co_await race(stopping.untilEmpty(), acceptOn(*port));
 
@@ -100,7 +125,7 @@ class TenantProxy {
     background_.spawnEssential("reloads credentials",
                                credentials_.tenant.follow(disk_, [this](const TenantKeys& fresh) {
                                  pool_.useAccess(fresh.access);
-                                 trust_.users = pki::Trust(fresh.data.clientCa);
+                                 trust_ = trustIn(fresh.data);
                                }));
     background_.spawnEssential("reloads credentials",
                                credentials_.host.follow(disk_, [this](const HostAccess& fresh) {
@@ -112,7 +137,7 @@ class TenantProxy {
 
   Task<> sync() {
     co_await pool_.untilHealthy();
-    co_await race(syncer_.run(), keepDnsRole(tenant_));
+    co_await race(syncer_.run(), keepDnsRole(tenant_), webhook_->keepRegistered());
   }
 
   std::vector<auth::Route> routes() {
@@ -122,9 +147,15 @@ class TenantProxy {
     all.push_back({"GET", "/postern/debug/syncer", Administrator,
                    std::bind_front(&TenantProxy::describeSyncer, this)});
     all.push_back({"*", "/postern/*", Anyone, gateway::noSuchRoute});
-    all.push_back({"*", "/*", ApiServer,
-                   std::bind_front(dispatch, std::ref(clusters_), std::cref(authorizer_))});
+    all.push_back({"*", "/*", ApiServer, std::bind_front(&TenantProxy::serveApi, this)});
     return all;
+  }
+
+  Reply serveApi(auth::Call& call) {
+    // No write is to slip in before the API server has heard of the webhook.
+    if (!webhook_->wasTried() && (call.request.method != "GET" || call.info.connects))
+      co_await race(webhook_->untilTried(), sleepFor(kTimeForWebhook));
+    co_return co_await dispatch(clusters_, authorizer_, call);
   }
 
   // Anyone may read their errors, and the syncer's own name things on the host.
@@ -134,7 +165,7 @@ class TenantProxy {
         {"apiserver", [this] { return pool_.checkHealthy(); }},
         {"syncer",
          [this] {
-           return requireThat(syncer_.checkReady().has_value(),
+           return requireThat(syncer_.checkReady() && webhook_->wasTried(),
                               "the syncer is not following both clusters, and the log says why");
          }},
         {"shutdown", [this] { return requireThat(!isStopping_, "the server is shutting down"); }},
@@ -174,8 +205,10 @@ class TenantProxy {
 
   Task<> serve(std::unique_ptr<Stream> connection, std::string_view protocol,
                const auth::Peer& peer) {
-    const http::Handler handler =
-        std::bind_front(&gateway::RequestPipeline::serve, &pipeline_, std::cref(peer));
+    const http::Handler handler = [&](http::Request& request) {
+      if (webhook_->isCalledBy(request)) return webhook_->serve(peer, request);
+      return pipeline_.serve(peer, request);
+    };
     const Error end =
         co_await listener_.serveHttp(std::move(connection), protocol, handler, config_.http);
     log::debug("{}: {}", peer.address.text(), end.message);
@@ -200,6 +233,7 @@ class TenantProxy {
   sync::Syncer syncer_;
   Serving serving_;
   Clusters clusters_;
+  std::unique_ptr<Webhook> webhook_;  // Once its port is known.
   // It keeps no verdict: no API server will check again what Postern does with its own rights.
   auth::Reviewer::Shared uncachedReviews_{/*cacheLifetime=*/0s};
   auth::Reviewer reviewer_;

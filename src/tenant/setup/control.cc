@@ -2,8 +2,10 @@
 
 #include "base/encoding.h"
 #include "base/json_edit.h"
+#include "base/text.h"
 #include "tenant/isolation.h"
 #include "tenant/names.h"
+#include "tenant/setup/allowances.h"
 #include "tenant/setup/flags.h"
 
 namespace postern::tenant {
@@ -69,6 +71,8 @@ Task<Result<Url>> putControlNamespace(OwnedObjects& own, const TenantSpec& tenan
   json::Value home;
   json::put(home, "/metadata/name", json::Value(tenantSpec.controlNamespace));
   json::put(home, "/metadata/labels", kube::toJson(podSecurityLabels("baseline")));
+  json::put(home, "/metadata/annotations",
+            json::Object{{kIngressHostsAnnotation, joinWith(tenantSpec.ingressHosts, ",")}});
   CO_TRY(co_await own.putNamespace(std::move(home)));
   CO_TRY(co_await own.put(inControl(tenantSpec, kube::kPolicies, kIsolationPolicy),
                           controlPolicy(tenantSpec, hostApiServers)));

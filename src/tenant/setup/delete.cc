@@ -43,6 +43,11 @@ Task<Result<Removed>> deleteTenant(kube::Api& host, std::string tenant, Duration
       CO_TRY(co_await removeAndNote(own, what, removed));
     }
   }
+  CO_TRY_ASSIGN(
+      const json::Array priorities,
+      co_await kube::listObjects(host, kube::kPriorityClasses.pathIn(""), own.selector()));
+  for (const json::Value& one : priorities)
+    CO_TRY(co_await removeAndNote(own, {kube::kPriorityClasses, kube::nameOf(one)}, removed));
   const auto end = Clock::now() + patience;
   CO_TRY_ASSIGN(std::vector<std::string> left, co_await removeNamespaces(own, removed));
   for (Backoff backoff(100ms, 2s); !left.empty() && Clock::now() < end;) {

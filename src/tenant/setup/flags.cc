@@ -37,7 +37,7 @@ constexpr std::string_view kApiServerFlags = R"(--allow-privileged=true
 // Nodes and volumes are the host's to manage.
 constexpr std::string_view kControllers =
     "*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,-persistentvolume-expander,"
-    "-cloud-node-lifecycle,-ttl";
+    "-cloud-node-lifecycle,-ttl,-taint-eviction-controller";
 
 // Without its own kubeconfig for reviews, one in a pod would ask the host.
 constexpr std::string_view kControllerFlags =

@@ -1,7 +1,9 @@
 #include "base/text.h"
 #include "tenant/names.h"
 #include "tenant/rights.h"
+#include "tenant/setup/allowances.h"
 #include "tenant/setup/control.h"
+#include "tenant/setup/fence_probe.h"
 #include "tenant/setup/flags.h"
 #include "tenant/setup/host_access.h"
 #include "tenant/setup/host_network.h"
@@ -36,6 +38,7 @@ Result<std::vector<std::string>> changesBetween(const TenantSpec& earlier,
   const json::Object before = earlier.toJson();
   json::Object after = wanted.toJson();
   after.erase("hostRanges");  // They show in denyEgress.
+  after.erase("rights");
   for (const auto& [key, flag] : kFixedForLife) {
     if (before.at(key) == after.at(key)) continue;
     return fail(Fault::Conflict,
@@ -84,9 +87,32 @@ Task<Result<>> checkKeysMayBeUsed(OwnedObjects& own, const InitRequest& request)
                  request.folder, tenantSpec.name);
 }
 
+// Gives a line for the operator, if there is something to say.
+Task<Result<std::string>> proveFence(OwnedObjects& own, const InitRequest& request, bool isNew) {
+  if (request.probeImage.empty() && !isNew) co_return "";
+  Result<> proof = fail(Fault::Invalid, "there is no --probe-image, which is Postern's own image");
+  if (!request.probeImage.empty()) proof = co_await probeFence(own, request.probeImage);
+  if (proof) co_return "the host enforces NetworkPolicy";
+  const Error doubt =
+      proof.error().within("the host was not shown to enforce NetworkPolicy").error();
+  if (request.mayLackFence) co_return "warning: " + doubt.message;
+  co_return fail(doubt.fault,
+                 "{}. Without that, the tenant's pods reach everything. To go on, give "
+                 "--allow-no-fence",
+                 doubt.message);
+}
+
+Task<Result<>> removeWhatHasLapsed(kube::Api& host, const TenantSpec& tenantSpec,
+                                   std::string inNamespace) {
+  CO_TRY(co_await removeLiftedLimits(host, tenantSpec, inNamespace));
+  co_return co_await removeLapsedIngresses(host, tenantSpec, inNamespace);
+}
+
 Task<Result<>> prepareNamespaces(OwnedObjects& own, const TenantSpec& tenantSpec) {
-  if (!tenantSpec.isMultiNamespace)
-    co_return co_await prepareNamespace(own.host(), tenantSpec, tenantSpec.hostNamespace);
+  if (!tenantSpec.isMultiNamespace) {
+    CO_TRY(co_await prepareNamespace(own.host(), tenantSpec, tenantSpec.hostNamespace));
+    co_return co_await removeWhatHasLapsed(own.host(), tenantSpec, tenantSpec.hostNamespace);
+  }
   CO_TRY_ASSIGN(
       const json::Array all,
       co_await kube::listObjects(own.host(), kube::kNamespaces.pathIn(""), own.selector()));
@@ -95,17 +121,20 @@ Task<Result<>> prepareNamespaces(OwnedObjects& own, const TenantSpec& tenantSpec
     if (!owner || !json::text(one, "/metadata/deletionTimestamp").empty()) continue;
     CO_TRY(co_await prepareNamespace(own.host(), tenantSpec, kube::nameOf(one).name,
                                      owner->name.name));
+    CO_TRY(co_await removeWhatHasLapsed(own.host(), tenantSpec, kube::nameOf(one).name));
   }
   co_return {};
 }
 
-// All that is decided before the first write.
+// All that is decided before the tenant's first object is written.
 struct InitPlan {
   TenantSpec tenantSpec;
   HostNetwork hostNetwork;
   json::Value secret;
   Files files;
   std::vector<std::string> changes;
+  bool gainsRights = false;
+  std::string aboutFence;
 };
 
 Task<Result<InitPlan>> planInit(OwnedObjects& own, const InitRequest& request) {
@@ -124,11 +153,17 @@ Task<Result<InitPlan>> planInit(OwnedObjects& own, const InitRequest& request) {
   }
   CO_TRY_ASSIGN(plan.hostNetwork, co_await discoverHostNetwork(own.host()));
   tenantSpec.denyHostRanges(textsOf(plan.hostNetwork.publicRanges));
+  if (!earlier && !request.givenOptions.contains("metrics-api")) tenantSpec.servesMetricsApi = true;
+  CO_TRY(co_await completeAmounts(own.host(), tenantSpec, request.givenOptions, !earlier));
+  CO_TRY(co_await resolveKinds(own.host(), tenantSpec));
   CO_TRY(tenantSpec.check());
   if (earlier) {
     CO_TRY_ASSIGN(plan.changes, changesBetween(*earlier, tenantSpec));
+    plan.gainsRights = !earlier->hasAllRights();
   }
   CO_TRY(co_await checkNothingIsForeign(own, tenantSpec));
+  CO_TRY(co_await checkHostNamesAreFree(own.host(), tenantSpec));
+  CO_TRY_ASSIGN(plan.aboutFence, co_await proveFence(own, request, plan.secret.is_null()));
   CO_TRY(completeAuthorities(plan.files));
   plan.files[std::string(kTenantSpecFile)] = json::serialize(tenantSpec.toJson()) + "\n";
   co_return plan;
@@ -137,8 +172,17 @@ Task<Result<InitPlan>> planInit(OwnedObjects& own, const InitRequest& request) {
 std::vector<std::string> reportOn(const InitPlan& plan) {
   const TenantSpec& tenantSpec = plan.tenantSpec;
   std::vector<std::string> report = plan.changes;
-  if (!report.empty()) report.emplace_back("restart `postern tenant run` for it to follow");
+  if (!report.empty() || plan.gainsRights)
+    report.emplace_back("restart `postern tenant run` for it to follow");
+  if (!plan.aboutFence.empty()) report.push_back(plan.aboutFence);
+  if (!tenantSpec.quota.empty())
+    report.push_back("its quota is " + joinWith(tenantSpec.quota, ", "));
   std::vector<std::string> warnings = warningsAboutRights(tenantSpec);
+  if (!tenantSpec.ingressHosts.empty() && tenantSpec.ingressSources.empty()) {
+    warnings.emplace_back(
+        "no ingress controller can reach the tenant's pods until --allow-ingress names its "
+        "namespace");
+  }
   if (plan.hostNetwork.apiServers.empty() && tenantSpec.advertised.empty()) {
     warnings.emplace_back(
         "the host's Service `kubernetes` has no endpoints, so a control plane in a pod reaches "

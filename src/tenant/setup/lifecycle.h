@@ -20,6 +20,9 @@ struct InitRequest {
   kube::Kubeconfig admin;
   // Whether the directory may be that of a tenant which the host no longer has.
   bool restores = false;
+  // Postern's, for the proof that the host enforces NetworkPolicy, which a new tenant needs.
+  std::string probeImage;
+  bool mayLackFence = false;
 };
 
 struct InitOutcome {

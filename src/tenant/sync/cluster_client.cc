@@ -23,7 +23,7 @@ Task<Result<json::Value>> ClusterClient::read(kube::Kind kind, ObjectName name) 
 Task<Result<json::Value>> ClusterClient::create(kube::Kind kind, json::Value object) {
   CO_TRY_ASSIGN(object, co_await hooked(tenant::Operation::Create, kind, std::move(object)));
   std::string path = kind.pathIn(kube::nameOf(object).inNamespace);
-  co_return withoutManagedFields(co_await api_.call("POST", std::move(path), std::move(object)));
+  co_return co_await send("POST", std::move(path), std::move(object));
 }
 
 Task<Result<json::Value>> ClusterClient::update(kube::Kind kind, json::Value present,
@@ -34,13 +34,25 @@ Task<Result<json::Value>> ClusterClient::update(kube::Kind kind, json::Value pre
   if (wanted == present) co_return present;
   std::string path = kind.pathOf(kube::nameOf(present));
   if (!subresource.empty()) path += fmt::format("/{}", subresource);
-  co_return withoutManagedFields(co_await api_.call("PUT", std::move(path), std::move(wanted)));
+  co_return co_await send("PUT", std::move(path), std::move(wanted));
 }
 
 Task<Result<json::Value>> ClusterClient::write(kube::Kind kind, json::Value present,
                                                json::Value wanted) {
   if (present.is_null()) return create(kind, std::move(wanted));
   return update(kind, std::move(present), std::move(wanted));
+}
+
+Task<Result<>> ClusterClient::giveStatus(kube::Kind kind, json::Value present,
+                                         const json::Value& from) {
+  if (json::at(present, "/status") == json::at(from, "/status")) co_return {};
+  json::Value wanted = present;
+  json::copy(from, wanted, {"/status"});
+  auto written = co_await update(kind, present, wanted, "status");
+  if (!written && written.error().fault == Fault::NotFound)
+    written = co_await update(kind, std::move(present), std::move(wanted));
+  if (!written) co_return fail(written.error());
+  co_return {};
 }
 
 Task<Result<>> ClusterClient::remove(kube::Kind kind, json::Value present,
@@ -56,10 +68,18 @@ Task<Result<>> ClusterClient::remove(kube::Kind kind, json::Value present,
   co_return {};
 }
 
+Task<Result<json::Value>> ClusterClient::send(std::string method, std::string path,
+                                              json::Value object) {
+  if (isDryRun_) path += "?dryRun=All";
+  co_return withoutManagedFields(
+      co_await api_.call(std::move(method), std::move(path), std::move(object)));
+}
+
 Task<Result<json::Value>> ClusterClient::hooked(tenant::Operation operation, kube::Kind kind,
                                                 json::Value object) {
   const json::Value before = json::Object{{"metadata", json::at(object, "/metadata")}};
-  CO_TRY_ASSIGN(object, co_await hooks_.rewrite(direction_, operation, kind, std::move(object)));
+  CO_TRY_ASSIGN(object,
+                co_await hooks_.rewrite(direction_, operation, kind, std::move(object), isDryRun_));
   restoreMarks(before, object);
   co_return object;
 }

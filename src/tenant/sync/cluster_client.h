@@ -9,8 +9,9 @@ namespace postern::tenant::sync {
 // to the object as it was read.
 class ClusterClient {
  public:
-  ClusterClient(kube::Api& api, tenant::Hooks& hooks, tenant::Direction ofWrites)
-      : api_(api), hooks_(hooks), direction_(ofWrites) {}
+  ClusterClient(kube::Api& api, tenant::Hooks& hooks, tenant::Direction ofWrites,
+                bool isDryRun = false)
+      : api_(api), hooks_(hooks), direction_(ofWrites), isDryRun_(isDryRun) {}
 
   // Null if there is none.
   Task<Result<json::Value>> read(kube::Kind kind, ObjectName name);
@@ -20,6 +21,8 @@ class ClusterClient {
                                    std::string_view subresource = {});
   // Whichever of the two applies.
   Task<Result<json::Value>> write(kube::Kind kind, json::Value present, json::Value wanted);
+  // Gives it the other's status, whether or not its kind has that subresource.
+  Task<Result<>> giveStatus(kube::Kind kind, json::Value present, const json::Value& from);
   // An object that is going already is only ever hurried.
   Task<Result<>> remove(kube::Kind kind, json::Value present,
                         std::optional<int64_t> graceSeconds = {});
@@ -27,12 +30,14 @@ class ClusterClient {
   kube::Api& api() { return api_; }
 
  private:
+  Task<Result<json::Value>> send(std::string method, std::string path, json::Value object);
   Task<Result<json::Value>> hooked(tenant::Operation operation, kube::Kind kind,
                                    json::Value object);
 
   kube::Api& api_;
   tenant::Hooks& hooks_;
   tenant::Direction direction_;
+  bool isDryRun_;
 };
 
 inline std::string uidOf(const json::Value& object) { return json::text(object, "/metadata/uid"); }

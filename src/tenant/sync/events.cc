@@ -8,11 +8,13 @@ namespace {
 // For the watch on the object to catch up with the watch on its Events.
 constexpr Duration kTimeForObjectToShow = 1s;
 
-const tenant::Owner* ownerOfInvolved(const Inventory& inventory, const json::Value& event) {
+const tenant::Owner* ownerOfInvolved(const Context& context, const json::Value& event) {
   const json::Value& involved = json::at(event, "/involvedObject");
-  const auto objectType = copiedTypeNamed(json::text(involved, "/kind"));
+  const std::string version = json::text(involved, "/apiVersion");
+  const std::string group = version.contains('/') ? version.substr(0, version.find('/')) : "";
+  const auto objectType = context.types.findCopied(group, json::text(involved, "/kind"));
   if (!objectType) return nullptr;
-  const auto* copy = inventory.findOnHost(
+  const auto* copy = context.inventory.findOnHost(
       {*objectType, {json::text(involved, "/namespace"), json::text(involved, "/name")}});
   if (copy == nullptr || !copy->owner || copy->uid != json::text(involved, "/uid")) return nullptr;
   return &*copy->owner;
@@ -21,14 +23,13 @@ const tenant::Owner* ownerOfInvolved(const Inventory& inventory, const json::Val
 }  // namespace
 
 void noteHostEvent(Context& context, const json::Value& event) {
-  const bool isKnown = ownerOfInvolved(context.inventory, event) != nullptr;
-  context.queue.addAfter({ObjectType::Event, kube::nameOf(event)},
-                         isKnown ? 0s : kTimeForObjectToShow);
+  const bool isKnown = ownerOfInvolved(context, event) != nullptr;
+  context.queue.addAfter({kEventType, kube::nameOf(event)}, isKnown ? 0s : kTimeForObjectToShow);
 }
 
 Task<Result<>> reconcileEvent(Context& context, ObjectName onHost) {
   CO_TRY_ASSIGN(json::Value event, co_await context.host.read(kube::kEvents, onHost));
-  const tenant::Owner* found = ownerOfInvolved(context.inventory, event);
+  const tenant::Owner* found = ownerOfInvolved(context, event);
   if (found == nullptr) co_return {};
   const tenant::Owner owner = *found;
 

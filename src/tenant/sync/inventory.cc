@@ -1,6 +1,9 @@
 #include "tenant/sync/inventory.h"
 
+#include <algorithm>
+
 #include "tenant/sync/cluster_client.h"
+#include "tenant/sync/kinds/ingress_references.h"
 #include "tenant/sync/pod/lifecycle.h"
 #include "tenant/sync/pod/references.h"
 #include "tenant/sync/pod/token_secret.h"
@@ -20,35 +23,42 @@ Inventory::Service Inventory::Service::of(const json::Value& service) {
     facts.ports.push_back(
         {json::text(port, "/name"), json::text(port, "/protocol"), json::number(port, "/port")});
   }
-  facts.needsEndpoints = kube::labelsAt(service, "/spec/selector").empty() &&
-                         json::text(service, "/spec/type") != "ExternalName";
+  facts.isAlias = json::text(service, "/spec/type") == "ExternalName";
+  facts.needsEndpoints = kube::labelsAt(service, "/spec/selector").empty() && !facts.isAlias;
   return facts;
 }
 
 void Inventory::noteInTenant(const ObjectKey& objectKey, const json::Value* object) {
   const auto& [objectType, name] = objectKey;
+  recentInTenant_.note(objectKey, object);
   const std::string before = uidInTenant(objectKey);
   const std::string uid = object != nullptr ? uidOf(*object) : "";
   if (object != nullptr) {
-    uidsInTenant_[objectKey] = uid;
+    tenantObjects_[objectKey] = {uid, kube::versionOf(*object)};
   } else {
-    uidsInTenant_.erase(objectKey);
+    tenantObjects_.erase(objectKey);
     // A pod that waited for its copy need not.
     if (!name.inNamespace.empty()) wakeUsers(onHost(objectKey));
   }
-  if (objectType == ObjectType::Pod) {
+  if (objectType == kPodType) {
     notePod(name, object);
     if (!before.empty() && before != uid) {
       releaseNamesOf(name);
-      queue_.add({ObjectType::Token, tokenSecretOf(names_, {name, before})});
+      queue_.add({kTokenType, tokenSecretOf(names_, {name, before})});
     }
-  } else if (objectType == ObjectType::Service) {
+  } else if (objectType == kServiceType) {
     services_.erase(name);
     if (object != nullptr) services_[name] = Service::of(*object);
-    queue_.add({ObjectType::Endpoints, name});
-  } else if (objectType == ObjectType::Endpoints) {
-    forgetAddresses(name);
-  } else if (objectType == ObjectType::Namespace) {
+    queue_.add({kEndpointsType, name});
+  } else if (objectType == kEndpointsType) {
+    forgetAddresses(objectKey);
+  } else if (objectType == kSliceType || objectType == kIngressType) {
+    forgetAddresses(objectKey);
+    noteNeeds(objectKey, object);
+  } else if (objectType == kPolicyType) {
+    notePolicy(name, object);
+  } else if (objectType == kNamespaceType) {
+    wakeAll(kPolicyType);
     namespaces_.erase(name.name);
     if (object != nullptr) namespaces_[name.name] = kube::labelsAt(*object, "/metadata/labels");
   }
@@ -67,17 +77,56 @@ void Inventory::notePod(const ObjectName& pod, const json::Value* object) {
   if (object == nullptr) referencesOfPod_.erase(pod);
 }
 
+void Inventory::notePolicy(const ObjectName& name, const json::Value* object) {
+  const auto before = policies_.extract(name);
+  if (object != nullptr) {
+    const Policy& policy = policies_[name] = {json::at(*object, "/spec/podSelector"),
+                                              json::texts(*object, "/spec/policyTypes")};
+    if (before && before.mapped() == policy) return;
+  }
+  wakeAll(kPodType, name.inNamespace);
+}
+
+void Inventory::noteNeeds(const ObjectKey& user, const json::Value* object) {
+  for (const ObjectKey& used : needs_[user]) {
+    neededBy_[used].erase(user);
+    if (neededBy_[used].empty()) neededBy_.erase(used);
+    if (const HostObject* copy = findOnHost(used); copy != nullptr && copy->owner)
+      queue_.add({used.objectType, copy->owner->name});
+  }
+  needs_.erase(user);
+  if (object == nullptr) return;
+  const auto need = [&](ObjectType objectType, const json::Value& name) {
+    const ObjectKey used{objectType, {user.name.inNamespace, json::text(name, "")}};
+    neededBy_[needs_[user].emplace_back(onHost(used))].insert(user);
+    if (objectType == kSecretType) queue_.add(used);
+  };
+  if (user.objectType == kSliceType)
+    return need(kServiceType, json::Value(kube::labelOf(*object, kServiceNameLabel)));
+  json::Value ingress = *object;
+  forEachReferenceOfIngress(ingress, need);
+}
+
+void Inventory::wakeAll(ObjectType objectType, const std::string& inNamespace) {
+  for (auto next = tenantObjects_.lower_bound({objectType, {inNamespace, ""}});
+       next != tenantObjects_.end() && next->first.objectType == objectType &&
+       (inNamespace.empty() || next->first.name.inNamespace == inNamespace);
+       ++next) {
+    queue_.add(next->first);
+  }
+}
+
 void Inventory::noteOnHost(const ObjectKey& objectKey, const json::Value* object) {
   const auto wakeOwner = [&](const HostObject& found) {
     if (!found.tokensOf.name.empty()) {
-      queue_.add(object != nullptr ? ObjectKey{ObjectType::Token, objectKey.name}
-                                   : ObjectKey{ObjectType::Pod, found.tokensOf});
+      queue_.add(object != nullptr ? ObjectKey{kTokenType, objectKey.name}
+                                   : ObjectKey{kPodType, found.tokensOf});
     }
     if (!found.owner) return;
     queue_.add({objectKey.objectType, found.owner->name});
-    if (objectKey.objectType == ObjectType::Service)
-      queue_.add({ObjectType::Endpoints, found.owner->name});
+    if (objectKey.objectType == kServiceType) queue_.add({kEndpointsType, found.owner->name});
   };
+  recentOnHost_.note(objectKey, object);
   const bool isNew = !hostObjects_.contains(objectKey);
   std::optional<tenant::Owner> ownerBefore;
   if (const auto before = hostObjects_.extract(objectKey)) {
@@ -87,17 +136,17 @@ void Inventory::noteOnHost(const ObjectKey& objectKey, const json::Value* object
   }
   if (object != nullptr) {
     ++hostCounts_[objectKey.objectType];
-    const HostObject& found = hostObjects_[objectKey] = {uidOf(*object), names_.ownerOf(*object),
-                                                         podOfTokenSecret(*object).name};
+    const HostObject& found =
+        hostObjects_[objectKey] = {uidOf(*object), names_.ownerOf(*object),
+                                   podOfTokenSecret(*object).name, kube::versionOf(*object)};
     wakeOwner(found);
     if (isNew || found.owner != ownerBefore) wakeUsers(objectKey);
-    if (isNew && !found.owner && objectKey.objectType == ObjectType::Endpoints) {
-      const HostObject* service = findOnHost({ObjectType::Service, objectKey.name});
-      if (service != nullptr && service->owner)
-        queue_.add({ObjectType::Service, service->owner->name});
+    if (isNew && !found.owner && objectKey.objectType == kEndpointsType) {
+      const HostObject* service = findOnHost({kServiceType, objectKey.name});
+      if (service != nullptr && service->owner) queue_.add({kServiceType, service->owner->name});
     }
   }
-  if (objectKey.objectType == ObjectType::Pod) noteHostPod(objectKey.name, object);
+  if (objectKey.objectType == kPodType) noteHostPod(objectKey.name, object);
 }
 
 void Inventory::noteHostPod(const ObjectName& onHost, const json::Value* object) {
@@ -130,17 +179,17 @@ void Inventory::count(const HostPod& pod, int change) {
       const auto [first, last] = podsAt_.equal_range(address);
       podsAt_.erase(std::find_if(first, last, [&](auto& at) { return at.second == pod.owner; }));
     }
-    for (auto it = endpointsAt_.lower_bound({address, {}});
-         it != endpointsAt_.end() && it->first == address; ++it) {
-      queue_.add({ObjectType::Endpoints, it->second});
+    for (auto it = followersAt_.lower_bound({address, {kPodType, {}}});
+         it != followersAt_.end() && it->first == address; ++it) {
+      queue_.add(it->second);
     }
   }
   if (pod.node.empty()) return;
   const int pods = podsOn_[pod.node] += change;
-  if (pods == change) queue_.add({ObjectType::Node, {"", pod.node}});
+  if (pods == change) queue_.add({kNodeType, {"", pod.node}});
   if (pods > 0) return;
   podsOn_.erase(pod.node);
-  queue_.addAfter({ObjectType::Node, {"", pod.node}}, kNodeLinger);
+  queue_.addAfter({kNodeType, {"", pod.node}}, kNodeLinger);
 }
 
 void Inventory::adjustCount(Users& users, const ObjectKey& onHost, const ObjectName& pod,
@@ -172,25 +221,54 @@ void Inventory::countUser(const ObjectKey& onHost, const ObjectName& pod, int ch
 }
 
 void Inventory::wakeUsers(const ObjectKey& onHost) {
+  if (const auto needing = neededBy_.find(onHost); needing != neededBy_.end()) {
+    for (const ObjectKey& user : needing->second) queue_.add(user);
+  }
   const auto found = users_.find(onHost);
   if (found == users_.end()) return;
-  for (const auto& user : found->second) queue_.add({ObjectType::Pod, user.first});
+  for (const auto& user : found->second) queue_.add({kPodType, user.first});
 }
 
-void Inventory::forgetHostNamespace(const std::string& hostNamespace) {
-  for (const ObjectType objectType : kCopiedTypes) {
-    for (;;) {
-      const auto next = hostObjects_.lower_bound({objectType, {hostNamespace, ""}});
-      if (next == hostObjects_.end() || next->first.objectType != objectType) break;
-      if (next->first.name.inNamespace != hostNamespace) break;
-      noteOnHost(ObjectKey(next->first), nullptr);
+std::vector<ObjectKey> Inventory::inHostNamespace(const std::string& hostNamespace) const {
+  std::vector<ObjectKey> all;
+  for (const auto& [objectType, count] : hostCounts_) {
+    for (auto next = hostObjects_.lower_bound({objectType, {hostNamespace, ""}});
+         next != hostObjects_.end() && next->first.objectType == objectType &&
+         next->first.name.inNamespace == hostNamespace;
+         ++next) {
+      all.push_back(next->first);
     }
   }
+  return all;
 }
 
+std::optional<std::pair<json::Value, json::Value>> Inventory::recall(const ObjectKey& objectKey) {
+  const ObjectKey copyKey = onHost(objectKey);
+  const auto own = tenantObjects_.find(objectKey);
+  const HostObject* copy = findOnHost(copyKey);
+  if (own == tenantObjects_.end() || copy == nullptr ||
+      copy->owner != tenant::Owner{objectKey.name, own->second.uid})
+    return std::nullopt;
+  std::pair both(recentInTenant_.recall(objectKey, own->second.version),
+                 recentOnHost_.recall(copyKey, copy->version));
+  if (uidOf(both.first) != own->second.uid || uidOf(both.second) != copy->uid) return std::nullopt;
+  return both;
+}
+
+// Only pods and what they mount. From an old Service or claim, a job could give up an address or
+// data.
+void Inventory::remember(const ObjectKey& objectKey, const json::Value& object,
+                         const json::Value& copy) {
+  if (objectKey.objectType >= kServiceType || copy.is_null()) return;
+  recentInTenant_.remember(objectKey, object);
+  recentOnHost_.remember(onHost(objectKey), copy);
+}
+
+void Inventory::forget(const ObjectKey& objectKey) { recentInTenant_.forget(objectKey); }
+
 std::string Inventory::uidInTenant(const ObjectKey& objectKey) const {
-  const auto found = uidsInTenant_.find(objectKey);
-  return found != uidsInTenant_.end() ? found->second : "";
+  const auto found = tenantObjects_.find(objectKey);
+  return found != tenantObjects_.end() ? found->second.uid : "";
 }
 
 const Inventory::HostObject* Inventory::findOnHost(const ObjectKey& onHost) const {
@@ -209,7 +287,13 @@ size_t Inventory::countOnHost(ObjectType objectType) const {
 }
 
 bool Inventory::isUsed(const ObjectKey& objectKey) const {
-  const auto found = users_.find(onHost(objectKey));
+  const ObjectKey copy = onHost(objectKey);
+  const auto isBeside = [&](const ObjectKey& one) {
+    return one.name.inNamespace == objectKey.name.inNamespace;
+  };
+  const auto needing = neededBy_.find(copy);
+  if (needing != neededBy_.end() && std::ranges::any_of(needing->second, isBeside)) return true;
+  const auto found = users_.find(copy);
   if (found == users_.end()) return false;
   const auto user = found->second.lower_bound({objectKey.name.inNamespace, ""});
   return user != found->second.end() && user->first.inNamespace == objectKey.name.inNamespace;
@@ -230,16 +314,32 @@ bool Inventory::hasRivalAmong(const Users& users, const ObjectKey& objectKey) co
          found->second.rbegin()->first.inNamespace != objectKey.name.inNamespace;
 }
 
-const tenant::Owner* Inventory::podAt(const Ip& address, const ObjectName& forEndpoints) {
-  if (endpointsAt_.emplace(address, forEndpoints).second)
-    addressesOfEndpoints_.emplace(forEndpoints, address);
+const tenant::Owner* Inventory::podAt(const Ip& address) const {
   const auto found = podsAt_.find(address);
   return found != podsAt_.end() ? &found->second : nullptr;
 }
 
-void Inventory::forgetAddresses(const ObjectName& endpoints) {
-  while (const auto known = addressesOfEndpoints_.extract(endpoints))
-    endpointsAt_.erase({known.mapped(), endpoints});
+void Inventory::followAddress(const Ip& address, const ObjectKey& follower) {
+  if (followersAt_.emplace(address, follower).second) addressesFollowed_.emplace(follower, address);
+}
+
+void Inventory::forgetAddresses(const ObjectKey& follower) {
+  while (const auto known = addressesFollowed_.extract(follower))
+    followersAt_.erase({known.mapped(), follower});
+}
+
+std::string_view Inventory::isolationOf(const json::Value& pod) const {
+  const std::string inNamespace = kube::nameOf(pod).inNamespace;
+  const kube::Labels labels = kube::labelsAt(pod, "/metadata/labels");
+  std::set<std::string_view> types;
+  for (auto next = policies_.lower_bound({inNamespace, ""});
+       next != policies_.end() && next->first.inNamespace == inNamespace; ++next) {
+    const Policy& policy = next->second;
+    if (kube::selects(policy.podSelector, labels))
+      types.insert(policy.types.begin(), policy.types.end());
+  }
+  if (types.size() > 1) return "Both";
+  return types.empty() ? "" : *types.begin();
 }
 
 }  // namespace postern::tenant::sync

@@ -7,19 +7,29 @@ namespace postern::tenant::sync {
 namespace {
 
 constexpr Duration kTimeToFollowExisting = 30s;
+constexpr Duration kTimeForNamespace = 10s;
 
 }  // namespace
 
 Task<> Namespaces::start() {
   const tenant::TenantSpec& tenantSpec = context_.tenantSpec;
   if (!tenantSpec.isMultiNamespace) {
+    if (tenantSpec.hasAllRights()) {
+      ofNamespaces_.start(context_.host.api(), kube::kNamespaces.pathIn(""),
+                          std::bind_front(&Namespaces::noteUid, this),
+                          withName(tenantSpec.hostNamespace));
+    }
     follow(tenantSpec.hostNamespace);
+    co_await ofNamespaces_.untilListed();
     co_return co_await followed_.at(tenantSpec.hostNamespace).untilListed();
   }
   ofNamespaces_.start(
       context_.host.api(), kube::kNamespaces.pathIn(""),
-      [this](const ObjectName& name, const json::Value* object) { note(name.name, object); },
-      fmt::format("{}={}", tenant::kTenantLabel, tenantSpec.name));
+      [this](const ObjectName& name, const json::Value* object) {
+        noteUid(name, object);
+        note(name.name, object);
+      },
+      withLabels(fmt::format("{}={}", tenant::kTenantLabel, tenantSpec.name)));
   co_await ofNamespaces_.untilListed();
   co_await race(followExisting(), sleepFor(kTimeToFollowExisting));
 }
@@ -30,18 +40,32 @@ Task<> Namespaces::followExisting() {
   while (!checkCurrent()) co_await sleepFor(20ms);
 }
 
+void Namespaces::noteUid(const ObjectName& name, const json::Value* object) {
+  context_.uidsOfHostNamespaces.erase(name.name);
+  if (object != nullptr) context_.uidsOfHostNamespaces[name.name] = uidOf(*object);
+}
+
 void Namespaces::note(const std::string& hostNamespace, const json::Value* object) {
   if (const auto before = owners_.extract(hostNamespace))
-    context_.queue.add({ObjectType::Namespace, {"", before.mapped()}});
+    context_.queue.add({kNamespaceType, {"", before.mapped()}});
   const auto owner = object != nullptr ? context_.names.ownerOf(*object) : std::nullopt;
   if (owner) {
     owners_[hostNamespace] = owner->name.name;
     if (!isGoing(*object)) needed_.insert(owner->name.name);
-    context_.queue.add({ObjectType::Namespace, owner->name});
+    context_.queue.add({kNamespaceType, owner->name});
     if (!isGoing(*object)) return;
   }
   followed_.erase(hostNamespace);
-  context_.inventory.forgetHostNamespace(hostNamespace);
+  for (const ObjectKey& copy : context_.inventory.inHostNamespace(hostNamespace))
+    noteCopy(copy.objectType, copy.name, nullptr);
+}
+
+// In multi-namespace mode, a namespace's first copy waits for the namespace.
+Task<Result<>> Namespaces::await(std::string inNamespace) {
+  for (const auto until = Clock::now() + kTimeForNamespace;; co_await sleepFor(20ms)) {
+    const Result<> ready = require(inNamespace);
+    if (ready || ready.error().fault != Fault::Unavailable || Clock::now() > until) co_return ready;
+  }
 }
 
 Result<> Namespaces::require(const std::string& inNamespace) {
@@ -60,8 +84,7 @@ Result<> Namespaces::require(const std::string& inNamespace) {
     return fail(Fault::Forbidden,
                 "the host has {} namespaces of this tenant already, which is its limit", most);
   }
-  if (needed_.insert(inNamespace).second)
-    context_.queue.add({ObjectType::Namespace, {"", inNamespace}});
+  if (needed_.insert(inNamespace).second) context_.queue.add({kNamespaceType, {"", inNamespace}});
   return fail(Fault::Unavailable, "its namespace is not ready on the host yet");
 }
 
@@ -91,7 +114,7 @@ Task<Result<>> Namespaces::reconcile(std::string name) {
   if (!object.is_null()) co_return {};
   // They would go with it. Each is deleted, or kept, by its own job.
   CO_TRY_ASSIGN(const bool hasClaims, co_await holdsClaims(hostNamespace));
-  if (hasClaims || context_.queue.isWaiting({ObjectType::Namespace, {"", name}})) co_return {};
+  if (hasClaims || context_.queue.isWaiting({kNamespaceType, {"", name}})) co_return {};
   co_return co_await context_.host.remove(kube::kNamespaces, std::move(copy));
 }
 
@@ -107,19 +130,25 @@ Task<Result<bool>> Namespaces::holdsClaims(std::string hostNamespace) {
 void Namespaces::noteClaimChange(const std::string& hostNamespace) {
   const auto owner = owners_.find(hostNamespace);
   if (owner == owners_.end()) return;
-  const ObjectKey objectKey{ObjectType::Namespace, {"", owner->second}};
+  const ObjectKey objectKey{kNamespaceType, {"", owner->second}};
   if (context_.inventory.uidInTenant(objectKey).empty()) context_.queue.addAfter(objectKey, 1s);
+}
+
+void Namespaces::noteCopy(ObjectType objectType, const ObjectName& name,
+                          const json::Value* object) {
+  context_.inventory.noteOnHost({objectType, name}, object);
+  if (context_.ledger.note({objectType, name}, object)) context_.queue.addAfter(quotaReport(), 1s);
+  if (objectType == kClaimType) noteClaimChange(name.inNamespace);
 }
 
 void Namespaces::follow(const std::string& hostNamespace) {
   const auto [entry, isNew] = followed_.try_emplace(hostNamespace);
   if (!isNew) return;
-  for (const ObjectType objectType : kCopiedTypes) {
-    entry->second.start(context_.host.api(), kindOf(objectType).pathIn(hostNamespace),
-                        [this, objectType](const ObjectName& name, const json::Value* object) {
-                          context_.inventory.noteOnHost({objectType, name}, object);
-                          if (objectType == ObjectType::Claim) noteClaimChange(name.inNamespace);
-                        });
+  for (const ObjectType objectType : context_.types.copied()) {
+    kube::Watch& watch = entry->second.start(
+        context_.host.api(), kindOf(objectType).pathIn(hostNamespace),
+        std::bind_front(&Namespaces::noteCopy, this, objectType), watchQueryOf(objectType));
+    if (isExtra(objectType)) watch.makeOptional();
   }
   entry->second.start(context_.host.api(), kube::kEvents.pathIn(hostNamespace),
                       [this](const ObjectName& /*name*/, const json::Value* event) {

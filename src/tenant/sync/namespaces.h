@@ -16,11 +16,15 @@ class Namespaces {
   Task<> start();
   // Whether copies from this namespace of the tenant's may be made. If not, that is seen to.
   Result<> require(const std::string& inNamespace);
+  // The same, with some patience.
+  Task<Result<>> await(std::string inNamespace);
   Task<Result<>> reconcile(std::string name);
 
   [[nodiscard]] Result<> checkCurrent() const;
 
  private:
+  void noteUid(const ObjectName& name, const json::Value* object);
+  void noteCopy(ObjectType objectType, const ObjectName& name, const json::Value* object);
   void note(const std::string& hostNamespace, const json::Value* object);
   Task<Result<bool>> holdsClaims(std::string hostNamespace);
   void noteClaimChange(const std::string& hostNamespace);

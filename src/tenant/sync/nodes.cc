@@ -2,22 +2,21 @@
 
 #include "base/json_edit.h"
 #include "tenant/sync/metadata.h"
+#include "tenant/sync/node_facts.h"
 
 namespace postern::tenant::sync {
 namespace {
 
 constexpr std::string_view kFakeNodeLabel = "vcluster.loft.sh/fake-node";
 
-// The tenant may not read the host's Nodes, and has no scheduler to be misled.
+// The host's facts go over this.
 constexpr std::string_view kNodeForm = R"({
   "apiVersion": "v1", "kind": "Node",
   "metadata": {"name": "$name", "labels": {"vcluster.loft.sh/fake-node": "true",
                "kubernetes.io/hostname": "$label", "kubernetes.io/os": "linux"}},
   "status": {
-    "capacity": "$resources", "allocatable": "$resources",
     "daemonEndpoints": {"kubeletEndpoint": {"Port": "$port"}},
-    "nodeInfo": {"operatingSystem": "linux", "osImage": "Shown by Postern",
-                 "kubeletVersion": "$version"},
+    "nodeInfo": {"operatingSystem": "linux", "osImage": "Shown by Postern"},
     "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady",
                     "lastHeartbeatTime": "$now", "lastTransitionTime": "$now"}]}})";
 
@@ -77,29 +76,40 @@ json::Array addressesOfNode(const Context& context, const std::string& node,
   return addresses;
 }
 
-// What the tenant has changed on it stays.
+json::Value factsOf(const Context& context, const std::string& name) {
+  const auto found = context.nodeFacts.find(name);
+  return found != context.nodeFacts.end() ? found->second : json::Value();
+}
+
 Task<Result<>> showNode(Context& context, const std::string& name, json::Value node,
                         json::Array addresses) {
-  if (!node.is_null()) {
-    json::Value wanted = node;
-    json::put(wanted, "/status/addresses", std::move(addresses));
-    CO_TRY(co_await context.tenant.update(kube::kNodes, node, std::move(wanted), "status"));
-    co_return {};
+  json::Value wanted = node;
+  if (node.is_null()) {
+    wanted = json::filledIn(kNodeForm, {{"name", name},
+                                        {"label", tenant::joinName({name})},
+                                        {"port", tenant::kKubeletPort},
+                                        {"now", formatTime(wallNow())}});
   }
-  CO_TRY_ASSIGN(const json::Value version, co_await context.tenant.api().get("/version"));
-  node = json::filledIn(
-      kNodeForm, {{"name", name},
-                  {"label", tenant::joinName({name})},
-                  {"resources", json::Object{{"cpu", "16"}, {"memory", "32Gi"}, {"pods", "110"}}},
-                  {"port", tenant::kKubeletPort},
-                  {"version", json::text(version, "/gitVersion")},
-                  {"now", formatTime(wallNow())}});
-  json::put(node, "/status/addresses", std::move(addresses));
-  CO_TRY(co_await context.tenant.create(kube::kNodes, std::move(node)));
-  co_return {};
+  if (const json::Value facts = factsOf(context, name); !facts.is_null()) applyFacts(facts, wanted);
+  json::put(wanted, "/status/addresses", std::move(addresses));
+  json::Value withOldStatus = wanted;
+  if (!node.is_null()) json::copy(node, withOldStatus, {"/status"});
+  CO_TRY_ASSIGN(node, co_await context.tenant.write(kube::kNodes, node, std::move(withOldStatus)));
+  co_return co_await context.tenant.giveStatus(kube::kNodes, std::move(node), wanted);
 }
 
 }  // namespace
+
+void noteHostNode(Context& context, const ObjectName& name, const json::Value* node) {
+  if (node == nullptr) {
+    context.nodeFacts.erase(name.name);
+  } else {
+    json::Value facts = factsOfNode(*node, context.settings.protectedTaints);
+    if (std::exchange(context.nodeFacts[name.name], facts) == facts) return;
+  }
+  // A change that the tenant is passing on has yet to be written to its own Node.
+  context.queue.addAfter({kNodeType, name}, context.tenantSpec.passesNodeChanges ? 1s : 0s);
+}
 
 Task<Result<>> reconcileNode(Context& context, std::string name) {
   const bool isUsed = context.inventory.isNodeUsed(name);
@@ -116,6 +126,8 @@ Task<Result<>> reconcileNode(Context& context, std::string name) {
     context.nodes[name] = shown;
     CO_TRY(
         co_await showNode(context, name, std::move(node), addressesOfNode(context, name, shown)));
+  } else if (isForTenants(factsOf(context, name))) {
+    CO_TRY(co_await showNode(context, name, std::move(node), addressesOfNode(context, name, {})));
   } else if (kube::labelOf(node, kFakeNodeLabel) == "true") {
     CO_TRY(co_await context.tenant.remove(kube::kNodes, std::move(node)));
   }

@@ -4,8 +4,11 @@
 
 namespace postern::tenant::sync {
 
-// Shows the tenant a made-up Node for each of the host's that runs one of its pods. With kubelet
-// metrics, its address is that of a Service which leads to the proxy.
+// Null if it is gone.
+void noteHostNode(Context& context, const ObjectName& name, const json::Value* node);
+
+// Shows the tenant each of the host's Nodes that runs its pods, or may. With kubelet metrics, the
+// address of one that does is that of a Service which leads to the proxy.
 Task<Result<>> reconcileNode(Context& context, std::string name);
 
 }  // namespace postern::tenant::sync

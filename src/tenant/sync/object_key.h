@@ -1,6 +1,8 @@
 #pragma once
 
-#include <array>
+#include <compare>
+#include <string>
+#include <string_view>
 
 #include "kube/kinds.h"
 
@@ -8,40 +10,47 @@ namespace postern::tenant::sync {
 
 using kube::ObjectName;
 
-// What a job is about. Those up to Claim are copied to the host, and their jobs have the tenant's
-// name for the object. A Token's or an Event's has the host's.
-enum class ObjectType : uint8_t {
-  Pod,
-  ConfigMap,
-  Secret,
-  Service,
-  Endpoints,
-  Claim,
-  Namespace,
-  Node,
-  Token,
-  Event,
+// What a job is about: one of those below, or a kind that the operator has named.
+struct ObjectType {
+  bool operator==(const ObjectType& other) const { return number == other.number; }
+  std::strong_ordering operator<=>(const ObjectType& other) const {
+    return number <=> other.number;
+  }
+
+  int number;
+  const kube::Kind* kind;
 };
 
-constexpr std::array kCopiedTypes{ObjectType::Pod,     ObjectType::ConfigMap, ObjectType::Secret,
-                                  ObjectType::Service, ObjectType::Endpoints, ObjectType::Claim};
+// These are copied to the host, and their jobs have the tenant's name for the object.
+constexpr ObjectType kPodType{0, &kube::kPods};
+constexpr ObjectType kConfigMapType{1, &kube::kConfigMaps};
+constexpr ObjectType kSecretType{2, &kube::kSecrets};
+constexpr ObjectType kServiceType{3, &kube::kServices};
+constexpr ObjectType kEndpointsType{4, &kube::kEndpoints};
+constexpr ObjectType kClaimType{5, &kube::kClaims};
+constexpr ObjectType kSliceType{6, &kube::kEndpointSlices};
+constexpr ObjectType kPolicyType{7, &kube::kPolicies};
+constexpr ObjectType kBudgetType{8, &kube::kBudgets};
+constexpr ObjectType kIngressType{9, &kube::kIngresses};
+// These have jobs of their own. A Token's, an Event's or a Priority's has the host's name.
+constexpr ObjectType kNamespaceType{10, &kube::kNamespaces};
+constexpr ObjectType kNodeType{11, &kube::kNodes};
+constexpr ObjectType kTokenType{12, &kube::kSecrets};
+constexpr ObjectType kEventType{13, &kube::kEvents};
+constexpr ObjectType kPriorityType{14, &kube::kPriorityClasses};
+constexpr ObjectType kQuotaType{15, &kube::kConfigMaps};
+// These are imported from the host.
+constexpr ObjectType kStorageClassType{16, &kube::kStorageClasses};
+constexpr ObjectType kIngressClassType{17, &kube::kIngressClasses};
+constexpr ObjectType kRuntimeClassType{18, &kube::kRuntimeClasses};
+constexpr ObjectType kDefinitionType{19, &kube::kDefinitions};
+constexpr int kFirstExtraType = 20;
 
-constexpr kube::Kind kindOf(ObjectType objectType) {
-  constexpr std::array kKinds{
-      kube::kPods,   kube::kConfigMaps, kube::kSecrets, kube::kServices, kube::kEndpoints,
-      kube::kClaims, kube::kNamespaces, kube::kNodes,   kube::kSecrets,  kube::kEvents};
-  return kKinds.at(static_cast<size_t>(objectType));
-}
+constexpr kube::Kind kindOf(ObjectType objectType) { return *objectType.kind; }
 
-constexpr std::string_view nameOf(ObjectType objectType) {
-  return objectType == ObjectType::Token ? "Token" : kindOf(objectType).name;
-}
-
-constexpr std::optional<ObjectType> copiedTypeNamed(std::string_view kind) {
-  for (const ObjectType objectType : kCopiedTypes) {
-    if (nameOf(objectType) == kind) return objectType;
-  }
-  return std::nullopt;
+inline std::string_view nameOf(ObjectType objectType) {
+  if (objectType == kQuotaType) return "Quota";
+  return objectType == kTokenType ? "Token" : kindOf(objectType).name;
 }
 
 // Names one object, by its type and its name.

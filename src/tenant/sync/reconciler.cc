@@ -13,7 +13,11 @@ Task<Result<>> Reconciler::reconcile(ObjectName name) {
     co_return {};
 
   Pair pair{name};
-  CO_TRY_ASSIGN(pair.object, co_await context_.tenant.read(kindOf(objectType_), name));
+  if (auto both = context_.inventory.recall(objectKey)) {
+    std::tie(pair.object, pair.copy) = *std::move(both);
+  } else {
+    CO_TRY_ASSIGN(pair.object, co_await context_.tenant.read(kindOf(objectType_), name));
+  }
   if (pair.object.is_null() || !translation_.isWanted(name)) {
     if (!context_.inventory.hasCopyOf(objectKey)) co_return {};
     CO_TRY_ASSIGN(json::Value copy,
@@ -21,12 +25,17 @@ Task<Result<>> Reconciler::reconcile(ObjectName name) {
     co_return co_await removeOrphan(name, std::move(copy));
   }
   const Result<> outcome = co_await bringInLine(pair);
-  if (!outcome) tell(pair, outcome.error());
+  if (outcome) {
+    context_.inventory.remember(objectKey, pair.object, pair.copy);
+  } else {
+    context_.inventory.forget(objectKey);
+    tell(pair, outcome.error());
+  }
   co_return outcome;
 }
 
 Task<Result<>> Reconciler::bringInLine(Pair& pair) {
-  const Result<> found = co_await findCopy(pair);
+  const Result<> found = pair.copy.is_null() ? co_await findCopy(pair) : Result<>();
   if (!found && found.error().fault != Fault::Conflict) co_return found;
   if (translation_.isOnHold(pair.name)) co_return {};
   const auto owner = context_.names.ownerOf(pair.copy);
@@ -41,14 +50,48 @@ Task<Result<>> Reconciler::bringInLine(Pair& pair) {
 
   const Result<> copied = co_await copyDown(pair, /*mayRelax=*/true);
   pair.isInLine = copied.has_value();
+  if (!copied && !pair.copy.is_null() && copied.error().fault != Fault::Conflict) {
+    json::Value safe = pair.copy;
+    translation_.safeguard(pair, copied.error(), safe);
+    CO_TRY_ASSIGN(pair.copy,
+                  co_await context_.host.update(kindOf(objectType_), pair.copy, std::move(safe)));
+  }
   if (!pair.copy.is_null()) CO_TRY(co_await translation_.reflect(pair));
   co_return copied;
 }
 
+Task<Result<>> Reconciler::vet(Pair pair, std::string subresource) {
+  Result<> outcome = co_await namespaces_.await(pair.name.inNamespace);
+  if (outcome) outcome = co_await findCopy(pair);
+  if (outcome && !subresource.empty()) co_return co_await translation_.vetPart(pair, subresource);
+  if (outcome) outcome = co_await tryCopy(pair);
+  if (outcome) co_return {};
+  const Error& error = outcome.error();
+  // As in any cluster, a workload may wait for room. What makes its pods valid, its controller
+  // adds.
+  if (pair.stage == Pair::Stage::Template &&
+      (error.cause == Cause::QuotaExceeded || error.fault == Fault::Invalid))
+    co_return {};
+  co_return fail(error.fault == Fault::Conflict ? error.as(Fault::Forbidden) : error);
+}
+
+Task<Result<>> Reconciler::tryCopy(Pair& pair) {
+  const auto owner = context_.names.ownerOf(pair.copy);
+  if (owner && pair.before.is_null()) {
+    // Whether a claim gets a kept volume can change while it waits.
+    if (objectType_ == kClaimType) co_return {};
+    pair.copy = nullptr;
+  }
+  co_return co_await copyDown(pair, /*mayRelax=*/false);
+}
+
 Task<Result<>> Reconciler::findCopy(Pair& pair) {
   CO_TRY(namespaces_.require(pair.name.inNamespace));
-  CO_TRY_ASSIGN(pair.copy,
-                co_await context_.host.read(kindOf(objectType_), context_.names.onHost(pair.name)));
+  const ObjectName onHost = context_.names.onHost(pair.name);
+  if (pair.isTrial() && context_.inventory.findOnHost({objectType_, onHost}) == nullptr &&
+      pair.before.is_null())
+    co_return {};
+  CO_TRY_ASSIGN(pair.copy, co_await context_.host.read(kindOf(objectType_), onHost));
   if (pair.copy.is_null()) co_return {};
   const auto owner = context_.names.ownerOf(pair.copy);
   if (owner ? owner->name == pair.name : translation_.mayTakeOver(pair)) co_return {};
@@ -62,11 +105,18 @@ Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
   if (pair.copy.is_null()) CO_TRY(checkRoom(pair));
   json::Value draft = draftOfCopy(context_.names, context_.settings, pair.object, pair.copy);
   CO_TRY(co_await translation_.translate(pair, draft));
-  auto written = co_await context_.host.write(kindOf(objectType_), pair.copy, draft);
+  const ObjectKey onHost{objectType_, kube::nameOf(draft)};
+  if (pair.stage != Pair::Stage::Template) CO_TRY(context_.ledger.check(onHost, draft));
+  if (pair.stage <= Pair::Stage::Admission) context_.ledger.promise(onHost, draft);
+  ClusterClient& host = pair.isTrial() ? context_.trial : context_.host;
+  auto written = co_await host.write(kindOf(objectType_), pair.copy, draft);
   if (!written && mayRelax && translation_.relax(pair, written.error(), draft)) {
-    written = co_await context_.host.write(kindOf(objectType_), pair.copy, std::move(draft));
+    written = co_await host.write(kindOf(objectType_), pair.copy, std::move(draft));
   }
+  // In a trial, that is the copy of an earlier object with its name, or one that has just changed.
+  if (!written && pair.isTrial() && written.error().fault == Fault::Conflict) co_return {};
   if (!written) {
+    context_.ledger.withdraw(onHost);
     Error error = written.error();
     error.message = context_.names.inTenantsWords(pair.name, error.message);
     co_return error.within("on the host");
@@ -87,7 +137,9 @@ Result<> Reconciler::checkRoom(const Pair& pair) {
                               "a pod in another namespace refers to the name that it would have "
                               "on the host; give it another name");
   }
-  if (context_.inventory.countOnHost(objectType_) < context_.settings.mostObjects) return {};
+  if (context_.inventory.countOnHost(objectType_) < context_.settings.mostObjects ||
+      pair.stage == Pair::Stage::Template)
+    return {};
   return fail(Fault::Forbidden, "the host has {} {} of this tenant already, which is its limit",
               context_.settings.mostObjects, kindOf(objectType_).plural);
 }

@@ -25,7 +25,7 @@ Recorder::Recorder(kube::Api& tenant)
 void Recorder::warn(const json::Value& object, std::string_view reason, std::string_view message) {
   const auto [inNamespace, name] = kube::nameOf(object);
   const std::string uid = json::text(object, "/metadata/uid");
-  if (uid.empty()) return;  // It is not stored yet, and is looked at again when it is.
+  if (kube::versionOf(object) == 0) return;  // It is looked at again once it is stored.
   const std::string key = eventName(name, fmt::format("{} {} {}", uid, reason, message));
   // One that finds no room is not remembered, and so is told when the object is next tried.
   if (untold_.size() == kMostWarningsHeld || told_.find(key, Clock::now()) != nullptr) return;

@@ -33,8 +33,27 @@ struct Settings {
   Duration tokenRefresh = 30min;
   // Host copies of each kind. Past it, new ones are refused.
   size_t mostObjects = 20'000;
-  // On the host, in multi-namespace mode. Each costs its API server seven watches.
+  // On the host, in multi-namespace mode. Each costs its API server about ten watches.
   size_t mostNamespaces = 100;
+};
+
+// The tenant's Service by which its API server calls the proxy for metrics.k8s.io.
+inline ObjectName metricsService() { return {"kube-system", "postern-metrics"}; }
+
+// A write to the tenant's API that has yet to be stored.
+struct Write {
+  std::string group;
+  std::string resource;
+  std::string subresource;
+  json::Value object;
+  json::Value before;  // Null for a creation.
+  bool isDryRun = false;
+};
+
+struct VettedResource {
+  std::string_view group;
+  std::string_view resource;
+  std::string_view version = "v1";
 };
 
 // Keeps the host's copies of a tenant's objects, and what comes back from them. On one loop.
@@ -60,6 +79,12 @@ class Syncer {
   [[nodiscard]] const json::Value& apiService() const;
   // Notified when `nodes` or `apiService` changes.
   Signal& addressesChanged();
+
+  // What `vet` has something to say about, besides Services.
+  [[nodiscard]] std::vector<VettedResource> vettedResources() const;
+  // Fault::Forbidden or Fault::Invalid if the write could not take effect. Any other failure
+  // leaves that open. The write must outlive the task.
+  Task<Result<>> vet(const Write& write);
 
   // Has the host allocate the addresses and node ports of a Service that is about to be created, or
   // to stop being an ExternalName, and gives it back with them. The Service must have a name, and

@@ -55,7 +55,7 @@ Duration untilRefresh(const json::Value& secret, Duration longest) {
 Task<Result<>> provideTokens(Context& context, const json::Value& pod) {
   const tenant::Owner owner{kube::nameOf(pod), uidOf(pod)};
   const ObjectName name = tokenSecretOf(context.names, owner);
-  const auto* known = context.inventory.findOnHost({ObjectType::Secret, name});
+  const auto* known = context.inventory.findOnHost({kSecretType, name});
   if (known != nullptr && known->tokensOf == owner.name) co_return {};
   if (tokensNeededBy(pod).empty()) co_return {};
   CO_TRY_ASSIGN(const json::Value present, co_await context.host.read(kube::kSecrets, name));
@@ -65,13 +65,13 @@ Task<Result<>> provideTokens(Context& context, const json::Value& pod) {
 }
 
 Task<Result<>> reconcileTokens(Context& context, ObjectName secret) {
-  if (context.inventory.findOnHost({ObjectType::Secret, secret}) == nullptr) co_return {};
+  if (context.inventory.findOnHost({kSecretType, secret}) == nullptr) co_return {};
   CO_TRY_ASSIGN(json::Value present, co_await context.host.read(kube::kSecrets, secret));
   const tenant::Owner owner = podOfTokenSecret(present);
   if (owner.name.name.empty() || tokenSecretOf(context.names, owner) != secret) co_return {};
   const Duration left = untilRefresh(present, context.settings.tokenRefresh);
-  if (left > 0s && context.inventory.uidInTenant({ObjectType::Pod, owner.name}) == owner.uid) {
-    context.queue.addAfter({ObjectType::Token, secret}, left);
+  if (left > 0s && context.inventory.uidInTenant({kPodType, owner.name}) == owner.uid) {
+    context.queue.addAfter({kTokenType, secret}, left);
     co_return {};
   }
   CO_TRY_ASSIGN(const json::Value pod, co_await context.tenant.read(kube::kPods, owner.name));
@@ -79,7 +79,7 @@ Task<Result<>> reconcileTokens(Context& context, ObjectName secret) {
     co_return co_await context.host.remove(kube::kSecrets, std::move(present));
   if (hasEnded(pod)) co_return {};
   const Result<> issued = co_await issueTokens(context, pod, std::move(present));
-  if (!issued && context.queue.isStuck({ObjectType::Token, secret}))
+  if (!issued && context.queue.isStuck({kTokenType, secret}))
     context.recorder.warn(pod, "SyncDelayed", issued.error().message);
   co_return issued;
 }

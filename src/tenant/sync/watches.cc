@@ -16,18 +16,28 @@ ObjectName nameInKey(const std::string& key) {
 
 }  // namespace
 
-void Watches::start(kube::Api& api, std::string path, Observer observer, std::string labelSelector,
-                    DeletionObserver onDeletion) {
-  Entry& entry = entries_.emplace_back(
-      api, path, labelSelector.empty() ? "" : "labelSelector=" + percentEncode(labelSelector),
-      [observe = std::move(observer),
-       noteDeletion = std::move(onDeletion)](const kube::Watch::Change& change) {
-        if (change.deleted != nullptr && noteDeletion) noteDeletion(*change.deleted);
-        observe(nameInKey(change.key), change.object);
-      });
+std::string withLabels(std::string_view selector) {
+  return "labelSelector=" + percentEncode(selector);
+}
+
+std::string withName(std::string_view name) {
+  return "fieldSelector=metadata.name%3D" + percentEncode(name);
+}
+
+kube::Watch& Watches::start(kube::Api& api, std::string path, Observer observer, std::string query,
+                            DeletionObserver onDeletion) {
+  Entry& entry =
+      entries_.emplace_back(api, path, std::move(query),
+                            [observe = std::move(observer), noteDeletion = std::move(onDeletion)](
+                                const kube::Watch::Change& change) {
+                              if (change.deleted != nullptr && noteDeletion)
+                                noteDeletion(*change.deleted);
+                              observe(nameInKey(change.key), change.object);
+                            });
   ++unlisted_;
   tasks_.spawn(noteListing(entry));
   tasks_.spawnEssential("watches a cluster", entry.watch.run());
+  return entry.watch;
 }
 
 Task<> Watches::noteListing(Entry& entry) {

@@ -8,6 +8,10 @@
 
 namespace postern::tenant::sync {
 
+// Queries for a watch.
+std::string withLabels(std::string_view selector);
+std::string withName(std::string_view name);
+
 // Watches that begin and end together.
 class Watches {
  public:
@@ -17,8 +21,8 @@ class Watches {
   // Given an object's last state, before the Observer hears of it, if its deletion was seen.
   using DeletionObserver = std::function<void(const json::Value&)>;
 
-  void start(kube::Api& api, std::string path, Observer observer, std::string labelSelector = {},
-             DeletionObserver onDeletion = {});
+  kube::Watch& start(kube::Api& api, std::string path, Observer observer, std::string query = {},
+                     DeletionObserver onDeletion = {});
 
   Task<> untilListed();
   [[nodiscard]] bool areListed() const { return unlisted_ == 0; }

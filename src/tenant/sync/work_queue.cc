@@ -64,6 +64,7 @@ void WorkQueue::finish(const ObjectKey& objectKey, const Result<>& outcome) {
   ++outcomes_[{objectKey.objectType, outcome.has_value()}];
   Entry& entry = entries_.at(objectKey);
   entry.isRunning = false;
+  finished_.notify();
   if (outcome) {
     entry.failures = 0;
     entry.failure.clear();
@@ -81,6 +82,11 @@ void WorkQueue::finish(const ObjectKey& objectKey, const Result<>& outcome) {
   } else if (!entry.due) {
     entries_.erase(objectKey);
   }
+}
+
+Task<> WorkQueue::untilNotRunning(ObjectKey objectKey) {
+  while (entries_.contains(objectKey) && entries_.at(objectKey).isRunning)
+    co_await finished_.wait();
 }
 
 Task<> WorkQueue::releaseDelayed() {

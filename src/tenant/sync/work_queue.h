@@ -21,6 +21,8 @@ class WorkQueue {
   // For ever.
   Task<> run(Work work, size_t workers);
 
+  Task<> untilNotRunning(ObjectKey objectKey);
+
   // Whether it was added again since its work began, so that what the work read may be old.
   [[nodiscard]] bool isWaiting(const ObjectKey& objectKey) const;
   // Whether it has failed for so long that someone should be told.
@@ -47,6 +49,7 @@ class WorkQueue {
   std::set<std::pair<Clock::time_point, ObjectKey>> delayed_;
   Signal readied_;
   Signal rescheduled_;
+  Signal finished_;
   size_t running_ = 0;
   std::map<std::pair<ObjectType, bool>, uint64_t> outcomes_;
 };

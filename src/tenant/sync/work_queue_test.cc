@@ -9,7 +9,7 @@ class WorkQueueTest : public StreamTest {
  protected:
   void start(WorkQueue::Work work) { tasks_.spawn(queue_.run(std::move(work), 4)); }
 
-  const ObjectKey pod_{ObjectType::Pod, {"default", "web"}};
+  const ObjectKey pod_{kPodType, {"default", "web"}};
   WorkQueue queue_;
   int looks_ = 0;
   Latch mayEnd_;
@@ -28,13 +28,35 @@ TEST_F(WorkQueueTest, WhatIsAddedDuringItsWorkIsDoneOnceMoreAndNotBeside) {
   EXPECT_FALSE(queue_.isWaiting(pod_));
   queue_.add(pod_);
   queue_.add(pod_);
-  queue_.add({ObjectType::Secret, pod_.name});
+  queue_.add({kSecretType, pod_.name});
   awaitCondition([&] { return looks_ > 1; });
   EXPECT_EQ(looks_, 2);
   EXPECT_TRUE(queue_.isWaiting(pod_));
   mayEnd_.open();
   awaitCondition([&] { return json::number(queue_.describe(), "/running") == 0 && looks_ > 2; });
   EXPECT_EQ(looks_, 3);
+}
+
+TEST_F(WorkQueueTest, TheEndOfOneJobCanBeAwaited) {
+  start([this](ObjectKey) -> Task<Result<>> {
+    ++looks_;
+    co_await mayEnd_.wait();
+    co_return {};
+  });
+  queue_.add(pod_);
+  awaitCondition([&] { return looks_ > 0; });
+  std::vector<ObjectKey> ended;
+  const auto await = [&](ObjectKey objectKey) -> Task<> {
+    co_await queue_.untilNotRunning(objectKey);
+    ended.push_back(objectKey);
+  };
+  const ObjectKey other{kSecretType, pod_.name};
+  tasks_.spawn(await(pod_));
+  tasks_.spawn(await(other));
+  awaitCondition([&] { return !ended.empty(); });
+  EXPECT_TRUE(ended == std::vector{other});
+  mayEnd_.open();
+  awaitCondition([&] { return ended.size() == 2; });
 }
 
 TEST_F(WorkQueueTest, AFailureIsShownAndTriedAgainEvenIfItThrew) {

@@ -32,7 +32,12 @@ class PodTests(SyncerTest):
         self.assertEqual(event["involvedObject"]["uid"], seen["metadata"]["uid"])
 
     def test_a_deleted_pod_stays_until_its_copy_has_stopped_and_then_leaves_nothing(self) -> None:
-        copy = self.run_pod(pod("web"), f"node-{self.namespace}")
+        name = f"node-{self.namespace}"  # It is shown only for the pod's sake.
+        taints = [{"key": "postern/quarantine", "effect": "NoSchedule"}]
+        self.host.create("/api/v1/nodes", named(name, spec={"taints": taints}))
+        copy = self.run_pod(pod("web"), name)
+        node = f"/api/v1/nodes/{name}"
+        wait_until("its node", lambda: self.api.find(node) is not None)
         secret = self.token_secret("web")
         self.api.delete(self.path("pods", "web"), gracePeriodSeconds=77)
         self.copy("pods", "web", lambda it: it["metadata"]["deletionGracePeriodSeconds"] == 77)
@@ -41,7 +46,6 @@ class PodTests(SyncerTest):
         self.wait_until_gone("pods", "web")
         wait_until("its tokens to go", lambda: not self.host.find(secret))
         self.wait_for_no_copy("configmaps", "kube-root-ca.crt")
-        node = f"/api/v1/nodes/node-{self.namespace}"
         wait_until("its node to go", lambda: not self.api.find(node))
 
     def test_a_pod_that_the_host_loses_fails_and_is_not_run_again(self) -> None:

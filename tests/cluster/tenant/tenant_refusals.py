@@ -6,7 +6,7 @@ Import this module and not its classes, or unittest would run the classes themse
 import base64
 from pathlib import Path
 
-from tests.cluster.tenant.tenant_support import SHOP, TenantTest, original, private_pod
+from tests.cluster.tenant.tenant_support import SHOP, SHOP_PODS, TenantTest, page
 from tests.harness.certificates import Authority
 from tests.harness.wait import wait_until
 from tests.lab.kubectl import Manifest
@@ -97,19 +97,23 @@ class Webhook(TenantTest):
 
 
 class Refusals(TenantTest):
-    def test_privileged_pod_is_refused_by_an_event(self) -> None:
+    def test_privileged_pod_is_refused_at_once(self) -> None:
         privileged = pod("privileged", NODE, "sleep", "inf")
         privileged["spec"]["containers"][0]["securityContext"] = {"privileged": True}
-        self.create(privileged)
-        events = ("events", "--for", "pod/privileged", "--types=Warning")
-        told = wait_until("a warning", lambda: self.shop(*events).stdout)
-        self.assertRegex(told, 'SyncRefused.*PodSecurity "baseline.*privileged')
-        names = [original(copy)[1] for copy in self.lab.copies(self.own, "pods")]
-        self.assertIn(private_pod(self.own), names)
-        self.assertNotIn("privileged", names)
+        answer = self.own.api.request("POST", SHOP_PODS, body=privileged)
+        self.assertEqual(answer.status, 403, answer)
+        self.assertRegex(answer.json()["message"], 'PodSecurity "baseline.*privileged')
 
-    def test_kubectl_warns_that_an_ingress_is_not_synced(self) -> None:
-        self.addCleanup(self.shop, "delete", "ingress", "web")
-        created = self.shop("create", "ingress", "web", "--rule=shop.lab.test/=web:80")
-        self.assertRegex(created.stderr, "Warning: ingresses .* not synced")
-        self.assertEqual(self.lab.items("/apis/networking.k8s.io/v1/ingresses"), [])
+    def test_an_ingress_needs_a_host_name_from_the_operator(self) -> None:
+        created = self.shop("create", "ingress", "web", "--rule=shop.lab.test/=web:80", check=False)
+        self.assert_refused(created, "--ingress-host")
+
+    def test_a_policy_denies_what_the_fence_allows(self) -> None:
+        self.assertEqual(self.fetch_in_till("web"), page(self.own))
+        metadata, spec = {"name": "deny"}, {"podSelector": {"matchLabels": {"app": "web"}}}
+        kind = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
+        self.addCleanup(self.fetch_in_till, "web")
+        self.create({**kind, "metadata": metadata, "spec": spec})
+        dial = ("nc", "-w", "3", "web", "80", "-e", "true")
+        wait_until("the denial", lambda: self.in_till(*dial, check=False).returncode)
+        self.other.kubectl.run("exec", "-n", SHOP, "till", "--", *dial)

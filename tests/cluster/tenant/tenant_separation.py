@@ -137,7 +137,7 @@ class Separation(TenantTest):
         thief = service("thief", 80)
         thief["spec"]["clusterIP"] = taken
         refused = self.own.api.request("POST", _SERVICES, body=thief)
-        self.assertEqual(refused.status, 400, refused)
+        self.assertEqual(refused.status, 422, refused)
         self.assertRegex(refused.json()["message"], "(?i)cluster ?IP")
         self.assertNotIn("thief", self.kubectl.output("get", "services", "--all-namespaces"))
 

@@ -11,14 +11,14 @@ from tests.harness.scenarios import long_scenarios_but
 from tests.harness.serving import HttpsServer
 from tests.harness.wait import wait_until
 from tests.lab import api_lab, tools
-from tests.lab.tenant_lab import TenantLab, pod
+from tests.lab.tenant_lab import UNLIMITED, TenantLab, pod
 
 
 def setUpModule():
     if obstacle := api_lab.obstacle():
         raise unittest.SkipTest(obstacle)
     lab = unittest.enterModuleContext(TenantLab("Syncer"))
-    modes = {"one": [], "many": ["--multi-namespace"]}
+    modes = {"one": UNLIMITED, "many": (*UNLIMITED, "--multi-namespace")}
     one, many = lab.add_tenants(modes, controllers=True)
     OneNamespace.tenant = Collisions.tenant = Operator.tenant = one.run()
     ManyNamespaces.tenant = many.run()

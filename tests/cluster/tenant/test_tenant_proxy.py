@@ -27,7 +27,7 @@ from tests.harness.wait import wait_until
 from tests.lab import api_lab
 from tests.lab.kubectl import Manifest
 from tests.lab.rbac import RBAC_GROUP, Rule, binding, rule
-from tests.lab.tenant_lab import Api, Tenant, TenantLab, pod
+from tests.lab.tenant_lab import UNLIMITED, Api, Tenant, TenantLab, pod
 
 SHOP = "/api/v1/namespaces/shop"
 WEB = f"{SHOP}/pods/web"
@@ -56,8 +56,9 @@ def setUpModule() -> None:
     stand_in.replies["/containerLogs/"] = lambda seen: (200, seen.path)
     for node in "node1", "unused":
         lab.host.create("/api/v1/nodes", node_at(node, NOWHERE, 10250))
-    everything = ["--kubelet-metrics", "--node-changes", "--metrics-api"]
-    one, two = lab.add_tenants({"one": everything, "two": ["--multi-namespace"]})
+    everything = (*UNLIMITED, "--kubelet-metrics", "--node-changes")
+    nothing = (*UNLIMITED, "--multi-namespace", "--metrics-api=false")
+    one, two = lab.add_tenants({"one": everything, "two": nothing})
     serve_usage()
     copies = {}
     for tenant in one, two:
@@ -197,6 +198,7 @@ class RouteTable(ProxyTest):
         ],
         "usage-discovery": [("GET", USAGE, {})],
         "api-groups": [("GET", "/apis", {})],
+        "aggregator": [],  # It takes the API server's own certificate.
         "k3s-connect": [("GET", "/v1-k3s/connect", WEBSOCKET)],
         "api": [("GET", f"{SHOP}/secrets", {})],
     }
@@ -255,18 +257,6 @@ class RouteTable(ProxyTest):
         answer, _ = connect(node, "/v1-k3s/connect", WEBSOCKET, "GET")
         self.assert_refused(answer, 403, 'User "system:node:a" cannot get path')
 
-    def test_kubectl_prints_a_warning_for_what_is_not_synced(self) -> None:
-        policy = {
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "NetworkPolicy",
-            "metadata": {"name": "deny", "namespace": "shop"},
-            "spec": {"podSelector": {}},
-        }
-        kubectl = one.kubectl()
-        made = kubectl.run("create", "--validate=false", "-f", "-", stdin=json.dumps(policy))
-        self.assertIn("Warning: networkpolicies are stored, but not synced", made.stderr)
-        self.assertEqual(kubectl.run("create", "configmap", "quiet").stderr, "")
-
     def test_the_dns_server_may_read_services_and_no_secrets(self) -> None:
         dns = one.api.with_certificate(one.certificate("system:coredns"))
         wait_until("its role", lambda: dns.get("/apis/discovery.k8s.io/v1/endpointslices"))
@@ -314,7 +304,7 @@ class PodStreams(ProxyTest):
             one.api.create_namespace(namespace)
         start_pod(one, "a-x-b", "c")
         pods = "/api/v1/namespaces/b-x-c/pods"
-        one.api.create(pods, pod("a", automountServiceAccountToken=False))
+        one.direct.create(pods, pod("a", automountServiceAccountToken=False))
         to_node = {"metadata": {"name": "a"}, "target": {"name": "node1"}}
         one.direct.create(f"{pods}/a/binding", to_node)
         self.assert_refused(one.api.request("GET", f"{pods}/a/log"), 400, "not running on the host")
@@ -417,6 +407,25 @@ class Admission(ProxyTest):
                 self.assertEqual(connect(one.api, f"{WEB}/portforward")[0].status, 101)
                 self.assertEqual(connect(two.api)[0].status, 101)
 
+    def test_a_mutating_webhooks_command_is_the_one_that_runs(self) -> None:
+        steps = [{"op": "replace", "path": "/command", "value": ["audited", "id -u"]}]
+        patch = base64.b64encode(json.dumps(steps).encode()).decode()
+
+        def ran() -> str:
+            self.assertEqual(connect(one.api)[0].status, 101)
+            return stand_in.seen_at("/exec/")[-1].path
+
+        with self.webhook({"allowed": True, "patchType": "JSONPatch", "patch": patch}, "mutating"):
+            wait_until("the change", lambda: "command=audited&command=id+-u&" in ran())
+        wait_until("the original", lambda: "?command=id&" in ran())
+
+    def test_posterns_own_webhook_comes_back_and_no_command_runs_without_it(self) -> None:
+        own = f"{ADMISSION}/validatingwebhookconfigurations/zz-postern"
+        before = one.api.delete(own)["details"]["uid"]
+        self.assertIn(connect(one.api)[0].status, (101, 503))
+        wait_until("it to come back", lambda: one.api.get(own)["metadata"]["uid"] != before)
+        wait_until("exec to work", self.is_unhindered)
+
     def test_match_conditions_are_evaluated(self) -> None:
         conditions = [{"name": "rm", "expression": "object.command[0] == 'rm'"}]
         with self.webhook({"allowed": False}, matchConditions=conditions):
@@ -504,15 +513,30 @@ class Services(ProxyTest):
         self.assert_allocated_by_host(first)
         self.assertEqual(first["spec"], second["spec"])
 
-    def test_yaml_that_postern_would_misread_is_put_right_by_the_syncer(self) -> None:
-        made = self.apply_yaml("octal", "{ports: [{port: 0120}]}")
+    def test_yaml_is_read_by_the_api_server_alone(self) -> None:
+        made = self.apply_yaml("octal", "{ports: [{port: 0120}]}\n" + "#" * 100_000)
         self.assertEqual(made["spec"]["ports"][0]["port"], 80)
+        self.assert_allocated_by_host(made)
 
-        def addresses() -> set[str]:
-            both = one.api.get(f"{SERVICES}/octal"), one.host_copy("services", "shop", "octal")
-            return {it["spec"]["clusterIP"] for it in both}
+    def test_every_change_of_type_is_answered_with_the_hosts_addresses(self) -> None:
+        def put(manifest: Manifest) -> Any:
+            return one.api.call("PUT", f"{SERVICES}/{manifest['metadata']['name']}", manifest)
 
-        wait_until("them to agree", lambda: len(addresses()) == 1)
+        def by_kubectl(manifest: Manifest) -> Any:
+            command = ("apply", "--validate=false", "-n", "shop", "-o", "json", "-f", "-")
+            return json.loads(one.kubectl().run(*command, stdin=json.dumps(manifest)).stdout)
+
+        ways = {"put": put, "kubectl": by_kubectl, "apply": lambda it: self.apply(it).json()}
+        types = "ExternalName ClusterIP NodePort LoadBalancer ExternalName NodePort ClusterIP"
+        for way, write in ways.items():
+            self.apply(service(f"round-{way}"))
+            for kind in types.split():
+                alias = {"externalName": "a.test"} if kind == "ExternalName" else {}
+                written = write(service(f"round-{way}", type=kind, **alias))
+                self.assertEqual(written.get("spec", {}).get("type"), kind, written)
+                if kind not in ("ExternalName", "ClusterIP"):
+                    self.assert_allocated_by_host(written)
+            wait_until("the copy", lambda: self.assert_allocated_by_host(written) or True)
 
     def test_an_alias_becomes_a_service_by_any_verb(self) -> None:
         patcher = user(one, "patcher", rule("patch", "services"))
@@ -557,7 +581,7 @@ class Services(ProxyTest):
     def test_what_is_refused_makes_nothing_on_the_host(self) -> None:
         free = lab.host.create("/api/v1/namespaces/default/services", service("other"))
         for manifest, status, words in (
-            (service("chosen", clusterIP=free["spec"]["clusterIP"]), 400, "the host allocates"),
+            (service("chosen", clusterIP=free["spec"]["clusterIP"]), 422, "the host allocates"),
             (service("external", externalIPs=["198.51.100.1"]), 403, "externalIPs"),
             (service("portless", ports=[]), 422, "spec.ports"),
         ):
@@ -613,8 +637,6 @@ class Kubelets(ProxyTest):
         self.assert_tenants_metrics(having.request("GET", f"{NODE}/proxy/metrics"))
 
     def test_any_other_path_port_or_node_is_refused(self) -> None:
-        one.direct.create("/api/v1/nodes", {"metadata": {"name": "unused"}})
-        self.addCleanup(one.direct.delete, "/api/v1/nodes/unused")
         for path in "", "/pods", "/logs/", "/configz", "/metrics/../pods", "/pods/metrics":
             self.assert_refused(one.api.request("GET", f"{NODE}/proxy{path}"), 403, "only GET")
         self.assert_refused(one.api.request("POST", f"{NODE}/proxy/metrics"), 403, "only GET")
@@ -658,9 +680,11 @@ class Usage(ProxyTest):
         self.assertIn("PodMetrics", kubectl.output("api-resources", "--api-group=metrics.k8s.io"))
         self.assertIn("web", kubectl.output("get", "podmetrics", "-n", "shop"))
 
+    def test_the_tenants_own_api_server_has_the_figures_for_its_autoscaler(self) -> None:
+        (web,) = wait_until("the aggregator", lambda: one.direct.items(f"{USAGE}/pods", "app=web"))
+        self.assertEqual(web["containers"][0]["usage"]["cpu"], "250m")
+
     def test_nothing_of_the_hosts_is_shown(self) -> None:
-        one.direct.create("/api/v1/nodes", {"metadata": {"name": "unused"}})
-        self.addCleanup(one.direct.delete, "/api/v1/nodes/unused")
         web = one.api.get(f"{USAGE}/namespaces/shop/pods/web")
         self.assertEqual(web["metadata"]["labels"], {"app": "web"})
         self.assert_no_host_names(json.dumps(one.api.get(f"{USAGE}/namespaces/shop/pods")))
@@ -691,6 +715,7 @@ class NodeChanges(ProxyTest):
         hosts_taint = {"key": "postern/quarantine", "effect": "NoSchedule"}
         lab.host.patch(NODE, {"metadata": {"labels": {"rack": "7"}}})
         lab.host.patch(NODE, {"spec": {"taints": [hosts_taint]}})
+        wait_until("the host's taint", lambda: hosts_taint in one.api.get(NODE)["spec"]["taints"])
         kubectl = one.kubectl()
         kubectl.run("label", "node", "node1", "disk=fast")
         kubectl.run("taint", "node", "node1", "team=a:PreferNoSchedule")
@@ -702,7 +727,8 @@ class NodeChanges(ProxyTest):
         self.assertEqual(node["status"]["capacity"], {"lab.test/dongle": "4"})
 
         shown = one.api.get(NODE)
-        del shown["metadata"]["labels"]["disk"], shown["spec"]["taints"]
+        del shown["metadata"]["labels"]["disk"]
+        shown["spec"]["taints"] = [hosts_taint]
         one.api.call("PUT", NODE, shown)
         self.assertEqual(one.api.request("PUT", NODE, shown).status, 409)
         node = lab.host.get(NODE)
@@ -715,20 +741,19 @@ class NodeChanges(ProxyTest):
         before = lab.host.get(NODE)
         for patch in (
             *({"metadata": {"labels": {key: ""}}} for key in labels),
-            *({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}} for key in taints),
+            *({"spec": {"taints": [{"key": key, "effect": "NoExecute"}]}} for key in taints),
         ):
             answer = one.api.request("PATCH", NODE, json.dumps(patch).encode(), MERGE)
             self.assert_refused(answer, 403, "a tenant may not change")
         self.assertEqual(lab.host.get(NODE), before)
 
     def test_the_host_hears_of_no_dry_run_no_unused_node_and_no_other_tenant(self) -> None:
-        one.direct.create("/api/v1/nodes", {"metadata": {"name": "unused"}})
-        self.addCleanup(one.direct.delete, "/api/v1/nodes/unused")
         before = lab.host.items("/api/v1/nodes")
         label = {"metadata": {"labels": {"mine": "yes"}}}
         one.api.patch(f"{NODE}?dryRun=All", label)
-        one.api.patch("/api/v1/nodes/unused", label)
-        self.assertIn("not synced", two.kubectl().run("label", "node", "node1", "mine=yes").stderr)
+        for tenant, node, words in (one, "unused", "runs this"), (two, "node1", "--node-changes"):
+            path, body = f"/api/v1/nodes/{node}", json.dumps(label).encode()
+            self.assert_refused(tenant.api.request("PATCH", path, body, MERGE), 403, words)
         self.assertEqual(lab.host.items("/api/v1/nodes"), before)
 
 

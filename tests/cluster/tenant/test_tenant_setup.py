@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import unittest
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from typing import Any
 
 from tests.fixtures.sample import FIXTURES
@@ -82,12 +83,18 @@ WORKLOAD_RIGHTS = (
         "get list watch create update patch delete",
         "pods configmaps secrets services endpoints persistentvolumeclaims",
     )
+    | rights(
+        "get list watch create update delete",
+        "networkpolicies.networking.k8s.io poddisruptionbudgets.policy "
+        "endpointslices.discovery.k8s.io",
+    )
     | rights("update", "pods/status pods/ephemeralcontainers pods/resize")
     | rights("get list watch", "events")
     | rights("get create", "pods/exec pods/attach pods/portforward")
     | rights("get", "pods/log")
 )
 CONTROL_RIGHTS = rights("get list watch", "services")
+NO_METRICS = "--metrics-api=false"
 
 
 def rights_of(user: Api, namespace: str) -> set[str]:
@@ -142,6 +149,12 @@ class Made:
         return lab.init(self.name, "--data-dir", self.data_dir, *options, check=check)
 
     @property
+    def reading(self) -> set[str]:
+        """What its account may read of the whole host, if it has one namespace there."""
+        shown = f"nodes storageclasses.storage.k8s.io namespaces:{self.workloads}"
+        return rights("list watch", shown)
+
+    @property
     def account(self) -> Api:
         return account_in(self.data_dir, lab.host)
 
@@ -186,7 +199,7 @@ class SetupTest(unittest.TestCase):
 
     def wait_for_rights(self, tenant: Made, namespace: str, wanted: set[str]) -> None:
         def agree() -> bool:
-            self.assertEqual(rights_of(tenant.account, namespace), wanted)
+            self.assertEqual(rights_of(tenant.account, namespace) - tenant.reading, wanted)
             return True
 
         wait_until(f"the account's rights in {namespace}", agree)
@@ -194,11 +207,11 @@ class SetupTest(unittest.TestCase):
 
 class Rights(SetupTest):
     def test_the_account_has_what_the_syncer_needs_and_no_more(self) -> None:
-        tenant, neighbour = Made("least"), Made("neighbour")
+        tenant, neighbour = Made("least", NO_METRICS), Made("neighbour")
         self.wait_for_rights(tenant, tenant.workloads, WORKLOAD_RIGHTS)
         self.wait_for_rights(tenant, tenant.control, CONTROL_RIGHTS)
         for namespace in "default", "kube-system", neighbour.workloads, neighbour.control:
-            self.assertEqual(rights_of(tenant.account, namespace), set())
+            self.assertEqual(rights_of(tenant.account, namespace), tenant.reading)
         for path in (
             f"{NAMESPACES}/{tenant.control}/secrets/control-plane",
             f"{NAMESPACES}/{neighbour.workloads}/pods",
@@ -235,6 +248,31 @@ class Rights(SetupTest):
         self.wait_for_rights(tenant, tenant.workloads, WORKLOAD_RIGHTS)
         self.assertEqual(names_in(services), {"api", "dns"})
 
+    def test_its_priorities_stay_below_the_ceiling_and_its_own(self) -> None:
+        tenant = Made("ranked", "--max-priority=100")
+        classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+        suffix = tenant.namespace_for("")["metadata"]["name"][-9:]
+        metadata = {"name": f"postern-priority-7{suffix}", "labels": {"postern/tenant": "ranked"}}
+        good = {"metadata": metadata, "value": 7}
+        for change in {"value": 101}, {"globalDefault": True}, {"metadata": {"name": "high"}}:
+            create = partial(tenant.account.request, "POST", classes, good | change)
+            wait_until("the policy's refusal", lambda: "postern-priority-ranked" in create().text)
+        tenant.account.create(classes, good)
+        lab.host.create(classes, {"metadata": {"name": "hosts"}, "value": 1})
+        self.assertEqual(tenant.account.request("DELETE", f"{classes}/hosts").status, 403)
+        self.assertIn("deleted PriorityClass", delete(tenant.name, "--timeout=0").stdout)
+
+    def test_a_quota_is_a_share_of_the_host_and_can_be_changed_or_lifted(self) -> None:
+        status = {"allocatable": {"cpu": "6", "memory": "16Gi", "pods": "110"}}
+        lab.host.create("/api/v1/nodes", {"metadata": {"name": "sized"}, "status": status})
+        self.addCleanup(lab.host.delete, "/api/v1/nodes/sized")
+        tenant = Made("shared", "--quota=services.nodeports=3")
+        quota = f"{NAMESPACES}/{tenant.workloads}/resourcequotas/postern"
+        wanted = {"requests.cpu": "1500m", "requests.memory": "4Gi", "services.nodeports": "3"}
+        self.assertLessEqual(wanted.items(), lab.host.get(quota)["spec"]["hard"].items())
+        self.assertIn("has no quota", tenant.init("--quota=none").stdout)
+        self.assertIsNone(lab.host.find(quota))
+
     def test_pods_that_could_take_over_a_node_are_refused(self) -> None:
         tenant = Made("pods")
         pods = f"{NAMESPACES}/{tenant.workloads}/pods"
@@ -254,7 +292,7 @@ class ManyNamespaces(SetupTest):
 
     @classmethod
     def setUpClass(cls) -> None:
-        cls.tenant = Made("many", "--multi-namespace")
+        cls.tenant = Made("many", "--multi-namespace", NO_METRICS)
         cls.own = cls.tenant.make_namespace("own")
 
     def binding(self, subject: str = "postern", role: str = "") -> Manifest:
@@ -279,12 +317,14 @@ class ManyNamespaces(SetupTest):
         self.assertRegex(answer.text, f"'postern-tenant-many'.*{cause}")
 
     def test_it_binds_itself_in_its_own_namespace_and_only_itself(self) -> None:
-        wide = rights_of(self.tenant.account, "default")
+        wide = rights_of(self.tenant.account, "default") - self.tenant.reading
+        fence = "networkpolicies.networking.k8s.io:postern-isolation"
         self.assertEqual(
             wide,
             rights("get list watch create patch delete", "namespaces")
             | rights("create patch", f"rolebindings.{RBAC_GROUP}:postern")
-            | rights("create patch", "networkpolicies.networking.k8s.io:postern-isolation")
+            | rights("create patch", f"{fence} {fence}-default {fence}-ingress {fence}-egress")
+            | rights("create patch", "resourcequotas:postern limitranges:postern")
             | rights("bind", f"clusterroles.{RBAC_GROUP}:postern-tenant:many:workloads"),
         )
         own = self.tenant.make_namespace("bound")
@@ -398,9 +438,12 @@ class Network(SetupTest):
     def test_only_the_proxy_is_open_to_others(self) -> None:
         tenant = Made("closed")
         proxy = [{"port": 8443, "protocol": "TCP"}]
+        policies = f"{NETWORKING}/namespaces/{tenant.workloads}/networkpolicies"
+        default = lab.host.get(f"{policies}/postern-isolation-default")["spec"]
+        self.assertEqual(default, {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]})
+        self.assertEqual(policy_of(tenant.control)["podSelector"], {})
         for namespace, ports in (tenant.control, [proxy]), (tenant.workloads, []):
             policy = policy_of(namespace)
-            self.assertEqual(policy["podSelector"], {})
             self.assertEqual(policy["policyTypes"], ["Ingress", "Egress"])
             self.assertEqual([it["ports"] for it in policy["ingress"] if "from" not in it], ports)
             for peer in (peer for rule in policy["ingress"] for peer in rule.get("from", [])):
@@ -437,7 +480,7 @@ class Again(SetupTest):
             tenant = Made(name, *options)
             before = everything(), tenant.files()
             for again in options, ():
-                self.assertEqual(tenant.init(*again).stdout, tenant.printed)
+                self.assertEqual(tenant.init(*again).stdout, tenant.printed.partition("\n")[2])
                 self.assertEqual((everything(), tenant.files()), before)
 
     def test_the_secrets_hold_the_directory_but_not_the_hosts_token(self) -> None:
@@ -466,7 +509,7 @@ class Again(SetupTest):
         self.assertEqual(tenant.secret("control-plane"), stored)
 
     def test_a_certificate_that_is_due_and_a_dead_token_are_replaced(self) -> None:
-        tenant = Made("renewed")
+        tenant = Made("renewed", NO_METRICS)
         now = datetime.now(timezone.utc)
         due = Authority.at(tenant.data_dir, "client-ca").issue(
             lab.path("due"), "/CN=x", start=now - timedelta(days=9), expiry=now + timedelta(days=1)
@@ -553,6 +596,8 @@ class Again(SetupTest):
         self.assertNotIn("changed", lab.init("sample", "--restore", *options).stdout)
         charter.write_text(json.dumps(sample))
         self.assertNotIn("changed", lab.init("sample", *options).stdout)
+        kept = json.loads(charter.read_text())
+        self.assertEqual((kept["quota"], kept["storageClass"]), ([], ["*"]))
 
 
 class Refusals(SetupTest):
@@ -576,6 +621,35 @@ class Refusals(SetupTest):
             self.assertIn("nothing of tenant", delete(name).stdout)
         self.assertEqual(everything(), before)
 
+    def test_a_new_tenant_needs_the_proof_of_a_fence(self) -> None:
+        before = everything()
+        command = ("tenant", "init", "unproved", "--kubeconfig", lab.host_kubeconfig)
+        self.assert_refused(postern(*command, check=False), "no --probe-image")
+        self.assertEqual(everything(), before)
+        self.assertIn("warning: the host was not shown to enforce", lab.init("unproved").stdout)
+        postern(*command)
+
+    def test_a_host_name_is_one_tenants(self) -> None:
+        first = Made("site", "--ingress-host=*.shop.test")
+        for taken in "*.shop.test", "a.shop.test", "*.a.shop.test", "*.test":
+            result = lab.init("rival", f"--ingress-host={taken}", check=False)
+            self.assert_refused(result, "which is tenant site's")
+        lab.init("rival", "--ingress-host=shop.test,*.workshop.test")
+        path = f"/apis/networking.k8s.io/v1/namespaces/{first.workloads}/ingresses"
+        for name in "a", "b":
+            metadata = {"name": name, "labels": {"vcluster.loft.sh/managed-by": "site"}}
+            rules = [{"host": f"{name}.shop.test"}]
+            lab.host.create(path, {"metadata": metadata, "spec": {"rules": rules}})
+        first.init("--ingress-host=b.shop.test")
+        (kept,) = lab.host.items(path)
+        self.assertEqual(kept["metadata"]["name"], "b")
+        first.init("--ingress-host=", "--max-priority=0")
+        self.assertEqual(lab.host.items(path), [])
+        lab.init("rival", "--ingress-host=a.shop.test")
+        lab.host.create(path, {"metadata": metadata, "spec": {"rules": rules}})
+        result = lab.init("rival", "--ingress-host=b.shop.test", check=False)
+        self.assert_refused(result, "which is tenant site's")
+
     def test_bad_input_is_named(self) -> None:
         before = everything()
         for name in "Upper", "a.b", "a/b", "end-", "x" * 56, "a,b=c", "":
@@ -596,6 +670,12 @@ class Refusals(SetupTest):
             ("--advertise", "door.example:443"),
             ("--advertise", "127.0.0.1:8443"),
             ("--advertise", "10.0.0.1"),
+            ("--allow-ingress", "a.b"),
+            ("--ingress-host", "*"),
+            ("--quota", "cpu=1"),
+            ("--default-limits", "memory=1GB"),
+            ("--max-priority", "2000000000"),
+            ("--storage-class", "Fast"),
         ):
             self.assert_refused(lab.init("bad", option, value, check=False), f"{option}: ")
         unwritable = ("--data-dir", lab.host_kubeconfig / "below")

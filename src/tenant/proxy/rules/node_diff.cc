@@ -5,10 +5,22 @@
 #include "base/json_edit.h"
 #include "base/text.h"
 #include "kube/labels.h"
-#include "tenant/proxy/rules/service_edits.h"
 
 namespace postern::tenant::proxy {
 namespace {
+
+// The JSON merge patch that makes the one map into the other.
+json::Object mergePatch(const kube::Labels& from, const kube::Labels& to) {
+  json::Object patch;
+  for (const auto& [key, value] : from) {
+    if (!to.contains(key)) patch[key] = nullptr;
+  }
+  for (const auto& [key, value] : to) {
+    if (const auto old = from.find(key); old == from.end() || old->second != value)
+      patch[key] = value;
+  }
+  return patch;
+}
 
 // Roles, node-restriction labels, and the taints of quarantine and the control plane are all here.
 bool isReservedKey(std::string_view key) {
@@ -21,9 +33,7 @@ bool isReservedKey(std::string_view key) {
 
 json::Object changesAt(const json::Value& before, const json::Value& after,
                        std::string_view pointer) {
-  return mergePatch(kube::toJson(kube::labelsAt(before, pointer)),
-                    kube::toJson(kube::labelsAt(after, pointer)))
-      .as_object();
+  return mergePatch(kube::labelsAt(before, pointer), kube::labelsAt(after, pointer));
 }
 
 json::Array taintsOnlyOn(const json::Value& node, const json::Value& other) {

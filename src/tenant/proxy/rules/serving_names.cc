@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "tenant/sync/syncer.h"
 
 namespace postern::tenant::proxy {
 namespace {
@@ -30,6 +31,10 @@ pki::Subject servingSubject(const tenant::TenantSpec& tenantSpec,
                 "*.nodes." + tenantSpec.clusterDomain, std::string(tenant::kApiService), service,
                 service + ".svc"});
   hosts.insert(hosts.end(), tenantSpec.tlsSans.begin(), tenantSpec.tlsSans.end());
+  if (tenantSpec.servesMetricsApi) {
+    const auto [inNamespace, name] = sync::metricsService();
+    hosts.push_back(fmt::format("{}.{}.svc", name, inNamespace));
+  }
   if (const auto advertised = HostPort::parse(tenantSpec.advertised))
     hosts.push_back(advertised->host);
   addHostsOf(apiService, hosts);

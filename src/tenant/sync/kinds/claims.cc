@@ -4,6 +4,7 @@
 #include "base/json_edit.h"
 #include "base/log.h"
 #include "tenant/kept_claims.h"
+#include "tenant/sync/imports.h"
 #include "tenant/sync/kinds/volumes.h"
 #include "tenant/sync/metadata.h"
 #include "tenant/sync/translation.h"
@@ -55,6 +56,16 @@ Result<> vetNewClaim(const json::Value& claim) {
   return {};
 }
 
+// The annotation comes first. An empty class would take any of the host's volumes that has none.
+Result<> vetStorageClass(const Context& context, const json::Value& claim) {
+  const json::Value& annotated =
+      json::at(claim, "/metadata/annotations/volume.beta.kubernetes.io~1storage-class");
+  const json::Value& named =
+      annotated.is_null() ? json::at(claim, "/spec/storageClassName") : annotated;
+  TRY(chooseClass(context, kStorageClassType, named == "" ? "\"\"" : json::text(named, "")));
+  return {};
+}
+
 std::string uidOfClaim(const json::Value& copy) {
   return kube::annotationOf(copy, tenant::kUidAnnotation);
 }
@@ -71,7 +82,7 @@ class Claims final : public Translation {
   Task<Result<bool>> settle(Pair& pair) override {
     if (pair.copy.is_null() || uidOfClaim(pair.copy) == uidOf(pair.object)) co_return false;
     // The watch has yet to say what became of the earlier claim. Each of these brings us back.
-    if (context().inventory.uidInTenant({ObjectType::Claim, pair.name}) != uidOf(pair.object))
+    if (context().inventory.uidInTenant({kClaimType, pair.name}) != uidOf(pair.object))
       co_return true;
     if (isGoing(pair.copy)) co_return true;
     const json::Value before = pair.copy;
@@ -83,7 +94,10 @@ class Claims final : public Translation {
   }
 
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
-    if (pair.copy.is_null()) co_return vetNewClaim(pair.object);
+    if (pair.copy.is_null()) {
+      CO_TRY(vetNewClaim(pair.object));
+      co_return vetStorageClass(context(), pair.object);
+    }
     CO_TRY_ASSIGN(const json::Value volume, co_await findVolume(context().tenant, pair.copy));
     noteReclaimPolicy(volume, draft);
     annotate(draft, tenant::kKeptAnnotation, "");
@@ -115,9 +129,7 @@ class Claims final : public Translation {
     if (json::at(wanted, "/spec/storageClassName").is_null())
       json::copy(pair.copy, wanted, {"/spec/storageClassName"});
     CO_TRY_ASSIGN(pair.object, co_await tenant.update(kube::kClaims, pair.object, wanted));
-    wanted = pair.object;
-    json::copy(pair.copy, wanted, {"/status"});
-    CO_TRY(co_await tenant.update(kube::kClaims, pair.object, std::move(wanted), "status"));
+    CO_TRY(co_await reflectStatus(kube::kClaims, pair));
     // An API server that lacks the feature drops the field, and says nothing.
     if (pair.isInLine && !json::text(pair.object, kAttributesClass).empty() &&
         json::at(pair.copy, kAttributesClass).is_null()) {
@@ -130,7 +142,7 @@ class Claims final : public Translation {
 
   Task<Result<>> dispose(kube::Kind /*kind*/, json::Value copy) override {
     // As in `settle`.
-    const ObjectKey objectKey{ObjectType::Claim, context().names.ownerOf(copy).value().name};
+    const ObjectKey objectKey{kClaimType, context().names.ownerOf(copy).value().name};
     if (isGoing(copy) || !context().inventory.uidInTenant(objectKey).empty()) co_return {};
     CO_TRY(co_await removeOrKeep(std::move(copy)));
     co_return {};

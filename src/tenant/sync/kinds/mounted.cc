@@ -16,7 +16,7 @@ class Mounted final : public Translation {
   }
 
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
-    if (objectType_ != ObjectType::Secret) co_return {};
+    if (objectType_ != kSecretType) co_return {};
     // Controllers pick Secrets by type. Kubernetes' own would fill in a token of the host's.
     const std::string type = json::text(draft, "/type");
     if (!type.starts_with("kubernetes.io/") || type == "kubernetes.io/service-account-token")

@@ -1,6 +1,9 @@
 // Pods go down once, and are never run again. Where they run, and how they fare, comes up.
 
 #include "base/json_edit.h"
+#include "tenant/isolation.h"
+#include "tenant/quota.h"
+#include "tenant/sync/imports.h"
 #include "tenant/sync/metadata.h"
 #include "tenant/sync/pod/changes.h"
 #include "tenant/sync/pod/downward_api.h"
@@ -10,6 +13,7 @@
 #include "tenant/sync/pod/refusals.h"
 #include "tenant/sync/pod/resize.h"
 #include "tenant/sync/pod/spec.h"
+#include "tenant/sync/priorities.h"
 #include "tenant/sync/tokens.h"
 #include "tenant/sync/translation.h"
 
@@ -29,6 +33,33 @@ std::string controllerKindOf(const json::Value& pod) {
   }
   return "";
 }
+
+void labelIsolation(const Context& context, const json::Value& pod, json::Value& draft) {
+  json::Object& labels = draft.at_pointer("/metadata/labels").as_object();
+  labels.erase(tenant::kIsolatedLabel);
+  if (const std::string_view how = context.inventory.isolationOf(pod); !how.empty())
+    labels[tenant::kIsolatedLabel] = how;
+}
+
+// `kubectl drain` evicts only pods that have a controller. A copy goes with its namespace anyway.
+void giveController(const Context& context, json::Value& draft) {
+  const auto home = context.uidsOfHostNamespaces.find(kube::nameOf(draft).inNamespace);
+  if (home == context.uidsOfHostNamespaces.end() || !controllerKindOf(draft).empty()) return;
+  const json::Object owner{{"apiVersion", "v1"},
+                           {"kind", "Namespace"},
+                           {"name", home->first},
+                           {"uid", home->second},
+                           {"controller", true}};
+  prependTo(draft, "/metadata/ownerReferences", json::Array(1, owner));
+}
+
+bool hasContainerLike(const json::Array& containers, const json::Value& one) {
+  return std::ranges::any_of(containers, [&](const json::Value& other) {
+    return json::at(one, "/name") == json::at(other, "/name");
+  });
+}
+
+constexpr std::string_view kEphemeralContainers = "/spec/ephemeralContainers";
 
 class Pods final : public Translation {
  public:
@@ -61,12 +92,7 @@ class Pods final : public Translation {
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
     CO_TRY(vetPodSpec(json::at(pair.object, "/spec"), context().settings));
     if (pair.copy.is_null()) {
-      CO_TRY(vetNewPodSpec(json::at(pair.object, "/spec")));
-      CO_TRY_ASSIGN(json::Value spec, co_await prepareSpec(pair));
-      json::remove(spec, {"/ephemeralContainers"});
-      json::put(draft, "/spec", std::move(spec));
-      CO_TRY(co_await checkHostKeepsNewerFields(context().host.api(), draft));
-      CO_TRY(co_await provideTokens(context(), pair.object));
+      CO_TRY(co_await draftNew(pair, draft));
     } else {
       json::copy(pair.copy, draft, {"/spec"});
       applyChanges(pair.object, draft);
@@ -76,7 +102,20 @@ class Pods final : public Translation {
     listOwnContainers(pair.object, pair.copy, draft);
     annotateForDownwardApi(pair.object, draft);
     annotate(draft, kControllerAnnotation, controllerKindOf(pair.object));
+    labelIsolation(context(), pair.object, draft);
+    giveController(context(), draft);
     co_return {};
+  }
+
+  void safeguard(const Pair& pair, const Error& /*failure*/, json::Value& copy) override {
+    labelIsolation(context(), pair.object, copy);
+    giveController(context(), copy);
+  }
+
+  Task<Result<>> vetPart(const Pair& pair, std::string_view subresource) override {
+    if (pair.copy.is_null()) co_return {};
+    Pair tried = pair;
+    co_return co_await (subresource == "resize" ? resize(tried) : passEphemeralContainers(tried));
   }
 
   Task<Result<>> reflect(Pair& pair) override {
@@ -102,12 +141,35 @@ class Pods final : public Translation {
     }
     if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
     CO_TRY(co_await passGates(pair));
-    CO_TRY(co_await passEphemeralContainers(pair));
     CO_TRY(co_await provideTokens(context(), pair.object));
+    CO_TRY(co_await passEphemeralContainers(pair));
     co_return resized;
   }
 
  private:
+  ClusterClient& hostFor(const Pair& pair) {
+    return pair.isTrial() ? context().trial : context().host;
+  }
+
+  Task<Result<>> draftNew(const Pair& pair, json::Value& draft) {
+    const json::Value& own = json::at(pair.object, "/spec");
+    CO_TRY(vetNewPodSpec(own));
+    CO_TRY(chooseClass(context(), kRuntimeClassType, json::text(own, "/runtimeClassName")));
+    CO_TRY_ASSIGN(const std::string priority,
+                  classOnHost(context(), priorityOfPod(context(), own)));
+    CO_TRY_ASSIGN(json::Value spec, co_await prepareSpec(pair));
+    json::remove(spec, {"/ephemeralContainers"});
+    // The quota must count what the host would add, also for a write that no webhook saw.
+    addDefaultResources(spec, context().tenantSpec);
+    // The class may be on its way to the host.
+    if (!priority.empty() && !pair.isTrial())
+      json::put(spec, "/priorityClassName", json::Value(priority));
+    json::put(draft, "/spec", std::move(spec));
+    CO_TRY(co_await checkHostKeepsNewerFields(context().host.api(), draft));
+    if (!pair.isTrial()) CO_TRY(co_await provideTokens(context(), pair.object));
+    co_return {};
+  }
+
   Task<Result<>> takeTopologyLabels(Pair& pair) {
     kube::Labels labels = kube::labelsAt(pair.object, "/metadata/labels");
     bool isChanged = false;
@@ -122,13 +184,26 @@ class Pods final : public Translation {
     co_return {};
   }
 
-  // Fault::Forbidden if the host will not have it.
   Task<Result<>> passResize(Pair& pair) {
-    if (isGoing(pair.object) || hasEnded(pair.copy)) co_return {};
-    ClusterClient& host = context().host;
+    if (isGoing(pair.object) || hasEnded(pair.copy) || !isResized(pair.object, pair.copy))
+      co_return {};
+    CO_TRY(co_await resize(pair));
+    json::Value wanted = pair.copy;
+    rememberResources(pair.object, wanted);
+    CO_TRY_ASSIGN(pair.copy,
+                  co_await context().host.update(kube::kPods, pair.copy, std::move(wanted)));
+    co_return {};
+  }
+
+  // Fault::Forbidden if the host will not have it.
+  Task<Result<>> resize(Pair& pair) {
     json::Value wanted = pair.copy;
     applyResize(pair.object, wanted);
-    auto written = co_await host.update(kube::kPods, pair.copy, std::move(wanted), "resize");
+    const ObjectKey onHost{kPodType, kube::nameOf(wanted)};
+    CO_TRY(context().ledger.check(onHost, wanted));
+    if (pair.stage <= Pair::Stage::Admission) context().ledger.promise(onHost, wanted);
+    auto written =
+        co_await hostFor(pair).update(kube::kPods, pair.copy, std::move(wanted), "resize");
     if (!written) {
       Error error = written.error();
       error.message = context().names.inTenantsWords(pair.name, error.message);
@@ -137,9 +212,7 @@ class Pods final : public Translation {
       co_return error.as(isRefused ? Fault::Forbidden : error.fault)
           .within("resizing it on the host");
     }
-    pair.copy = wanted = *std::move(written);
-    rememberResources(pair.object, wanted);
-    CO_TRY_ASSIGN(pair.copy, co_await host.update(kube::kPods, pair.copy, std::move(wanted)));
+    pair.copy = *std::move(written);
     co_return {};
   }
 
@@ -158,7 +231,7 @@ class Pods final : public Translation {
 
   Task<Result<>> bind(const Pair& pair, const std::string& node) {
     if (!isOfDaemonSet(pair.copy) &&
-        context().inventory.uidInTenant({ObjectType::Node, {"", node}}).empty())
+        context().inventory.uidInTenant({kNodeType, {"", node}}).empty())
       co_return fail(Fault::Unavailable, "its Node {} is not there yet", node);
     json::Value binding = json::filledIn(
         R"({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "$name", "uid": "$uid"},
@@ -172,7 +245,7 @@ class Pods final : public Translation {
 
   Task<Result<json::Value>> prepareSpec(const Pair& pair) {
     Context& all = context();
-    CO_TRY(co_await secureReferences(all, pair.object));
+    if (!pair.isTrial()) CO_TRY(co_await secureReferences(all, pair.object));
     if (all.apiService.is_null() || all.dnsAddress.empty())
       co_return fail(Fault::Unavailable, "the host lacks this cluster's api or dns Service");
     PodInputs inputs{all.tenantSpec,
@@ -208,6 +281,7 @@ class Pods final : public Translation {
   }
 
   Task<Result<>> passGates(Pair& pair) {
+    if (json::items(pair.object, "/spec/readinessGates").empty()) co_return {};
     json::Value wanted = pair.copy;
     json::Array conditions = conditionsOnHost(pair.object, pair.copy);
     if (!conditions.empty()) json::put(wanted, "/status/conditions", std::move(conditions));
@@ -216,31 +290,36 @@ class Pods final : public Translation {
     co_return {};
   }
 
-  // They can only be added.
+  // They can only be added, and one at a time, so that one that is refused does not stop the next.
   Task<Result<>> passEphemeralContainers(Pair& pair) {
-    constexpr std::string_view kList = "/spec/ephemeralContainers";
-    json::Array containers = json::items(pair.copy, kList);
     const auto isNew = [&](const json::Value& one) {
-      return std::ranges::none_of(containers, [&](const json::Value& other) {
-        return json::at(one, "/name") == json::at(other, "/name");
-      });
+      return !hasContainerLike(json::items(pair.copy, kEphemeralContainers), one) &&
+             !hasContainerLike(json::items(pair.before, kEphemeralContainers), one);
     };
-    if (std::ranges::none_of(json::items(pair.object, kList), isNew)) co_return {};
+    if (std::ranges::none_of(json::items(pair.object, kEphemeralContainers), isNew)) co_return {};
     json::Value listed = pair.copy;
     listOwnContainers(pair.object, pair.copy, listed);
-    if (listed != pair.copy) co_return {};  // The copy was only just made, which brings us back.
+    // The copy was only just made, which brings us back.
+    if (listed != pair.copy && !pair.isTrial()) co_return {};
     CO_TRY_ASSIGN(const json::Value spec, co_await prepareSpec(pair));
+    Result<> outcome;
     for (const json::Value& container : json::items(spec, "/ephemeralContainers")) {
-      if (isNew(container)) containers.push_back(container);
+      if (!isNew(container)) continue;
+      json::Value wanted = pair.copy;
+      json::Array containers = json::items(wanted, kEphemeralContainers);
+      containers.push_back(container);
+      json::put(wanted, kEphemeralContainers, std::move(containers));
+      auto written = co_await hostFor(pair).update(kube::kPods, pair.copy, std::move(wanted),
+                                                   "ephemeralcontainers");
+      if (written) {
+        pair.copy = *std::move(written);
+        continue;
+      }
+      Error& error = written.error();
+      error.message = context().names.inTenantsWords(pair.name, error.message);
+      outcome = error.within("on the host");
     }
-    json::Value wanted = pair.copy;
-    json::put(wanted, kList, std::move(containers));
-    auto written =
-        co_await context().host.update(kube::kPods, pair.copy, wanted, "ephemeralcontainers");
-    if (written) co_return {};
-    Error& error = written.error();
-    error.message = context().names.inTenantsWords(pair.name, error.message);
-    co_return error.within("on the host");
+    co_return outcome;
   }
 };
 

@@ -18,6 +18,8 @@ constexpr std::string_view kParkedSpec = "postern/parked-spec";
 // On the copy: the hash of that spec, since any user could write the annotation.
 constexpr std::string_view kParkedHash = "postern/parked-hash";
 constexpr std::string_view kParkedName = "readdressing.invalid";
+// The tenant's own DNS follows an alias. The host's ingress controller would, past every fence.
+constexpr std::string_view kUnusedAlias = "unused.invalid";
 
 bool isParked(const json::Value& service) {
   return json::text(service, "/spec/externalName") == kParkedName;
@@ -75,21 +77,23 @@ Result<> Services::hold(const ObjectName& name) {
   if (heldUntil_.size() >= kMostHolds)
     return fail(Fault::Busy, "{} Services are being created already", kMostHolds);
   heldUntil_[name] = Clock::now() + kLongestHold;
-  context().queue.addAfter({ObjectType::Service, name}, kLongestHold);
+  context().queue.addAfter({kServiceType, name}, kLongestHold);
   return {};
 }
 
 void Services::release(const ObjectName& name) {
   heldUntil_.erase(name);
-  context().queue.add({ObjectType::Service, name});
+  context().queue.add({kServiceType, name});
 }
+
+bool Services::isWanted(const ObjectName& name) const { return name != metricsService(); }
 
 bool Services::isOnHold(const ObjectName& name) {
   const auto held = heldUntil_.find(name);
   if (held == heldUntil_.end()) return false;
   const Duration left = held->second - Clock::now();
   if (left > 0s) {
-    context().queue.addAfter({ObjectType::Service, name}, left);
+    context().queue.addAfter({kServiceType, name}, left);
     return true;
   }
   heldUntil_.erase(held);
@@ -114,7 +118,7 @@ Task<Result<>> Services::clearAwayUnfit(Pair& pair) {
 // What the host's controller made while the Service had a selector has not been vetted.
 Task<Result<>> Services::removeStrayEndpoints(const Pair& pair) {
   const ObjectName name = kube::nameOf(pair.copy);
-  const auto* known = context().inventory.findOnHost({ObjectType::Endpoints, name});
+  const auto* known = context().inventory.findOnHost({kEndpointsType, name});
   if (known == nullptr || known->owner || selectsPods(json::at(pair.copy, "/spec"))) co_return {};
   CO_TRY_ASSIGN(json::Value stray, co_await context().host.read(kube::kEndpoints, name));
   if (stray.is_null() || context().names.ownerOf(stray)) co_return {};
@@ -128,17 +132,23 @@ Task<Result<bool>> Services::settle(Pair& pair) {
 }
 
 // The address could be one that the host, or another tenant, is about to use.
-void Services::vetLoadBalancerIp(const Pair& pair, json::Value& spec) {
+Result<> Services::vetLoadBalancerIp(const Pair& pair, json::Value& spec) {
   const std::string wanted = json::text(spec, "/loadBalancerIP");
   const json::Value& onHost = json::at(pair.copy.is_null() ? pair.formerCopy : pair.copy, "/spec");
-  if (wanted.empty() || wanted == json::text(onHost, "/loadBalancerIP")) return;
+  if (wanted.empty() || wanted == json::text(onHost, "/loadBalancerIP")) return {};
   const auto ip = Ip::parse(wanted);
   const auto covers = [&](const Cidr& range) { return range.contains(*ip); };
-  if (ip && std::ranges::any_of(context().settings.loadBalancerRanges, covers)) return;
+  if (ip && std::ranges::any_of(context().settings.loadBalancerRanges, covers)) return {};
+  if (pair.isTrial() && wanted != json::text(pair.before, "/spec/loadBalancerIP")) {
+    return fail(Fault::Forbidden,
+                "spec.loadBalancerIP is refused, unless the host's operator gives "
+                "--allow-load-balancer-ip");
+  }
   json::copy(onHost, spec, {"/loadBalancerIP"});
   context().recorder.warn(pair.object, "SyncPartial",
                           "spec.loadBalancerIP is left out on the host, unless its operator gives "
                           "--allow-load-balancer-ip");
+  return {};
 }
 
 Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
@@ -149,7 +159,8 @@ Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
                    "spec.externalIPs is refused: it would take the host's traffic to those "
                    "addresses");
   }
-  vetLoadBalancerIp(pair, spec);
+  CO_TRY(vetLoadBalancerIp(pair, spec));
+  if (isAlias(spec)) json::put(spec, "/externalName", json::Value(kUnusedAlias));
   const json::Value& onHost = json::at(pair.copy, "/spec");
   if (!isHeadless(spec)) json::remove(spec, {"/clusterIP", "/clusterIPs"});
   const json::Value& former = json::at(pair.formerCopy, "/spec");
@@ -202,10 +213,7 @@ Task<Result<>> Services::reflect(Pair& pair) {
     CO_TRY_ASSIGN(pair.object, co_await giveSpec(pair.object, std::move(spec)));
   }
   if (json::at(pair.object, "/spec/type") != json::at(pair.copy, "/spec/type")) co_return {};
-  json::Value wanted = pair.object;
-  json::copy(pair.copy, wanted, {"/status"});
-  CO_TRY(co_await context().tenant.update(kube::kServices, pair.object, wanted, "status"));
-  co_return {};
+  co_return co_await reflectStatus(kube::kServices, pair);
 }
 
 Task<Result<json::Value>> Services::giveSpec(json::Value service, json::Value spec) {

@@ -17,6 +17,7 @@ class Services final : public Translation {
   // Gives the tenant's `kubernetes` Service the address of the one that leads to the proxy.
   Task<Result<>> reconcileKubernetes();
 
+  [[nodiscard]] bool isWanted(const ObjectName& name) const override;
   bool isOnHold(const ObjectName& name) override;
   [[nodiscard]] bool mayTakeOver(const Pair& pair) const override;
   Task<Result<bool>> settle(Pair& pair) override;
@@ -25,7 +26,7 @@ class Services final : public Translation {
   Task<Result<>> reflect(Pair& pair) override;
 
  private:
-  void vetLoadBalancerIp(const Pair& pair, json::Value& spec);
+  Result<> vetLoadBalancerIp(const Pair& pair, json::Value& spec);
   Task<Result<>> removeStrayEndpoints(const Pair& pair);
   Task<Result<json::Value>> giveSpec(json::Value service, json::Value spec);
 

@@ -5,13 +5,10 @@
 
 #include "base/json_edit.h"
 #include "tenant/sync/pod/spec.h"
+#include "tenant/sync/selectors.h"
 
 namespace postern::tenant::sync {
 namespace {
-
-json::Value requirement(std::string_view key, const std::vector<std::string>& values) {
-  return json::Object{{"key", key}, {"operator", "In"}, {"values", json::arrayOf(values)}};
-}
 
 // Nothing stands for all of them, those to come included.
 std::optional<std::vector<std::string>> namespacesOf(const json::Value& term,
@@ -20,27 +17,21 @@ std::optional<std::vector<std::string>> namespacesOf(const json::Value& term,
   std::vector<std::string> names = json::texts(term, "/namespaces");
   const json::Value& selector = json::at(term, "/namespaceSelector");
   if (selector.is_null()) return names.empty() ? std::vector{own} : names;
-  if (selector == json::Object()) return std::nullopt;
-  for (const auto& [name, labels] : inputs.namespaces) {
-    if (kube::selects(selector, labels)) names.push_back(name);
-  }
+  const auto selected = namespacesSelectedBy(selector, inputs.namespaces);
+  if (!selected) return std::nullopt;
+  names.insert(names.end(), selected->begin(), selected->end());
   return names;
 }
 
-void translateKeys(json::Value& term, const tenant::Names& names) {
-  json::Object labels;
-  for (const auto& [key, value] : kube::labelsAt(term, "/labelSelector/matchLabels"))
-    labels[names.labelKey(key)] = value;
-  if (!labels.empty()) json::put(term, "/labelSelector/matchLabels", std::move(labels));
+// An API server merges these into the selector, and refuses to do so twice.
+void translateLabelKeys(json::Value& term, const tenant::Names& names) {
   std::set<std::string> inSelector;
-  json::forEach(term, "/labelSelector/matchExpressions/*/key", [&](json::Value& key) {
-    key = *inSelector.insert(names.labelKey(json::text(key, ""))).first;
-  });
-  // An API server merges these into the selector, and refuses to do so twice.
+  for (const json::Value& one : json::items(term, "/labelSelector/matchExpressions"))
+    inSelector.insert(json::text(one, "/key"));
   for (const std::string_view list : {"/matchLabelKeys", "/mismatchLabelKeys"}) {
     json::Array unmerged;
     for (const std::string& key : json::texts(term, list)) {
-      if (!inSelector.contains(names.labelKey(key))) unmerged.emplace_back(names.labelKey(key));
+      if (!inSelector.contains(key)) unmerged.emplace_back(names.labelKey(key));
     }
     json::remove(term, {list});
     prependTo(term, list, std::move(unmerged));
@@ -55,12 +46,13 @@ void scopeTerm(json::Value& term, const std::string& own, const PodInputs& input
     json::remove(term, {"/labelSelector", "/matchLabelKeys", "/mismatchLabelKeys"});
     return;
   }
-  translateKeys(term, inputs.names);
-  json::Array scope(1, requirement(tenant::kTenantLabel, {inputs.tenantSpec.name}));
-  if (inputs.tenantSpec.isMultiNamespace && namespaces != std::vector{own})
-    json::put(term, "/namespaceSelector/matchExpressions", scope);
-  if (namespaces) scope.push_back(requirement(tenant::kNamespaceLabel, *namespaces));
-  prependTo(term, "/labelSelector/matchExpressions", std::move(scope));
+  translateLabelKeys(term, inputs.names);
+  json::put(term, "/labelSelector",
+            podSelectorOnHost(json::at(term, "/labelSelector"), namespaces, inputs.names));
+  if (inputs.tenantSpec.isMultiNamespace && namespaces != std::vector{own}) {
+    json::put(term, "/namespaceSelector/matchExpressions",
+              json::Array(1, labelIn(tenant::kTenantLabel, {inputs.tenantSpec.name})));
+  }
 }
 
 }  // namespace

@@ -12,6 +12,8 @@ namespace {
 std::set<std::string> newerFieldsIn(const json::Value& pod) {
   std::set<std::string> fields;
   if (json::at(pod, "/spec/hostUsers") == json::Value(false)) fields.insert("spec.hostUsers");
+  if (!json::at(pod, "/spec/hostnameOverride").is_null())
+    fields.insert("spec.setHostnameAsFQDN or spec.hostnameOverride");
   if (json::text(pod, "/spec/securityContext/supplementalGroupsPolicy") == "Strict")
     fields.insert("spec.securityContext.supplementalGroupsPolicy");
   for (const char* amounts : {"/spec/resources/limits", "/spec/resources/requests"}) {

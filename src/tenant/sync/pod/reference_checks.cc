@@ -20,7 +20,7 @@ Result<> checkReference(Context& context, const json::Value& pod, const ObjectKe
     return takenName(context, pod, used);
   if (copy != nullptr && copy->owner->uid == uid) return {};
   // Of a missing ConfigMap or Secret the kubelet says what it would in any cluster.
-  if (copy == nullptr && uid.empty() && used.objectType != ObjectType::Claim) return {};
+  if (copy == nullptr && uid.empty() && used.objectType != kClaimType) return {};
   return fail(Fault::Unavailable, "its {} {} {}", nameOf(used.objectType), used.name.name,
               uid.empty() ? "does not exist" : "is not on the host yet");
 }
@@ -34,7 +34,7 @@ Task<Result<>> checkClaims(Context& context, const json::Value& pod) {
     const std::string claim = isEphemeral ? name.name + "-" + json::text(volume, "/name")
                                           : json::text(volume, "/persistentVolumeClaim/claimName");
     if (claim.empty()) continue;
-    const ObjectKey used{ObjectType::Claim, {name.inNamespace, claim}};
+    const ObjectKey used{kClaimType, {name.inNamespace, claim}};
     CO_TRY_ASSIGN(const json::Value object, co_await context.tenant.read(kube::kClaims, used.name));
     const bool isOthers =
         isEphemeral && json::text(object, "/metadata/ownerReferences/0/uid") != uidOf(pod);
@@ -53,7 +53,7 @@ Task<Result<>> checkClaims(Context& context, const json::Value& pod) {
 
 Task<Result<>> secureReferences(Context& context, const json::Value& pod) {
   CO_TRY(co_await checkClaims(context, pod));
-  if (context.inventory.uidInTenant({ObjectType::Pod, kube::nameOf(pod)}) != uidOf(pod))
+  if (context.inventory.uidInTenant({kPodType, kube::nameOf(pod)}) != uidOf(pod))
     co_return fail(Fault::Unavailable, "the watch has not shown it yet");
   for (const ObjectKey& used : referencesOf(pod)) CO_TRY(checkReference(context, pod, used));
   context.inventory.holdNamesFor(kube::nameOf(pod));

@@ -8,28 +8,28 @@ namespace {
 using Place = std::pair<ObjectType, std::string_view>;
 
 constexpr std::array<Place, 4> kPlacesInContainer{{
-    {ObjectType::ConfigMap, "/env/*/valueFrom/configMapKeyRef/name"},
-    {ObjectType::ConfigMap, "/envFrom/*/configMapRef/name"},
-    {ObjectType::Secret, "/env/*/valueFrom/secretKeyRef/name"},
-    {ObjectType::Secret, "/envFrom/*/secretRef/name"},
+    {kConfigMapType, "/env/*/valueFrom/configMapKeyRef/name"},
+    {kConfigMapType, "/envFrom/*/configMapRef/name"},
+    {kSecretType, "/env/*/valueFrom/secretKeyRef/name"},
+    {kSecretType, "/envFrom/*/secretRef/name"},
 }};
 
 constexpr std::array<Place, 15> kPlacesInSpec{{
-    {ObjectType::Claim, "/volumes/*/persistentVolumeClaim/claimName"},
-    {ObjectType::ConfigMap, "/volumes/*/configMap/name"},
-    {ObjectType::ConfigMap, "/volumes/*/projected/sources/*/configMap/name"},
-    {ObjectType::Secret, "/imagePullSecrets/*/name"},
-    {ObjectType::Secret, "/volumes/*/secret/secretName"},
-    {ObjectType::Secret, "/volumes/*/projected/sources/*/secret/name"},
-    {ObjectType::Secret, "/volumes/*/csi/nodePublishSecretRef/name"},
-    {ObjectType::Secret, "/volumes/*/azureFile/secretName"},
-    {ObjectType::Secret, "/volumes/*/cephfs/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/cinder/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/flexVolume/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/iscsi/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/rbd/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/scaleIO/secretRef/name"},
-    {ObjectType::Secret, "/volumes/*/storageos/secretRef/name"},
+    {kClaimType, "/volumes/*/persistentVolumeClaim/claimName"},
+    {kConfigMapType, "/volumes/*/configMap/name"},
+    {kConfigMapType, "/volumes/*/projected/sources/*/configMap/name"},
+    {kSecretType, "/imagePullSecrets/*/name"},
+    {kSecretType, "/volumes/*/secret/secretName"},
+    {kSecretType, "/volumes/*/projected/sources/*/secret/name"},
+    {kSecretType, "/volumes/*/csi/nodePublishSecretRef/name"},
+    {kSecretType, "/volumes/*/azureFile/secretName"},
+    {kSecretType, "/volumes/*/cephfs/secretRef/name"},
+    {kSecretType, "/volumes/*/cinder/secretRef/name"},
+    {kSecretType, "/volumes/*/flexVolume/secretRef/name"},
+    {kSecretType, "/volumes/*/iscsi/secretRef/name"},
+    {kSecretType, "/volumes/*/rbd/secretRef/name"},
+    {kSecretType, "/volumes/*/scaleIO/secretRef/name"},
+    {kSecretType, "/volumes/*/storageos/secretRef/name"},
 }};
 
 }  // namespace

@@ -32,7 +32,7 @@ Result<> vetToleration(const json::Value& toleration, const std::vector<std::str
                 "a toleration with no key is refused: it covers the taints that keep pods off "
                 "quarantined and control-plane nodes");
   }
-  if (std::ranges::count(kAlwaysProtected, key) + std::ranges::count(others, key) == 0) return {};
+  if (!isProtectedTaint(key, others)) return {};
   return fail(Fault::Forbidden, "the toleration of {} is refused: those nodes are not for tenants",
               key);
 }
@@ -78,6 +78,10 @@ Result<> vetHandlers(const json::Value& container) {
 
 }  // namespace
 
+bool isProtectedTaint(const std::string& key, const std::vector<std::string>& others) {
+  return std::ranges::count(kAlwaysProtected, key) + std::ranges::count(others, key) > 0;
+}
+
 Result<> vetPodSpec(const json::Value& spec, const Settings& settings) {
   for (const json::Value& toleration : json::items(spec, "/tolerations"))
     TRY(vetToleration(toleration, settings.protectedTaints));
@@ -92,12 +96,6 @@ Result<> vetNewPodSpec(const json::Value& spec) {
     return fail(Fault::Forbidden,
                 "spec.nodeName is refused: it would get round the host's scheduler and its "
                 "taints; use a nodeSelector");
-  }
-  // Without a subdomain it means nothing in any cluster.
-  if (json::flag(spec, "/setHostnameAsFQDN") && !json::text(spec, "/subdomain").empty()) {
-    return fail(Fault::Forbidden,
-                "spec.setHostnameAsFQDN is refused: the kubelet would name the pod in the host's "
-                "domain");
   }
   for (const json::Value& volume : json::items(spec, "/volumes")) TRY(vetProjections(volume));
   // Such a pod can dial from the node anyway, if Pod Security lets it run.

@@ -4,6 +4,9 @@
 
 namespace postern::tenant::sync {
 
+// Whether it keeps tenants off a node. `others` are the operator's keys.
+bool isProtectedTaint(const std::string& key, const std::vector<std::string>& others);
+
 // Refuses what the host's Pod Security lets pass, but a tenant must not have.
 Result<> vetPodSpec(const json::Value& spec, const Settings& settings);
 // What else keeps a pod from getting a copy. It says nothing against one that it has.

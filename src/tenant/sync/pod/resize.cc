@@ -41,6 +41,10 @@ void rememberResources(const json::Value& pod, json::Value& copy) {
   annotate(copy, kGivenResources, json::serialize(resourcesOf(pod)));
 }
 
+bool isResized(const json::Value& pod, const json::Value& copy) {
+  return json::parse(kube::annotationOf(copy, kGivenResources)) != resourcesOf(pod);
+}
+
 void applyResize(const json::Value& pod, json::Value& copy) {
   const json::Value wanted = resourcesOf(pod);
   const json::Value given = json::parse(kube::annotationOf(copy, kGivenResources)).value_or(wanted);

@@ -10,6 +10,7 @@ namespace postern::tenant::sync {
 
 bool remembersResources(const json::Value& copy);
 void rememberResources(const json::Value& pod, json::Value& copy);
+bool isResized(const json::Value& pod, const json::Value& copy);
 // Gives the copy what has changed since then.
 void applyResize(const json::Value& pod, json::Value& copy);
 

@@ -142,11 +142,11 @@ TEST(PodSpec, AProbeOrHookReachesOnlyItsOwnPod) {
   }
 }
 
-TEST(PodSpec, AFullHostNameIsRefusedWhereItWouldMatter) {
-  const auto vet = [](std::string_view spec) { return vetNewPodSpec(json::parse(spec).value()); };
-  EXPECT_THAT(vet(R"({"setHostnameAsFQDN": true, "subdomain": "db"})"),
-              Fails(Fault::Forbidden, "setHostnameAsFQDN"));
-  EXPECT_THAT(vet(R"({"setHostnameAsFQDN": true})"), Succeeds());
+TEST(PodSpec, AFullHostNameIsInTheTenantsDomain) {
+  const json::Value spec = translated(R"({"setHostnameAsFQDN": true, "subdomain": "db"})");
+  EXPECT_EQ(json::text(spec, "/hostnameOverride"), "web.db.shop.svc.cluster.local");
+  EXPECT_FALSE(json::flag(spec, "/setHostnameAsFQDN"));
+  EXPECT_EQ(json::text(translated(R"({"setHostnameAsFQDN": true})"), "/hostnameOverride"), "");
 }
 
 TEST(PodChanges, AResizePassesOnlyWhatTheTenantChanged) {

@@ -74,12 +74,14 @@ void useTenantsNames(json::Value& spec, const ObjectName& pod, const PodInputs& 
   const std::string subdomain = json::text(spec, "/subdomain");
   json::put(spec, "/hostname", json::Value(name));
   // With these, the kubelet would name the pod in the host's domain.
+  const bool isNamedInFull = json::flag(spec, "/setHostnameAsFQDN");
   json::remove(spec, {"/subdomain", "/setHostnameAsFQDN"});
-  if (!subdomain.empty() && !inputs.hostsImage.empty()) {
-    addFullName(spec, name,
-                fmt::format("{}.{}.{}.svc.{}", name, subdomain, pod.inNamespace,
-                            inputs.tenantSpec.clusterDomain),
-                inputs.hostsImage);
+  const std::string full = fmt::format("{}.{}.{}.svc.{}", name, subdomain, pod.inNamespace,
+                                       inputs.tenantSpec.clusterDomain);
+  if (!subdomain.empty() && isNamedInFull) {
+    json::put(spec, "/hostnameOverride", json::Value(full));
+  } else if (!subdomain.empty() && !inputs.hostsImage.empty()) {
+    addFullName(spec, name, full, inputs.hostsImage);
   }
   useTenantsResolver(spec, pod.inNamespace, inputs);
 }
