@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from bench import cli, machine, usage
-from bench.names import POSTERN
+from bench.names import POSTERN, PREVIOUS
 from bench.rounds import Measure, take_turns
 from bench.verdicts import Side, Target
 from tests.harness.session import Session
@@ -22,6 +22,8 @@ _KINDS = ("configmaps", "secrets", "services", "pods")
 _NODE = "node1"
 _ROOT_CA = "kube-root-ca.crt"
 _DELAY_PODS = 200
+_PEERS = (POSTERN, PREVIOUS)
+_ROOMY = "--quota=pods=1M,services=1M,requests.cpu=1M,requests.memory=1Ti"
 
 
 class Figure(Enum):
@@ -29,6 +31,7 @@ class Figure(Enum):
     FEW_CPU = "CPU s for N pods"
     MANY_CPU = "CPU s for 10 N pods"
     CPU_RATIO = "CPU for 10 N over CPU for N"
+    POD_CPU = "CPU ms for a pod, with its ConfigMap, Secret and Service"
     MANY_MEMORY = "With 10 N pods, MiB resident"
     DELAY_P50 = "From a pod's creation to its host copy, p50, ms"
     DELAY_P99 = "From a pod's creation to its host copy, p99, ms"
@@ -37,25 +40,24 @@ class Figure(Enum):
 
 TARGETS = (
     Target(Figure.IDLE_MEMORY, Side.AT_MOST, 20),
-    Target(Figure.CPU_RATIO, Side.AT_MOST, 12),
+    Target(Figure.CPU_RATIO, Side.AT_MOST, 11),
+    Target(Figure.POD_CPU, Side.AT_MOST, 0.5, (PREVIOUS,)),
 )
 
 MEASURES = (Measure("idle", 1), Measure("scale", 3), Measure("delay", 3))
 
 
 class Bench:
-    """One tenant for the whole run, since API servers are slow to start. It is its own peer."""
-
-    name = POSTERN
+    """One tenant for the whole run, since API servers are slow to start."""
 
     def __init__(self, tenant: Tenant, pods: int, flags: Sequence[str]) -> None:
+        self.name = tenant.name
         self._tenant, self._pods, self._flags = tenant, pods, flags
         self._host = tenant.lab.host
         self._on_host = f"/api/v1/namespaces/{tenant.host_namespace}"
         self._serial = itertools.count()
-        self._host.create("/api/v1/nodes", {"metadata": {"name": _NODE}})
 
-    def take_sample(self, measure: Measure, _: object) -> dict[Figure, float]:
+    def take_sample(self, measure: Measure) -> dict[Figure, float]:
         return {"idle": self._idle, "scale": self._scale, "delay": self._delay}[measure.name]()
 
     def _idle(self) -> dict[Figure, float]:
@@ -69,6 +71,7 @@ class Bench:
             Figure.FEW_CPU: few,
             Figure.MANY_CPU: many,
             Figure.CPU_RATIO: many / few,
+            Figure.POD_CPU: 1000 * many / (10 * self._pods),
             Figure.MANY_MEMORY: resident,
         }
 
@@ -138,6 +141,10 @@ class Bench:
                     api.delete_all(f"{prefix}/{plural}")
 
 
+def _take_sample(measure: Measure, peer: Bench) -> dict[Figure, float]:
+    return peer.take_sample(measure)
+
+
 def _application(name: str) -> list[dict[str, Any]]:
     """One of each of _KINDS."""
     metadata = {"name": name, "labels": {"app": name}}
@@ -159,7 +166,7 @@ def _count(api: Api, path: str) -> int:
 
 
 def main() -> int:
-    parser = cli.parser("bench.tenant", __doc__, MEASURES, [POSTERN], [POSTERN])
+    parser = cli.parser("bench.tenant", __doc__, MEASURES, _PEERS, _PEERS)
     parser.add_argument("--pods", type=cli.count, default=50, metavar="N", help="default: 50")
     options = parser.parse_args()
     if obstacle := api_lab.obstacle():
@@ -168,9 +175,14 @@ def main() -> int:
     kubernetes = machine.version_of(tools.kubernetes("kube-apiserver"), "--version")
     description = machine.describe({"Kubernetes": kubernetes, "N": str(options.pods)})
     with TenantLab("bench-tenant") as lab:
-        bench = Bench(lab.add_tenant("bench"), options.pods, options.server_flags)
-        results = take_turns(options.measures, [bench], options.rounds, bench.take_sample)
-    return cli.publish(options, results, TARGETS, [POSTERN], description)
+        lab.host.create("/api/v1/nodes", {"metadata": {"name": _NODE}})
+        tenants = lab.add_tenants({name: [_ROOMY] for name in options.peers})
+        for tenant in tenants:
+            if tenant.name == PREVIOUS:
+                tenant.program = cli.previous_release(parser, options)
+        peers = [Bench(tenant, options.pods, options.server_flags) for tenant in tenants]
+        results = take_turns(options.measures, peers, options.rounds, _take_sample)
+    return cli.publish(options, results, TARGETS, options.peers, description)
 
 
 if __name__ == "__main__":
