@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/encoding.h"
+#include "base/json_edit.h"
 #include "base/last_failure.h"
 #include "base/log.h"
 #include "base/scope_exit.h"
@@ -149,7 +150,8 @@ Task<Result<>> Watch::follow() {
 Result<> Watch::applyEvent(std::string_view line) {
   // Cleared first, so that any failure here leads to a new list and not to the same event again.
   version_.clear();
-  TRY_ASSIGN(const json::Value event, json::parse(line));
+  TRY_ASSIGN(json::Value event, json::parse(line));
+  if (dropsManagedFields_) json::remove(event, {"/object/metadata/managedFields"});
   const std::string type = json::text(event, "/type");
   const json::Value& object = json::at(event, "/object");
   if (type == "ERROR") {

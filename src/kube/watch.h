@@ -35,6 +35,9 @@ class Watch {
   // For a link on which each renewal costs money.
   void renewSeldom() { length_ = 30min; }
 
+  // From events, for an observer that keeps their objects.
+  void dropManagedFields() { dropsManagedFields_ = true; }
+
   Task<> run();
   // Ends once the first list has been reported in full.
   Task<> untilListed();
@@ -62,6 +65,7 @@ class Watch {
   Duration length_ = 5min;    // Of one request.
   Duration retryAfter_ = 0s;  // What the API server last asked for.
   bool optional_ = false;
+  bool dropsManagedFields_ = false;
   bool listed_ = false;
   Signal listing_;
   std::atomic<Clock::time_point> currentUntil_ = Clock::now();

@@ -17,9 +17,13 @@ Hooks::Hooks(kube::Api webhook, std::string path, std::string tenant, std::set<s
       tenant_(std::move(tenant)),
       kinds_(std::move(kinds)) {}
 
+bool Hooks::sees(kube::Kind kind) const {
+  return webhook_ && (kinds_.empty() || kinds_.contains(std::string(kind.name)));
+}
+
 Task<Result<json::Value>> Hooks::rewrite(Direction direction, Operation operation, kube::Kind kind,
                                          json::Value object, bool isDryRun) {
-  if (!webhook_ || !(kinds_.empty() || kinds_.contains(std::string(kind.name)))) co_return object;
+  if (!sees(kind)) co_return object;
   json::Object review{{"apiVersion", "postern/v1"},
                       {"tenant", tenant_},
                       {"direction", direction == Direction::Down ? "down" : "up"},

@@ -21,6 +21,7 @@ class Hooks {
   // Fault::Forbidden if the webhook refuses. It cannot change what the object is, or its name.
   Task<Result<json::Value>> rewrite(Direction direction, Operation operation, kube::Kind kind,
                                     json::Value object, bool isDryRun);
+  [[nodiscard]] bool sees(kube::Kind kind) const;
 
  private:
   std::optional<kube::Api> webhook_;

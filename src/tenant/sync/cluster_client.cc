@@ -77,6 +77,7 @@ Task<Result<json::Value>> ClusterClient::send(std::string method, std::string pa
 
 Task<Result<json::Value>> ClusterClient::hooked(tenant::Operation operation, kube::Kind kind,
                                                 json::Value object) {
+  if (!hooks_.sees(kind)) co_return object;
   const json::Value before = json::Object{{"metadata", json::at(object, "/metadata")}};
   CO_TRY_ASSIGN(object,
                 co_await hooks_.rewrite(direction_, operation, kind, std::move(object), isDryRun_));

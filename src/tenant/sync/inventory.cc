@@ -255,11 +255,10 @@ std::optional<std::pair<json::Value, json::Value>> Inventory::recall(const Objec
   return both;
 }
 
-// Only pods and what they mount. From an old Service or claim, a job could give up an address or
-// data.
+// Only the kinds that are many. A claim has data to lose by a mistake.
 void Inventory::remember(const ObjectKey& objectKey, const json::Value& object,
                          const json::Value& copy) {
-  if (objectKey.objectType >= kServiceType || copy.is_null()) return;
+  if (objectKey.objectType > kServiceType || copy.is_null()) return;
   recentInTenant_.remember(objectKey, object);
   recentOnHost_.remember(onHost(objectKey), copy);
 }
@@ -274,6 +273,10 @@ std::string Inventory::uidInTenant(const ObjectKey& objectKey) const {
 const Inventory::HostObject* Inventory::findOnHost(const ObjectKey& onHost) const {
   const auto found = hostObjects_.find(onHost);
   return found != hostObjects_.end() ? &found->second : nullptr;
+}
+
+bool Inventory::hasHeardOf(const ObjectKey& onHost) {
+  return hostObjects_.contains(onHost) || recentOnHost_.contains(onHost);
 }
 
 bool Inventory::hasCopyOf(const ObjectKey& objectKey) const {

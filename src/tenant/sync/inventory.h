@@ -52,6 +52,8 @@ class Inventory {
   std::optional<std::pair<json::Value, json::Value>> recall(const ObjectKey& objectKey);
   void remember(const ObjectKey& objectKey, const json::Value& object, const json::Value& copy);
   void forget(const ObjectKey& objectKey);
+  // From the host's watch, or from a job.
+  bool hasHeardOf(const ObjectKey& onHost);
 
   // Empty if the tenant has no such object.
   [[nodiscard]] std::string uidInTenant(const ObjectKey& objectKey) const;

@@ -1,7 +1,5 @@
 #include "tenant/sync/recent_objects.h"
 
-#include "base/json_edit.h"
-
 namespace postern::tenant::sync {
 namespace {
 
@@ -23,15 +21,17 @@ void RecentObjects::forget(const ObjectKey& objectKey) { entries_.erase(objectKe
 void RecentObjects::note(const ObjectKey& objectKey, const json::Value* object) {
   // An item of a list has no kind. After a restore of etcd, its version may have gone back.
   if (object == nullptr || json::at(*object, "/kind").is_null()) return forget(objectKey);
-  if (entries_.find(objectKey.text(), Clock::now()) != nullptr) remember(objectKey, *object);
+  if (contains(objectKey)) remember(objectKey, *object);
+}
+
+bool RecentObjects::contains(const ObjectKey& objectKey) {
+  return entries_.find(objectKey.text(), Clock::now()) != nullptr;
 }
 
 json::Value RecentObjects::recall(const ObjectKey& objectKey, uint64_t watched) {
   const Entry* known = entries_.find(objectKey.text(), Clock::now());
   if (known == nullptr || known->version < watched) return nullptr;
-  json::Value object = json::parse(known->text).value_or(nullptr);
-  json::remove(object, {"/metadata/managedFields"});
-  return object;
+  return json::parse(known->text).value_or(nullptr);
 }
 
 }  // namespace postern::tenant::sync

@@ -19,6 +19,7 @@ class RecentObjects {
   void forget(const ObjectKey& objectKey);
   // From the watch. The object is null if it was deleted.
   void note(const ObjectKey& objectKey, const json::Value* object);
+  bool contains(const ObjectKey& objectKey);
   // Null unless it is at least as new as the version that the watch has shown.
   json::Value recall(const ObjectKey& objectKey, uint64_t watched);
 

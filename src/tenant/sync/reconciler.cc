@@ -88,9 +88,8 @@ Task<Result<>> Reconciler::tryCopy(Pair& pair) {
 Task<Result<>> Reconciler::findCopy(Pair& pair) {
   CO_TRY(namespaces_.require(pair.name.inNamespace));
   const ObjectName onHost = context_.names.onHost(pair.name);
-  if (pair.isTrial() && context_.inventory.findOnHost({objectType_, onHost}) == nullptr &&
-      pair.before.is_null())
-    co_return {};
+  const bool mayBeNew = pair.isTrial() ? pair.before.is_null() : translation_.mayBeNew(pair.object);
+  if (mayBeNew && !context_.inventory.hasHeardOf({objectType_, onHost})) co_return {};
   CO_TRY_ASSIGN(pair.copy, co_await context_.host.read(kindOf(objectType_), onHost));
   if (pair.copy.is_null()) co_return {};
   const auto owner = context_.names.ownerOf(pair.copy);
@@ -105,6 +104,17 @@ Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
   if (pair.copy.is_null()) CO_TRY(checkRoom(pair));
   json::Value draft = draftOfCopy(context_.names, context_.settings, pair.object, pair.copy);
   CO_TRY(co_await translation_.translate(pair, draft));
+  if (draft != pair.copy) CO_TRY(co_await writeCopy(pair, std::move(draft), mayRelax));
+  if (const auto keys = annotationsLeftOut(context_.settings, pair.object); !keys.empty()) {
+    context_.recorder.warn(pair.object, "SyncPartial",
+                           "these annotations are left out on the host, unless its operator gives "
+                           "--allow-annotation: " +
+                               joinWith(keys, ", "));
+  }
+  co_return {};
+}
+
+Task<Result<>> Reconciler::writeCopy(Pair& pair, json::Value draft, bool mayRelax) {
   const ObjectKey onHost{objectType_, kube::nameOf(draft)};
   if (pair.stage != Pair::Stage::Template) CO_TRY(context_.ledger.check(onHost, draft));
   if (pair.stage <= Pair::Stage::Admission) context_.ledger.promise(onHost, draft);
@@ -122,12 +132,6 @@ Task<Result<>> Reconciler::copyDown(Pair& pair, bool mayRelax) {
     co_return error.within("on the host");
   }
   pair.copy = *std::move(written);
-  if (const auto keys = annotationsLeftOut(context_.settings, pair.object); !keys.empty()) {
-    context_.recorder.warn(pair.object, "SyncPartial",
-                           "these annotations are left out on the host, unless its operator gives "
-                           "--allow-annotation: " +
-                               joinWith(keys, ", "));
-  }
   co_return {};
 }
 

@@ -31,6 +31,7 @@ class Reconciler {
   Task<Result<>> bringInLine(Pair& pair);
   Task<Result<>> removeOrphan(const ObjectName& name, json::Value copy);
   Task<Result<>> tryCopy(Pair& pair);
+  Task<Result<>> writeCopy(Pair& pair, json::Value draft, bool mayRelax);
   Result<> checkRoom(const Pair& pair);
   void tell(const Pair& pair, const Error& error);
 

@@ -58,6 +58,10 @@ Task<Result<>> provideTokens(Context& context, const json::Value& pod) {
   const auto* known = context.inventory.findOnHost({kSecretType, name});
   if (known != nullptr && known->tokensOf == owner.name) co_return {};
   if (tokensNeededBy(pod).empty()) co_return {};
+  if (known == nullptr) {
+    const Result<> issued = co_await issueTokens(context, pod, nullptr);
+    if (issued || issued.error().fault != Fault::Conflict) co_return issued;
+  }
   CO_TRY_ASSIGN(const json::Value present, co_await context.host.read(kube::kSecrets, name));
   if (present.is_null()) co_return co_await issueTokens(context, pod, nullptr);
   if (podOfTokenSecret(present) == owner) co_return {};

@@ -38,6 +38,9 @@ class Translation {
   // Whether an unmarked host object, or the copy of an earlier object of that name, may become the
   // copy. Otherwise the first is a collision, and the second is replaced.
   [[nodiscard]] virtual bool mayTakeOver(const Pair& /*pair*/) const { return false; }
+  // Whether a copy that the host's watch has not shown may be taken to be absent, with no read. The
+  // worst must then be a creation that fails.
+  [[nodiscard]] virtual bool mayBeNew(const json::Value& /*object*/) const { return false; }
 
   // Called first. True if there is then nothing to copy.
   virtual Task<Result<bool>> settle(Pair& /*pair*/) { co_return false; }

@@ -34,6 +34,7 @@ kube::Watch& Watches::start(kube::Api& api, std::string path, Observer observer,
                                 noteDeletion(*change.deleted);
                               observe(nameInKey(change.key), change.object);
                             });
+  entry.watch.dropManagedFields();
   ++unlisted_;
   tasks_.spawn(noteListing(entry));
   tasks_.spawnEssential("watches a cluster", entry.watch.run());

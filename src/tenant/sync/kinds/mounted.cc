@@ -15,6 +15,8 @@ class Mounted final : public Translation {
     return context().inventory.isUsed({objectType_, name});
   }
 
+  [[nodiscard]] bool mayBeNew(const json::Value& /*object*/) const override { return true; }
+
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
     if (objectType_ != kSecretType) co_return {};
     // Controllers pick Secrets by type. Kubernetes' own would fill in a token of the host's.

@@ -65,12 +65,14 @@ class Pods final : public Translation {
  public:
   using Translation::Translation;
 
+  [[nodiscard]] bool mayBeNew(const json::Value& pod) const override {
+    return kube::annotationOf(pod, kBoundAnnotation) != uidOf(pod) &&
+           json::at(pod, "/status/startTime").is_null() && !isGoing(pod);
+  }
+
   Task<Result<bool>> settle(Pair& pair) override {
     if (pair.copy.is_null()) {
-      const bool hadCopy =
-          kube::annotationOf(pair.object, kBoundAnnotation) == uidOf(pair.object) ||
-          !json::at(pair.object, "/status/startTime").is_null();
-      if (!hadCopy && !isGoing(pair.object)) co_return hasEnded(pair.object);
+      if (mayBeNew(pair.object)) co_return hasEnded(pair.object);
       CO_TRY(co_await finish(pair.object));
       co_return true;
     }
@@ -126,15 +128,7 @@ class Pods final : public Translation {
 
     CO_TRY(co_await takeTopologyLabels(pair));
     const Result<> resized = co_await passResize(pair);
-    json::Value wanted = pair.object;
-    json::put(wanted, "/status", statusInTenant(context().names, pair.object, pair.copy));
-    if (!resized && resized.error().fault == Fault::Forbidden) {
-      markResizeInfeasible(wanted, resized.error().message);
-    } else if (!resized) {
-      json::copy(pair.object, wanted, {"/status/observedGeneration"});
-    }
-    CO_TRY_ASSIGN(pair.object,
-                  co_await context().tenant.update(kube::kPods, pair.object, wanted, "status"));
+    CO_TRY(co_await takeStatus(pair, resized));
     if (bound != node) {
       context().recorder.warn(pair.object, "SyncRefused",
                               "its Binding has no effect: the host's scheduler chooses its node");
@@ -167,6 +161,21 @@ class Pods final : public Translation {
     json::put(draft, "/spec", std::move(spec));
     CO_TRY(co_await checkHostKeepsNewerFields(context().host.api(), draft));
     if (!pair.isTrial()) CO_TRY(co_await provideTokens(context(), pair.object));
+    co_return {};
+  }
+
+  Task<Result<>> takeStatus(Pair& pair, const Result<>& resized) {
+    json::Value status = statusInTenant(context().names, pair.object, pair.copy);
+    if (resized && status == json::at(pair.object, "/status")) co_return {};
+    json::Value wanted = pair.object;
+    json::put(wanted, "/status", std::move(status));
+    if (!resized && resized.error().fault == Fault::Forbidden) {
+      markResizeInfeasible(wanted, resized.error().message);
+    } else if (!resized) {
+      json::copy(pair.object, wanted, {"/status/observedGeneration"});
+    }
+    CO_TRY_ASSIGN(pair.object, co_await context().tenant.update(kube::kPods, pair.object,
+                                                                std::move(wanted), "status"));
     co_return {};
   }
 

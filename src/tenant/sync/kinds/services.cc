@@ -83,6 +83,8 @@ Result<> Services::hold(const ObjectName& name) {
 
 void Services::release(const ObjectName& name) {
   heldUntil_.erase(name);
+  // By the Service as it was before this write, a job could give its new addresses back.
+  context().inventory.forget({kServiceType, name});
   context().queue.add({kServiceType, name});
 }
 
