@@ -58,7 +58,7 @@ std::string conditionOfWrites() {
       "!(request.userInfo.username in ['{}', 'system:apiserver']) && "
       "(request.kind.kind in ['Pod', 'PersistentVolumeClaim'] || "
       "!request.userInfo.username.matches('^system:serviceaccount:kube-system:.*-controller$')) && "
-      "(request.operation == 'CREATE' || request.kind.kind in ['Ingress', 'Node'] || "
+      "(request.operation == 'CREATE' || request.kind.kind in ['Ingress', 'Node', 'Service'] || "
       "!has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec))",
       kPosternUser);
 }

@@ -3,6 +3,7 @@
 #include "base/json_edit.h"
 #include "base/text.h"
 #include "tenant/sync/allowed_keys.h"
+#include "tenant/sync/imports.h"
 #include "tenant/sync/pod/downward_api.h"
 
 namespace postern::tenant::sync {
@@ -84,6 +85,22 @@ std::vector<std::string> annotationsLeftOut(const Settings& settings, const json
       keys.push_back(key);
   }
   return keys;
+}
+
+Result<> vetAnnotations(const Settings& settings, const json::Value& object,
+                        const json::Value& before) {
+  const kube::Labels earlier = kube::labelsAt(before, "/metadata/annotations");
+  std::vector<std::string> keys = annotationsLeftOut(settings, object);
+  std::erase_if(keys, [&](const std::string& key) {
+    return earlier.contains(key) || key == kIngressClassAnnotation ||
+           key.contains("cert-manager.io/") || key.starts_with("argocd.") ||
+           key.contains("fluxcd.io/") || key.starts_with("prometheus.io/");
+  });
+  if (keys.empty()) return {};
+  return fail(Fault::Forbidden,
+              "these annotations are refused, unless the host's operator gives "
+              "--allow-annotation: {}",
+              joinWith(keys, ", "));
 }
 
 void annotate(json::Value& object, std::string_view key, std::string_view value) {

@@ -13,6 +13,9 @@ json::Value draftOfCopy(const tenant::Names& names, const Settings& settings,
 
 // The keys of those that the draft lacks, and that the tenant may have meant for the host.
 std::vector<std::string> annotationsLeftOut(const Settings& settings, const json::Value& object);
+// Refuses those, unless they are known to be for a controller in the tenant, or `before` has them.
+Result<> vetAnnotations(const Settings& settings, const json::Value& object,
+                        const json::Value& before = {});
 
 // An empty value removes it.
 void annotate(json::Value& object, std::string_view key, std::string_view value);

@@ -57,6 +57,10 @@ REFUSALS: dict[str, tuple[Write, str]] = {
     "external-ips": (_service(externalIPs=["192.0.2.7"]), "externalIPs"),
     "cluster-ip": (_service(clusterIP="10.43.0.77"), "clusterIP"),
     "balancer-ip": (_service(type="LoadBalancer", loadBalancerIP="203.0.113.77"), "loadBalancerIP"),
+    "balancer-annotated": (
+        _of("Service", _ANNOTATED, spec={"type": "LoadBalancer", "ports": [{"port": 80}]}),
+        "--allow-annotation",
+    ),
     "foreign-slice": (_of("EndpointSlice", **_FOREIGN), "running pods"),
     "others-host": (_of("Ingress", spec={"rules": [{"host": "a.green.test"}]}), "may serve"),
     "annotated": (_of("Ingress", _ANNOTATED, spec=_OWN_HOST), "--allow-annotation"),

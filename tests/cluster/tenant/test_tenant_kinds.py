@@ -398,6 +398,12 @@ class AtOnce(KindsTest):
             wait_until("room", lambda: other.create("pods", sized("hog", "1")))
             other.api.delete(other.path("pods", "hog"))
 
+    def test_a_load_balancer_takes_no_annotation_that_the_host_would_not_see(self):
+        front = service("front", type="LoadBalancer")
+        front["metadata"]["annotations"] = {"lb.test/pool": "a", "prometheus.io/scrape": "true"}
+        self.assert_refused(self.one, "services", front, "--allow-annotation: lb.test/pool")
+        self.one.create("services", front | {"spec": service("front")["spec"]})
+
     def test_a_workload_whose_pods_could_not_run_is_refused(self):
         for place, (plural, spec, words) in itertools.product(self.places, (
             ("daemonsets", {"tolerations": [{"operator": "Exists"}]}, "toleration with no key"),

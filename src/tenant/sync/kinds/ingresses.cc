@@ -41,20 +41,6 @@ Result<> vetIngress(const json::Value& spec, const std::vector<std::string>& hos
   return {};
 }
 
-// To leave out one that asks for a password would publish the site.
-Result<> vetAnnotations(const Settings& settings, const json::Value& ingress) {
-  std::vector<std::string> keys = annotationsLeftOut(settings, ingress);
-  std::erase_if(keys, [](const std::string& key) {
-    return key == kIngressClassAnnotation || key.contains("cert-manager.io/") ||
-           key.starts_with("argocd.") || key.contains("fluxcd.io/");
-  });
-  if (keys.empty()) return {};
-  return fail(Fault::Forbidden,
-              "these annotations are refused, unless the host's operator gives "
-              "--allow-annotation: {}",
-              joinWith(keys, ", "));
-}
-
 class Ingresses final : public Translation {
  public:
   using Translation::Translation;
@@ -71,6 +57,7 @@ class Ingresses final : public Translation {
   Task<Result<>> translate(const Pair& pair, json::Value& draft) override {
     Context& all = context();
     CO_TRY(vetIngress(json::at(pair.object, "/spec"), all.tenantSpec.ingressHosts));
+    // To leave out one that asks for a password would publish the site.
     CO_TRY(vetAnnotations(all.settings, pair.object));
     CO_TRY_ASSIGN(const std::string name,
                   chooseClass(all, kIngressClassType, ingressClassOf(pair.object)));

@@ -162,6 +162,8 @@ Task<Result<>> Services::translate(const Pair& pair, json::Value& draft) {
                    "addresses");
   }
   CO_TRY(vetLoadBalancerIp(pair, spec));
+  if (pair.isTrial() && json::text(spec, "/type") == "LoadBalancer")
+    CO_TRY(vetAnnotations(context().settings, pair.object, pair.before));
   if (isAlias(spec)) json::put(spec, "/externalName", json::Value(kUnusedAlias));
   const json::Value& onHost = json::at(pair.copy, "/spec");
   if (!isHeadless(spec)) json::remove(spec, {"/clusterIP", "/clusterIPs"});
