@@ -104,11 +104,12 @@ class KindTests(SyncerTest):
         self.assertTrue(self.host.find(f"{theirs}/operators-{self.namespace}"))
 
     def agreed(self, name: str) -> Any:
-        """The Service, once its spec is its copy's but for the selector."""
+        """The Service, once its spec is its copy's but for the selector and the alias."""
 
         def agrees(own: Any) -> Any:
             copy = self.find_copy("services", name)
-            return own["spec"] | {"selector": None} == copy["spec"] | {"selector": None}
+            alias = {"externalName": "unused.invalid"} if "externalName" in own["spec"] else {}
+            return own["spec"] | alias | {"selector": None} == copy["spec"] | {"selector": None}
 
         return self.own("services", name, agrees)
 

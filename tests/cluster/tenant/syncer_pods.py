@@ -21,7 +21,9 @@ class PodTests(SyncerTest):
         seen = self.own("pods", "web", lambda it: it["status"]["phase"] == "Running")
         self.assertEqual(seen["spec"]["nodeName"], "rack.one")
         self.assertEqual(seen["status"]["podIP"], running["status"]["podIP"])
-        self.assertFalse(self.api.get("/api/v1/nodes/rack.one")["spec"].get("taints"))
+        node = "/api/v1/nodes/rack.one"
+        true = self.host.get(node)["spec"]
+        wait_until("its taints", lambda: bool(self.api.get(node)["spec"] == true))
 
         space, name = copy["metadata"]["namespace"], copy["metadata"]["name"]
         about = {"kind": "Pod", "namespace": space, "name": name, "uid": copy["metadata"]["uid"]}
